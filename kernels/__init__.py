@@ -1,0 +1,1 @@
+"""OpenCL C sources, as Mako templates. This package holds data only."""

@@ -1,0 +1,1 @@
+"""Models built on rmat_cl: the R-MAT trader and Kronos."""

@@ -1,8 +1,8 @@
 """Bar files, trade histories, future timestamps and synthetic series."""
 
 from .calendar import future_times
-from .frames import as_bars, period
-from .reader import read_bars
+from .dates import period
+from .reader import as_bars, read_bars
 from .synthetic import synthetic_bars
 from .trades import read_trades
 

@@ -1,11 +1,206 @@
-"""The times of bars to come."""
+"""The times of bars to come, inferred from the calendar of those before.
+
+Times are int64 microseconds here. Weeks run from Sunday to Saturday, so that clocks change between them.
+"""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+
+Ticks = NDArray[np.int64]
+
+HOUR = 3_600 * 10**6
+DAY = 24 * HOUR
+WEEK = 7 * DAY
+SUNDAY = 3 * DAY  # the first one of 1970
+WEEKEND = np.array([True, False, False, False, False, False, True])
+RECENT_BARS = 25  # enough to tell the length of a bar
+RECENT_WEEKS = 5  # enough for ordinary weeks to outvote holidays
+MAX_BARS = 200_000  # of those weeks; bounds the work on bars of seconds
 
 
-def future_times(index: pd.Index, count: int) -> pd.DatetimeIndex:
-    """The times of the `count` bars that follow `index`."""
-    times = pd.DatetimeIndex(index)
-    step = np.median(np.diff(times.values[-200:]))
-    return pd.date_range(times[-1], periods=count + 1, freq=pd.Timedelta(step))[1:]
+def future_times(index: "pd.Index[Any] | pd.Series[Any] | Sequence[Any]", count: int) -> pd.DatetimeIndex:
+    """The times of the `count` bars that follow `index`, in its time zone.
+
+    The last weeks give the trading days, hours and breaks. Weekly and monthly bars keep their place in the week or
+    month. Holidays to come are not known.
+    """
+    index = _as_index(index, count)
+    recent = _wall_clock(index, RECENT_BARS)
+    steps = np.sort(recent[1:] - recent[:-1])
+    if steps[0] < -HOUR or steps[-1] <= 0:  # a clock change sets the time back by an hour at most
+        raise ValueError("the times must rise from oldest to newest; sort them, or pass the bars through as_bars")
+    steps = steps[steps > 0]
+    step = int(steps[(len(steps) - 1) // 2])
+    even = steps[0] == steps[-1]
+    spare = 0 if index.tz is None else count + HOUR // step  # some wall-clock times do not exist in a zone
+
+    if step >= 28 * DAY and not (even and len(steps) > 3):
+        return _in_zone(index, _next_months(recent, count + spare), count)
+    if step >= 5 * DAY:
+        wall = _evenly(recent[-1], step, count + spare) if even else _next_weeks(recent, step, count + spare)
+        return _in_zone(index, wall, count)
+
+    weeks = _recent_weeks(index)
+    instants = _ticks(index.values[-weeks:])
+    within_day = step < DAY - HOUR
+    if (within_day or recent[-1] % DAY) and (instants[1:] - instants[:-1] == step).all():
+        return _from_instants(index, _evenly(instants[-1], step, count))
+    history = instants if index.tz is None else _wall_clock(index, weeks)
+    if not within_day:  # a daily bar's hour moves with daylight saving, even across midnight; the latest one holds
+        history = history[-1] + (history - history[-1] + DAY // 2) // DAY * DAY
+        step = (step + DAY // 2) // DAY * DAY
+    wall = _next_sessions(history, step, count + spare)
+    if within_day and spare and wall[count - 1] - history[-1] == count * step:  # an open market ignores clock changes
+        return _from_instants(index, _evenly(instants[-1], step, count))
+    return _in_zone(index, wall, count)
+
+
+def _as_index(times: Any, count: int) -> pd.DatetimeIndex:
+    if count < 0:
+        raise ValueError(f"the number of future bars cannot be {count}")
+    if len(times) < 2:
+        raise ValueError("future times cannot be inferred from fewer than two bars; give the times yourself")
+    if not isinstance(times, pd.DatetimeIndex) and pd.Index(times).dtype.kind in "iuf":
+        raise ValueError("the bars' index holds numbers, not times; pass the bars through as_bars")
+    return times if isinstance(times, pd.DatetimeIndex) else pd.DatetimeIndex(times)
+
+
+def _ticks(times: NDArray[Any]) -> Ticks:
+    if np.isnat(times).any():
+        raise ValueError("a time is missing (NaT); fill it in or delete the bar")
+    return times.astype("M8[us]", copy=False).view(np.int64)
+
+
+def _wall_clock(index: pd.DatetimeIndex, last: int) -> Ticks:
+    return _ticks(index.values[-last:] if index.tz is None else index[-last:].tz_localize(None).values)
+
+
+def _recent_weeks(index: pd.DatetimeIndex) -> int:
+    """How many bars the current week and the recent ones hold, at least."""
+    times = index.values
+    start = times.searchsorted(times[-1] - np.timedelta64(RECENT_WEEKS + 1, "W"))
+    return min(max(len(times) - int(start), 2), MAX_BARS)
+
+
+def _from_instants(index: pd.DatetimeIndex, instants: Ticks) -> pd.DatetimeIndex:
+    times = pd.DatetimeIndex(instants.view("M8[us]").astype(index.values.dtype, copy=False), name=index.name)
+    return times if index.tz is None else times.tz_localize("UTC").tz_convert(index.tz)
+
+
+def _in_zone(index: pd.DatetimeIndex, wall: Ticks, count: int) -> pd.DatetimeIndex:
+    if index.tz is not None:
+        times = pd.DatetimeIndex(wall.view("M8[us]"))
+        times = times.tz_localize(index.tz, ambiguous=np.zeros(len(wall), bool), nonexistent="shift_forward")
+        wall = np.unique(_ticks(times.values))
+    return _from_instants(index, wall[:count])
+
+
+def _evenly(last: int, step: int, count: int) -> Ticks:
+    return last + step * np.arange(1, count + 1)
+
+
+def _next_months(history: Ticks, count: int) -> Ticks:
+    """Bars on one day of the month, or on its last day, or on its first or last weekday: whichever fits best."""
+    days = history.view("M8[us]").astype("M8[D]")
+    past = days.astype("M8[M]")
+    step = max(1, int(np.median(np.diff(past).view(np.int64))))
+    months = np.append(past, past[-1] + step * np.arange(1, count + 1))
+    first, last = months.astype("M8[D]"), (months + 1).astype("M8[D]") - 1
+    usual_day = np.bincount((days - first[: len(days)]).view(np.int64)).argmax()
+    rules = [
+        last,
+        np.minimum(first + usual_day, last),
+        np.busday_offset(last, 0, roll="backward"),
+        np.busday_offset(first, 0, roll="forward"),
+    ]
+    best = max(rules, key=lambda rule: np.count_nonzero(rule[: len(days)] == days))
+    future: Ticks = best[len(days) :].view(np.int64) * DAY + history[-1] % DAY
+    return future
+
+
+def _next_weeks(history: Ticks, step: int, count: int) -> Ticks:
+    """Bars on the usual weekday, from which a holiday or an unfinished week may have moved the last one."""
+    weekdays = (history - SUNDAY) // DAY % 7
+    usual = int(np.bincount(weekdays).argmax())
+    move = usual - int(weekdays[-1])
+    if WEEKEND[usual] or WEEKEND[weekdays[-1]]:  # at the edge of the week the nearest such day is meant
+        move = (move + 3) % 7 - 3
+    return _evenly(history[-1] + move * DAY, round(step / WEEK) * WEEK, count)
+
+
+def _next_sessions(history: Ticks, step: int, count: int) -> Ticks:
+    """Daily and shorter bars, by the timetable of the recent weeks."""
+    last = int(history[-1])
+    if history[0] // DAY == last // DAY or (history[1:] - history[:-1] == step).all():
+        return _evenly(last, step, count)
+    week = _repeating_week(history)
+    if week is None:
+        week = _usual_week(history, step)
+    if not len(week):  # bars by ticks or by range keep no timetable
+        return _evenly(last, step, count)
+    times = (week + WEEK * np.arange(count // len(week) + 3)[:, None]).ravel()
+    return times[times > last][:count]
+
+
+def _repeating_week(history: Ticks) -> Ticks | None:
+    """The last seven days' bars, if the fortnight before was just the same. That is the common case, and quick."""
+    size = len(history) - int(history.searchsorted(history[-1] - WEEK, side="right"))
+    weeks = history[-3 * size :]
+    return weeks[-size:] if len(weeks) >= 2 * size and (weeks[size:] - weeks[:-size] == WEEK).all() else None
+
+
+def _usual_week(history: Ticks, step: int) -> Ticks:
+    """The times that the current week's bars would have if it were an ordinary one."""
+    week_start = (int(history[-1]) - SUNDAY) // WEEK * WEEK + SUNDAY
+    this_week = history[history >= week_start]
+    # Whole weeks vote alone if there are enough, so that every weekday is on the same side of a clock change.
+    whole_weeks = history[(history < week_start) & (history >= week_start - RECENT_WEEKS * WEEK)]
+    enough = len(whole_weeks) > 0 and whole_weeks[-1] - whole_weeks[0] > 2 * WEEK
+    week = week_start + _timetable(whole_weeks if enough else history, step)
+    if step >= DAY or not enough or not len(week):
+        return week
+
+    def mismatches(shift: int) -> int:
+        expected = week[week + shift <= history[-1]] + shift
+        hits = this_week.take(this_week.searchsorted(expected), mode="clip") == expected
+        return len(expected) + len(this_week) - 2 * int(np.count_nonzero(hits))
+
+    # Where the bars' clock and the exchange's differ in daylight saving, the whole timetable moves by an hour.
+    return week + min((0, HOUR, -HOUR), key=mismatches)
+
+
+def _timetable(history: Ticks, step: int) -> Ticks:
+    """The usual times of bars, counted from Sunday at midnight."""
+    start = (int(history[0]) - SUNDAY) // WEEK * WEEK + SUNDAY
+    days, clock = np.divmod(history - start, DAY)
+    # With less than a day's trading to go by, the hours between the last bar's and the first one's count as open.
+    unseen = np.arange(clock[-1], clock[0], step) if np.count_nonzero(days[1:] != days[:-1]) == 1 else clock[:0]
+    slots = np.unique(np.append(clock, unseen))
+
+    # These have the shape weeks × weekdays × slots.
+    present = np.zeros((days.max() // 7 + 1, 7, len(slots)), bool)
+    present.reshape(-1, len(slots))[days, slots.searchsorted(clock)] = True
+    times = start + DAY * np.arange(len(present) * 7).reshape(-1, 7, 1) + slots
+    covered = (times >= history[0]) & (times <= history[-1])
+    traded = present.any(axis=2, keepdims=True)
+
+    # A slot is open if it was on most such weekdays with any trading. All days together settle a tie.
+    seen, chances = present.sum(axis=0), (covered & traded).sum(axis=0)
+    usual = 2 * seen.sum(axis=0) >= chances.sum(axis=0)
+    is_open = np.where(2 * seen == chances, usual, 2 * seen > chances)
+    # Thin markets skip bars at random. Such holes inside a session are no breaks.
+    inside = np.logical_or.accumulate(is_open, axis=1) & np.logical_or.accumulate(is_open[:, ::-1], axis=1)[:, ::-1]
+    is_open |= inside & usual & (seen > 0)
+
+    # Monday to Friday are open, and the weekend is closed, unless the history shows otherwise.
+    days_traded, days_covered = traded.sum(axis=(0, 2)), covered.any(axis=2).sum(axis=0)
+    weekend_open = 2 * days_traded > days_covered
+    weekday_open = (3 * days_traded >= days_covered) | (days_covered < 2)
+    is_open &= np.where(WEEKEND, weekend_open, weekday_open)[:, None]
+    weekday, slot = np.nonzero(is_open)
+    timetable: Ticks = weekday * DAY + slots[slot]
+    return timetable

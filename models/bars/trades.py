@@ -1,18 +1,109 @@
-"""Trade histories."""
+"""Histories of closed trades, as MetaTrader, its signals service and trade journals export them."""
 
-from os import PathLike
+import re
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+
+from .columns import TRADES
+from .numbers import Decimal
+from .sources import FilePath, frame_table, match_frame, opened
+from .table import Mask, Table
+from .times import DateOrder, parse_times
+
+# MetaTrader's own codes, 0 for a buy and 1 for a sell, clash with 1 and -1, so a 0 is refused.
+SIDES = {"buy": 1, "long": 1, "покупка": 1, "1": 1, "sell": -1, "short": -1, "продажа": -1, "-1": -1}
+# Movements of money, and pending orders: one that was filled appears as a plain buy or sell.
+NOT_A_TRADE = re.compile(
+    r"balance|баланс|credit|deposit|withdraw|bonus|charge|commission|correction|dividend|interest|tax|(buy|sell).?(limit|stop)"
+)
+# Headings of the sections that follow the closed trades in an account statement.
+LATER_SECTIONS = [name.encode() for name in ("Orders", "Deals", "Open Positions", "Open Trades", "Ордера", "Сделки")]
+NUMBERS = ("volume", "open_price", "close_price")
+OPTIONAL_NUMBERS = ("stop_loss", "take_profit", "profit")
 
 
-def read_trades(
-    path: str | PathLike[str], *, date_order: str | None = None, decimal: str | None = None
-) -> pd.DataFrame:
-    """Closed trades in order of opening.
+def read_trades(path: FilePath, *, date_order: DateOrder | None = None, decimal: Decimal | None = None) -> pd.DataFrame:
+    """Closed trades in order of opening. Deposits, pending orders and positions still open are left out.
 
-    Columns: `open_time`, `close_time`, `side` (1 buys, -1 sells), `volume`, `open_price` and `close_price`, plus
-    `symbol`, `stop_loss`, `take_profit` (NaN where none was set) and `profit` where the file has them.
+    Columns: `open_time` and `close_time` (the file's wall clock), `side` (1 buys, -1 sells), `volume`, `open_price` and
+    `close_price`, plus `symbol`, `stop_loss`, `take_profit` (NaN where none was set) and `profit` where the file has
+    them. `date_order` and `decimal` are those of `read_bars`.
     """
-    trades = pd.read_csv(path, parse_dates=["open_time", "close_time"])
-    trades["side"] = trades["side"].astype(str).str.lower().map({"buy": 1, "sell": -1, "1": 1, "-1": -1})
-    return trades.sort_values("open_time", ignore_index=True)
+    with opened(path, TRADES, date_order, decimal) as table:
+        if isinstance(table, pd.DataFrame):
+            table = frame_table(table, match_frame(table, TRADES), TRADES, decimal)
+        table = _closed_trades(table)
+        _check_numbers(table)
+        return _to_frame(table, date_order)
+
+
+def _words(cells: NDArray[np.bytes_]) -> tuple[list[str], NDArray[np.intp]]:
+    """The distinct words of a column, and which of them each row has."""
+    distinct, which = np.unique(cells, return_inverse=True)
+    return [word.decode(errors="replace") for word in distinct.tolist()], which
+
+
+def _closed_trades(table: Table) -> Table:
+    """The rows that are closed trades, with `side` as a number."""
+    if table.columns["open_time"].dtype.kind == "S":
+        table = table.take(~np.logical_or.accumulate(np.isin(table.columns["open_time"], LATER_SECTIONS)))
+    columns = table.columns
+    words, which = _words(columns["side"])
+    columns["side"] = np.array([SIDES.get(word.lower(), 0) for word in words], np.int64)[which]
+    skipped = np.array([bool(NOT_A_TRADE.match(word.lower())) for word in words], bool)[which]
+
+    unpriced = np.isnan(columns["open_price"]) & np.isnan(columns["close_price"])
+    if "symbol" in columns:  # the signals service sums up old history in a "trade" of the symbol "profit"
+        skipped |= unpriced & (columns["symbol"] == b"profit")
+    skipped |= unpriced & np.array([not word for word in words], bool)[which]  # totals
+    close_times = columns["close_time"]
+    not_closed = close_times == b"" if close_times.dtype.kind == "S" else np.isnan(close_times)
+    skipped |= not_closed & np.isnan(columns["close_price"]) & (columns["side"] != 0)
+
+    table.refuse(~skipped & (columns["side"] == 0), "the side is {side}; write buy or sell, or delete the row")
+    if skipped.all():
+        raise ValueError("there are no closed trades; export the history of closed positions")
+    return table.take(~skipped)
+
+
+def _check_numbers(table: Table) -> None:
+    for name in NUMBERS:
+        table.require_numbers(name)
+    table.refuse(table.columns["volume"] <= 0, "volume {volume} is not above zero; correct or delete the row")
+    for name in OPTIONAL_NUMBERS:
+        if name in table.columns:
+            table.take(~np.isnan(table.columns[name])).require_numbers(name)
+
+
+def _to_frame(table: Table, date_order: DateOrder | None) -> pd.DataFrame:
+    columns, count = table.columns, len(table.rows)
+
+    def refuse(faulty: Mask, cause: str) -> None:
+        table.refuse(faulty[:count], f"the open time {{open_time}} {cause}")
+        table.refuse(faulty[count:], f"the close time {{close_time}} {cause}")
+
+    # Read together, either column can show whether days or months come first.
+    wall, instant = parse_times(np.concatenate([columns["open_time"], columns["close_time"]]), date_order, refuse)
+    table.refuse(
+        instant[count:] < instant[:count],
+        "the trade closes at {close_time}, before it opens at {open_time}; correct or delete the row",
+    )
+    trades = pd.DataFrame({"open_time": wall[:count], "close_time": wall[count:]})
+    for name in ("side", *NUMBERS):
+        trades[name] = columns[name]
+    if "symbol" in columns:
+        symbols, which = _words(columns["symbol"])
+        trades["symbol"] = np.array(symbols, object)[which]
+    for name in OPTIONAL_NUMBERS:
+        if name in columns:
+            trades[name] = columns[name] if name == "profit" else np.where(columns[name] == 0, np.nan, columns[name])
+
+    # Robots do open equal trades within a second, so only a repeated ticket shows that a row is a copy.
+    copies = np.zeros(count, bool)
+    if "ticket" in columns:
+        tickets = columns["ticket"]
+        copies = trades.assign(ticket=_words(tickets)[1]).duplicated().to_numpy() & (tickets != b"")
+    order = np.lexsort((columns["open_price"], columns["volume"], columns["side"], instant[count:], instant[:count]))
+    return trades.iloc[order[~copies[order]]].reset_index(drop=True)

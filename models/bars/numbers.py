@@ -1,0 +1,55 @@
+"""Numbers as people and spreadsheets write them."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Decimal = Literal["point", "comma"]
+
+SWAP_MARKS = str.maketrans(".,", ",.")
+# The patterns take one cell a line, with a decimal point. With the marks swapped they serve for the decimal comma.
+NUMBER = re.compile(r"^[-+]?(?:\d+|\d{1,3}(?:[.,\s']\d{3})+)(?:[.,]\d+)?(?:[eE][-+]?\d+|[KMB%])?$")
+PROVES_POINT = re.compile(r"\.(?:\d\d?|\d{4,})(?!\d)|(?:^-?0|\d{4}|[,\s']\d{3})\.\d+(?![\d.,])|,\d{3},|\.\d+[eEKMB%]")
+THOUSANDS_MARK = re.compile(r"[, '](?<=\d.)(?<!\n0.)(?<!\.\d.)(?<!\.\d\d.)(?<!\d{4}.)(?=\d{3}(?!\d))")
+EMPTY = {"", "-", "--", "—", "n/a", "na", "#n/a", "null", "none", "<na>"}
+REPLACEMENTS = {"−": "-", "$": "", "K\n": "e3\n", "M\n": "e6\n", "B\n": "e9\n"}
+
+
+def decimal_mark(prices: Sequence[str], others: Sequence[str], semicolons: bool = False) -> Decimal | None:
+    """The decimal mark of a sample of price cells, with other cells as a second witness. None if they cannot tell."""
+    for cells in (prices, others):
+        for cell in filter(NUMBER.match, map(str.strip, cells)):
+            if PROVES_POINT.search(cell):
+                return "point"
+            if PROVES_POINT.search(cell.translate(SWAP_MARKS)):
+                return "comma"
+    if not any("," in cell for cell in prices):
+        return "point"
+    # Every price is like 145,123. Semicolons go with the decimal comma, and a bare 2100 shows that nothing is grouped.
+    return "comma" if semicolons and any(re.fullmatch(r"\d{4,7}", cell) for cell in others) else None
+
+
+def to_numbers(cells: NDArray[Any], decimal: Decimal) -> NDArray[np.float64]:
+    """Float64 values: NaN for an empty cell and infinity for an unreadable one."""
+    if cells.dtype.kind in "fiu":
+        return cells.astype(np.float64, copy=False)
+    # One long string is rewritten many times faster than its cells one by one.
+    text = "\n".join(["", *(cell.replace("\n", " ") for cell in map(str, cells.tolist())), ""])
+    text = unicodedata.normalize("NFKC", text)
+    if decimal == "comma":
+        text = text.translate(SWAP_MARKS)
+    text = THOUSANDS_MARK.sub("", text)
+    for written, meant in REPLACEMENTS.items():
+        text = text.replace(written, meant)
+    return np.fromiter(map(_to_number, text.split("\n")[1:-1]), np.float64, len(cells))
+
+
+def _to_number(cell: str) -> float:
+    try:
+        return float(cell)
+    except ValueError:
+        return np.nan if cell.strip().lower() in EMPTY else np.inf

@@ -1,0 +1,13 @@
+## Kernels report bad data in `faults`, and the host raises it at its next read. The codes match runtime/device.py.
+
+<%def name="declare()">
+#define BAD_INDEX 1
+#define NOT_FINITE 2
+#define STALLED 3
+#define BAD_LOGITS 4
+
+// The first report stands.
+INLINE void report(global int *faults, int code, int first, int second) {
+    if (atomic_cmpxchg(faults, 0, code) == 0) faults[1] = first, faults[2] = second;
+}
+</%def>

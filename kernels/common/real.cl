@@ -1,0 +1,115 @@
+## `real` is a float or a vector of LANES floats. Formulas are written on it once, and each schedule picks the width.
+##
+## load and store take the number of floats that remain, and touch no more. With `aligned`, the launch guarantees
+## aligned addresses and whole vectors, which spares a GPU the checks before its wide loads.
+
+<%def name="declare(lanes, aligned=False)">
+#define LANES ${lanes}
+#define real float${lanes if lanes > 1 else ""}
+#define whole int${lanes if lanes > 1 else ""}
+#define as_real as_float${lanes if lanes > 1 else ""}
+#define as_whole as_int${lanes if lanes > 1 else ""}
+#define LANE_INDEX ((whole)(${", ".join(map(str, range(lanes)))}))
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("unroll")
+#define DIVIDE_UP(a, b) (((a) + (b) - 1) / (b))
+
+INLINE real load(global const float *from, int count) {
+% if lanes == 1 or aligned:
+    return count > 0 ? *(global const real *)from : 0.0f;
+% else:
+    % if not cpu:
+    if (count >= LANES && (size_t)from % sizeof(real) == 0) return *(global const real *)from;
+    % endif
+    if (count >= LANES) return vload${lanes}(0, from);
+    % if lanes == 16:
+#ifdef __AVX512F__
+    return __builtin_ia32_loadups512_mask((const float *)(size_t)from, (real)0, (1 << max(count, 0)) - 1);
+#endif
+    % endif
+    return (real)(${", ".join(f"count > {lane} ? from[{lane}] : 0.0f" for lane in range(lanes))});
+% endif
+}
+
+INLINE void store(real x, global float *to, int count) {
+% if lanes == 1 or aligned:
+    if (count > 0) *(global real *)to = x;
+% else:
+    % if not cpu:
+    if (count >= LANES && (size_t)to % sizeof(real) == 0) {
+        *(global real *)to = x;
+        return;
+    }
+    % endif
+    if (count >= LANES) {
+        vstore${lanes}(x, 0, to);
+        return;
+    }
+    % if lanes == 16:
+#ifdef __AVX512F__
+    __builtin_ia32_storeups512_mask((float *)(size_t)to, x, (1 << max(count, 0)) - 1);
+    return;
+#endif
+    % endif
+    % for lane in range(lanes - 1):
+    if (count > ${lane}) to[${lane}] = x.s${f"{lane:x}"};
+    % endfor
+% endif
+}
+
+// Unlike fmax and fmin, these keep a NaN.
+#define LARGER(a, b) (((a) > (b)) | ((a) != (a)) ? (a) : (b))
+#define SMALLER(a, b) (((a) < (b)) | ((a) != (a)) ? (a) : (b))
+#define PLUS(a, b) ((a) + (b))
+% if lanes == 16:
+#define ADD_PAIRS(a, b) ((real)((a).even, (b).even) + (real)((a).odd, (b).odd))
+
+#ifdef __x86_64__
+#define FETCH_AHEAD(address) __builtin_prefetch((const void *)(size_t)(address))
+#else
+#define FETCH_AHEAD(address)
+#endif
+% endif
+
+% for function, combine in [("lane_sum", "PLUS"), ("lane_max", "LARGER"), ("lane_min", "SMALLER")]:
+INLINE float ${function}(real x${lanes}) {
+    % for width in [w for w in (8, 4, 2, 1) if w < lanes]:
+    const float${width if width > 1 else ""} x${width} = ${combine}(x${2 * width}.lo, x${2 * width}.hi);
+    % endfor
+    return x1;
+}
+% endfor
+
+// exp(x) for x below 88, to about two units in the last place. Results under 1e-38 become zero.
+INLINE real fast_exp(real x) {
+% if ptx:
+    return native_exp(x);
+% elif cpu:
+    // x = n ln 2 + r. Adding 1.5 * 2^23 rounds to n, and leaves its biased exponent in the low bits.
+    const real shifted = x * M_LOG2E_F + (12582912.0f + 127), n = shifted - (12582912.0f + 127);
+    const real r = (x - n * 0.693145752f) - n * 1.42860677e-6f;
+    const real series = 1 + r * (1 + r * (0.49999994f + r * (0.166665211f + r * (0.0416683890f
+                      + r * (0.00836871005f + r * 0.00138146130f)))));
+    return x < -87.0f ? 0.0f : series * as_real(as_whole(shifted) << 23);
+% else:
+    return exp(x);
+% endif
+}
+
+INLINE real sigmoid(real x) {
+    const real small = fast_exp(-fabs(x));
+    return (x < 0 ? small : 1.0f) / (1 + small);
+}
+
+INLINE real fast_tanh(real x) {
+% if cpu:
+    // Near zero 1 - e cancels, so the Taylor series takes over.
+    const real e = fast_exp(-2 * fabs(x)), square = x * x;
+    const real near = x + x * square * (-1.0f / 3 + square * (2.0f / 15 + square * (-17.0f / 315 + square * (62.0f / 2835))));
+    const real far = (1 - e) / (1 + e);
+    return square < 0.0625f ? near : x < 0 ? -far : far;
+% else:
+    return tanh(x);
+% endif
+}
+</%def>

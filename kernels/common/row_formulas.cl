@@ -1,0 +1,61 @@
+## Softmax and the normalisations, forward and backward, for one row of `width` elements.
+##
+## x is the input, y the output, g the output's gradient and dx the input's. The schedule (rows.cl, or chain.cl) says
+## how to walk a row: EACH loops over it, AT reads, PUT writes, and SUM and MAX declare a reduction's result.
+
+<%def name="softmax(log)">
+    MAX(peak, AT(x));
+    SUM(total, fast_exp(AT(x) - peak));
+% if log:
+    const real log_total = log(total);
+    EACH PUT(y, AT(x) - peak - log_total);
+% else:
+    const real share = 1 / total;
+    EACH PUT(y, fast_exp(AT(x) - peak) * share);
+% endif
+</%def>
+
+<%def name="softmax_backward(log)">
+% if log:
+    SUM(total, AT(g));
+    EACH PUT(dx, AT(g) - fast_exp(AT(y)) * total);
+% else:
+    SUM(overlap, AT(g) * AT(y));
+    EACH PUT(dx, AT(y) * (AT(g) - overlap));
+% endif
+</%def>
+
+## Layer normalisation if centered, else RMS normalisation. Two passes, since E[x²] - E[x]² cancels.
+<%def name="moments(centered)">
+% if centered:
+    SUM(total, AT(x));
+    const real mean = total / (float)width;
+% else:
+    const real mean = 0;
+% endif
+    SUM(squares, (AT(x) - mean) * (AT(x) - mean));
+    const real scale = rsqrt(squares / (float)width + eps);
+</%def>
+
+<%def name="normalize(centered)">
+    ${moments(centered)}
+    EACH PUT(y, (AT(x) - mean) * scale * PARAMETER(weight, 1.0f) + PARAMETER(bias, 0.0f));
+</%def>
+
+## The weight's gradient is the sum of weight_terms over all rows, and the bias's that of g.
+<%def name="normalize_backward(centered)">
+    ${moments(centered)}
+    SUM(along, AT(g) * PARAMETER(weight, 1.0f) * (AT(x) - mean) * scale);
+% if centered:
+    SUM(drift, AT(g) * PARAMETER(weight, 1.0f));
+% else:
+    const real drift = 0;
+% endif
+    const real mean_along = along / (float)width, mean_drift = drift / (float)width;
+    EACH {
+        const real normalized = (AT(x) - mean) * scale, incoming = AT(g);
+        PUT_OPTIONAL(weight_terms, incoming * normalized);
+        const real weighted = fma(incoming, PARAMETER(weight, 1.0f), (real)0);  // rounded as in the sum it must cancel
+        PUT(dx, scale * (weighted - mean_drift - normalized * mean_along));
+    }
+</%def>

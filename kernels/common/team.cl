@@ -1,0 +1,36 @@
+## Reductions across a team: `size` neighbouring work-items, a power of two. Every work-item of the group must call them.
+## The kernel supplies `scratch`, one element of local memory per work-item.
+
+<%def name="declare(element='float')">
+// The value of the work-item whose index differs from ours in the bit `step`.
+INLINE ${element} exchange(${element} x, int step, local ${element} *scratch) {
+% if ptx and element == "float":
+    if (step < 32) {
+        float other;
+        asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;" : "=f"(other) : "f"(x), "r"(step));
+        return other;
+    }
+% endif
+% if group > 1:
+    scratch[get_local_id(0)] = x;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    x = scratch[get_local_id(0) ^ step];
+    barrier(CLK_LOCAL_MEM_FENCE);
+% endif
+    return x;
+}
+
+% for function, combine in [("team_sum", "PLUS"), ("team_max", "LARGER"), ("team_min", "SMALLER")]:
+INLINE ${element} ${function}(${element} x, const int size, local ${element} *scratch) {
+    ${"UNROLL " if ptx else ""}for (int step = 1; step < size; step *= 2) {
+        const ${element} other = exchange(x, step, scratch);
+        x = ${combine}(x, other);
+    }
+    return x;
+}
+% endfor
+
+// Share a loop among the group's work-items, and wait for them. A CPU's group is one work-item.
+#define SPREAD(i, count) for (int i = ${"get_local_id(0)" if group > 1 else 0}; i < (count); i += ${group})
+#define SYNC ${"barrier(CLK_LOCAL_MEM_FENCE)" if group > 1 else ""}
+</%def>

@@ -1,0 +1,77 @@
+<%namespace name="real" file="/common/real.cl"/>
+<%namespace name="epilogue" file="/common/epilogue.cl"/>
+<%namespace name="warp" file="warp.cl"/>
+## out = a·bᵀ on NVIDIA's half-precision tensor cores, at float32 accuracy: high·high + high·low + low·high, with both
+## operands from split_halves.cl. A group makes HIGH x WIDE outputs, in warps of warp_rows x 32. Axis 2 of the grid
+## cuts long sums into parts of `span` blocks.
+${real.declare(2)}
+${warp.declare()}
+${epilogue.declare(2)}
+#define HIGH ${high}
+#define WIDE ${wide}
+#define STAGES ${stages}
+#define BLOCKS_HIGH ${warp_rows // 16}
+
+// A row of a tile is eight chunks of 16 bytes. XOR spreads the same chunk of eight rows over all banks.
+INLINE local float *chunk_of(local float *tile, int row, int chunk) { return tile + row * 32 + (chunk ^ row % 8) * 4; }
+
+INLINE float4 half_product(uint4 a, uint2 b, float4 c) {
+    float x = c.x, y = c.y, z = c.z, w = c.w;
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+                 : "+f"(x), "+f"(y), "+f"(z), "+f"(w) : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
+    return (float4)(x, y, z, w);
+}
+
+INLINE void start_copy(local float *tile, const int height, global const float *from, int first, int limit, int blocks) {
+    UNROLL for (int turn = 0; turn < height * 8 / ${group}; turn++) {
+        const uint row = get_local_id(0) / 8 + turn * ${group // 8}, chunk = get_local_id(0) % 8;
+        copy_4(chunk_of(tile, row, chunk), from + min(first + (int)row, limit - 1) * blocks * 32 + chunk * 4, true);
+    }
+}
+
+kernel void ${name}(global const float *a, global const float *b, int blocks, int span, ${epilogue.parameters()}) {
+    local float ring[STAGES][(HIGH + WIDE) * 32] __attribute__((aligned(128)));
+    const int column_tiles = DIVIDE_UP(columns, WIDE), lane = get_local_id(0) % 32;
+    const int first_column = get_group_id(0) % column_tiles * WIDE, first_row = get_group_id(0) / column_tiles * HIGH;
+    const int warp_row = WARP / (WIDE / 32) * ${warp_rows}, warp_column = WARP % (WIDE / 32) * 32;
+    const int skipped = get_group_id(2) * span, count = min(span, blocks - skipped);
+    out += get_group_id(2) * rows * columns;
+    float4 sums[BLOCKS_HIGH][4] = {0};
+
+    for (int block = 1 - STAGES; block < count; block++) {
+        AWAIT_COPIES(STAGES - 2);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        const uint ahead = block + STAGES - 1;
+        if (ahead < count) {
+            start_copy(ring[ahead % STAGES], HIGH, a + (skipped + ahead) * 32, first_row, rows, blocks);
+            start_copy(ring[ahead % STAGES] + HIGH * 32, WIDE, b + (skipped + ahead) * 32, first_column, columns, blocks);
+        }
+        COMMIT_COPIES;
+        if (block < 0) continue;
+
+        local float *a_tile = ring[(uint)block % STAGES], *b_tile = a_tile + HIGH * 32;
+        UNROLL for (int chunk = 0; chunk < 4; chunk += 2) {
+            uint2 right[2][4];  // [high, low][block of 8 columns]
+            UNROLL for (int low = 0; low < 2; low++)
+                UNROLL for (int n = 0; n < 4; n += 2) {
+                    const int row = warp_column + 8 * n + lane % 8 + lane / 16 * 8;
+                    const uint4 two = load_blocks(chunk_of(b_tile, row, 4 * low + chunk + lane / 8 % 2));
+                    right[low][n] = two.lo, right[low][n + 1] = two.hi;
+                }
+            UNROLL for (int m = 0; m < BLOCKS_HIGH; m++) {
+                const uint4 high = load_blocks(chunk_of(a_tile, warp_row + 16 * m + lane % 16, chunk + lane / 16));
+                const uint4 low = load_blocks(chunk_of(a_tile, warp_row + 16 * m + lane % 16, 4 + chunk + lane / 16));
+                // Tensor cores truncate as they add, so only a short sum may stay inside them.
+                UNROLL for (int n = 0; n < 4; n++) {
+                    const float4 small = half_product(high, right[1][n], half_product(low, right[0][n], ${"sums[m][n]" if short else "0"}));
+                    sums[m][n] ${"=" if short else "+="} half_product(high, right[0][n], small);
+                }
+            }
+        }
+    }
+    global const float *a_factors = a + rows * blocks * 32, *b_factors = b + columns * blocks * 32;
+    <%warp:each_pair sums="sums" high="BLOCKS_HIGH" wide="4">
+        const int i = first_row + warp_row + row, j = first_column + warp_column + column;
+        ${epilogue.finish(2, "pair * a_factors[i] * load(b_factors + j, columns - j)", "i", "j")}
+    </%warp:each_pair>
+}

@@ -1,0 +1,55 @@
+"""Modules that hold other modules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+
+from .activations import Activation
+from .linear import Linear
+from .module import Module
+
+
+class ModuleList(Module):
+    """A list whose modules are named 0, 1, 2 and so on in the state dict."""
+
+    def __init__(self, modules: Iterable[Module] = ()) -> None:
+        self.extend(modules)
+
+    def append(self, module: Module) -> Self:
+        self.add_module(str(len(self)), module)
+        return self
+
+    def extend(self, modules: Iterable[Module]) -> Self:
+        for module in modules:
+            self.append(module)
+        return self
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.children()
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        chosen = list(self)[index]
+        if isinstance(index, slice):
+            return Sequential(*chosen) if isinstance(self, Sequential) else ModuleList(chosen)
+        return chosen
+
+
+class Sequential(ModuleList):
+    """Applies its modules in turn. An activation that follows a Linear runs in the product's epilogue."""
+
+    def __init__(self, *modules: Module) -> None:
+        super().__init__(modules)
+
+    def forward(self, x: Any) -> Any:
+        waiting = list(self)[::-1]
+        while waiting:
+            module = waiting.pop()
+            if type(module) is Linear and waiting and isinstance(waiting[-1], Activation) and waiting[-1].is_epilogue():
+                x = module(x, waiting.pop())
+            else:
+                x = module(x)
+        return x

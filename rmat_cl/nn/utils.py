@@ -1,0 +1,23 @@
+"""Operations on a whole model's gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ..ops import foreach
+from ..ops.copying import zeros
+from ..tensor import Tensor, allocate
+
+
+def clip_grad_norm_(parameters: Tensor | Iterable[Tensor], max_norm: float) -> Tensor:
+    """Scale the gradients in place so that their joint L2 norm is at most `max_norm`. Returns the norm before."""
+    listed = [parameters] if isinstance(parameters, Tensor) else parameters
+    gradients = [gradient for parameter in listed if (gradient := parameter.grad) is not None]
+    if not gradients:
+        return zeros()
+    device = gradients[0].device
+    sums = allocate((sum(-(-x.numel() // foreach.chunk_size(device)) for x in gradients),), device)
+    foreach.launch("common/optimizers.cl", "sum_squares", [foreach.Job([x.contiguous()]) for x in gradients], 0, sums)
+    norm = sums.sum().sqrt()
+    foreach.update("clip", "a * s", gradients, gradients, (max_norm / (norm + 1e-6)).clamp(max=1.0))
+    return norm

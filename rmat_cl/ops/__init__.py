@@ -1,0 +1,78 @@
+"""Differentiable ops, one file per family. These are the ones that tensors have as methods."""
+
+# ruff: noqa: F401
+from . import foreach
+from .copying import (
+    arange,
+    cat,
+    clone,
+    contiguous,
+    copy_,
+    empty,
+    full,
+    full_like,
+    ones,
+    ones_like,
+    stack,
+    to,
+    zero_,
+    zeros,
+    zeros_like,
+)
+from .elementwise import (
+    abs,
+    add,
+    add_all,
+    bitwise_and,
+    bitwise_left_shift,
+    bitwise_not,
+    bitwise_or,
+    bitwise_right_shift,
+    clamp,
+    cos,
+    div,
+    eq,
+    exp,
+    floor_divide,
+    ge,
+    gt,
+    le,
+    log,
+    lt,
+    maximum,
+    minimum,
+    mul,
+    ne,
+    neg,
+    pow,
+    relu,
+    remainder,
+    rsqrt,
+    sigmoid,
+    sign,
+    sin,
+    sqrt,
+    square,
+    sub,
+    tanh,
+    updating,
+    where,
+)
+from .indexing import assign_at, index, index_select
+from .linear import matmul
+from .reduce import amax, amin, mean, sum
+from .rows import log_softmax, softmax
+from .views import (
+    chunk,
+    expand,
+    flatten,
+    permute,
+    reshape,
+    split,
+    squeeze,
+    transpose,
+    unbind,
+    unflatten,
+    unsqueeze,
+    view,
+)

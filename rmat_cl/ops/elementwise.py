@@ -1,0 +1,166 @@
+"""Elementwise ops with broadcasting. What they compute stands in `formulas`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..autograd import is_tracked, record, wants_grad
+from ..tensor import DType, Tensor, boolean, float32, int32, int64
+from . import reduce
+from .formulas import FORMULAS
+from .mapping import Operand, broadcast_shapes, map_new, names_in
+from .tracing import traceable
+
+Unary = Callable[[Tensor], Tensor]
+Binary = Callable[[Operand, Operand], Tensor]
+_RANKS = {boolean: 0, int32: 1, int64: 2, float32: 3}
+
+
+def common_dtype(operands: Sequence[Any]) -> DType:
+    """PyTorch's promotion: a Python number widens the kind (bool, integer, float), never the size."""
+    widest = None
+    for x in operands:
+        if isinstance(x, Tensor):
+            if widest is None or _RANKS[x.dtype] > _RANKS[widest]:
+                widest = x.dtype
+        elif not isinstance(x, int | float | np.number | np.bool_):
+            raise TypeError(f"expected a tensor or a number, got {type(x).__name__}; convert it with rc.tensor")
+    if widest is None:
+        raise TypeError("expected a tensor among the operands; convert one with rc.tensor")
+    if widest is float32 or any(isinstance(x, float | np.floating) for x in operands):
+        return float32
+    return int64 if widest is boolean and not all(isinstance(x, Tensor | bool | np.bool_) for x in operands) else widest
+
+
+@traceable
+def apply(name: str, *operands: Operand) -> Tensor:
+    """The differentiable op of FORMULAS[name]."""
+    formula = FORMULAS[name]
+    compute = common_dtype(operands)
+    if formula.result == "float":
+        compute = float32
+    elif compute is float32 and name.startswith("bitwise"):
+        raise TypeError(f"{name} expects integer or bool tensors, got float32")
+    named: dict[str, Any] = dict(zip("abc", operands, strict=False))
+    y = map_new(name, formula.value, compute, boolean if formula.result == "bool" else compute, **named)
+    if not formula.gradients or not is_tracked(*operands):
+        return y
+
+    wanted = [
+        (e, x.shape) if e and wants_grad(x) else None for e, x in zip(formula.gradients, named.values(), strict=True)
+    ]
+    read = {letter for gradient in wanted if gradient for letter in names_in(gradient[0])}
+    saved = {letter: x for letter, x in (named | {"y": y.detach()}).items() if letter in read}
+
+    def gradient(g: Tensor, expression: str, shape: tuple[int, ...]) -> Tensor:
+        full = g if expression == "g" else map_new(f"{name}_backward", expression, float32, float32, g=g, **saved)
+        return reduce.sum_to_shape(full, shape)
+
+    return record(y, operands, lambda g: [w and gradient(g, *w) for w in wanted], list(saved.values()))
+
+
+def _unary(name: str) -> Unary:
+    def op(x: Tensor) -> Tensor:
+        return apply(name, x)
+
+    op.__name__ = op.__qualname__ = name
+    return op
+
+
+def _binary(name: str) -> Binary:
+    def op(a: Operand, b: Operand) -> Tensor:
+        return apply(name, a, b)
+
+    op.__name__ = op.__qualname__ = name
+    return op
+
+
+add: Binary = _binary("add")
+sub: Binary = _binary("sub")
+mul: Binary = _binary("mul")
+div: Binary = _binary("div")
+floor_divide: Binary = _binary("floor_divide")
+remainder: Binary = _binary("remainder")
+maximum: Binary = _binary("maximum")
+minimum: Binary = _binary("minimum")
+eq: Binary = _binary("eq")
+ne: Binary = _binary("ne")
+lt: Binary = _binary("lt")
+le: Binary = _binary("le")
+gt: Binary = _binary("gt")
+ge: Binary = _binary("ge")
+bitwise_and: Binary = _binary("bitwise_and")
+bitwise_or: Binary = _binary("bitwise_or")
+bitwise_left_shift: Binary = _binary("bitwise_left_shift")
+bitwise_right_shift: Binary = _binary("bitwise_right_shift")
+neg: Unary = _unary("neg")
+abs: Unary = _unary("abs")
+sign: Unary = _unary("sign")
+square: Unary = _unary("square")
+sqrt: Unary = _unary("sqrt")
+rsqrt: Unary = _unary("rsqrt")
+exp: Unary = _unary("exp")
+log: Unary = _unary("log")
+sin: Unary = _unary("sin")
+cos: Unary = _unary("cos")
+tanh: Unary = _unary("tanh")
+sigmoid: Unary = _unary("sigmoid")
+relu: Unary = _unary("relu")
+silu: Unary = _unary("silu")
+
+
+def bitwise_not(x: Tensor) -> Tensor:
+    return eq(x, False) if x.dtype is boolean else apply("bitwise_not", x)
+
+
+def pow(base: Operand, exponent: Operand) -> Tensor:
+    if isinstance(exponent, int | float) and exponent in (2, 0.5):
+        return apply("square" if exponent == 2 else "sqrt", base)
+    return apply("pow", base, exponent)
+
+
+def leaky_relu(x: Tensor, negative_slope: float = 0.01) -> Tensor:
+    if negative_slope < 0:  # the formula tells the two sides apart by the result's sign
+        return where(x > 0, x, x * negative_slope)
+    return apply("leaky_relu", x, negative_slope)
+
+
+def clamp(x: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    whole = common_dtype([bound for bound in (x, min, max) if bound is not None])
+    largest = math.inf if whole is float32 else int(np.iinfo(whole).max)
+    return apply("clamp", x, -largest if min is None else min, largest if max is None else max)
+
+
+def where(condition: Tensor, a: Operand, b: Operand) -> Tensor:
+    if condition.dtype is not boolean:
+        raise TypeError(f"where expects a bool condition, got {condition.dtype}")
+    return apply("where", condition, a, b)
+
+
+def add_all(terms: Sequence[Tensor]) -> Tensor:
+    """The sum of the tensors, three to a launch."""
+    total = terms[0]
+    for start in range(1, len(terms), 2):
+        pair = terms[start : start + 2]
+        total = apply("add_three" if len(pair) == 2 else "add", total, *pair)
+    return total
+
+
+def updating(op: Binary) -> Callable[[Tensor, Operand], Tensor]:
+    """The `+=` form of an op: in place, except on the tape, where the name is bound to a new tensor."""
+
+    def update(x: Tensor, other: Operand) -> Tensor:
+        if is_tracked(x) and x.node is None:
+            raise RuntimeError("a tensor that requires a gradient can be changed in place only under rc.no_grad()")
+        result = op(x, other)
+        if broadcast_shapes(x.shape, result.shape) != x.shape or (result.dtype is float32) != (x.dtype is float32):
+            raise ValueError(
+                f"a {result.dtype} result of shape {result.shape} does not fit {x.dtype} {x.shape} in place"
+            )
+        return result if result.requires_grad else x.copy_(result)
+
+    return update

@@ -1,0 +1,95 @@
+"""Matrix products with their gradients."""
+
+from __future__ import annotations
+
+import math
+
+from ..autograd import Gradient, Summands, is_tracked, record, wants_grad
+from ..tensor import Tensor
+from .formulas import FORMULAS
+from .mapping import broadcast_shapes, map_new
+from .product import PLAIN, Epilogue, product
+from .tracing import traceable
+
+FUSED_ACTIVATIONS = ("relu", "leaky_relu", "tanh", "sigmoid")  # their derivatives need only the output
+
+
+def as_matrix(x: Tensor) -> Tensor:
+    """[..., width] as [rows, width], outside autograd."""
+    if len(x.shape) == 2:
+        return x
+    shape = math.prod(x.shape[:-1]), x.shape[-1]
+    return x.restride(shape, (shape[1], 1)) if x.is_contiguous() else x.detach().reshape(shape)
+
+
+def summed(parts: Tensor) -> Tensor | Summands:
+    return Summands(parts) if parts.shape[0] != 1 else parts.restride(parts.shape[1:], parts.strides[1:])
+
+
+def check_linear(shape: tuple[int, ...], weight: Tensor, bias: Tensor | None) -> None:
+    if len(weight.shape) != 2 or shape[-1:] != weight.shape[1:]:
+        raise ValueError(
+            f"a weight of shape {weight.shape} expects an input of shape [..., {weight.shape[-1]}], got {shape}"
+        )
+    if bias is not None and bias.shape != weight.shape[:1]:
+        raise ValueError(
+            f"a weight of shape {weight.shape} expects a bias of shape {weight.shape[:1]}, got {bias.shape}"
+        )
+
+
+@traceable
+def linear(
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, *, activation: str | None = None, slope: float = 0.01
+) -> Tensor:
+    """x·weightᵀ + bias, then one of FUSED_ACTIVATIONS if named: [..., inputs] gives [..., outputs]."""
+    check_linear(x.shape, weight, bias)
+    if activation is not None and activation not in FUSED_ACTIVATIONS:
+        raise ValueError(f"expected an activation among {FUSED_ACTIVATIONS}, got {activation!r}")
+    tracked, rows, shape = is_tracked(x, weight, bias), as_matrix(x), x.shape
+    plain = bias is None and activation is None
+    epilogue = PLAIN if plain else Epilogue(None if bias is None else bias.detach().contiguous(), activation, slope)
+    y = product(rows, weight, epilogue, fixed_b=not tracked or not weight.requires_grad)
+    out = y.reshape(*shape[:-1], weight.shape[0]) if len(shape) != 2 else y.detach()
+    if not tracked:
+        return out
+    to_input, kept = wants_grad(x), y if activation else None
+
+    def backward(g: Tensor) -> list[Gradient]:
+        g = as_matrix(g)
+        if activation:
+            g = map_new(f"{activation}_backward", str(FORMULAS[activation].gradients[0]), g=g, y=kept, b=slope)
+        elif g.strides[1] != 1:
+            g = g.contiguous()
+        return [
+            product(g, weight.T).reshape(shape) if to_input else None,
+            summed(product(g.T, rows.T, parts=True)) if weight.requires_grad else None,
+            Summands(g) if wants_grad(bias) else None,
+        ]
+
+    return record(out, [x, weight, bias], backward, [rows, weight, kept])
+
+
+def _batched(a: Tensor, b: Tensor) -> Tensor:
+    """[batch, rows, depth] @ [batch, depth, columns]."""
+
+    def backward(g: Tensor) -> list[Gradient]:
+        return [product(g, b) if a.requires_grad else None, product(a.mT, g.mT) if b.requires_grad else None]
+
+    return record(product(a.detach(), b.detach().mT), [a, b], backward)
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    """a @ b, with NumPy's rules for vectors and for broadcasting batches."""
+    if not isinstance(b, Tensor):
+        raise TypeError(f"expected a tensor, got {type(b).__name__}; convert it with rc.tensor")
+    if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
+        raise ValueError(f"a matrix product expects shapes [..., n, k] and [..., k, m], got {a.shape} and {b.shape}")
+    if b.ndim == 1:
+        return linear(a, b.unsqueeze(0)).squeeze(-1)
+    if b.ndim == 2:
+        return linear(a, b.T)
+    if a.ndim == 1:
+        return matmul(a.unsqueeze(0), b).squeeze(-2)
+    batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    a, b = (x.expand(*batch, *x.shape[-2:]).reshape(math.prod(batch), *x.shape[-2:]) for x in (a, b))
+    return _batched(a, b).reshape(*batch, a.shape[1], b.shape[2])

@@ -1,0 +1,233 @@
+"""Launching the matrix product: which schedule suits which shape. Outside autograd; see `linear` for the ops."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..runtime.kernel import kernel
+from ..tensor import Tensor, allocate, float32
+from . import reduce, rows
+from .derived import derived
+from .formulas import FORMULAS
+
+CPU_MOST_ROWS = 528  # a multiple of the register tile's 6 rows and the packed strip's 48
+
+
+class Rotation(NamedTuple):
+    """Rotary position embedding of the first `columns` outputs, for rows that are sequences of `tokens`."""
+
+    turns: Tensor
+    step: Tensor | None
+    first_position: int
+    head: int
+    columns: int
+    tokens: int
+    shared: int
+    branch: int
+
+
+@dataclass
+class Epilogue:
+    """What happens to finished sums (common/epilogue.cl). Its tensors are dense."""
+
+    bias: Tensor | None = None
+    activation: str | None = None  # a name in FORMULAS; "swiglu" gates pairs of columns, halving their number
+    slope: float = 0.0
+    residual: Tensor | None = None
+    rotation: Rotation | None = None
+
+    def launch(
+        self, template: str, name: str, groups: tuple[int, ...], group: int, out: Tensor, *first: Any, **values: Any
+    ) -> None:
+        gate = self.activation == "swiglu"
+        run = kernel(
+            template,
+            name,
+            device=out.storage.device,
+            group=group,
+            activation=self.activation and FORMULAS[self.activation].value,
+            gate=gate,
+            rotate=self.rotation is not None,
+            **values,
+        )
+        height, width = out.shape[-2:]
+        run(
+            groups,
+            *first,
+            out,
+            self.bias,
+            self.residual,
+            self.slope,
+            *(self.rotation or ()),
+            height,
+            width * (1 + gate),
+        )
+
+
+PLAIN = Epilogue()
+
+
+def divide_up(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def _with_unit_stride(x: Tensor) -> Tensor:
+    """`x`, or a copy of it, that can be read along its rows or along its columns."""
+    if x.dtype is not float32:
+        raise TypeError(f"a matrix product expects float32 tensors, got {x.dtype}")
+    if x.strides[-1] == 1:
+        return x
+    if x.shape[-1] == 1:
+        return x.restride(x.shape, (*x.strides[:-1], 1))
+    return x if x.strides[-2] == 1 else x.detach().clone()
+
+
+def _is_aligned(x: Tensor) -> bool:
+    """Whether `x` can be read four floats at a time."""
+    along = -1 if x.strides[-1] == 1 else -2
+    others = (*x.strides[:-2], x.strides[-3 - along])
+    return x.offset % 4 == 0 and x.shape[along] % 4 == 0 and all(stride % 4 == 0 for stride in others)
+
+
+def product(
+    a: Tensor,
+    b: Tensor,
+    epilogue: Epilogue = PLAIN,
+    *,
+    eps: float | None = None,
+    fixed_b: bool = False,
+    parts: bool = False,
+) -> Tensor:
+    """a·bᵀ: [rows, depth] and [columns, depth] give [rows, columns]. Both may have one more axis, a batch.
+
+    With `eps`, each row of `a` is first divided by sqrt(mean(a²) + eps). `fixed_b` says that b rarely changes, so its
+    packed form is worth keeping. With `parts`, the result has a first axis that is still to be summed.
+    """
+    a, b = _with_unit_stride(a), _with_unit_stride(b)
+    device = a.storage.device
+    (height, depth), width = a.shape[-2:], b.shape[-2]
+    shape = (*a.shape[:-1], width // 2 if epilogue.activation == "swiglu" else width)
+    single, along_rows = len(a.shape) == 2, a.strides[-1] == b.strides[-1] == 1
+    few = height <= (12 if device.is_cpu else 32) and (device.is_cpu or (_is_aligned(a) and _is_aligned(b)))
+    if single and along_rows and few and depth >= 64:
+        out = _dots(a, b, epilogue, eps, allocate((1, *shape), device))
+    elif single and device.has_ptx and min(height, width, depth) >= 128 and height * width * depth >= 1 << 26:
+        out = _halves(a, b, epilogue, eps, fixed_b, shape)
+    else:
+        if eps is not None:
+            a = rows.normalize_rows(a.detach(), None, None, eps, False)
+        out = (_cpu_tiles if device.is_cpu else _gpu_tiles)(a, b, epilogue, shape)
+    if parts:
+        return out
+    return out.sum(0) if out.shape[0] > 1 else out.restride(shape, out.strides[1:])
+
+
+def _dots(a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None, out: Tensor) -> Tensor:
+    device, (height, depth), width = a.storage.device, a.shape, b.shape[0]
+    values: dict[str, Any] = {"normalize": eps is not None}
+    if device.is_cpu:
+        group, values["tile_rows"] = 1, 1 if height == 1 else 4
+        groups: tuple[int, ...] = (divide_up(width, 16),)
+    else:
+        group, tile_rows = 256, 1 if height == 1 else 4 if height <= 16 or not device.has_ptx else 8
+        team = 32 if height > 1 or depth < 256 else 64 if width > 1024 or depth < 512 else 128
+        values |= {"tile_rows": tile_rows, "team": team, "fixed_depth": depth}
+        groups = divide_up(width, 4 * group // team), divide_up(height, tile_rows)
+    epilogue.launch(
+        "common/dots.cl", "dots", groups, group, out, a, b, a.strides[0], b.strides[0], depth, eps or 0, **values
+    )
+    return out
+
+
+def _span(depth: int, tiles: int, wanted_tiles: int, shortest: int, epilogue: Epilogue) -> int:
+    """Terms per part. When too few output tiles would leave the device idle, a long sum is cut into parts."""
+    parts = max(1, min(wanted_tiles // max(tiles, 1), depth // shortest)) if epilogue is PLAIN else 1
+    return max(32, divide_up(depth, 32 * parts) * 32)
+
+
+def _batch_arguments(a: Tensor, b: Tensor, span: int) -> tuple[int, ...]:
+    if len(a.shape) == 2:
+        return a.shape[1], span, 1, 0, *a.strides, 0, *b.strides
+    return a.shape[2], span, a.shape[0], *a.strides, *b.strides
+
+
+def _cpu_tiles(a: Tensor, b: Tensor, epilogue: Epilogue, shape: tuple[int, ...]) -> Tensor:
+    device, (height, depth), width = a.storage.device, a.shape[-2:], b.shape[-2]
+    batch = a.shape[0] if len(a.shape) == 3 else 1
+    vectors = 4 if width > 32 else 1
+    panels = divide_up(width, 16 * vectors)
+    # Tall blocks pay for packing less often, but every core needs a few.
+    blocks = max(
+        divide_up(height, CPU_MOST_ROWS), min(divide_up(4 * device.units, max(panels * batch, 1)), height // 96), 1
+    )
+    block_rows = max(6, divide_up(height, 6 * blocks) * 6)
+    span = _span(depth, panels * blocks * batch, 2 * device.units, 1024, epilogue)
+    out = allocate((max(1, divide_up(depth, span)), *shape), device)
+    groups = panels, divide_up(height, block_rows), batch * out.shape[0]
+    values = {"vectors": vectors, "a_transposed": a.strides[-1] != 1, "most_rows": CPU_MOST_ROWS}
+    epilogue.launch(
+        "cpu/matmul.cl", "matmul", groups, 1, out, a, b, block_rows, *_batch_arguments(a, b, span), **values
+    )
+    return out
+
+
+def _gpu_tiles(a: Tensor, b: Tensor, epilogue: Epilogue, shape: tuple[int, ...]) -> Tensor:
+    device, (height, depth), width = a.storage.device, a.shape[-2:], b.shape[-2]
+    batch = a.shape[0] if len(a.shape) == 3 else 1
+    large = min(height, width) > 32 and divide_up(height, 64) * divide_up(width, 64) * batch >= device.units
+    tile = 64 if large else 32
+    tiles = divide_up(height, tile) * divide_up(width, tile)
+    span = _span(depth, tiles * batch, 4 * device.units, 256, epilogue)
+    out = allocate((max(1, divide_up(depth, span)), *shape), device)
+    values = {
+        "tile": tile,
+        "a_transposed": a.strides[-1] != 1,
+        "b_transposed": b.strides[-1] != 1,
+        "aligned": _is_aligned(a) and _is_aligned(b),
+        "small_local": device.local_bytes < 64 << 10,
+    }
+    groups = tiles, 1, batch * out.shape[0]
+    epilogue.launch("gpu/matmul.cl", "matmul", groups, 128, out, a, b, *_batch_arguments(a, b, span), **values)
+    return out
+
+
+def _split(x: Tensor, eps: float | None = None) -> Tensor:
+    """The operand as pairs of halves (gpu/split_halves.cl)."""
+    device, (height, depth) = x.storage.device, x.shape
+    blocks = divide_up(depth, 32)
+    halves = allocate((height * (blocks * 32 + 1),), device)
+    if x.strides[1] != 1 and eps is not None:
+        x = x.detach().contiguous()
+    options: dict[str, Any] = {"device": device, "group": 256, "aligned": _is_aligned(x)}
+    if x.strides[1] == 1:
+        team = 32 if depth <= 2048 else 256
+        split = kernel("gpu/split_halves.cl", "split_rows", team=team, **options)
+        split(divide_up(height * team, 256), halves, x, height, depth, x.strides[0], -1 if eps is None else eps)
+    else:
+        split = kernel("gpu/split_halves.cl", "split_columns", **options)
+        split(
+            (blocks, divide_up(height, 32)), halves, x, reduce.column_peaks(x.detach().T), height, depth, x.strides[1]
+        )
+    return halves
+
+
+def _halves(
+    a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None, fixed_b: bool, shape: tuple[int, ...]
+) -> Tensor:
+    device, (height, depth), width = a.storage.device, a.shape, b.shape[0]
+    area = height * width * (max(1, depth // 1024) if epilogue is PLAIN else 1)
+    if area >= 128 * 128 * 2 * device.units and device.local_bytes >= 96 << 10:
+        high, wide, warp_rows, stages = 128, 128, 64, 3
+    elif area >= 64 * 64 * device.units:
+        high, wide, warp_rows, stages = 64, 64, 32, 3
+    else:
+        high, wide, warp_rows, stages = 32, 64, 16, 4
+    tiles = divide_up(height, high) * divide_up(width, wide)
+    span = _span(depth, tiles, 2 * device.units, 1024, epilogue)
+    out = allocate((divide_up(depth, span), *shape), device)
+    operands = _split(a, eps), derived(_split, [b]) if fixed_b else _split(b), divide_up(depth, 32), span // 32
+    values = {"high": high, "wide": wide, "warp_rows": warp_rows, "stages": stages, "short": span <= 512}
+    group = high // warp_rows * wide
+    epilogue.launch("gpu/matmul_halves.cl", "matmul_halves", (tiles, 1, out.shape[0]), group, out, *operands, **values)
+    return out

@@ -1,0 +1,126 @@
+"""What optimisers share: groups, state on the device, and a step of two launches for all parameters."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..nn.module import Module
+from ..ops import foreach
+from ..ops.copying import zeros
+from ..runtime.recording import host_step
+from ..tensor import Tensor, int32
+
+SETTINGS_PER_GROUP = 8  # as in common/optimizers.cl
+Parameters = Iterable[Tensor] | Iterable[dict[str, Any]]
+
+
+class Optimizer:
+    """Updates parameters from their gradients. Settings in `param_groups` may change between steps, replayed ones too.
+
+    A gradient that is not finite skips the step, and raises FloatingPointError at the next read.
+    """
+
+    kernel_name: ClassVar[str]
+    state_names: ClassVar[tuple[str, ...]]  # tensors kept for each parameter
+
+    def __init__(self, params: Parameters, defaults: dict[str, Any]) -> None:
+        if isinstance(params, Tensor | Module):
+            raise TypeError(f"expected parameters such as model.parameters(), got one {type(params).__name__}")
+        listed: list[Any] = list(params)
+        groups = listed if listed and isinstance(listed[0], dict) else [{"params": listed}]
+        self.param_groups = [defaults | group | {"params": _as_list(group["params"])} for group in groups]
+        self._parameters: list[Tensor] = [x for group in self.param_groups for x in group["params"]]
+        _check(self._parameters)
+        self._group_of = [number for number, group in enumerate(self.param_groups) for _ in group["params"]]
+        device = self._parameters[0].device
+        self._steps = zeros(len(self._parameters), dtype=int32, device=device)
+        self._settings = zeros(len(groups), SETTINGS_PER_GROUP, device=device)
+        self._uploaded: list[tuple[float, ...]] = []
+        self._upload_settings()
+        starts = list(itertools.accumulate((-(-x.numel() // 64) * 64 for x in self._parameters), initial=0))
+        flat = {name: zeros(starts[-1], device=device) for name in self.state_names}
+        self.state = {
+            x: {name: flat[name].restride(x.shape, x.strides, start) for name in flat}
+            for x, start in zip(self._parameters, starts, strict=False)
+        }
+
+    def kernel_settings(self, group: dict[str, Any]) -> tuple[float, ...]:
+        """Check a group's settings, and give them as the kernel reads them."""
+        raise NotImplementedError
+
+    def _upload_settings(self) -> None:
+        settings = [self.kernel_settings(group) for group in self.param_groups]
+        if settings != self._uploaded:
+            self._settings.upload([row + (0.0,) * (SETTINGS_PER_GROUP - len(row)) for row in settings])
+            self._uploaded = settings
+
+    def zero_grad(self) -> None:
+        for parameter in self._parameters:
+            parameter.grad = None
+
+    def step(self) -> None:
+        host_step(self._upload_settings)
+        checks, updates = [], []
+        for number, parameter in enumerate(self._parameters):
+            if (gradient := parameter.grad) is not None:
+                gradient = gradient.contiguous()
+                checks.append(foreach.Job([gradient], [number]))
+                tensors = [parameter, *self.state[parameter].values(), gradient]
+                updates.append(foreach.Job(tensors, [number, self._group_of[number]]))
+        written = 1 + len(self.state_names)
+        foreach.launch("common/optimizers.cl", "check_gradients", checks, 0, self._steps)
+        foreach.launch("common/optimizers.cl", self.kernel_name, updates, written, self._steps, self._settings)
+
+    def state_dict(self) -> dict[str, Any]:
+        """A flat dict that `rc.save` takes: step counts, each parameter's state, and each group's numeric settings."""
+        flat: dict[str, Any] = {"steps": self._steps}
+        for number, parameter in enumerate(self._parameters):
+            flat |= {f"state.{number}.{name}": value for name, value in self.state[parameter].items()}
+        for number, group in enumerate(self.param_groups):
+            numeric = {name: value for name, value in group.items() if isinstance(value, int | float | tuple)}
+            # As bits: a float64 would lose digits on its way through rc.load.
+            flat |= {
+                f"groups.{number}.{name}": np.array(value, np.float64).view(np.int64) for name, value in numeric.items()
+            }
+        return flat
+
+    def load_state_dict(self, values: Mapping[str, Any]) -> None:
+        own = self.state_dict()
+        for name in [*own, *(name for name in values if not name.startswith("groups."))]:
+            expected, found = (mapping[name].shape if name in mapping else "nothing" for mapping in (own, values))
+            if expected != found:
+                raise ValueError(
+                    f"the state dict does not fit this optimiser: at {name}, expected {expected}, got {found}"
+                )
+        for name, value in values.items():
+            if name.startswith("groups."):
+                _, number, setting = name.split(".", 2)
+                restored = np.asarray(value).view(np.float64).tolist()
+                self.param_groups[int(number)][setting] = tuple(restored) if isinstance(restored, list) else restored
+            else:
+                own[name].copy_(value)
+
+
+def _as_list(params: Tensor | Iterable[Tensor]) -> list[Tensor]:
+    return [params] if isinstance(params, Tensor) else list(params)
+
+
+def _check(parameters: list[Tensor]) -> None:
+    if not parameters:
+        raise ValueError("an optimiser expects at least one parameter, got none")
+    if not all(isinstance(x, Tensor) and x.node is None and x.is_contiguous() for x in parameters):
+        raise ValueError("an optimiser expects dense leaf tensors, such as a model's parameters")
+    if len(set(parameters)) < len(parameters):
+        raise ValueError("a parameter is listed twice; give each to one group, once")
+
+
+def soft_update(targets: Module | Iterable[Tensor], sources: Module | Iterable[Tensor], tau: float) -> None:
+    """Move a target network's parameters toward the source's, in one launch: w ← τ·source + (1 − τ)·w."""
+    moved, followed = (list(x.parameters() if isinstance(x, Module) else x) for x in (targets, sources))
+    if len(moved) != len(followed):
+        raise ValueError(f"expected as many targets as sources, got {len(moved)} and {len(followed)}")
+    foreach.update("soft_update", "s * b + (1 - s) * a", moved, followed, tau)

@@ -1,0 +1,1 @@
+"""Devices, memory, compiled kernels and recorded launches. Only this package imports pyopencl."""

@@ -1,0 +1,217 @@
+"""Finding, choosing and talking to OpenCL devices."""
+
+import functools
+import os
+import re
+import threading
+from typing import Any, Literal
+
+import numpy as np
+import numpy.typing as npt
+import pyopencl as cl
+
+from . import pocl_wheel
+from .errors import DeviceError
+from .memory import MemoryStats, Pool
+
+Schedule = Literal["cpu", "gpu"]
+PORTABLE_LOCAL_BYTES = 32 << 10
+BAD_INDEX, NOT_FINITE, STALLED, BAD_LOGITS = 1, 2, 3, 4  # fault codes, as in kernels/common/faults.cl
+
+_lock = threading.RLock()
+_current: "Device | None" = None
+_driver_process: int | None = None
+
+
+class Device:
+    """One OpenCL device, with the family of kernel schedules to run on it. It opens at first use."""
+
+    def __init__(self, handle: cl.Device, schedule: Schedule | None = None) -> None:
+        self.handle = handle
+        self.name: str = handle.name.strip()
+        self.driver: str = f"{handle.platform.name} {handle.driver_version}"
+        self.kind: Schedule = "gpu" if handle.type & (cl.device_type.GPU | cl.device_type.ACCELERATOR) else "cpu"
+        self.is_cpu = (schedule or self.kind) == "cpu"
+        self.units: int = handle.max_compute_units
+        self.memory: int = handle.global_mem_size
+        self.argument_bytes: int = handle.max_parameter_size
+        # Asking for the GPU schedule by name gives the portable kernels, within the limits of the smallest GPUs.
+        nvidia = schedule is None and "cl_nv_device_attribute_query" in handle.extensions
+        generation = handle.compute_capability_major_nv if nvidia else 0
+        self.has_ptx = generation >= 8
+        self.local_bytes: int = PORTABLE_LOCAL_BYTES if schedule else handle.local_mem_size
+        if generation == 9:  # the driver reports 48 KB, yet takes static arrays of twice that
+            self.local_bytes = 96 << 10
+        self.lock = threading.RLock()
+        self.may_have_fault = False
+        self.profiler: Any = None
+        self._uploads: list[cl.Event] = []
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} {self.name}>"
+
+    @functools.cached_property
+    def _opened(self) -> tuple[cl.CommandQueue, Pool, cl.Buffer]:
+        with _lock:
+            if "_opened" in self.__dict__:  # another thread came first
+                return self._opened
+            _check_process()
+            pocl_wheel.prepare(self.handle)
+            context = cl.Context([self.handle])
+            flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+            faults = cl.Buffer(context, flags, hostbuf=np.zeros(4, np.int32))
+            opened = cl.CommandQueue(context), Pool(context, self.handle, self.memory), faults
+            self.__dict__["_opened"] = opened
+            return opened
+
+    @functools.cached_property
+    def queue(self) -> cl.CommandQueue:
+        return self._opened[0]
+
+    @functools.cached_property
+    def pool(self) -> Pool:
+        return self._opened[1]
+
+    @functools.cached_property
+    def faults(self) -> cl.Buffer:
+        """Where kernels report bad data: a code and two details, raised at the next read."""
+        return self._opened[2]
+
+    def synchronize(self) -> None:
+        """Wait for all queued work."""
+        self.queue.finish()
+
+    def memory_stats(self, reset_peak: bool = False) -> MemoryStats:
+        stats = MemoryStats(self.pool.used, self.pool.peak, self.pool.reserved)
+        if reset_peak:
+            self.pool.peak = self.pool.used
+        return stats
+
+    def write(self, buffer: cl.Buffer, start: int, array: npt.NDArray[Any]) -> None:
+        """Upload a contiguous array. Small ones are copied on the host, so that the queue need not drain."""
+        with self.lock:
+            if array.nbytes > 1 << 18 or len(self._uploads) > 256:
+                cl.enqueue_copy(self.queue, buffer, array, dst_offset=start)
+                self._uploads.clear()
+            else:  # the event keeps the copy alive, and waits when it is dropped
+                event = cl.enqueue_copy(self.queue, buffer, array.copy(), dst_offset=start, is_blocking=False)
+                self._uploads.append(event)
+
+    def read(self, buffer: cl.Buffer, start: int, array: npt.NDArray[Any]) -> None:
+        """Download into a contiguous array, and raise any fault that a kernel has reported."""
+        with self.lock:
+            cl.enqueue_copy(self.queue, array, buffer, src_offset=start)
+            self._uploads.clear()
+            if self.may_have_fault:
+                self.may_have_fault = False
+                self._raise_fault()
+
+    def copy(self, target: cl.Buffer, target_start: int, source: cl.Buffer, source_start: int, nbytes: int) -> None:
+        cl.enqueue_copy(self.queue, target, source, byte_count=nbytes, src_offset=source_start, dst_offset=target_start)
+
+    def _raise_fault(self) -> None:
+        report = np.empty(4, np.int32)
+        cl.enqueue_copy(self.queue, report, self.faults)
+        code, first, second, _ = report.tolist()
+        if code == 0:
+            return
+        cl.enqueue_copy(self.queue, self.faults, np.zeros_like(report))
+        if code == BAD_INDEX:
+            raise IndexError(f"index {first} is out of range for an axis of size {second}")
+        if code == NOT_FINITE:
+            raise FloatingPointError(
+                f"a gradient was not finite at optimiser step {first}; that step and those since were skipped"
+            )
+        if code == BAD_LOGITS:
+            raise FloatingPointError("cannot sample: the logits hold NaN or +inf, or no finite value")
+        raise DeviceError(f"a persistent kernel stalled on {self.name}, which other work may be sharing; run again")
+
+
+def _check_process() -> None:
+    global _driver_process
+    _driver_process = _driver_process or os.getpid()
+    if _driver_process != os.getpid():
+        raise DeviceError("OpenCL does not survive fork: start worker processes with multiprocessing's 'spawn' method")
+
+
+def _forget_after_fork() -> None:
+    """Make the child's next use of a queue or pool fail in `_check_process`, where the driver would hang."""
+    for device in _all_devices:
+        _inherited.append([device.__dict__.pop(name, None) for name in ("_opened", "queue", "pool", "faults")])
+
+
+_all_devices: list[Device] = []
+_inherited: list[object] = []  # never released: that would call into the driver
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_after_fork)
+
+
+@functools.cache
+def _device(handle: cl.Device, schedule: Schedule | None) -> Device:
+    _all_devices.append(Device(handle, schedule))
+    return _all_devices[-1]
+
+
+def _merit(device: Device) -> tuple[bool, bool, bool, int]:
+    """GPUs before CPUs, separate cards before integrated ones, any other driver before the old wheel."""
+    handle = device.handle
+    separate = device.kind == "gpu" and not handle.host_unified_memory
+    current = handle.platform.version != pocl_wheel.VERSION
+    return device.kind == "gpu", separate, current, device.units * handle.max_clock_frequency
+
+
+def devices() -> list[Device]:
+    """Every device of every platform, best first."""
+    _check_process()
+    found = []
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:  # the loader's way of saying that there are none
+        platforms = []
+    with _lock:
+        for platform in platforms:
+            found += [_device(handle, None) for handle in platform.get_devices() if handle.available]
+    return sorted(found, key=_merit, reverse=True)
+
+
+def find_device(spec: "Device | str | int | None" = None) -> Device:
+    """Resolve `gpu`, `cpu`, `gpu:1`, `cuda:0`, an index or part of a name. None is the current device."""
+    if isinstance(spec, Device):
+        return spec
+    if spec is None:
+        return current_device()
+    available = devices()
+    if not available:
+        raise DeviceError(
+            "no OpenCL driver was found: install your GPU's driver, or a CPU one (conda-forge's pocl-cpu, "
+            "or Intel's CPU Runtime for OpenCL on Windows)"
+        )
+    text = str(spec).strip().lower()
+    if text.isdecimal():
+        matches = available[int(text) :]
+    elif kind := re.fullmatch(r"(cpu|gpu|cuda)(?::(\d+))?", text):
+        matches = [device for device in available if device.kind == kind[1].replace("cuda", "gpu")][int(kind[2] or 0) :]
+    else:
+        matches = [device for device in available if text in f"{device.name} {device.driver}".lower()]
+    if not matches:
+        listing = "; ".join(f"{index}: {device.name} ({device.kind})" for index, device in enumerate(available))
+        raise DeviceError(f"no device matches {spec!r}; choose from {listing}")
+    return matches[0]
+
+
+def set_device(spec: Device | str | int, schedule: Schedule | None = None) -> Device:
+    """Choose where new tensors go. `schedule` runs that family of portable kernels on any device, for testing."""
+    global _current
+    device = find_device(spec)
+    _current = _device(device.handle, schedule) if schedule else device
+    return _current
+
+
+def current_device() -> Device:
+    """The device from `set_device`, else from RMAT_CL_DEVICE, else the best."""
+    return _current or set_device(os.environ.get("RMAT_CL_DEVICE") or 0)
+
+
+def synchronize() -> None:
+    """Wait for the current device to finish its queued work."""
+    current_device().synchronize()

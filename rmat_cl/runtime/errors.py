@@ -1,0 +1,9 @@
+"""The runtime's exceptions."""
+
+
+class DeviceError(OSError):
+    """No usable OpenCL device, or one that cannot do what was asked."""
+
+
+class CompileError(DeviceError):
+    """The driver's compiler rejected a kernel."""

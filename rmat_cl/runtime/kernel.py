@@ -1,0 +1,116 @@
+"""Compiled kernels, and launching them on tensors."""
+
+import functools
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from . import program
+from .device import Device, current_device
+from .errors import DeviceError
+from .recording import Launch, state
+
+Grid = int | tuple[int, ...]
+
+
+class Kernel:
+    """One kernel on one device, with a fixed work-group size: PoCL compiles anew for each.
+
+    Call it with the number of work-groups, then a tensor (or None) for each pointer and a number for each scalar.
+    A last parameter `global int *faults` is supplied for you.
+    """
+
+    def __init__(self, device: Device, text: str, name: str, group: int) -> None:
+        self.device, self.name, self.group = device, name, group
+        self.source = program.parse(text, name)
+        self._program = program.build(device, self.source.with_offsets(group), name)
+        parameters = self.source.parameters
+        self.reports_faults = bool(parameters) and parameters[-1].name == "faults"
+        self._given = parameters[:-1] if self.reports_faults else parameters
+        # Per argument: the dtype that a tensor must have, or None for a scalar.
+        self._dtypes = [program.C_TYPES[p.c_type] if p.is_pointer else None for p in self._given]
+        self._written = [index for index, parameter in enumerate(self._given) if parameter.is_written]
+        self.handle = self.new_handle()
+
+    def new_handle(self) -> cl.Kernel:
+        handle = cl.Kernel(self._program, self.source.symbol)
+        types: list[Any] = []
+        for parameter in self.source.parameters:
+            types += [None, np.uint32] if parameter.is_pointer else [program.C_TYPES[parameter.c_type]]
+        handle.set_scalar_arg_dtypes(types)
+        return handle
+
+    def __call__(self, groups: Grid, *arguments: Any) -> None:
+        device = self.device
+        if len(arguments) != len(self._dtypes):
+            raise TypeError(
+                f"{self.name} takes ({', '.join(p.name for p in self._given)}), got {len(arguments)} values"
+            )
+        values: list[Any] = []
+        for argument, dtype in zip(arguments, self._dtypes, strict=False):
+            if dtype is None:
+                values.append(argument)
+            elif argument is None:
+                values += (None, 0)
+            elif getattr(argument, "dtype", None) is dtype and argument.storage.device is device:
+                values += (argument.storage.buffer, argument.offset)
+            else:
+                raise self._mismatch(argument, dtype)
+        if self.reports_faults:
+            values += (device.faults, 0)
+        if isinstance(groups, tuple):
+            size, local = (groups[0] * self.group, *groups[1:]), (self.group, 1, 1)[: len(groups)]
+        else:
+            size, local = (groups * self.group,), (self.group,)
+        if 0 in size:
+            return
+        written = [arguments[index].storage for index in self._written if arguments[index] is not None]
+        for storage in written:
+            storage.version += 1
+        if recording := state.recording:
+            used = [a.storage for a, dtype in zip(arguments, self._dtypes, strict=True) if dtype and a is not None]
+            recording.add(Launch(self, size, local, values), used, written)
+        with device.lock:
+            self.handle.set_args(*values)
+            self.enqueue(self.handle, size, local)
+
+    def enqueue(self, handle: cl.Kernel, size: tuple[int, ...], local: tuple[int, ...]) -> None:
+        device = self.device
+        try:
+            event = cl.enqueue_nd_range_kernel(device.queue, handle, size, local)
+        except cl.MemoryError as error:  # drivers commit memory at a buffer's first use
+            raise DeviceError(f"out of memory on {device.name} in {self.name}; use a smaller batch") from error
+        device.may_have_fault |= self.reports_faults
+        if device.profiler:
+            device.profiler.events.append((self.name, event))
+
+    def _mismatch(self, argument: Any, dtype: object) -> Exception:
+        if not hasattr(argument, "storage"):
+            return TypeError(f"{self.name} expects a tensor, got {type(argument).__name__}; convert it with rc.tensor")
+        if argument.storage.device is not self.device:
+            return ValueError(f"{self.name} runs on {self.device}, got a tensor on {argument.device}; move it with .to")
+        return TypeError(f"{self.name} expects a {dtype} tensor, got {argument.dtype}")
+
+
+def kernel(template: str, name: str, *, group: int, device: Device | None = None, **values: Hashable) -> Kernel:
+    """The kernel `name` of a Mako template under kernels/, compiled once for each set of values.
+
+    Templates also see `name`, `group`, `cpu` (the CPU schedules apply) and `ptx` (NVIDIA's instructions are there).
+    """
+    return _from_template(device or current_device(), template, name, group, **values)
+
+
+def kernel_from_source(source: str, name: str, *, group: int = 64, device: Device | None = None) -> Kernel:
+    """The kernel `name` of plain OpenCL C source, compiled once."""
+    return _from_source(device or current_device(), source, name, group)
+
+
+@functools.cache
+def _from_template(device: Device, template: str, name: str, group: int, **values: Hashable) -> Kernel:
+    known = {"name": name, "group": group, "cpu": device.is_cpu, "ptx": device.has_ptx}
+    return _from_source(device, program.render(template, known | values), name, group)
+
+
+_from_source = functools.cache(Kernel)

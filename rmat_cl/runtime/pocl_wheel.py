@@ -1,0 +1,40 @@
+"""Repairs for pocl-binary-distribution 3.0, the CPU driver that pip installs."""
+
+import ctypes
+import shutil
+from pathlib import Path
+
+import pyopencl as cl
+
+from .errors import DeviceError
+
+VERSION = "OpenCL 3.0 PoCL 3.0-rc2  Linux, Release, RELOC, LLVM 14.0.6, SLEEF, DISTRO, POCL_DEBUG"
+# Where that one build keeps the compiler's target in its device structure. It has no setting for it.
+_TARGET_NAME_OFFSET = 0x280
+_UNKNOWN_TARGET = b"generic"
+# The driver picks its maths library by these same features, and the two must agree.
+_TARGETS = {"avx512vl": b"skx", "avx2": b"haswell"}
+
+
+def prepare(device: cl.Device) -> None:
+    """Make the wheel's device usable, or say why it is not. Other drivers are left alone."""
+    if device.platform.version != VERSION:
+        return
+    if not shutil.which("ld"):  # the driver would abort the process at its first launch
+        raise DeviceError("the default CPU driver needs the linker `ld`: install binutils (apt install binutils)")
+    if device.version.endswith(_UNKNOWN_TARGET.decode()):
+        _name_processor(device)
+
+
+def _name_processor(device: cl.Device) -> None:
+    """LLVM 14 calls processors newer than itself "generic", then refuses that name. Give it an older one."""
+    features = Path("/proc/cpuinfo").read_text().split()
+    target = next((name for feature, name in _TARGETS.items() if feature in features), None)
+    if target is None:
+        raise DeviceError(
+            f"the default CPU driver does not know this processor ({device.name}): "
+            "install a newer PoCL (conda-forge's pocl-cpu) or your vendor's OpenCL driver"
+        )
+    name = ctypes.c_void_p.from_address(device.int_ptr + _TARGET_NAME_OFFSET)
+    if ctypes.string_at(name) == _UNKNOWN_TARGET:
+        ctypes.memmove(name, target + b"\0", len(target) + 1)

@@ -1,0 +1,46 @@
+"""Device time per kernel."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator
+
+import pyopencl as cl
+
+from .device import Device, find_device
+
+
+class Profile:
+    """`kernels` maps each name to its launches and its milliseconds, slowest first. Print it for a table."""
+
+    def __init__(self) -> None:
+        self.events: list[tuple[str, cl.Event]] = []
+
+    @property
+    def kernels(self) -> dict[str, tuple[int, float]]:
+        times = defaultdict(list)
+        for name, event in self.events:
+            times[name].append((event.profile.end - event.profile.start) / 1e6)
+        return {name: (len(times[name]), sum(times[name])) for name in sorted(times, key=lambda n: -sum(times[n]))}
+
+    def __str__(self) -> str:
+        rows = self.kernels
+        rows["total"] = len(self.events), sum(total for _, total in rows.values())
+        lines = [f"{'kernel':<40}{'launches':>9}{'ms':>11}{'us each':>10}"]
+        for name, (launches, total) in rows.items():
+            lines.append(f"{name:<40}{launches:>9}{total:>11.3f}{1e3 * total / max(launches, 1):>10.1f}")
+        return "\n".join(lines)
+
+
+@contextlib.contextmanager
+def profile(device: Device | str | int | None = None) -> Iterator[Profile]:
+    """Time every launch in the block, replayed ones too."""
+    device = find_device(device)
+    queue, outer, result = device.queue, device.profiler, Profile()
+    queue.finish()
+    device.queue = cl.CommandQueue(queue.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+    device.profiler = result
+    try:
+        yield result
+    finally:
+        device.synchronize()
+        device.queue, device.profiler = queue, outer

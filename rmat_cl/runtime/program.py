@@ -1,0 +1,128 @@
+"""From a Mako template to a compiled program."""
+
+import functools
+import logging
+import re
+import time
+import warnings
+from dataclasses import dataclass
+from importlib import resources
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from .device import Device
+from .errors import CompileError
+
+C_TYPES = {
+    "float": np.dtype(np.float32),
+    "int": np.dtype(np.int32),
+    "uint": np.dtype(np.uint32),
+    "long": np.dtype(np.int64),
+    "ulong": np.dtype(np.uint64),
+    "uchar": np.dtype(np.bool_),
+}
+_QUALIFIERS = {"global", "__global", "const", "restrict", "volatile"}
+_SECONDS_BEFORE_NOTICE = 1.5
+_seconds_compiling = 0.0
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One parameter of a kernel, as its source declares it."""
+
+    name: str
+    declaration: str
+    c_type: str
+    is_pointer: bool
+    is_written: bool
+
+
+@dataclass(frozen=True)
+class Source:
+    """A kernel's text, cut around its parameter list."""
+
+    name: str
+    before: str
+    parameters: tuple[Parameter, ...]
+    line_breaks: int  # inside the signature; kept, so that the compiler's line numbers hold
+    after: str  # from just inside the opening brace
+
+    @property
+    def symbol(self) -> str:
+        """The name for the driver, where `exp` or `dot` would clash with a built-in."""
+        return f"{self.name}_kernel"
+
+    def with_offsets(self, group: int) -> str:
+        """The text to compile. A tensor is a buffer and an offset, so each pointer gains an offset parameter."""
+        declarations, moves = [], []
+        for parameter in self.parameters:
+            declarations.append(parameter.declaration)
+            if parameter.is_pointer:
+                declarations.append(f"uint {parameter.name}_offset_")
+                moves.append(f"{parameter.name} += {parameter.name}_offset_;")
+        head = f"kernel __attribute__((reqd_work_group_size({group}, 1, 1))) void {self.symbol}"
+        padding = "\n" * self.line_breaks
+        return f"{self.before}{head}({', '.join(declarations)}){padding} {{ {' '.join(moves)}{self.after}"
+
+
+def parse(text: str, name: str) -> Source:
+    found = re.search(rf"\b(?:__)?kernel\s+void\s+{re.escape(name)}\s*\(((?://[^\n]*\n|[^{{])*?)\)\s*\{{", text)
+    if not found:
+        raise CompileError(f"the source has no `kernel void {name}(...)`")
+    listed = re.sub(r"//[^\n]*|/\*.*?\*/", "", found[1], flags=re.DOTALL)
+    parameters = tuple(_parameter(" ".join(part.split()), name) for part in listed.split(",") if part.strip())
+    return Source(name, text[: found.start()], parameters, found[0].count("\n"), text[found.end() :])
+
+
+def _parameter(declaration: str, kernel_name: str) -> Parameter:
+    *words, name = re.findall(r"\w+", declaration)
+    c_type = " ".join(word for word in words if word not in _QUALIFIERS)
+    if c_type not in C_TYPES:
+        raise CompileError(
+            f"{kernel_name}: `{declaration}` must be one of {', '.join(C_TYPES)}, or a global pointer to one"
+        )
+    is_pointer = "*" in declaration
+    return Parameter(name, declaration, c_type, is_pointer, is_pointer and "const" not in words)
+
+
+@functools.cache
+def _templates() -> Any:
+    from mako.lookup import TemplateLookup  # imported late: it takes 50 ms
+
+    return TemplateLookup([str(resources.files("rmat_kernels"))], filesystem_checks=False)
+
+
+def render(template: str, values: dict[str, Any]) -> str:
+    return str(_templates().get_template(f"/{template}").render(**values))
+
+
+def build(device: Device, text: str, name: str) -> cl.Program:
+    """Compile for one device. The driver, or else pyopencl, caches the binary on disk."""
+    global _seconds_compiling
+    start = time.perf_counter()
+    program = cl.Program(device.queue.context, text)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            program.build(["-w"])
+    except cl.RuntimeError as error:
+        raise CompileError(_explain(str(error), text, name)) from None
+    seconds = time.perf_counter() - start
+    if seconds > 0.2 and _seconds_compiling < _SECONDS_BEFORE_NOTICE:  # a cached build is far quicker
+        _seconds_compiling += seconds
+        if _seconds_compiling >= _SECONDS_BEFORE_NOTICE:
+            logging.getLogger("rmat_cl").warning("Compiling kernels for %s; later runs reuse them.", device.name)
+    return program
+
+
+def _explain(log: str, text: str, name: str) -> str:
+    """The compiler's first complaints, each with its line of source."""
+    lines = text.splitlines()
+    complaints = []
+    for message in log.splitlines():
+        place = re.search(r":(\d+):\d+(?: <[^>]*>)?:\s*(.*)", message)
+        if place and "error" in message and int(place[1]) <= len(lines):
+            complaints.append(f"line {place[1]}: {place[2]}\n    {lines[int(place[1]) - 1].strip()}")
+    return f"kernel {name} does not compile:\n" + ("\n".join(complaints[:5]) or log)

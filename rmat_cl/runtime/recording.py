@@ -1,0 +1,161 @@
+"""A list of launches that can run again without the Python that made it."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import pyopencl as cl
+
+from .device import Device
+from .memory import PrivatePool, Storage
+
+if TYPE_CHECKING:
+    from .kernel import Kernel
+
+
+class _State(threading.local):
+    recording: "Recording | None" = None
+
+
+state = _State()
+
+
+@dataclass
+class Launch:
+    kernel: "Kernel"
+    size: tuple[int, ...]
+    local: tuple[int, ...]
+    values: list[Any]  # a buffer and an offset for each pointer, a number for each scalar
+
+
+@dataclass
+class Segment:
+    """Launches with no host step between them."""
+
+    host_steps: list[Callable[[], None]] = field(default_factory=list)  # these run first
+    launches: list[Launch] = field(default_factory=list)
+    written: set[Storage] = field(default_factory=set)
+    bound: list[tuple[cl.Kernel, tuple[int, ...], tuple[int, ...]]] = field(default_factory=list)
+    reports_faults: bool = False
+
+    def run(self) -> None:
+        for step in self.host_steps:
+            step()
+        if not self.launches:
+            return
+        device = self.launches[0].kernel.device
+        if len(self.bound) != len(self.launches):  # bound late: many recordings never run a second time
+            self.bound = [_bind(launch) for launch in self.launches]
+        for storage in self.written:
+            storage.version += 1
+        if device.profiler:
+            for launch, bound in zip(self.launches, self.bound, strict=True):
+                launch.kernel.enqueue(*bound)
+            return
+        queue, enqueue = device.queue, cl.enqueue_nd_range_kernel
+        for handle, size, local in self.bound:
+            enqueue(queue, handle, size, local)
+        device.may_have_fault |= self.reports_faults
+
+
+def _bind(launch: Launch) -> tuple[cl.Kernel, tuple[int, ...], tuple[int, ...]]:
+    handle = launch.kernel.new_handle()
+    handle.set_args(*launch.values)
+    return handle, launch.size, launch.local
+
+
+class Recording:
+    """What one call did: its launches, its host steps, and the Python attributes that it read and set."""
+
+    def __init__(self) -> None:
+        self.device: Device | None = None  # the first that it uses
+        self.pool: PrivatePool | None = None
+        self.segments = [Segment()]
+        self.used: set[Storage] = set()  # other owners' memory, kept alive
+        self.written: set[Storage] = set()
+        self.assumed: dict[tuple[int, str], tuple[object, str, object]] = {}
+        self.assigned: dict[tuple[int, str], tuple[object, str, object]] = {}
+        self._checks: dict[object, Callable[[], None]] = {}
+
+    def pool_on(self, device: Device) -> PrivatePool:
+        if self.pool is None:
+            self.device, self.pool = device, PrivatePool(device.pool)
+        if device is not self.device:
+            raise RuntimeError(f"a replayed function must stay on {self.device}, but used {device}")
+        return self.pool
+
+    def add(self, launch: Launch, used: list[Storage], written: list[Storage]) -> None:
+        self.pool_on(launch.kernel.device)
+        self.segments[-1].launches.append(launch)
+        self.segments[-1].reports_faults |= launch.kernel.reports_faults
+        self.touch(used, written)
+
+    def touch(self, used: list[Storage], written: list[Storage]) -> None:
+        self.used.update(storage for storage in used if storage.pool is not self.pool)
+        outside = [storage for storage in written if storage.pool is not self.pool]
+        self.segments[-1].written.update(outside)
+        self.written.update(outside)
+
+    def add_host_step(self, step: Callable[[], None]) -> None:
+        if self.segments[-1].launches:
+            self.segments.append(Segment())
+        self.segments[-1].host_steps.append(step)
+
+    def check_first(self, subject: object, check: Callable[[], None]) -> None:
+        """Run `check` before each replay, once per subject."""
+        self._checks.setdefault(subject, check)
+
+    def applies(self) -> bool:
+        return all(getattr(owner, name) is value for owner, name, value in self.assumed.values())
+
+    def run(self) -> None:
+        for check in self._checks.values():
+            check()
+        for segment in self.segments:
+            segment.run()
+        for owner, name, value in self.assigned.values():
+            object.__setattr__(owner, name, value)
+
+
+@contextlib.contextmanager
+def recording_into(recording: Recording | None) -> Iterator[None]:
+    """Record this thread's launches as they run; with None, pause the recording."""
+    outer, state.recording = state.recording, recording
+    try:
+        yield
+    finally:
+        state.recording = outer
+
+
+def host_step(step: Callable[[], None]) -> None:
+    """Run Python code now, and at this point of every replay. It may upload and read back."""
+    if state.recording:
+        state.recording.add_host_step(step)
+    with recording_into(None):
+        step()
+
+
+def assume(owner: object, name: str) -> Any:
+    """Read an attribute. A recording under way will apply only while the attribute keeps this value."""
+    value = getattr(owner, name)
+    recording = state.recording
+    if recording and (key := (id(owner), name)) not in recording.assigned:
+        recording.assumed.setdefault(key, (owner, name, value))
+    return value
+
+
+def assign(owner: object, name: str, value: object) -> None:
+    """Set an attribute, now and after every replay of a recording under way."""
+    object.__setattr__(owner, name, value)
+    if state.recording:
+        state.recording.assigned[id(owner), name] = owner, name, value
+
+
+def refuse_while_recording(action: str) -> None:
+    if state.recording:
+        raise RuntimeError(
+            f"cannot {action} inside a replayed function, since later calls would not repeat it; "
+            "pass tensors in as arguments and return the results"
+        )

@@ -1,0 +1,28 @@
+"""Tests run on the default device. Those that take `schedule` run once for each family of kernels that it can run."""
+
+import hypothesis
+import numpy as np
+import pytest
+
+import rmat_cl as rc
+
+hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(params=["native", "portable-gpu"])
+def schedule(request):
+    """The device's own kernels, then the portable GPU ones within the limits of the smallest GPUs."""
+    native = rc.current_device()
+    yield rc.set_device(native, "gpu" if request.param == "portable-gpu" else None)
+    rc.set_device(native)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    rc.manual_seed(0)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+import reference
+from reference import RAGGED, check, random_arrays
+
+import rmat_cl as rc
+from rmat_cl.nn import functional as F
+
+pytestmark = pytest.mark.usefixtures("schedule")
+
+UNARY = {
+    "exp": (rc.exp, np.exp),
+    "tanh": (rc.tanh, np.tanh),
+    "sigmoid": (rc.sigmoid, reference.sigmoid),
+    "silu": (F.silu, lambda x: x * reference.sigmoid(x)),
+    "relu": (F.relu, lambda x: reference.leaky_relu(x, 0)),
+    "leaky_relu": (F.leaky_relu, reference.leaky_relu),
+}
+
+
+@pytest.mark.parametrize("name", UNARY)
+def test_activations(name):
+    for size in RAGGED:
+        check(*UNARY[name], (size,))
+    assert np.isnan(UNARY[name][0](rc.tensor([np.nan])).item())
+
+
+@pytest.mark.parametrize("scale", [1e-6, 0.2, 30])
+def test_tanh_at_every_scale(scale):
+    (x,) = random_arrays((257,))
+    np.testing.assert_allclose(rc.tensor(scale * x).tanh().numpy(), np.tanh(scale * x), rtol=1e-6)
+
+
+def test_broadcast_arithmetic():
+    def function(a, b, c):
+        return (a * b - c) / (2 + b * b)
+
+    check(function, function, (5, 1, 52), (9, 1), (52,))
+
+
+@pytest.mark.parametrize("shape", [(size,) for size in RAGGED] + [(300, 257)])
+def test_mse_loss(shape):
+    check(F.mse_loss, lambda a, b: ((a - b) ** 2).mean(), shape, shape)
+
+
+@pytest.mark.parametrize("dim", [0, 1, 2, (0, 2)])
+def test_sum(dim):
+    check(lambda x: x.sum(dim), lambda x: x.sum(dim), (1500, 9, 52))
+
+
+@pytest.mark.parametrize(("size", "width", "count"), [(1, 1, 9), (9, 52, 1500), (1500, 121, 257)])
+def test_embedding(size, width, count, rng):
+    ids = rng.integers(size, size=(2, count))
+    check(lambda table: F.embedding(rc.tensor(ids), table), lambda table: table[ids], (size, width))
+
+
+@pytest.mark.parametrize("bad", [-1, 9, 2**40])
+def test_embedding_refuses_a_bad_index(bad):
+    with pytest.raises(IndexError, match="out of range for an axis of size 9"):
+        F.embedding(rc.tensor([0, bad]), rc.zeros(9, 4)).numpy()
+    assert rc.ones(1).item() == 1

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from reference import RAGGED, assert_close, check, leaky_relu, random_arrays, sigmoid
+
+import rmat_cl as rc
+from rmat_cl.nn import functional as F
+
+pytestmark = pytest.mark.usefixtures("schedule")
+
+
+def linear_gradients(g, x, weight, bias):
+    return g @ weight, g.T @ x, g.sum(0)
+
+
+@pytest.mark.parametrize("shift", range(3))
+@pytest.mark.parametrize("first", range(6))
+def test_linear_on_ragged_sizes(first, shift):
+    rows, inputs, outputs = (RAGGED[(first + k * (shift + 1)) % 6] for k in range(3))
+    check(
+        F.linear, lambda x, w, b: x @ w.T + b, (rows, inputs), (outputs, inputs), (outputs,), gradients=linear_gradients
+    )
+
+
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(1, 512, 70), (7, 208, 52), (32, 1080, 256), (600, 384, 520)])
+def test_linear_on_aligned_sizes(rows, inputs, outputs):
+    check(
+        F.linear, lambda x, w, b: x @ w.T + b, (rows, inputs), (outputs, inputs), (outputs,), gradients=linear_gradients
+    )
+
+
+@pytest.mark.parametrize(("name", "function"), [("tanh", np.tanh), ("sigmoid", sigmoid), ("leaky_relu", leaky_relu)])
+def test_fused_activation(name, function):
+    check(lambda *t: F.linear(*t, activation=name), lambda x, w, b: function(x @ w.T + b), (3, 17, 9), (52, 9), (52,))
+
+
+@pytest.mark.parametrize(
+    ("a", "b"), [((9,), (9,)), ((5, 9), (9,)), ((9,), (2, 9, 5)), ((3, 52, 9), (3, 9, 121)), ((2, 1, 7, 9), (3, 9, 5))]
+)
+def test_matmul_follows_numpy(a, b):
+    check(rc.matmul, np.matmul, a, b)
+
+
+def test_views_as_operands():
+    check(lambda a, b: a.T[1:] @ b[::2, 3:], lambda a, b: a.T[1:] @ b[::2, 3:], (21, 53), (42, 40))
+
+
+@pytest.mark.parametrize(("rows", "inner", "columns"), [(0, 3, 4), (3, 0, 4), (3, 4, 0)])
+def test_empty_products(rows, inner, columns):
+    check(rc.matmul, np.matmul, (rows, inner), (inner, columns), gradients=lambda g, a, b: (g @ b.T, a.T @ g))
+
+
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize(("size", "depth"), [(128, 32768), (512, 512)])
+def test_long_sums_stay_accurate(positive, size, depth):
+    a, b = (np.abs(x) if positive else x for x in random_arrays((size, depth), (size, depth)))
+    assert_close(F.linear(rc.tensor(a), rc.tensor(b), rc.zeros(size)).numpy(), a.astype(np.float64) @ b.T)
+
+
+def test_rows_of_very_different_magnitudes_each_stay_accurate():
+    a, b = random_arrays((512, 512), (512, 512))
+    scales = np.logspace(-8, 8, 512, dtype=np.float32)
+    found = F.linear(rc.tensor(a * scales[:, None]), rc.tensor(b * scales[:, None])).numpy()
+    assert_close(found / np.outer(scales, scales), a.astype(np.float64) @ b.T)
+
+
+@pytest.mark.parametrize("rows", [1, 40, 512])
+def test_nan_reaches_its_row_and_no_other(rows):
+    a, b = random_arrays((rows, 512), (512, 512))
+    a[-1, 3] = np.nan
+    found = np.isnan(F.linear(rc.tensor(a), rc.tensor(b), activation="relu").numpy())
+    assert found[-1].all()
+    assert not found[:-1].any()
+
+
+def test_wrong_shape_names_both():
+    with pytest.raises(ValueError, match=r"\(5, 4\).*\[\.\.\., 4\], got \(2, 3\)"):
+        F.linear(rc.zeros(2, 3), rc.zeros(5, 4))

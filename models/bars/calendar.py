@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from .dates import instants_of
+
 Ticks = NDArray[np.int64]
 
 HOUR = 3_600 * 10**6
@@ -45,7 +47,7 @@ def future_times(index: "pd.Index[Any] | pd.Series[Any] | Sequence[Any]", count:
         return _in_zone(index, wall, count)
 
     weeks = _recent_weeks(index)
-    instants = _ticks(index.values[-weeks:])
+    instants = _ticks(instants_of(index)[-weeks:])
     within_day = step < DAY - HOUR
     if (within_day or recent[-1] % DAY) and (instants[1:] - instants[:-1] == step).all():
         return _from_instants(index, _evenly(instants[-1], step, count))
@@ -76,18 +78,18 @@ def _ticks(times: NDArray[Any]) -> Ticks:
 
 
 def _wall_clock(index: pd.DatetimeIndex, last: int) -> Ticks:
-    return _ticks(index.values[-last:] if index.tz is None else index[-last:].tz_localize(None).values)
+    return _ticks(index.to_numpy()[-last:] if index.tz is None else index[-last:].tz_localize(None).to_numpy())
 
 
 def _recent_weeks(index: pd.DatetimeIndex) -> int:
     """How many bars the current week and the recent ones hold, at least."""
-    times = index.values
+    times = instants_of(index)
     start = times.searchsorted(times[-1] - np.timedelta64(RECENT_WEEKS + 1, "W"))
-    return min(max(len(times) - int(start), 2), MAX_BARS)
+    return min(max(len(times) - int(start), RECENT_BARS), MAX_BARS)
 
 
 def _from_instants(index: pd.DatetimeIndex, instants: Ticks) -> pd.DatetimeIndex:
-    times = pd.DatetimeIndex(instants.view("M8[us]").astype(index.values.dtype, copy=False), name=index.name)
+    times = pd.DatetimeIndex(instants.view("M8[us]").astype(f"M8[{index.unit}]", copy=False), name=index.name)
     return times if index.tz is None else times.tz_localize("UTC").tz_convert(index.tz)
 
 
@@ -95,7 +97,7 @@ def _in_zone(index: pd.DatetimeIndex, wall: Ticks, count: int) -> pd.DatetimeInd
     if index.tz is not None:
         times = pd.DatetimeIndex(wall.view("M8[us]"))
         times = times.tz_localize(index.tz, ambiguous=np.zeros(len(wall), bool), nonexistent="shift_forward")
-        wall = np.unique(_ticks(times.values))
+        wall = np.unique(_ticks(instants_of(times)))
     return _from_instants(index, wall[:count])
 
 
@@ -147,9 +149,9 @@ def _next_sessions(history: Ticks, step: int, count: int) -> Ticks:
 
 
 def _repeating_week(history: Ticks) -> Ticks | None:
-    """The last seven days' bars, if the fortnight before was just the same. That is the common case, and quick."""
+    """The last seven days' bars, if the weeks before were just the same. That is the common case, and quick."""
     size = len(history) - int(history.searchsorted(history[-1] - WEEK, side="right"))
-    weeks = history[-3 * size :]
+    weeks = history[-RECENT_WEEKS * size :]
     return weeks[-size:] if len(weeks) >= 2 * size and (weeks[size:] - weeks[:-size] == WEEK).all() else None
 
 
@@ -160,8 +162,10 @@ def _usual_week(history: Ticks, step: int) -> Ticks:
     # Whole weeks vote alone if there are enough, so that every weekday is on the same side of a clock change.
     whole_weeks = history[(history < week_start) & (history >= week_start - RECENT_WEEKS * WEEK)]
     enough = len(whole_weeks) > 0 and whole_weeks[-1] - whole_weeks[0] > 2 * WEEK
-    week = week_start + _timetable(whole_weeks if enough else history, step)
-    if step >= DAY or not enough or not len(week):
+    if not enough:
+        return week_start + _timetable(history, step, history[0], history[-1])
+    week = week_start + _timetable(whole_weeks, step, history[0], week_start)
+    if step >= DAY or not len(week):
         return week
 
     def mismatches(shift: int) -> int:
@@ -170,11 +174,13 @@ def _usual_week(history: Ticks, step: int) -> Ticks:
         return len(expected) + len(this_week) - 2 * int(np.count_nonzero(hits))
 
     # Where the bars' clock and the exchange's differ in daylight saving, the whole timetable moves by an hour.
-    return week + min((0, HOUR, -HOUR), key=mismatches)
+    openings = week[np.diff(week, prepend=week[-1] - WEEK) > step]
+    shifts = [shift for shift in (HOUR, -HOUR) if (openings + shift == this_week[0]).any()]
+    return week + min([0, *shifts], key=mismatches)
 
 
-def _timetable(history: Ticks, step: int) -> Ticks:
-    """The usual times of bars, counted from Sunday at midnight."""
+def _timetable(history: Ticks, step: int, since: int, until: int) -> Ticks:
+    """The usual times of bars, counted from Sunday at midnight. `history` is complete from `since` to `until`."""
     start = (int(history[0]) - SUNDAY) // WEEK * WEEK + SUNDAY
     days, clock = np.divmod(history - start, DAY)
     # With less than a day's trading to go by, the hours between the last bar's and the first one's count as open.
@@ -185,19 +191,19 @@ def _timetable(history: Ticks, step: int) -> Ticks:
     present = np.zeros((days.max() // 7 + 1, 7, len(slots)), bool)
     present.reshape(-1, len(slots))[days, slots.searchsorted(clock)] = True
     times = start + DAY * np.arange(len(present) * 7).reshape(-1, 7, 1) + slots
-    covered = (times >= history[0]) & (times <= history[-1])
-    traded = present.any(axis=2, keepdims=True)
+    covered = (times >= since) & (times <= until)
+    traded = np.asarray(present.any(axis=2, keepdims=True))
 
     # A slot is open if it was on most such weekdays with any trading. All days together settle a tie.
     seen, chances = present.sum(axis=0), (covered & traded).sum(axis=0)
     usual = 2 * seen.sum(axis=0) >= chances.sum(axis=0)
     is_open = np.where(2 * seen == chances, usual, 2 * seen > chances)
-    # Thin markets skip bars at random. Such holes inside a session are no breaks.
-    inside = np.logical_or.accumulate(is_open, axis=1) & np.logical_or.accumulate(is_open[:, ::-1], axis=1)[:, ::-1]
-    is_open |= inside & usual & (seen > 0)
+    if seen[is_open].sum() < 0.97 * chances[is_open].sum():  # a thin market skips bars at random
+        is_open |= usual & (seen > 0)
 
     # Monday to Friday are open, and the weekend is closed, unless the history shows otherwise.
-    days_traded, days_covered = traded.sum(axis=(0, 2)), covered.any(axis=2).sum(axis=0)
+    days_traded = traded.sum(axis=(0, 2))
+    days_covered = (covered.any(axis=2) & traded.any(axis=1)).sum(axis=0)  # a week without trading says nothing
     weekend_open = 2 * days_traded > days_covered
     weekday_open = (3 * days_traded >= days_covered) | (days_covered < 2)
     is_open &= np.where(WEEKEND, weekend_open, weekday_open)[:, None]

@@ -17,6 +17,7 @@ class Schema:
     words: tuple[str, ...] = ()
     # A pattern over the kinds of a row's cells (see `kind_of`): the columns of such a row, "-" for one to ignore.
     layouts: Mapping[str, str] = field(default_factory=dict)
+    end: str = ""  # a pattern for the heading of a further table in the same file
 
     def match(self, header: Sequence[object]) -> dict[str, int]:
         """The position of each column that the header names."""
@@ -111,4 +112,5 @@ TRADES = Schema(
     prices=("open_price", "close_price"),
     times=("open_time", "close_time"),
     words=("side", "symbol", "ticket"),
+    end=r'\n"?(Orders|Deals|Open Positions|Open Trades|Ордера|Сделки)[":,;\t ]*[\r\n]',
 )

@@ -1,12 +1,18 @@
-"""Choosing bars by date."""
+"""The times of an index, and choosing bars by them."""
 
 import re
 from datetime import date, datetime
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 Moment = str | date | np.datetime64
+
+
+def instants_of(index: pd.DatetimeIndex) -> NDArray[np.datetime64]:
+    """The index as plain datetime64, not copied: in UTC if it has a zone."""
+    return np.asarray(index, f"M8[{index.unit}]")
 
 
 def period(bars: pd.DataFrame, start: Moment | None = None, end: Moment | None = None) -> pd.DataFrame:

@@ -40,6 +40,8 @@ def read_text(text: bytes, schema: Schema, decimal: Decimal | None) -> Table:
     lines = [line.decode(errors="replace") for line in head]
     layout = _find_layout(lines, schema)
     start = sum(map(len, head[: layout.first_line]))
+    if schema.end and (end := re.compile(schema.end.encode()).search(text, start)):
+        text = text[: end.start() + 1]
     tail = text[max(start, len(text) - SAMPLE_BYTES) :].decode(errors="replace").splitlines()[1:][-SAMPLE_LINES:]
     sample = [_split(line, layout.separator) for line in lines[layout.first_line :] + tail]
 
@@ -109,9 +111,10 @@ def _below_header(lines: list[str], number: int, separator: str, found: dict[str
     header = _split(lines[number], separator)
     if not any(name in found for name in schema.times):
         # pandas writes its index first, under no name or, for yfinance, under "Price".
-        if 0 in found.values():
+        position = header.index("Price") if "Price" in header else 0
+        if position in found.values():
             raise ValueError(f"line {number + 1}: the header has no column for the time or date; add or rename it")
-        found["time"] = 0
+        found["time"] = position
     for first_line in range(number + 1, len(lines)):
         cells = _split(lines[first_line], separator)
         kinds = [kind_of(cells[position]) for position in found.values() if position < len(cells)]

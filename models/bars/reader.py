@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .columns import BARS
+from .dates import instants_of
 from .numbers import Decimal
 from .sources import FilePath, frame_table, match_frame, opened
 from .table import Mask, Table
@@ -60,7 +61,7 @@ def _is_clean(frame: pd.DataFrame) -> bool:
         return False
     if set(frame.dtypes.tolist()) != {np.dtype(np.float64)}:
         return False
-    values, ticks = frame.to_numpy().T, index.values.view(np.int64)
+    values, ticks = frame.to_numpy().T, instants_of(index).view(np.int64)
     in_order = ticks[0] != pd.NaT.value and (ticks[1:] > ticks[:-1]).all()
     return bool(in_order and np.isfinite(values).all() and (values[1] >= values[2]).all() and values[4].min() >= 0)
 
@@ -69,7 +70,7 @@ def _from_frame(frame: pd.DataFrame, date_order: DateOrder | None, decimal: Deci
     found = match_frame(frame, BARS)
     dated = frame.index if isinstance(frame.index, pd.DatetimeIndex) else None
     if dated is None and "time" not in found and "date" not in found:
-        if isinstance(frame.index, pd.RangeIndex):
+        if frame.index.name is None and frame.index.dtype.kind in "iuf" and not (np.asarray(frame.index) > 1e7).any():
             raise ValueError("the bars have no times; give them a DatetimeIndex or a column called time")
         frame = frame.to_timestamp() if isinstance(frame.index, pd.PeriodIndex) else frame
         frame = frame.reset_index(allow_duplicates=True)
@@ -83,8 +84,9 @@ def _from_frame(frame: pd.DataFrame, date_order: DateOrder | None, decimal: Deci
     if dated is None or not len(dated):
         times = _times(table, date_order)
     else:
-        table.refuse(np.isnat(dated.values), "the time is missing (NaT); fill it in or delete the row")
-        times = Times(dated.values, _undo_clock_changes(dated.values, frame.attrs.get(CLOCK_CHANGES, ())))
+        stamps = instants_of(dated)
+        table.refuse(np.isnat(stamps), "the time is missing (NaT); fill it in or delete the row")
+        times = Times(stamps, _undo_clock_changes(stamps, frame.attrs.get(CLOCK_CHANGES, ())))
     _check_values(table)
     return _in_order(table, times, None if dated is None else dated.tz)
 
@@ -161,7 +163,7 @@ def _without_zone(bars: pd.DataFrame) -> pd.DataFrame:
 
 
 def _note_clock_changes(bars: pd.DataFrame) -> pd.DataFrame:
-    times = bars.index.values
+    times = instants_of(pd.DatetimeIndex(bars.index))
     if len(set_back := times[1:][times[1:] <= times[:-1]]):
         bars.attrs[CLOCK_CHANGES] = set_back.astype(str).tolist()
     return bars

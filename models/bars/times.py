@@ -25,17 +25,18 @@ UNREADABLE = "is not a date or time; write it like 2024-01-31 13:00, or delete t
 
 DATES = [
     rb"(?P<year>\d{4})[-./](?P<month>\d\d?)[-./](?P<day>\d\d?)",
-    rb"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)",
+    rb"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)(?:\.0)?",
     rb"(?P<first>\d\d?)(?P<mark>[-./])(?P<second_field>\d\d?)[-./](?P<year>\d{4}|\d\d)(?!\d)",
     rb"(?P<day>\d\d?)[- ](?P<name>[a-z]{3})[a-z]*[-, ]+(?P<year>\d{4}|\d\d)(?!\d)",
     rb"(?P<name>[a-z]{3})[a-z]*\.? (?P<day>\d\d?),? (?P<year>\d{4})",
 ]
 CLOCK = (
-    rb"(?:[T_, ]*(?P<hour>\d\d?)(?::?(?P<minute>\d\d)(?::?(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,6})\d*)?)?)?"
-    rb" ?(?P<half>[AP]M)?"
-    rb" ?(?P<zone>Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?)?"
+    rb"(?:(?:[T_,]|\s)*(?P<hour>\d\d?)(?::?(?P<minute>\d\d)(?::?(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,6})\d*)?)?)?"
+    rb"\s?(?P<half>[AP]M)?"
+    rb"\s?(?P<zone>Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?)?"
 )
-PATTERNS = [date + CLOCK for date in DATES]
+SPACE = rb"(?: |\xc2\xa0|\xe2\x80\xaf)"  # spreadsheets also write no-break spaces
+PATTERNS = [date + CLOCK.replace(rb"\s", SPACE) for date in DATES]
 NUMERIC_FIELDS = ("year", "month", "day", "first", "second_field", "hour", "minute", "second")
 
 
@@ -60,6 +61,8 @@ def parse_times(cells: NDArray[Any], date_order: DateOrder | None, refuse: Refus
 def join_date_and_clock(dates: NDArray[Any], clocks: NDArray[Any]) -> NDArray[Any]:
     """One column of times from a date and a time column. Either may in fact hold the whole time."""
     dates = dates.astype("M8[D]").astype("S10") if dates.dtype.kind == "M" else dates
+    if clocks.dtype.kind == "f" and (clocks % 1 == 0).all():
+        clocks = clocks.astype(np.int64)
     first_date, first_clock = dates[:1].astype("S")[0], clocks[:1].astype("S")[0]
     if not re.fullmatch(rb"\d\d?:\d\d.*|\d{0,6}", first_clock):
         return dates if b":" in first_date else clocks
@@ -68,7 +71,8 @@ def join_date_and_clock(dates: NDArray[Any], clocks: NDArray[Any]) -> NDArray[An
         clocks = np.strings.zfill(clocks, 6 if np.strings.str_len(clocks).max() > 4 else 4)
     if (clocks == b"").all():
         return dates
-    return np.where(clocks == b"", b"", np.strings.add(np.strings.add(dates, b" "), clocks))
+    clocks = np.where(clocks == b"", b"?", clocks)  # a lost clock time must not pass for midnight
+    return np.strings.add(np.strings.add(dates, b" "), clocks)
 
 
 def _as_floats(cells: NDArray[np.bytes_], refuse: Refuse) -> NDArray[np.float64]:

@@ -18,8 +18,6 @@ SIDES = {"buy": 1, "long": 1, "покупка": 1, "1": 1, "sell": -1, "short": 
 NOT_A_TRADE = re.compile(
     r"balance|баланс|credit|deposit|withdraw|bonus|charge|commission|correction|dividend|interest|tax|(buy|sell).?(limit|stop)"
 )
-# Headings of the sections that follow the closed trades in an account statement.
-LATER_SECTIONS = [name.encode() for name in ("Orders", "Deals", "Open Positions", "Open Trades", "Ордера", "Сделки")]
 NUMBERS = ("volume", "open_price", "close_price")
 OPTIONAL_NUMBERS = ("stop_loss", "take_profit", "profit")
 
@@ -47,8 +45,6 @@ def _words(cells: NDArray[np.bytes_]) -> tuple[list[str], NDArray[np.intp]]:
 
 def _closed_trades(table: Table) -> Table:
     """The rows that are closed trades, with `side` as a number."""
-    if table.columns["open_time"].dtype.kind == "S":
-        table = table.take(~np.logical_or.accumulate(np.isin(table.columns["open_time"], LATER_SECTIONS)))
     columns = table.columns
     words, which = _words(columns["side"])
     columns["side"] = np.array([SIDES.get(word.lower(), 0) for word in words], np.int64)[which]

@@ -1,0 +1,75 @@
+"""What every subcommand gets from `main` and `common`."""
+
+import subprocess
+import sys
+
+import pytest
+
+from rmat_models import cli
+from rmat_models.cli.common import DateOrder, Decimal, Device, End, Json, Seed, Start, progress
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Run `main` with the given function as the subcommand `try`."""
+
+    def run(command, *arguments):
+        app = cli.build_app()
+        app.command("try")(command)
+        monkeypatch.setattr(cli, "build_app", lambda: app)
+        return cli.main(["try", *arguments]), *capsys.readouterr()
+
+    return run
+
+
+def test_help_imports_nothing_heavy():
+    heavy = {"numpy", "pandas", "pyopencl", "matplotlib", "huggingface_hub", "rich"}
+    code = f"import sys; from rmat_models.cli import main; main([]); print(sorted({heavy} & set(sys.modules)))"
+    output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert output.startswith("Usage: rmat-cl") and output.endswith("[]\n")
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "message"),
+    [
+        (ValueError("a [bad]\n  file"), 1, "error: a [bad] file\n"),
+        (FileNotFoundError(2, "No such file", "x.csv"), 1, "error: x.csv: No such file\n"),
+        (FloatingPointError("step 3 diverged"), 1, "error: step 3 diverged\n"),
+        (KeyboardInterrupt(), 130, ""),
+    ],
+)
+def test_a_mistake_is_one_line(run, error, status, message):
+    def fail():
+        raise error
+
+    assert run(fail) == (status, "", message)
+
+
+def test_shared_options(run):
+    def show(
+        device: Device = None,
+        seed: Seed = 0,
+        start: Start = None,
+        end: End = None,
+        json: Json = False,
+        date_order: DateOrder = None,
+        decimal: Decimal = None,
+    ):
+        print(device, seed, start, end, json, date_order, decimal)
+
+    arguments = "--device cpu --seed 3 --start 2024 --end 2025 --json --date-order dmy --decimal comma"
+    assert run(show, *arguments.split()) == (0, "cpu 3 2024 2025 True dmy comma\n", "")
+    status, output, message = run(show, "--date-order", "ymd")
+    assert (status, output, message.count("\n")) == (2, "", 1) and "dmy" in message
+
+
+@pytest.mark.parametrize("terminal", [False, True])
+def test_progress_shows_only_on_a_terminal_and_leaves_results_alone(capsys, monkeypatch, terminal):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    with progress("[gold]", 3) as report:
+        report(2, status="loss 0.5")
+        print("result")
+    output, shown = capsys.readouterr()
+    assert output == "result\n"
+    assert ("[gold]" in shown and "loss 0.5" in shown) if terminal else shown == ""

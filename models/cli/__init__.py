@@ -8,7 +8,9 @@ import typer
 
 # Subcommand: the module of this package that holds a function of the same name. The order is that of `--help`.
 COMMANDS: dict[str, str] = {
-    # "walk-forward": "walk_forward",
+    "forecast": "forecast",
+    "evaluate": "evaluate",
+    "finetune": "finetune",
 }
 
 USER_ERRORS = (ValueError, OSError, FloatingPointError, MemoryError)

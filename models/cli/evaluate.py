@@ -1,0 +1,115 @@
+"""`rmat-cl evaluate`"""
+
+import json
+import math
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from . import kronos_options as kronos
+from .common import DateOrder, Decimal, Device, End, Json, Seed, Start, progress
+
+if TYPE_CHECKING:
+    from ..kronos import Evaluation
+    from ..kronos.evaluation import Piece
+
+# Metric: its heading, its baseline's, its number format, and the sign of a better score (0 if neither is better).
+METRICS = {
+    "error": ("Mean absolute error of the median ({unit})", "no change", ".4g", -1),
+    "direction": ("Direction accuracy", "coin", ".1%", 1),
+    "rank_correlation": ("Rank correlation with the move", "no change", ".3f", 1),
+    "crps": ("CRPS of the paths ({unit})", "random walk", ".4g", -1),
+    "coverage": ("Coverage of the calibrated 80% band", "random walk", ".1%", 0),
+    "raw_coverage": ("Coverage of the raw 80% band", "random walk", ".1%", 0),
+}
+
+
+def evaluate(
+    files: kronos.Files,
+    horizon: kronos.Horizon = 24,
+    paths: kronos.Paths = 32,
+    lookback: kronos.Lookback = None,
+    model: kronos.Model = None,
+    tokenizer: kronos.Tokenizer = None,
+    start: Start = None,
+    end: End = None,
+    stride: Annotated[
+        int | None, typer.Option(show_default="a little over the horizon", help="Bars between forecasts.")
+    ] = None,
+    as_json: Json = False,
+    temperature: kronos.Temperature = 1.0,
+    top_k: kronos.TopK = 0,
+    top_p: kronos.TopP = 0.9,
+    seed: Seed = 0,
+    device: Device = None,
+    date_order: DateOrder = None,
+    decimal: Decimal = None,
+) -> None:
+    """Score Kronos's forecasts of the close over past bars, beside a random walk's."""
+    from ..kronos import WalkForward
+    from ..kronos.inputs import naming_series
+
+    portfolio = kronos.read_portfolio(files, date_order, decimal)
+    predictor = kronos.load_predictor(model, tokenizer, device)
+    walks = {}
+    for number, (symbol, bars) in enumerate(portfolio.items()):
+        with kronos.naming_files(files), naming_series(number, len(files)):
+            walks[symbol] = WalkForward(
+                predictor,
+                bars,
+                horizon,
+                paths,
+                lookback,
+                seed,
+                start=start,
+                end=end,
+                stride=stride,
+                temperature=temperature,
+                top_k=top_k,
+                top_p=top_p,
+            )
+
+    work = [(symbol, piece) for symbol, walk in walks.items() for piece in walk.pieces]
+    results: dict[str, list[Piece]] = {symbol: [] for symbol in walks}
+    with progress("Evaluating", len(work)) as report:
+        for done, (symbol, piece) in enumerate(work, 1):
+            results[symbol].append(walks[symbol].run(piece))
+            report(done)
+    evaluations = {symbol: walk.combine(results[symbol]) for symbol, walk in walks.items()}
+
+    if as_json:
+        print(json.dumps({symbol: result.to_dict() for symbol, result in evaluations.items()}, indent=2))
+    else:
+        print("\n\n".join(_describe(symbol, result, horizon) for symbol, result in evaluations.items()))
+
+
+def _describe(symbol: str, result: "Evaluation", horizon: int) -> str:
+    lines = [
+        f"{symbol}: {result.windows:,} forecasts from {result.first} to {result.last}, {result.stride} bars apart",
+        result.caveat,
+    ]
+    for metric, (heading, baseline, style, better) in METRICS.items():
+        lines += [
+            "",
+            heading.format(unit=result.unit),
+            f"{'horizon':>9}{'model':>11}{'95% interval':>24}{baseline:>14}",
+        ]
+        table = result.table.xs(metric, level="metric")
+        for step in kronos.shown_horizons(horizon, most=4):
+            row = table.iloc[step - 1]
+            own, low, high, other = (_number(row[name], style) for name in ("model", "low", "high", "baseline"))
+            interval = "too few windows" if math.isnan(row["low"]) else f"{low} to {high}"
+            verdict = _verdict(better * row["difference_low"], better * row["difference_high"]) if better else ""
+            lines.append(f"{step:>9}{own:>11}{interval:>24}{other:>14}   {verdict}".rstrip())
+    return "\n".join(lines)
+
+
+def _number(value: float, style: str) -> str:
+    return "-" if math.isnan(value) else format(value, style)
+
+
+def _verdict(*gains: float) -> str:
+    """From the two ends of the interval of the model's gain over the baseline."""
+    if all(gain > 0 for gain in gains):
+        return "better"
+    return "worse" if all(gain < 0 for gain in gains) else "no clear difference"

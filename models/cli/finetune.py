@@ -1,0 +1,61 @@
+"""`rmat-cl finetune`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from . import kronos_options as kronos
+from .common import DateOrder, Decimal, Device, End, Seed, Start, note, progress
+
+
+def finetune(
+    files: kronos.Files,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the checkpoint.")],
+    model: kronos.Model = None,
+    tokenizer: kronos.Tokenizer = None,
+    start: Start = None,
+    end: End = None,
+    steps: Annotated[int, typer.Option(help="Optimiser steps.")] = 500,
+    batch_size: Annotated[int, typer.Option(help="Windows in each step.")] = 16,
+    lr: Annotated[float, typer.Option(help="The peak learning rate.")] = 1e-4,
+    horizon: Annotated[int, typer.Option(help="Bars after each lookback that the loss counts.")] = 64,
+    lookback: kronos.Lookback = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue the stopped run in --out.")] = False,
+    seed: Seed = 0,
+    device: Device = None,
+    date_order: DateOrder = None,
+    decimal: Decimal = None,
+) -> None:
+    """Train Kronos further on your bars, and keep the model that does best on their last fifth."""
+    from ..kronos import finetune
+
+    portfolio = kronos.read_portfolio(files, date_order, decimal, start, end)
+    predictor = kronos.load_predictor(model, tokenizer, device)
+    try:
+        with progress("Fine-tuning", steps) as report, kronos.naming_files(files):
+            result = finetune(
+                predictor,
+                list(portfolio.values()),
+                out,
+                steps=steps,
+                batch_size=batch_size,
+                lr=lr,
+                horizon=horizon,
+                lookback=lookback,
+                seed=seed,
+                resume=resume,
+                progress=report,
+            )
+    except KeyboardInterrupt:
+        note("Stopped. The same command with --resume continues the run.")
+        raise
+
+    print(f"{'step':>6}   held-out loss")
+    for step, loss in result.losses.items():
+        remarks = ["untuned"] * (step == 0) + ["kept"] * (step == result.best_step)
+        print(f"{step:>6}   {loss:.4f}   {', '.join(remarks)}".rstrip())
+    if result.best_step == 0:
+        print(f"Fine-tuning did not help, so {out} holds the untuned model. Try more bars or a lower --lr.")
+    else:
+        print(f"Forecast with it: rmat-cl forecast BARS --model {out}")

@@ -1,0 +1,113 @@
+"""`rmat-cl forecast`"""
+
+import math
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from . import kronos_options as kronos
+from .common import DateOrder, Decimal, Device, End, Seed, progress
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..kronos import Forecast
+
+MOST_CHARTS = 12
+
+
+def forecast(
+    files: kronos.Files,
+    horizon: kronos.Horizon = 24,
+    paths: kronos.Paths = 32,
+    lookback: kronos.Lookback = None,
+    model: kronos.Model = None,
+    tokenizer: kronos.Tokenizer = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write the quantiles of the close.")] = None,
+    paths_out: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write every sampled candle.")] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE.png", help="Draw recent candles and the bands.")] = None,
+    calibrate: Annotated[bool, typer.Option(help="Fit the bands to the errors of ten earlier forecasts.")] = True,
+    end: End = None,
+    temperature: kronos.Temperature = 1.0,
+    top_k: kronos.TopK = 0,
+    top_p: kronos.TopP = 0.9,
+    seed: Seed = 0,
+    device: Device = None,
+    date_order: DateOrder = None,
+    decimal: Decimal = None,
+) -> None:
+    """Forecast the bars that follow each file, with Kronos."""
+    _check_outputs(files, out, paths_out, plot)
+    portfolio = kronos.read_portfolio(files, date_order, decimal, end=end)
+    predictor = kronos.load_predictor(model, tokenizer, device)
+    with progress("Forecasting") as report, kronos.naming_files(files):
+        results = predictor.forecast(
+            list(portfolio.values()),
+            horizon,
+            paths,
+            lookback,
+            seed,
+            temperature=temperature,
+            top_k=top_k,
+            top_p=top_p,
+            calibrate=calibrate,
+            progress=report if sys.stderr.isatty() else None,
+        )
+    forecasts = dict(zip(portfolio, results, strict=True))
+    summaries = {}
+    with progress("Calibrating", len(forecasts)) as report:
+        for symbol, result in forecasts.items():
+            summaries[symbol] = result.summary()
+            report(len(summaries))
+
+    if out:
+        _write_csv(summaries, out)
+    if paths_out:
+        _write_csv({symbol: result.to_frame() for symbol, result in forecasts.items()}, paths_out)
+    if plot:
+        from ..kronos.chart import draw
+
+        draw(forecasts, plot)
+    print("\n\n".join(_describe(symbol, forecasts[symbol], summary) for symbol, summary in summaries.items()))
+
+
+def _check_outputs(files: list[Path], out: Path | None, paths_out: Path | None, plot: Path | None) -> None:
+    """Refuse before the work what could not be written after it, or would replace an input."""
+    taken = {file.resolve() for file in files}
+    for path in filter(None, (out, paths_out, plot)):
+        if path.resolve() in taken:
+            raise ValueError(f"{path} is already an input or an output of this command; choose another name")
+        if not path.parent.is_dir() or path.is_dir():
+            raise ValueError(f"cannot write {path}: expected a file name in a folder that exists")
+        taken.add(path.resolve())
+    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg"):
+        raise ValueError(f"--plot writes .png, .svg, .pdf or .jpg, not {plot.name}")
+    if plot and len(files) > MOST_CHARTS:
+        raise ValueError(f"--plot draws at most {MOST_CHARTS} series, not {len(files)}")
+
+
+def _write_csv(tables: "dict[str, pd.DataFrame]", path: Path) -> None:
+    import pandas as pd
+
+    rows = [table.reset_index().assign(symbol=as_text(symbol)).set_index("symbol") for symbol, table in tables.items()]
+    pd.concat(rows).to_csv(path, float_format="%.10g")
+
+
+def as_text(name: str) -> str:
+    """Keep a spreadsheet from running a name as a formula."""
+    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
+
+
+def _describe(symbol: str, result: "Forecast", summary: "pd.DataFrame") -> str:
+    """A heading, and the first, the last and some other rows of the summary."""
+    horizon = len(summary)
+    shown = summary.iloc[[step - 1 for step in kronos.shown_horizons(horizon, most=24)]].drop(columns="bands")
+    shown = shown.set_axis([*(f"{int(name[1:])}%" for name in shown.columns[:-1]), "higher"], axis=1).rename_axis(None)
+    decimals = max(0, 5 - math.floor(math.log10(abs(result.last_close) or 1)))
+    table = shown.to_string(float_format=f"{{:.{decimals}f}}".format, formatters={"higher": "{:.0%}".format})
+    return (
+        f"{symbol}: closed at {result.last_close:.{decimals}f} on {result.recent(1).index[0]}\n"
+        f"Quantiles of the close from {len(result.paths)} paths; {result.bands}.\n{table}"
+    )

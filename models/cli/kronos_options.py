@@ -1,0 +1,76 @@
+"""What the Kronos commands share."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from .common import use_device
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..kronos import KronosPredictor
+
+Files = Annotated[list[Path], typer.Argument(metavar="BARS...", help="Bar files, one for each series.")]
+Model = Annotated[
+    str | None,
+    typer.Option(metavar="ID|DIR", show_default="NeoQuasar/Kronos-small", help="A hub name or a checkpoint folder."),
+]
+Tokenizer = Annotated[str | None, typer.Option(metavar="ID|DIR", show_default="the model's own", help="Likewise.")]
+Horizon = Annotated[int, typer.Option(help="Bars to forecast.")]
+Paths = Annotated[int, typer.Option(help="Futures to sample.")]
+Lookback = Annotated[
+    int | None, typer.Option(show_default="what fits the context", help="Past bars that the model reads.")
+]
+Temperature = Annotated[float, typer.Option(help="Above 1, paths vary more.")]
+TopK = Annotated[int, typer.Option(help="Sample among this many likeliest tokens; 0 for all.")]
+TopP = Annotated[float, typer.Option(help="Sample among the likeliest tokens that make up this probability.")]
+
+
+def load_predictor(model: str | None, tokenizer: str | None, device: str | None) -> "KronosPredictor":
+    from ..kronos import KronosPredictor
+    from ..kronos.hub import DEFAULT_MODEL
+
+    use_device(device)
+    return KronosPredictor.from_pretrained(model or DEFAULT_MODEL, tokenizer)
+
+
+def read_portfolio(
+    files: list[Path],
+    date_order: Literal["dmy", "mdy"] | None,
+    decimal: Literal["point", "comma"] | None,
+    start: str | None = None,
+    end: str | None = None,
+) -> "dict[str, pd.DataFrame]":
+    """Each file's bars, under the file's name without its ending, or its whole path where names clash."""
+    from ..bars import period, read_bars
+
+    stems = Counter(file.stem for file in files)
+    portfolio = {}
+    for file in files:
+        symbol = file.stem if stems[file.stem] == 1 else str(file)
+        if symbol in portfolio:
+            raise ValueError(f"{file} is listed twice")
+        portfolio[symbol] = period(read_bars(file, date_order=date_order, decimal=decimal), start, end)
+    return portfolio
+
+
+@contextmanager
+def naming_files(files: list[Path]) -> Iterator[None]:
+    """Name the file, where the library names a series by its number."""
+    from ..kronos.inputs import SeriesError
+
+    try:
+        yield
+    except SeriesError as error:
+        raise ValueError(f"{files[error.number]}: {error.cause}") from error
+
+
+def shown_horizons(horizon: int, most: int) -> list[int]:
+    """Every step if there are at most `most`, else the first and evenly spaced ones up to the last."""
+    every = -(-horizon // most)
+    return sorted({1, *range(every, horizon, every), horizon})

@@ -1,0 +1,51 @@
+"""The predictor's hidden state at each bar, without a look into the future.
+
+Normalising a whole series at once would leak its later prices into every row. So bars go in blocks, each normalised
+by the statistics of the bars up to its first one:
+
+    window   |------- statistics -------|
+                                       |--- block ---|
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+import rmat_cl as rc
+
+from .model import Kronos
+from .sampler import check_count
+from .tokenizer import KronosTokenizer
+from .windows import History, Scaling, time_stamps
+
+BATCH_TOKENS = 8192
+
+
+def embed_history(
+    tokenizer: KronosTokenizer, model: Kronos, history: History, context: int, clip: float, stride: int
+) -> NDArray[np.float32]:
+    check_count("the stride", stride)
+    if stride > context // 2:
+        raise ValueError(f"the stride can be at most half the context, {context // 2}, not {stride}")
+    count = len(history)
+    # The first blocks double in length, since statistics of a few bars go stale at once.
+    doubling = [0, *(1 << power for power in range((stride - 1).bit_length()))]
+    starts = [start for start in [*doubling, *range(stride, count, stride)] if start < count]
+    blocks = list(zip(starts, [*starts[1:], count], strict=True))
+    stamps = time_stamps(history.clock)
+
+    states = np.empty((count, model.d_model), np.float32)
+    length, size = min(context, count), max(1, BATCH_TOKENS // context)
+    for batch in (blocks[first : first + size] for first in range(0, len(blocks), size)):
+        # Both networks are causal, so the zeros after a short window change nothing.
+        bars = np.zeros((len(batch), length, tokenizer.d_in), np.float32)
+        times = np.zeros((len(batch), length, stamps.shape[-1]), np.int32)
+        firsts = [max(0, start + stride - context) for start, _ in batch]
+        for row, (first, (start, stop)) in enumerate(zip(firsts, batch, strict=True)):
+            window = history.values[None, :, first:stop]
+            bars[row, : stop - first] = Scaling.unit_free(window[..., : start + 1 - first]).normalise(window, clip)[0]
+            times[row, : stop - first] = stamps[first:stop]
+        with rc.no_grad():
+            hidden = model.hidden_states(*tokenizer.encode(rc.tensor(bars), half=True), rc.tensor(times)).numpy()
+        for row, (first, (start, stop)) in enumerate(zip(firsts, batch, strict=True)):
+            states[start:stop] = hidden[row, start - first : stop - first]
+    return states

@@ -1,0 +1,61 @@
+"""JSON files and the MQL5 weight folder. Nothing in them is run, and nothing is taken on trust."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import rmat_cl as rc
+
+Arrays = dict[str, NDArray[Any]]
+MANIFEST = "manifest.json"
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is not valid JSON: {error}") from error
+    if not isinstance(content, dict):
+        raise ValueError(f"{path} should hold a JSON object, found {type(content).__name__}")
+    return content
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    rc.write_atomically(path, json.dumps(content, indent=2).encode() + b"\n")
+
+
+def read_mql5(folder: Path, manifest: Mapping[str, Any]) -> Arrays:
+    """An MQL5 weight folder: one raw little-endian float32 file for each tensor that the manifest lists."""
+    try:
+        entries = [(name, folder / entry["file"], tuple(entry["shape"])) for name, entry in manifest["tensors"].items()]
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"{folder / MANIFEST} should map 'tensors' to a 'file' and a 'shape' each") from error
+    arrays = {}
+    for name, path, shape in entries:
+        if path.resolve().parent != folder.resolve():
+            raise ValueError(f"{folder / MANIFEST} points outside its folder for {name}, to {path}")
+        if not all(isinstance(size, int) and size > 0 for size in shape):
+            raise ValueError(f"{folder / MANIFEST} gives {name} the impossible shape {list(shape)}")
+        expected, found = 4 * math.prod(shape), path.stat().st_size
+        if found != expected:
+            raise ValueError(f"{path} should hold {expected:,} bytes for the shape {list(shape)}, found {found:,}")
+        arrays[name] = np.fromfile(path, "<f4").reshape(shape)
+    return arrays
+
+
+def write_mql5(folder: Path, arrays: Arrays, header: Mapping[str, Any]) -> None:
+    # Without a manifest, a half-replaced folder cannot be mistaken for a whole one.
+    (folder / MANIFEST).unlink(missing_ok=True)
+    tensors = {}
+    for name, array in arrays.items():
+        file = re.sub(r"[^A-Za-z0-9]", "_", name) + ".bin"
+        (folder / file).write_bytes(array.astype("<f4").tobytes())
+        tensors[name] = {"file": file, "shape": list(array.shape), "dtype": "float32", "count": array.size}
+    total = sum(array.size for array in arrays.values())
+    write_json(folder / MANIFEST, {**header, "total_params": total, "tensors": tensors})

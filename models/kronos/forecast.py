@@ -1,0 +1,138 @@
+"""What `KronosPredictor.forecast` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from . import calibration
+from .calibration import Band, Outline
+from .sampler import Sampler
+from .windows import CLOSE, COLUMNS, Floats, History
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+LEVELS = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)
+CHART_BARS = 160
+
+
+class Forecast:
+    """Sampled futures of one series.
+
+    `paths` is [paths, horizon, 6], with the columns open, high, low, close, volume and amount, at `times`. They are
+    the model's own. The first call that needs calibrated bands forecasts up to ten earlier windows of the history.
+    """
+
+    def __init__(
+        self,
+        paths: Floats,
+        times: pd.DatetimeIndex,
+        history: History,
+        sampler: Sampler,
+        lookback: int,
+        seed: int,
+        calibrate: bool,
+    ) -> None:
+        self.paths = paths
+        self.times = times
+        self.lookback = min(lookback, len(history))
+        self._full_lookback = lookback
+        self.seed = seed
+        self._history = history
+        self._sampler = sampler
+        self._calibrate = calibrate
+
+    def __repr__(self) -> str:
+        paths, horizon, _ = self.paths.shape
+        return f"<Forecast: {paths} paths of {horizon} bars after {self._history.index[-1]}>"
+
+    @property
+    def last_close(self) -> float:
+        return float(self._history.values[CLOSE, -1])
+
+    @property
+    def calibrated(self) -> bool:
+        return bool(self._origins)
+
+    @property
+    def bands(self) -> str:
+        """Where quantiles and probabilities come from, in words."""
+        if self.calibrated:
+            return f"calibrated on {len(self._origins)} earlier windows"
+        if not self._calibrate:
+            return "the model's raw bands: calibration is off"
+        needed = self._full_lookback + calibration.LEAST_WINDOWS * calibration.spacing(len(self.times))
+        return f"the model's raw bands: calibration needs {needed} bars, and there are {len(self._history)}"
+
+    def quantiles(self, levels: float | Sequence[float] = LEVELS, column: str = "close") -> pd.DataFrame:
+        """A row for each future time and a column for each level. `.attrs["bands"]` repeats `bands`."""
+        wanted = np.atleast_1d(np.asarray(levels, float))
+        if not np.all((wanted > 0) & (wanted < 1)):
+            raise ValueError(f"quantile levels lie between 0 and 1, as 0.9 does; got {levels}")
+        if column not in COLUMNS:
+            raise ValueError(f"column must be one of {', '.join(COLUMNS)}, not {column!r}")
+        which = COLUMNS.index(column)
+        if self.calibrated:
+            values = self._band(which).quantiles(wanted)
+        else:
+            values = np.quantile(self.paths[..., which], wanted, axis=0).T
+        if min(self.paths[..., which].min(), self._history.values[which].min()) >= 0:
+            values = values.clip(min=0)
+        table = pd.DataFrame(values, index=self.times, columns=wanted)
+        table.attrs["bands"] = self.bands
+        return table
+
+    def probability_up(self) -> pd.Series[float]:
+        """For each future time, the probability of a close above the last known one. It agrees with `quantiles`."""
+        if self.calibrated:
+            values = self._band(CLOSE).probability_above(self.last_close)
+        else:
+            values = np.mean(self.paths[..., CLOSE] > self.last_close, 0)
+        series = pd.Series(values, index=self.times, name="probability_up")
+        series.attrs["bands"] = self.bands
+        return series
+
+    def summary(self) -> pd.DataFrame:
+        """Quantiles of the close (`q05` to `q95`), `probability_up`, and whether the `bands` are calibrated or raw."""
+        table = self.quantiles().set_axis([f"q{round(level * 100):02}" for level in LEVELS], axis=1)
+        table["probability_up"] = self.probability_up().to_numpy()
+        table["bands"] = "calibrated" if self.calibrated else "raw"
+        return table.rename_axis("time")
+
+    def to_frame(self) -> pd.DataFrame:
+        """Every candle of every path, indexed by path and time."""
+        index = pd.MultiIndex.from_product([range(len(self.paths)), self.times], names=["path", "time"])
+        return pd.DataFrame(self.paths.reshape(-1, len(COLUMNS)), index=index, columns=list(COLUMNS))
+
+    def recent(self, count: int) -> pd.DataFrame:
+        """The last `count` bars before the forecast."""
+        return pd.DataFrame(self._history.values[:, -count:].T, self._history.index[-count:], list(COLUMNS))
+
+    def plot(self, path: str | PathLike[str] | None = None, title: str = "") -> Figure:
+        """Recent candles and a fan of bands. Saved to `path` if one is given, else left open for `pyplot.show()`."""
+        from .chart import draw
+
+        return draw({title: self}, path)
+
+    @cached_property
+    def _origins(self) -> range:
+        if not self._calibrate:
+            return range(0)
+        return calibration.earlier_origins(len(self._history), self.lookback, calibration.spacing(len(self.times)))
+
+    @cached_property
+    def _earlier_paths(self) -> Floats:
+        return self._sampler.replay_history(self._history, self._origins, self.lookback, self.seed)
+
+    def _band(self, column: int) -> Band:
+        values = self._history.values[column]
+        pasts = np.stack([values[origin - self.lookback : origin] for origin in self._origins])
+        outcomes = np.stack([values[origin : origin + len(self.times)] for origin in self._origins])
+        errors = Outline.of(self._earlier_paths[..., column], pasts).errors(outcomes)
+        return Band.of(Outline.of(self.paths[..., column], values[-self.lookback :]), errors)

@@ -1,0 +1,62 @@
+"""The fine-tuning loss, and one optimiser step on it."""
+
+from typing import Any
+
+import rmat_cl as rc
+from rmat_cl import Tensor, nn, optim
+from rmat_cl.nn import functional as F
+
+from .files import Arrays
+from .model import Kronos
+from .tokenizer import KronosTokenizer
+
+BETAS, WEIGHT_DECAY, GRADIENT_NORM = (0.9, 0.95), 0.1, 3.0
+
+
+class Trainer:
+    """Trains `model` on the last `horizon` bars of each window. The tokenizer stays frozen.
+
+    Windows are normalised bars [windows, bars, 6] and their time stamps [windows, bars, 5], as tensors or arrays.
+    """
+
+    def __init__(self, tokenizer: KronosTokenizer, model: Kronos, horizon: int, lr: float) -> None:
+        self.tokenizer, self.model, self.horizon = tokenizer, model, horizon
+        self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        self.optimizer = optim.AdamW(self.parameters, lr=lr, betas=BETAS, weight_decay=WEIGHT_DECAY)
+
+    def loss(self, bars: Tensor, stamps: Tensor) -> Tensor:
+        """The mean cross-entropy of the two halves of each counted token, in nats."""
+        s1, s2 = self.tokenizer.encode(bars, half=True)
+        targets = s1[:, -self.horizon :], s2[:, -self.horizon :]
+        logits = self.model(s1[:, :-1], s2[:, :-1], stamps[:, :-1], targets[0])
+        first, second = (
+            F.cross_entropy(x.flatten(0, 1), ids.flatten()) for x, ids in zip(logits, targets, strict=True)
+        )
+        return (first + second) / 2
+
+    @rc.replay
+    def step(self, bars: Any, stamps: Any) -> Tensor:
+        self.optimizer.zero_grad()
+        loss = self.loss(bars, stamps)
+        loss.backward()
+        nn.utils.clip_grad_norm_(self.parameters, GRADIENT_NORM)
+        self.optimizer.step()
+        return loss
+
+    def score(self, bars: Any, stamps: Any) -> float:
+        with rc.no_grad():
+            return float(self.loss(rc.tensor(bars), rc.tensor(stamps)).item())
+
+    def set_learning_rate(self, lr: float) -> None:
+        self.optimizer.param_groups[0]["lr"] = lr
+
+    def state_dict(self) -> dict[str, Any]:
+        parts = {"model": self.model.state_dict(), "optimizer": self.optimizer.state_dict()}
+        return {f"{part}.{name}": value for part, state in parts.items() for name, value in state.items()}
+
+    def load_state_dict(self, state: Arrays) -> None:
+        def part(prefix: str) -> Arrays:
+            return {name.removeprefix(prefix): value for name, value in state.items() if name.startswith(prefix)}
+
+        self.model.load_state_dict(part("model."))
+        self.optimizer.load_state_dict(part("optimizer."))

@@ -1,0 +1,59 @@
+"""Windows for fine-tuning, prepared as generation prepares them, and split by time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .inputs import naming_series
+from .windows import History, Scaling, time_stamps
+
+VALIDATION_PARTS = 5  # the last fifth is held out
+MOST_VALIDATION_WINDOWS = 128
+
+Batch = tuple[NDArray[np.float32], NDArray[np.int32]]  # bars [windows, bars, 6] and stamps [windows, bars, 5]
+
+
+class TrainingWindows:
+    """A window is `lookback` bars, which alone give its statistics, then the `horizon` bars that the loss counts.
+
+    One moment splits all series, since related markets would otherwise leak into each other. Training windows end
+    before it, and validation counts only bars from it on. A window is known by its origin, its first counted bar.
+    """
+
+    def __init__(self, histories: Sequence[History], lookback: int, horizon: int, clip: float) -> None:
+        if not histories:
+            raise ValueError("fine-tuning needs at least one series")
+        needed = lookback + VALIDATION_PARTS * horizon
+        for number, history in enumerate(histories):
+            with naming_series(number, len(histories)):
+                if len(history) < needed:
+                    raise ValueError(
+                        f"fine-tuning needs at least {needed:,} bars for a lookback of {lookback} and a horizon of "
+                        f"{horizon}, found {len(history):,}; add bars, or shorten either"
+                    )
+        self.lookback, self.horizon, self.clip = lookback, horizon, clip
+        self.values = np.concatenate([history.values for history in histories], axis=1)
+        self.stamps = np.concatenate([time_stamps(history.clock) for history in histories])
+        self.last_time = max(history.clock[-1] for history in histories)
+
+        counted = np.sort(np.concatenate([history.instants[lookback:] for history in histories]))
+        split = counted[-(len(counted) // VALIDATION_PARTS)]
+        training, validation, offset = [], [], 0
+        for history in histories:
+            before = int(np.searchsorted(history.instants, split))
+            training.append(offset + np.arange(lookback, before - horizon + 1))
+            validation.append(offset + np.arange(max(before, lookback), len(history) - horizon + 1, horizon))
+            offset += len(history)
+        self.training, held_out = np.concatenate(training), np.concatenate(validation)
+        self.validation = held_out[:: -(-len(held_out) // MOST_VALIDATION_WINDOWS)]
+
+    def draw(self, seed: int, step: int, count: int) -> NDArray[np.int64]:
+        """A step's training origins. They depend on nothing else, so a resumed run draws the same."""
+        return np.random.default_rng([seed, step]).choice(self.training, count)
+
+    def batch(self, origins: NDArray[np.int64]) -> Batch:
+        spans = [slice(origin - self.lookback, origin + self.horizon) for origin in origins]
+        windows = np.stack([self.values[:, span] for span in spans])
+        bars = Scaling.unit_free(windows[..., : self.lookback]).normalise(windows, self.clip)
+        return bars, np.stack([self.stamps[span] for span in spans])

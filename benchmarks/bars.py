@@ -95,11 +95,25 @@ def time_calls() -> None:
         print(f"{name:50} {best(call, number=100) * 1e3:.3f} ms")
 
 
+def score_calendar(path: Path, origins: int = 2_000) -> None:
+    """How often `future_times` names the bar that really came next, at origins spread over a file."""
+    times = read_bars(path).index
+    ends = np.unique(np.linspace(min(300, len(times) // 2), len(times) - 1, origins).astype(int))
+    hits = [future_times(times[:end], 1)[0] == times[end] for end in ends]
+    print(f"{path.name:45} next bar right at {np.mean(hits):.1%} of {len(ends):,} origins")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--layout", choices=LAYOUTS, action="append")
     parser.add_argument("--memory", action="store_true", help="also trace the peak of allocated memory")
+    parser.add_argument(
+        "--calendar", type=Path, nargs="+", default=[], help="score future_times on these files instead"
+    )
     options = parser.parse_args()
-    time_calls()
-    time_files(options.layout or list(LAYOUTS), options.rows, options.memory)
+    for file in options.calendar:
+        score_calendar(file)
+    if not options.calendar:
+        time_calls()
+        time_files(options.layout or list(LAYOUTS), options.rows, options.memory)

@@ -22,7 +22,8 @@ class Schema:
     def match(self, header: Sequence[object]) -> dict[str, int]:
         """The position of each column that the header names."""
         positions: dict[str, int] = {}
-        for position, cell in enumerate(header):
+        # Plain names go first, so that "close" wins over "close_1" or "Close (adjusted)".
+        for position, cell in sorted(enumerate(header), key=lambda item: bool(re.search(r"[\d(\[]", str(item[1])))):
             name = spelling(cell)
             positions.setdefault(f"{name}#2" if name in positions else name, position)
         found = {}
@@ -85,11 +86,11 @@ BARS = Schema(
     prices=("open", "high", "low", "close"),
     times=("time", "date"),
     layouts={
-        "e[ne]{5}e[ne]{5}$": "time open high low close volume - amount",  # Binance
+        "e[ne]{5}e[ne]{5}": "time open high low close volume - amount",  # Binance
         "w.[de][nc].{4}": "- - date time open high low close volume",  # Finam
         "[de]c[ne]{7}$": "date time open high low close volume - spread",  # MetaTrader 5 export
-        "[de]c.{4}": "date time open high low close volume",  # MetaTrader 4
-        "[de].{4}": "time open high low close volume",  # MetaTrader 5 chart, HistData
+        "[de]c.{4,7}_*$": "date time open high low close volume",  # MetaTrader 4
+        "[de][^c].{3,7}_*$": "time open high low close volume",  # MetaTrader 5 chart, HistData
     },
 )
 

@@ -54,6 +54,7 @@ def parse_times(cells: NDArray[Any], date_order: DateOrder | None, refuse: Refus
         refuse(cells == b"", "is missing; fill it in or delete the row")
         if not re.fullmatch(rb"-?\d+([.,]\d+)?(e\+?\d+)?", cells[0], re.IGNORECASE):
             return _from_text(cells, date_order, refuse)
+        refuse(np.strings.startswith(cells, b"0") & (cells != b"0"), UNREADABLE)  # 050124 is no day number
         cells = _as_floats(cells, refuse)
     return _from_numbers(cells.astype(np.float64, copy=False), refuse)
 
@@ -99,6 +100,9 @@ def _from_numbers(values: NDArray[np.float64], refuse: Refuse) -> Times:
         if unit in (1e3, 1):  # Binance went from milliseconds to microseconds in 2025, and users join its files
             micros = np.where(values > 1e15, values, np.where((values > 1e12) & (values < 1e13), values * 1e3, micros))
         refuse(np.abs(micros) > 9e15, UNREADABLE)
+        years = 1970 + micros / (365.25 * DAY)
+        if years.max() > 2000 and not ((years >= 1976) & (years <= 2000)).any():  # lost digits land in the early 1970s
+            refuse(years < 1976, "has fewer digits than the other rows' times; correct or delete the row")
     times = np.rint(micros).astype(np.int64).view("M8[us]")
     return Times(times, times)
 

@@ -46,7 +46,8 @@ FRAMES = {
 @pytest.mark.parametrize("kind", FRAMES)
 def test_frames_and_arrays_give_clean_bars(kind):
     data = FRAMES[kind]()
-    pd.testing.assert_frame_equal(as_bars(data), BARS, check_exact=True)
+    pd.testing.assert_frame_equal(as_bars(data), BARS, check_exact=True, check_index_type=False)
+    assert as_bars(data).index.tz is None
     assert pd.DataFrame(data).equals(pd.DataFrame(FRAMES[kind]()))
 
 

@@ -128,6 +128,7 @@ VARIATIONS = {
     "units": HEADER + "UTC,USD,USD,USD,USD,lots\n" + "".join(ROWS),
     "trailing separators": HEADER + "".join(ROWS).replace("\n", ",\n"),
     "extra columns": fill("note," + OHLCV, '"a, ""b""\nc",{t},' + PLAIN),
+    "derived columns first": fill("close_1,Close (adj),Volume 20," + OHLCV, "1,2,3,{t}," + PLAIN),
     "newest first": HEADER + "".join(ROWS[::-1]),
     "files joined with overlap": CLEAN + CLEAN,
     "unnamed index": CLEAN.removeprefix("time"),
@@ -165,6 +166,12 @@ def test_way_of_writing_times(write, time):
 def test_spreadsheet_day_numbers(write):
     bars = read_bars(write(OHLCV + "45303.9166666667,1,2,1,2,5\n45304,1,2,1,2,5\n"))
     assert list(bars.index) == [HOURS[0], HOURS[2]]
+
+
+def test_epochs_around_1970(write):
+    times = pd.date_range("1950", "2024", freq="YS")
+    bars = read_bars(write(OHLCV + "".join(f"{time.timestamp():.0f},1,2,1,2,5\n" for time in times)))
+    assert list(bars.index) == list(times)
 
 
 def test_binance_files_joined_across_its_change_of_unit(write):

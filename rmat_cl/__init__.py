@@ -3,41 +3,25 @@
 # ruff: noqa: F401
 from .tensor import Tensor, boolean, float32, int32, int64, tensor  # first: it loads the ops in a workable order
 
-# isort: split
 from . import nn, optim
 from .autograd import no_grad, record
 from .checkpoint import load, load_arrays, save, write_atomically
 from .ops.copying import arange, cat, empty, full, full_like, ones, ones_like, stack, zeros, zeros_like
 from .ops.derived import derived
-from .ops.elementwise import (
-    abs,
-    add,
-    clamp,
-    cos,
-    div,
-    exp,
-    log,
-    maximum,
-    minimum,
-    mul,
-    pow,
-    relu,
-    rsqrt,
-    sigmoid,
-    sign,
-    sin,
-    sqrt,
-    square,
-    sub,
-    tanh,
-    where,
-)
+from .ops.elementwise import add, div, floor_divide, lerp, maximum, minimum, mul, neg, pow, reciprocal, remainder, sub
+from .ops.elementwise import abs, ceil, clamp, floor, masked_fill, nan_to_num, round, sign, trunc, where
+from .ops.elementwise import erf, exp, expm1, log, log1p, log2, log10, rsqrt, sqrt, square
+from .ops.elementwise import atan, cos, relu, sigmoid, sin, tan, tanh
+from .ops.elementwise import eq, ge, gt, isfinite, isinf, isnan, le, logical_and, logical_not, logical_or, lt, ne
+from .ops.extremes import argmax, argmin, max, min
+from .ops.gathering import gather, scatter, scatter_add
 from .ops.indexing import index_select
 from .ops.linear import matmul
 from .ops.random import get_rng_state, manual_seed, rand, rand_like, randint, randn, randn_like, set_rng_state
 from .ops.reduce import amax, amin, mean, sum
-from .ops.rows import softmax
-from .ops.views import chunk, split
+from .ops.rows import log_softmax, softmax
+from .ops.statistics import all, allclose, any, equal, logsumexp, norm, std, var
+from .ops.views import chunk, flatten, movedim, narrow, permute, reshape, split, squeeze, transpose, unbind, unsqueeze
 from .replay import replay
 from .runtime.device import Device, current_device, devices, set_device, synchronize
 from .runtime.errors import CompileError, DeviceError

@@ -45,6 +45,24 @@ kernel void adam(${foreach.parameters()}, global int *steps, global const float 
     }
 }
 
+% elif name == "sgd":
+kernel void sgd(${foreach.parameters()}, global int *steps, global const float *settings, global int *faults) {
+    ${foreach.find_job(["parameter", "velocity", "gradient"], ["number", "group"])}
+    ${skip_after_fault()}
+    const float rate = settings[0], momentum = settings[1], penalty = settings[3], nesterov = settings[4];
+    const float share = steps[number] == 1 ? 1 : 1 - settings[2];  // the first gradient is not dampened
+    EACH {
+        const real p = AT(parameter), g = AT(gradient) + penalty * p;
+        real direction = g;
+        if (momentum != 0) {
+            const real v = momentum * AT(velocity) + share * g;
+            PUT(velocity, v);
+            direction = nesterov != 0 ? g + momentum * v : v;
+        }
+        PUT(parameter, p - rate * direction);
+    }
+}
+
 % elif name == "sum_squares":
 // One sum for each work-group, towards the gradients' norm.
 kernel void sum_squares(${foreach.parameters()}, global float *sums) {

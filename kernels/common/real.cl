@@ -101,6 +101,18 @@ INLINE real sigmoid(real x) {
     return (x < 0 ? small : 1.0f) / (1 + small);
 }
 
+INLINE real normal_density(real x) { return 0.39894228f * fast_exp(-0.5f * x * x); }
+
+// The chance that a standard normal is below x, to 7.5e-8 (Abramowitz and Stegun, 26.2.17).
+INLINE real normal_below(real x) {
+    const real t = 1 / (1 + 0.2316419f * fabs(x));
+    const real series = 0.319381530f + t * (-0.356563782f + t * (1.781477937f + t * (-1.821255978f + t * 1.330274429f)));
+    const real tail = normal_density(x) * t * series;
+    return x < 0 ? tail : 1 - tail;
+}
+
+INLINE real softplus(real x) { return (x > 0 ? x : 0.0f) + log1p(fast_exp(-fabs(x))); }
+
 INLINE real fast_tanh(real x) {
 % if cpu:
     // Near zero 1 - e cancels, so the Taylor series takes over.

@@ -2,9 +2,11 @@
 
 # ruff: noqa: F401
 from . import functional, utils
-from .activations import Flatten, Identity, LeakyReLU, ReLU, Sigmoid, SiLU, Softmax, Tanh, Transpose
+from .activations import ELU, GELU, LeakyReLU, LogSoftmax, ReLU, Sigmoid, SiLU, Softmax, Softplus, Tanh
+from .activations import Dropout, Flatten, Identity, Transpose
 from .containers import ModuleList, Sequential
 from .linear import Embedding, Linear
-from .losses import MSELoss
+from .losses import HuberLoss, L1Loss, MSELoss, QuantileLoss, SmoothL1Loss
+from .losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, NLLLoss
 from .module import Module, Parameter, uninitialized
 from .normalization import LayerNorm, RMSNorm

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from ..ops import elementwise, rows
+from typing import Literal
+
+from ..ops import elementwise, random, rows
 from ..ops.linear import FUSED_ACTIVATIONS
 from ..tensor import Tensor
 from .module import Module
@@ -13,6 +15,9 @@ class Activation(Module):
 
     formula: str
     negative_slope = 0.0
+
+    def __init__(self, inplace: bool = False) -> None:
+        """`inplace` is for code written for PyTorch: the input is never changed."""
 
     def forward(self, x: Tensor) -> Tensor:
         return elementwise.apply(self.formula, x)
@@ -42,11 +47,45 @@ class SiLU(Activation):
 class LeakyReLU(Activation):
     formula = "leaky_relu"
 
-    def __init__(self, negative_slope: float = 0.01) -> None:
+    def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         self.negative_slope = negative_slope
 
     def forward(self, x: Tensor) -> Tensor:
         return elementwise.leaky_relu(x, self.negative_slope)
+
+
+class GELU(Module):
+    def __init__(self, approximate: Literal["none", "tanh"] = "none") -> None:
+        self.approximate = approximate
+
+    def forward(self, x: Tensor) -> Tensor:
+        return elementwise.gelu(x, self.approximate)
+
+
+class ELU(Module):
+    def __init__(self, alpha: float = 1.0) -> None:
+        self.alpha = alpha
+
+    def forward(self, x: Tensor) -> Tensor:
+        return elementwise.elu(x, self.alpha)
+
+
+class Softplus(Module):
+    def __init__(self, beta: float = 1.0) -> None:
+        self.beta = beta
+
+    def forward(self, x: Tensor) -> Tensor:
+        return elementwise.softplus(x, self.beta)
+
+
+class Dropout(Module):
+    """In train mode, zeroes each element with probability `p` and scales the rest by 1 / (1 - p)."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        self.p = random.check_probability(p)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return random.dropout(x, self.p, self.training)
 
 
 class Softmax(Module):
@@ -55,6 +94,11 @@ class Softmax(Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return rows.softmax(x, self.dim)
+
+
+class LogSoftmax(Softmax):
+    def forward(self, x: Tensor) -> Tensor:
+        return rows.log_softmax(x, self.dim)
 
 
 class Identity(Module):

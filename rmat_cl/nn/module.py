@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -59,6 +59,14 @@ def initial(shape: Shape, draw: Callable[[np.random.Generator], npt.ArrayLike]) 
 def uniform(shape: Shape, inputs: int) -> Parameter:
     """PyTorch's default for a layer with this many inputs: uniform within ±1/sqrt(inputs)."""
     return initial(shape, lambda random: (2 * random.random(shape, np.float32) - 1) * max(inputs, 1) ** -0.5)
+
+
+def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
+    for parameter in parameters:
+        if set_to_none:
+            parameter.grad = None
+        elif (gradient := parameter.grad) is not None:
+            gradient.zero_()
 
 
 class Module:
@@ -172,9 +180,8 @@ class Module:
             parameter.requires_grad_(requires_grad)
         return self
 
-    def zero_grad(self) -> None:
-        for parameter in self.parameters():
-            parameter.grad = None
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        clear_gradients(self.parameters(), set_to_none)
 
     def to(self, device: DeviceSpec) -> Self:
         """Move parameters and buffers, in place. Make the optimiser afterwards."""

@@ -2,77 +2,21 @@
 
 # ruff: noqa: F401
 from . import foreach
-from .copying import (
-    arange,
-    cat,
-    clone,
-    contiguous,
-    copy_,
-    empty,
-    full,
-    full_like,
-    ones,
-    ones_like,
-    stack,
-    to,
-    zero_,
-    zeros,
-    zeros_like,
-)
-from .elementwise import (
-    abs,
-    add,
-    add_all,
-    bitwise_and,
-    bitwise_left_shift,
-    bitwise_not,
-    bitwise_or,
-    bitwise_right_shift,
-    clamp,
-    cos,
-    div,
-    eq,
-    exp,
-    floor_divide,
-    ge,
-    gt,
-    le,
-    log,
-    lt,
-    maximum,
-    minimum,
-    mul,
-    ne,
-    neg,
-    pow,
-    relu,
-    remainder,
-    rsqrt,
-    sigmoid,
-    sign,
-    sin,
-    sqrt,
-    square,
-    sub,
-    tanh,
-    updating,
-    where,
-)
+from .copying import cat, clone, contiguous, copy_, full_like, to, zero_
+from .elementwise import add, div, floor_divide, lerp, maximum, minimum, mul, neg, pow, reciprocal, remainder, sub
+from .elementwise import abs, ceil, clamp, floor, masked_fill, nan_to_num, round, sign, trunc, where
+from .elementwise import erf, exp, expm1, log, log1p, log2, log10, rsqrt, sqrt, square
+from .elementwise import atan, cos, relu, sigmoid, sin, tan, tanh
+from .elementwise import eq, ge, gt, isfinite, isinf, isnan, le, logical_and, logical_not, logical_or, lt, ne
+from .elementwise import add_all, bitwise_and, bitwise_left_shift, bitwise_not, bitwise_or, bitwise_right_shift
+from .elementwise import bitwise_xor
+from .extremes import argmax, argmin, max, min
+from .gathering import gather, scatter, scatter_add
+from .in_place import updating, writing
 from .indexing import assign_at, index, index_select
 from .linear import matmul
 from .reduce import amax, amin, mean, sum
 from .rows import log_softmax, softmax
-from .views import (
-    chunk,
-    expand,
-    flatten,
-    permute,
-    reshape,
-    split,
-    squeeze,
-    transpose,
-    unbind,
-    unflatten,
-    unsqueeze,
-    view,
-)
+from .statistics import all, any, logsumexp, norm, std, var
+from .views import chunk, expand, flatten, movedim, narrow, permute, reshape, split, squeeze, transpose
+from .views import unbind, unflatten, unsqueeze, view

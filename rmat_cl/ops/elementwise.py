@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ..autograd import is_tracked, record, wants_grad
 from ..tensor import DType, Tensor, boolean, float32, int32, int64
 from . import reduce
 from .formulas import FORMULAS
-from .mapping import Operand, broadcast_shapes, map_new, names_in
+from .mapping import Operand, map_new, names_in
 from .tracing import traceable
 
 Unary = Callable[[Tensor], Tensor]
@@ -79,8 +79,23 @@ def _binary(name: str) -> Binary:
     return op
 
 
-add: Binary = _binary("add")
-sub: Binary = _binary("sub")
+def _rounding(name: str) -> Unary:
+    def op(x: Tensor) -> Tensor:
+        return apply(name, x) if x.dtype is float32 else x.clone()
+
+    op.__name__ = op.__qualname__ = name
+    return op
+
+
+def add(a: Operand, b: Operand, *, alpha: float = 1) -> Tensor:
+    """a + alpha·b."""
+    return apply("add", a, b if alpha == 1 else b * alpha)
+
+
+def sub(a: Operand, b: Operand, *, alpha: float = 1) -> Tensor:
+    return apply("sub", a, b if alpha == 1 else b * alpha)
+
+
 mul: Binary = _binary("mul")
 div: Binary = _binary("div")
 floor_divide: Binary = _binary("floor_divide")
@@ -95,6 +110,9 @@ gt: Binary = _binary("gt")
 ge: Binary = _binary("ge")
 bitwise_and: Binary = _binary("bitwise_and")
 bitwise_or: Binary = _binary("bitwise_or")
+logical_and: Binary = _binary("logical_and")
+logical_or: Binary = _binary("logical_or")
+bitwise_xor: Binary = _binary("bitwise_xor")
 bitwise_left_shift: Binary = _binary("bitwise_left_shift")
 bitwise_right_shift: Binary = _binary("bitwise_right_shift")
 neg: Unary = _unary("neg")
@@ -107,10 +125,27 @@ exp: Unary = _unary("exp")
 log: Unary = _unary("log")
 sin: Unary = _unary("sin")
 cos: Unary = _unary("cos")
+tan: Unary = _unary("tan")
+atan: Unary = _unary("atan")
+erf: Unary = _unary("erf")
+expm1: Unary = _unary("expm1")
+log1p: Unary = _unary("log1p")
+log2: Unary = _unary("log2")
+log10: Unary = _unary("log10")
+reciprocal: Unary = _unary("reciprocal")
+isnan: Unary = _unary("isnan")
+isinf: Unary = _unary("isinf")
+isfinite: Unary = _unary("isfinite")
+logical_not: Unary = _unary("logical_not")
+logsigmoid: Unary = _unary("logsigmoid")
 tanh: Unary = _unary("tanh")
 sigmoid: Unary = _unary("sigmoid")
 relu: Unary = _unary("relu")
 silu: Unary = _unary("silu")
+floor: Unary = _rounding("floor")
+ceil: Unary = _rounding("ceil")
+round: Unary = _rounding("round")
+trunc: Unary = _rounding("trunc")
 
 
 def bitwise_not(x: Tensor) -> Tensor:
@@ -129,6 +164,37 @@ def leaky_relu(x: Tensor, negative_slope: float = 0.01) -> Tensor:
     return apply("leaky_relu", x, negative_slope)
 
 
+def gelu(x: Tensor, approximate: Literal["none", "tanh"] = "none") -> Tensor:
+    """x times the chance that a standard normal is below x."""
+    if approximate not in ("none", "tanh"):
+        raise ValueError(f"expected approximate to be 'none' or 'tanh', got {approximate!r}")
+    return apply("gelu" if approximate == "none" else "gelu_tanh", x)
+
+
+def elu(x: Tensor, alpha: float = 1.0) -> Tensor:
+    return apply("elu", x, alpha)
+
+
+def softplus(x: Tensor, beta: float = 1.0) -> Tensor:
+    """log(1 + exp(beta·x)) / beta."""
+    return apply("softplus", x, beta)
+
+
+def lerp(start: Tensor, end: Tensor, weight: Operand) -> Tensor:
+    return apply("lerp", start, end, weight)
+
+
+def nan_to_num(x: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Tensor:
+    """Replace NaN and the infinities; these by default with the largest finite numbers."""
+    if x.dtype is not float32:
+        return x.clone()
+    if neginf is not None:
+        x = masked_fill(x, x == -math.inf, neginf)
+    if posinf is not None:
+        x = masked_fill(x, x == math.inf, posinf)
+    return apply("nan_to_num", x, nan, 3.4028234e38)
+
+
 def clamp(x: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     whole = common_dtype([bound for bound in (x, min, max) if bound is not None])
     largest = math.inf if whole is float32 else int(np.iinfo(whole).max)
@@ -141,6 +207,10 @@ def where(condition: Tensor, a: Operand, b: Operand) -> Tensor:
     return apply("where", condition, a, b)
 
 
+def masked_fill(x: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    return where(mask, value, x).to(x.dtype)
+
+
 def add_all(terms: Sequence[Tensor]) -> Tensor:
     """The sum of the tensors, three to a launch."""
     total = terms[0]
@@ -148,19 +218,3 @@ def add_all(terms: Sequence[Tensor]) -> Tensor:
         pair = terms[start : start + 2]
         total = apply("add_three" if len(pair) == 2 else "add", total, *pair)
     return total
-
-
-def updating(op: Binary) -> Callable[[Tensor, Operand], Tensor]:
-    """The `+=` form of an op: in place, except on the tape, where the name is bound to a new tensor."""
-
-    def update(x: Tensor, other: Operand) -> Tensor:
-        if is_tracked(x) and x.node is None:
-            raise RuntimeError("a tensor that requires a gradient can be changed in place only under rc.no_grad()")
-        result = op(x, other)
-        if broadcast_shapes(x.shape, result.shape) != x.shape or (result.dtype is float32) != (x.dtype is float32):
-            raise ValueError(
-                f"a {result.dtype} result of shape {result.shape} does not fit {x.dtype} {x.shape} in place"
-            )
-        return result if result.requires_grad else x.copy_(result)
-
-    return update

@@ -2,26 +2,163 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
-from ..tensor import Tensor
-from .elementwise import apply
+import numpy as np
+
+from ..autograd import record, wants_grad
+from ..tensor import C_NAMES, Tensor, allocate, constant, float32, int32, int64
+from .elementwise import apply, where
+from .gathering import gather
+from .mapping import map_new
+from .rows import launch_rows, log_softmax
 
 Reduction = Literal["mean", "sum", "none"]
 
 
-def _reduced(errors: Tensor, reduction: Reduction) -> Tensor:
+def _check_reduction(reduction: Reduction) -> None:
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"expected the reduction 'mean', 'sum' or 'none', got {reduction!r}")
+
+
+def _reduced(errors: Tensor, reduction: Reduction) -> Tensor:
+    _check_reduction(reduction)
     return errors if reduction == "none" else errors.mean() if reduction == "mean" else errors.sum()
 
 
-def _check_shapes(prediction: Tensor, target: Tensor) -> None:
-    if prediction.shape != target.shape:  # broadcasting [n, 1] against [n] is a classic silent mistake
-        raise ValueError(f"expected a target of the prediction's shape {prediction.shape}, got {target.shape}")
+def _loss(
+    formula: str, input: Tensor, target: Tensor, reduction: Reduction, *more: Any, weight: Tensor | None = None
+) -> Tensor:
+    if input.shape != target.shape:  # broadcasting [n, 1] against [n] is a classic silent mistake
+        raise ValueError(f"expected a target of the prediction's shape {input.shape}, got {target.shape}")
+    errors = apply(formula, input, target, *more)
+    return _reduced(errors if weight is None else errors * weight, reduction)
 
 
 def mse_loss(input: Tensor, target: Tensor, reduction: Reduction = "mean") -> Tensor:
     """The mean of (input - target)²."""
-    _check_shapes(input, target)
-    return _reduced(apply("squared_error", input, target), reduction)
+    return _loss("squared_error", input, target, reduction)
+
+
+def l1_loss(input: Tensor, target: Tensor, reduction: Reduction = "mean") -> Tensor:
+    """The mean of |input - target|."""
+    return _loss("absolute_error", input, target, reduction)
+
+
+def huber_loss(input: Tensor, target: Tensor, reduction: Reduction = "mean", delta: float = 1.0) -> Tensor:
+    """Half the squared error up to `delta`, and a straight line beyond."""
+    if not delta > 0:
+        raise ValueError(f"expected a positive delta, got {delta}")
+    return _loss("huber", input, target, reduction, delta)
+
+
+def smooth_l1_loss(input: Tensor, target: Tensor, reduction: Reduction = "mean", beta: float = 1.0) -> Tensor:
+    """The Huber loss with delta = beta, divided by beta."""
+    return huber_loss(input, target, reduction, beta) / beta if beta else l1_loss(input, target, reduction)
+
+
+def quantile_loss(
+    input: Tensor, target: Tensor, quantiles: float | Sequence[float], reduction: Reduction = "mean"
+) -> Tensor:
+    """The pinball loss, max(q·e, (q - 1)·e) for e = target - input. It is least where `input` is the q-quantile.
+
+    With a sequence of quantiles, `input` has one more axis than `target`: a last one, with a prediction for each.
+    """
+    levels = np.asarray(quantiles, np.float32)
+    if not ((levels > 0) & (levels < 1)).all():
+        raise ValueError(f"expected quantiles between 0 and 1, got {quantiles}")
+    if levels.ndim == 0:
+        return _loss("pinball", input, target, reduction, float(levels))
+    if input.shape != (*target.shape, len(levels)):
+        raise ValueError(f"expected predictions of shape {(*target.shape, len(levels))}, got {input.shape}")
+    return _reduced(apply("pinball", input, target.unsqueeze(-1), constant(levels, input.device)), reduction)
+
+
+def binary_cross_entropy(
+    input: Tensor, target: Tensor, weight: Tensor | None = None, reduction: Reduction = "mean"
+) -> Tensor:
+    """-target·log(input) - (1 - target)·log(1 - input), with each log at least -100. Outside [0, 1] it is NaN."""
+    return _loss("binary_cross_entropy", input, target, reduction, weight=weight)
+
+
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    reduction: Reduction = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    """The binary cross-entropy of sigmoid(input), exact for logits of any size."""
+    return _loss("logistic", input, target, reduction, 1.0 if pos_weight is None else pos_weight, weight=weight)
+
+
+def _classes_last(input: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
+    """[classes] or [batch, classes, ...] as [..., classes], after checking the target and the weights."""
+    if input.ndim == 0:
+        raise ValueError("expected scores of shape [classes] or [batch, classes, ...], got a single number")
+    scores = input.movedim(1, -1) if input.ndim > 2 else input
+    expected = input.shape if target.dtype is float32 else scores.shape[:-1]
+    if target.shape != expected or target.dtype not in (float32, int32, int64):
+        raise ValueError(
+            f"scores of shape {input.shape}, with classes on axis 1, expect integer targets of shape "
+            f"{scores.shape[:-1]} or probabilities of their own shape, got {target.dtype} {target.shape}"
+        )
+    if weight is not None and (weight.shape != scores.shape[-1:] or wants_grad(weight)):
+        raise ValueError(f"expected fixed class weights of shape {scores.shape[-1:]}, got {weight.shape}")
+    return scores
+
+
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: Reduction = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """-log softmax(input)[target], for logits [batch, classes, ...] and class numbers [batch, ...] or probabilities.
+
+    The mean is over the targets that are not `ignore_index`. Any other target out of range raises at the next read.
+    """
+    _check_reduction(reduction)
+    logits = _classes_last(input, target, weight)
+    if not 0 <= label_smoothing <= 1 or not logits.shape[-1]:
+        raise ValueError(f"expected some classes and label_smoothing in [0, 1], got {input.shape}, {label_smoothing}")
+    if target.dtype is float32:
+        wanted = target.movedim(1, -1) if target.ndim > 2 else target
+        wanted = wanted * (label_smoothing - 1) - label_smoothing / logits.shape[-1]
+        return _reduced((log_softmax(logits) * (wanted if weight is None else wanted * weight)).sum(-1), reduction)
+
+    x, count = logits.detach().contiguous(), target.numel()
+    terms, moments = allocate((2, count), x.device), allocate((count, 2), x.device)
+    shared = x, target.contiguous(), None if weight is None else weight.contiguous(), ignore_index, label_smoothing
+    template, options = "common/cross_entropy.cl", {"index": C_NAMES[target.dtype], "smoothed": label_smoothing > 0}
+    launch_rows(template, "cross_entropy", x, terms, moments, *shared, backward=False, **options)
+    loss, divisor = (terms if reduction == "none" else terms.sum(1)).unbind()
+    loss = map_new("div", "a / b", a=loss, b=divisor) if reduction == "mean" else loss
+
+    def backward(g: Tensor) -> list[Tensor]:
+        dx = allocate(x.shape, x.device)
+        incoming = g.contiguous(), int(reduction == "none"), divisor if reduction == "mean" else None
+        launch_rows(template, "cross_entropy_backward", x, dx, *incoming, moments, *shared, backward=True, **options)
+        return [dx]
+
+    return record(loss.reshape(target.shape if reduction == "none" else ()), [logits], backward, shared)
+
+
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: Reduction = "mean",
+) -> Tensor:
+    """-input[target], for log-probabilities laid out as in `cross_entropy`."""
+    scores, counted = _classes_last(input, target, weight), target != ignore_index
+    ids = where(counted, target, 0)
+    shares = counted.float() if weight is None else counted * weight[ids]
+    errors = where(counted, gather(scores, -1, ids.unsqueeze(-1)).squeeze(-1) * -shares, 0.0)
+    return errors.sum() / shares.sum() if reduction == "mean" else _reduced(errors, reduction)

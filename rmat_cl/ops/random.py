@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from ..autograd import record
 from ..runtime.device import Device, find_device
 from ..runtime.kernel import kernel
 from ..runtime.recording import refuse_while_recording
@@ -93,3 +94,26 @@ def randint(
     if low >= high:
         raise ValueError(f"randint expects low < high, got {low} and {high}")
     return _draw("integers", empty(size, dtype=dtype, device=device), low, high - low)
+
+
+def check_probability(p: float) -> float:
+    if not 0 <= p <= 1:
+        raise ValueError(f"expected a dropout probability in [0, 1], got {p}")
+    return p
+
+
+def dropout(x: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    """While training, zero each element with probability `p`, and scale the rest by 1 / (1 - p). No mask is stored."""
+    if check_probability(p) == 0 or not training:
+        return x
+    device = x.device
+    key, count = next_key(device), x.numel()
+    group, per_group = (1, 8192) if device.is_cpu else (256, 1024)
+    launch = kernel("common/dropout.cl", "dropout", device=device, group=group)
+
+    def masked(values: Tensor) -> Tensor:
+        out, scale = allocate(values.shape, device), 1 / (1 - p) if p < 1 else 0
+        launch(-(-count // per_group), out, values.detach().contiguous(), key, p, scale, count, per_group)
+        return out
+
+    return record(masked(x), [x], lambda g: [masked(g)], ())

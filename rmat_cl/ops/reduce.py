@@ -15,7 +15,7 @@ Dims = int | Sequence[int] | None
 GPU_GROUP = 256
 
 
-def _axes(dim: Dims, rank: int) -> list[int]:
+def as_axes(dim: Dims, rank: int) -> list[int]:
     if dim is None or rank == 0:
         return list(range(rank))
     axes = sorted(views.axis(one, rank) for one in ([dim] if isinstance(dim, int) else dim))
@@ -77,7 +77,7 @@ def _drop(y: Tensor, axes: list[int], keepdim: bool) -> Tensor:
     return y.detach() if keepdim else y.reshape([size for dim, size in enumerate(y.shape) if dim not in axes])
 
 
-def _scaled_sum(x: Tensor, axes: list[int], keepdim: bool, scale: float) -> Tensor:
+def scaled_sum(x: Tensor, axes: list[int], keepdim: bool, scale: float) -> Tensor:
     y, shape = _reduce("sum", x, axes, scale), x.shape
     kept = y.shape
     return record(
@@ -86,17 +86,17 @@ def _scaled_sum(x: Tensor, axes: list[int], keepdim: bool, scale: float) -> Tens
 
 
 def sum(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    return _scaled_sum(x if x.dtype is float32 else x.to(int64), _axes(dim, x.ndim), keepdim, 1)
+    return scaled_sum(x if x.dtype is float32 else x.to(int64), as_axes(dim, x.ndim), keepdim, 1)
 
 
 def mean(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    axes = _axes(dim, x.ndim)
+    axes = as_axes(dim, x.ndim)
     count = math.prod(x.shape[one] for one in axes)
-    return _scaled_sum(x.to(float32), axes, keepdim, 1 / count if count else math.nan)
+    return scaled_sum(x.to(float32), axes, keepdim, 1 / count if count else math.nan)
 
 
 def _extreme(name: str, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
-    axes = _axes(dim, x.ndim)
+    axes = as_axes(dim, x.ndim)
     if any(x.shape[one] == 0 for one in axes):
         raise ValueError(f"an empty axis has no {name}imum; got shape {x.shape}")
     y = _reduce(name, x.to(int64) if x.dtype is boolean else x, axes).to(x.dtype)

@@ -130,3 +130,17 @@ def chunk(x: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
 
 def unbind(x: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     return tuple(squeeze(part, dim) for part in split(x, [1] * x.shape[axis(dim, x.ndim)], dim))
+
+
+def movedim(x: Tensor, source: int, destination: int) -> Tensor:
+    order = list(range(x.ndim))
+    order.insert(axis(destination, x.ndim), order.pop(axis(source, x.ndim)))
+    return permute(x, order)
+
+
+def narrow(x: Tensor, dim: int, start: int, length: int) -> Tensor:
+    dim = axis(dim, x.ndim)
+    first = start + x.shape[dim] if start < 0 else start
+    if not 0 <= first <= first + length <= x.shape[dim]:
+        raise IndexError(f"{length} elements from {start} do not fit an axis of size {x.shape[dim]}")
+    return x[(*[slice(None)] * dim, slice(first, first + length))]

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..nn.module import Module
+from ..nn.module import Module, clear_gradients
 from ..ops import foreach
 from ..ops.copying import zeros
 from ..runtime.recording import host_step
@@ -32,7 +32,9 @@ class Optimizer:
             raise TypeError(f"expected parameters such as model.parameters(), got one {type(params).__name__}")
         listed: list[Any] = list(params)
         groups = listed if listed and isinstance(listed[0], dict) else [{"params": listed}]
-        self.param_groups = [defaults | group | {"params": _as_list(group["params"])} for group in groups]
+        self.param_groups: list[dict[str, Any]] = [
+            defaults | group | {"params": _as_list(group["params"])} for group in groups
+        ]
         self._parameters: list[Tensor] = [x for group in self.param_groups for x in group["params"]]
         _check(self._parameters)
         self._group_of = [number for number, group in enumerate(self.param_groups) for _ in group["params"]]
@@ -58,9 +60,8 @@ class Optimizer:
             self._settings.upload([row + (0.0,) * (SETTINGS_PER_GROUP - len(row)) for row in settings])
             self._uploaded = settings
 
-    def zero_grad(self) -> None:
-        for parameter in self._parameters:
-            parameter.grad = None
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        clear_gradients(self._parameters, set_to_none)
 
     def step(self) -> None:
         host_step(self._upload_settings)
@@ -82,10 +83,7 @@ class Optimizer:
             flat |= {f"state.{number}.{name}": value for name, value in self.state[parameter].items()}
         for number, group in enumerate(self.param_groups):
             numeric = {name: value for name, value in group.items() if isinstance(value, int | float | tuple)}
-            # As bits: a float64 would lose digits on its way through rc.load.
-            flat |= {
-                f"groups.{number}.{name}": np.array(value, np.float64).view(np.int64) for name, value in numeric.items()
-            }
+            flat |= {f"groups.{number}.{name}": as_bits(value) for name, value in numeric.items()}
         return flat
 
     def load_state_dict(self, values: Mapping[str, Any]) -> None:
@@ -99,10 +97,19 @@ class Optimizer:
         for name, value in values.items():
             if name.startswith("groups."):
                 _, number, setting = name.split(".", 2)
-                restored = np.asarray(value).view(np.float64).tolist()
+                restored = from_bits(value)
                 self.param_groups[int(number)][setting] = tuple(restored) if isinstance(restored, list) else restored
             else:
                 own[name].copy_(value)
+
+
+def as_bits(numbers: Any) -> Any:
+    """Python floats as int64 bits, for a state dict: a float64 would lose digits on its way through rc.load."""
+    return np.array(numbers, np.float64).view(np.int64)
+
+
+def from_bits(bits: Any) -> Any:
+    return np.asarray(bits).view(np.float64).tolist()
 
 
 def _as_list(params: Tensor | Iterable[Tensor]) -> list[Tensor]:

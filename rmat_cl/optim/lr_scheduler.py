@@ -1,0 +1,214 @@
+"""Learning-rate schedules. Call `step()` after the optimiser's, inside or outside a replayed function."""
+
+from __future__ import annotations
+
+import bisect
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from ..runtime.recording import host_step
+from .optimizer import Optimizer, as_bits, from_bits
+
+
+class LRScheduler:
+    """A schedule gives each group's rate for step number `last_epoch` in `get_lr`."""
+
+    def __init__(self, optimizer: Optimizer) -> None:
+        self.optimizer = optimizer
+        self.base_lrs: list[float] = [group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups]
+        self._go_to(0)
+
+    def get_lr(self) -> list[float]:
+        raise NotImplementedError(f"{type(self).__name__} must define get_lr()")
+
+    def get_last_lr(self) -> list[float]:
+        """Each group's present rate."""
+        return [group["lr"] for group in self.optimizer.param_groups]
+
+    def step(self) -> None:
+        host_step(lambda: self._go_to(self.last_epoch + 1))
+
+    def _go_to(self, step: int) -> None:
+        self.last_epoch: int = step
+        self._set_rates(self.get_lr())
+
+    def _set_rates(self, rates: Sequence[float]) -> None:
+        for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
+            group["lr"] = rate
+
+    def state_dict(self) -> dict[str, Any]:
+        """A flat dict that `rc.save` takes."""
+        rates = {"lrs": as_bits(self.get_last_lr()), "base_lrs": as_bits(self.base_lrs)}
+        return {"last_epoch": np.array(self.last_epoch, np.int64)} | rates
+
+    def load_state_dict(self, values: Mapping[str, Any]) -> None:
+        expected, found = ({name: x.shape for name, x in state.items()} for state in (self.state_dict(), values))
+        if expected != found:
+            raise ValueError(f"the state dict does not fit this schedule: expected {expected}, got {found}")
+        self.last_epoch, self.base_lrs = int(values["last_epoch"]), from_bits(values["base_lrs"])
+        self._set_rates(from_bits(values["lrs"]))
+
+
+def _check_positive(**values: float) -> None:
+    for name, value in values.items():
+        if not value > 0:
+            raise ValueError(f"expected a positive {name}, got {value}")
+
+
+def _per_group(value: Any, optimizer: Optimizer) -> list[Any]:
+    count = len(optimizer.param_groups)
+    listed = list(value) if isinstance(value, list | tuple) else [value] * count
+    if len(listed) != count:
+        raise ValueError(f"expected one value, or one for each of the {count} parameter groups, got {len(listed)}")
+    return listed
+
+
+class LambdaLR(LRScheduler):
+    """The initial rate times lr_lambda(step)."""
+
+    def __init__(
+        self, optimizer: Optimizer, lr_lambda: Callable[[int], float] | Sequence[Callable[[int], float]]
+    ) -> None:
+        self.lr_lambdas = _per_group(lr_lambda, optimizer)
+        super().__init__(optimizer)
+
+    def get_lr(self) -> list[float]:
+        return [base * factor(self.last_epoch) for base, factor in zip(self.base_lrs, self.lr_lambdas, strict=True)]
+
+
+class _Relative(LRScheduler):
+    """Multiplies the present rate by change(step), so that several schedules on one optimiser combine."""
+
+    def __init__(self, optimizer: Optimizer, change: Callable[[int], float]) -> None:
+        self._change = change
+        super().__init__(optimizer)
+
+    def get_lr(self) -> list[float]:
+        return [rate * self._change(self.last_epoch) for rate in self.get_last_lr()]
+
+
+class StepLR(_Relative):
+    """Multiplies the rate by `gamma` every `step_size` steps."""
+
+    def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1) -> None:
+        _check_positive(step_size=step_size)
+        super().__init__(optimizer, lambda step: gamma if step and step % step_size == 0 else 1)
+
+
+class MultiStepLR(_Relative):
+    """Multiplies the rate by `gamma` at each milestone."""
+
+    def __init__(self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1) -> None:
+        listed = list(milestones)
+        super().__init__(optimizer, lambda step: gamma ** listed.count(step))
+
+
+class ExponentialLR(StepLR):
+    """Multiplies the rate by `gamma` at every step."""
+
+    def __init__(self, optimizer: Optimizer, gamma: float) -> None:
+        super().__init__(optimizer, 1, gamma)
+
+
+class LinearLR(_Relative):
+    """Moves a factor on the rate from `start_factor` to `end_factor` in `total_iters` steps: a warm-up."""
+
+    def __init__(
+        self, optimizer: Optimizer, start_factor: float = 1 / 3, end_factor: float = 1.0, total_iters: int = 5
+    ) -> None:
+        _check_positive(start_factor=start_factor, total_iters=total_iters)
+
+        def factor(step: int) -> float:
+            return 1 if step < 0 else start_factor + (end_factor - start_factor) * (step / total_iters)
+
+        super().__init__(optimizer, lambda step: factor(step) / factor(step - 1) if step <= total_iters else 1)
+
+
+def _cosine(progress: float) -> float:
+    """Falls from one to zero as `progress` goes from zero to one."""
+    return (1 + math.cos(math.pi * progress)) / 2
+
+
+class CosineAnnealingLR(LRScheduler):
+    """Follows half a cosine from the initial rate down to `eta_min` at step `T_max`."""
+
+    def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0) -> None:
+        _check_positive(T_max=T_max)
+        self.T_max, self.eta_min = T_max, eta_min
+        super().__init__(optimizer)
+
+    def get_lr(self) -> list[float]:
+        before, now = (_cosine(step / self.T_max) for step in (max(self.last_epoch - 1, 0), self.last_epoch))
+        rates, change = (self.get_last_lr(), now / before) if before else (self.base_lrs, now)
+        return [self.eta_min + (rate - self.eta_min) * change for rate in rates]
+
+
+class OneCycleLR(LRScheduler):
+    """Rises from max_lr / div_factor to `max_lr`, then falls far lower. Momentum (or beta1) does the reverse."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        max_lr: float | Sequence[float],
+        total_steps: int | None = None,
+        epochs: int = 0,
+        steps_per_epoch: int = 0,
+        pct_start: float = 0.3,
+        anneal_strategy: Literal["cos", "linear"] = "cos",
+        cycle_momentum: bool = True,
+        base_momentum: float = 0.85,
+        max_momentum: float = 0.95,
+        div_factor: float = 25.0,
+        final_div_factor: float = 1e4,
+    ) -> None:
+        self.total_steps = epochs * steps_per_epoch if total_steps is None else total_steps
+        _check_positive(total_steps=self.total_steps, div_factor=div_factor, final_div_factor=final_div_factor)
+        if not 0 <= pct_start <= 1 or anneal_strategy not in ("cos", "linear"):
+            raise ValueError(
+                f"expected pct_start in [0, 1] and 'cos' or 'linear', got {pct_start}, {anneal_strategy!r}"
+            )
+        self._turn, self._is_cosine = pct_start * self.total_steps - 1, anneal_strategy == "cos"
+        self._factors = 1.0, div_factor, 1 / final_div_factor
+        self._momenta = (max_momentum, base_momentum, max_momentum) if cycle_momentum else None
+        for group, peak in zip(optimizer.param_groups, _per_group(max_lr, optimizer), strict=True):
+            group["initial_lr"] = peak / div_factor
+        super().__init__(optimizer)
+
+    def _between(self, first: float, middle: float, last: float) -> float:
+        step = min(self.last_epoch, self.total_steps - 1)
+        if step < self._turn:
+            start, end, progress = first, middle, step / self._turn
+        else:
+            start, end, progress = middle, last, (step - self._turn) / (self.total_steps - 1 - self._turn or 1)
+        return end + (start - end) * (_cosine(progress) if self._is_cosine else 1 - progress)
+
+    def get_lr(self) -> list[float]:
+        return [base * self._between(*self._factors) for base in self.base_lrs]
+
+    def _set_rates(self, rates: Sequence[float]) -> None:
+        super()._set_rates(rates)
+        if self._momenta:
+            momentum = self._between(*self._momenta)
+            for group in self.optimizer.param_groups:
+                group |= {"betas": (momentum, group["betas"][1])} if "betas" in group else {"momentum": momentum}
+
+
+class SequentialLR(LRScheduler):
+    """Hands over to the next schedule at each milestone. Each starts from the initial rate."""
+
+    def __init__(self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int]) -> None:
+        if len(milestones) != len(schedulers) - 1 or any(one.optimizer is not optimizer for one in schedulers):
+            raise ValueError("expected schedules of this optimiser, and one milestone fewer than schedules")
+        self.schedulers, self._starts = schedulers, [0, *milestones]
+        super().__init__(optimizer)
+
+    def get_lr(self) -> list[float]:
+        number = bisect.bisect_right(self._starts, self.last_epoch) - 1
+        own_step = self.last_epoch - self._starts[number]
+        if own_step == 0:
+            self._set_rates(self.base_lrs)
+        self.schedulers[number]._go_to(own_step)
+        return self.get_last_lr()

@@ -1,0 +1,34 @@
+"""Stochastic gradient descent."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .optimizer import Optimizer, Parameters
+
+
+class SGD(Optimizer):
+    """Gradient descent with optional momentum, as in PyTorch."""
+
+    kernel_name = "sgd"
+    state_names = ("momentum_buffer",)
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        momentum: float = 0.0,
+        dampening: float = 0.0,
+        weight_decay: float = 0.0,
+        nesterov: bool = False,
+    ) -> None:
+        settings = {"momentum": momentum, "dampening": dampening, "weight_decay": weight_decay, "nesterov": nesterov}
+        super().__init__(params, {"lr": lr} | settings)
+
+    def kernel_settings(self, group: dict[str, Any]) -> tuple[float, ...]:
+        rate, momentum, decay = group["lr"], group["momentum"], group["weight_decay"]
+        if not (rate >= 0 and momentum >= 0 and decay >= 0):
+            raise ValueError(f"expected lr, momentum and weight_decay of at least 0, got {rate}, {momentum}, {decay}")
+        if group["nesterov"] and (not momentum or group["dampening"]):
+            raise ValueError("nesterov expects some momentum and no dampening")
+        return rate, momentum, group["dampening"], decay, float(group["nesterov"])

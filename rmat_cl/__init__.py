@@ -6,6 +6,7 @@ from .tensor import Tensor, boolean, float32, int32, int64, tensor  # first: it 
 from . import nn, optim
 from .autograd import no_grad, record
 from .checkpoint import load, load_arrays, save, write_atomically
+from .ops.chain import fuse
 from .ops.copying import arange, cat, empty, full, full_like, ones, ones_like, stack, zeros, zeros_like
 from .ops.derived import derived
 from .ops.elementwise import add, div, floor_divide, lerp, maximum, minimum, mul, neg, pow, reciprocal, remainder, sub

@@ -75,3 +75,59 @@ def sigmoid(x):
 
 def leaky_relu(x, slope=0.01):
     return np.where(x.real > 0, x, slope * x)
+
+
+def attention_weights(q, k, visible=True, offset=0):
+    """[batch, heads, queries, keys], from q and k of [batch, tokens, heads, dim] and scaled by the caller."""
+    return softmax(np.where(visible, q.transpose(0, 2, 1, 3) @ k.transpose(0, 2, 3, 1) + offset, -np.inf))
+
+
+def attention(q, k, v, visible=True, offset=0):
+    weights = attention_weights(q / q.shape[-1] ** 0.5, k, visible, offset)
+    return (weights @ v.transpose(0, 2, 1, 3)).transpose(0, 2, 1, 3)
+
+
+def attention_gradients(g, q, k, v, visible=True, offset=0):
+    """For q, k and v."""
+    scale = q.shape[-1] ** -0.5
+    weights = attention_weights(q * scale, k, visible, offset)
+    g, q, k, v = (x.transpose(0, 2, 1, 3) for x in (g, q, k, v))
+    pulls = g @ v.mT
+    slopes = weights * (pulls - (weights * pulls).sum(-1, keepdims=True))
+    return [x.transpose(0, 2, 1, 3) for x in (scale * slopes @ k, scale * slopes.mT @ q, weights.mT @ g)]
+
+
+def relative_attention(q, k, v, bk, bv, gc, gp):
+    def pairs(a, b):
+        return np.broadcast_to(a, q.shape).transpose(0, 2, 1, 3) @ b.transpose(0, 2, 3, 1)
+
+    own = (k * bk).sum(-1).transpose(0, 2, 1)[:, :, None]
+    scores = (pairs(q, k) + pairs(q, bk) + own + pairs(gc, k) + pairs(gp, bk)) / q.shape[-1] ** 0.5
+    return (softmax(scores) @ (v + bv).transpose(0, 2, 1, 3)).transpose(0, 2, 1, 3)
+
+
+def rope(x, positions=None):
+    half = x.shape[-1] // 2
+    frequencies = (10000.0 ** -(np.arange(half) / half)).astype(np.float32)
+    positions = np.arange(x.shape[1]) if positions is None else positions
+    angles = np.outer(positions.astype(np.float32), frequencies).astype(np.float64)[:, None]
+    a, b = x[..., :half], x[..., half:]
+    return np.concatenate([a * np.cos(angles) - b * np.sin(angles), b * np.cos(angles) + a * np.sin(angles)], -1)
+
+
+def check_module(module, function, shape, tolerance=1e-5):
+    """Check a module against function(x, weights by name): its output, and the gradients of x and every parameter."""
+    names, parameters = zip(*module.named_parameters(), strict=True)
+
+    def with_these_parameters(x, *tensors):
+        for name, value in zip(names, tensors, strict=True):
+            owner, _, attribute = name.rpartition(".")
+            setattr(dict(module.named_modules())[owner], attribute, value)
+        return module(x)
+
+    def exact(x, *arrays):
+        return function(x, dict(zip(names, arrays, strict=True)))
+
+    noise = random_arrays(*(parameter.shape for parameter in parameters), seed=3)
+    arrays = [parameter.numpy() + 0.05 * extra for parameter, extra in zip(parameters, noise, strict=True)]
+    check(with_these_parameters, exact, shape, *arrays, tolerance=tolerance)

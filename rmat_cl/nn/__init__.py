@@ -10,3 +10,5 @@ from .losses import HuberLoss, L1Loss, MSELoss, QuantileLoss, SmoothL1Loss
 from .losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, NLLLoss
 from .module import Module, Parameter, uninitialized
 from .normalization import LayerNorm, RMSNorm
+from .rmat import RMAT, RelativeSelfAttention, ResidualConv
+from .rope_transformer import RoPEAttention, SwiGLU, TransformerBlock

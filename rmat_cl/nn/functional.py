@@ -10,3 +10,9 @@ from ..ops.losses import binary_cross_entropy, binary_cross_entropy_with_logits,
 from ..ops.random import dropout
 from ..ops.rows import layer_norm, log_softmax, rms_norm, softmax
 from ..ops.statistics import normalize
+from ..ops.attention import Fork, attention, relative_attention
+from ..ops.chain import weighted_sum
+from ..ops.decoding import Cache, cached_attention, sample
+from ..ops.gram import gram_linear
+from ..ops.projections import Norm, normalized_linear, residual_linear
+from ..ops.rotary import Positions, rope

@@ -26,7 +26,9 @@ def summed(parts: Tensor) -> Tensor | Summands:
     return Summands(parts) if parts.shape[0] != 1 else parts.restride(parts.shape[1:], parts.strides[1:])
 
 
-def check_linear(shape: tuple[int, ...], weight: Tensor, bias: Tensor | None) -> None:
+def check_linear(shape: tuple[int, ...], weight: Tensor, bias: Tensor | None, activation: str | None = None) -> None:
+    if activation is not None and activation not in FUSED_ACTIVATIONS:
+        raise ValueError(f"expected an activation among {FUSED_ACTIVATIONS}, got {activation!r}")
     if len(weight.shape) != 2 or shape[-1:] != weight.shape[1:]:
         raise ValueError(
             f"a weight of shape {weight.shape} expects an input of shape [..., {weight.shape[-1]}], got {shape}"
@@ -42,9 +44,7 @@ def linear(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, *, activation: str | None = None, slope: float = 0.01
 ) -> Tensor:
     """x·weightᵀ + bias, then one of FUSED_ACTIVATIONS if named: [..., inputs] gives [..., outputs]."""
-    check_linear(x.shape, weight, bias)
-    if activation is not None and activation not in FUSED_ACTIVATIONS:
-        raise ValueError(f"expected an activation among {FUSED_ACTIVATIONS}, got {activation!r}")
+    check_linear(x.shape, weight, bias, activation)
     tracked, rows, shape = is_tracked(x, weight, bias), as_matrix(x), x.shape
     plain = bias is None and activation is None
     epilogue = PLAIN if plain else Epilogue(None if bias is None else bias.detach().contiguous(), activation, slope)

@@ -1,0 +1,95 @@
+"""R-MAT: self-attention with relative encoding (Maziarka et al.), in D. Gizlyk's form for price series."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..ops.attention import relative_attention
+from ..ops.chain import fuse, weighted_sum
+from ..ops.gram import gram_linear
+from ..ops.rows import layer_norm
+from ..tensor import Tensor
+from .activations import LeakyReLU, Tanh
+from .containers import Sequential
+from .linear import Linear
+from .module import Module, initial
+from .normalization import LayerNorm
+
+
+def _mlp(width_in: int, hidden: int, activation: Module, width_out: int) -> Sequential:
+    return Sequential(Linear(width_in, hidden), activation, Linear(hidden, width_out))
+
+
+class RelativeSelfAttention(Module):
+    """Attention whose keys and values are biased by each token's row of x·xᵀ: [batch, tokens, width] in and out.
+
+    A small MLP weighs the heads of each token, another scales their sum back to the width, and the residual sum is
+    normalised. See `F.relative_attention` for the scores.
+    """
+
+    def __init__(self, width: int, key_dim: int, tokens: int, heads: int) -> None:
+        self.width, self.tokens, self.heads = width, tokens, heads
+        inner, table = heads * key_dim, (tokens, heads, key_dim)
+        self.query, self.key, self.value = (Linear(width, inner) for _ in range(3))
+        self.key_bias = _mlp(tokens, width, Tanh(), inner)
+        self.value_bias = _mlp(tokens, width, Tanh(), inner)
+        self.content_bias = initial(table, lambda random: 0.02 * random.standard_normal(table))
+        self.position_bias = initial(table, lambda random: 0.02 * random.standard_normal(table))
+        self.pool = _mlp(inner, width, Tanh(), heads)
+        self.scale = _mlp(key_dim, 4 * width, LeakyReLU(0.01), width)
+
+    def forward(self, x: Tensor, then: Callable[[Tensor], Tensor] = lambda y: y) -> Tensor:
+        """`then` is a per-token layer to apply to the result, in the same kernel."""
+        if x.shape[1:] != (self.tokens, self.width):
+            raise ValueError(f"expected an input of shape [batch, {self.tokens}, {self.width}], got {x.shape}")
+        (key_mix, key_squash, key_out), (value_mix, value_squash, value_out) = self.key_bias, self.value_bias
+
+        def project(x: Tensor, for_keys: Tensor, for_values: Tensor) -> tuple[Tensor, ...]:
+            biases = key_out(key_squash(for_keys)), value_out(value_squash(for_values))
+            return self.query(x), self.key(x), self.value(x), *biases
+
+        def mix_heads(x: Tensor, heads: Tensor) -> Tensor:
+            pooled = weighted_sum(self.pool(heads).softmax(-1), heads)
+            return then(layer_norm(x + self.scale(pooled), self.width))
+
+        distances = (gram_linear(x, mix.weight, mix.bias) for mix in (key_mix, value_mix))
+        q, k, v, bk, bv = (part.unflatten(-1, (self.heads, -1)) for part in fuse(project, x, *distances))
+        heads = relative_attention(q, k, v, bk, bv, self.content_bias, self.position_bias)
+        return fuse(mix_heads, x, heads.flatten(2))
+
+
+class ResidualConv(Module):
+    """Per-token maps of two layers and of one, summed and normalised: [..., width_in] gives [..., width_out]."""
+
+    def __init__(self, width_in: int, width_out: int) -> None:
+        self.main = Sequential(
+            Linear(width_in, width_out),
+            LayerNorm(width_out),
+            LeakyReLU(0.01),
+            Linear(width_out, width_out),
+            LayerNorm(width_out),
+        )
+        self.skip = Sequential(Linear(width_in, width_out), LayerNorm(width_out))
+
+    def forward(self, x: Tensor) -> Tensor:
+        def residual_conv(x: Tensor) -> Tensor:
+            y = self.main(x) + self.skip(x)
+            return layer_norm(y, y.shape[-1])
+
+        return fuse(residual_conv, x)
+
+
+class RMAT(Module):
+    """`layers` times RelativeSelfAttention, then ResidualConv: [batch, tokens, width] in and out."""
+
+    def __init__(self, width: int, key_dim: int, tokens: int, heads: int, layers: int) -> None:
+        self.layers = Sequential()
+        for _ in range(layers):
+            self.layers.append(RelativeSelfAttention(width, key_dim, tokens, heads))
+            self.layers.append(ResidualConv(width, width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        layers = list(self.layers)
+        for attention, convolution in zip(layers[::2], layers[1::2], strict=True):
+            x = attention(x, then=convolution)
+        return x

@@ -1,0 +1,226 @@
+"""`fuse`: a function of narrow per-token ops, run as one kernel forward and one backward."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+from ..autograd import Gradient, Summands, record_many
+from ..runtime.device import Device
+from ..runtime.kernel import Kernel, kernel
+from ..tensor import Shape, Tensor, allocate, dense_strides, float32
+from .chain_program import Chain, Program, Step, backward_program, forward_program
+from .formulas import FORMULAS
+from .linear import as_matrix, check_linear
+from .product import divide_up
+from .tracing import traceable, tracing
+
+Result = TypeVar("Result", bound=Tensor | tuple[Tensor, ...])
+MOST_WEIGHTS = 12_000  # beyond this, tiled matrix products win
+MOST_TENSORS = 56  # kernel arguments
+MOST_SCRATCH_ROWS = 2048
+GPU_GROUP = 128
+
+
+class _CannotFuse(Exception):
+    pass
+
+
+class _Traced(Tensor):
+    """A value inside a chain. It has a shape but no memory, so any op that cannot be traced stops the attempt."""
+
+    __slots__ = ("number",)
+
+    def __init__(self, number: int, shape: Shape) -> None:
+        self.number, self.shape, self.strides, self.dtype = number, shape, dense_strides(shape), float32
+        self.requires_grad, self.node, self.offset = False, None, 0
+
+    @property
+    def storage(self) -> Any:  # type: ignore[override]
+        raise _CannotFuse
+
+
+class _Tracer:
+    """Has a method for each traceable op."""
+
+    def __init__(self, inputs: Sequence[Tensor]) -> None:
+        self.leading = inputs[0].shape[:-1]
+        self.inputs = [_Traced(number, x.shape) for number, x in enumerate(inputs)]
+        self.steps: list[Step] = []
+        self.parameters: list[Tensor] = []
+
+    def _step(self, op: str, width: int, operands: Sequence[Any], parameters: Sequence[Any], *settings: Any) -> Tensor:
+        if any(isinstance(x, Tensor) != isinstance(x, _Traced) for x in operands) or not width:
+            raise _CannotFuse
+        numbers: list[int | None] = []
+        for parameter in parameters:
+            numbers.append(None if parameter is None else len(self.parameters))
+            self.parameters += [] if parameter is None else [parameter]
+        values = tuple(x.number if isinstance(x, _Traced) else float(x) for x in operands)
+        kinds = tuple(isinstance(x, _Traced) for x in operands)
+        self.steps.append(Step(op, width, values, tuple(numbers), settings, kinds))
+        return _Traced(len(self.inputs) + len(self.steps) - 1, (*self.leading, width))
+
+    def linear(
+        self,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        *,
+        activation: str | None = None,
+        slope: float = 0.01,
+    ) -> Tensor:
+        check_linear(x.shape, weight, bias, activation)
+        return self._step("linear", weight.shape[0], [x], [weight, bias], activation, float(slope))
+
+    def apply(self, name: str, *operands: Any) -> Tensor:
+        shapes = {x.shape for x in operands if isinstance(x, Tensor)}
+        gradients = itertools.zip_longest(operands, FORMULAS[name].gradients)
+        smooth = all(gradient and "FLOOR" not in gradient for x, gradient in gradients if isinstance(x, Tensor))
+        if len(shapes) != 1 or not smooth or "REMAINDER" in FORMULAS[name].value or () in shapes:
+            raise _CannotFuse
+        return self._step("elementwise", shapes.pop()[-1], operands, [], name)
+
+    def softmax_rows(self, x: Tensor, log: bool) -> Tensor:
+        return self._step("softmax", x.shape[-1], [x], [], log)
+
+    def normalize_rows(
+        self, x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, centered: bool
+    ) -> Tensor:
+        return self._step("normalize", x.shape[-1], [x], [weight, bias], centered, float(eps))
+
+    def weighted_sum(self, weights: Tensor, values: Tensor) -> Tensor:
+        return self._step("weighted_sum", _part_width(weights, values), [weights, values], [])
+
+
+def _part_width(weights: Tensor, values: Tensor) -> int:
+    if weights.shape[:-1] != values.shape[:-1] or values.shape[-1] % weights.shape[-1]:
+        raise ValueError(
+            f"expected weights [..., parts] and values [..., parts * width], got {weights.shape} and {values.shape}"
+        )
+    return values.shape[-1] // weights.shape[-1]
+
+
+@traceable
+def weighted_sum(weights: Tensor, values: Tensor) -> Tensor:
+    """Mix the equal parts of each row: weights [..., parts] and values [..., parts * width] give [..., width]."""
+    return (weights.unsqueeze(-1) * values.unflatten(-1, (-1, _part_width(weights, values)))).sum(-2)
+
+
+def _trace(function: Callable[..., Any], inputs: Sequence[Tensor]) -> tuple[Chain, list[Tensor], bool]:
+    """The chain, its parameters, and whether the function returns a single tensor."""
+    if any(
+        not x.numel() or not x.shape or x.shape[:-1] != inputs[0].shape[:-1] or x.dtype is not float32 for x in inputs
+    ):
+        raise _CannotFuse
+    tracer = tracing.tracer = _Tracer(inputs)
+    try:
+        result = function(*tracer.inputs)
+    finally:
+        tracing.tracer = None
+    outputs = result if isinstance(result, tuple) else (result,)
+    if not all(isinstance(y, _Traced) and y.number >= len(inputs) for y in outputs):
+        raise _CannotFuse
+    if any(isinstance(parameter, _Traced) for parameter in tracer.parameters):
+        raise _CannotFuse
+    widths, sizes = tuple(x.shape[-1] for x in inputs), tuple(parameter.numel() for parameter in tracer.parameters)
+    return (
+        Chain(widths, sizes, tuple(tracer.steps), tuple(y.number for y in outputs)),
+        tracer.parameters,
+        outputs is not result,
+    )
+
+
+@functools.cache
+def _tile_tokens(device: Device, chain: Chain) -> int:
+    """How many tokens a work-group takes at a time; 0 if the chain is not worth fusing, or does not fit."""
+    values = len(chain.input_widths) + len(chain.steps)
+    used = {*chain.outputs, *(x for step in chain.steps for x in step.operands if isinstance(x, int))}
+    tensors = len(chain.parameter_sizes) + 2 * len(chain.input_widths) + 2 * len(chain.outputs)
+    if len(used) < values or sum(chain.parameter_sizes) > MOST_WEIGHTS or tensors > MOST_TENSORS:
+        return 0
+    rows = max(
+        backward_program(chain, (True,) * len(chain.input_widths)).scratch_rows, forward_program(chain).scratch_rows
+    )
+    if device.is_cpu:
+        return 64 if rows <= MOST_SCRATCH_ROWS else 0
+    fitting = (n for n in (32, 16, 8) if 4 * (rows * (n + 4) + sum(chain.parameter_sizes) + 64) <= device.local_bytes)
+    return next(fitting, 0)
+
+
+@functools.cache
+def _kernel(device: Device, chain: Chain, program: Program, name: str, written: Shape, gradients: int) -> Kernel:
+    return kernel(
+        "common/chain.cl",
+        name,
+        device=device,
+        group=1 if device.is_cpu else GPU_GROUP,
+        program=program,
+        tokens=_tile_tokens(device, chain),
+        scratch_rows=program.scratch_rows,
+        starts=tuple(itertools.accumulate(chain.parameter_sizes, initial=0)),
+        written=tuple(f"output{number}" for number in written),
+        read_tensors=(
+            *(f"input{n}" for n in range(len(chain.input_widths))),
+            *(f"gradient{n}" for n in range(gradients)),
+        ),
+    )
+
+
+def _with_strides(tensors: Sequence[Tensor | None]) -> list[Any]:
+    arguments: list[Any] = []
+    for x in tensors:
+        rows = None if x is None else as_matrix(x.detach())
+        rows = rows if rows is None or rows.strides[1] == 1 else rows.clone()
+        arguments += (None, 0) if rows is None else (rows, rows.strides[0])
+    return arguments
+
+
+def _run(chain: Chain, inputs: Sequence[Tensor], parameters: list[Tensor], name: str) -> tuple[Tensor, ...]:
+    device, leading = inputs[0].device, inputs[0].shape[:-1]
+    rows = math.prod(leading)
+    tiles = divide_up(rows, _tile_tokens(device, chain))
+    operands, weights = _with_strides(inputs), [parameter.contiguous() for parameter in parameters]
+    outputs = [allocate((*leading, chain.steps[number - len(inputs)].width), device) for number in chain.outputs]
+    run = _kernel(device, chain, forward_program(chain), name, tuple(range(len(outputs))), 0)
+    run(min(tiles, 16 * device.units), None, *outputs, *operands, *weights, rows)
+    wanted = tuple(x.requires_grad for x in inputs)
+
+    def backward(*gradients: Tensor | None) -> list[Gradient]:
+        groups = divide_up(tiles, divide_up(tiles, 4 * device.units))
+        terms = allocate((groups, sum(chain.parameter_sizes)), device)
+        to_inputs = {n: allocate((*leading, width), device) for n, width in enumerate(chain.input_widths) if wanted[n]}
+        run = _kernel(
+            device, chain, backward_program(chain, wanted), f"{name}_backward", tuple(to_inputs), len(gradients)
+        )
+        run(groups, terms, *to_inputs.values(), *operands, *_with_strides(gradients), *weights, rows)
+        starts = itertools.accumulate(chain.parameter_sizes, initial=0)
+        to_parameters = [
+            Summands(terms.restride((groups, *x.shape), (terms.strides[0], *dense_strides(x.shape)), start))
+            for x, start in zip(weights, starts, strict=False)
+        ]
+        return [*map(to_inputs.get, range(len(wanted))), *to_parameters]
+
+    return record_many(outputs, [*inputs, *parameters], backward)
+
+
+def fuse(function: Callable[..., Result], *inputs: Tensor) -> Result:
+    """function(*inputs), in one kernel if it can be. Inputs are [..., width], with the same leading axes.
+
+    It can if the function is made of narrow linear maps, normalisations, softmax, `weighted_sum` and elementwise ops
+    on those inputs. Otherwise it is called again and runs op by op, so it must have no side effects.
+    """
+    if tracing.tracer:  # part of a longer chain
+        return function(*inputs)
+    try:
+        chain, parameters, single = _trace(function, inputs)
+    except _CannotFuse:
+        return function(*inputs)
+    if not _tile_tokens(inputs[0].device, chain):
+        return function(*inputs)
+    name = getattr(function, "__name__", "").strip("_")
+    outputs = _run(chain, inputs, parameters, f"fused_{name}" if name.isascii() and name.isidentifier() else "fused")
+    return cast(Result, outputs[0] if single else outputs)

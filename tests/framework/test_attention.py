@@ -1,0 +1,131 @@
+import numpy as np
+import pytest
+import reference
+from reference import RAGGED, assert_close, check, random_arrays
+
+import rmat_cl as rc
+from rmat_cl.nn import functional as F
+
+pytestmark = pytest.mark.usefixtures("schedule")
+
+
+def check_attention(batch, queries, keys, heads, dim, causal=False, hidden=None):
+    visible = np.tri(queries, keys, dtype=bool) if causal else True
+    offset = 0 if hidden is None else hidden[:, None, None]
+    bias = None if hidden is None else rc.tensor(hidden)
+    check(
+        lambda q, k, v: F.attention(q, k, v, causal, bias),
+        lambda q, k, v: reference.attention(q, k, v, visible, offset),
+        (batch, queries, heads, dim),
+        *[(batch, keys, heads, dim)] * 2,
+        gradients=lambda g, q, k, v: reference.attention_gradients(g, q, k, v, visible, offset),
+    )
+
+
+@pytest.mark.parametrize("tokens", RAGGED)
+def test_causal_attention_of_any_length(tokens):
+    check_attention(1, tokens, tokens, 2, 52, causal=True)
+
+
+@pytest.mark.parametrize("dim", [1, 9, 64, 121, 257, 1500])
+def test_any_head_size(dim):
+    check_attention(2, 37, 70, 1, dim)
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(1, 257), (121, 9), (9, 121)])
+def test_cross_attention(queries, keys):
+    check_attention(3, queries, keys, 2, 9)
+    check_attention(3, queries, keys, 2, 52, causal=True)
+
+
+def test_key_bias_hides_and_shifts(rng):
+    hidden = np.where(rng.random((2, 121)) < 0.5, -np.inf, rng.standard_normal((2, 121))).astype(np.float32)
+    hidden[0, :70] = -np.inf
+    check_attention(2, 52, 121, 2, 9, hidden=hidden)
+
+
+def test_a_query_that_sees_no_key_gives_zeros():
+    q = rc.randn(1, 3, 1, 9, requires_grad=True)
+    out = F.attention(q, q, q, key_bias=rc.full((1, 3), -np.inf))
+    out.sum().backward()
+    assert not out.numpy().any()
+    assert not q.grad.numpy().any()
+
+
+def test_equal_scores_give_a_running_mean():
+    (v,) = random_arrays((1, 121, 2, 52))
+    found = F.attention(rc.zeros(v.shape), rc.tensor(v), rc.tensor(v), causal=True).numpy()
+    assert_close(found, v.cumsum(1, np.float64) / np.arange(1, 122)[:, None, None])
+
+
+def test_large_scores_stay_finite_and_nan_spreads():
+    q, k, v = random_arrays(*[(2, 70, 1, 9)] * 3)
+    k[1, 69, 0, 0] = np.nan
+    found = F.attention(rc.tensor(1e3 * q), rc.tensor(k), rc.tensor(v)).numpy()
+    assert np.isfinite(found[0]).all()
+    assert np.isnan(found[1]).all()
+
+
+@pytest.mark.parametrize(("shared", "branch", "paths"), [(0, 9, 20), (70, 1, 9), (121, 24, 7), (5, 100, 3)])
+def test_branches_see_the_history_and_themselves(shared, branch, paths):
+    arrays = random_arrays(*[(2, shared + paths * branch, 2, 52)] * 3)
+    owner = np.concatenate([np.full(shared, -1), np.arange(paths).repeat(branch)])
+    visible = np.tri(len(owner), dtype=bool) & ((owner < 0) | (owner == owner[:, None]))
+    found = F.attention(*map(rc.tensor, arrays), causal=True, fork=F.Fork(shared, branch))
+    assert_close(found.numpy(), reference.attention(*(x.astype(np.float64) for x in arrays), visible))
+
+
+def test_dropout_uses_one_mask_both_ways():
+    q, k = random_arrays(*[(2, 64, 2, 64)] * 2)
+
+    def dropped(q, k, v):
+        rc.manual_seed(1)
+        return F.attention(q, k, v, dropout_p=0.25)
+
+    identity = np.broadcast_to(np.eye(64, dtype=np.float32)[None, :, None], q.shape)
+    kept = dropped(*map(rc.tensor, (q, k, identity))).numpy().transpose(0, 2, 1, 3) > 0
+    assert abs(kept.mean() - 0.75) < 0.02
+
+    def exact(q, k, v):
+        weights = reference.attention_weights(q / 8, k) * kept / 0.75
+        return (weights @ v.transpose(0, 2, 1, 3)).transpose(0, 2, 1, 3)
+
+    check(dropped, exact, q, k, q.shape)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [(2, tokens, 2, 16) for tokens in RAGGED[:-1]] + [(1, 1500, 1, 16), (3, 70, 3, 9), (1, 70, 2, 52), (2, 9, 1, 1)],
+)
+def test_relative_attention_and_its_seven_gradients(shape):
+    check(F.relative_attention, reference.relative_attention, *[shape] * 5, shape[1:], shape[1:])
+
+
+@pytest.mark.parametrize("shape", [(2, 1, 3, 2), (1, 1500, 2, 52)])
+def test_rope(shape):
+    half = shape[3] // 2
+    frequencies = rc.tensor(10000.0 ** -(np.arange(half) / half))
+    check(lambda x: F.rope(x, frequencies), reference.rope, shape)
+    x = rc.randn(shape)
+    assert_close(np.linalg.norm(F.rope(x, frequencies).numpy(), axis=-1), np.linalg.norm(x.numpy(), axis=-1))
+
+
+@pytest.mark.parametrize(
+    ("series", "paths", "past", "dim"), [(1, 1, 1500, 64), (3, 37, 121, 52), (2, 3, 1, 26), (1, 2, 9, 208)]
+)
+def test_cached_attention(series, paths, past, dim):
+    keys, values = random_arrays(*[(series, past, 2, dim)] * 2)
+    q, new_keys, new_values = random_arrays(*[(series, paths, 35, 2, dim)] * 3, seed=1)
+    cache = F.Cache.of_history(rc.tensor(keys), rc.tensor(values), paths, 35)
+    for step in range(35):
+        new = rc.tensor(new_keys[:, :, step]), rc.tensor(new_values[:, :, step])
+        found = F.cached_attention(rc.tensor(q[:, :, step]), cache, rc.tensor(step, rc.int32), new).numpy()
+    k, v = (np.concatenate([a, b[:, -1]], 1, dtype=np.float64) for a, b in [(keys, new_keys), (values, new_values)])
+    expected = reference.attention(q[:, -1, -1:].astype(np.float64), k, v)
+    assert_close(found[:, -1:], expected)
+    assert_close(F.cached_attention(rc.tensor(q[:, :, -1]), cache).numpy()[:, -1:], expected)
+
+
+def test_wrong_shapes_are_named():
+    with pytest.raises(ValueError, match=r"got \(1, 2, 3, 4\), \(1, 2, 3, 5\)"):
+        F.attention(rc.zeros(1, 2, 3, 4), rc.zeros(1, 2, 3, 5), rc.zeros(1, 2, 3, 5))

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+import reference
+from reference import RAGGED, assert_close, check, check_module, layer_norm, leaky_relu
+
+import rmat_cl as rc
+from rmat_cl import nn
+from rmat_cl.nn import functional as F
+
+pytestmark = pytest.mark.usefixtures("schedule")
+
+
+def linear(x, weights, name):
+    return x @ weights[f"{name}.weight"].T + weights[f"{name}.bias"]
+
+
+def relative_self_attention(x, weights, at, heads):
+    def mlp(x, name, activation=np.tanh):
+        return linear(activation(linear(x, weights, f"{at}{name}.0")), weights, f"{at}{name}.2")
+
+    parts = [linear(x, weights, at + name) for name in ("query", "key", "value")]
+    parts += [mlp(x @ x.mT, name) for name in ("key_bias", "value_bias")]
+    tables = weights[f"{at}content_bias"], weights[f"{at}position_bias"]
+    out = reference.relative_attention(*(part.reshape(*x.shape[:2], heads, -1) for part in parts), *tables)
+    pooled = (reference.softmax(mlp(out.reshape(*x.shape[:2], -1), "pool"))[..., None] * out).sum(2)
+    return layer_norm(x + mlp(pooled, "scale", leaky_relu))
+
+
+def residual_conv(x, weights, at=""):
+    def normalized(x, branch, number):
+        norm = f"{at}{branch}.{number + 1}"
+        return layer_norm(
+            linear(x, weights, f"{at}{branch}.{number}"), weights[f"{norm}.weight"], weights[f"{norm}.bias"]
+        )
+
+    return layer_norm(normalized(leaky_relu(normalized(x, "main", 0)), "main", 3) + normalized(x, "skip", 0))
+
+
+@pytest.mark.parametrize(("width", "key_dim", "tokens", "heads"), [(9, 16, 37, 4), (52, 16, 9, 2)])
+def test_rmat(width, key_dim, tokens, heads):
+    def exact(x, weights):
+        for layer in (0, 2):
+            x = relative_self_attention(x, weights, f"layers.{layer}.", heads)
+            x = residual_conv(x, weights, f"layers.{layer + 1}.")
+        return x
+
+    check_module(nn.RMAT(width, key_dim, tokens, heads, 2), exact, (2, tokens, width), tolerance=1e-4)
+
+
+@pytest.mark.parametrize("rows", RAGGED)
+def test_residual_conv(rows):
+    check_module(nn.ResidualConv(9, 17), residual_conv, (rows, 9))
+
+
+@pytest.mark.parametrize("tokens", RAGGED)
+def test_gram_linear(tokens):
+    check(F.gram_linear, lambda x, w, b: x @ x.mT @ w.T + b, (2, tokens, 9), (9, tokens), (9,))
+
+
+def test_a_layer_is_five_launches():
+    model, x = nn.RMAT(9, 16, 37, 4, 1), rc.randn(2, 37, 9)
+    with rc.profile() as profile:
+        model(x)
+    assert sum(launches for launches, _ in profile.kernels.values()) == 5
+    assert "MHRelativeAttentionOut" in profile.kernels
+
+
+def test_a_users_chain_with_shared_values_and_an_unused_output():
+    def chain(a, b):
+        hidden = F.log_softmax(a * a - 1.0 * b) + F.rms_norm(F.silu(b), 5, eps=0.1)
+        return hidden, hidden.exp(), hidden / 2
+
+    def exact(a, b):
+        hidden = np.log(reference.softmax(a * a - b)) + reference.rms_norm(b * reference.sigmoid(b), eps=0.1)
+        return hidden + np.exp(hidden)
+
+    with rc.profile() as profile:
+        check(
+            lambda a, b: rc.add(*rc.fuse(chain, a, b[:, 2:7])[:2]), lambda a, b: exact(a, b[:, 2:7]), (121, 5), (121, 9)
+        )
+    assert "fused_chain_backward" in profile.kernels
+
+
+def test_a_chain_that_mixes_tokens_runs_op_by_op():
+    x = rc.randn(9, 5)
+    assert_close(rc.fuse(lambda x: x.tanh() - x.mean(0), x).numpy(), np.tanh(x.numpy()) - x.numpy().mean(0))
+
+
+def test_a_wrong_number_of_tokens_is_named():
+    with pytest.raises(ValueError, match=r"\[batch, 120, 9\], got \(2, 100, 9\)"):
+        nn.RMAT(9, 16, 120, 4, 1)(rc.zeros(2, 100, 9))

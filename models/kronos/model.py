@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+import rmat_cl as rc
 from rmat_cl import Tensor, nn
 from rmat_cl.nn import functional as F
 
@@ -146,8 +147,11 @@ class DependencyLayer(nn.Module):
         """`last` is the last n positions of `hidden`, and `s1_rows` [batch, n, width] has a query for each."""
         attention = self.cross_attn
         q, k, v = attention.q_proj(s1_rows), attention.k_proj(hidden), attention.v_proj(hidden)
-        q, k, v = (x.reshape(*x.shape[:2], CROSS_HEADS, -1) for x in (q, k, v))
-        mixed = F.attention(q, k, v, causal=True).reshape(*last.shape)
+        skipped = hidden.shape[1] - last.shape[1]
+        if skipped:  # causal attention lines queries up with keys from the first one
+            q = rc.cat([rc.zeros(len(q), skipped, q.shape[2], device=q.device), q], 1)
+        q, k, v = (x.unflatten(2, (CROSS_HEADS, -1)) for x in (q, k, v))
+        mixed = F.attention(q, k, v, causal=True).flatten(2)[:, skipped:]
         conditioned: Tensor = self.norm(last + attention.out_proj(mixed))
         return conditioned
 

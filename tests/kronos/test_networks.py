@@ -5,6 +5,7 @@ import pytest
 
 import rmat_cl as rc
 from rmat_cl.nn import functional as F
+from rmat_cl.ops.rotary import rope
 from rmat_models.kronos.model import Sinusoids
 from rmat_models.kronos.tokenizer import ids_to_codes, signs_to_ids
 
@@ -28,6 +29,13 @@ def test_bad_values_never_become_good_tokens():
     ids = signs_to_ids(rc.tensor(latents), 0, 3)
     assert ids.numpy().tolist() == [-1, 5]
     assert np.isnan(ids_to_codes(ids, ids, 3, 0).numpy()).all(1).tolist() == [True, False]
+
+
+def test_rope_keeps_norms(predictor):
+    x = np.random.default_rng(0).normal(size=(1, 70, 2, 52)).astype(np.float32)
+    rotated = rope(rc.tensor(x), predictor.model.transformer[0].self_attn.frequencies).numpy()
+    assert np.allclose(np.linalg.norm(rotated, axis=-1), np.linalg.norm(x, axis=-1), rtol=1e-5)
+    assert not np.allclose(rotated, x, atol=1e-3)
 
 
 def test_causal_attention_over_equal_scores_is_a_running_mean():

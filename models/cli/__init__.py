@@ -11,6 +11,11 @@ COMMANDS: dict[str, str] = {
     "forecast": "forecast",
     "evaluate": "evaluate",
     "finetune": "finetune",
+    "demo": "demo",
+    "train": "train",
+    "backtest": "backtest",
+    "signal": "signal",
+    "walk-forward": "walk_forward",
 }
 
 USER_ERRORS = (ValueError, OSError, FloatingPointError, MemoryError)

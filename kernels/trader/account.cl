@@ -1,0 +1,166 @@
+// The rules of trading. Training, backtests and signals all go through this file.
+//
+// Prices are bid prices in points, and volumes are lot steps, negative when short. Money is in hundredths of what one
+// point earns on one lot step, so that every sum is exact. models/trader/simulator.py lists the same structures.
+
+#define CENTS 100L           // money per point and lot step
+#define FAR (1L << 40)       // the distance of a stop or target that is not set
+#define RATE_UNIT 100000000L // rates are integers, in these parts of one
+
+enum { NO_EXIT, STOP, TARGET, STOP_OUT, END };
+
+typedef struct {
+    long open, high, low, close, spread;
+    long move;                  // what a typical recent bar earns or loses on one lot step
+    long swap_long, swap_short; // the charge for carrying one lot step into this bar
+} Bar;
+
+typedef struct {
+    long slippage, commission_rate, minimum_steps, leverage, stop_out_percent, max_distance;
+    long risk_rate;  // the share of equity that a typical bar moves at a full position
+    long balance;    // of a new account
+    long max_equity; // more than this buys no larger position, so that nothing overflows
+} Terms;
+
+typedef struct {
+    long bar; // the latest closed bar
+    long balance, steps;
+    long basis; // what the position cost, negative when short
+    long stop, age, previous_balance, previous_equity;
+} Account;
+
+typedef struct {
+    long steps, stop, target;
+} Order;
+
+// `profit` is after spread and slippage, which are in the price, and before commission.
+typedef struct {
+    long steps, price, profit, commission, spread, slippage;
+} Fill;
+
+// All that happens in one bar, in order.
+typedef struct {
+    Order order;
+    long swap;
+    Fill reduce, add, exit;
+    long exit_reason, balance, equity;
+} Events;
+
+long side_of(long steps) { return (steps > 0) - (steps < 0); }
+
+long magnitude(long value) { return value < 0 ? -value : value; }
+
+// A long closes at the bid, and a short at the ask.
+long closing_price(long steps, long bid, const Bar *bar) { return steps < 0 ? bid + bar->spread : bid; }
+
+long open_profit(const Account *account, long bid, const Bar *bar) {
+    return account->steps * closing_price(account->steps, bid, bar) * CENTS - account->basis;
+}
+
+long equity_at_close(const Account *account, const Bar *bar) {
+    return account->balance + open_profit(account, bar->close, bar);
+}
+
+Account new_account(long bar, const Terms *terms) {
+    return (Account){bar, terms->balance, 0, 0, 0, 0, terms->balance, terms->balance};
+}
+
+// The order for a wanted position, at the close of `bar`. A distance of 0 sets no stop, or no target.
+Order place(const Account *account, long steps, long target_distance, long stop_distance, const Bar *bar,
+            const Terms *terms) {
+    const long side = side_of(steps);
+    const long held = max(side * account->steps, 0L);
+    const long buying_power = clamp(equity_at_close(account, bar), 0L, terms->max_equity) * terms->leverage;
+    const long affordable = buying_power / (max(magnitude(bar->close), 1L) * CENTS);
+    const long size = min(magnitude(steps), max(affordable, held));
+    if (size < terms->minimum_steps)
+        return (Order){0, 0, 0};
+
+    const long price = closing_price(steps, bar->close, bar);
+    long stop = price - side * (stop_distance ? stop_distance : FAR);
+    if (held && side * account->stop > side * stop)
+        stop = account->stop; // an open stop only tightens
+    return (Order){side * size, stop, price + side * (target_distance ? target_distance : FAR)};
+}
+
+// Buys `steps`, or sells if it is negative, while the bid is `bid`. It never crosses from long to short.
+Fill deal(Account *account, long steps, long bid, long slippage, const Bar *bar, const Terms *terms) {
+    const long size = magnitude(steps);
+    const long spread = steps > 0 ? bar->spread : 0;
+    const long price = bid + spread + side_of(steps) * slippage;
+    const long commission = size * ((magnitude(price) * CENTS * terms->commission_rate + RATE_UNIT - 1) / RATE_UNIT);
+
+    long profit = 0;
+    if (side_of(steps) == -side_of(account->steps)) {
+        // A partial close takes the average entry price. What that rounds away is settled by the last close.
+        const long released = steps == -account->steps ? account->basis : account->basis / account->steps * -steps;
+        profit = -steps * price * CENTS - released;
+        account->basis -= released;
+    } else {
+        account->basis += steps * price * CENTS;
+    }
+    account->steps += steps;
+    account->balance += profit - commission;
+    return (Fill){steps, price, profit, commission, size * spread * CENTS, size * slippage * CENTS};
+}
+
+// Closes the position if the bar reaches its stop, its margin's limit or its target. The worse outcome counts first.
+// Prices here are closing prices times the side, so that higher is better for longs and shorts alike.
+void exit_inside(Account *account, Events *events, bool is_last, const Bar *bar, const Terms *terms) {
+    const long steps = account->steps, side = side_of(steps), size = magnitude(steps);
+    const long open = side * closing_price(steps, bar->open, bar);
+    const long worst = side * closing_price(steps, side > 0 ? bar->low : bar->high, bar);
+    const long best = side * closing_price(steps, side > 0 ? bar->high : bar->low, bar);
+
+    long stop = side * account->stop, reason = STOP;
+    const long margin = size * magnitude(bar->open) * CENTS / terms->leverage;
+    const long needed = margin / 100 * terms->stop_out_percent - account->balance + account->basis;
+    if (size * CENTS * worst <= needed) {
+        const long level = needed / (size * CENTS) - (needed % (size * CENTS) < 0); // rounded down
+        reason = level > stop ? STOP_OUT : STOP;
+        stop = max(stop, level);
+    }
+
+    long price;
+    if (worst <= stop) {
+        price = min(stop, open);
+    } else if (best >= side * events->order.target) {
+        price = max(side * events->order.target, open);
+        reason = TARGET;
+    } else if (is_last) {
+        price = side * closing_price(steps, bar->close, bar);
+        reason = END;
+    } else {
+        return;
+    }
+    const long bid = side * price - closing_price(steps, 0, bar);
+    events->exit = deal(account, -steps, bid, reason == TARGET ? 0 : terms->slippage, bar, terms);
+    events->exit_reason = reason;
+}
+
+// Fills an order placed at the close of `now` at the open of `next`, and lives through that bar.
+Events advance(Account *account, Order order, bool is_last, const Bar *now, const Bar *next, const Terms *terms) {
+    Events events = {order};
+    account->previous_balance = account->balance;
+    account->previous_equity = equity_at_close(account, now);
+
+    events.swap = magnitude(account->steps) * (account->steps > 0 ? next->swap_long : next->swap_short);
+    account->balance -= events.swap;
+
+    const long side = side_of(account->steps);
+    const long kept = side * clamp(side * order.steps, 0L, magnitude(account->steps));
+    if (kept != account->steps)
+        events.reduce = deal(account, kept - account->steps, next->open, terms->slippage, next, terms);
+    if (order.steps != kept)
+        events.add = deal(account, order.steps - kept, next->open, terms->slippage, next, terms);
+    account->stop = order.stop;
+    if (account->steps)
+        exit_inside(account, &events, is_last, next, terms);
+
+    account->bar += 1;
+    account->age = account->steps ? (kept ? account->age : 0) + 1 : 0;
+    account->stop = account->steps ? account->stop : 0;
+    events.balance = account->balance;
+    events.equity = equity_at_close(account, next);
+    return events;
+}

@@ -1,0 +1,60 @@
+// Passes over history, side by side: one work-item for each.
+//
+// `scripted`: decisions are exact orders (lot steps, target distance, stop distance) instead of actions.
+// `journal`: keep every bar's account, events and action.
+<%include file="/trader/agent.cl"/>
+
+typedef struct {
+    Account before;
+    Events events;
+} Entry;
+
+// Moves each account on by `count` bars, which may be none, and says what it then sees.
+// A pass reads `decisions` from its row in `first_rows` on, and wraps around at the end.
+kernel void simulate(global const long *bar_table,  // [bars] of Bar
+                     global const float *clocks,    // [bars, CLOCKS]
+                     global const long *term_table, // Terms
+                     global long *accounts,         // [passes] of Account
+                     global float *observations,    // [passes, OBSERVED]
+                     global const ${"long" if scripted else "float"} *decisions, // [rows, 3 or ACTIONS]
+                     global const long *first_rows, // [passes]
+                     global const long *starts,     // [passes], the bar of each one's first decision
+                     global long *entries,          // [passes, length] of Entry
+                     global float *actions_taken,   // [passes, length, ACTIONS]
+                     int passes, int rows, int count, int length) {
+    const long pass = get_global_id(0);
+    if (pass >= passes)
+        return;
+    global const Bar *bars = (global const Bar *)bar_table;
+    const Terms terms = *(global const Terms *)term_table;
+    Account account = ((global Account *)accounts)[pass];
+    Bar now = bars[account.bar];
+    long row = first_rows[pass];
+
+    const long first = account.bar - starts[pass];
+    for (long step = first; step < min(first + count, (long)length); step++) {
+% if scripted:
+        const long3 wanted = vload3(row, decisions);
+        const Order order = place(&account, wanted.x, wanted.y, wanted.z, &now, &terms);
+% else:
+        float action[ACTIONS];
+        for (int i = 0; i < ACTIONS; i++) {
+            action[i] = decisions[row * ACTIONS + i];
+    % if journal:
+            actions_taken[(pass * length + step) * ACTIONS + i] = action[i];
+    % endif
+        }
+        const Order order = decide(&account, action, &now, &terms);
+% endif
+        const Bar next = bars[account.bar + 1];
+        Entry entry = {account};
+        entry.events = advance(&account, order, step == length - 1, &now, &next, &terms);
+% if journal:
+        ((global Entry *)entries)[pass * length + step] = entry;
+% endif
+        now = next;
+        row = row + 1 < rows ? row + 1 : 0;
+    }
+    ((global Account *)accounts)[pass] = account;
+    observe(observations + pass * OBSERVED, &account, &now, clocks, &terms);
+}

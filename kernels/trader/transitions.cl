@@ -1,0 +1,97 @@
+// The transitions of a study step. Prices do not depend on our actions, so one bar serves several accounts and actions:
+//
+//   draw 0    a stored trajectory's account, and its action    (a real trader's, if there is one)
+//   draw 1    a stored trajectory's account, and a random action
+//   others    the account after a random action on the bar before, and a random action
+//
+// Each draw is followed by its mirror image, short for long. Good trajectories were picked with hindsight; without
+// their mirrors, a position would give away the next price.
+<%include file="/trader/agent.cl"/>
+
+#define EPISODE ${episode} // bars in a trajectory
+#define KEPT ${kept}       // trajectories of an episode, best first; one more slot holds real trades
+#define RANDOMS (2 * ACTIONS + 1)
+
+// The three parts of the reward. Realising a profit earns no money, so the balance counts for little.
+#define BALANCE_WEIGHT 0.02f
+#define EQUITY_WEIGHT 0.98f
+#define FLAT_PENALTY 0.002f
+
+Account mirrored(Account account, const Bar *bar) {
+    const long profit = open_profit(&account, bar->close, bar);
+    account.steps = -account.steps;
+    account.basis += open_profit(&account, bar->close, bar) - profit;
+    account.stop = 2 * bar->close + bar->spread - account.stop;
+    return account;
+}
+
+float reward_of(const Account *after, const Events *events, const Terms *terms) {
+    const float earned = BALANCE_WEIGHT * (after->balance - after->previous_balance) +
+                         EQUITY_WEIGHT * (events->equity - after->previous_equity);
+    const float penalty = events->order.steps ? 0.0f : FLAT_PENALTY;
+    return clamp(earned / money_unit(after->previous_equity, terms), -6.0f, 6.0f) - penalty;
+}
+
+// What changing the position by a full one costs at the next open, in the reward's units.
+float toll_of(const Bar *now, const Bar *next, const Terms *terms) {
+    const float commission = magnitude(next->open) * ((float)terms->commission_rate / RATE_UNIT);
+    return CENTS * (0.5f * next->spread + terms->slippage + commission) / now->move;
+}
+
+kernel void transitions(global const long *bar_table, global const float *clocks, global const long *term_table,
+                        global const long *episodes,        // [rows], which episode each row of the buffer holds
+                        global const float *stored_weights, // [rows, KEPT + 1], for imitation; negative if empty
+                        global const long *stored_accounts, // [rows, KEPT + 1, EPISODE] of Account
+                        global const float *stored_actions, // [rows, KEPT + 1, EPISODE, ACTIONS]
+                        global const long *sampled_bars,    // [samples]
+                        global const float *randoms,        // [samples, draws, RANDOMS], uniform
+                        global float *seen, global float *seen_next, // [samples, 2 * draws, OBSERVED]
+                        global float *actions,                       // [samples, 2 * draws, ACTIONS]
+                        global float *rewards, global float *tolls, global float *imitation, // [samples, 2 * draws]
+                        int samples, int draws, int rows, int first_bar) {
+    const int item = get_global_id(0);
+    if (item >= samples * draws * 2)
+        return;
+    const bool is_mirror = item % 2;
+    const int draw = item / 2 % draws;
+    global const float *random = randoms + item / 2 * RANDOMS;
+    global const Bar *bars = (global const Bar *)bar_table;
+    const Terms terms = *(global const Terms *)term_table;
+    const long bar = sampled_bars[item / 2 / draws];
+    const Bar now = bars[bar], next = bars[bar + 1];
+
+    // Squaring a uniform number favours the first slots, which hold the best trajectories.
+    const long episode = (bar - first_bar) / EPISODE, row = episode % rows;
+    const bool is_real = draw == 0 && stored_weights[row * (KEPT + 1) + KEPT] >= 0;
+    const float luck = random[2 * ACTIONS];
+    const long slot = row * (KEPT + 1) + (is_real ? KEPT : min((int)(luck * luck * KEPT), KEPT - 1));
+    const bool is_stored = draw < 2 && episodes[row] == episode && stored_weights[slot] >= 0;
+    const bool is_recorded = is_stored && draw == 0;
+    const long stored = slot * EPISODE + (bar - first_bar) % EPISODE;
+
+    float action[ACTIONS];
+    Account account;
+    if (is_stored) {
+        account = ((global const Account *)stored_accounts)[stored];
+    } else {
+        const Bar before = bars[bar - 1];
+        for (int i = 0; i < ACTIONS; i++)
+            action[i] = random[ACTIONS + i];
+        account = new_account(bar - 1, &terms);
+        advance(&account, decide(&account, action, &before, &terms), false, &before, &now, &terms);
+    }
+    if (is_mirror)
+        account = mirrored(account, &now);
+    for (int i = 0; i < ACTIONS; i++) {
+        const int source = is_mirror ? (i + ACTIONS / 2) % ACTIONS : i;
+        action[i] = is_recorded ? stored_actions[stored * ACTIONS + source] : random[source];
+        actions[item * ACTIONS + i] = action[i];
+    }
+
+    observe(seen + item * OBSERVED, &account, &now, clocks, &terms);
+    const Events events = advance(&account, decide(&account, action, &now, &terms), false, &now, &next, &terms);
+    observe(seen_next + item * OBSERVED, &account, &next, clocks, &terms);
+    rewards[item] = reward_of(&account, &events, &terms);
+    tolls[item] = toll_of(&now, &next, &terms);
+    imitation[item] = is_recorded && !is_mirror ? stored_weights[slot] : 0.0f;
+}

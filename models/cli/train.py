@@ -1,0 +1,67 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from . import trader_options as options
+from .common import DateOrder, Decimal, Device, End, Start, note, progress, use_device
+
+
+def train(
+    bars: options.Bars,
+    out: Annotated[Path, typer.Option("--out", metavar="RUN", help="A new folder for the run.")],
+    start: Start = None,
+    end: End = None,
+    trades: Annotated[Path | None, typer.Option("--trades", metavar="FILE", help="Real trades to learn from.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with the run in --out, with its settings.")] = False,
+    seed: options.FirstSeed = None,
+    steps: options.Steps = None,
+    encoder: options.Encoder = None,
+    symbol: options.Symbol = None,
+    kind: options.Kind = None,
+    spread: options.Spread = None,
+    slippage: options.Slippage = None,
+    commission_percent: options.Commission = None,
+    swap_long_percent: options.SwapLong = None,
+    swap_short_percent: options.SwapShort = None,
+    config: options.Config = None,
+    assignments: options.Assignments = None,
+    device: Device = None,
+    date_order: DateOrder = None,
+    decimal: Decimal = None,
+) -> None:
+    """Train the R-MAT trader, and say whether validation shows an edge."""
+    from .. import trader
+    from ..bars import read_bars, read_trades
+    from ..trader.run import CHECKPOINT, DESCRIPTION, Description
+
+    resumes = resume and (out / DESCRIPTION).exists()
+    base = asdict(Description.load(out).settings) if resumes else {"symbol": bars.stem}
+    flags = {name: value for name, value in locals().items() if name in trader.Settings.__dataclass_fields__}
+    settings = options.gather_settings(base, config, assignments, **flags)
+    use_device(device)
+    table = read_bars(bars, date_order=date_order, decimal=decimal)
+    history = read_trades(trades, date_order=date_order, decimal=decimal) if trades else None
+    try:
+        with progress("Training") as report:
+            trained = trader.train(table, out, settings, trades=history, resume=resume, progress=report)
+    except KeyboardInterrupt:
+        if (out / CHECKPOINT).exists():
+            note(f"Stopped. {out} holds a checkpoint; add --resume to go on.")
+        raise
+
+    description = trained.description
+    print(trained.instrument.describe())
+    if history is not None:
+        print(
+            f"Learned from {description.real_trades:,} of {len(history):,} real trades. Trades in other symbols, "
+            "those shorter than a bar and those that close outside the studied bars are left out."
+        )
+    print(
+        f"Trained on {description.first_bar[:16]} to {description.last_bar[:16]}, "
+        f"validating from {description.first_validation_bar[:16]}, into {out}."
+    )
+    print(trained.verdict)
+    if not trained.has_edge:
+        print("`rmat-cl signal` will answer flat unless it is given --force.")

@@ -1,0 +1,143 @@
+"""A trained trader, as its run folder holds it."""
+
+from dataclasses import dataclass
+from datetime import date
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..bars import period
+from .agent import Agent, EncoderFactory
+from .features import Features, bar_features, compute
+from .instrument import Instrument, kind_of_symbol
+from .learner import LOSSES
+from .market import MOVE_BARS, Market, wall_clock
+from .rollout import Scene
+from .run import CHECKPOINT, Description, damage_named, read_checkpoint, section
+
+Day = str | date | None
+VALIDATION_COLUMNS = ("step", "sharpe", "low", "high")
+PRICE_DRIFT = 5  # bars whose prices are further than this factor from training's are taken for another instrument
+
+
+@dataclass(frozen=True)
+class Trader:
+    """`agent` is the checkpoint that did best on validation."""
+
+    description: Description
+    agent: Agent
+    features: Features
+    losses: pd.DataFrame  # a row for each study step
+    validation: pd.DataFrame  # a row for each round: the Sharpe ratio, and an interval widened for picking the best
+
+    @classmethod
+    def load(
+        cls, folder: str | PathLike[str], *, encoder: EncoderFactory | None = None, features: Features | None = None
+    ) -> Self:
+        """A run holds no code, so one that was trained with your own encoder or features needs them again."""
+        folder = Path(folder)
+        description = Description.load(folder)
+        parts = {"encoder": (description.own_encoder, encoder), "features": (description.own_features, features)}
+        for name, (is_own, given) in parts.items():
+            if is_own and given is None:
+                raise ValueError(f"{folder} was trained with its own {name}; in Python, Trader.load(..., {name}=...)")
+            if given is not None and not is_own:
+                raise ValueError(f"{folder} was trained with the built-in {name}; load it without {name}=")
+
+        arrays = read_checkpoint(folder)
+        agent = Agent(description.settings, len(description.scaler.names), encoder).frozen()
+        with damage_named(folder / CHECKPOINT):
+            description.check_owns(arrays["history.run"])
+            agent.load_state_dict(section(arrays, "best"))
+            losses = pd.DataFrame(arrays["history.losses"], columns=LOSSES, dtype=float)
+            validation = pd.DataFrame(arrays["history.validation"], columns=VALIDATION_COLUMNS, dtype=float)
+        return cls(description, agent, features or bar_features, losses, validation)
+
+    @property
+    def instrument(self) -> Instrument:
+        return self.description.instrument
+
+    @property
+    def has_edge(self) -> bool:
+        """Whether the chosen checkpoint's validation result, after costs, can be told from chance."""
+        return len(self.validation) > 0 and bool(self._chosen["low"] > 0)
+
+    @property
+    def verdict(self) -> str:
+        """What validation showed, in words."""
+        done, steps = len(self.losses), self.description.settings.steps
+        unfinished = f" Training stopped at step {done:,} of {steps:,}; --resume finishes it." if done < steps else ""
+        if self.validation.empty:
+            return f"No checkpoint has been validated, so there is no edge to trade.{unfinished}"
+        chosen = self._chosen
+        return (
+            f"Validation shows {'an' if self.has_edge else 'no'} edge after costs: the best checkpoint, at step "
+            f"{chosen['step']:,.0f}, has a Sharpe ratio of {chosen['sharpe']:.2f} "
+            f"({chosen['low']:.2f} to {chosen['high']:.2f}, allowing for the choice among checkpoints).{unfinished}"
+        )
+
+    def check_symbol(self, symbol: str) -> None:
+        """Refuse a symbol, or a file's name, that plainly belongs to another kind of instrument than the run's."""
+        own = self.instrument
+        if (kind := kind_of_symbol(symbol)) not in (None, own.kind, kind_of_symbol(own.symbol)):
+            raise ValueError(f"{symbol} is {kind}, but the run has the sizes and costs of {own.kind}; train one on it")
+
+    def scene(self, bars: pd.DataFrame, first: int, instrument: Instrument) -> tuple[Scene, int]:
+        """What deciding from row `first` on needs, and the first row of that scene at which a decision can be made."""
+        description, window = self.description, self.description.settings.window
+        table, warming_up = compute(self.features, bars)
+        needed = warming_up + window
+        if len(bars) < needed:
+            raise ValueError(
+                f"{len(bars)} bars are too few: indicators and a window of {window} need at least {needed}"
+            )
+        self._check_same_market(bars)
+        first = max(first, needed - 1)
+        cut = history_start(first, window)
+        scene = Scene(Market(bars.iloc[cut:], instrument), description.scaler(table.iloc[cut:]), window)
+        return scene, first - cut
+
+    @property
+    def _chosen(self) -> pd.Series:
+        return self.validation.iloc[int(self.validation["sharpe"].argmax())]
+
+    def _check_same_market(self, bars: pd.DataFrame) -> None:
+        description = self.description
+        seconds = bar_seconds(wall_clock(bars))
+        if not 0.8 < seconds / description.bar_seconds < 1.25:
+            found, trained = (pd.Timedelta(seconds=value) for value in (seconds, description.bar_seconds))
+            raise ValueError(f"these bars last {found}, but the run was trained on bars of {trained}")
+        nearest = np.abs(wall_clock(bars) - pd.Timestamp(description.last_bar)).argmin()
+        price = typical_price(bars.iloc[max(nearest - MOVE_BARS + 1, 0) : nearest + 1])
+        if not description.last_price / PRICE_DRIFT <= price <= description.last_price * PRICE_DRIFT:
+            raise ValueError(
+                f"these bars are near {price:g}, but the run's sizes, stops and costs are for prices near "
+                f"{description.last_price:g}; train a run on this instrument"
+            )
+
+
+def history_start(first: int, window: int) -> int:
+    """The earliest row that a decision at row `first` reads, once the features are made."""
+    return max(first - max(window, MOVE_BARS), 0)
+
+
+def rows_of(bars: pd.DataFrame, start: Day, end: Day) -> range:
+    """The rows from `start` to `end`, whole days included."""
+    numbered: NDArray[np.int64] = period(bars[[]].assign(row=np.arange(len(bars))), start, end)["row"].to_numpy()
+    if not len(numbered):
+        wanted = f"from {start or 'the start'} to {end or 'the end'}"
+        raise ValueError(f"there are no bars {wanted}; they run from {bars.index[0]} to {bars.index[-1]}")
+    return range(numbered[0], numbered[-1] + 1)
+
+
+def bar_seconds(times: pd.Index) -> float:
+    """The length of a bar. Weekends and nights leave gaps, but most bars follow straight on."""
+    return float(np.median(np.diff(times.to_numpy()) / np.timedelta64(1, "s")))
+
+
+def typical_price(bars: pd.DataFrame) -> float:
+    return float(bars["close"].iloc[-MOVE_BARS:].abs().mean())

@@ -8,10 +8,10 @@ import typer
 
 # Subcommand: the module of this package that holds a function of the same name. The order is that of `--help`.
 COMMANDS: dict[str, str] = {
+    "demo": "demo",
     "forecast": "forecast",
     "evaluate": "evaluate",
     "finetune": "finetune",
-    "demo": "demo",
     "train": "train",
     "backtest": "backtest",
     "signal": "signal",

@@ -13,7 +13,8 @@ import numpy as np
 
 from . import autograd
 from .runtime.device import current_device
-from .runtime.recording import Recording, recording_into, state
+from .runtime.persistent import merge
+from .runtime.recording import Recording, assume, recording_into, state
 from .tensor import Tensor, allocate, tensor
 
 Arguments = ParamSpec("Arguments")
@@ -67,9 +68,9 @@ def _signature(value: Any, data: list[Any]) -> Hashable:
 class Replayed(Generic[Arguments, Result]):
     """A function under `replay`."""
 
-    def __init__(self, function: Callable[Arguments, Result]) -> None:
-        functools.update_wrapper(self, function)
-        self._function = function
+    def __init__(self, function: Callable[Arguments, Result], persistent: bool) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._persistent = function, persistent
         self._entries: OrderedDict[Hashable, list[_Entry]] = OrderedDict()
         self._lock = threading.RLock()
 
@@ -77,7 +78,7 @@ class Replayed(Generic[Arguments, Result]):
         """As a method, each instance has its own recordings, and frees them with itself."""
         if instance is None:
             return self
-        bound = Replayed(self._function.__get__(instance, owner))
+        bound = Replayed(self._function.__get__(instance, owner), self._persistent)
         return cast("Callable[..., Result]", vars(instance).setdefault(self._function.__name__, bound))
 
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
@@ -116,13 +117,18 @@ class Replayed(Generic[Arguments, Result]):
         recording = Recording()
         with recording_into(recording):
             result = self._function(*args, **kwargs)
+            if self._persistent and recording.device and not assume(recording.device, "has_stalled"):
+                merge(recording)
         return _Entry(recording, inputs, _map_leaves(lambda x: x.detach() if isinstance(x, Tensor) else x, result))
 
 
-def replay(function: Callable[Arguments, Result]) -> Replayed[Arguments, Result]:
+def replay(function: Callable[Arguments, Result], *, persistent: bool = False) -> Replayed[Arguments, Result]:
     """Record the launches of `function` once per input signature, and from then on only enqueue them.
 
     Only tensor and array arguments, parameters and other device state may vary between calls. A new shape, a changed
     Python argument, or a change of train mode records anew. Results are detached copies, so they stay valid.
+
+    `persistent` asks for one kernel in place of many small ones, such as a decoding step's. Use it where
+    `device.has_ptx`; other GPUs run it on a single work-group.
     """
-    return Replayed(function)
+    return Replayed(function, persistent)

@@ -7,6 +7,7 @@ ${teams.declare()}
 #define WIDTH ${width}
 #define OUTPUTS ${outputs}
 #define ACROSS DIVIDE_UP(WIDTH, LANES)
+#define DOWN DIVIDE_UP(OUTPUTS, LANES)
 #define X(j, c) load(x + (j) * WIDTH + (c) * LANES, WIDTH - (c) * LANES)
 
 ## target[o][c] = the sum over tokens j of factor(j, o) * x[j][c]
@@ -26,7 +27,6 @@ ${teams.declare()}
 % if not backward:
 kernel void gram_linear(global float *y, global const float *x, global const float *weight, global const float *bias,
                         int tokens) {
-    enum { DOWN = DIVIDE_UP(OUTPUTS, LANES) };
     local real mixed[OUTPUTS][ACROSS], turned[WIDTH][DOWN];
     x += get_group_id(0) * tokens * WIDTH, y += get_group_id(0) * tokens * OUTPUTS;
     ${mix_tokens("mixed", "weight[o * tokens + j]")}
@@ -66,7 +66,7 @@ kernel void gram_linear_backward(global float *dx, global float *terms, global c
             UNROLL for (int c = 0; c < ACROSS; c++) sum += d_mixed[o][c] * X(j, c);
             terms[o * tokens + j] = lane_sum(sum);
         }
-    SPREAD(unit, DIVIDE_UP(OUTPUTS, LANES)) {
+    SPREAD(unit, DOWN) {
         const int o = unit * LANES;
         real sum = 0;
         #pragma unroll 8

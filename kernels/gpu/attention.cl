@@ -208,12 +208,12 @@ kernel void ${name}(${attention.backward_parameters()}) {
             ${warp.product("key_sums", 1, parts * chunk // 8, tile, own_rows("staging", staged), ("query_tile", wide, True), held="slopes")}
 
             for (int share = WARP; share < TILE / 16 * ${strips}; share += ${group // 32}) {
-                const int top = share / ${strips} * 16, left = share % ${strips} * ${8 * strip};
+                const int top = share / ${strips} * 16, side = share % ${strips} * ${8 * strip};
                 float4 query_sums[1][${strip}] = {0};
-                ${warp.product("query_sums", 1, strip, "BLOCK", ("staging + top", staged, True), ("key_block + left", wide, True))}
+                ${warp.product("query_sums", 1, strip, "BLOCK", ("staging + top", staged, True), ("key_block + side", wide, True))}
                 <%warp:each_pair sums="query_sums" high="1" wide="${strip}">
-                    const int i = first_query + top + row, d = own_chunk * CHUNK + (left + column) % CHUNK;
-                    global float *to = ${attention.query_gradient("(left + column) / CHUNK", "i")} + d;
+                    const int i = first_query + top + row, d = own_chunk * CHUNK + (side + column) % CHUNK;
+                    global float *to = ${attention.query_gradient("(side + column) / CHUNK", "i")} + d;
                     if (i < queries && d < DIM)
                         store_pair(first_key == split * BLOCK ? pair : pair + (float2)(to[0], to[d + 1 < DIM]), to, DIM - d);
                 </%warp:each_pair>

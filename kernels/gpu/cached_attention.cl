@@ -3,7 +3,8 @@
 <%namespace name="cached" file="/common/cached_attention.cl"/>
 ## A team of work-items reads a key together, four floats each at a time. Every team runs its own online softmax over
 ## its share of the keys, BATCH at a time so that many loads are in flight, and the teams merge at the end.
-<% merged = 32 // team if ptx else 1  # teams that can merge by shuffles %>
+## `merged` teams share a warp, and merge by shuffles first.
+<% merged = 32 // team if ptx else 1 %>
 ${real.declare(4, aligned=aligned)}
 ${teams.declare()}
 #define DIM ${dim}

@@ -93,14 +93,18 @@ class TokenEmbedding(nn.Module):
         self.emb_s2 = nn.Embedding(2**s2_bits, width)
         self.fusion_proj = nn.Linear(2 * width, width)
 
+    def sources(self) -> list[Any]:
+        return [self.emb_s1.weight, self.emb_s2.weight, self.fusion_proj.weight, self.fusion_proj.bias]
+
     def forward(self, s1_ids: Tensor, s2_ids: Tensor) -> Tensor:
-        """fusion_proj(√width · [emb_s1, emb_s2]), with the linear map applied to the tables, not to every token."""
-        weight, bias = self.fusion_proj.weight, self.fusion_proj.bias
-        width = weight.shape[0]
-        scaled = weight * width**0.5
-        s1_table = F.linear(self.emb_s1.weight, scaled[:, :width], bias)
-        s2_table = F.linear(self.emb_s2.weight, scaled[:, width:])
+        s1_table, s2_table = folded_tables(*self.sources()).split([len(self.emb_s1.weight), len(self.emb_s2.weight)])
         return F.embedding(s1_ids, s1_table) + F.embedding(s2_ids, s2_table)
+
+
+def folded_tables(s1_rows: Tensor, s2_rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """fusion_proj(√width · [emb_s1, emb_s2]) is the sum of a row from each of two tables. This is s1's above s2's."""
+    for_s1, for_s2 = (weight * len(weight) ** 0.5).chunk(2, 1)
+    return rc.cat([F.linear(s1_rows, for_s1, bias), F.linear(s2_rows, for_s2)])
 
 
 class TimeEmbedding(nn.Module):

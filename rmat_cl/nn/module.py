@@ -95,6 +95,11 @@ class Module:
         vars(twin).update(copy.deepcopy(kept, memo))
         return twin
 
+    def assume_unchanged(self) -> None:
+        """For code that reads this module's parts without calling them: replacing one must outdate its recording."""
+        for module in self.modules() if state.recording else ():
+            assume(module, "_revision")
+
     def register_buffer(self, name: str, value: Tensor, persistent: bool = True) -> None:
         """Hold a tensor that is not learned. It moves with the module and, if persistent, is saved with it."""
         vars(self).setdefault("_buffers", {})[name] = persistent

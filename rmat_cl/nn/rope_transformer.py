@@ -83,6 +83,7 @@ class TransformerBlock(Module):
         """The block in five launches, without gradients. `attend(q, k, v)` replaces the attention, to use a cache."""
         if x.ndim != 3:
             raise ValueError(f"expected an input of shape [batch, tokens, {self.self_attn.width}], got {x.shape}")
+        self.assume_unchanged()
         own, ffn = self.self_attn, self.ffn
         first, second = (projections.Norm(norm.weight, norm.eps) for norm in (self.norm1, self.norm2))
         parts = own.q_proj, own.k_proj, own.v_proj

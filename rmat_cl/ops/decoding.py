@@ -6,7 +6,8 @@ import math
 from typing import NamedTuple
 
 from ..runtime.kernel import kernel
-from ..tensor import Tensor, allocate, int32
+from ..tensor import DeviceSpec, Tensor, allocate, int32
+from .copying import empty
 from .product import divide_up
 
 LARGEST_CACHED_HEAD = 512
@@ -21,12 +22,18 @@ class Cache(NamedTuple):
     own_values: Tensor
 
     @classmethod
-    def of_history(cls, keys: Tensor, values: Tensor, paths: int, slots: int) -> Cache:
-        """Copy a history, and make room for `slots` tokens per path. A head's tokens lie together, to stream well."""
-        series, _, heads, dim = keys.shape
-        past_keys, past_values = (x.detach().transpose(1, 2).clone().transpose(1, 2) for x in (keys, values))
-        own_keys, own_values = allocate((2, series, paths, heads, slots, dim), keys.device).transpose(3, 4)
+    def empty(
+        cls, series: int, past: int, paths: int, slots: int, heads: int, dim: int, device: DeviceSpec = None
+    ) -> Cache:
+        """Room for a history and for `slots` tokens per path. A head's tokens lie together, to stream well."""
+        past_keys, past_values = (empty(series, heads, past, dim, device=device).transpose(1, 2) for _ in range(2))
+        own_keys, own_values = empty(2, series, paths, heads, slots, dim, device=device).transpose(3, 4)
         return cls(past_keys, past_values, own_keys, own_values)
+
+    def fill(self, keys: Tensor, values: Tensor) -> None:
+        """Store the history."""
+        self.past_keys.copy_(keys.detach())
+        self.past_values.copy_(values.detach())
 
 
 def cached_attention(
@@ -56,7 +63,7 @@ def cached_attention(
         fitting = [
             n for n in (2, 4) if n <= paths and n * chunks <= 8 and series * heads * paths >= n * device.units // 3
         ]
-        template, group = "gpu/cached_attention.cl", 256 if device.has_ptx else 64
+        template, group = "gpu/cached_attention.cl", 256 if device.has_ptx or dim <= 128 else 64
         tile_paths = max([1, *fitting]) if device.has_ptx else 1
         aligned = all(n % 4 == 0 for n in (dim, *strides, *(x.offset for x in (q, *fresh, *cache))))
         batch = (16 if tile_paths == 1 else 4) // chunks if device.has_ptx else 1

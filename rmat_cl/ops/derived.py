@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 from ..autograd import no_grad
 from ..runtime.memory import Storage
@@ -22,7 +23,7 @@ class _Entry:
         self.versions = [storage.version for storage in storages]
 
 
-def derived(make: Maker, sources: Sequence[Tensor], *settings: Hashable) -> Tensor:
+def derived(make: Maker, sources: Sequence[Any], *settings: Hashable) -> Tensor:
     """make(*sources, *settings), cached until a source is written to. A replay checks that too. It has no gradient."""
     storages = [x.storage for x in sources]
     recording = state.recording

@@ -14,6 +14,7 @@ from ..runtime.kernel import Kernel, kernel
 from ..tensor import C_NAMES, Tensor, allocate, constant, float32, int32, int64, tensor
 from . import copying, views
 
+GPU_GROUP = 256
 SUMMAND_ELEMENTS = 1 << 22  # the most memory that a look-up's backward pass spends on partial tables
 
 
@@ -89,7 +90,7 @@ def _kernel(name: str, device: Device, table: Tensor, ids: Tensor) -> Kernel:
         "common/lookup.cl",
         name,
         device=device,
-        group=1 if device.is_cpu else 128,
+        group=1 if device.is_cpu else GPU_GROUP,
         element=C_NAMES[table.dtype],
         index=C_NAMES[ids.dtype],
     )
@@ -105,7 +106,7 @@ def index_select(x: Tensor, dim: int, ids: Tensor, from_end: bool = False) -> Te
     if inner > 1 and table.strides[2] != 1:
         table = table.contiguous()
     out = allocate((*shape[:dim], *ids.shape, *shape[dim + 1 :]), device, x.dtype)
-    per_group = max(1, 4096 // max(inner, 1)) * inner if device.is_cpu else 128
+    per_group = max(1, 4096 // max(inner, 1)) * inner if device.is_cpu else GPU_GROUP
     groups = -(-out.numel() // max(per_group, 1))
     lowest = -size if from_end else 0
     look_up = _kernel("look_up", device, table, ids)
@@ -115,9 +116,9 @@ def index_select(x: Tensor, dim: int, ids: Tensor, from_end: bool = False) -> Te
         # No atomics: each work-item owns some entries of one partial table, and scans a share of the indices.
         elements = max(math.prod(shape), 1)
         parts = max(1, min(count // 64, 2 if device.is_cpu else 256, SUMMAND_ELEMENTS // elements))
-        owners = min(size, 2 if device.is_cpu else max(1, 2048 // max(1, parts * -(-outer * inner // 128))))
+        owners = min(size, 2 if device.is_cpu else max(1, 2048 // max(1, parts * -(-outer * inner // GPU_GROUP))))
         sums = copying.zeros(parts, *shape, device=device, dtype=float32)
-        columns = outer if device.is_cpu else -(-outer * inner // 128)
+        columns = outer if device.is_cpu else -(-outer * inner // GPU_GROUP)
         add = _kernel("look_up_backward", device, sums, ids)
         add((columns, owners, parts), sums, g.contiguous(), ids, outer, count, size, inner)
         return [Summands(sums) if parts > 1 else sums.reshape(shape)]

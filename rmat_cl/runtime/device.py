@@ -17,6 +17,7 @@ from .memory import MemoryStats, Pool
 Schedule = Literal["cpu", "gpu"]
 PORTABLE_LOCAL_BYTES = 32 << 10
 BAD_INDEX, NOT_FINITE, STALLED, BAD_LOGITS = 1, 2, 3, 4  # fault codes, as in kernels/common/faults.cl
+_FROM_HOST = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
 
 _lock = threading.RLock()
 _current: "Device | None" = None
@@ -44,6 +45,7 @@ class Device:
             self.local_bytes = 96 << 10
         self.lock = threading.RLock()
         self.may_have_fault = False
+        self.has_stalled = False  # then no more persistent kernels are made for it
         self.profiler: Any = None
         self._uploads: list[cl.Event] = []
 
@@ -58,8 +60,7 @@ class Device:
             _check_process()
             pocl_wheel.prepare(self.handle)
             context = cl.Context([self.handle])
-            flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-            faults = cl.Buffer(context, flags, hostbuf=np.zeros(4, np.int32))
+            faults = cl.Buffer(context, _FROM_HOST, hostbuf=np.zeros(4, np.int32))
             opened = cl.CommandQueue(context), Pool(context, self.handle, self.memory), faults
             self.__dict__["_opened"] = opened
             return opened
@@ -86,6 +87,10 @@ class Device:
         if reset_peak:
             self.pool.peak = self.pool.used
         return stats
+
+    def buffer_of(self, array: npt.NDArray[Any]) -> cl.Buffer:
+        """A buffer outside the pool, for the runtime's own tables."""
+        return cl.Buffer(self.queue.context, _FROM_HOST, hostbuf=array)
 
     def write(self, buffer: cl.Buffer, start: int, array: npt.NDArray[Any]) -> None:
         """Upload a contiguous array. Small ones are copied on the host, so that the queue need not drain."""
@@ -124,6 +129,7 @@ class Device:
             )
         if code == BAD_LOGITS:
             raise FloatingPointError("cannot sample: the logits hold NaN or +inf, or no finite value")
+        self.has_stalled = True
         raise DeviceError(f"a persistent kernel stalled on {self.name}, which other work may be sharing; run again")
 
 

@@ -32,7 +32,7 @@ class Kernel:
         # Per argument: the dtype that a tensor must have, or None for a scalar.
         self._dtypes = [program.C_TYPES[p.c_type] if p.is_pointer else None for p in self._given]
         self._written = [index for index, parameter in enumerate(self._given) if parameter.is_written]
-        self.handle = self.new_handle()
+        self._handle = self.new_handle()
 
     def new_handle(self) -> cl.Kernel:
         handle = cl.Kernel(self._program, self.source.symbol)
@@ -71,15 +71,17 @@ class Kernel:
             storage.version += 1
         if recording := state.recording:
             used = [a.storage for a, dtype in zip(arguments, self._dtypes, strict=True) if dtype and a is not None]
-            recording.add(Launch(self, size, local, values), used, written)
-        with device.lock:
-            self.handle.set_args(*values)
-            self.enqueue(self.handle, size, local)
+            read = [storage.block for storage in used if storage.pool is not recording.pool and storage not in written]
+            recording.add(Launch(self, size, local, values, read), used, written)
+        self.enqueue(size, local, values)
 
-    def enqueue(self, handle: cl.Kernel, size: tuple[int, ...], local: tuple[int, ...]) -> None:
+    def enqueue(self, size: tuple[int, ...], local: tuple[int, ...], values: list[Any]) -> None:
         device = self.device
         try:
-            event = cl.enqueue_nd_range_kernel(device.queue, handle, size, local)
+            with device.lock:
+                queue = device.queue
+                self._handle.set_args(*values)
+                event = cl.enqueue_nd_range_kernel(queue, self._handle, size, local)
         except cl.MemoryError as error:  # drivers commit memory at a buffer's first use
             raise DeviceError(f"out of memory on {device.name} in {self.name}; use a smaller batch") from error
         device.may_have_fault |= self.reports_faults

@@ -15,7 +15,7 @@ import pyopencl as cl
 from .device import Device
 from .errors import CompileError
 
-C_TYPES = {
+C_TYPES: dict[str, np.dtype[Any]] = {
     "float": np.dtype(np.float32),
     "int": np.dtype(np.int32),
     "uint": np.dtype(np.uint32),

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 import pyopencl as cl
 
 from .device import Device
-from .memory import PrivatePool, Storage
+from .memory import Block, PrivatePool, Storage
 
 if TYPE_CHECKING:
     from .kernel import Kernel
+
+BOUND_PER_RUN = 256
 
 
 class _State(threading.local):
@@ -28,6 +30,7 @@ class Launch:
     size: tuple[int, ...]
     local: tuple[int, ...]
     values: list[Any]  # a buffer and an offset for each pointer, a number for each scalar
+    blocks: list[Block]  # what it only reads, of other owners' memory
 
 
 @dataclass
@@ -46,17 +49,15 @@ class Segment:
         if not self.launches:
             return
         device = self.launches[0].kernel.device
-        if len(self.bound) != len(self.launches):  # bound late: many recordings never run a second time
-            self.bound = [_bind(launch) for launch in self.launches]
+        # Binding takes 0.1 ms a launch, so long recordings do it a little at a time.
+        self.bound += map(_bind, self.launches[len(self.bound) : len(self.bound) + BOUND_PER_RUN])
         for storage in self.written:
             storage.version += 1
-        if device.profiler:
-            for launch, bound in zip(self.launches, self.bound, strict=True):
-                launch.kernel.enqueue(*bound)
-            return
-        queue, enqueue = device.queue, cl.enqueue_nd_range_kernel
-        for handle, size, local in self.bound:
+        bound, queue, enqueue = [] if device.profiler else self.bound, device.queue, cl.enqueue_nd_range_kernel
+        for handle, size, local in bound:
             enqueue(queue, handle, size, local)
+        for launch in self.launches[len(bound) :]:
+            launch.kernel.enqueue(launch.size, launch.local, launch.values)
         device.may_have_fault |= self.reports_faults
 
 

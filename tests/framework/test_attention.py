@@ -116,7 +116,8 @@ def test_rope(shape):
 def test_cached_attention(series, paths, past, dim):
     keys, values = random_arrays(*[(series, past, 2, dim)] * 2)
     q, new_keys, new_values = random_arrays(*[(series, paths, 35, 2, dim)] * 3, seed=1)
-    cache = F.Cache.of_history(rc.tensor(keys), rc.tensor(values), paths, 35)
+    cache = F.Cache.empty(series, past, paths, 35, 2, dim)
+    cache.fill(rc.tensor(keys), rc.tensor(values))
     for step in range(35):
         new = rc.tensor(new_keys[:, :, step]), rc.tensor(new_values[:, :, step])
         found = F.cached_attention(rc.tensor(q[:, :, step]), cache, rc.tensor(step, rc.int32), new).numpy()

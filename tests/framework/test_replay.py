@@ -132,3 +132,24 @@ def test_recordings_are_bounded_and_give_their_memory_back():
     assert device.memory_stats().used - before <= 17 << 20
     del run
     assert device.memory_stats().used <= before
+
+
+def test_a_persistent_step_is_one_launch_with_the_same_result(schedule):
+    blocks = [nn.TransformerBlock(64, 2, 96) for _ in range(2)]
+    cache, step = F.Cache.empty(1, 9, 1, 1, 2, 32), rc.zeros(1, dtype=rc.int32)
+    cache.fill(rc.randn(1, 9, 2, 32), rc.randn(1, 9, 2, 32))
+
+    @rc.no_grad()
+    def decode(x):
+        for block in blocks:
+            x = block.infer(x, F.Positions(9), lambda q, k, v: F.cached_attention(q, cache, step, (k, v)))
+        return x.softmax(-1)
+
+    merged = rc.replay(decode, persistent=True)
+    merged(rc.randn(1, 1, 64))
+    for _ in range(3):
+        x = rc.randn(1, 1, 64)
+        with rc.profile() as profile:
+            found = merged(x)
+        np.testing.assert_allclose(found.numpy(), decode(x).numpy(), rtol=1e-6)
+        assert schedule.is_cpu or list(profile.kernels) == ["persistent"]

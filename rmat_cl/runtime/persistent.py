@@ -1,0 +1,117 @@
+"""Merging a recording's launches into one kernel whose work-groups stay resident (gpu/persistent.cl)."""
+
+import functools
+import math
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+from .kernel import Kernel, kernel
+from .program import C_TYPES, Parameter
+from .recording import Launch, Recording
+
+SLOTS = 64
+MOST_ENTRIES = 3072
+MOST_TASKS_PER_GROUP = 4  # larger grids want more work-groups per compute unit than stay resident
+LARGEST_FETCH = 16 << 20
+_LOCAL_ARRAYS = re.compile(r"^\s*local (\w+ \w+\[[^;]*;)", re.MULTILINE)
+
+
+class _Kind(NamedTuple):
+    """A kernel taken apart, with every name that could clash with another's."""
+
+    before: str
+    parameters: tuple[Parameter, ...]
+    body: str
+    local_declarations: tuple[str, ...]
+    local_names: tuple[str, ...]
+    functions: tuple[str, ...]
+    macros: tuple[str, ...]
+
+
+@functools.cache
+def _kind(compiled: Kernel) -> _Kind:
+    source = compiled.source
+    declarations = tuple(_LOCAL_ARRAYS.findall(source.after))
+    return _Kind(
+        source.before,
+        source.parameters,
+        _LOCAL_ARRAYS.sub("", source.after),
+        declarations,
+        tuple(name for declaration in declarations for name in re.findall(r"(\w+)\[", declaration)),
+        tuple(re.findall(r"^INLINE [^(]*?(\w+)\(", source.before, re.MULTILINE)),
+        tuple(re.findall(r"^\s*#define (\w+)", source.before + source.after, re.MULTILINE)),
+    )
+
+
+def _grid(launch: Launch) -> tuple[int, ...]:
+    return (launch.size[0] // launch.local[0], *launch.size[1:], 1, 1)[:3]
+
+
+class _Table:
+    """Pairs of a buffer's number (0 for none) and a value to add to its address."""
+
+    def __init__(self) -> None:
+        self.entries: list[tuple[int, int]] = []
+        self.buffers: dict[cl.Buffer, int] = {}
+
+    def add_numbers(self, *numbers: int) -> None:
+        self.entries += [(0, number) for number in numbers]
+
+    def add_address(self, buffer: cl.Buffer | None, byte: int) -> None:
+        self.entries.append(
+            (0, 0) if buffer is None else (self.buffers.setdefault(buffer, len(self.buffers) + 1), byte)
+        )
+
+    def add_arguments(self, launch: Launch) -> None:
+        values = iter(launch.values)
+        for parameter in launch.kernel.source.parameters:
+            value = next(values)
+            if parameter.is_pointer:
+                self.add_address(value, next(values) * C_TYPES[parameter.c_type].itemsize)
+            else:
+                self.add_numbers(int(np.float32(value).view(np.int32) if parameter.c_type == "float" else value))
+
+
+def merge(recording: Recording) -> None:
+    """Replace the recording's launches by one, if they are small and alike enough. Otherwise leave it as it is."""
+    segment, device = recording.segments[0], recording.device
+    launches = segment.launches
+    if device is None or device.is_cpu or len(recording.segments) > 1 or len({x.local[0] for x in launches}) != 1:
+        return
+    if device.has_ptx and max(math.prod(_grid(launch)) for launch in launches) > MOST_TASKS_PER_GROUP * device.units:
+        return
+    kinds = list(dict.fromkeys(launch.kernel for launch in launches))
+    table = _Table()
+    for launch, later in zip(launches, launches[2:] + launches[:2], strict=True):
+        weights = [block for block in later.blocks if block[2] <= LARGEST_FETCH]
+        buffer, start, size = max(weights, key=lambda block: block[2], default=(None, 0, 0))
+        table.add_numbers(kinds.index(launch.kernel) | len(launch.kernel.source.parameters) << 16, *_grid(launch))
+        table.add_address(buffer, start)
+        table.add_numbers(size)
+        table.add_arguments(launch)
+    if len(table.buffers) > SLOTS or len(table.entries) > MOST_ENTRIES:
+        return
+    merged = kernel(
+        "gpu/persistent.cl",
+        "persistent",
+        device=device,
+        group=kinds[0].group,
+        kinds=tuple(map(_kind, kinds)),
+        slots=SLOTS,
+        most_entries=MOST_ENTRIES,
+    )
+    values: list[Any] = [
+        device.buffer_of(np.array(table.entries, np.int64)),
+        0,
+        device.buffer_of(np.zeros(2, np.uint32)),
+        0,
+    ]
+    values += len(table.entries), len(launches)
+    for buffer in [*table.buffers, *[None] * (SLOTS - len(table.buffers)), device.faults]:
+        values += buffer, 0
+    groups = device.units if device.has_ptx else 1
+    segment.launches = [Launch(merged, (groups * merged.group,), (merged.group,), values, [])]
+    segment.reports_faults = True

@@ -87,9 +87,7 @@ def main():
     print(f"{device.name}: {options.model}, batch {options.batch_size}, {options.bars} bars, loss on {horizon}")
     print(f"PyTorch {their_time:9.1f} ms   first loss {their_loss:.4f}   {their_memory}")
     print(f"rmat-cl {our_time:9.1f} ms   first loss {our_loss:.4f}   {_memory(memory.peak, memory.reserved)}")
-    print(
-        f"{their_time / our_time:.2f}× the speed. The losses differ slightly: upstream trains with RoPE in its s2 head."
-    )
+    print(f"{their_time / our_time:.2f}× the speed")
     if options.profile:
         with rc.profile() as profile:
             ours(*batch).item()

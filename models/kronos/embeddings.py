@@ -17,7 +17,7 @@ from .sampler import check_count
 from .tokenizer import KronosTokenizer
 from .windows import History, Scaling, time_stamps
 
-BATCH_TOKENS = 8192
+BATCH_TOKENS = 4096
 
 
 def embed_history(
@@ -34,11 +34,12 @@ def embed_history(
     stamps = time_stamps(history.clock)
 
     states = np.empty((count, model.d_model), np.float32)
-    length, size = min(context, count), max(1, BATCH_TOKENS // context)
+    # Every batch has one shape, so that appending bars does not even change the rounding of earlier rows.
+    size = max(1, BATCH_TOKENS // context)
     for batch in (blocks[first : first + size] for first in range(0, len(blocks), size)):
         # Both networks are causal, so the zeros after a short window change nothing.
-        bars = np.zeros((len(batch), length, tokenizer.d_in), np.float32)
-        times = np.zeros((len(batch), length, stamps.shape[-1]), np.int32)
+        bars = np.zeros((size, context, tokenizer.d_in), np.float32)
+        times = np.zeros((size, context, stamps.shape[-1]), np.int32)
         firsts = [max(0, start + stride - context) for start, _ in batch]
         for row, (first, (start, stop)) in enumerate(zip(firsts, batch, strict=True)):
             window = history.values[None, :, first:stop]

@@ -12,6 +12,7 @@ repeats the steps since that state, bit for bit.
 import copy
 import hashlib
 import math
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -153,7 +154,7 @@ class _Run:
         validated_steps = {round(part * self.steps / VALIDATIONS) for part in range(VALIDATIONS + 1)}
         with deferred_interrupt() as interrupted:
             while self.steps not in self.losses:
-                if interrupted():
+                if interrupted.is_set():
                     self._save_state()
                     raise KeyboardInterrupt
                 try:
@@ -178,10 +179,10 @@ class _Run:
         batch = self.windows.batch(self.windows.draw(self.seed, self.step, self.batch_size))
         _check_finite(self.trainer.step(*batch).item())
 
-    def _validate(self, interrupted: Callable[[], bool]) -> None:
+    def _validate(self, interrupted: threading.Event) -> None:
         origins, total = self.windows.validation, 0.0
         for first in range(0, len(origins), self.batch_size):
-            if interrupted():
+            if interrupted.is_set():
                 return
             batch = origins[first : first + self.batch_size]
             total += self.trainer.score(*self.windows.batch(batch)) * len(batch)

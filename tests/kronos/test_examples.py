@@ -24,3 +24,9 @@ def test_finetune(run):
     variables = run("kronos_finetune.py")
     assert variables["result"].best_step > 0
     assert variables["direction"]["low"] > 0.5
+
+
+def test_trader(run):
+    result = run("kronos_trader.py")["result"]
+    assert not result["in_sample"]
+    assert result["sharpe_interval"][0] > 0

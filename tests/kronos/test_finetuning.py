@@ -121,6 +121,7 @@ def test_no_earlier_run_is_overwritten(predictor, unlike, tuned):
 
 
 def test_ctrl_c_saves_and_resuming_gives_the_same_bits(predictor, unlike, tuned, tmp_path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts with Ctrl-C ignored
     seen = []
 
     def press_ctrl_c(step, *_):

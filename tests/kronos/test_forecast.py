@@ -197,6 +197,7 @@ def test_embeddings_do_not_look_ahead(predictor, bars):
         other = predictor.embeddings(changed, stride=16)
         assert np.array_equal(other[:origin], states[:origin])
         assert not np.allclose(other[origin], states[origin])
+        assert np.array_equal(predictor.embeddings(bars[:origin], stride=16), states[:origin])
 
 
 def test_an_embedding_is_the_hidden_state_of_its_window(predictor, upstream_bars, upstream):

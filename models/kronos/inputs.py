@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -33,7 +32,7 @@ def naming_series(number: int, count: int) -> Iterator[None]:
 
 
 def as_portfolio(bars: Bars | Sequence[Bars]) -> list[Bars]:
-    return list(bars) if isinstance(bars, Sequence) and not isinstance(bars, str) else [cast(Bars, bars)]
+    return list(bars) if isinstance(bars, Sequence) and not isinstance(bars, str) else [bars]
 
 
 def times_for_each(times: Times | Sequence[Times] | None, count: int) -> list[Times | None]:

@@ -5,8 +5,6 @@ import pytest
 from safetensors.numpy import load_file
 
 from rmat_models.bars import synthetic_bars
-
-pytest.importorskip("rmat_models.kronos.generation")
 from rmat_models.kronos import Kronos, KronosPredictor, KronosTokenizer
 
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -13,28 +13,10 @@ ${real.declare(lanes, aligned=not cpu)}
 #define FLOOR_DIVIDE(a, b) (b == 0 ? 0 : b == -1 ? -a : (a - REMAINDER(a, b)) / b)
 % endif
 
-% if lanes == 16:
-INLINE real load_strided(global const float *from, int stride, int count) {
-    if (stride == 1) return load(from, count);
-    if (stride == 0) return *from;
-    float lanes[LANES] = {0};
-    for (int lane = 0; lane < min(count, LANES); lane++) lanes[lane] = from[lane * stride];
-    return vload16(0, lanes);
-}
-
-INLINE void store_strided(real x, global float *to, int stride, int count) {
-    if (stride == 1) {
-        store(x, to, count);
-        return;
-    }
-    float lanes[LANES];
-    vstore16(x, 0, lanes);
-    for (int lane = 0; lane < min(count, LANES); lane++) to[lane * stride] = lanes[lane];
-}
-% elif lanes == 4:
+% if lanes == 4:
 #define load_strided(from, stride, count) load(from, LANES)
 #define store_strided(x, to, stride, count) store(x, to, LANES)
-% else:
+% elif lanes == 1:
 #define load_strided(from, stride, count) *(from)
 #define store_strided(x, to, stride, count) *(to) = ${"(x) != 0" if result == "uchar" else "(x)"}
 % endif

@@ -57,6 +57,26 @@ INLINE void store(real x, global float *to, int count) {
 % endif
 }
 
+% if lanes == 16:
+INLINE real load_strided(global const float *from, int stride, int count) {
+    if (stride == 1) return load(from, count);
+    if (stride == 0) return *from;
+    float lanes[LANES] = {0};
+    for (int lane = 0; lane < min(count, LANES); lane++) lanes[lane] = from[lane * stride];
+    return vload16(0, lanes);
+}
+
+INLINE void store_strided(real x, global float *to, int stride, int count) {
+    if (stride == 1) {
+        store(x, to, count);
+        return;
+    }
+    float lanes[LANES];
+    vstore16(x, 0, lanes);
+    for (int lane = 0; lane < min(count, LANES); lane++) to[lane * stride] = lanes[lane];
+}
+% endif
+
 // Unlike fmax and fmin, these keep a NaN.
 #define LARGER(a, b) (((a) > (b)) | ((a) != (a)) ? (a) : (b))
 #define SMALLER(a, b) (((a) < (b)) | ((a) != (a)) ? (a) : (b))

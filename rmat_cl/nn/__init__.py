@@ -5,6 +5,7 @@ from . import functional, utils
 from .activations import ELU, GELU, LeakyReLU, LogSoftmax, ReLU, Sigmoid, SiLU, Softmax, Softplus, Tanh
 from .activations import Dropout, Flatten, Identity, Transpose
 from .containers import ModuleList, Sequential
+from .convolution import AdaptiveAvgPool1d, AdaptiveMaxPool1d, AvgPool1d, Conv1d, MaxPool1d
 from .linear import Embedding, Linear
 from .losses import HuberLoss, L1Loss, MSELoss, QuantileLoss, SmoothL1Loss
 from .losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, NLLLoss

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 from .activations import Activation
+from .convolution import Conv1d
 from .linear import Linear
 from .module import Module
 
@@ -39,7 +40,7 @@ class ModuleList(Module):
 
 
 class Sequential(ModuleList):
-    """Applies its modules in turn. An activation that follows a Linear runs in the product's epilogue."""
+    """Applies its modules in turn. An activation that follows a Linear or a Conv1d runs in that layer's kernel."""
 
     def __init__(self, *modules: Module) -> None:
         super().__init__(modules)
@@ -48,7 +49,8 @@ class Sequential(ModuleList):
         waiting = list(self)[::-1]
         while waiting:
             module = waiting.pop()
-            if type(module) is Linear and waiting and isinstance(waiting[-1], Activation) and waiting[-1].is_epilogue():
+            following = waiting[-1] if waiting else None
+            if type(module) in (Linear, Conv1d) and isinstance(following, Activation) and following.is_epilogue():
                 x = module(x, waiting.pop())
             else:
                 x = module(x)

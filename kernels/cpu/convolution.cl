@@ -1,0 +1,106 @@
+<%namespace name="real" file="/common/real.cl"/>
+<%namespace name="convolution" file="/common/convolution.cl"/>
+<%namespace name="registers" file="registers.cl"/>
+## Lanes run along time. Each sample's time axis is cut into `per_sample` vectors, numbered on through the batch.
+${real.declare(16)}
+${registers.declare()}
+#define VECTORS 4
+#define ROWS ${rows}
+
+// Lane i gets row[(first + i * step) * stride], or zero where that is outside the row.
+INLINE real load_window(global const float *row, int first, int step, int stride, int length) {
+    if (step == 1 && stride == 1) {
+        if (first >= 0) return load(row + first, length - first);
+        if (first <= -LANES) return 0;
+        const real padded[2] = {0, load(row, length)};
+        return vload16(0, (const float *)padded + LANES + first);
+    }
+    float lanes[LANES];
+    for (int lane = 0; lane < LANES; lane++) {
+        const uint at = first + lane * step;
+        lanes[lane] = at < length ? row[at * stride] : 0.0f;
+    }
+    return vload16(0, lanes);
+}
+
+% if name == "convolve":
+#define DEPTH 128
+
+// One work-item makes ROWS outputs for `panels` panels of VECTORS vectors, packing DEPTH terms of the windows at a time.
+kernel void convolve(int panels, ${convolution.parameters()}) {
+    ${convolution.enter_group()}
+    const int per_sample = DIVIDE_UP(length, LANES), count = samples * per_sample;
+    const int first_row = get_group_id(1) * ROWS, height = min(ROWS, outputs - first_row);
+    const int begin = get_group_id(0) * panels * VECTORS, end = min(begin + panels * VECTORS, count);
+    real panel[DEPTH][VECTORS], totals[ROWS][VECTORS];
+    int places[DEPTH];  // of each term in a row of w
+    w += first_row * w_output_stride;
+
+    for (int first = begin; first < end; first += VECTORS) {
+        int sample[VECTORS], time[VECTORS];
+        for (int v = 0; v < VECTORS; v++) {
+            const int number = min(first + v, end - 1);
+            sample[v] = number / per_sample, time[v] = number % per_sample * LANES;
+        }
+        for (int start = 0, input = 0, tap = 0; start == 0 || start < terms; start += DEPTH) {
+            const int depth = min(DEPTH, terms - start);
+            for (int k = 0; k < depth; k++) {
+                places[k] = input * w_input_stride + tap * w_tap_stride;
+                UNROLL for (int v = 0; v < VECTORS; v++)
+                    panel[k][v] = load_window(x + sample[v] * x_sample_stride + input * x_channel_stride,
+                                              time[v] * step + tap * dilation - padding, step, x_time_stride, x_length);
+                if (++tap == taps) tap = 0, input++;
+            }
+            <%registers:product rows="height" vectors="VECTORS" depth="depth" tile_rows="${min(rows, 6)}"
+                                a="(w + min((int)row, height - 1) * w_output_stride)[places[k]]" b="panel[k][vector]">
+                totals[row][vector] = start ? totals[row][vector] + sum : sum;
+            </%registers:product>
+        }
+        for (int v = 0; v < min(VECTORS, end - first); v++)
+            for (int r = 0; r < height; r++) {
+                ${convolution.finish("totals[r][v]", "first_row + r")}
+                global float *to = y + sample[v] * y_sample_stride + (first_row + r) * y_channel_stride;
+                store_strided(a, to + time[v] * y_time_stride, y_time_stride, length - time[v]);
+            }
+    }
+}
+% else:
+#define DEPTH 48
+
+// One work-item takes ROWS outputs over its part of the batch, DEPTH vectors at a time. Both operands of the product
+// are vectors, so each sum is folded across its lanes. One more term, of ones, gives the bias's gradient.
+kernel void correlate(${convolution.parameters()}) {
+    ${convolution.enter_group()}
+    const int per_sample = DIVIDE_UP(length, LANES), count = samples * per_sample, span = DIVIDE_UP(count, parts);
+    const int first_row = get_group_id(0) * ROWS, height = min(ROWS, outputs - first_row);
+    const int begin = get_group_id(1) * span, end = min(begin + span, count);
+    real gradients[ROWS][DEPTH], panel[DEPTH][VECTORS];
+    int sample[DEPTH], time[DEPTH];
+
+    for (int first = begin; first == begin || first < end; first += DEPTH) {
+        const int depth = min(DEPTH, end - first);
+        for (int k = 0; k < depth; k++) sample[k] = (first + k) / per_sample, time[k] = (first + k) % per_sample * LANES;
+        for (int r = 0; r < height; r++)
+            for (int k = 0; k < depth; k++)
+                gradients[r][k] = load_window(y + sample[k] * y_sample_stride + (first_row + r) * y_channel_stride,
+                                              time[k], 1, y_time_stride, length);
+        for (int start = 0; start <= terms; start += VECTORS) {
+            for (int v = 0; v < VECTORS; v++) {
+                const int input = (start + v) / taps, shift = (start + v) % taps * dilation - padding;
+                for (int k = 0; k < depth; k++) {
+                    global const float *row = x + sample[k] * x_sample_stride + input * x_channel_stride;
+                    const real window = input < inputs ? load_window(row, time[k] * step + shift, step, x_time_stride, x_length) : 1;
+                    panel[k][v] = LANE_INDEX < length - time[k] ? window : 0.0f;
+                }
+            }
+            <%registers:product rows="height" vectors="VECTORS" depth="depth" tile_rows="${min(rows, 6)}"
+                                a="gradients[min((int)row, height - 1)][k]" b="panel[k][vector]">
+                if (row < height && start + vector <= terms) {
+                    global float *to = start + vector < terms ? w + (first_row + row) * terms + start + vector : bias + first_row + row;
+                    *to = (first == begin ? 0.0f : *to) + lane_sum(sum);
+                }
+            </%registers:product>
+        }
+    }
+}
+% endif

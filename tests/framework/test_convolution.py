@@ -1,0 +1,104 @@
+import hypothesis
+import numpy as np
+import pytest
+import reference
+from hypothesis import strategies as st
+from reference import assert_close, check
+
+import rmat_cl as rc
+from rmat_cl import nn
+from rmat_cl.nn import functional as F
+
+
+def windows(x, size, step=1, sides=(0, 0), dilation=1, fill=0):
+    padded = np.pad(x, [(0, 0), (0, 0), sides], constant_values=fill)
+    return np.lib.stride_tricks.sliding_window_view(padded, dilation * (size - 1) + 1, 2)[:, :, ::step, ::dilation]
+
+
+def conv1d(x, w, b, step=1, sides=(0, 0), dilation=1, groups=1):
+    pairs = zip(np.split(windows(x, w.shape[2], step, sides, dilation), groups, 1), np.split(w, groups), strict=True)
+    return np.concatenate([np.einsum("bctk,ock->bot", *pair, optimize=True) for pair in pairs], 1) + b[:, None]
+
+
+def check_conv1d(batch, inputs, outputs, length, size, step, padding, dilation, groups):
+    check(
+        lambda x, w, b: F.conv1d(x, w, b, step, padding, dilation, groups),
+        lambda x, w, b: conv1d(x, w, b, step, (padding, padding), dilation, groups),
+        (batch, inputs * groups, length),
+        (outputs * groups, inputs, size),
+        (outputs * groups,),
+    )
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        (1, 1, 1, 1, 1, 1, 0, 1, 1),
+        (3, 52, 121, 257, 3, 1, 20, 20, 1),
+        (2, 9, 52, 1500, 9, 9, 0, 1, 1),
+        (3, 1, 1, 1500, 5, 1, 2, 1, 9),
+    ],
+)
+def test_conv1d_at_ragged_sizes(schedule, sizes):
+    check_conv1d(*sizes)
+
+
+def test_conv1d_with_any_settings(schedule):
+    @hypothesis.given(*(st.integers(1, most) for most in (3, 6, 6, 40, 4, 4, 7, 4, 3)))
+    def run(batch, inputs, outputs, extra, size, step, padding, dilation, groups):
+        check_conv1d(batch, inputs, outputs, dilation * (size - 1) + extra, size, step, padding - 1, dilation, groups)
+
+    run()
+
+
+@pytest.mark.parametrize(("padding", "sides"), [("valid", (0, 0)), ("same", (4, 5)), ("causal", (9, 0))])
+def test_named_padding_on_a_transposed_input(schedule, padding, sides):
+    check(
+        lambda x, w, b: F.conv1d(x.mT, w, b, padding=padding, dilation=3),
+        lambda x, w, b: conv1d(x.swapaxes(1, 2), w, b, sides=sides, dilation=3),
+        (2, 20, 5),
+        (6, 5, 4),
+        (6,),
+    )
+
+
+def test_the_layer_applies_the_next_activation_itself():
+    model = nn.Sequential(nn.Conv1d(5, 6, 3), nn.LeakyReLU(0.2))
+    w, b = (value.numpy() for value in model.parameters())
+    check(model, lambda x: reference.leaky_relu(conv1d(x, w, b), 0.2), (2, 5, 20))
+    assert model(rc.zeros(5, 20)).shape == (6, 18)
+
+
+def test_an_empty_batch_has_zero_gradients(schedule):
+    layer = nn.Conv1d(5, 6, 3)
+    layer(rc.zeros(0, 5, 20, requires_grad=True)).sum().backward()
+    assert_close(layer.weight.grad, np.zeros((6, 5, 3)))
+
+
+def test_conv1d_names_what_is_wrong():
+    with pytest.raises(ValueError, match=r"\[batch, 5, length\], got \(2, 20, 5\)"):
+        nn.Conv1d(5, 6, 3)(rc.zeros(2, 20, 5))
+    with pytest.raises(ValueError, match="window spans 9 elements, but the padded input has 8"):
+        nn.Conv1d(5, 6, 3, dilation=4)(rc.zeros(2, 5, 8))
+    with pytest.raises(ValueError, match="stride to be a whole number of at least 1"):
+        nn.Conv1d(5, 6, 3, stride=0)
+
+
+def largest(x):
+    return np.take_along_axis(x, x.real.argmax(-1, keepdims=True), -1)[..., 0]
+
+
+@pytest.mark.parametrize(("size", "step", "padding"), [(2, 2, 0), (5, 2, 2), (2, 3, 1)])
+def test_pooling(schedule, size, step, padding):
+    sides = padding, padding
+    check(nn.AvgPool1d(size, step, padding), lambda x: windows(x, size, step, sides).mean(-1), (3, 9, 121))
+    check(nn.MaxPool1d(size, step, padding), lambda x: largest(windows(x, size, step, sides, fill=-99)), (3, 9, 121))
+
+
+@pytest.mark.parametrize("count", [1, 4, 13])
+def test_adaptive_pooling(schedule, count):
+    def pooled(x, pool):
+        return np.stack([pool(x[..., at * 9 // count : -(-(at + 1) * 9 // count)]) for at in range(count)], -1)
+
+    check(nn.AdaptiveAvgPool1d(count), lambda x: pooled(x, lambda part: part.mean(-1)), (2, 3, 9))
+    check(nn.AdaptiveMaxPool1d(count), lambda x: pooled(x, largest), (2, 3, 9))

@@ -172,7 +172,9 @@ kernel void ${name}(${attention.backward_parameters()}) {
                     *(local float4 *)(g_tile + at) = incoming;
                     overlap_terms[at / 4] = dot(incoming, OF_OUTPUT(out, token, d));
                 </%self:each_piece>
-                SPREAD(i, TILE) tile_log_totals[i] = first_query + i < queries ? log_totals[first_query + i] : INFINITY;
+                // Several work-items write the same value: PoCL miscompiles a condition here.
+                const int token = first_query + get_local_id(0) % TILE;
+                tile_log_totals[token - first_query] = token < queries ? log_totals[token] : INFINITY;
                 SYNC;
                 SPREAD(i, TILE) {  // g · out, the mean of the weights' gradients under the softmax
                     float overlap = pass == 1 ? 0 : overlaps[i];

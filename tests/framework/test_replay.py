@@ -143,7 +143,7 @@ def test_a_persistent_step_is_one_launch_with_the_same_result(schedule):
     def decode(x):
         for block in blocks:
             x = block.infer(x, F.Positions(9), lambda q, k, v: F.cached_attention(q, cache, step, (k, v)))
-        return x.softmax(-1)
+        return x
 
     merged = rc.replay(decode, persistent=True)
     merged(rc.randn(1, 1, 64))
@@ -151,5 +151,5 @@ def test_a_persistent_step_is_one_launch_with_the_same_result(schedule):
         x = rc.randn(1, 1, 64)
         with rc.profile() as profile:
             found = merged(x)
-        np.testing.assert_allclose(found.numpy(), decode(x).numpy(), rtol=1e-6)
+        np.testing.assert_allclose(found.numpy(), decode(x).numpy(), atol=1e-6)
         assert schedule.is_cpu or list(profile.kernels) == ["persistent"]

@@ -6,9 +6,14 @@ from .tensor import Tensor, boolean, float32, int32, int64, tensor  # first: it 
 from . import nn, optim
 from .autograd import no_grad, record
 from .checkpoint import load, load_arrays, save, write_atomically
+from .gradient_check import gradcheck
+from .ops.arranging import flip, repeat_interleave, roll, tril, triu, windows
 from .ops.chain import fuse
-from .ops.copying import arange, cat, empty, full, full_like, ones, ones_like, stack, zeros, zeros_like
+from .ops.copying import arange, empty, empty_like, eye, full, full_like, linspace, ones, ones_like, zeros, zeros_like
+from .ops.copying import cat, stack
+from .ops.cumulative import cumsum, diff
 from .ops.derived import derived
+from .ops.einsum import einsum
 from .ops.elementwise import add, div, floor_divide, lerp, maximum, minimum, mul, neg, pow, reciprocal, remainder, sub
 from .ops.elementwise import abs, ceil, clamp, floor, masked_fill, nan_to_num, round, sign, trunc, where
 from .ops.elementwise import erf, exp, expm1, log, log1p, log2, log10, rsqrt, sqrt, square
@@ -18,7 +23,7 @@ from .ops.extremes import argmax, argmin, max, min
 from .ops.gathering import gather, scatter, scatter_add
 from .ops.indexing import index_select
 from .ops.linear import matmul
-from .ops.random import get_rng_state, manual_seed, rand, rand_like, randint, randn, randn_like, set_rng_state
+from .ops.random import get_rng_state, manual_seed, rand, rand_like, randint, randn, randn_like, randperm, set_rng_state
 from .ops.reduce import amax, amin, mean, sum
 from .ops.rows import log_softmax, softmax
 from .ops.statistics import all, allclose, any, equal, logsumexp, norm, std, var
@@ -30,4 +35,4 @@ from .runtime.kernel import Kernel, kernel, kernel_from_source
 from .runtime.profiler import profile
 from .runtime.recording import host_step
 
-bool = boolean
+bool, long, from_numpy, bmm = boolean, int64, tensor, matmul

@@ -189,6 +189,19 @@ class Tensor:
     def mT(self) -> Tensor:
         return ops.transpose(self, -2, -1)
 
+    def t(self) -> Tensor:
+        return self.T
+
+    def cpu(self) -> Tensor:
+        """The tensor itself, for code written for PyTorch: `numpy()` reads from any device."""
+        return self
+
+    def expand_as(self, other: Tensor) -> Tensor:
+        return ops.expand(self, other.shape)
+
+    def view_as(self, other: Tensor) -> Tensor:
+        return ops.view(self, other.shape)
+
     backward = _op(lambda: autograd.backward)
 
     __add__ = _op(lambda: ops.add)
@@ -242,6 +255,8 @@ class Tensor:
     contiguous = _op(lambda: ops.contiguous)
     copy_ = _op(lambda: ops.copy_)
     cos = _op(lambda: ops.cos)
+    cumsum = _op(lambda: ops.cumsum)
+    diff = _op(lambda: ops.diff)
     div = _op(lambda: ops.div)
     div_ = _op(lambda: ops.writing(ops.div))
     eq = _op(lambda: ops.eq)
@@ -251,6 +266,7 @@ class Tensor:
     expm1 = _op(lambda: ops.expm1)
     fill_ = _op(lambda: ops.copy_)
     flatten = _op(lambda: ops.flatten)
+    flip = _op(lambda: ops.flip)
     floor = _op(lambda: ops.floor)
     gather = _op(lambda: ops.gather)
     ge = _op(lambda: ops.ge)
@@ -292,7 +308,10 @@ class Tensor:
     pow = _op(lambda: ops.pow)
     reciprocal = _op(lambda: ops.reciprocal)
     relu = _op(lambda: ops.relu)
+    repeat = _op(lambda: ops.repeat)
+    repeat_interleave = _op(lambda: ops.repeat_interleave)
     reshape = _op(lambda: ops.reshape)
+    roll = _op(lambda: ops.roll)
     round = _op(lambda: ops.round)
     rsqrt = _op(lambda: ops.rsqrt)
     scatter = _op(lambda: ops.scatter)
@@ -315,9 +334,12 @@ class Tensor:
     tanh = _op(lambda: ops.tanh)
     to = _op(lambda: ops.to)
     transpose = _op(lambda: ops.transpose)
+    tril = _op(lambda: ops.tril)
+    triu = _op(lambda: ops.triu)
     trunc = _op(lambda: ops.trunc)
     unbind = _op(lambda: ops.unbind)
     unflatten = _op(lambda: ops.unflatten)
+    unfold = _op(lambda: ops.unfold)
     unsqueeze = _op(lambda: ops.unsqueeze)
     var = _op(lambda: ops.var)
     view = _op(lambda: ops.view)
@@ -326,6 +348,12 @@ class Tensor:
     # These hide the builtins from the rest of the class body, so they come last.
     def float(self) -> Tensor:
         return ops.to(self, float32)
+
+    def bool(self) -> Tensor:
+        return ops.to(self, boolean)
+
+    def int(self) -> Tensor:
+        return ops.to(self, int32)
 
     def long(self) -> Tensor:
         return ops.to(self, int64)

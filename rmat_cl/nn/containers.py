@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from .activations import Activation
@@ -37,6 +37,30 @@ class ModuleList(Module):
         if isinstance(index, slice):
             return Sequential(*chosen) if isinstance(self, Sequential) else ModuleList(chosen)
         return chosen
+
+
+class ModuleDict(Module):
+    """Modules by name."""
+
+    def __init__(self, modules: Mapping[str, Module] | None = None) -> None:
+        for name, module in (modules or {}).items():
+            self[name] = module
+
+    def __setitem__(self, name: str, module: Module) -> None:
+        if "." in name or hasattr(type(self), name):
+            raise ValueError(f"expected a name without a dot that no method has, got {name!r}")
+        self.add_module(name, module)
+
+    def __getitem__(self, name: str) -> Any:
+        return dict(self.named_children())[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name, _ in self.named_children())
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    keys, values, items = __iter__, Module.children, Module.named_children
 
 
 class Sequential(ModuleList):

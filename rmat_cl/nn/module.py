@@ -56,9 +56,9 @@ def initial(shape: Shape, draw: Callable[[np.random.Generator], npt.ArrayLike]) 
     return Parameter(data.upload(np.broadcast_to(draw(host_generator()), shape)) if _building.filled else data)
 
 
-def uniform(shape: Shape, inputs: int) -> Parameter:
+def uniform(shape: Shape, inputs: float) -> Parameter:
     """PyTorch's default for a layer with this many inputs: uniform within ±1/sqrt(inputs)."""
-    return initial(shape, lambda random: (2 * random.random(shape, np.float32) - 1) * max(inputs, 1) ** -0.5)
+    return initial(shape, lambda random: (2 * random.random(shape, np.float32) - 1) * (inputs or 1) ** -0.5)
 
 
 def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
@@ -143,8 +143,18 @@ class Module:
     def parameters(self) -> Iterator[Tensor]:
         return (parameter for _, parameter in self.named_parameters())
 
+    def named_buffers(self) -> Iterator[tuple[str, Tensor]]:
+        return self._tensors(lambda _, persistent: persistent is not None)
+
     def buffers(self) -> Iterator[Tensor]:
-        return (buffer for _, buffer in self._tensors(lambda _, persistent: persistent is not None))
+        return (buffer for _, buffer in self.named_buffers())
+
+    def apply(self, function: Callable[[Module], object]) -> Self:
+        """Call `function` on every module, children first."""
+        for child in self.children():
+            child.apply(function)
+        function(self)
+        return self
 
     def state_dict(self) -> dict[str, Tensor]:
         """Parameters and persistent buffers by name. They share the module's memory, as in PyTorch."""

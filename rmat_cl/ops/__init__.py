@@ -2,6 +2,8 @@
 
 # ruff: noqa: F401
 from . import foreach
+from .arranging import flip, repeat, repeat_interleave, roll, tril, triu, unfold
+from .cumulative import cumsum, diff
 from .copying import cat, clone, contiguous, copy_, full_like, to, zero_
 from .elementwise import add, div, floor_divide, lerp, maximum, minimum, mul, neg, pow, reciprocal, remainder, sub
 from .elementwise import abs, ceil, clamp, floor, masked_fill, nan_to_num, round, sign, trunc, where

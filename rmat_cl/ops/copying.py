@@ -44,22 +44,38 @@ def ones(*size: Sizes, **options: Any) -> Tensor:
     return full(as_shape(size), 1.0, **options)
 
 
-def full_like(x: Tensor, value: float) -> Tensor:
-    return copy_(allocate(x.shape, x.device, x.dtype), value)
+def empty_like(x: Tensor, dtype: npt.DTypeLike | None = None) -> Tensor:
+    return allocate(x.shape, x.device, x.dtype if dtype is None else as_dtype(dtype))
 
 
-def zeros_like(x: Tensor) -> Tensor:
-    return full_like(x, 0)
+def full_like(x: Tensor, value: float, dtype: npt.DTypeLike | None = None) -> Tensor:
+    return copy_(empty_like(x, dtype), value)
 
 
-def ones_like(x: Tensor) -> Tensor:
-    return full_like(x, 1)
+def zeros_like(x: Tensor, dtype: npt.DTypeLike | None = None) -> Tensor:
+    return full_like(x, 0, dtype)
+
+
+def ones_like(x: Tensor, dtype: npt.DTypeLike | None = None) -> Tensor:
+    return full_like(x, 1, dtype)
+
+
+def _from_host(values: npt.NDArray[Any], device: DeviceSpec) -> Tensor:
+    uploaded = constant(values, find_device(device))
+    return clone(uploaded) if state.recording else uploaded  # a replay must start from the same values each time
 
 
 def arange(*bounds: float, dtype: npt.DTypeLike | None = None, device: DeviceSpec = None) -> Tensor:
     """arange(end) or arange(start, end, step=1)."""
-    values = constant(np.arange(*bounds, dtype=dtype), find_device(device))
-    return clone(values) if state.recording else values  # a replay must start from the same values each time
+    return _from_host(np.arange(*bounds, dtype=dtype), device)
+
+
+def linspace(start: float, end: float, steps: int, device: DeviceSpec = None) -> Tensor:
+    return _from_host(np.linspace(start, end, steps), device)
+
+
+def eye(n: int, m: int | None = None, dtype: npt.DTypeLike = float32, device: DeviceSpec = None) -> Tensor:
+    return _from_host(np.eye(n, m, dtype=dtype), device)
 
 
 def copy_(target: Tensor, source: Tensor | npt.ArrayLike) -> Tensor:

@@ -11,7 +11,7 @@ import numpy as np
 from ..autograd import Summands, record
 from ..runtime.device import Device
 from ..runtime.kernel import Kernel, kernel
-from ..tensor import C_NAMES, Tensor, allocate, constant, float32, int32, int64, tensor
+from ..tensor import C_NAMES, Tensor, allocate, boolean, constant, float32, int32, int64, tensor
 from . import copying, views
 
 GPU_GROUP = 256
@@ -79,7 +79,12 @@ def index(x: Tensor, key: Any) -> Tensor:
 
 
 def assign_at(x: Tensor, key: Any, value: Any) -> None:
-    """x[key] = value, for integers and slices."""
+    """x[key] = value, for integers and slices, or for a mask of the leading axes and one value."""
+    if isinstance(key, Tensor) and key.dtype is boolean and np.shape(value) == ():
+        if key.shape != x.shape[: key.ndim]:
+            raise IndexError(f"expected a mask of the leading axes of {x.shape}, got {key.shape}")
+        x.masked_fill_(key.reshape(*key.shape, *[1] * (x.ndim - key.ndim)), value)
+        return
     if any(map(_is_lookup, _spelled_out(key, x.ndim))):
         raise IndexError("only integers and slices can be assigned to; use rc.where")
     index(x, key).copy_(value)

@@ -13,7 +13,7 @@ from ..autograd import record
 from ..runtime.device import Device, find_device
 from ..runtime.kernel import kernel
 from ..runtime.recording import refuse_while_recording
-from ..tensor import C_NAMES, DeviceSpec, Tensor, allocate, as_shape, constant, float32, int32, int64
+from ..tensor import C_NAMES, DeviceSpec, Tensor, allocate, as_shape, constant, float32, int32, int64, tensor
 from .copying import Sizes, empty
 
 _seed = secrets.randbits(63)
@@ -94,6 +94,11 @@ def randint(
     if low >= high:
         raise ValueError(f"randint expects low < high, got {low} and {high}")
     return _draw("integers", empty(size, dtype=dtype, device=device), low, high - low)
+
+
+def randperm(n: int, device: DeviceSpec = None) -> Tensor:
+    """0 to n - 1 in a random order. It is drawn on the host, so not inside a replayed function."""
+    return tensor(_host.permutation(n), device=device)
 
 
 def check_probability(p: float) -> float:

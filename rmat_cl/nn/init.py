@@ -1,0 +1,80 @@
+"""Refilling parameters in place, as torch.nn.init does. `rc.manual_seed` fixes the values, on every device."""
+
+from __future__ import annotations
+
+import math
+from typing import Literal
+
+import numpy as np
+import numpy.typing as npt
+
+from ..ops.random import host_generator
+from ..tensor import Tensor
+
+Fan = Literal["fan_in", "fan_out"]
+
+
+def _fill(x: Tensor, values: npt.ArrayLike) -> Tensor:
+    x.detach().copy_(values)
+    return x
+
+
+def constant_(x: Tensor, val: float) -> Tensor:
+    return _fill(x, val)
+
+
+def zeros_(x: Tensor) -> Tensor:
+    return _fill(x, 0)
+
+
+def ones_(x: Tensor) -> Tensor:
+    return _fill(x, 1)
+
+
+def uniform_(x: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
+    return _fill(x, host_generator().uniform(a, b, x.shape))
+
+
+def normal_(x: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
+    return _fill(x, host_generator().normal(mean, std, x.shape))
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """The factor on a weight's deviation that makes up for this activation. `param` is a leaky ReLU's slope."""
+    leaky = math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))
+    gains = {"linear": 1, "conv1d": 1, "sigmoid": 1, "tanh": 5 / 3, "relu": math.sqrt(2), "leaky_relu": leaky}
+    if nonlinearity not in gains:
+        raise ValueError(f"expected one of {list(gains)}, got {nonlinearity!r}")
+    return gains[nonlinearity]
+
+
+def _fans(x: Tensor) -> dict[Fan, int]:
+    if x.ndim < 2 or not x.numel():
+        raise ValueError(f"expected a weight of shape [outputs, inputs, ...], got {x.shape}")
+    return {"fan_in": x.numel() // x.shape[0], "fan_out": x.numel() // x.shape[1]}
+
+
+def _uniform_with(x: Tensor, std: float) -> Tensor:
+    return uniform_(x, -math.sqrt(3) * std, math.sqrt(3) * std)
+
+
+def xavier_uniform_(x: Tensor, gain: float = 1.0) -> Tensor:
+    return _uniform_with(x, gain * math.sqrt(2 / sum(_fans(x).values())))
+
+
+def xavier_normal_(x: Tensor, gain: float = 1.0) -> Tensor:
+    return normal_(x, std=gain * math.sqrt(2 / sum(_fans(x).values())))
+
+
+def kaiming_uniform_(x: Tensor, a: float = 0, mode: Fan = "fan_in", nonlinearity: str = "leaky_relu") -> Tensor:
+    return _uniform_with(x, calculate_gain(nonlinearity, a) / math.sqrt(_fans(x)[mode]))
+
+
+def kaiming_normal_(x: Tensor, a: float = 0, mode: Fan = "fan_in", nonlinearity: str = "leaky_relu") -> Tensor:
+    return normal_(x, std=calculate_gain(nonlinearity, a) / math.sqrt(_fans(x)[mode]))
+
+
+def orthogonal_(x: Tensor, gain: float = 1.0) -> Tensor:
+    """Orthonormal rows, or columns if those are fewer, times `gain`."""
+    left, _, right = np.linalg.svd(host_generator().normal(size=(x.shape[0], _fans(x)["fan_in"])), full_matrices=False)
+    return _fill(x, gain * (left @ right).reshape(x.shape))

@@ -160,16 +160,15 @@ class Instrument:
 
 
 def _point(bars: pd.DataFrame, price: float) -> float:
-    """The decimal grid that nearly all prices lie on, or else the sixth significant digit."""
+    """The decimal grid that nearly all prices lie on, or else about a hundred-thousandth of the price."""
     prices = bars[["open", "high", "low", "close"]].to_numpy()
-    leading = math.floor(math.log10(price))
-    for digits in range(8 - leading):
+    for digits in range(8 - math.floor(math.log10(price))):
         scaled = prices * 10.0**digits
         # The tolerance lets prices through that were once float32.
         on_grid = np.abs(scaled - np.rint(scaled)) <= np.minimum(np.abs(scaled) * 1e-7, 0.1)
         if on_grid.mean() > 0.98:
             return float(f"1e{-digits}")
-    return float(f"1e{leading - 5}")
+    return float(f"1e{round(math.log10(price)) - 5}")
 
 
 def kind_of_symbol(symbol: str) -> str | None:

@@ -1,9 +1,5 @@
 """Alternates research and study, validates after each round, and keeps a checkpoint from which it can go on."""
 
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -16,6 +12,7 @@ from numpy.typing import NDArray
 import rmat_cl as rc
 
 from ..bars import as_bars
+from ..interrupts import deferred_interrupt
 from .agent import EncoderFactory
 from .features import Features
 from .learner import LOSSES, Learner
@@ -94,7 +91,7 @@ class Training:
         self.best = _arrays(self.learner.target.state_dict())
 
     def run(self, progress: Progress) -> None:
-        with _deferred_interrupt() as interrupted:
+        with deferred_interrupt() as interrupted:
             while self.step < self.settings.steps:
                 number = self.step + 1
                 try:
@@ -105,7 +102,7 @@ class Training:
                         f"{self.folder}; train anew with a lower learning_rate"
                     ) from None
                 progress(self.step, self.settings.steps, self._status())
-                if interrupted.is_set():
+                if interrupted():
                     self.save()
                     raise KeyboardInterrupt
 
@@ -182,23 +179,3 @@ def _check_same_run(stored: Description, wanted: Description, folder: Path) -> N
             raise ValueError(f"{folder} was started with {name} = {value!r}, not {now!r}; resume it as it was started")
     if (stored.own_encoder, stored.fingerprint) != (wanted.own_encoder, wanted.fingerprint):
         raise ValueError(f"{folder} was started with other bars, trades, features or encoder; resume it with the same")
-
-
-@contextmanager
-def _deferred_interrupt() -> Iterator[threading.Event]:
-    """Let Ctrl-C set an event, so that no step is cut in half. A second Ctrl-C acts at once."""
-    interrupted = threading.Event()
-    is_main = threading.current_thread() is threading.main_thread()
-    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield interrupted
-        return
-
-    def defer(number: int, frame: object) -> None:
-        interrupted.set()
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-
-    signal.signal(signal.SIGINT, defer)
-    try:
-        yield interrupted
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)

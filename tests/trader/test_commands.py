@@ -131,3 +131,14 @@ def test_walk_forward_keeps_its_pieces_and_their_order_does_not_matter(cli, plan
 def test_the_demo_trades_unseen_synthetic_bars_at_a_profit(cli):
     output = cli("demo")
     assert "synthetic" in output and "The gain is unlikely to be chance" in output
+
+
+def test_train_learns_from_a_signals_export(cli, planted, bars_file, tmp_path):
+    lines = ["Time;Type;Volume;Symbol;Price;S/L;T/P;Time;Price;Commission;Swap;Profit;Comment"]
+    for row in (3500, 900, 500):  # newest first, and the first is after the training period
+        (opened, closed), (entry, exit_) = planted.index[[row, row + 9]], planted["open"].iloc[[row, row + 9]]
+        lines.append(f"{opened:%Y.%m.%d %H:%M:%S};Buy;0.10;EURUSD;{entry};;;{closed:%Y.%m.%d %H:%M:%S};{exit_};;;1.00;")
+    (tmp_path / "trades.csv").write_text("\n".join(lines))
+    flags = ["--trades", tmp_path / "trades.csv", "--end=2020-06-30", "--encoder=linear", "--steps=1", "--set=window=8"]
+    assert "Learned from 2 of 3 real trades" in cli("train", bars_file, "--out", tmp_path / "run", *flags)
+    assert "other bars, trades" in cli("train", bars_file, "--out", tmp_path / "run", "--resume", status=1)

@@ -74,7 +74,8 @@ class Head(nn.Module):
 
     def forward(self, market: rc.Tensor, inputs: rc.Tensor) -> rc.Tensor:
         """`market` is `self.market(latent)`, and broadcasts over `inputs`."""
-        hidden = F.leaky_relu(self.hidden(F.leaky_relu(market + self.inputs(inputs))))
+        joined = F.leaky_relu(market + self.inputs(inputs))
+        hidden = F.linear(joined, self.hidden.weight, self.hidden.bias, activation="leaky_relu")
         output: rc.Tensor = self.output(hidden)
         return output
 

@@ -21,7 +21,7 @@ STRETCH = 8  # a batch is made of runs of this many bars, so that a bar's succes
 TAU = 0.01  # the target networks average over about 1 / TAU steps
 EXPLORATION = 1.0  # the deviation of research's noise, before the sigmoid
 LOGIT_PENALTY = 0.02
-GATE_PENALTY = 0.5  # over the root of the number of bars studied, as the noise in a lag's gradient is
+GATE_PENALTY = 0.5  # over the root of the number of bars seen, as the noise in a lag's gradient is
 HEAD_RATE, GATE_RATE = 3, 30  # learning rates, as multiples of the encoder's
 
 
@@ -81,8 +81,9 @@ class Learner:
             self._actor_loss(now.detach(), drawn),
         ]
         total = losses[0] + losses[1] + losses[2]
+        bars_seen = min(len(self.studied), self.settings.steps * self.settings.batch)
         for gate in self._gates:
-            total = total + GATE_PENALTY / math.sqrt(len(self.studied)) * gate.abs().sum()
+            total = total + GATE_PENALTY / math.sqrt(bars_seen) * gate.abs().sum()
 
         self.optimiser.zero_grad()
         total.backward()

@@ -102,7 +102,7 @@ class Training:
                         f"{self.folder}; train anew with a lower learning_rate"
                     ) from None
                 progress(self.step, self.settings.steps, self._status())
-                if interrupted():
+                if interrupted.is_set():
                     self.save()
                     raise KeyboardInterrupt
 

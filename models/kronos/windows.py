@@ -12,6 +12,7 @@ from ..bars import as_bars
 
 COLUMNS = ("open", "high", "low", "close", "volume", "amount")
 OPEN, HIGH, LOW, CLOSE, VOLUME, AMOUNT = range(6)
+PLAIN_LAYOUTS = {(*COLUMNS[:count], *extra): count for count in (4, 5, 6) for extra in ((), ("spread",))}
 
 Floats = NDArray[np.floating[Any]]
 Clock = NDArray[np.datetime64]
@@ -21,17 +22,29 @@ Times = pd.Index | pd.Series | Sequence[Any] | Clock
 
 def six_columns(frame: pd.DataFrame) -> Floats:
     """[6, bars]. A missing amount is volume × the mean price; a missing volume makes both zero."""
-    names = tuple(frame.columns.tolist())
-    count = 4 if "volume" not in names else 5 if "amount" not in names else 6
-    # Selecting columns costs pandas more than all the rest, so clean frames skip it.
-    if names not in (COLUMNS[:count], (*COLUMNS[:count], "spread")):
-        if any(names.count(name) != 1 for name in COLUMNS[:count]):
-            raise ValueError(f"expected the columns open, high, low and close, once each; found {list(names)}")
-        frame = frame[list(COLUMNS[:count])]
-    given = frame.to_numpy(np.float64).T
+    values = _from_plain_layout(frame)
+    if values is not None:
+        return values
+    names = frame.columns.tolist()
+    used = COLUMNS[: 4 if "volume" not in names else 5 if "amount" not in names else 6]
+    if any(names.count(name) != 1 for name in used):
+        raise ValueError(f"expected the columns open, high, low and close, once each; found {names}")
+    return _completed(frame[list(used)].to_numpy(np.float64).T)
+
+
+def _from_plain_layout(frame: pd.DataFrame) -> Floats | None:
+    """The quick way, for numbers in the usual order: selecting columns costs pandas more than all the rest."""
+    count = PLAIN_LAYOUTS.get(tuple(frame.columns.tolist()))
+    if count is None:
+        return None
+    given = frame.to_numpy().T
+    return _completed(given[:count]) if given.dtype.kind == "f" else None
+
+
+def _completed(given: Floats) -> Floats:
     values = np.zeros((len(COLUMNS), given.shape[1]))
-    values[:count] = given[:count]
-    if count == 5:
+    values[: len(given)] = given
+    if len(given) == AMOUNT:
         values[AMOUNT] = values[VOLUME] * np.add.reduce(values[:VOLUME]) / 4
     return values
 
@@ -69,6 +82,12 @@ def time_stamps(clock: Clock) -> NDArray[np.int32]:
     return stamps
 
 
+def _is_sound(values: Floats, index: pd.DatetimeIndex) -> bool:
+    if not (len(index) > 1 and index.is_monotonic_increasing and index.is_unique and np.isfinite(values).all()):
+        return False
+    return bool(np.minimum(values[HIGH] - values[LOW], values[VOLUME]).min() >= 0)
+
+
 @dataclass(frozen=True)
 class History:
     """A series' checked bars, as a copy that later changes to the caller's frame do not reach."""
@@ -79,6 +98,11 @@ class History:
 
     @classmethod
     def of(cls, bars: Bars) -> Self:
+        # Plainly sound bars skip `as_bars`, which would take most of the host's time for a portfolio.
+        if isinstance(bars, pd.DataFrame) and isinstance(index := bars.index, pd.DatetimeIndex):
+            values = _from_plain_layout(bars)
+            if values is not None and _is_sound(values, index):
+                return cls(values, index, wall_clock(index))
         frame = as_bars(bars)
         assert isinstance(frame.index, pd.DatetimeIndex)
         return cls(six_columns(frame), frame.index, wall_clock(frame.index))
@@ -91,7 +115,7 @@ class History:
     @property
     def instants(self) -> Clock:
         """Times that never fall, even where the wall clock is put back."""
-        return np.maximum.accumulate(np.asarray(self.index.values))
+        return np.maximum.accumulate(np.asarray(self.index, f"M8[{self.index.unit}]"))
 
     def __len__(self) -> int:
         return len(self.clock)

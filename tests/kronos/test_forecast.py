@@ -178,11 +178,35 @@ def test_bad_options_are_named(predictor, bars, options, message):
         predictor.forecast(bars, **{"horizon": 8, **options})
 
 
+def test_untidy_frames_give_the_clean_ones_forecast(predictor, bars):
+    expected = predictor.forecast(bars, 8, paths=8, seed=0).paths
+    for untidy in (
+        bars[::-1],
+        bars.astype({"volume": int}),
+        bars.rename(columns=str.title).reset_index(),
+        pd.concat([bars, bars[-1:]]),
+        bars.tz_localize("Asia/Tokyo"),
+    ):
+        assert np.array_equal(predictor.forecast(untidy, 8, paths=8, seed=0).paths, expected)
+
+
+@pytest.mark.parametrize(("lookback", "horizon", "paths"), [(57, 8, 64), (64, 8, 8), (4, 60, 8), (300, 2, 2)])
+def test_a_batch_keeps_within_its_memory_estimate(predictor, bars, lookback, horizon, paths):
+    fresh, device = KronosPredictor(predictor.model, predictor.tokenizer, max_context=64), rc.current_device()
+    fresh.forecast(bars, 2, paths=1)  # whatever is derived from the weights is made once, for all sizes
+    before = device.memory_stats(reset_peak=True).used
+    fresh.forecast([bars] * 8, horizon, paths, lookback)
+    estimate = Generator(fresh.tokenizer, fresh.model, 64).bytes_per_series(lookback, horizon, paths)
+    assert device.memory_stats().peak - before <= 8 * estimate
+
+
 def test_bad_bars_are_named(predictor, bars):
     holed = bars.copy()
     holed.iloc[290, 2] = np.nan
     with pytest.raises(ValueError, match=r"series 1: .*(290|2020-01-22 02:00).*low"):
         predictor.forecast([bars, holed], 8)
+    with pytest.raises(ValueError, match=r"high.*low"):
+        predictor.forecast(bars.assign(high=bars["low"] - 1), 8)
     with pytest.raises(ValueError, match="at least 2 bars"):
         predictor.forecast(bars[:1], 8)
     with pytest.raises(ValueError, match="between 0 and 1"):

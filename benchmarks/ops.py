@@ -1,0 +1,175 @@
+"""Time each op and layer, forward and backward, beside eager float32 PyTorch (TF32 off), after comparing results.
+
+    python benchmarks/ops.py [--device gpu] [--only Conv1d softmax] [--profile]
+
+Neither side replays. A small input is [4, 16, 32] and times Python; a large one is [64, 128, 256] on a CPU and
+[256, 256, 512] on a GPU, and times kernels. Ratios are our time over PyTorch's.
+"""
+
+import inspect
+
+import numpy as np
+import sides
+
+SMALL, LARGE = (4, 16, 32), {"cpu": (64, 128, 256), "gpu": (256, 256, 512)}
+TOLERANCE = 1e-3  # a corner such as ReLU's falls on different sides for a few elements
+
+# A row asks for what it needs by name: lib, nn or F of its side, a size, or an input from `inputs` below.
+OPS = {
+    "add": lambda x, y: x + y,
+    "multiply, broadcast": lambda x, row: x * row,
+    "divide": lambda x, positive: x / positive,
+    "where": lambda lib, x, y: lib.where(x > 0, x, y),
+    "masked_fill": lambda x, mask: x.masked_fill(mask, 0.0),
+    "clamp": lambda x: x.clamp(-1, 1),
+    "exp": lambda x: x.exp(),
+    "log": lambda positive: positive.log(),
+    "sqrt": lambda positive: positive.sqrt(),
+    "pow": lambda positive: positive**1.7,
+    "cube": lambda x: x**3,
+    "sin": lambda x: x.sin(),
+    "erf": lambda x: x.erf(),
+    "tanh": lambda x: x.tanh(),
+    "sigmoid": lambda x: x.sigmoid(),
+    "relu": lambda x: x.relu(),
+    "gelu": lambda F, x: F.gelu(x),
+    "elu": lambda F, x: F.elu(x),
+    "softplus": lambda F, x: F.softplus(x),
+    "dropout": lambda F, x: F.dropout(x, 0.1),
+    "randn": lambda lib, x: lib.randn_like(x),
+    "to float": lambda mask: mask.float(),
+    "sum": lambda x: x.sum(),
+    "sum, first axis": lambda x: x.sum(0),
+    "mean, last axis": lambda x: x.mean(-1),
+    "std": lambda x: x.std(-1),
+    "amax": lambda x: x.amax(-1),
+    "max, middle axis": lambda x: x.max(1).values,
+    "argmax": lambda x: x.argmax(-1),
+    "any": lambda mask: mask.any(-1),
+    "cumsum": lambda x: x.cumsum(-1),
+    "logsumexp": lambda x: x.logsumexp(-1),
+    "softmax": lambda x: x.softmax(-1),
+    "softmax, middle axis": lambda x: x.softmax(1),
+    "transpose and copy": lambda x: x.transpose(1, 2).contiguous(),
+    "slice": lambda x: x[:, 1:, 2:] * 2,
+    "cat": lambda lib, x, y: lib.cat([x, y, x], -1),
+    "pad": lambda F, x: F.pad(x, (3, 0)),
+    "flip": lambda x: x.flip(-1),
+    "tril": lambda x: x.tril(),
+    "gather": lambda x, ids: x.gather(2, ids.unsqueeze(2)),
+    "batched @": lambda x, y: x @ y.transpose(1, 2),
+    "mse_loss": lambda F, x, y: F.mse_loss(x, y.detach()),
+    "l1_loss": lambda F, x, y: F.l1_loss(x, y.detach()),
+    "huber_loss": lambda F, x, y: F.huber_loss(x, y.detach()),
+    "binary cross-entropy": lambda F, x, positive: F.binary_cross_entropy_with_logits(x, positive.detach()),
+    "cross_entropy": lambda F, x, ids: F.cross_entropy(x.flatten(0, 1), ids.flatten()),
+    "causal attention": lambda F, heads: F.scaled_dot_product_attention(heads, heads, heads, is_causal=True),
+}
+LAYERS = {  # how to build each, and how to call it if not on x
+    "Linear": (lambda nn, width: nn.Linear(width, width), None),
+    "Embedding": (lambda nn, width: nn.Embedding(width, width), lambda layer, ids: layer(ids)),
+    "LayerNorm": (lambda nn, width: nn.LayerNorm(width), None),
+    "RMSNorm": (lambda nn, width: nn.RMSNorm(width), None),
+    "BatchNorm1d": (lambda nn, channels: nn.BatchNorm1d(channels), None),
+    "BatchNorm1d, flat": (lambda nn, width: nn.BatchNorm1d(width), lambda layer, x: layer(x.flatten(0, 1))),
+    "Conv1d": (lambda nn, channels: nn.Conv1d(channels, channels, 3, padding=2, dilation=2), None),
+    "Conv1d, strided": (lambda nn, channels: nn.Conv1d(channels, channels, 4, stride=2), None),
+    "Conv1d, depthwise": (lambda nn, channels: nn.Conv1d(channels, channels, 7, groups=channels), None),
+    "MaxPool1d": (lambda nn: nn.MaxPool1d(2), None),
+    "AvgPool1d": (lambda nn: nn.AvgPool1d(3, 2, 1), None),
+    "GRU": (lambda nn, width: nn.GRU(width, width // 2, batch_first=True), lambda layer, x: layer(x)[0]),
+    "MultiheadAttention": (
+        lambda nn, width: nn.MultiheadAttention(width, 8, batch_first=True),
+        lambda layer, x, y: layer(x, y, y, need_weights=False)[0],
+    ),
+    "TransformerEncoderLayer": (
+        lambda nn, width: nn.TransformerEncoderLayer(width, 8, width, 0.0, batch_first=True),
+        None,
+    ),
+}
+RANDOM = ("dropout", "randn")
+
+
+def inputs(shape):
+    random = np.random.default_rng(0)
+    x, y = random.standard_normal((2, *shape), np.float32)
+    return {
+        "x": x,
+        "y": y,
+        "row": x[0, 0],
+        "heads": x.reshape(shape[0], -1, shape[1], 32),
+        "positive": 0.1 + 0.9 * random.random(shape, np.float32),
+        "mask": x > 1,
+        "ids": random.integers(shape[2], size=shape[:2]),
+    }
+
+
+def names_on(side, arrays):
+    tensors = {
+        name: side.lib.tensor(x, device=side.device, requires_grad=x.dtype.kind == "f") for name, x in arrays.items()
+    }
+    return vars(side) | tensors | {"channels": arrays["x"].shape[1], "width": arrays["x"].shape[2]}
+
+
+def arguments_of(function, names):
+    return [names[name] for name in inspect.signature(function).parameters]
+
+
+def prepare(row, names, like=None):
+    """A function that runs the row and gives its result and gradients, and the row's layer if it has one."""
+    layer, function = None, OPS.get(row)
+    if row in LAYERS:
+        build, function = LAYERS[row]
+        layer, function = (
+            build(*arguments_of(build, names)).to(names["device"]),
+            function or (lambda layer, x: layer(x)),
+        )
+        if like is not None:
+            sides.copy_weights(like, layer, names["lib"])
+    arguments = arguments_of(function, names | {"layer": layer})
+    leaves = [x for x in (*arguments, *(layer.parameters() if layer else ())) if getattr(x, "requires_grad", False)]
+    result = function(*arguments)
+    gradient = (result.detach() + 1).clamp(-2, 2) if result.requires_grad else None
+
+    def run():
+        for leaf in leaves:
+            leaf.grad = None
+        y = function(*arguments)
+        if gradient is not None:
+            y.backward(gradient)
+        return [y, *(leaf.grad for leaf in leaves if leaf.grad is not None)]
+
+    return run, layer
+
+
+def measure(row, ours, theirs, seconds):
+    """Our seconds, PyTorch's, the largest relative difference between the results, and our function."""
+    run, layer = prepare(row, ours)
+    if not theirs:
+        return *sides.race([(run, ours["wait"])], seconds), np.nan, 0, run
+    peer, _ = prepare(row, theirs, layer)
+    error = 0 if row in RANDOM else max(sides.relative_error(*pair) for pair in zip(run(), peer(), strict=True))
+    return *sides.race([(run, ours["wait"]), (peer, theirs["wait"])], seconds), error, run
+
+
+def main():
+    options, *both = sides.start(__doc__)
+    sizes = [
+        [side and names_on(side, arrays) for side in both]
+        for arrays in map(inputs, (SMALL, LARGE[both[0].device.kind]))
+    ]
+    print("| forward and backward | small, µs | PyTorch | ratio | large, µs | PyTorch | ratio |\n" + "|---" * 7 + "|")
+    differing = []
+    for row in (row for row in (*OPS, *LAYERS) if any(text in row for text in options.only)):
+        cells = []
+        for ours, theirs in sizes:
+            own, peer, error, run = measure(row, ours, theirs, options.seconds)
+            cells += f"{1e6 * own:,.0f}", f"{1e6 * peer:,.0f}", f"{own / peer:.2f}"
+            differing += [] if error <= TOLERANCE else [f"{row} ({error:.0e})"]
+        print(f"| {row} | {' | '.join(cells)} |", f"\n\n{sides.profile(run)}\n" if options.profile else "", flush=True)
+    if differing:
+        raise SystemExit(f"These differ from PyTorch: {', '.join(differing)}")
+
+
+if __name__ == "__main__":
+    main()

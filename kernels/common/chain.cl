@@ -6,16 +6,30 @@
 ##
 ## A work-group takes TOKENS tokens at a time. Every value stays in `scratch`, one row per feature with the tokens along
 ## it, so all arithmetic is on whole vectors of tokens. A value is given as its first row and its width.
-<% lanes = 16 if cpu else 4; space = "" if cpu else "local" %>
-${real.declare(lanes)}
+## On a GPU a work-item takes one token, but four in the products, where that saves reads of local memory.
+${real.declare(16 if cpu else 1)}
 ${teams.declare()}
 % if cpu:
 ${registers.declare()}
 % endif
 #define TOKENS ${tokens}
 #define VECTORS (TOKENS / LANES)
-#define PITCH (VECTORS + ${0 if cpu else 1})  // an odd pitch spreads a GPU's rows over its banks
+#define PITCH (VECTORS + ${0 if cpu else 4})  // the padding spreads a GPU's rows over its banks
 #define CELL(row, t) scratch[(row) * PITCH + (t)]
+% if cpu:
+#define wide real
+#define WIDES VECTORS
+#define WIDE_CELL CELL
+#define WIDE_SUM lane_sum
+% else:
+#define MOST_REGISTERS 128
+#define wide float4
+#define WIDES (TOKENS / 4)
+#define WIDE_CELL(row, t) ((local float4 *)&CELL(row, 0))[t]
+#define WIDE_SUM(v) (((v).x + (v).y) + ((v).z + (v).w))
+% endif
+#undef SPREAD
+#define SPREAD(i, count) _Pragma("unroll 1") for (uint i = id; i < (count); i += ${group})
 #define SET(cell, add, v) cell = (add) ? cell + (v) : (v)
 
 // The schedule of row_formulas.cl: one work-item walks the features of one vector of tokens.
@@ -29,6 +43,22 @@ ${registers.declare()}
 
 ## A GPU reads parameters from a copy in local memory.
 <%def name="parameter(number)">${f"parameter{number}" if cpu else f"(copies + {starts[number]})"}</%def>
+
+## How a GPU's work-items share out a value on its way to or from memory. Where it can, a warp takes 8 features of 4
+## tokens: whole memory sectors, and 32 different banks.
+<%def name="spread_rows(value)">
+    <% run = 8 if value.width % 8 == 0 else value.width; at = f"(uint)((turn) * {group} + id)" %>
+#undef TOKEN_OF
+#undef FEATURE_OF
+    enum { TURNS = DIVIDE_UP(TOKENS * ${value.width}, ${group}) };
+% if run == value.width or tokens * value.width % group:
+#define TOKEN_OF(turn) (int)(${at} / ${value.width})
+#define FEATURE_OF(turn) (int)(${at} % ${value.width})
+% else:
+#define TOKEN_OF(turn) (int)(${at} / 8 % TOKENS)
+#define FEATURE_OF(turn) (int)(${at} / (8 * TOKENS) * 8 + id % 8)
+% endif
+</%def>
 
 ## Tokens past the end repeat the last one, with a gradient of zero, so that they stay finite and add nothing.
 <%def name="read(to, tensor, is_gradient=False, add=False)">
@@ -46,9 +76,15 @@ ${registers.declare()}
                 if (start + i < ${to.width}) SET(CELL(${to.row} + start + i, t), ${int(add)}, square[i]);
         }
 % else:
-    UNROLL for (int turn = 0; turn < DIVIDE_UP(TOKENS * ${to.width}, ${group}); turn++) {
-        const int at = turn * ${group} + get_local_id(0), token = at / ${to.width}, i = at % ${to.width};
-        if (token < TOKENS) SET(((local float *)&CELL(${to.row} + i, 0))[token], ${int(add)}, ${wanted} ? (${row})[i] : 0.0f);
+    {
+        ${spread_rows(to)}
+        float found[TURNS];  // all loads first, so that they overlap
+        UNROLL for (int turn = 0; turn < TURNS; turn++) {
+            const int token = TOKEN_OF(turn);
+            found[turn] = ${wanted} ? (${row})[FEATURE_OF(turn)] : 0.0f;
+        }
+        UNROLL for (int turn = 0; turn < TURNS; turn++)
+            if (TOKEN_OF(turn) < TOKENS) SET(CELL(${to.row} + FEATURE_OF(turn), TOKEN_OF(turn)), ${int(add)}, found[turn]);
     }
 % endif
 </%def>
@@ -64,8 +100,12 @@ ${registers.declare()}
                 store(square[lane], ${tensor} + (first + t * LANES + lane) * ${source.width} + start, ${source.width} - start);
         }
 % else:
-    SPREAD(at, count * ${source.width})
-        ${tensor}[first * ${source.width} + at] = ((local float *)&CELL(${source.row} + at % ${source.width}, 0))[at / ${source.width}];
+    {
+        ${spread_rows(source)}
+        UNROLL for (int turn = 0; turn < TURNS; turn++)
+            if (TOKEN_OF(turn) < count)
+                ${tensor}[(first + TOKEN_OF(turn)) * ${source.width} + FEATURE_OF(turn)] = CELL(${source.row} + FEATURE_OF(turn), TOKEN_OF(turn));
+    }
 % endif
 </%def>
 
@@ -78,16 +118,18 @@ ${registers.declare()}
     %>
 #undef OUTPUT
 #define OUTPUT(n) ${f"min(top + n, {to.width - 1})" if to.width % block else "(top + n)"}
-    SPREAD(unit, ${-(-to.width // block)} * VECTORS) {
-        const int top = unit / VECTORS * ${block}, t = unit % VECTORS;
-        real sums[${block}];
+    SPREAD(unit, ${-(-to.width // block)} * WIDES) {
+        const int top = unit / WIDES * ${block}, t = unit % WIDES;
+        wide sums[${block}];
         UNROLL for (int n = 0; n < ${block}; n++) sums[n] = ${0 if bias is None else capture(parameter, bias) + "[OUTPUT(n)]"};
         #pragma unroll ${1 if cpu else 9 if source.width % 9 == 0 else 8}
         for (int i = 0; i < ${source.width}; i++)
-            UNROLL for (int n = 0; n < ${block}; n++) sums[n] += ${parameter(weight)}[${place}] * CELL(${source.row} + i, t);
+            UNROLL for (int n = 0; n < ${block}; n++) sums[n] += ${parameter(weight)}[${place}] * WIDE_CELL(${source.row} + i, t);
         UNROLL for (int n = 0; n < ${block}; n++) {
-            const real a = sums[n], b = ${slope}f;
-            if (top + n < ${to.width}) SET(CELL(${to.row} + top + n, t), ${int(add)}, ${activation or "a"});
+% for lane in ([""] if cpu else [".x", ".y", ".z", ".w"]) if activation else []:
+            { const real a = sums[n]${lane}, b = ${slope}f; sums[n]${lane} = ${activation}; }
+% endfor
+            if (top + n < ${to.width}) SET(WIDE_CELL(${to.row} + top + n, t), ${int(add)}, sums[n]);
         }
     }
 </%def>
@@ -99,11 +141,12 @@ ${registers.declare()}
         const int top = unit / ${inputs} * ${block}, i = unit % ${inputs};
         global float *share = terms + ${starts[number]} + top * ${inputs} + i;
         float earlier[${block}];
-        real sums[${block}] = {0};
+        wide sums[${block}] = {0};
         UNROLL for (int n = 0; n < ${block}; n++) earlier[n] = is_first_tile ? 0 : share[n * ${inputs}];
-        UNROLL for (int t = 0; t < VECTORS; t++)
-            UNROLL for (int n = 0; n < ${block}; n++) sums[n] += CELL(${g.row} + top + n, t)${f" * CELL({x.row} + i, t)" if x else ""};
-        UNROLL for (int n = 0; n < ${block}; n++) share[n * ${inputs}] = earlier[n] + lane_sum(sums[n]);
+        #pragma unroll 4
+        for (int t = 0; t < WIDES; t++)
+            UNROLL for (int n = 0; n < ${block}; n++) sums[n] += WIDE_CELL(${g.row} + top + n, t)${f" * WIDE_CELL({x.row} + i, t)" if x else ""};
+        UNROLL for (int n = 0; n < ${block}; n++) share[n * ${inputs}] = earlier[n] + WIDE_SUM(sums[n]);
     }
 </%def>
 
@@ -155,7 +198,7 @@ kernel void ${name}(
 % endfor
     int rows
 ) {
-    ${space} real scratch[${scratch_rows} * PITCH];
+    ${"" if cpu else "local"} real scratch[${scratch_rows} * PITCH] __attribute__((aligned(sizeof(wide))));
     terms += get_group_id(0) * ${starts[-1]};
 % if not cpu:
     local float copies[${starts[-1] + 1}];
@@ -169,6 +212,15 @@ kernel void ${name}(
     for (int first = get_group_id(0) * TOKENS; first < rows; first += get_num_groups(0) * TOKENS) {
         const int count = min(TOKENS, rows - first);
         const bool is_first_tile = first == get_group_id(0) * TOKENS;
+% if not cpu:
+#ifdef POCL_DEVICE_ADDRESS_BITS
+        volatile  // PoCL miscompiles related conditions on the two sides of a barrier
+#endif
+% endif
+        int id = ${0 if cpu else "get_local_id(0)"};
+% if ptx:
+        asm volatile("" : "+r"(id));  // or every instruction's addresses are worked out before the loop, and spill
+% endif
 % for instruction in program.instructions:
         ${"SYNC;" if instruction.waits else ""}
         ${getattr(self, instruction.name)(**instruction.arguments)}

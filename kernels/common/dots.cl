@@ -4,7 +4,7 @@
 ## out = a·bᵀ for an `a` of few rows, where reading b is the whole cost. Both are read along their rows, as they lie.
 ## With `normalize`, each row of a is first scaled to a unit root mean square.
 <% lanes = 16 if cpu else 4 %>
-${real.declare(lanes)}
+${real.declare(lanes, aligned=whole_vectors)}
 ${teams.declare()}
 ${epilogue.declare(lanes)}
 #define ROWS ${tile_rows}
@@ -43,7 +43,7 @@ kernel void ${name}(global const float *a, global const float *b, int a_stride, 
             for (int k = 0; k < depth; k += LANES) squares += load(ROW_OF_A(r) + k, depth - k) * load(ROW_OF_A(r) + k, depth - k);
             totals[r] *= ROW_SCALE(lane_sum(squares));
     % endif
-            ${epilogue.finish(lanes, "totals[r]", "first_row + r", "first_column")}
+            ${epilogue.finish("totals[r]", "first_row + r", "first_column")}
         }
     }
 % else:
@@ -54,6 +54,7 @@ kernel void ${name}(global const float *a, global const float *b, int a_stride, 
     const int member = get_local_id(0) % ${team}, team = get_local_id(0) / ${team};
     const int first_column = (get_group_id(0) * ${group // team} + team) * 4, first_row = get_group_id(1) * ROWS;
 
+    ${epilogue.fetch("first_row + member % ROWS", "first_column")}
     float4 sums[ROWS] = {0};
     float squares[ROWS] = {0};
     #pragma unroll 4
@@ -90,7 +91,11 @@ kernel void ${name}(global const float *a, global const float *b, int a_stride, 
             total += partial_sums[(team * ROWS + member) * ${slots} + i];
             total_squares += partial_squares[(team * ROWS + member) * ${slots} + i];
         }
-        ${epilogue.finish(lanes, "total * ROW_SCALE(total_squares)" if normalize else "total", "first_row + member", "first_column")}
+    % if normalize:
+        total *= ROW_SCALE(total_squares);
+    % endif
+        ${epilogue.apply("total")}
+        ${epilogue.put("total", "first_row + member", "first_column", lanes)}
     }
 % endif
 }

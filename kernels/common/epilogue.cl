@@ -19,29 +19,52 @@ ${branches.declare()}
     int rows, int columns
 </%def>
 
-<%def name="finish(lanes, sums, row, column)">
-    if (${row} < rows && ${column} < columns) {
-        const int at = ${column}, count = columns - at;
-        real a = ${sums};
-        if (bias) a += load(bias + at, count);
+## Declares the operands for (row, column). It reads within bounds and never branches, so a GPU's loads overlap.
+## With `whole_vectors`, the number of columns is a multiple of LANES and every row is aligned.
+<%def name="fetch(row, column)">
+    const int inside_row = min(${row}, rows - 1), inside = min(${column}, ${"columns - LANES" if whole_vectors else "columns"});
+    const int count = ${"LANES" if whole_vectors else "columns - inside"};
+    const real added = ${"bias ? load(bias + inside, count) : 0.0f" if cpu else "load(bias + inside, count)" if with_bias else 0};
+    <% skipped = "load(residual + inside_row * columns + inside, count)" %>
+    const real skip = ${f"residual ? {skipped} : 0.0f" if cpu else skipped if with_residual else 0};
 % if rotate:
-        const int position = first_position + (step ? *step : 0) + position_of((${row}) % tokens, shared, branch);
-        const real turn = load(turns + position * (head + 16) + at % head, LANES), other = SWAP_PAIRS(turn);
-        const real turned = (LANE_INDEX & 1) == 0 ? a * turn - SWAP_PAIRS(a) * other : a * other + SWAP_PAIRS(a) * turn;
-        a = at + LANE_INDEX < rotated_columns ? turned : a;
+    const int position = first_position + (step ? *step : 0) + position_of(inside_row % tokens, shared, branch);
+    const real turn = load(turns + position * (head + 16) + inside % head, LANES);
 % endif
-% if gate:
-        const real b = SWAP_PAIRS(a), gated = ${activation};
-        store((real)(gated.even, gated.even), out + (${row}) * (columns / 2) + at / 2, min(count, LANES) / 2);
+</%def>
+
+## Turns `sums` into outputs, in place, after fetch.
+<%def name="apply(sums)">
+    real a = ${sums} + added;
+% if rotate:
+    const real other = SWAP_PAIRS(turn);
+    const real turned = (LANE_INDEX & 1) == 0 ? a * turn - SWAP_PAIRS(a) * other : a * other + SWAP_PAIRS(a) * turn;
+    a = inside + LANE_INDEX < rotated_columns ? turned : a;
+% endif
+    const real b = ${"SWAP_PAIRS(a)" if gate else "slope"};
+    ${sums} = (${activation or "a"}) + skip;
+</%def>
+
+<%def name="put(outputs, row, column, lanes=2)">
+    if (${row} < rows && ${column} < columns) {
+% if not gate:
+        store(${outputs}, out + (${row}) * columns + ${column}, columns - (${column}));
+% elif cpu:
+        store((real)(${outputs}.even, ${outputs}.even), out + ((${row}) * columns + ${column}) / 2, min(columns - (${column}), LANES) / 2);
 % else:
-    % if activation:
-        const real b = slope;
-        a = ${activation};
+        global float *to = out + ((${row}) * columns + ${column}) / 2;
+        to[0] = ${outputs}.x;
+    % if lanes == 4:
+        if (${column} + 2 < columns) to[1] = ${outputs}.z;
     % endif
-        if (residual) a += load(residual + (${row}) * columns + at, count);
-        store(a, out + (${row}) * columns + at, count);
 % endif
     }
+</%def>
+
+<%def name="finish(sums, row, column)">
+    ${fetch(row, column)}
+    ${apply(sums)}
+    ${put(sums, row, column)}
 </%def>
 
 ## For the tiled schedules, axis 2 of the grid is (part, matrix): a batch of matrices, whose long sums may be cut into

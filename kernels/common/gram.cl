@@ -1,77 +1,105 @@
 <%namespace name="real" file="real.cl"/>
 <%namespace name="teams" file="team.cl"/>
 ## y = (x·xᵀ)·weightᵀ + bias for a narrow x[tokens][WIDTH], as x·(weight·x)ᵀ: the tokens x tokens matrix never exists.
-## A work-group takes one sample. weight is [OUTPUTS][tokens].
+## weight is [OUTPUTS][tokens]. A work-group takes one sample, whose tokens pass through local memory a TILE at a time.
 ${real.declare(16 if cpu else 1)}
 ${teams.declare()}
 #define WIDTH ${width}
 #define OUTPUTS ${outputs}
+#define TILE ${128 if max(width, outputs) <= 16 else 64}
 #define ACROSS DIVIDE_UP(WIDTH, LANES)
 #define DOWN DIVIDE_UP(OUTPUTS, LANES)
-#define X(j, c) load(x + (j) * WIDTH + (c) * LANES, WIDTH - (c) * LANES)
+#define FLOATS(row) ((local float *)(row))
 
-## target[o][c] = the sum over tokens j of factor(j, o) * x[j][c]
-<%def name="mix_tokens(target, factor)">
-    SPREAD(unit, OUTPUTS * ACROSS) {
+## Stages the tile at `first`, and runs the caller's body on its `count` tokens. A lone tile is staged only once.
+<%def name="each_tile(again=False)">
+    for (int first = 0; first < tokens; first += TILE) {
+        const int count = min(TILE, tokens - first);
+        SYNC;
+        if (${"tokens > TILE" if again else "true"}) {
+            ${stage("x_tile[unit / ACROSS][unit % ACROSS]", "TILE * ACROSS", "unit / ACROSS", "load(x + token * WIDTH + unit % ACROSS * LANES, WIDTH - unit % ACROSS * LANES)")}
+            ${stage("weight_tile[unit / (TILE / LANES)][unit % (TILE / LANES)]", "OUTPUTS * TILE / LANES", "unit % (TILE / LANES) * LANES", "load(weight + unit / (TILE / LANES) * tokens + token, tokens - token)")}
+% if backward:
+            ${stage("g_tile[unit / DOWN][unit % DOWN]", "TILE * DOWN", "unit / DOWN", "load(g + token * OUTPUTS + unit % DOWN * LANES, OUTPUTS - unit % DOWN * LANES)")}
+% endif
+        }
+        SYNC;
+        ${caller.body()}
+    }
+</%def>
+
+<%def name="stage(target, units, place, source)">
+    ${"" if cpu else "UNROLL"} for (int turn = 0; turn < DIVIDE_UP(${units}, ${group}); turn++) {
+        const int unit = turn * ${group} + get_local_id(0), token = min(first + ${place}, tokens - 1);
+        if (unit < ${units}) ${target} = ${source};
+    }
+</%def>
+
+## target[o][c] += the sum over the tile's tokens j of factor(j, o) * x[j][c]
+<%def name="mix_tokens(target, factor, first_item=0)">
+    for (int unit = (get_local_id(0) + ${first_item}) % ${group}; unit < OUTPUTS * ACROSS; unit += ${group}) {
         const int o = unit / ACROSS, c = unit % ACROSS;
-        real sums[8] = {0};
-        for (int first = 0; first < tokens; first += 8)
-            UNROLL for (int n = 0; n < 8; n++) {
-                const int j = min(first + n, tokens - 1);
-                sums[n] += (first + n < tokens ? ${factor} : 0.0f) * X(j, c);
-            }
-        ${target}[o][c] = ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]));
+        real sums[4] = {0};
+        for (int start = 0; start < count; start += 4)
+            UNROLL for (int j = start; j < start + 4; j++) sums[j - start] += (j < count ? ${factor} : 0.0f) * x_tile[j][c];
+        ${target}[o][c] = (first ? ${target}[o][c] : 0.0f) + ((sums[0] + sums[1]) + (sums[2] + sums[3]));
     }
 </%def>
 
 % if not backward:
 kernel void gram_linear(global float *y, global const float *x, global const float *weight, global const float *bias,
                         int tokens) {
-    local real mixed[OUTPUTS][ACROSS], turned[WIDTH][DOWN];
+    local real x_tile[TILE][ACROSS], weight_tile[OUTPUTS][TILE / LANES + 1], mixed[OUTPUTS][ACROSS], turned[WIDTH + 1][DOWN];
     x += get_group_id(0) * tokens * WIDTH, y += get_group_id(0) * tokens * OUTPUTS;
-    ${mix_tokens("mixed", "weight[o * tokens + j]")}
+    SPREAD(o, DOWN) turned[WIDTH][o] = bias ? load(bias + o * LANES, OUTPUTS - o * LANES) : 0.0f;
+    <%self:each_tile>${mix_tokens("mixed", "FLOATS(weight_tile[o])[j]")}</%self:each_tile>
     SYNC;
     SPREAD(unit, WIDTH * DOWN * LANES) {
         const int c = unit / (DOWN * LANES), o = unit % (DOWN * LANES);
-        ((local float *)turned[c])[o] = o < OUTPUTS ? ((local float *)mixed[o])[c] : 0;
+        FLOATS(turned[c])[o] = o < OUTPUTS ? FLOATS(mixed[o])[c] : 0;
     }
-    SYNC;
-    SPREAD(unit, tokens * DOWN) {
-        const int j = unit / DOWN, o = unit % DOWN * LANES;
-        real sum = bias ? load(bias + o, OUTPUTS - o) : 0.0f;
-        UNROLL for (int c = 0; c < WIDTH; c++) sum += x[j * WIDTH + c] * turned[c][unit % DOWN];
-        store(sum, y + j * OUTPUTS + o, OUTPUTS - o);
-    }
+    <%self:each_tile again="${True}">
+        SPREAD(unit, count * DOWN) {
+            const int j = unit / DOWN, o = unit % DOWN;
+            real sum = turned[WIDTH][o];
+            UNROLL for (int c = 0; c < WIDTH; c++) sum += FLOATS(x_tile[j])[c] * turned[c][o];
+            store(sum, y + (first + j) * OUTPUTS + o * LANES, OUTPUTS - o * LANES);
+        }
+    </%self:each_tile>
 }
 % else:
 // terms[sample] holds that sample's share of the weight's gradient, then of the bias's.
 kernel void gram_linear_backward(global float *dx, global float *terms, global const float *g, global const float *x,
                                  global const float *weight, int tokens) {
-    local real mixed[OUTPUTS][ACROSS], d_mixed[OUTPUTS][ACROSS];
+    local real x_tile[TILE][ACROSS], weight_tile[OUTPUTS][TILE / LANES + 1], g_tile[TILE][DOWN];
+    local real mixed[OUTPUTS][ACROSS], d_mixed[OUTPUTS][ACROSS], d_bias[DOWN];
     const int sample = get_group_id(0);
     x += sample * tokens * WIDTH, dx += sample * tokens * WIDTH;
     g += sample * tokens * OUTPUTS, terms += sample * (tokens + 1) * OUTPUTS;
-    ${mix_tokens("mixed", "weight[o * tokens + j]")}
-    ${mix_tokens("d_mixed", "g[j * OUTPUTS + o]")}
-    SYNC;
-    SPREAD(unit, tokens * ACROSS) {
-        const int j = unit / ACROSS, c = unit % ACROSS;
-        real sum = 0;
-        UNROLL for (int o = 0; o < OUTPUTS; o++) sum += g[j * OUTPUTS + o] * mixed[o][c] + weight[o * tokens + j] * d_mixed[o][c];
-        store(sum, dx + j * WIDTH + c * LANES, WIDTH - c * LANES);
-    }
-    SPREAD(j, tokens)
-        UNROLL for (int o = 0; o < OUTPUTS; o++) {
+    <%self:each_tile>
+        ${mix_tokens("mixed", "FLOATS(weight_tile[o])[j]")}
+        ${mix_tokens("d_mixed", "FLOATS(g_tile[j])[o]", group * 5 // 8)}
+        for (int o = ${group - 1} - get_local_id(0); o < DOWN; o += ${group}) {
             real sum = 0;
-            UNROLL for (int c = 0; c < ACROSS; c++) sum += d_mixed[o][c] * X(j, c);
-            terms[o * tokens + j] = lane_sum(sum);
+            for (int j = 0; j < count; j++) sum += g_tile[j][o];
+            d_bias[o] = (first ? d_bias[o] : 0.0f) + sum;
         }
-    SPREAD(unit, DOWN) {
-        const int o = unit * LANES;
-        real sum = 0;
-        #pragma unroll 8
-        for (int j = 0; j < tokens; j++) sum += load(g + j * OUTPUTS + o, OUTPUTS - o);
-        store(sum, terms + tokens * OUTPUTS + o, OUTPUTS - o);
-    }
+    </%self:each_tile>
+    <%self:each_tile again="${True}">
+        SPREAD(unit, count * ACROSS) {
+            const int j = unit / ACROSS, c = unit % ACROSS;
+            real sum = 0;
+            UNROLL for (int o = 0; o < OUTPUTS; o++)
+                sum += FLOATS(g_tile[j])[o] * mixed[o][c] + FLOATS(weight_tile[o])[j] * d_mixed[o][c];
+            store(sum, dx + (first + j) * WIDTH + c * LANES, WIDTH - c * LANES);
+        }
+        for (int o = 0; o < OUTPUTS; o++)
+            SPREAD(j, count) {
+                real sum = 0;
+                UNROLL for (int c = 0; c < ACROSS; c++) sum += d_mixed[o][c] * x_tile[j][c];
+                terms[o * tokens + first + j] = lane_sum(sum);
+            }
+    </%self:each_tile>
+    SPREAD(o, DOWN) store(d_bias[o], terms + tokens * OUTPUTS + o * LANES, OUTPUTS - o * LANES);
 }
 % endif

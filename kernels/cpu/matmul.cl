@@ -64,6 +64,7 @@ kernel void ${name}(global const float *a, global const float *b, int block_rows
 % endif
     }
     for (int r = 0; r < height; r++)
-        for (int v = 0; v < VECTORS; v++)
-            ${epilogue.finish(16, "totals[r][v]", "first_row + r", "first_column + v * LANES")}
+        for (int v = 0; v < VECTORS; v++) {
+            ${epilogue.finish("totals[r][v]", "first_row + r", "first_column + v * LANES")}
+        }
 }

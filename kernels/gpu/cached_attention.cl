@@ -7,6 +7,9 @@
 <% merged = 32 // team if ptx else 1 %>
 ${real.declare(4, aligned=aligned)}
 ${teams.declare()}
+% if registers:
+#define MOST_REGISTERS ${registers}
+% endif
 #define DIM ${dim}
 #define PATHS ${tile_paths}
 #define TEAMS ${group // team}
@@ -16,20 +19,19 @@ ${teams.declare()}
 #define PLACE (4 * (c * ${team} + member))
 #define CHUNK_OF(row) load((row) + PLACE, DIM % ${4 * team} ? DIM - PLACE : 4)
 
-<%def name="fetch(batch, count, key, value)">
-    float4 keys[${batch}][CHUNKS], values[${batch}][CHUNKS];
+<%def name="fetch(batch, count, key, value, at='')">
     UNROLL for (int n = 0; n < ${batch}; n++) {
         const int j = min(first + n * TEAMS + team, ${count} - 1);
-        EACH_CHUNK keys[n][c] = CHUNK_OF(${key}), values[n][c] = CHUNK_OF(${value});
+        EACH_CHUNK keys${at}[n][c] = CHUNK_OF(${key}), values${at}[n][c] = CHUNK_OF(${value});
     }
 </%def>
 
 ## One step of path r's online softmax.
-<%def name="absorb(batch, count)">
+<%def name="absorb(batch, count, at='')">
     float scores[${batch}], peak = peaks[r];
     UNROLL for (int n = 0; n < ${batch}; n++) {
         float4 products = 0;
-        EACH_CHUNK products += queries[r][c] * keys[n][c];
+        EACH_CHUNK products += queries[r][c] * keys${at}[n][c];
         const float score = team_sum(lane_sum(products), ${team}, scratch);
         scores[n] = first + n * TEAMS + team < ${count} ? score : -INFINITY;
         peak = fmax(peak, scores[n]);
@@ -41,7 +43,7 @@ ${teams.declare()}
     UNROLL for (int n = 0; n < ${batch}; n++) {
         const float weight = EXP(scores[n] - peak);
         totals[r] += weight;
-        EACH_CHUNK mixed[r][c] += weight * values[n][c];
+        EACH_CHUNK mixed[r][c] += weight * values${at}[n][c];
     }
 </%def>
 #define EXP(v) fast_exp((real)(v)).x
@@ -59,15 +61,16 @@ kernel void ${name}(${cached.parameters()}) {
         peaks[r] = -FLT_MAX;
     }
     for (int first = 0; first < past; first += ${batch} * TEAMS) {
+        float4 keys[${batch}][CHUNKS], values[${batch}][CHUNKS];
         ${fetch(batch, "past", "past_k + j * past_token", "past_v + j * past_token")}
         EACH_PATH { ${absorb(batch, "past")} }
     }
     <% own_batch = max(1, batch // 2) if tile_paths == 1 else 1 %>
-    for (int first = 0; first < own; first += ${own_batch} * TEAMS)
-        EACH_PATH {
-            ${fetch(own_batch, "own", "OWN_KEY(r, j)", "OWN_VALUE(r, j)")}
-            ${absorb(own_batch, "own")}
-        }
+    for (int first = 0; first < own; first += ${own_batch} * TEAMS) {
+        float4 keys[PATHS][${own_batch}][CHUNKS], values[PATHS][${own_batch}][CHUNKS];
+        EACH_PATH { ${fetch(own_batch, "own", "OWN_KEY(r, j)", "OWN_VALUE(r, j)", "[r]")} }
+        EACH_PATH { ${absorb(own_batch, "own", "[r]")} }
+    }
 
     EACH_PATH {
 % if merged > 1:

@@ -12,7 +12,7 @@
         start = f"{which} * TILE / 2" + ("" if transposed else f" * {strides[False]}")
         return f"{operand}_ring[slice % STAGES] + {start}", strides[transposed], transposed
 %>
-${real.declare(2)}
+${real.declare(2, aligned=whole_vectors)}
 ${warp.declare()}
 ${epilogue.declare(2)}
 #define TILE ${tile}
@@ -51,7 +51,12 @@ kernel void ${name}(global const float *a, global const float *b, ${epilogue.bat
         if (slice >= 0)
             ${warp.product("sums", tile // 32, tile // 16, "DEPTH", quarter("a", a_transposed, "WARP / 2"), quarter("b", b_transposed, "WARP % 2"))}
     }
+    const int top = first_row + WARP / 2 * TILE / 2, side = first_column + WARP % 2 * TILE / 2;
     <%warp:each_pair sums="sums" high="${tile // 32}" wide="${tile // 16}">
-        ${epilogue.finish(2, "pair", "first_row + WARP / 2 * TILE / 2 + row", "first_column + WARP % 2 * TILE / 2 + column")}
+        ${epilogue.fetch("top + row", "side + column")}
+        ${epilogue.apply("pair")}
+    </%warp:each_pair>
+    <%warp:each_pair sums="sums" high="${tile // 32}" wide="${tile // 16}">
+        ${epilogue.put("pair", "top + row", "side + column")}
     </%warp:each_pair>
 }

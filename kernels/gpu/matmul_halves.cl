@@ -4,11 +4,12 @@
 ## out = a·bᵀ on NVIDIA's half-precision tensor cores, at float32 accuracy: high·high + high·low + low·high, with both
 ## operands from split_halves.cl. A group makes HIGH x WIDE outputs, in warps of warp_rows x 32. Axis 2 of the grid
 ## cuts long sums into parts of `span` blocks.
-${real.declare(2)}
+${real.declare(2, aligned=whole_vectors)}
 ${warp.declare()}
 ${epilogue.declare(2)}
 #define HIGH ${high}
 #define WIDE ${wide}
+#define MOST_REGISTERS 128
 #define STAGES ${stages}
 #define BLOCKS_HIGH ${warp_rows // 16}
 
@@ -70,8 +71,13 @@ kernel void ${name}(global const float *a, global const float *b, int blocks, in
         }
     }
     global const float *a_factors = a + rows * blocks * 32, *b_factors = b + columns * blocks * 32;
+    const int top = first_row + warp_row, side = first_column + warp_column;
     <%warp:each_pair sums="sums" high="BLOCKS_HIGH" wide="4">
-        const int i = first_row + warp_row + row, j = first_column + warp_column + column;
-        ${epilogue.finish(2, "pair * a_factors[i] * load(b_factors + j, columns - j)", "i", "j")}
+        ${epilogue.fetch("top + row", "side + column")}
+        pair = pair * a_factors[inside_row] * load(b_factors + inside, count);
+        ${epilogue.apply("pair")}
+    </%warp:each_pair>
+    <%warp:each_pair sums="sums" high="BLOCKS_HIGH" wide="4">
+        ${epilogue.put("pair", "top + row", "side + column")}
     </%warp:each_pair>
 }

@@ -4,6 +4,8 @@
 ##
 ## `kinds` are ordinary kernels, rewritten as functions by runtime/persistent.py. The table lists the phases: a kind,
 ## its grid, weights for later phases to fetch ahead, then its arguments. An entry is a buffer's number and a value.
+#define MOST_REGISTERS 255
+#undef MOST_REGISTERS
 #define get_group_id(axis) ((axis) == 0 ? place_.x : (axis) == 1 ? place_.y : place_.z)
 #define get_num_groups(axis) ((axis) == 0 ? grid_.x : (axis) == 1 ? grid_.y : grid_.z)
 #define get_global_id(axis) (get_group_id(axis) * ((axis) == 0 ? ${group} : 1) + get_local_id(axis))

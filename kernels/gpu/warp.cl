@@ -112,13 +112,15 @@ ${f"({pointer})[({k}) * {stride} + {row}]" if transposed else f"({pointer})[({ro
 </%def>
 
 ## Runs the caller's body on each `pair` (a float2) of sums, at `row` and `column` of the warp's tile.
-## `lower` is 0 for .xy and 1 for .zw.
+## `lower` is 0 for .xy and 1 for .zw. The body may change the pair.
 <%def name="each_pair(sums, high, wide)">
     UNROLL for (int m = 0; m < ${high}; m++)
         UNROLL for (int lower = 0; lower < 2; lower++)
             UNROLL for (int n = 0; n < ${wide}; n++) {
                 const int row = 16 * m + QUAD + 8 * lower, column = 8 * n + PAIR;
-                const float2 pair = lower ? ${sums}[m][n].hi : ${sums}[m][n].lo;
+                float2 pair = lower ? ${sums}[m][n].hi : ${sums}[m][n].lo;
                 ${caller.body()}
+                if (lower) ${sums}[m][n].hi = pair;
+                else ${sums}[m][n].lo = pair;
             }
 </%def>

@@ -181,6 +181,6 @@ def relative_attention(q: Tensor, k: Tensor, v: Tensor, bk: Tensor, bv: Tensor, 
     def backward(g: Tensor) -> list[Gradient]:
         dq, (dk, dv, dbk) = call.backward(g, out, log_totals)
         dgc, dgp = (Summands(part) for part in dq.flatten(1, 2))
-        return [Summands(dq.flatten(0, 1)), dk, dv, dbk, dv, dgc, dgp]
+        return [dq[0, 0] + dq[1, 0] if dq.shape[1] == 1 else Summands(dq.flatten(0, 1)), dk, dv, dbk, dv, dgc, dgp]
 
     return record(out.detach(), inputs, backward, [*inputs, out])

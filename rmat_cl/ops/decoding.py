@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from ..runtime.kernel import kernel
+from ..runtime.device import Device
+from ..runtime.kernel import Kernel, kernel
 from ..tensor import DeviceSpec, Tensor, allocate, int32
 from .copying import empty
 from .product import divide_up
@@ -55,34 +56,43 @@ def cached_attention(
     q, *fresh = (x.detach().reshape(series * paths, heads * dim) for x in (q, *(new or ())))
     q = q if q.strides[1] == 1 else q.clone()
     strides = q.strides[0], fresh[0].strides[0] if new else 0, *cache.past_keys.strides[:3], *cache.own_keys.strides[:4]
-    if device.is_cpu:
-        template, group, tile_paths, values = "cpu/cached_attention.cl", 1, 32, {}
-    else:
-        team = 8 if dim <= 64 else 16 if dim <= 128 else 32
-        chunks = divide_up(dim, 4 * team)
-        fitting = [
-            n for n in (2, 4) if n <= paths and n * chunks <= 8 and series * heads * paths >= n * device.units // 3
-        ]
-        template, group = "gpu/cached_attention.cl", 256 if device.has_ptx or dim <= 128 else 64
-        tile_paths = max([1, *fitting]) if device.has_ptx else 1
-        aligned = all(n % 4 == 0 for n in (dim, *strides, *(x.offset for x in (q, *fresh, *cache))))
-        batch = (16 if tile_paths == 1 else 4) // chunks if device.has_ptx else 1
-        values = {"team": team, "aligned": aligned, "batch": batch}
+    aligned = all(n % 4 == 0 for n in (dim, *strides, *(x.offset for x in (q, *fresh, *cache))))
+    run, tile_paths = _cached_kernel(device, series * heads, paths, dim, aligned)
     out = allocate((series, paths, heads, dim), device)
-    run = kernel(template, "cached_attention", device=device, group=group, dim=dim, tile_paths=tile_paths, **values)
-    sizes = paths, heads, past, slots if step is None else 0, slots
-    run(
-        series * heads * divide_up(paths, tile_paths),
-        out,
-        q,
-        *cache,
-        *(fresh or (None, None)),
-        step,
-        *strides,
-        *sizes,
-        dim**-0.5,
+    tensors, sizes = (
+        (out, q, *cache, *(fresh or (None, None)), step),
+        (paths, heads, past, slots * (step is None), slots),
     )
+    run(series * heads * divide_up(paths, tile_paths), *tensors, *strides, *sizes, dim**-0.5)
     return out
+
+
+def _cached_kernel(device: Device, histories: int, paths: int, dim: int, aligned: bool) -> tuple[Kernel, int]:
+    """The kernel, and how many paths one of its work-groups takes."""
+    if device.is_cpu:
+        return kernel("cpu/cached_attention.cl", "cached_attention", device=device, group=1, dim=dim, tile_paths=32), 32
+    team = 8 if dim <= 64 else 16 if dim <= 128 else 32
+    chunks = divide_up(dim, 4 * team)
+    group, tile_paths, batch, registers = 256 if dim <= 128 else 64, 1, 1, 0
+    if device.has_ptx:
+        # Paths in one work-group share their reads of the history, but a few groups cannot fill the device.
+        tile_paths = max(
+            n
+            for n in (1, 2, 4)
+            if n == 1 or (n <= paths and n * chunks <= 8 and histories * paths >= n * device.units // 2)
+        )
+        crowded = histories * divide_up(paths, tile_paths) > 2 * device.units
+        group, batch, registers = (128, 4, 168) if crowded else (256, 16 if tile_paths == 1 else 8, 0)
+    values = {
+        "team": team,
+        "aligned": aligned,
+        "batch": max(1, batch // chunks),
+        "registers": registers,
+        "tile_paths": tile_paths,
+    }
+    return kernel(
+        "gpu/cached_attention.cl", "cached_attention", device=device, group=group, dim=dim, **values
+    ), tile_paths
 
 
 def sample(

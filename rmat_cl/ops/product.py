@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ..runtime.device import Device
 from ..runtime.kernel import kernel
 from ..tensor import Tensor, allocate, float32
 from . import reduce, rows
@@ -41,6 +42,19 @@ class Epilogue:
         self, template: str, name: str, groups: tuple[int, ...], group: int, out: Tensor, *first: Any, **values: Any
     ) -> None:
         gate = self.activation == "swiglu"
+        height, width = out.shape[-2], out.shape[-1] * (1 + gate)
+        if not out.storage.device.is_cpu:  # a CPU checks these as it runs, and so compiles fewer kernels
+            given = [x for x in (self.bias, self.residual) if x is not None]
+            aligned = (
+                width % 4 == 0
+                and all(x.offset % 4 == 0 for x in given)
+                and (not self.rotation or self.rotation.head % 4 == 0)
+            )
+            values |= {
+                "with_bias": self.bias is not None,
+                "with_residual": self.residual is not None,
+                "whole_vectors": aligned,
+            }
         run = kernel(
             template,
             name,
@@ -51,18 +65,7 @@ class Epilogue:
             rotate=self.rotation is not None,
             **values,
         )
-        height, width = out.shape[-2:]
-        run(
-            groups,
-            *first,
-            out,
-            self.bias,
-            self.residual,
-            self.slope,
-            *(self.rotation or ()),
-            height,
-            width * (1 + gate),
-        )
+        run(groups, *first, out, self.bias, self.residual, self.slope, *(self.rotation or ()), height, width)
 
 
 PLAIN = Epilogue()
@@ -212,17 +215,19 @@ def _split(x: Tensor, eps: float | None = None) -> Tensor:
     return halves
 
 
+def _halves_tiling(device: Device, area: int) -> tuple[int, int, int, int]:
+    """A work-group's rows and columns, a warp's rows, and the stages: the largest tiles that still fill the device."""
+    if area >= 128 * 128 * 2 * device.units and device.local_bytes >= 96 << 10:
+        return 128, 128, 64, 3
+    return (64, 64, 32, 3) if area >= 64 * 64 * device.units else (32, 64, 16, 4)
+
+
 def _halves(
     a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None, fixed_b: bool, shape: tuple[int, ...]
 ) -> Tensor:
     device, (height, depth), width = a.storage.device, a.shape, b.shape[0]
     area = height * width * (max(1, depth // 1024) if epilogue is PLAIN else 1)
-    if area >= 128 * 128 * 2 * device.units and device.local_bytes >= 96 << 10:
-        high, wide, warp_rows, stages = 128, 128, 64, 3
-    elif area >= 64 * 64 * device.units:
-        high, wide, warp_rows, stages = 64, 64, 32, 3
-    else:
-        high, wide, warp_rows, stages = 32, 64, 16, 4
+    high, wide, warp_rows, stages = _halves_tiling(device, area)
     tiles = divide_up(height, high) * divide_up(width, wide)
     span = _span(depth, tiles, 2 * device.units, 1024, epilogue)
     out = allocate((divide_up(depth, span), *shape), device)

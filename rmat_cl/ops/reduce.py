@@ -34,6 +34,7 @@ def _reduce_middle(name: str, x: Tensor, scale: float) -> Tensor:
     else:
         lanes, group = 1, GPU_GROUP
         team = 8 if inner > 1 or length <= 32 else 32 if length <= 1024 else GPU_GROUP
+        team = 1 if inner > 1 and length <= 32 else team  # a short column is not worth sharing
         columns = GPU_GROUP // team
         parts = -(-length // (team * (32 if outer * inner < 65536 else 512)))
     parts = max(parts, 1)

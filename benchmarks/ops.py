@@ -55,6 +55,7 @@ OPS = {
     "cat": lambda lib, x, y: lib.cat([x, y, x], -1),
     "pad": lambda F, x: F.pad(x, (3, 0)),
     "flip": lambda x: x.flip(-1),
+    "index, last axis": lambda x, ids: x[:, :, ids[0]],
     "tril": lambda x: x.tril(),
     "gather": lambda x, ids: x.gather(2, ids.unsqueeze(2)),
     "batched @": lambda x, y: x @ y.transpose(1, 2),

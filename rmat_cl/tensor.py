@@ -183,7 +183,7 @@ class Tensor:
 
     @property
     def T(self) -> Tensor:
-        return ops.permute(self, *reversed(range(self.ndim)))
+        return ops.reverse_axes(self)
 
     @property
     def mT(self) -> Tensor:
@@ -359,6 +359,7 @@ class Tensor:
         return ops.to(self, int64)
 
 
+_SEQUENCES = tuple, list, range, np.ndarray  # far quicker to test for than Sequence
 _OPERANDS: Any = Tensor | int | float | np.generic
 
 
@@ -375,7 +376,7 @@ def _is_contiguous(shape: Shape, strides: Shape) -> bool:
 
 def as_shape(sizes: Sequence[int | Sequence[int]]) -> Shape:
     """Sizes given one by one, or as one sequence."""
-    listed: Any = sizes[0] if len(sizes) == 1 and isinstance(sizes[0], Sequence) else sizes
+    listed: Any = sizes[0] if len(sizes) == 1 and isinstance(sizes[0], _SEQUENCES) else sizes
     return tuple(map(int, listed))
 
 

@@ -1,7 +1,7 @@
 <%namespace name="real" file="real.cl"/>
 <%namespace name="faults" file="faults.cl"/>
 ## out[outer][count][inner] = table[outer][ids[count]][inner], and its gradient.
-${real.declare(16 if cpu else 1)}
+${real.declare(lanes)}
 ${faults.declare()}
 
 % if name == "look_up":
@@ -9,17 +9,18 @@ ${faults.declare()}
 kernel void look_up(global ${element} *out, global const ${element} *table, global const ${index} *ids, int total,
                     int per_group, int count, int size, int lowest, int inner, int outer_stride, int row_stride,
                     global int *faults) {
-    // A GPU's work-item copies one element, and a CPU's copies whole rows.
-    const int first = get_group_id(0) * per_group, run = ${"inner" if cpu else 1};
-    for (int at = first + get_local_id(0); at < first + min(per_group, total - first); at += ${group} * run) {
-        const int row = at / inner;
-        const ${index} id = ids[row % count];
+    // A GPU's work-item copies one element, and a CPU's copies whole rows, which with one lane are single elements.
+    const int first = get_group_id(0) * per_group, run = ${"inner" if lanes > 1 else 1};
+    const int end = first + min(per_group, total - first), begin = first + get_local_id(0), column = begin % inner;
+    for (int at = begin, slice = at / inner / count, n = at / inner % count; at < end; at += ${group} * run, n++) {
+        if (n == count) n = 0, slice++;
+        const ${index} id = ids[n];
         if (id < lowest || id >= size) {
             report(faults, BAD_INDEX, convert_int_sat(id), size);
             for (int i = 0; i < run; i++) out[at + i] = ${"NAN" if element == "float" else 0};
             continue;
         }
-        const int from = row / count * outer_stride + (id < 0 ? id + size : id) * row_stride + at % inner;
+        const int from = slice * outer_stride + (id < 0 ? id + size : id) * row_stride + column;
     % if element == "float":
         for (int i = 0; i < run; i += LANES) store(load(table + from + i, run - i), out + at + i, run - i);
     % else:
@@ -31,7 +32,7 @@ kernel void look_up(global ${element} *out, global const ${element} *table, glob
 // sums[part][outer][size][inner] starts at zero. Axis 1 of the grid shares out the table's rows, and axis 2 the indices.
 kernel void look_up_backward(global float *sums, global const float *g, global const ${index} *ids, int outer,
                              int count, int size, int inner) {
-    const int run = ${"inner" if cpu else 1}, at = get_global_id(0) * run;
+    const int run = ${"inner" if lanes > 1 else 1}, at = get_global_id(0) * run;
     if (at >= outer * inner) return;
     const int span = DIVIDE_UP(count, (int)get_num_groups(2)), start = get_group_id(2) * span;
     const int owned = DIVIDE_UP(size, (int)get_num_groups(1)), first_row = get_group_id(1) * owned;

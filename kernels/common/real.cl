@@ -61,6 +61,7 @@ INLINE void store(real x, global float *to, int count) {
 INLINE real load_strided(global const float *from, int stride, int count) {
     if (stride == 1) return load(from, count);
     if (stride == 0) return *from;
+    if (stride == -1 && count >= LANES) return vload16(0, from + 1 - LANES).sfedcba9876543210;
     float lanes[LANES] = {0};
     for (int lane = 0; lane < min(count, LANES); lane++) lanes[lane] = from[lane * stride];
     return vload16(0, lanes);

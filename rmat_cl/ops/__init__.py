@@ -21,4 +21,4 @@ from .reduce import amax, amin, mean, sum
 from .rows import log_softmax, softmax
 from .statistics import all, any, logsumexp, norm, std, var
 from .views import chunk, expand, flatten, movedim, narrow, permute, reshape, split, squeeze, transpose
-from .views import unbind, unflatten, unsqueeze, view
+from .views import reverse_axes, unbind, unflatten, unsqueeze, view

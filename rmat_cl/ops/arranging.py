@@ -10,6 +10,7 @@ import numpy as np
 from ..autograd import record
 from ..tensor import Tensor, as_shape, constant, int32
 from . import copying, elementwise, gathering, indexing, views
+from .mapping import map_new
 
 Axes = int | Sequence[int]
 
@@ -41,9 +42,10 @@ def repeat_interleave(x: Tensor, repeats: int, dim: int | None = None) -> Tensor
 
 
 def flip(x: Tensor, *dims: Axes) -> Tensor:
-    for dim in as_shape(dims):
-        x = _take(x, dim, _positions(x, dim)[::-1])
-    return x
+    axes = {views.axis(dim, x.ndim) for dim in as_shape(dims)} if x.numel() > 1 else set()
+    strides = tuple(-stride if dim in axes else stride for dim, stride in enumerate(x.strides))
+    backwards = x.restride(x.shape, strides, sum((x.shape[dim] - 1) * x.strides[dim] for dim in axes))
+    return record(map_new("copy", "a", x.dtype, a=backwards), [x], lambda g: [flip(g, *dims)], ())
 
 
 def roll(x: Tensor, shifts: Axes, dims: Axes | None = None) -> Tensor:
@@ -51,7 +53,9 @@ def roll(x: Tensor, shifts: Axes, dims: Axes | None = None) -> Tensor:
     if dims is None:
         return roll(x.flatten(), shifts, 0).reshape(x.shape)
     for shift, dim in zip(as_shape([shifts]), as_shape([dims]), strict=True):
-        x = _take(x, dim, np.roll(_positions(x, dim), shift))
+        length = x.shape[views.axis(dim, x.ndim)]
+        wrapped = shift % (length or 1)
+        x = copying.cat(views.split(x, [length - wrapped, wrapped], dim)[::-1], dim)
     return x
 
 

@@ -15,7 +15,7 @@ from .mapping import map_new
 from .product import divide_up
 
 Size = int | Sequence[int]  # PyTorch also takes a tuple of one
-CPU_ROWS = 96
+CPU_ROWS = 264
 FEWEST_TILED = 4  # outputs per group
 
 
@@ -94,7 +94,7 @@ def _input_gradient(g: Tensor, w: Tensor, window: _Window, shape: tuple[int, ...
 def _parameter_gradients(g: Tensor, x: Tensor, shape: Sequence[int], window: _Window) -> list[Gradient]:
     device, (groups, outputs, inputs, taps), columns = x.device, shape, g.shape[0] * g.shape[2]
     if device.is_cpu:
-        rows = CPU_ROWS // 2 if outputs >= FEWEST_TILED else 1
+        rows = CPU_ROWS // 4 if outputs >= FEWEST_TILED else 1
         blocks, wanted, shortest = divide_up(outputs, rows), 4 * device.units, 768
         launch = kernel("cpu/convolution.cl", "correlate", device=device, group=1, rows=rows)
     else:

@@ -14,6 +14,7 @@ from ..runtime.device import Device, find_device
 from ..runtime.recording import state
 from ..tensor import DeviceSpec, Shape, Tensor, allocate, as_dtype, as_shape, boolean, constant, float32, int64, tensor
 from . import elementwise, views
+from .fast_copies import join, transposed_copy
 from .mapping import broadcast_shapes, map_into
 
 Sizes = int | Sequence[int]
@@ -91,6 +92,8 @@ def copy_(target: Tensor, source: Tensor | npt.ArrayLike) -> Tensor:
         raise ValueError(f"cannot write values of shape {shape} into shape {target.shape}")
     if not isinstance(source, Tensor) or source.device is not target.device:
         return target.upload(np.broadcast_to(np.asarray(source), target.shape))
+    if 0 in target.shape:
+        return target
     if 0 in target.strides and any(n > 1 and not step for n, step in zip(target.shape, target.strides, strict=True)):
         raise ValueError("cannot write into an expanded tensor, whose elements share memory; clone it first")
     if source.storage is target.storage:
@@ -98,12 +101,14 @@ def copy_(target: Tensor, source: Tensor | npt.ArrayLike) -> Tensor:
             return target
         source = clone(source.detach())  # the two may overlap
     plain = shape == target.shape and source.dtype is target.dtype and source.is_contiguous() and target.is_contiguous()
-    if plain and not state.recording and 0 < (nbytes := target.numel() * target.dtype.itemsize) < 1 << 18:
+    if plain and not state.recording and (nbytes := target.numel() * target.dtype.itemsize) < 1 << 18:
         size = target.dtype.itemsize  # the driver's copy needs no kernel, but uses only one core of a CPU
         target.device.copy(
             target.storage.buffer, target.offset * size, source.storage.buffer, source.offset * size, nbytes
         )
         target.storage.version += 1
+        return target
+    if shape == target.shape and source.dtype is target.dtype is float32 and transposed_copy(target, source):
         return target
     return map_into(target, "copy", "a", source.dtype, a=source)
 
@@ -144,8 +149,9 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     lengths = [x.shape[dim] for x in tensors]
     shape = (*tensors[0].shape[:dim], sum(lengths), *tensors[0].shape[dim + 1 :])
     out = allocate(shape, tensors[0].device, elementwise.common_dtype(tensors))
-    for x, end in zip(tensors, itertools.accumulate(lengths), strict=True):
-        map_into(out.restride(x.shape, out.strides, (end - x.shape[dim]) * out.strides[dim]), "copy", "a", x.dtype, a=x)
+    if not join(out, tensors, dim):
+        for x, start in zip(tensors, itertools.accumulate(lengths, initial=0), strict=False):
+            map_into(out.restride(x.shape, out.strides, start * out.strides[dim]), "copy", "a", x.dtype, a=x)
     return record(out, tensors, lambda g: views.split(g, lengths, dim), ())
 
 

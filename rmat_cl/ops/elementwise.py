@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
-from ..autograd import is_tracked, record, wants_grad
-from ..tensor import DType, Tensor, boolean, float32, int32, int64
+from ..autograd import is_tracked, record
+from ..tensor import DType, Shape, Tensor, boolean, float32, int32, int64
 from . import reduce
 from .formulas import FORMULAS
 from .mapping import Operand, map_new, names_in
@@ -17,6 +18,7 @@ from .tracing import traceable
 
 Unary = Callable[[Tensor], Tensor]
 Binary = Callable[[Operand, Operand], Tensor]
+_POWERS = {2: "square", 3: "cube", 0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}
 _RANKS = {boolean: 0, int32: 1, int64: 2, float32: 3}
 
 
@@ -36,6 +38,14 @@ def common_dtype(operands: Sequence[Any]) -> DType:
     return int64 if widest is boolean and not all(isinstance(x, Tensor | bool | np.bool_) for x in operands) else widest
 
 
+@functools.lru_cache(maxsize=4096)
+def _backward_plan(name: str, *shapes: Shape | None) -> tuple[list[tuple[str, Shape] | None], list[str]]:
+    """The expression and shape of each gradient that is wanted, and the letters of the values that those read."""
+    pairs = zip(FORMULAS[name].gradients, shapes, strict=True)
+    wanted = [(expression, shape) if expression and shape is not None else None for expression, shape in pairs]
+    return wanted, [letter for letter in "abcy" if any(one and letter in names_in(one[0]) for one in wanted)]
+
+
 @traceable
 def apply(name: str, *operands: Operand) -> Tensor:
     """The differentiable op of FORMULAS[name]."""
@@ -50,11 +60,10 @@ def apply(name: str, *operands: Operand) -> Tensor:
     if not formula.gradients or not is_tracked(*operands):
         return y
 
-    wanted = [
-        (e, x.shape) if e and wants_grad(x) else None for e, x in zip(formula.gradients, named.values(), strict=True)
-    ]
-    read = {letter for gradient in wanted if gradient for letter in names_in(gradient[0])}
-    saved = {letter: x for letter, x in (named | {"y": y.detach()}).items() if letter in read}
+    shapes = [x.shape if isinstance(x, Tensor) and x.requires_grad else None for x in operands]
+    wanted, read = _backward_plan(name, *shapes)
+    named["y"] = y.detach()
+    saved = {letter: named[letter] for letter in read}
 
     def gradient(g: Tensor, expression: str, shape: tuple[int, ...]) -> Tensor:
         full = g if expression == "g" else map_new(f"{name}_backward", expression, float32, float32, g=g, **saved)
@@ -153,8 +162,11 @@ def bitwise_not(x: Tensor) -> Tensor:
 
 
 def pow(base: Operand, exponent: Operand) -> Tensor:
-    if isinstance(exponent, int | float) and exponent in (2, 0.5):
-        return apply("square" if exponent == 2 else "sqrt", base)
+    if isinstance(exponent, int | float):
+        if exponent in _POWERS:
+            return apply(_POWERS[exponent], base)
+        if -4 <= exponent <= 4 and exponent % 1:
+            return apply("small_power", base, exponent)
     return apply("pow", base, exponent)
 
 

@@ -35,6 +35,7 @@ FORMULAS = {
     "mul": Formula("a * b", ("g * b", "g * a")),
     "div": _real("a / b", "g / b", "-g * y / b"),
     "pow": _real("pow(a, b)", "b == 0 ? 0.0f : g * b * pow(a, b - 1)", "(a == 0) & (b >= 0) ? 0.0f : g * y * log(a)"),
+    "small_power": _real("exp2(b * log2(a))", "g * b * exp2((b - 1) * log2(a))", None),  # b is not whole
     "floor_divide": Formula("FLOOR_DIVIDE(a, b)"),
     "remainder": Formula("REMAINDER(a, b)", ("g", "-g * FLOOR_DIVIDE(a, b)")),
     "maximum": _choice("a > b"),
@@ -48,6 +49,7 @@ FORMULAS = {
     "abs": Formula("a < 0 ? -a : a", ("a > 0 ? g : a < 0 ? -g : 0.0f",)),
     "sign": Formula("a > 0 ? (value)1 : a < 0 ? (value)-1 : a", ("0.0f * g",)),
     "square": Formula("a * a", ("2 * a * g",)),
+    "cube": Formula("a * a * a", ("3 * a * a * g",)),
     "sqrt": _real("sqrt(a)", "0.5f * g / y"),
     "rsqrt": _real("rsqrt(a)", "-0.5f * g * y * y * y"),
     "root": _real("sqrt(a)", "y == 0 ? 0.0f : 0.5f * g / y"),  # of a sum of squares, which has a corner at zero

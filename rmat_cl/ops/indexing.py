@@ -90,12 +90,13 @@ def assign_at(x: Tensor, key: Any, value: Any) -> None:
     index(x, key).copy_(value)
 
 
-def _kernel(name: str, device: Device, table: Tensor, ids: Tensor) -> Kernel:
+def _kernel(name: str, device: Device, table: Tensor, ids: Tensor, inner: int) -> Kernel:
     return kernel(
         "common/lookup.cl",
         name,
         device=device,
         group=1 if device.is_cpu else GPU_GROUP,
+        lanes=16 if device.is_cpu and inner > 1 else 1,
         element=C_NAMES[table.dtype],
         index=C_NAMES[ids.dtype],
     )
@@ -114,17 +115,20 @@ def index_select(x: Tensor, dim: int, ids: Tensor, from_end: bool = False) -> Te
     per_group = max(1, 4096 // max(inner, 1)) * inner if device.is_cpu else GPU_GROUP
     groups = -(-out.numel() // max(per_group, 1))
     lowest = -size if from_end else 0
-    look_up = _kernel("look_up", device, table, ids)
+    look_up = _kernel("look_up", device, table, ids, inner)
     look_up(groups, out, table, ids, out.numel(), per_group, count, size, lowest, inner, *table.strides[:2])
 
     def backward(g: Tensor) -> list[Tensor | Summands]:
         # No atomics: each work-item owns some entries of one partial table, and scans a share of the indices.
-        elements = max(math.prod(shape), 1)
-        parts = max(1, min(count // 64, 2 if device.is_cpu else 256, SUMMAND_ELEMENTS // elements))
-        owners = min(size, 2 if device.is_cpu else max(1, 2048 // max(1, parts * -(-outer * inner // GPU_GROUP))))
+        columns = outer if device.is_cpu else -(-outer * inner // 128)
+        most_parts, wanted = (2, 2) if device.is_cpu else (256, 2048)
+        parts = max(
+            1, min(count // 64, most_parts, wanted // max(columns, 1), SUMMAND_ELEMENTS // max(math.prod(shape), 1))
+        )
+        owners = min(size, max(1, wanted // max(parts * columns, 1)))
         sums = copying.zeros(parts, *shape, device=device, dtype=float32)
         columns = outer if device.is_cpu else -(-outer * inner // GPU_GROUP)
-        add = _kernel("look_up_backward", device, sums, ids)
+        add = _kernel("look_up_backward", device, sums, ids, inner)
         add((columns, owners, parts), sums, g.contiguous(), ids, outer, count, size, inner)
         return [Summands(sums) if parts > 1 else sums.reshape(shape)]
 

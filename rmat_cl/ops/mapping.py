@@ -48,7 +48,6 @@ def merge_axes(shape: Shape, all_strides: list[Shape]) -> list[tuple[int, Shape]
     return axes
 
 
-@functools.lru_cache(maxsize=4096)
 def _plan(cpu: bool, aligned: bool, *layouts: tuple[Shape, Shape]) -> _Plan:
     """The first layout is the output's."""
     shape = layouts[0][0]
@@ -95,26 +94,29 @@ def _kernel(
     )
 
 
+@functools.lru_cache(maxsize=4096)
+def _prepared(
+    device: Device, name: str, expression: str, compute: DType, letters: tuple[str, ...], *layouts: Any
+) -> tuple[Kernel | None, _Plan, list[int], list[int]]:
+    """The kernel and its plan, then which of (out, *operands) are the tensors and the numbers that it takes."""
+    used = [at for at, letter in enumerate(letters, 1) if letter in names_in(expression)]
+    tensors, numbers = [0, *(at for at in used if layouts[at])], [at for at in used if not layouts[at]]
+    aligned = compute is float32 and all(layouts[at][2] is float32 and not layouts[at][3] for at in tensors)
+    plan = _plan(device.is_cpu, aligned, *(layouts[at][:2] for at in tensors))
+    kinds = tuple((letters[at - 1], layouts[at] and layouts[at][2]) for at in used)
+    types = compute, layouts[0][2]
+    launch = _kernel(device, name, expression, types, kinds, plan.rank, plan.dense) if plan.groups else None
+    return launch, plan, tensors, numbers
+
+
 def map_into(out: Tensor, name: str, expression: str, compute: DType, **operands: Operand) -> Tensor:
     """out = expression, in the arithmetic of `compute`. Operands are single letters, and broadcast to `out`."""
-    used = names_in(expression)
-    tensors, numbers, kinds = [out], [], []
-    aligned = out.offset % 4 == 0 and out.dtype is compute is float32
-    for letter, operand in operands.items():
-        if letter not in used:
-            continue
-        if isinstance(operand, Tensor):
-            tensors.append(operand)
-            kinds.append((letter, operand.dtype))
-            aligned = aligned and operand.offset % 4 == 0 and operand.dtype is float32
-        else:
-            numbers.append(_as_number(operand, compute))
-            kinds.append((letter, None))  # type: ignore[arg-type]
-    device = out.storage.device
-    plan = _plan(device.is_cpu, aligned, *[(x.shape, x.strides) for x in tensors])
-    if plan.groups:
-        launch = _kernel(device, name, expression, (compute, out.dtype), tuple(kinds), plan.rank, plan.dense)
-        launch(plan.groups, *tensors, *numbers, *plan.sizes)
+    given = out, *operands.values()
+    layouts = [(x.shape, x.strides, x.dtype, x.offset % 4) if isinstance(x, Tensor) else None for x in given]
+    launch, plan, tensors, numbers = _prepared(out.storage.device, name, expression, compute, tuple(operands), *layouts)
+    if launch:
+        scalars = [_as_number(given[at], compute) for at in numbers] if numbers else ()
+        launch(plan.groups, *map(given.__getitem__, tensors), *scalars, *plan.sizes)
     return out
 
 

@@ -15,9 +15,10 @@ from .mapping import broadcast_strides, merge_axes
 
 def axis(dim: int, rank: int) -> int:
     """An axis number, counted from the front."""
-    if not -max(rank, 1) <= dim < max(rank, 1):
+    count = rank or 1
+    if not -count <= dim < count:
         raise IndexError(f"expected an axis from {-rank} to {rank - 1}, got {dim}")
-    return dim % max(rank, 1)
+    return dim % count
 
 
 @functools.lru_cache(maxsize=4096)
@@ -76,12 +77,22 @@ def squeeze(x: Tensor, dim: int | None = None) -> Tensor:
     return reshape(x, [size for at, size in enumerate(x.shape) if size != 1 or at not in dropped])
 
 
+@functools.lru_cache(maxsize=4096)
+def _permuted(shape: Shape, strides: Shape, dims: Shape) -> tuple[Shape, Shape, Shape]:
+    """The new shape and strides, and the order that undoes this one."""
+    order, axes = [axis(dim, len(shape)) for dim in dims], range(len(shape))
+    if sorted(order) != list(axes):
+        raise ValueError(f"expected each of the {len(shape)} axes once, got {dims}")
+    return tuple(shape[dim] for dim in order), tuple(strides[dim] for dim in order), tuple(map(order.index, axes))
+
+
 def permute(x: Tensor, *dims: int | Sequence[int]) -> Tensor:
-    order = [axis(dim, x.ndim) for dim in as_shape(dims)]
-    if sorted(order) != list(range(x.ndim)):
-        raise ValueError(f"expected each of the {x.ndim} axes once, got {as_shape(dims)}")
-    y = x.restride(tuple(x.shape[dim] for dim in order), tuple(x.strides[dim] for dim in order))
-    return record(y, [x], lambda g: [permute(g, [order.index(dim) for dim in range(len(order))])], ())
+    shape, strides, undo = _permuted(x.shape, x.strides, as_shape(dims))
+    return record(x.restride(shape, strides), [x], lambda g: [permute(g, undo)], ())
+
+
+def reverse_axes(x: Tensor) -> Tensor:
+    return record(x.restride(x.shape[::-1], x.strides[::-1]), [x], lambda g: [reverse_axes(g)], ())
 
 
 def transpose(x: Tensor, dim0: int, dim1: int) -> Tensor:

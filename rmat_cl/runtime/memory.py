@@ -1,5 +1,6 @@
 """A caching allocator. Reuse needs no waiting, since each device has one in-order queue."""
 
+import functools
 import threading
 from collections import defaultdict
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ IDLE_BYTES_ALLOWED = 256 << 20
 Block = tuple[cl.Buffer, int, int]  # buffer, first byte, size
 
 
+@functools.lru_cache(maxsize=4096)
 def size_class(nbytes: int) -> int:
     """Round up to one of eight sizes per octave, so that similar requests share blocks."""
     step = max(ALIGNMENT, 1 << max(nbytes.bit_length() - 4, 0))

@@ -5,7 +5,8 @@
 
 Both sides start from the same normalised bars on the host and the same seeded random weights. They tokenise, run the
 predictor without dropout, clip the gradient, take an AdamW step and read the loss. As in upstream's own fine-tuning,
-the loss counts every bar; `--horizon 64` counts the last 64, as `rmat-cl finetune` does.
+the loss counts every bar; `--horizon 64` counts the last 64, as `rmat-cl finetune` does. The first losses
+should nearly agree: upstream trains with RoPE in its s2 head, where its generation and our training have none.
 """
 
 import argparse

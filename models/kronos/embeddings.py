@@ -46,7 +46,8 @@ def embed_history(
             bars[row, : stop - first] = Scaling.unit_free(window[..., : start + 1 - first]).normalise(window, clip)[0]
             times[row, : stop - first] = stamps[first:stop]
         with rc.no_grad():
-            hidden = model.hidden_states(*tokenizer.encode(rc.tensor(bars), half=True), rc.tensor(times)).numpy()
+            s1, s2 = tokenizer.encode(rc.tensor(bars, device=model.device), half=True)
+            hidden = model.hidden_states(s1, s2, rc.tensor(times, device=model.device)).numpy()
         for row, (first, (start, stop)) in enumerate(zip(firsts, batch, strict=True)):
             states[start:stop] = hidden[row, start - first : stop - first]
     return states

@@ -56,6 +56,10 @@ class Kronos(Pretrained):
         }
 
     @property
+    def device(self) -> rc.Device:
+        return self.norm.weight.device
+
+    @property
     def max_context(self) -> int:
         published = hub.published_like(self.config)
         return published.context if published else hub.DEFAULT_CONTEXT
@@ -86,11 +90,19 @@ class Kronos(Pretrained):
         return self.head.proj_s1(last), self.head.proj_s2(conditioned)
 
 
+def unit_rows(count: int, width: int) -> nn.Embedding:
+    """A table whose rows start with a length of about 1, as upstream's do."""
+    with nn.uninitialized():
+        table = nn.Embedding(count, width)
+    table.weight = nn.initial((count, width), lambda random: random.normal(0, width**-0.5, (count, width)))
+    return table
+
+
 class TokenEmbedding(nn.Module):
     def __init__(self, s1_bits: int, s2_bits: int, width: int) -> None:
         super().__init__()
-        self.emb_s1 = nn.Embedding(2**s1_bits, width)
-        self.emb_s2 = nn.Embedding(2**s2_bits, width)
+        self.emb_s1 = unit_rows(2**s1_bits, width)
+        self.emb_s2 = unit_rows(2**s2_bits, width)
         self.fusion_proj = nn.Linear(2 * width, width)
 
     def sources(self) -> list[Any]:
@@ -113,7 +125,7 @@ class TimeEmbedding(nn.Module):
     def __init__(self, width: int, learned: bool) -> None:
         super().__init__()
         for field, count in TIME_FIELDS.items():
-            setattr(self, f"{field}_embed", nn.Embedding(count, width) if learned else Sinusoids(count, width))
+            setattr(self, f"{field}_embed", unit_rows(count, width) if learned else Sinusoids(count, width))
 
     def forward(self, stamps: Tensor) -> Tensor:
         rows: list[Tensor] = [getattr(self, f"{field}_embed")(stamps[..., i]) for i, field in enumerate(TIME_FIELDS)]

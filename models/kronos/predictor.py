@@ -35,7 +35,7 @@ class KronosPredictor:
         self,
         model: Kronos,
         tokenizer: KronosTokenizer,
-        device: str | int | None = None,
+        device: rc.Device | str | int | None = None,
         max_context: int | None = None,
         clip: float = 5,
     ) -> None:
@@ -50,8 +50,8 @@ class KronosPredictor:
         if tokenizer.d_in != len(COLUMNS):
             raise ValueError(f"expected a tokenizer of {len(COLUMNS)} columns, found one of {tokenizer.d_in}")
         if device is not None:
-            _choose_device(device)
-            model, tokenizer = model.to(rc.current_device()), tokenizer.to(rc.current_device())
+            _move(model, device)
+        tokenizer.to(model.device)
         self.model = model
         self.tokenizer = tokenizer
         self.max_context = model.max_context if max_context is None else max_context
@@ -205,14 +205,14 @@ class KronosPredictor:
         ]
 
 
-def _choose_device(device: str | int) -> None:
+def _move(model: Kronos, device: rc.Device | str | int) -> None:
     try:
-        rc.set_device(device)
+        model.to(device)
     except rc.DeviceError:
         if str(device) not in ("cuda", "cuda:0", "mps"):
             raise
         # Upstream's examples name a GPU, whatever the machine.
-        warnings.warn(f"there is no device {device}; using {rc.current_device().name}", stacklevel=3)
+        warnings.warn(f"there is no device {device}; using {model.device.name}", stacklevel=3)
 
 
 def _progress_bar(verbose: bool) -> AbstractContextManager[Progress | None]:

@@ -77,7 +77,7 @@ class Sampler:
 
     def batch_size(self, lookback: int) -> int:
         """How many series the device takes at once."""
-        device = rc.current_device()
+        device = self.generator.model.device
         each = self.generator.bytes_per_series(lookback, self.horizon, self.paths)
         if each > device.memory // 2:
             raise ValueError(

@@ -126,8 +126,8 @@ class KronosTokenizer(Pretrained):
 
 def signs_to_ids(latents: Tensor, first: int, bits: int) -> Tensor:
     """Bit i of an id is `latents[..., first + i] > 0`."""
-    ids = rc.empty(latents.shape[:-1], dtype=rc.int32)
-    kernel = rc.kernel("kronos/tokens.cl", "signs_to_ids", group=GROUP)
+    ids = rc.empty(latents.shape[:-1], dtype=rc.int32, device=latents.device)
+    kernel = rc.kernel("kronos/tokens.cl", "signs_to_ids", group=GROUP, device=ids.device)
     kernel(-(-ids.numel() // GROUP), latents.contiguous(), ids, ids.numel(), latents.shape[-1], first, bits)
     return ids
 
@@ -136,8 +136,8 @@ def ids_to_codes(low: Tensor, high: Tensor, low_bits: int, high_bits: int) -> Te
     if low.shape != high.shape:
         raise ValueError(f"expected s1 and s2 of one shape, found {low.shape} and {high.shape}")
     bits = low_bits + high_bits
-    codes = rc.empty((*low.shape, bits))
-    kernel = rc.kernel("kronos/tokens.cl", "ids_to_codes", group=GROUP)
+    codes = rc.empty((*low.shape, bits), device=low.device)
+    kernel = rc.kernel("kronos/tokens.cl", "ids_to_codes", group=GROUP, device=codes.device)
     ids = low.contiguous(), high.contiguous()
     kernel(-(-codes.numel() // GROUP), *ids, codes, low.numel(), low_bits, high_bits, bits**-0.5)
     return codes

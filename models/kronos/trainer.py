@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from numpy.typing import NDArray
+
 import rmat_cl as rc
 from rmat_cl import Tensor, nn, optim
 from rmat_cl.nn import functional as F
@@ -16,7 +18,7 @@ BETAS, WEIGHT_DECAY, GRADIENT_NORM = (0.9, 0.95), 0.1, 3.0
 class Trainer:
     """Trains `model` on the last `horizon` bars of each window. The tokenizer stays frozen.
 
-    Windows are normalised bars [windows, bars, 6] and their time stamps [windows, bars, 5], as tensors or arrays.
+    Windows are normalised bars [windows, bars, 6] and their time stamps [windows, bars, 5].
     """
 
     def __init__(self, tokenizer: KronosTokenizer, model: Kronos, horizon: int, lr: float) -> None:
@@ -34,8 +36,12 @@ class Trainer:
         )
         return (first + second) / 2
 
+    def step(self, bars: NDArray[Any], stamps: NDArray[Any]) -> Tensor:
+        """One optimiser step; gives the loss before it."""
+        return self._step(*self._upload(bars, stamps))
+
     @rc.replay
-    def step(self, bars: Any, stamps: Any) -> Tensor:
+    def _step(self, bars: Tensor, stamps: Tensor) -> Tensor:
         self.optimizer.zero_grad()
         loss = self.loss(bars, stamps)
         loss.backward()
@@ -43,9 +49,12 @@ class Trainer:
         self.optimizer.step()
         return loss
 
-    def score(self, bars: Any, stamps: Any) -> float:
+    def score(self, bars: NDArray[Any], stamps: NDArray[Any]) -> float:
         with rc.no_grad():
-            return float(self.loss(rc.tensor(bars), rc.tensor(stamps)).item())
+            return float(self.loss(*self._upload(bars, stamps)).item())
+
+    def _upload(self, *arrays: NDArray[Any]) -> list[Tensor]:
+        return [rc.tensor(array, device=self.model.device) for array in arrays]
 
     def set_learning_rate(self, lr: float) -> None:
         self.optimizer.param_groups[0]["lr"] = lr

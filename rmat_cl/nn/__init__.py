@@ -10,7 +10,7 @@ from .convolution import AdaptiveAvgPool1d, AdaptiveMaxPool1d, AvgPool1d, Conv1d
 from .linear import Embedding, Linear
 from .losses import HuberLoss, L1Loss, MSELoss, QuantileLoss, SmoothL1Loss
 from .losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, NLLLoss
-from .module import Module, Parameter, uninitialized
+from .module import Module, Parameter, initial, uninitialized
 from .normalization import BatchNorm1d, LayerNorm, RMSNorm
 from .overview import summary
 from .recurrent import GRU

@@ -35,7 +35,7 @@ def test_a_script_written_for_upstream_runs(tiny, bars, recwarn):
     tokenizer = KronosTokenizer.from_pretrained(str(tiny / "tokenizer"))
     model = Kronos.from_pretrained(f"{tiny}/model/")
     predictor = KronosPredictor(model.eval(), tokenizer.eval(), device="cuda:0", max_context=512)
-    assert any("there is no device cuda:0" in str(w.message) for w in recwarn) == (rc.current_device().kind == "cpu")
+    assert any("there is no device cuda:0" in str(w.message) for w in recwarn) == (model.device.kind == "cpu")
     table = bars.rename_axis("timestamps").reset_index()
     windows = [table.loc[first : first + 47] for first in (0, 100)]
     futures = [table.loc[first + 48 : first + 55, "timestamps"] for first in (0, 100)]

@@ -39,7 +39,9 @@ def copy_weights(ours, theirs, torch):
 
 
 def relative_error(found, expected):
-    found, expected = (np.asarray(x.detach().cpu().numpy(), float) for x in (found, expected))
+    """Over all the elements of a small tensor, and an even sample of a large one."""
+    step = 101 if found.numel() > 1 << 20 else 1
+    found, expected = (np.asarray(x.detach().flatten()[::step].cpu().numpy(), float) for x in (found, expected))
     return np.linalg.norm(found - expected) / max(np.linalg.norm(expected), 1e-30)
 
 

@@ -120,14 +120,11 @@ def index_select(x: Tensor, dim: int, ids: Tensor, from_end: bool = False) -> Te
 
     def backward(g: Tensor) -> list[Tensor | Summands]:
         # No atomics: each work-item owns some entries of one partial table, and scans a share of the indices.
-        columns = outer if device.is_cpu else -(-outer * inner // 128)
-        most_parts, wanted = (2, 2) if device.is_cpu else (256, 2048)
-        parts = max(
-            1, min(count // 64, most_parts, wanted // max(columns, 1), SUMMAND_ELEMENTS // max(math.prod(shape), 1))
-        )
-        owners = min(size, max(1, wanted // max(parts * columns, 1)))
-        sums = copying.zeros(parts, *shape, device=device, dtype=float32)
         columns = outer if device.is_cpu else -(-outer * inner // GPU_GROUP)
+        shares = (device.units if device.is_cpu else 2048) // max(columns, 1)  # work-groups wanted for each column
+        parts = max(1, min(shares, count // 64, 256, SUMMAND_ELEMENTS // max(math.prod(shape), 1)))
+        owners = min(size, max(1, shares // parts))
+        sums = copying.zeros(parts, *shape, device=device, dtype=float32)
         add = _kernel("look_up_backward", device, sums, ids, inner)
         add((columns, owners, parts), sums, g.contiguous(), ids, outer, count, size, inner)
         return [Summands(sums) if parts > 1 else sums.reshape(shape)]

@@ -37,8 +37,12 @@ def at_step(step, action):
 
 @pytest.mark.parametrize("step", [4, 6])  # at the end of a round, and inside one
 def test_ctrl_c_saves_and_resuming_gives_the_same_bits(planted, brief, unbroken, tmp_path, step):
-    with pytest.raises(KeyboardInterrupt):
-        train(planted, tmp_path, brief, progress=at_step(step, lambda: signal.raise_signal(signal.SIGINT)))
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            train(planted, tmp_path, brief, progress=at_step(step, lambda: signal.raise_signal(signal.SIGINT)))
+    finally:
+        signal.signal(signal.SIGINT, previous)
     assert f"stopped at step {step} of 12" in Trader.load(tmp_path).verdict
     train(planted, tmp_path, resume=True)
     assert checkpoint(tmp_path) == checkpoint(unbroken)

@@ -48,7 +48,7 @@ typedef struct {
 
 long side_of(long steps) { return (steps > 0) - (steps < 0); }
 
-long magnitude(long value) { return value < 0 ? -value : value; }
+long magnitude(long value) { return abs(value); } // abs itself is unsigned
 
 // A long closes at the bid, and a short at the ask.
 long closing_price(long steps, long bid, const Bar *bar) { return steps < 0 ? bid + bar->spread : bid; }

@@ -387,11 +387,16 @@ def as_dtype(dtype: npt.DTypeLike) -> DType:
     return known
 
 
-def allocate(shape: Shape, device: Device, dtype: DType = float32) -> Tensor:
-    """An uninitialised dense tensor. Ops make their outputs with this."""
+def checked_count(shape: Shape) -> int:
     count = math.prod(shape)
     if count > MOST_ELEMENTS:
         raise ValueError(f"a tensor holds at most {MOST_ELEMENTS:,} elements, but shape {shape} has {count:,}")
+    return count
+
+
+def allocate(shape: Shape, device: Device, dtype: DType = float32) -> Tensor:
+    """An uninitialised dense tensor. Ops make their outputs with this."""
+    count = checked_count(shape)
     recording = state.recording
     pool = recording.pool_on(device) if recording else device.pool
     storage = Storage(device, pool, count * dtype.itemsize)

@@ -67,7 +67,7 @@ kernel void batch_norm(global float *y, global float *used, global float *runnin
             mean += share * gap;
             variance += (OWN(SUMS(other, 1)) + gap * gap * (share * before * length)) / count;
         }
-        if (running_mean && part == 0) {
+        if (running_mean && part == 0 && member == 0 && channel < channels) {
             SET(running_mean, mix(OWN(running_mean), mean, momentum));
             SET(running_var, mix(OWN(running_var), variance * (count / (count - 1)), momentum));
         }

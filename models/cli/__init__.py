@@ -16,6 +16,7 @@ COMMANDS: dict[str, str] = {
     "backtest": "backtest",
     "signal": "signal",
     "walk-forward": "walk_forward",
+    "devices": "devices",
 }
 
 USER_ERRORS = (ValueError, OSError, FloatingPointError, MemoryError)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 
 from ..autograd import record, record_many
-from ..tensor import Shape, Tensor, as_shape, dense_strides
+from ..tensor import Shape, Tensor, as_shape, checked_count, dense_strides
 from . import copying, reduce
 from .mapping import broadcast_strides, merge_axes
 
@@ -111,6 +111,7 @@ def expand(x: Tensor, *shape: int | Sequence[int]) -> Tensor:
     target = tuple(own if size == -1 else size for own, size in zip(padded, wanted, strict=False))
     if len(wanted) < x.ndim or any(own not in (1, size) or size < 0 for own, size in zip(padded, target, strict=True)):
         raise ValueError(f"cannot expand shape {source} to {wanted}")
+    checked_count(target)
     y = x.restride(target, broadcast_strides(source, x.strides, target))
     return record(y, [x], lambda g: [reduce.sum_to_shape(g, source)], ())
 

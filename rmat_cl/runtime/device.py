@@ -1,5 +1,7 @@
 """Finding, choosing and talking to OpenCL devices."""
 
+import contextlib
+import ctypes
 import functools
 import os
 import re
@@ -17,6 +19,7 @@ from .memory import MemoryStats, Pool
 Schedule = Literal["cpu", "gpu"]
 PORTABLE_LOCAL_BYTES = 32 << 10
 BAD_INDEX, NOT_FINITE, STALLED, BAD_LOGITS = 1, 2, 3, 4  # fault codes, as in kernels/common/faults.cl
+LAUNCHES_AHEAD = 2048  # each waiting launch holds a few KB of the driver's host memory
 _FROM_HOST = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
 
 _lock = threading.RLock()
@@ -47,7 +50,10 @@ class Device:
         self.may_have_fault = False
         self.has_stalled = False  # then no more persistent kernels are made for it
         self.profiler: Any = None
+        self.first_launches: list[tuple[str, cl.Event]] = []  # of new kernels, checked at the next read
         self._uploads: list[cl.Event] = []
+        self._launches = 0  # since the marker
+        self._marker: cl.Event | None = None
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name}>"
@@ -82,6 +88,14 @@ class Device:
         """Wait for all queued work."""
         self.queue.finish()
 
+    def pace(self, launches: int) -> None:
+        """Count queued launches, and wait whenever the host gets far ahead of the device."""
+        self._launches += launches
+        if self._launches > LAUNCHES_AHEAD:
+            earlier, self._marker, self._launches = self._marker, cl.enqueue_marker(self.queue), 0
+            if earlier:
+                earlier.wait()
+
     def memory_stats(self, reset_peak: bool = False) -> MemoryStats:
         stats = MemoryStats(self.pool.used, self.pool.peak, self.pool.reserved)
         if reset_peak:
@@ -96,23 +110,49 @@ class Device:
         """Upload a contiguous array. Small ones are copied on the host, so that the queue need not drain."""
         with self.lock:
             if array.nbytes > 1 << 18 or len(self._uploads) > 256:
-                cl.enqueue_copy(self.queue, buffer, array, dst_offset=start)
+                self._transfer(buffer, array, dst_offset=start)
                 self._uploads.clear()
             else:  # the event keeps the copy alive, and waits when it is dropped
-                event = cl.enqueue_copy(self.queue, buffer, array.copy(), dst_offset=start, is_blocking=False)
-                self._uploads.append(event)
+                self._uploads.append(self._transfer(buffer, array.copy(), dst_offset=start, is_blocking=False))
 
     def read(self, buffer: cl.Buffer, start: int, array: npt.NDArray[Any]) -> None:
         """Download into a contiguous array, and raise any fault that a kernel has reported."""
         with self.lock:
-            cl.enqueue_copy(self.queue, array, buffer, src_offset=start)
+            self._transfer(array, buffer, src_offset=start)
             self._uploads.clear()
+            self._launches = 0
+            if self.first_launches:
+                self._check_first_launches()
             if self.may_have_fault:
                 self.may_have_fault = False
                 self._raise_fault()
 
     def copy(self, target: cl.Buffer, target_start: int, source: cl.Buffer, source_start: int, nbytes: int) -> None:
-        cl.enqueue_copy(self.queue, target, source, byte_count=nbytes, src_offset=source_start, dst_offset=target_start)
+        self._transfer(target, source, byte_count=nbytes, src_offset=source_start, dst_offset=target_start)
+
+    def explain(self, error: cl.Error) -> DeviceError:
+        """The driver's refusal of queued work, in the user's terms. Drivers commit memory at a buffer's first use."""
+        if isinstance(error, cl.MemoryError) or error.code == cl.status_code.OUT_OF_HOST_MEMORY:
+            return DeviceError(
+                f"out of memory on {self.name}; use a smaller batch, or close other programs that use the device"
+            )
+        return DeviceError(f"the driver of {self.name} failed ({error}); test it with `rmat-cl devices`")
+
+    def _transfer(self, target: Any, source: Any, **options: Any) -> cl.Event:
+        try:
+            return cl.enqueue_copy(self.queue, target, source, **options)
+        except (cl.MemoryError, cl.RuntimeError) as error:
+            raise self.explain(error) from error
+
+    def _check_first_launches(self) -> None:
+        """PoCL links a kernel at its first launch. If that fails, it skips the launch and tells only its event."""
+        for name, event in self.first_launches:
+            if event.command_execution_status < 0:
+                raise DeviceError(
+                    f"the driver of {self.name} could not run the kernel {name}: PoCL needs the linker `ld` on the "
+                    "PATH, and disk space for its cache"
+                )
+        self.first_launches.clear()
 
     def _raise_fault(self) -> None:
         report = np.empty(4, np.int32)
@@ -140,16 +180,25 @@ def _check_process() -> None:
         raise DeviceError("OpenCL does not survive fork: start worker processes with multiprocessing's 'spawn' method")
 
 
+def _finish_before_fork() -> None:
+    """A busy driver holds locks, which nobody would release in the child."""
+    for device in _all_devices:
+        if "queue" in vars(device):
+            device.synchronize()
+
+
 def _forget_after_fork() -> None:
     """Make the child's next use of a queue or pool fail in `_check_process`, where the driver would hang."""
     for device in _all_devices:
-        _inherited.append([device.__dict__.pop(name, None) for name in ("_opened", "queue", "pool", "faults")])
+        # Releasing these would call into the driver too, so they outlive even the interpreter.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(vars(device).copy()))
+        for name in ("_opened", "queue", "pool", "faults"):
+            vars(device).pop(name, None)
 
 
 _all_devices: list[Device] = []
-_inherited: list[object] = []  # never released: that would call into the driver
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_after_fork)
+    os.register_at_fork(before=_finish_before_fork, after_in_child=_forget_after_fork)
 
 
 @functools.cache
@@ -166,18 +215,34 @@ def _merit(device: Device) -> tuple[bool, bool, bool, int]:
     return device.kind == "gpu", separate, current, device.units * handle.max_clock_frequency
 
 
+def _platforms() -> list[cl.Platform]:
+    _check_process()
+    try:
+        return list(cl.get_platforms())
+    except cl.Error:  # the loader's way of saying that there are none
+        return []
+
+
 def devices() -> list[Device]:
     """Every device of every platform, best first."""
-    _check_process()
     found = []
-    try:
-        platforms = cl.get_platforms()
-    except cl.Error:  # the loader's way of saying that there are none
-        platforms = []
     with _lock:
-        for platform in platforms:
-            found += [_device(handle, None) for handle in platform.get_devices() if handle.available]
+        for platform in _platforms():
+            with contextlib.suppress(cl.Error):  # one broken driver must not hide the others
+                found += [_device(handle, None) for handle in platform.get_devices() if handle.available]
     return sorted(found, key=_merit, reverse=True)
+
+
+def _why_no_device() -> str:
+    if names := sorted({platform.name for platform in _platforms()}):
+        return (
+            f"the OpenCL drivers here ({', '.join(names)}) offer no device: a GPU's driver needs access to its card, "
+            "and PoCL a cache folder that it can write (set POCL_CACHE_DIR)"
+        )
+    return (
+        "no OpenCL driver was found: install your GPU's driver, or a CPU one (conda-forge's pocl-cpu, "
+        "or Intel's CPU Runtime for OpenCL on Windows)"
+    )
 
 
 def find_device(spec: "Device | str | int | None" = None) -> Device:
@@ -188,10 +253,7 @@ def find_device(spec: "Device | str | int | None" = None) -> Device:
         return current_device()
     available = devices()
     if not available:
-        raise DeviceError(
-            "no OpenCL driver was found: install your GPU's driver, or a CPU one (conda-forge's pocl-cpu, "
-            "or Intel's CPU Runtime for OpenCL on Windows)"
-        )
+        raise DeviceError(_why_no_device())
     text = str(spec).strip().lower()
     if text.isdecimal():
         matches = available[int(text) :]

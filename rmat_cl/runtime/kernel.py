@@ -9,7 +9,6 @@ import pyopencl as cl
 
 from . import program
 from .device import Device, current_device
-from .errors import DeviceError
 from .recording import Launch, state
 
 Grid = int | tuple[int, ...]
@@ -33,6 +32,7 @@ class Kernel:
         self._dtypes = [program.C_TYPES[p.c_type] if p.is_pointer else None for p in self._given]
         self._written = [index for index, parameter in enumerate(self._given) if parameter.is_written]
         self._handle = self.new_handle()
+        self._is_new = True
 
     def new_handle(self) -> cl.Kernel:
         handle = cl.Kernel(self._program, self.source.symbol)
@@ -82,8 +82,12 @@ class Kernel:
                 queue = device.queue
                 self._handle.set_args(*values)
                 event = cl.enqueue_nd_range_kernel(queue, self._handle, size, local)
-        except cl.MemoryError as error:  # drivers commit memory at a buffer's first use
-            raise DeviceError(f"out of memory on {device.name} in {self.name}; use a smaller batch") from error
+                if self._is_new:
+                    self._is_new = False
+                    device.first_launches.append((self.name, event))
+            device.pace(1)
+        except (cl.MemoryError, cl.RuntimeError) as error:
+            raise device.explain(error) from error
         device.may_have_fault |= self.reports_faults
         if device.profiler:
             device.profiler.events.append((self.name, event))

@@ -1,8 +1,9 @@
 """A caching allocator. Reuse needs no waiting, since each device has one in-order queue."""
 
 import functools
+import gc
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -46,7 +47,8 @@ class Pool:
         self._largest = device.max_mem_alloc_size
         self._idle: defaultdict[int, list[Block]] = defaultdict(list)
         self._lock = threading.RLock()  # re-entrant: the garbage collector may free a block at any point
-        self._slab: Block | None = None  # what is left of the newest slab
+        self._carved: Counter[cl.Buffer] = Counter()  # how much of each buffer has been cut into blocks
+        self._slab: cl.Buffer | None = None  # the newest
         self.used = self.peak = self.reserved = 0
 
     def take(self, size: int) -> Block:
@@ -63,32 +65,54 @@ class Pool:
             self.used -= block[2]
 
     def release_idle(self) -> None:
-        """Return unused large buffers to the driver."""
+        """Return to the driver every buffer that has no block in use."""
         with self._lock:
-            for size in [size for size in self._idle if size > LARGEST_IN_SLAB]:
-                self.reserved -= size * len(self._idle.pop(size))
+            by_size, self._idle = self._idle, defaultdict(list)
+            blocks = [block for idle in by_size.values() for block in idle]
+            idle_bytes: Counter[cl.Buffer] = Counter()
+            for buffer, _, size in blocks:
+                idle_bytes[buffer] += size
+            unused = {buffer for buffer, size in idle_bytes.items() if size == self._carved[buffer]}
+            for block in blocks:
+                if block[0] not in unused:
+                    self._idle[block[2]].append(block)
+            for buffer in unused:
+                self.reserved -= buffer.size
+                del self._carved[buffer]
+            if self._slab in unused:
+                self._slab = None
 
     def _new_block(self, size: int) -> Block:
         if size > LARGEST_IN_SLAB:
-            return self._new_buffer(size), 0, size
-        if self._slab is None or self._slab[2] < size:
-            self._slab = self._new_buffer(SLAB_BYTES), 0, SLAB_BYTES
-        buffer, start, left = self._slab
-        self._slab = buffer, start + size, left - size
+            buffer = self._new_buffer(size)
+        elif self._slab is None or self._carved[self._slab] + size > SLAB_BYTES:
+            buffer = self._slab = self._new_buffer(SLAB_BYTES)
+        else:
+            buffer = self._slab
+        start = self._carved[buffer]
+        self._carved[buffer] += size
         return buffer, start, size
 
     def _new_buffer(self, size: int) -> cl.Buffer:
+        if self.reserved + size > self._capacity:
+            gc.collect()  # dead models and recordings may be waiting in reference cycles
         if self.reserved + size > min(self._capacity, self.peak + max(self.peak // 4, IDLE_BYTES_ALLOWED) + size):
             self.release_idle()
         if size > self._largest or self.reserved + size > self._capacity:
-            raise DeviceError(
-                f"out of memory on {self._name}: {size >> 20:,} MB asked for, with {self.reserved >> 20:,} of "
-                f"{self._capacity >> 20:,} MB taken and at most {self._largest >> 20:,} MB in one piece; "
-                "use a smaller batch"
-            )
-        buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
+            raise self._out_of_memory(size)
+        try:
+            buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
+        except (cl.MemoryError, cl.RuntimeError) as error:
+            raise self._out_of_memory(size) from error
         self.reserved += size
         return buffer
+
+    def _out_of_memory(self, size: int) -> DeviceError:
+        return DeviceError(
+            f"out of memory on {self._name}: {size >> 20:,} MB asked for, with {self.reserved >> 20:,} of "
+            f"{self._capacity >> 20:,} MB taken and at most {self._largest >> 20:,} MB in one piece; "
+            "use a smaller batch"
+        )
 
 
 class PrivatePool:

@@ -2,6 +2,7 @@
 
 import ctypes
 import shutil
+import subprocess
 from pathlib import Path
 
 import pyopencl as cl
@@ -20,10 +21,21 @@ def prepare(device: cl.Device) -> None:
     """Make the wheel's device usable, or say why it is not. Other drivers are left alone."""
     if device.platform.version != VERSION:
         return
-    if not shutil.which("ld"):  # the driver would abort the process at its first launch
-        raise DeviceError("the default CPU driver needs the linker `ld`: install binutils (apt install binutils)")
+    if not _can_link():  # the driver would abort the process at its first launch
+        raise DeviceError(
+            "the default CPU driver needs the linker `ld` and the C libraries that come with gcc: "
+            "run `apt install gcc libc6-dev` or `dnf install gcc`"
+        )
     if device.version.endswith(_UNKNOWN_TARGET.decode()):
         _name_processor(device)
+
+
+def _can_link() -> bool:
+    """The driver links every kernel with `ld ... -lgcc -lc`."""
+    if not (shutil.which("ld") and shutil.which("gcc")):
+        return False
+    library = subprocess.run(["gcc", "-print-file-name=libc.so"], capture_output=True, check=False).stdout
+    return library.startswith(b"/")  # gcc repeats a name that it cannot find
 
 
 def _name_processor(device: cl.Device) -> None:

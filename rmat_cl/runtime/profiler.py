@@ -36,11 +36,16 @@ def profile(device: Device | str | int | None = None) -> Iterator[Profile]:
     """Time every launch in the block, replayed ones too."""
     device = find_device(device)
     queue, outer, result = device.queue, device.profiler, Profile()
-    queue.finish()
-    device.queue = cl.CommandQueue(queue.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
-    device.profiler = result
+    _switch(device, cl.CommandQueue(queue.context, properties=cl.command_queue_properties.PROFILING_ENABLE), result)
     try:
         yield result
     finally:
+        _switch(device, queue, outer)
+        if outer:
+            outer.events += result.events
+
+
+def _switch(device: Device, queue: cl.CommandQueue, profiler: Profile | None) -> None:
+    with device.lock:
         device.synchronize()
-        device.queue, device.profiler = queue, outer
+        device.queue, device.profiler = queue, profiler

@@ -56,6 +56,7 @@ class Segment:
         bound, queue, enqueue = [] if device.profiler else self.bound, device.queue, cl.enqueue_nd_range_kernel
         for handle, size, local in bound:
             enqueue(queue, handle, size, local)
+        device.pace(len(bound))
         for launch in self.launches[len(bound) :]:
             launch.kernel.enqueue(launch.size, launch.local, launch.values)
         device.may_have_fault |= self.reports_faults

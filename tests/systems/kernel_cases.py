@@ -1,0 +1,223 @@
+"""Small cases of every kernel family, for test_oclgrind.py: `python kernel_cases.py CASE SCHEDULE OUT.npz`.
+
+A case yields the tensors that it computed. Sizes are ragged, and just large enough for a second tile or work-group.
+"""
+
+import sys
+
+import numpy as np
+
+import rmat_cl as rc
+from rmat_cl import nn, optim
+from rmat_cl.nn import functional as F
+from rmat_cl.runtime import memory, program
+
+CASES = {}
+
+
+def case(function):
+    CASES[function.__name__] = function
+    return function
+
+
+def normal(*shape):
+    return rc.tensor(np.random.default_rng(shape).standard_normal(shape))
+
+
+def both_ways(op, *shapes):
+    """The op's value, and the gradient of each input and parameter."""
+    rng = np.random.default_rng(0)
+    inputs = [rc.tensor(rng.standard_normal(shape), requires_grad=True) for shape in shapes]
+    result = op(*inputs)
+    result.backward(normal(*result.shape))
+    parameters = op.parameters() if isinstance(op, nn.Module) else []
+    return [
+        result,
+        *(x.grad for x in inputs),
+        *([rc.cat([x.grad.flatten() for x in parameters])] if parameters else []),
+    ]
+
+
+@case
+def elementwise():
+    yield from both_ways(lambda a, b: F.gelu(a * b), (3, 101), (101,))
+    yield from both_ways(lambda a: rc.cat([a.tanh(), a.T[1:].exp()]), (20, 20))
+    x = normal(1031).requires_grad_()
+    dropped = F.dropout(x, 0.3)
+    dropped.sum().backward()
+    yield dropped + x * (1 - x.grad)  # x again, whatever the mask, which differs between schedules
+    yield from (rc.rand(259), rc.randn(259), rc.randint(7, (259,)), rc.arange(9) > 3)
+
+
+@case
+def reductions():
+    yield from both_ways(lambda a: a.sum(0), (301, 9))
+    yield from both_ways(lambda a: a.amax(-1), (9, 301))
+    yield from both_ways(lambda a: a.mean(), (20_011,))
+    yield from both_ways(lambda a: a.max(1).values, (5, 301))
+    yield normal(20_011).argmin()
+
+
+@case
+def rows():
+    for width in (9, 52, 1031):
+        yield from both_ways(F.softmax, (11, width))
+        yield from both_ways(lambda x, w, b: F.layer_norm(x, w.shape, w, b), (11, width), (width,), (width,))
+    yield from both_ways(lambda x, w: F.rms_norm(x, 52, w), (11, 52), (52,))
+    yield from both_ways(lambda x: F.cross_entropy(x, rc.arange(11) * 3), (11, 37))
+
+
+@case
+def lookups():
+    ids = rc.tensor(np.arange(70).reshape(7, 10) % 9)
+    yield from both_ways(lambda table: F.embedding(ids, table), (9, 21))
+    yield from both_ways(lambda x: x.gather(1, ids), (7, 11))
+    yield from both_ways(lambda x, source: x.scatter_add(1, ids, source), (7, 11), (7, 10))
+    yield F.sample(normal(1, 2, 301), rc.tensor([1]), top_k=40, top_p=0.9)
+
+
+@case
+def products():
+    for rows, depth, columns in [(37, 21, 35), (36, 20, 40), (5, 601, 3), (1, 68, 37), (7, 68, 9)]:
+        yield from both_ways(F.linear, (rows, depth), (columns, depth), (columns,))
+    yield from both_ways(rc.matmul, (2, 9, 5), (2, 5, 7))
+    yield from both_ways(F.gram_linear, (2, 37, 9), (9, 37), (9,))
+
+
+@case
+def sequences():
+    yield from both_ways(nn.Conv1d(3, 5, 3, stride=2, padding=1), (2, 3, 37))
+    yield from both_ways(lambda x: F.max_pool1d(x, 3, 2, 1) + F.avg_pool1d(x, 3, 2, 1), (2, 3, 37))
+    yield from both_ways(nn.BatchNorm1d(3), (5, 3, 7))
+    yield from both_ways(nn.BatchNorm1d(9), (37, 9))
+    yield from both_ways(lambda x: x.cumsum(1), (3, 301))
+    gru = nn.GRU(3, 9, batch_first=True)
+    yield from both_ways(lambda x: gru(x)[0], (3, 4, 3))
+
+
+@case
+def attention():
+    yield from both_ways(lambda q, k, v: F.attention(q, k, v, causal=True), *[(1, 70, 1, 9)] * 3)
+    yield from both_ways(lambda q, k, v: F.attention(q, k, v, dropout_p=0.2), (1, 9, 1, 132), *[(1, 5, 1, 132)] * 2)
+    yield F.attention(*[normal(1, 5 + 3 * 7, 2, 8)] * 3, causal=True, fork=F.Fork(5, 7))
+
+
+@case
+def rmat():
+    yield from both_ways(nn.RMAT(9, 16, 37, 2, 1), (1, 37, 9))
+
+
+@case
+def transformer():
+    block = nn.TransformerBlock(20, 2, 21)
+    yield from both_ways(block, (1, 9, 20))
+    with rc.no_grad():
+        yield block(normal(2, 9, 20))
+
+
+@case
+def decoding():
+    for series, paths, past, dim in [(2, 5, 37, 10), (1, 1, 301, 16)]:
+        cache = F.Cache.empty(series, past, paths, 2, 1, dim)
+        cache.fill(normal(series, past, 1, dim), normal(series, past, 1, dim).tanh())
+        for step in range(2):
+            q = normal(series, paths, 1, dim) + step
+            yield F.cached_attention(q, cache, rc.tensor(step, rc.int32), (q.sin(), q.cos()))
+
+
+@case
+def persistent():
+    block, cache = nn.TransformerBlock(64, 2, 64), F.Cache.empty(1, 9, 1, 1, 2, 32)
+    step = rc.zeros(1, dtype=rc.int32)
+    cache.fill(normal(1, 9, 2, 32), normal(1, 9, 2, 32))
+
+    @rc.no_grad()
+    def decode(x):
+        return block.infer(x, F.Positions(9), lambda q, k, v: F.cached_attention(q, cache, step, (k, v))).softmax(-1)
+
+    merged = rc.replay(decode, persistent=True)
+    yield from (merged(normal(1, 1, 64) + shift) for shift in range(2))
+
+
+@case
+def optimizers():
+    parameters = [normal(size).requires_grad_() for size in (1, 37, 2051)]
+    for optimizer in (optim.AdamW(parameters, lr=0.1), optim.SGD(parameters, lr=0.1, momentum=0.9)):
+        for parameter in parameters:
+            parameter.grad = parameter.detach().sin()
+        yield nn.utils.clip_grad_norm_(parameters, 1.0)
+        optimizer.step()
+    followers = [rc.zeros_like(parameter) for parameter in parameters]
+    optim.soft_update(followers, parameters, 0.1)
+    yield from followers
+
+
+@case
+def kronos():
+    from rmat_models.bars import synthetic_bars
+    from rmat_models.kronos import Kronos, KronosPredictor, KronosTokenizer
+
+    shared = {"d_model": 8, "n_heads": 2, "ff_dim": 8, "s1_bits": 3, "s2_bits": 3}
+    shared |= dict.fromkeys(["ffn_dropout_p", "attn_dropout_p", "resid_dropout_p"], 0)
+    quantiser = {"beta": 0.05, "gamma0": 1, "gamma": 1.1, "zeta": 0.05, "group_size": 3}
+    tokenizer = KronosTokenizer(d_in=6, n_enc_layers=2, n_dec_layers=2, **quantiser, **shared)
+    model = Kronos(n_layers=1, token_dropout_p=0, learn_te=True, **shared)
+    predictor = KronosPredictor(model, tokenizer, max_context=16)
+    yield predictor.forecast(synthetic_bars(9), horizon=3, paths=2, seed=0).paths
+
+
+@case
+def trader():
+    from rmat_models.bars import synthetic_bars
+    from rmat_models.trader import Settings
+    from rmat_models.trader.buffer import EPISODE, Buffer
+    from rmat_models.trader.preparation import prepare
+    from rmat_models.trader.simulator import ACTIONS, Passes
+
+    prepared = prepare(synthetic_bars(1500), Settings(window=2), None, None, own_encoder=False)
+    simulator = prepared.scene.simulator
+    buffer = Buffer(simulator, prepared.studied)
+    passes = Passes(simulator, simulator.new_accounts(buffer.starts[:3]), EPISODE)
+    passes.follow(np.random.default_rng(0).random((EPISODE, ACTIONS), np.float32), first_rows=[0, 1, 2])
+    buffer.add(passes)
+    yield passes.journal()["balance"]
+    yield from buffer.transitions(rc.tensor(buffer.starts[:5] + 7))
+
+
+@case
+def faulty():
+    """Two mistakes, to show that they would be caught."""
+    source = "kernel void faulty(global int *x) { x[0] = get_local_id(0); x[get_local_id(0)] = 1; }"
+    x = rc.zeros(3, dtype=rc.int32)
+    rc.kernel_from_source(source, "faulty", group=4)(1, x)
+    yield x
+
+
+def run(name):
+    rc.manual_seed(0)
+    return [np.asarray(result) for result in CASES[name]()]
+
+
+def expose_memory(device):
+    """Give each tensor a buffer of its exact size, so that no overrun lands in a neighbour, and start it as NaN."""
+    memory.LARGEST_IN_SLAB, memory.size_class = 0, lambda nbytes: max(nbytes, 1)
+    take = device.pool.take
+
+    def take_poisoned(size):
+        block = take(size)
+        device.write(block[0], 0, np.full(size, 0xFF, np.uint8))
+        return block
+
+    device.pool.take = take_poisoned
+
+
+def main(name, schedule, out):
+    expose_memory(rc.set_device("oclgrind", schedule))
+    templates, render = set(), program.render
+    program.render = lambda template, values: templates.add(template) or render(template, values)
+    results = run(name)
+    np.savez(out, sorted(templates), *results)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

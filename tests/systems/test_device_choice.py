@@ -1,0 +1,115 @@
+"""Choosing among devices, on stand-ins for a machine with several, and `rmat-cl devices` on the real ones."""
+
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+
+import pyopencl as cl
+import pytest
+
+import rmat_cl as rc
+from rmat_cl.runtime import device as runtime
+from rmat_cl.runtime import pocl_wheel
+from rmat_models import self_test
+from rmat_models.cli import main
+
+
+@dataclass(eq=False)
+class Handle:
+    name: str
+    type: int
+    max_compute_units: int
+    host_unified_memory: bool = True
+    available: bool = True
+    platform: SimpleNamespace = field(default_factory=lambda: SimpleNamespace(name="Vendor", version="OpenCL 3.0"))
+    driver_version, extensions = "1.0", ""
+    global_mem_size = local_mem_size = max_parameter_size = max_clock_frequency = 1024
+
+
+def broken():
+    raise cl.LogicError("clGetDeviceIDs failed")
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    gpu, cpu = cl.device_type.GPU, cl.device_type.CPU
+    handles = [
+        Handle("Wheel", cpu, 64, platform=SimpleNamespace(name="PoCL", version=pocl_wheel.VERSION)),
+        Handle("Processor", cpu, 16),
+        Handle("Integrated", gpu, 96),
+        Handle("Small Card", gpu, 20, host_unified_memory=False),
+        Handle("Large Card", gpu, 80, host_unified_memory=False),
+        Handle("Unplugged", gpu, 99, available=False),
+    ]
+    platforms = [SimpleNamespace(get_devices=broken), *(SimpleNamespace(get_devices=[x].copy) for x in handles)]
+    monkeypatch.setattr(cl, "get_platforms", lambda: platforms)
+    monkeypatch.setattr(runtime, "_current", None)
+    monkeypatch.delenv("RMAT_CL_DEVICE", raising=False)
+
+
+def test_devices_are_listed_best_first_despite_a_broken_driver(machine):
+    assert [device.name for device in rc.devices()] == ["Large Card", "Small Card", "Integrated", "Processor", "Wheel"]
+    assert rc.current_device().name == "Large Card"
+
+
+@pytest.mark.parametrize(
+    ("spec", "name"),
+    [
+        ("gpu", "Large Card"),
+        ("cuda:1", "Small Card"),
+        (" GPU:2 ", "Integrated"),
+        ("cpu", "Processor"),
+        (4, "Wheel"),
+        ("1", "Small Card"),
+        ("small c", "Small Card"),
+        ("pocl", "Wheel"),
+    ],
+)
+def test_ways_to_name_a_device(machine, spec, name):
+    assert rc.set_device(spec) is rc.current_device()
+    assert rc.current_device().name == name
+
+
+def test_the_environment_chooses_until_the_program_does(machine, monkeypatch):
+    monkeypatch.setenv("RMAT_CL_DEVICE", "cpu")
+    assert rc.current_device().name == "Processor"
+    rc.set_device("gpu")
+    assert rc.current_device().name == "Large Card"
+
+
+@pytest.mark.parametrize("spec", [5, -1, "gpu:3", "Unplugged", "tpu"])
+def test_an_unknown_device_gets_the_list(machine, spec):
+    with pytest.raises(rc.DeviceError, match=r"no device matches .* 0: Large Card \(gpu\); 1: Small Card"):
+        rc.set_device(spec)
+
+
+def test_importing_opens_no_device(python):
+    assert python("print(rc.runtime.device._driver_process)") == "None\n"
+
+
+def test_the_command_tests_every_device(capsys):
+    assert main(["devices"]) == 0
+    output = capsys.readouterr().out
+    assert output.count("self-test: passed") == len(rc.devices())
+    assert f"* {rc.devices().index(rc.current_device())}  {rc.current_device().name}" in output
+
+
+def test_the_command_names_a_fault_and_fails(wheel, monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr(runtime, "_current", None)
+    monkeypatch.setattr(self_test, "fault_of", lambda index, test=self_test.fault_of: index == wheel and test(index))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert main(["devices", "--device", str(wheel)]) == 1
+    output, errors = capsys.readouterr()
+    assert "FAILED: the default CPU driver needs the linker" in output
+    assert "failed its self-test" in errors
+
+
+def test_a_crash_in_the_self_test_is_reported(monkeypatch, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import os; os._exit(139)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert "crashed with status 139" in self_test.fault_of(0)
+
+
+def test_the_self_test_sees_wrong_numbers(monkeypatch):
+    monkeypatch.setattr(self_test.F, "attention", lambda q, k, v: v)
+    with pytest.raises(rc.DeviceError, match="the attention is off"):
+        self_test.check()

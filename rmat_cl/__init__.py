@@ -24,9 +24,9 @@ from .ops.gathering import gather, scatter, scatter_add
 from .ops.indexing import index_select
 from .ops.linear import matmul
 from .ops.random import get_rng_state, manual_seed, rand, rand_like, randint, randn, randn_like, randperm, set_rng_state
-from .ops.reduce import amax, amin, mean, sum
+from .ops.reduce import all, amax, amin, any, mean, sum
 from .ops.rows import log_softmax, softmax
-from .ops.statistics import all, allclose, any, equal, logsumexp, norm, std, var
+from .ops.statistics import allclose, equal, logsumexp, norm, std, var
 from .ops.views import chunk, flatten, movedim, narrow, permute, reshape, split, squeeze, transpose, unbind, unsqueeze
 from .replay import replay
 from .runtime.device import Device, current_device, devices, set_device, synchronize

@@ -9,18 +9,20 @@ ${real.declare(16 if cpu else 1)}
 ${teams.declare()}
 
 % if cpu:
+#define LEFT ${"(channels - channel)" if flat else "(length - t)"}
 #define EACH \
     for (int sample = first; sample < end; sample++) \
-        for (int left = ${"channels - channel" if flat else "length"}, i = (sample * channels + channel) * length, t = 0; \
-             t < length; t += LANES, i += LANES, left -= LANES)
+        for (int t = 0, i = (sample * channels + channel) * length; t < length; t += LANES, i += LANES)
 % else:
+#define LEFT 1
+#define LENGTH ${1 if flat else "length"}
 #define EACH \
-    _Pragma("unroll 4") for (uint n = member, i, left = channel < channels; \
-         i = ((first + n / length) * channels + channel) * length + n % length, n < (end - first) * length; n += ${team})
+    _Pragma("unroll 8") for (uint n = member, i, own = channel < channels ? (end - first) * LENGTH : 0; \
+                             i = ((first + n / LENGTH) * channels + channel) * LENGTH + n % LENGTH, n < own; n += ${team})
 % endif
-#define AT(x) load(x + i, left)
-#define PUT(y, v) store(v, y + i, left)
-#define ADD(total, v) total += LANE_INDEX < (int)left ? (v) : 0.0f
+#define AT(x) load(x + i, LEFT)
+#define PUT(y, v) store(v, y + i, LEFT)
+#define ADD(total, v) total += LANE_INDEX < LEFT ? (v) : 0.0f
 % if across:
 #define TOTAL(v) (v)
 #define OWN(p) load(p + channel, channels - channel)

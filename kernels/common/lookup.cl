@@ -33,17 +33,36 @@ kernel void look_up(global ${element} *out, global const ${element} *table, glob
 kernel void look_up_backward(global float *sums, global const float *g, global const ${index} *ids, int outer,
                              int count, int size, int inner) {
     const int run = ${"inner" if lanes > 1 else 1}, at = get_global_id(0) * run;
-    if (at >= outer * inner) return;
     const int span = DIVIDE_UP(count, (int)get_num_groups(2)), start = get_group_id(2) * span;
     const int owned = DIVIDE_UP(size, (int)get_num_groups(1)), first_row = get_group_id(1) * owned;
     sums += (get_group_id(2) * outer + at / inner) * size * inner + at % inner;
     g += at / inner * count * inner + at % inner;
-    for (int n = start; n < min(start + span, count); n++) {
-        const ${index} id = ids[n] < 0 ? ids[n] + size : ids[n];
-        if (id < first_row || id >= min(first_row + owned, size)) continue;
-        global float *row = sums + id * inner;
+    const int end = min(start + span, count), end_row = min(first_row + owned, size);
+#define ROW(n) (ids[n] < 0 ? ids[n] + size : ids[n])
+#define IS_OWNED(n) (ROW(n) >= first_row && ROW(n) < end_row)
+    % if cpu:
+    for (int n = start; n < end; n++) {
+        if (!IS_OWNED(n)) continue;
+        global float *row = sums + ROW(n) * inner;
         for (int i = 0; i < run; i += LANES)
             store(load(row + i, run - i) + load(g + n * inner + i, run - i), row + i, run - i);
     }
+    % else:
+    // Most indices belong to other groups. The work-items first find ours together, as a bit for each of 32 indices.
+    local uint found[${group}];
+    for (int first = start; first < end; first += 32 * ${group}) {
+        const int own = first + 32 * get_local_id(0);
+        uint bits = 0;
+        for (int n = own; n < min(own + 32, end); n++) bits |= (uint)IS_OWNED(n) << (n - own);
+        found[get_local_id(0)] = bits;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        for (int word = 0; at < outer * inner && word < min(${group}, DIVIDE_UP(end - first, 32)); word++)
+            for (bits = found[word]; bits; bits &= bits - 1) {
+                const int n = first + 32 * word + 31 - clz(bits & -bits);
+                sums[ROW(n) * inner] += g[n * inner];
+            }
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    % endif
 }
 % endif

@@ -4,7 +4,7 @@ ${foreach.declare()}
 // target = (add ? target : 0) + the sum of `count` parts, which lie `stride` apart.
 kernel void sum_parts(${foreach.parameters()}) {
     ${foreach.find_job(["target", "parts"], ["count", "stride", "add"])}
-% if cpu:
+% if chunk >= group:
     EACH {
         real total = add ? AT(target) : 0.0f;
         for (int block = 0; block < count; block += 256) {  // in two levels, to keep long sums accurate

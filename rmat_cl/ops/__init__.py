@@ -17,8 +17,8 @@ from .gathering import gather, scatter, scatter_add
 from .in_place import updating, writing
 from .indexing import assign_at, index, index_select
 from .linear import matmul
-from .reduce import amax, amin, mean, sum
+from .reduce import all, amax, amin, any, mean, sum
 from .rows import log_softmax, softmax
-from .statistics import all, any, logsumexp, norm, std, var
+from .statistics import logsumexp, norm, std, var
 from .views import chunk, expand, flatten, movedim, narrow, permute, reshape, split, squeeze, transpose
 from .views import reverse_axes, unbind, unflatten, unsqueeze, view

@@ -10,7 +10,7 @@ from ..runtime.kernel import kernel
 from ..tensor import Tensor, allocate
 from .product import divide_up
 
-MOST_PARTS = 64
+MOST_PARTS = 128
 
 
 def batch_norm(

@@ -90,6 +90,11 @@ def sum_parts(sums: Sequence[tuple[Any, Tensor, bool]]) -> None:
             for target, parts, add in sums
             if target.device is device
         ]
+        # A GPU's work-group shares out the parts, which wastes it on many elements that have only a few.
+        few = [job for job in jobs if job.details[0] <= 8]
+        if not device.is_cpu and sum(job.tensors[0].numel() for job in few) > 1 << 20:
+            launch("common/sum_parts.cl", "sum_parts", few, 1)
+            jobs = [job for job in jobs if job.details[0] > 8]
         launch("common/sum_parts.cl", "sum_parts", jobs, 1, chunk=512 if device.is_cpu else 32)
 
 

@@ -16,6 +16,8 @@ from ..runtime.recording import refuse_while_recording
 from ..tensor import C_NAMES, DeviceSpec, Tensor, allocate, as_shape, constant, float32, int32, int64, tensor
 from .copying import Sizes, empty
 
+NORMAL_BLOCK = 1 << 16  # see common/draw.cl
+
 _seed = secrets.randbits(63)
 _host = np.random.default_rng(_seed)
 _states: dict[Device, Tensor] = {}  # int64 [seed, draws so far]
@@ -59,10 +61,12 @@ def next_key(device: Device) -> Tensor:
 
 
 def _draw(name: str, out: Tensor, low: int = 0, span: int = 0) -> Tensor:
-    device = out.device
-    group, per_group = (1, 4096) if device.is_cpu else (256, 256)
-    launch = kernel("common/draw.cl", name, device=device, group=group, element=C_NAMES[out.dtype])
-    launch(-(-out.numel() // per_group), out, next_key(device), out.numel(), per_group, low, span)
+    device, count = out.device, out.numel()
+    group, per_group = (1, 4096) if device.is_cpu else (256, 256 if count < 1 << 20 else 1024)
+    pairs, rest = divmod(count, 2 * NORMAL_BLOCK)
+    draws = pairs * NORMAL_BLOCK + min(rest, NORMAL_BLOCK) if name == "normal" else count
+    launch = kernel("common/draw.cl", name, device=device, group=group, element=C_NAMES[out.dtype], block=NORMAL_BLOCK)
+    launch(-(-draws // per_group), out, next_key(device), count, draws, per_group, low, span)
     return out
 
 

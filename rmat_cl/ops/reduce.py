@@ -98,9 +98,9 @@ def mean(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 
 def _extreme(name: str, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     axes = as_axes(dim, x.ndim)
-    if any(x.shape[one] == 0 for one in axes):
+    if 0 in [x.shape[one] for one in axes]:
         raise ValueError(f"an empty axis has no {name}imum; got shape {x.shape}")
-    y = _reduce(name, x.to(int64) if x.dtype is boolean else x, axes).to(x.dtype)
+    y = _reduce(name, x, axes)
 
     def backward(g: Tensor) -> list[Tensor]:  # ties share the gradient
         hits = map_new("hits", "a == y ? (value)1 : (value)0", a=x, y=y)
@@ -115,6 +115,19 @@ def amax(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 
 def amin(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     return _extreme("min", x, dim, keepdim)
+
+
+def _of_flags(name: str, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    axes = as_axes(dim, x.ndim)
+    return _drop(_reduce(name, x.to(boolean), axes), axes, keepdim)
+
+
+def any(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    return _of_flags("max", x, dim, keepdim)
+
+
+def all(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    return _of_flags("min", x, dim, keepdim)
 
 
 def sum_to_shape(g: Tensor, shape: Shape) -> Tensor:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ..tensor import Tensor, float32, int32
+from ..tensor import Tensor, float32
 from . import reduce
 from .elementwise import apply
 from .reduce import Dims
@@ -49,24 +49,11 @@ def logsumexp(x: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     return total.log() + peak.reshape(total.shape)
 
 
-def _count(flags: Tensor, dim: Dims, keepdim: bool) -> Tensor:
-    return reduce.scaled_sum(flags.to(int32), reduce.as_axes(dim, flags.ndim), keepdim, 1)
-
-
-def any(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    return _count(x != 0, dim, keepdim) > 0
-
-
-def all(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    none_is_zero: Tensor = _count(x == 0, dim, keepdim) == 0
-    return none_is_zero
-
-
 def equal(a: Tensor, b: Tensor) -> bool:
     """Whether the shapes and all elements are the same."""
-    return a.shape == b.shape and bool(all(a == b))
+    return a.shape == b.shape and bool(reduce.all(a == b))
 
 
 def allclose(a: Tensor, b: Tensor, rtol: float = 1e-5, atol: float = 1e-8) -> bool:
     a, b = a.detach(), b.detach()
-    return bool(all((a == b) | (((a - b).abs() <= atol + rtol * b.abs()) & b.isfinite())))
+    return bool(reduce.all((a == b) | (((a - b).abs() <= atol + rtol * b.abs()) & b.isfinite())))

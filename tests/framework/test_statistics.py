@@ -83,3 +83,23 @@ def test_any_and_all():
     assert x.all(1).tolist() == [False, False, True]
     assert rc.zeros(0).all() and not rc.zeros(0).any()
     assert rc.equal(x, x.clone()) and rc.allclose(x, x * 1.000001) and not rc.allclose(x, x + 1e-3)
+
+
+@pytest.mark.parametrize("count", [70_001, 200_003])
+def test_every_block_of_normal_numbers_is_normal_and_its_own(schedule, count):
+    x, block = rc.randn(count).numpy(), 65_536
+    for part in (x, x[:block], x[-4000:]):
+        assert abs(part.mean()) < 0.06 and abs(part.std() - 1) < 0.06
+    assert abs(np.corrcoef(x[:-block], x[block:])[0, 1]) < 0.06
+
+
+def test_large_gradients_accumulate(schedule):
+    weight, bias = rc.zeros(1100, 1000, requires_grad=True), rc.zeros(1000, requires_grad=True)
+    for factor in (1, 2):
+        ((weight + bias) * factor).sum().backward()
+    assert (weight.grad == 3).all() and (bias.grad == 3300).all()
+
+
+def test_a_look_up_with_many_indices(schedule, rng):
+    ids = rng.integers(-1500, 1500, 9001)
+    check(lambda table: table[rc.tensor(ids)], lambda table: table[ids], (1500, 1500))

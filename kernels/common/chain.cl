@@ -22,7 +22,6 @@ ${registers.declare()}
 #define WIDE_CELL CELL
 #define WIDE_SUM lane_sum
 % else:
-#define MOST_REGISTERS 128
 #define wide float4
 #define WIDES (TOKENS / 4)
 #define WIDE_CELL(row, t) ((local float4 *)&CELL(row, 0))[t]

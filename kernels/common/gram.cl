@@ -1,7 +1,8 @@
 <%namespace name="real" file="real.cl"/>
 <%namespace name="teams" file="team.cl"/>
 ## y = (x·xᵀ)·weightᵀ + bias for a narrow x[tokens][WIDTH], as x·(weight·x)ᵀ: the tokens x tokens matrix never exists.
-## weight is [OUTPUTS][tokens]. A work-group takes one sample, whose tokens pass through local memory a TILE at a time.
+## weight is [OUTPUTS][tokens]. Several such maps share a launch, along axis 1 of the grid; each has its own y, dx and terms.
+## A work-group takes one sample, whose tokens pass through local memory a TILE at a time.
 ${real.declare(16 if cpu else 1)}
 ${teams.declare()}
 #define WIDTH ${width}
@@ -46,11 +47,18 @@ ${teams.declare()}
     }
 </%def>
 
+<%def name="per_map(array)">${", ".join(f"global const float *{array}{n}" for n in range(maps))}</%def>
+<%def name="own(array)">\
+global const float *${array} = ${"".join(f"get_group_id(1) == {n} ? {array}{n} : " for n in range(1, maps))}${array}0;\
+</%def>
+#define OUTPUT_INDEX (get_group_id(1) * get_num_groups(0) + get_group_id(0))
+
 % if not backward:
-kernel void gram_linear(global float *y, global const float *x, global const float *weight, global const float *bias,
-                        int tokens) {
+kernel void gram_linear(global float *y, global const float *x, ${per_map("weight")}, ${per_map("bias")}, int tokens) {
     local real x_tile[TILE][ACROSS], weight_tile[OUTPUTS][TILE / LANES + 1], mixed[OUTPUTS][ACROSS], turned[WIDTH + 1][DOWN];
-    x += get_group_id(0) * tokens * WIDTH, y += get_group_id(0) * tokens * OUTPUTS;
+    ${own("weight")}
+    ${own("bias")}
+    x += get_group_id(0) * tokens * WIDTH, y += OUTPUT_INDEX * tokens * OUTPUTS;
     SPREAD(o, DOWN) turned[WIDTH][o] = bias ? load(bias + o * LANES, OUTPUTS - o * LANES) : 0.0f;
     <%self:each_tile>${mix_tokens("mixed", "FLOATS(weight_tile[o])[j]")}</%self:each_tile>
     SYNC;
@@ -69,13 +77,14 @@ kernel void gram_linear(global float *y, global const float *x, global const flo
 }
 % else:
 // terms[sample] holds that sample's share of the weight's gradient, then of the bias's.
-kernel void gram_linear_backward(global float *dx, global float *terms, global const float *g, global const float *x,
-                                 global const float *weight, int tokens) {
+kernel void gram_linear_backward(global float *dx, global float *terms, global const float *x, ${per_map("weight")},
+                                 ${per_map("g")}, int tokens) {
     local real x_tile[TILE][ACROSS], weight_tile[OUTPUTS][TILE / LANES + 1], g_tile[TILE][DOWN];
     local real mixed[OUTPUTS][ACROSS], d_mixed[OUTPUTS][ACROSS], d_bias[DOWN];
-    const int sample = get_group_id(0);
-    x += sample * tokens * WIDTH, dx += sample * tokens * WIDTH;
-    g += sample * tokens * OUTPUTS, terms += sample * (tokens + 1) * OUTPUTS;
+    ${own("weight")}
+    ${own("g")}
+    x += get_group_id(0) * tokens * WIDTH, dx += OUTPUT_INDEX * tokens * WIDTH;
+    g += get_group_id(0) * tokens * OUTPUTS, terms += OUTPUT_INDEX * (tokens + 1) * OUTPUTS;
     <%self:each_tile>
         ${mix_tokens("mixed", "FLOATS(weight_tile[o])[j]")}
         ${mix_tokens("d_mixed", "FLOATS(g_tile[j])[o]", group * 5 // 8)}

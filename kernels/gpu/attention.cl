@@ -16,7 +16,6 @@ ${teams.declare()}
 ${warp.declare()}
 ${attention.declare(4)}
 #define BLOCK ${group // 2}
-#define MOST_REGISTERS 168
 #define TILE ${tile}
 #define CHUNK ${chunk}
 #define CHUNKS ${chunks}

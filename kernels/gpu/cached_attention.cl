@@ -7,9 +7,6 @@
 <% merged = 32 // team if ptx else 1 %>
 ${real.declare(4, aligned=aligned)}
 ${teams.declare()}
-% if registers:
-#define MOST_REGISTERS ${registers}
-% endif
 #define DIM ${dim}
 #define PATHS ${tile_paths}
 #define TEAMS ${group // team}
@@ -60,6 +57,7 @@ kernel void ${name}(${cached.parameters()}) {
         EACH_CHUNK queries[r][c] = scale * CHUNK_OF(q + ROW(r) * q_row + head * DIM);
         peaks[r] = -FLT_MAX;
     }
+    ${cached.store_new()}
     for (int first = 0; first < past; first += ${batch} * TEAMS) {
         float4 keys[${batch}][CHUNKS], values[${batch}][CHUNKS];
         ${fetch(batch, "past", "past_k + j * past_token", "past_v + j * past_token")}
@@ -103,5 +101,4 @@ kernel void ${name}(${cached.parameters()}) {
         }
         store(sum / total, OUT(r) + d, DIM - d);
     }
-    ${cached.store_new()}
 }

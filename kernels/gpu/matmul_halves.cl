@@ -9,7 +9,6 @@ ${warp.declare()}
 ${epilogue.declare(2)}
 #define HIGH ${high}
 #define WIDE ${wide}
-#define MOST_REGISTERS 128
 #define STAGES ${stages}
 #define BLOCKS_HIGH ${warp_rows // 16}
 

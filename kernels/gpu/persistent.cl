@@ -3,9 +3,7 @@
 ## each other. That costs about a microsecond, where a launch costs six.
 ##
 ## `kinds` are ordinary kernels, rewritten as functions by runtime/persistent.py. The table lists the phases: a kind,
-## its grid, weights for later phases to fetch ahead, then its arguments. An entry is a buffer's number and a value.
-#define MOST_REGISTERS 255
-#undef MOST_REGISTERS
+## its grid, two blocks that a later phase reads, to fetch ahead, then its arguments. An entry is a buffer's number and a value.
 #define get_group_id(axis) ((axis) == 0 ? place_.x : (axis) == 1 ? place_.y : place_.z)
 #define get_num_groups(axis) ((axis) == 0 ? grid_.x : (axis) == 1 ? grid_.y : grid_.z)
 #define get_global_id(axis) (get_group_id(axis) * ((axis) == 0 ? ${group} : 1) + get_local_id(axis))
@@ -32,7 +30,7 @@ ${kind.body}
 #undef get_global_id
 #define INLINE static inline
 ${faults.declare()}
-#define HEADER 6
+#define HEADER 8
 #define MOST_POLLS (1 << 22)  // a second or two
 
 // OpenCL does not promise that work-groups run together, so the wait is bounded. Returns whether all arrived.
@@ -75,8 +73,9 @@ kernel void persistent(global const long *table, global uint *counters, int entr
         const uint3 grid = (uint3)((uint)phase[1], (uint)phase[2], (uint)phase[3]);
 % if ptx:
         // The last work-groups are the likeliest to be idle, so they fetch first.
-        for (int line = ((groups - 1 - get_group_id(0)) * ${group} + id) * 128; line < (int)phase[5]; line += groups * ${group} * 128)
-            asm volatile("prefetch.global.L2 [%0];" :: "l"(phase[4] + line));
+        for (int block = 4; block < HEADER; block += 2)
+            for (int line = ((groups - 1 - get_group_id(0)) * ${group} + id) * 128; line < (int)phase[block + 1]; line += groups * ${group} * 128)
+                asm volatile("prefetch.global.L2 [%0];" :: "l"(phase[block] + line));
 % endif
         for (uint task = get_group_id(0); task < grid.x * grid.y * grid.z; task += groups) {
             if (task >= groups) barrier(CLK_LOCAL_MEM_FENCE);

@@ -52,7 +52,7 @@ class RelativeSelfAttention(Module):
             pooled = weighted_sum(self.pool(heads).softmax(-1), heads)
             return then(layer_norm(x + self.scale(pooled), self.width))
 
-        distances = (gram_linear(x, mix.weight, mix.bias) for mix in (key_mix, value_mix))
+        distances = gram_linear(x, [key_mix.weight, value_mix.weight], [key_mix.bias, value_mix.bias])
         q, k, v, bk, bv = (part.unflatten(-1, (self.heads, -1)) for part in fuse(project, x, *distances))
         heads = relative_attention(q, k, v, bk, bv, self.content_bias, self.position_bias)
         return fuse(mix_heads, x, heads.flatten(2))

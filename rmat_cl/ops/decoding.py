@@ -73,7 +73,7 @@ def _cached_kernel(device: Device, histories: int, paths: int, dim: int, aligned
         return kernel("cpu/cached_attention.cl", "cached_attention", device=device, group=1, dim=dim, tile_paths=32), 32
     team = 8 if dim <= 64 else 16 if dim <= 128 else 32
     chunks = divide_up(dim, 4 * team)
-    group, tile_paths, batch, registers = 256 if dim <= 128 else 64, 1, 1, 0
+    group, tile_paths, batch = 256 if dim <= 128 else 64, 1, 1
     if device.has_ptx:
         # Paths in one work-group share their reads of the history, but a few groups cannot fill the device.
         tile_paths = max(
@@ -82,14 +82,8 @@ def _cached_kernel(device: Device, histories: int, paths: int, dim: int, aligned
             if n == 1 or (n <= paths and n * chunks <= 8 and histories * paths >= n * device.units // 2)
         )
         crowded = histories * divide_up(paths, tile_paths) > 2 * device.units
-        group, batch, registers = (128, 4, 168) if crowded else (256, 16 if tile_paths == 1 else 8, 0)
-    values = {
-        "team": team,
-        "aligned": aligned,
-        "batch": max(1, batch // chunks),
-        "registers": registers,
-        "tile_paths": tile_paths,
-    }
+        group, batch = (128, 4) if crowded else (256, 16 if tile_paths == 1 else 8)
+    values = {"team": team, "aligned": aligned, "batch": max(1, batch // chunks), "tile_paths": tile_paths}
     return kernel(
         "gpu/cached_attention.cl", "cached_attention", device=device, group=group, dim=dim, **values
     ), tile_paths

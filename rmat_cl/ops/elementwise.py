@@ -224,9 +224,8 @@ def masked_fill(x: Tensor, mask: Tensor, value: Operand) -> Tensor:
 
 
 def add_all(terms: Sequence[Tensor]) -> Tensor:
-    """The sum of the tensors, three to a launch."""
-    total = terms[0]
-    for start in range(1, len(terms), 2):
-        pair = terms[start : start + 2]
-        total = apply("add_three" if len(pair) == 2 else "add", total, *pair)
-    return total
+    """The sum of float tensors, four to a launch. Outside autograd."""
+    if len(terms) == 1:
+        return terms[0]
+    named: dict[str, Any] = dict(zip("abcd", terms, strict=False))
+    return add_all([map_new("add", " + ".join(named), **named), *terms[4:]])

@@ -30,7 +30,6 @@ _CLIPPED = "(a - b > c ? c : a - b < -c ? -c : a - b)"
 FORMULAS = {
     "copy": Formula("a", ("g",)),
     "add": Formula("a + b", ("g", "g")),
-    "add_three": Formula("a + b + c", ("g", "g", "g")),
     "sub": Formula("a - b", ("g", "-g")),
     "mul": Formula("a * b", ("g * b", "g * a")),
     "div": _real("a / b", "g / b", "-g * y / b"),

@@ -1,39 +1,48 @@
-"""A linear map over the rows of x·xᵀ, which never exists: memory stays linear in the number of tokens."""
+"""Linear maps over the rows of x·xᵀ, which never exists: memory stays linear in the number of tokens."""
 
 from __future__ import annotations
 
-from ..autograd import Gradient, Summands, record
+from collections.abc import Sequence
+
+from ..autograd import Gradient, Summands, record_many
 from ..runtime.kernel import Kernel, kernel
 from ..tensor import Tensor, allocate
+from .copying import zeros
 from .linear import check_linear
 
 WIDEST_FUSED = 24
 
 
-def gram_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """linear(x @ x.mT, weight, bias): [batch, tokens, width] gives [batch, tokens, outputs]."""
-    if x.ndim != 3:
-        raise ValueError(f"expected x of shape [batch, tokens, width], got {x.shape}")
-    (batch, tokens, width), outputs, device = x.shape, weight.shape[0], x.device
-    check_linear((batch, tokens, tokens), weight, bias)
+def gram_linear(x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    """linear(x @ x.mT, weight, bias) for each pair: [batch, tokens, width] gives [batch, tokens, outputs]."""
+    if x.ndim != 3 or len({weight.shape for weight in weights}) != 1:
+        raise ValueError(
+            f"expected x [batch, tokens, width] and like weights, got {x.shape} and {[w.shape for w in weights]}"
+        )
+    (batch, tokens, width), outputs, maps, device = x.shape, weights[0].shape[0], len(weights), x.device
+    for weight, bias in zip(weights, biases, strict=True):
+        check_linear((batch, tokens, tokens), weight, bias)
     if not 0 < min(width, outputs, tokens) <= max(width, outputs) <= WIDEST_FUSED:
-        y = x @ (weight @ x).mT
-        return y if bias is None else y + bias
+        return tuple(x @ (weight @ x).mT + bias for weight, bias in zip(weights, biases, strict=True))
 
     def compiled(name: str, backward: bool) -> Kernel:
-        group = 1 if device.is_cpu else 256
+        sizes = {"width": width, "outputs": outputs, "maps": maps}
         return kernel(
-            "common/gram.cl", name, device=device, group=group, width=width, outputs=outputs, backward=backward
+            "common/gram.cl", name, device=device, group=1 if device.is_cpu else 256, backward=backward, **sizes
         )
 
-    rows, matrix = x.detach().contiguous(), weight.detach().contiguous()
-    y = allocate((batch, tokens, outputs), device)
-    compiled("gram_linear", False)(batch, y, rows, matrix, None if bias is None else bias.contiguous(), tokens)
+    dense = [operand.detach().contiguous() for operand in (x, *weights, *biases)]
+    y = allocate((maps, batch, tokens, outputs), device)
+    compiled("gram_linear", False)((batch, maps), y, *dense, tokens)
 
-    def backward(g: Tensor) -> list[Gradient]:
-        dx, terms = allocate(rows.shape, device), allocate((batch, (tokens + 1) * outputs), device)
-        compiled("gram_linear_backward", True)(batch, dx, terms, g.contiguous(), rows, matrix, tokens)
-        to_weight, to_bias = terms.split([tokens * outputs, outputs], 1)
-        return [dx, Summands(to_weight.unflatten(1, matrix.shape)), Summands(to_bias)]
+    def backward(*gradients: Tensor | None) -> list[Gradient]:
+        dx, terms = (
+            allocate((maps, batch, tokens, width), device),
+            allocate((maps, batch, (tokens + 1) * outputs), device),
+        )
+        incoming = [zeros(batch, tokens, outputs, device=device) if g is None else g.contiguous() for g in gradients]
+        compiled("gram_linear_backward", True)((batch, maps), dx, terms, *dense[: 1 + maps], *incoming, tokens)
+        to_weights, to_biases = terms.split([tokens * outputs, outputs], 2)
+        return [*dx, *map(Summands, to_weights.unflatten(2, (outputs, tokens))), *map(Summands, to_biases)]
 
-    return record(y, [x, weight, bias], backward)
+    return record_many(list(y), [*[x] * maps, *weights, *biases], backward)

@@ -15,7 +15,7 @@ from .recording import Launch, Recording
 SLOTS = 64
 MOST_ENTRIES = 3072
 MOST_TASKS_PER_GROUP = 4  # larger grids want more work-groups per compute unit than stay resident
-LARGEST_FETCH = 16 << 20
+SMALLEST_FETCH, LARGEST_FETCH = 256 << 10, 16 << 20
 _LOCAL_ARRAYS = re.compile(r"^\s*local (\w+ \w+\[[^;]*;)", re.MULTILINE)
 
 
@@ -86,11 +86,11 @@ def merge(recording: Recording) -> None:
     kinds = list(dict.fromkeys(launch.kernel for launch in launches))
     table = _Table()
     for launch, later in zip(launches, launches[2:] + launches[:2], strict=True):
-        weights = [block for block in later.blocks if block[2] <= LARGEST_FETCH]
-        buffer, start, size = max(weights, key=lambda block: block[2], default=(None, 0, 0))
         table.add_numbers(kinds.index(launch.kernel) | len(launch.kernel.source.parameters) << 16, *_grid(launch))
-        table.add_address(buffer, start)
-        table.add_numbers(size)
+        worth_fetching = [block for block in later.blocks if SMALLEST_FETCH <= block[2] <= LARGEST_FETCH]
+        for buffer, start, size in [*sorted(worth_fetching, key=lambda block: -block[2]), *[(None, 0, 0)] * 2][:2]:
+            table.add_address(buffer, start)
+            table.add_numbers(size)
         table.add_arguments(launch)
     if len(table.buffers) > SLOTS or len(table.entries) > MOST_ENTRIES:
         return

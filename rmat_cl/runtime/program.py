@@ -99,18 +99,14 @@ def render(template: str, values: dict[str, Any]) -> str:
 
 
 def build(device: Device, text: str, name: str) -> cl.Program:
-    """Compile for one device. The driver, or else pyopencl, caches the binary on disk.
-
-    `#define MOST_REGISTERS n` caps a work-item's registers on NVIDIA GPUs, so that more work-groups fit at once.
-    """
+    """Compile for one device. The driver, or else pyopencl, caches the binary on disk."""
     global _seconds_compiling
     start = time.perf_counter()
-    limit = re.search(r"^#define MOST_REGISTERS (\d+)", text, re.MULTILINE) if device.has_ptx else None
     program = cl.Program(device.queue.context, text)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
-            program.build(["-w", *([f"-cl-nv-maxrregcount={limit[1]}"] if limit else [])])
+            program.build(["-w"])
     except cl.RuntimeError as error:
         raise CompileError(_explain(str(error), text, name)) from None
     seconds = time.perf_counter() - start

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
 
+from .binding import bind
 from .device import Device
 from .memory import Block, PrivatePool, Storage
 
@@ -40,7 +41,7 @@ class Segment:
     host_steps: list[Callable[[], None]] = field(default_factory=list)  # these run first
     launches: list[Launch] = field(default_factory=list)
     written: set[Storage] = field(default_factory=set)
-    bound: list[tuple[cl.Kernel, tuple[int, ...], tuple[int, ...]]] = field(default_factory=list)
+    bound: list[Callable[[cl.CommandQueue], Any]] = field(default_factory=list)
     reports_faults: bool = False
 
     def run(self) -> None:
@@ -50,22 +51,16 @@ class Segment:
             return
         device = self.launches[0].kernel.device
         # Binding takes 0.1 ms a launch, so long recordings do it a little at a time.
-        self.bound += map(_bind, self.launches[len(self.bound) : len(self.bound) + BOUND_PER_RUN])
+        self.bound += map(bind, self.launches[len(self.bound) : len(self.bound) + BOUND_PER_RUN])
         for storage in self.written:
             storage.version += 1
-        bound, queue, enqueue = [] if device.profiler else self.bound, device.queue, cl.enqueue_nd_range_kernel
-        for handle, size, local in bound:
-            enqueue(queue, handle, size, local)
+        bound, queue = [] if device.profiler else self.bound, device.queue
+        for enqueue in bound:
+            enqueue(queue)
         device.pace(len(bound))
         for launch in self.launches[len(bound) :]:
             launch.kernel.enqueue(launch.size, launch.local, launch.values)
         device.may_have_fault |= self.reports_faults
-
-
-def _bind(launch: Launch) -> tuple[cl.Kernel, tuple[int, ...], tuple[int, ...]]:
-    handle = launch.kernel.new_handle()
-    handle.set_args(*launch.values)
-    return handle, launch.size, launch.local
 
 
 class Recording:

@@ -54,14 +54,17 @@ def test_residual_conv(rows):
 
 @pytest.mark.parametrize("tokens", RAGGED)
 def test_gram_linear(tokens):
-    check(F.gram_linear, lambda x, w, b: x @ x.mT @ w.T + b, (2, tokens, 9), (9, tokens), (9,))
+    def both(x, w, b):
+        return rc.stack(F.gram_linear(x, w.unbind(), b.unbind()))
+
+    check(both, lambda x, w, b: x @ x.mT @ w.mT[:, None] + b[:, None, None], (2, tokens, 9), (2, 9, tokens), (2, 9))
 
 
-def test_a_layer_is_five_launches():
+def test_a_layer_is_four_launches():
     model, x = nn.RMAT(9, 16, 37, 4, 1), rc.randn(2, 37, 9)
     with rc.profile() as profile:
         model(x)
-    assert sum(launches for launches, _ in profile.kernels.values()) == 5
+    assert sum(launches for launches, _ in profile.kernels.values()) == 4
     assert "MHRelativeAttentionOut" in profile.kernels
 
 

@@ -3,7 +3,7 @@
 # ruff: noqa: F401
 from .tensor import Tensor, boolean, float32, int32, int64, tensor  # first: it loads the ops in a workable order
 
-from . import nn, optim
+from . import nn, optim, distributed
 from .autograd import no_grad, record
 from .checkpoint import load, load_arrays, save, write_atomically
 from .gradient_check import gradcheck

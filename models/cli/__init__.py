@@ -6,6 +6,8 @@ from importlib import import_module
 
 import typer
 
+from .ranks import fail, on_ranks
+
 # Subcommand: the module of this package that holds a function of the same name. The order is that of `--help`.
 COMMANDS: dict[str, str] = {
     "demo": "demo",
@@ -30,7 +32,7 @@ def build_app() -> typer.Typer:
         """Forecast markets with Kronos and train the R-MAT trader, on any OpenCL device."""
 
     for command, module in COMMANDS.items():
-        app.command(command)(getattr(import_module(f"{__name__}.{module}"), module))
+        app.command(command)(on_ranks(command, getattr(import_module(f"{__name__}.{module}"), module)))
     return app
 
 
@@ -49,11 +51,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         status = build_app()(arguments or ["--help"], prog_name="rmat-cl", standalone_mode=False)
     except typer.Abort:
-        return 130
+        return fail("", 130)
     except typer.TyperException as error:
-        print(f"error: {error.format_message()} See --help.", file=sys.stderr)
-        return 2
+        return fail(f"error: {error.format_message()} See --help.", 2)
     except USER_ERRORS as error:
-        print(f"error: {describe(error)}", file=sys.stderr)
-        return 1
-    return status if isinstance(status, int) else 0
+        return fail(f"error: {describe(error)}", 1)
+    return fail("", status) if status else 0

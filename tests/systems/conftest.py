@@ -1,6 +1,9 @@
+import importlib.util
 import os
+import shutil
 import subprocess
 import sys
+import sysconfig
 import textwrap
 
 import pytest
@@ -32,3 +35,12 @@ def wheel():
         if device.driver.endswith("3.0-rc2"):
             return index
     pytest.skip("the PoCL wheel is not installed")
+
+
+@pytest.fixture(scope="session")
+def mpiexec():
+    """The start of a command that runs Python on that many local ranks."""
+    launcher = shutil.which("mpiexec", path=os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]))
+    if not launcher or not importlib.util.find_spec("mpi4py"):
+        pytest.skip("MPI is not installed")
+    return lambda ranks: [launcher, "-n", str(ranks), sys.executable]

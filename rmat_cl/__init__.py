@@ -1,7 +1,7 @@
 """A neural-network framework on hand-written OpenCL kernels. Importing it opens no device."""
 
 # ruff: noqa: F401
-from .tensor import Tensor, boolean, float32, int32, int64, tensor  # first: it loads the ops in a workable order
+from .tensor import Tensor, as_tensor, boolean, float32, int32, int64, tensor  # first: it loads the ops in order
 
 from . import nn, optim, distributed
 from .autograd import no_grad, record
@@ -13,7 +13,7 @@ from .ops.copying import arange, empty, empty_like, eye, full, full_like, linspa
 from .ops.copying import cat, stack
 from .ops.cumulative import cumsum, diff
 from .ops.derived import derived
-from .ops.einsum import einsum
+from .ops.einsum import dot, einsum, outer
 from .ops.elementwise import add, div, floor_divide, lerp, maximum, minimum, mul, neg, pow, reciprocal, remainder, sub
 from .ops.elementwise import abs, ceil, clamp, floor, masked_fill, nan_to_num, round, sign, trunc, where
 from .ops.elementwise import erf, exp, expm1, log, log1p, log2, log10, rsqrt, sqrt, square
@@ -35,4 +35,4 @@ from .runtime.kernel import Kernel, kernel, kernel_from_source
 from .runtime.profiler import profile
 from .runtime.recording import host_step
 
-bool, long, from_numpy, bmm = boolean, int64, tensor, matmul
+bool, long, from_numpy, mm, bmm = boolean, int64, tensor, matmul, matmul

@@ -199,6 +199,12 @@ class Tensor:
     def expand_as(self, other: Tensor) -> Tensor:
         return ops.expand(self, other.shape)
 
+    def type_as(self, other: Tensor) -> Tensor:
+        return ops.to(self, other.dtype)
+
+    def new_zeros(self, *size: int | Sequence[int]) -> Tensor:
+        return allocate(as_shape(size), self.device, self.dtype).zero_()
+
     def view_as(self, other: Tensor) -> Tensor:
         return ops.view(self, other.shape)
 
@@ -308,6 +314,7 @@ class Tensor:
     pow = _op(lambda: ops.pow)
     reciprocal = _op(lambda: ops.reciprocal)
     relu = _op(lambda: ops.relu)
+    remainder = _op(lambda: ops.remainder)
     repeat = _op(lambda: ops.repeat)
     repeat_interleave = _op(lambda: ops.repeat_interleave)
     reshape = _op(lambda: ops.reshape)
@@ -414,6 +421,11 @@ def tensor(
         dtype = array.dtype if array.dtype in C_NAMES else float32 if array.dtype.kind == "f" else int64
     result = allocate(array.shape, find_device(device), as_dtype(dtype)).upload(array)
     return result.requires_grad_() if requires_grad else result
+
+
+def as_tensor(data: Any, dtype: npt.DTypeLike | None = None, device: DeviceSpec = None) -> Tensor:
+    """Like `tensor`, but a tensor that already fits is returned as it is."""
+    return data.to(dtype=dtype, device=device) if isinstance(data, Tensor) else tensor(data, dtype, device)
 
 
 def constant(values: npt.NDArray[Any], device: Device) -> Tensor:

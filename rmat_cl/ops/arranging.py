@@ -41,11 +41,11 @@ def repeat_interleave(x: Tensor, repeats: int, dim: int | None = None) -> Tensor
     return x.unsqueeze(after).expand(*x.shape[:after], repeats, *x.shape[after:]).clone().flatten(after - 1, after)
 
 
-def flip(x: Tensor, *dims: Axes) -> Tensor:
-    axes = {views.axis(dim, x.ndim) for dim in as_shape(dims)} if x.numel() > 1 else set()
+def flip(x: Tensor, dims: Axes, *more: int) -> Tensor:
+    axes = {views.axis(dim, x.ndim) for dim in (*as_shape([dims]), *more)} if x.numel() > 1 else set()
     strides = tuple(-stride if dim in axes else stride for dim, stride in enumerate(x.strides))
     backwards = x.restride(x.shape, strides, sum((x.shape[dim] - 1) * x.strides[dim] for dim in axes))
-    return record(map_new("copy", "a", x.dtype, a=backwards), [x], lambda g: [flip(g, *dims)], ())
+    return record(map_new("copy", "a", x.dtype, a=backwards), [x], lambda g: [flip(g, dims, *more)], ())
 
 
 def roll(x: Tensor, shifts: Axes, dims: Axes | None = None) -> Tensor:

@@ -40,3 +40,11 @@ def einsum(equation: str, *operands: Tensor) -> Tensor:
         letters = batch + rows + columns
         x = matmul(a, b if batch else b.squeeze(0)).reshape([sizes[letter] for letter in letters])
     return _arranged(x, letters, *result)
+
+
+def dot(a: Tensor, b: Tensor) -> Tensor:
+    return einsum("i,i->", a, b)
+
+
+def outer(a: Tensor, b: Tensor) -> Tensor:
+    return einsum("i,j->ij", a, b)

@@ -22,10 +22,14 @@ def _is_lookup(item: Any) -> bool:
     return isinstance(item, Tensor | np.ndarray | list)
 
 
+def _axes_named(item: Any) -> int:
+    return item.ndim if getattr(item, "dtype", float32) == boolean else 1
+
+
 def _spelled_out(key: Any, rank: int) -> list[Any]:
     """The key with one item per axis, besides its Nones."""
     items = list(key) if isinstance(key, tuple) else [key]
-    named = sum(item is not None and item is not Ellipsis for item in items)
+    named = sum(_axes_named(item) for item in items if item is not None and item is not Ellipsis)
     gaps = [at for at, item in enumerate(items) if item is Ellipsis]
     if named > rank or len(gaps) > 1:
         raise IndexError(f"expected at most {rank} indices and one ellipsis, got {named} and {len(gaps)}")
@@ -52,20 +56,42 @@ def _slice(x: Tensor, items: list[Any]) -> Tensor:
     return x.restride(tuple(shape), tuple(strides), skip)
 
 
+def _as_ids(item: Any, device: Device) -> Tensor:
+    if isinstance(item, list):  # a list is part of the program; an array may be data
+        return constant(np.array(item, None if item else int64), device)
+    return item if isinstance(item, Tensor) else tensor(item, device=device)
+
+
+def _masked(x: Tensor, dim: int, mask: Tensor) -> Tensor:
+    """The result's shape depends on the mask, which is therefore read back."""
+    if mask.shape != x.shape[dim : dim + mask.ndim]:
+        raise IndexError(f"a mask of shape {mask.shape} does not fit shape {x.shape} at axis {dim}")
+    flat = x.reshape(*x.shape[:dim], mask.numel(), *x.shape[dim + mask.ndim :])
+    return index_select(flat, dim, tensor(np.flatnonzero(mask.numpy()), device=x.device))
+
+
+def _looked_up(x: Tensor, items: list[Any], places: list[int]) -> Tensor:
+    first, count = places[0], len(places)
+    ids = [_as_ids(items[at], x.device) for at in places]
+    if places[-1] - first >= count or (count > 1 and any(one.dtype is boolean for one in ids)):
+        raise IndexError("several tensor indices must be integers that stand side by side; permute first")
+    axes = ids[0].ndim if ids[0].dtype is boolean else count
+    items[first : first + count] = [slice(None)] * axes
+    x = x if all(item == slice(None) for item in items) else index(x, tuple(items))
+    dim = sum(item is None or isinstance(item, slice) for item in items[:first])
+    if count == 1:
+        return _masked(x, dim, ids[0]) if ids[0].dtype is boolean else index_select(x, dim, ids[0], from_end=True)
+    flat: Any = 0
+    for size, own in zip(x.shape[dim:], ids, strict=False):  # looking each index up checks it against its own axis
+        flat = flat * size + index_select(copying.arange(size, device=x.device), 0, own, from_end=True)
+    return index_select(x.flatten(dim, dim + count - 1), dim, flat)
+
+
 def index(x: Tensor, key: Any) -> Tensor:
-    """x[key], with integers, slices, None, an ellipsis, and at most one tensor, array or list of integers."""
+    """x[key], with integers, slices, None, an ellipsis, and tensors, arrays or lists of integers, or one mask."""
     items = _spelled_out(key, x.ndim)
-    lookups = [at for at, item in enumerate(items) if _is_lookup(item)]
-    if len(lookups) > 1:
-        raise IndexError("at most one index may be a tensor; use rc.gather, or index step by step")
-    if lookups:
-        at = lookups[0]
-        ids, items[at] = items[at], slice(None)
-        if not isinstance(ids, Tensor):  # a list is part of the program; an array may be data
-            ids = tensor(ids, device=x.device) if isinstance(ids, np.ndarray) else constant(np.array(ids), x.device)
-        dim = sum(item is None or isinstance(item, slice) for item in items[:at])
-        whole = all(item == slice(None) for item in items)
-        return index_select(x if whole else index(x, tuple(items)), dim, ids, from_end=True)
+    if places := [at for at, item in enumerate(items) if _is_lookup(item)]:
+        return _looked_up(x, items, places)
     shape, device = x.shape, x.device
 
     def backward(g: Tensor) -> list[Tensor]:
@@ -105,7 +131,7 @@ def _kernel(name: str, device: Device, table: Tensor, ids: Tensor, inner: int) -
 def index_select(x: Tensor, dim: int, ids: Tensor, from_end: bool = False) -> Tensor:
     """Entries of `x` along `dim`, which gives way to the shape of `ids`. A bad index raises at the next read."""
     if ids.dtype not in (int32, int64):
-        raise TypeError(f"indices must be int32 or int64, got {ids.dtype}; for a mask, use rc.where")
+        raise TypeError(f"indices must be int32 or int64, got {ids.dtype}")
     dim, shape, device = views.axis(dim, x.ndim), x.shape, x.device
     outer, size, inner, count = math.prod(shape[:dim]), shape[dim], math.prod(shape[dim + 1 :]), ids.numel()
     table, ids = x.detach().reshape(outer, size, inner), ids.contiguous()

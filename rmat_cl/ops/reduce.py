@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ..autograd import record
 from ..runtime.kernel import kernel
-from ..tensor import C_NAMES, Shape, Tensor, allocate, boolean, float32, int64
+from ..tensor import C_NAMES, Shape, Tensor, allocate, as_shape, boolean, float32, int64
 from . import views
 from .mapping import map_new
 
@@ -18,7 +18,7 @@ GPU_GROUP = 256
 def as_axes(dim: Dims, rank: int) -> list[int]:
     if dim is None or rank == 0:
         return list(range(rank))
-    axes = sorted(views.axis(one, rank) for one in ([dim] if isinstance(dim, int) else dim))
+    axes = sorted(views.axis(one, rank) for one in (as_shape([dim])))
     if len(set(axes)) < len(axes):
         raise ValueError(f"each axis can be reduced once, got {dim}")
     return axes

@@ -72,6 +72,14 @@ ARRANGED = {
     "movedim": (lambda x: x.movedim(0, -1).narrow(0, -3, 2), lambda x: np.moveaxis(x, 0, -1)[-3:-1]),
     "masked_fill": (lambda x: x.masked_fill(x > 0, 2), lambda x: np.where(x.real > 0, 2, x)),
     "lerp": (lambda x: x[0].lerp(x[1], x[0]), lambda x: x[0] + x[0] * (x[1] - x[0])),
+    "two indices": (lambda x: x[:, [[1], [-2]], rc.tensor([0, 3, 3])], lambda x: x[:, [[1], [-2]], [0, 3, 3]]),
+    "mask": (lambda x: x[x > 0], lambda x: x[x.real > 0]),
+    "mask of rows": (lambda x: x[x[..., 0] > 0, 1:], lambda x: x[x.real[..., 0] > 0, 1:]),
+    "mask of columns": (lambda x: x[..., x[0] > 0], lambda x: x[..., x[0].real > 0]),
+    "outer and dot": (
+        lambda x: rc.outer(x[0, 0], x[1, 0]) + rc.dot(x[0, 1], x[1, 1]),
+        lambda x: np.outer(x[0, 0], x[1, 0]) + x[0, 1] @ x[1, 1],
+    ),
     "normalize": (F.normalize, lambda x: x / (x * x).sum(1, keepdims=True) ** 0.5),
 }
 
@@ -107,6 +115,11 @@ def test_windows_are_gathered_in_one_launch_and_stay_inside_the_series():
     for bad in (48, -1):
         with pytest.raises(IndexError, match="out of range"):
             rc.windows(on_device, rc.tensor([bad]), 5).numpy()
+
+
+def test_each_of_several_indices_is_checked_against_its_own_axis():
+    with pytest.raises(IndexError, match="index 4 is out of range for an axis of size 4"):
+        rc.zeros(3, 4)[[0], [4]].numpy()
 
 
 def test_in_place_methods_write_through_views_and_refuse_the_tape():

@@ -65,7 +65,7 @@ def measure(row, options, wait_for_turn=contextlib.nullcontext):
         rc.set_device(options.device)
     contenders = row.contenders(options)
     for name, function in contenders.items():
-        for _ in range(0 if name == "plain" and rc.current_device().is_cpu and isinstance(row, KronosRow) else 3):
+        for _ in range(0 if name == "plain" and rc.current_device().is_cpu and isinstance(row, KronosRow) else 6):
             if seconds(function) > 1 and rc.current_device().is_cpu:
                 break
     with wait_for_turn():

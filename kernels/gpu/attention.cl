@@ -89,7 +89,7 @@ kernel void ${name}(${attention.forward_parameters()}) {
                 SPREAD(j, TILE) { ${attention.key_offset("offsets[j]", "first_key + j")} }
             }
             SYNC;
-            ${warp.product("weights", 1, tile // 8, parts * chunk, own_rows("query_block", wide), ("key_tile", wide, False))}
+            ${warp.product("weights", 1, tile // 8, parts * chunk, own_rows("query_block", wide), ("key_tile", wide, False), add=chunks > 1)}
         }
 
         float4 highest = NO_PEAK;
@@ -181,8 +181,8 @@ kernel void ${name}(${attention.backward_parameters()}) {
                     for (int term = 0; term < CHUNK / 4; term++) overlap += overlap_terms[i * ${narrow // 4} + term];
                     overlaps[i] = overlap;
                 }
-                ${warp.product("weights", 1, tile // 8, parts * chunk, own_rows("key_block", wide), ("query_tile", wide, False))}
-                ${warp.product("slopes", 1, tile // 8, chunk, own_rows("value_block", narrow), ("g_tile", narrow, False))}
+                ${warp.product("weights", 1, tile // 8, parts * chunk, own_rows("key_block", wide), ("query_tile", wide, False), add=chunks > 1)}
+                ${warp.product("slopes", 1, tile // 8, chunk, own_rows("value_block", narrow), ("g_tile", narrow, False), add=chunks > 1)}
             }
             SYNC;
 
@@ -212,7 +212,7 @@ kernel void ${name}(${attention.backward_parameters()}) {
             for (int share = WARP; share < TILE / 16 * ${strips}; share += ${group // 32}) {
                 const int top = share / ${strips} * 16, side = share % ${strips} * ${8 * strip};
                 float4 query_sums[1][${strip}] = {0};
-                ${warp.product("query_sums", 1, strip, "BLOCK", ("staging + top", staged, True), ("key_block + side", wide, True))}
+                ${warp.product("query_sums", 1, strip, "BLOCK", ("staging + top", staged, True), ("key_block + side", wide, True), add=False)}
                 <%warp:each_pair sums="query_sums" high="1" wide="${strip}">
                     const int i = first_query + top + row, d = own_chunk * CHUNK + (side + column) % CHUNK;
                     global float *to = ${attention.query_gradient("(side + column) / CHUNK", "i")} + d;

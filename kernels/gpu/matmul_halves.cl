@@ -22,12 +22,21 @@ INLINE float4 half_product(uint4 a, uint2 b, float4 c) {
     return (float4)(x, y, z, w);
 }
 
-INLINE void start_copy(local float *tile, const int height, global const float *from, int first, int limit, int blocks) {
+INLINE void start_copy(local float *tile, const int height, global const float *from, int first, int limit, int blocks,
+                       bool valid) {
     UNROLL for (int turn = 0; turn < height * 8 / ${group}; turn++) {
         const uint row = get_local_id(0) / 8 + turn * ${group // 8}, chunk = get_local_id(0) % 8;
-        copy_4(chunk_of(tile, row, chunk), from + min(first + (int)row, limit - 1) * blocks * 32 + chunk * 4, true);
+        copy_4(chunk_of(tile, row, chunk), from + (uint)(min(first + (int)row, limit - 1) * blocks * 32 + chunk * 4), valid);
     }
 }
+
+## Blocks past the end become zeros, so that the main loop has no branches.
+<%def name="start_stage(slot, block)">
+    const int from = (skipped + min(${block}, count - 1)) * 32;
+    start_copy(ring[${slot}], HIGH, a + from, first_row, rows, blocks, ${block} < count);
+    start_copy(ring[${slot}] + HIGH * 32, WIDE, b + from, first_column, columns, blocks, ${block} < count);
+    COMMIT_COPIES;
+</%def>
 
 kernel void ${name}(global const float *a, global const float *b, int blocks, int span, ${epilogue.parameters()}) {
     local float ring[STAGES][(HIGH + WIDE) * 32] __attribute__((aligned(128)));
@@ -38,19 +47,12 @@ kernel void ${name}(global const float *a, global const float *b, int blocks, in
     out += get_group_id(2) * rows * columns;
     float4 sums[BLOCKS_HIGH][4] = {0};
 
-    for (int block = 1 - STAGES; block < count; block++) {
+    UNROLL for (int stage = 0; stage < STAGES - 1; stage++) { ${start_stage("stage", "stage")} }
+    for (int block = 0, slot = 0, free = STAGES - 1; block < count; block++) {
         AWAIT_COPIES(STAGES - 2);
         barrier(CLK_LOCAL_MEM_FENCE);
-        const uint ahead = block + STAGES - 1;
-        if (ahead < count) {
-            start_copy(ring[ahead % STAGES], HIGH, a + (skipped + ahead) * 32, first_row, rows, blocks);
-            start_copy(ring[ahead % STAGES] + HIGH * 32, WIDE, b + (skipped + ahead) * 32, first_column, columns, blocks);
-        }
-        COMMIT_COPIES;
-        if (block < 0) continue;
-
-        local float *a_tile = ring[(uint)block % STAGES], *b_tile = a_tile + HIGH * 32;
-        UNROLL for (int chunk = 0; chunk < 4; chunk += 2) {
+        local float *a_tile = ring[slot], *b_tile = a_tile + HIGH * 32;
+        UNROLL for (int chunk = 0; chunk < 4; chunk += 2) {  // 16 terms each
             uint2 right[2][4];  // [high, low][block of 8 columns]
             UNROLL for (int low = 0; low < 2; low++)
                 UNROLL for (int n = 0; n < 4; n += 2) {
@@ -67,8 +69,13 @@ kernel void ${name}(global const float *a, global const float *b, int blocks, in
                     sums[m][n] ${"=" if short else "+="} half_product(high, right[0][n], small);
                 }
             }
+            // The tensor cores are busy now, so this is the time to start the next copies.
+            if (chunk == 0) { ${start_stage("free", "block + STAGES - 1")} }
         }
+        free = slot;
+        slot = slot == STAGES - 1 ? 0 : slot + 1;
     }
+    AWAIT_COPIES(0);
     global const float *a_factors = a + rows * blocks * 32, *b_factors = b + columns * blocks * 32;
     const int top = first_row + warp_row, side = first_column + warp_column;
     <%warp:each_pair sums="sums" high="BLOCKS_HIGH" wide="4">

@@ -61,8 +61,8 @@ ${f"({pointer})[({k}) * {stride} + {row}]" if transposed else f"({pointer})[({ro
 
 ## sums[m][n] += a·bᵀ, for `high` blocks of 16 rows of a and `wide` blocks of 8 rows of b, over `depth` terms.
 ## A tile is (pointer into local memory, row stride, transposed). If `held` names blocks of sums whose values a also
-## holds, tensor cores take them from there.
-<%def name="product(sums, high, wide, depth, a, b, held=None)">
+## holds, tensor cores take them from there. Without `add`, the sums are overwritten.
+<%def name="product(sums, high, wide, depth, a, b, held=None, add=True)">
 {
     float4 fresh[${high}][${wide}] = {0};  // tensor cores truncate as they add, so long sums stay outside them
 % if ptx and not held and not a[2] and not b[2] and wide % 2 == 0:
@@ -107,7 +107,7 @@ ${f"({pointer})[({k}) * {stride} + {row}]" if transposed else f"({pointer})[({ro
         }
 % endif
     UNROLL for (int m = 0; m < ${high}; m++)
-        UNROLL for (int n = 0; n < ${wide}; n++) ${sums}[m][n] += fresh[m][n];
+        UNROLL for (int n = 0; n < ${wide}; n++) ${sums}[m][n] ${"+=" if add else "="} fresh[m][n];
 }
 </%def>
 

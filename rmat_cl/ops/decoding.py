@@ -120,7 +120,7 @@ def sample(
     rows = logits.detach().reshape(series * paths, width)
     rows = rows if rows.strides[1] == 1 else rows.clone()
     aligned = all(n % 4 == 0 for n in (width, rows.offset, rows.strides[0]))
-    group, lanes = (1, 16) if device.is_cpu else (256, 4 if aligned else 1)
+    group, lanes = (1, 16) if device.is_cpu else (256 if series * paths <= device.units else 64, 4 if aligned else 1)
     run = kernel("common/sample.cl", "sample", device=device, group=group, team=group, lanes=lanes)
     settings = counter, 1 / temperature, top_k if top_k < width else 0, top_p
     run(

@@ -216,9 +216,9 @@ def _split(x: Tensor, eps: float | None = None) -> Tensor:
 
 
 def _halves_tiling(device: Device, area: int) -> tuple[int, int, int, int]:
-    """A work-group's rows and columns, a warp's rows, and the stages: the largest tiles that still fill the device."""
+    """A work-group's rows and columns, a warp's rows, and the stages: the largest tiles that fill the device."""
     if area >= 128 * 128 * 2 * device.units and device.local_bytes >= 96 << 10:
-        return 128, 64, 64, 3
+        return 64, 128, 64, 3
     return (64, 64, 32, 3) if area >= 64 * 64 * device.units else (32, 64, 16, 4)
 
 

@@ -15,7 +15,7 @@ from .memory import Block, PrivatePool, Storage
 if TYPE_CHECKING:
     from .kernel import Kernel
 
-BOUND_PER_RUN = 256
+BOUND_PER_RUN = 32
 
 
 class _State(threading.local):
@@ -50,8 +50,6 @@ class Segment:
         if not self.launches:
             return
         device = self.launches[0].kernel.device
-        # Binding takes 0.1 ms a launch, so long recordings do it a little at a time.
-        self.bound += map(bind, self.launches[len(self.bound) : len(self.bound) + BOUND_PER_RUN])
         for storage in self.written:
             storage.version += 1
         bound, queue = [] if device.profiler else self.bound, device.queue
@@ -61,6 +59,8 @@ class Segment:
         for launch in self.launches[len(bound) :]:
             launch.kernel.enqueue(launch.size, launch.local, launch.values)
         device.may_have_fault |= self.reports_faults
+        # Binding takes a tenth of a millisecond a launch, so it happens a little at a time, while the device works.
+        self.bound += map(bind, self.launches[len(self.bound) : len(self.bound) + BOUND_PER_RUN])
 
 
 class Recording:

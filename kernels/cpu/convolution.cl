@@ -7,14 +7,19 @@ ${registers.declare()}
 #define VECTORS 4
 #define ROWS ${rows}
 
-// Lane i gets row[(first + i * step) * stride], or zero where that is outside the row.
+// Lane i gets row[first + i], or zero where that is outside the row.
+INLINE real load_padded(global const float *row, int first, int length) {
+    if (first >= 0) return load(row + first, length - first);
+    if (first <= -LANES) return 0;
+    const real padded[2] = {0, load(row, length)};
+    return vload16(0, (const float *)padded + LANES + first);
+}
+
+// Likewise row[(first + i * step) * stride].
 INLINE real load_window(global const float *row, int first, int step, int stride, int length) {
-    if (step == 1 && stride == 1) {
-        if (first >= 0) return load(row + first, length - first);
-        if (first <= -LANES) return 0;
-        const real padded[2] = {0, load(row, length)};
-        return vload16(0, (const float *)padded + LANES + first);
-    }
+    if (step == 1 && stride == 1) return load_padded(row, first, length);
+    if (step == 2 && stride == 1)
+        return (real)(load_padded(row, first, length).even, load_padded(row, first + LANES, length).even);
     float lanes[LANES];
     for (int lane = 0; lane < LANES; lane++) {
         const uint at = first + lane * step;
@@ -46,9 +51,11 @@ kernel void convolve(int panels, ${convolution.parameters()}) {
             const int depth = min(DEPTH, terms - start);
             for (int k = 0; k < depth; k++) {
                 places[k] = input * w_input_stride + tap * w_tap_stride;
-                UNROLL for (int v = 0; v < VECTORS; v++)
-                    panel[k][v] = load_window(x + sample[v] * x_sample_stride + input * x_channel_stride,
-                                              time[v] * step + tap * dilation - padding, step, x_time_stride, x_length);
+                UNROLL for (int v = 0; v < VECTORS; v++) {
+                    global const float *row = x + sample[v] * x_sample_stride + input * x_channel_stride;
+                    panel[k][v] = load_window(row, time[v] * step + tap * dilation - padding, step, x_time_stride, x_length);
+                    FETCH_AHEAD(row + 4 * x_channel_stride + time[v] * step);
+                }
                 if (++tap == taps) tap = 0, input++;
             }
             <%registers:product rows="height" vectors="VECTORS" depth="depth" tile_rows="${min(rows, 6)}"
@@ -56,8 +63,8 @@ kernel void convolve(int panels, ${convolution.parameters()}) {
                 totals[row][vector] = start ? totals[row][vector] + sum : sum;
             </%registers:product>
         }
-        for (int v = 0; v < min(VECTORS, end - first); v++)
-            for (int r = 0; r < height; r++) {
+        for (int r = 0; r < height; r++)
+            for (int v = 0; v < min(VECTORS, end - first); v++) {
                 ${convolution.finish("totals[r][v]", "first_row + r")}
                 global float *to = y + sample[v] * y_sample_stride + (first_row + r) * y_channel_stride;
                 store_strided(a, to + time[v] * y_time_stride, y_time_stride, length - time[v]);

@@ -193,3 +193,25 @@ def test_init_through_apply_and_a_module_dict():
         assert fill(model["wide"].weight).numpy().var() == pytest.approx(variance, rel=0.05)
     weight = nn.init.orthogonal_(model["tall"].weight).numpy()
     assert_close(weight.T @ weight, np.eye(9))
+
+
+def test_replay_gives_the_same_bits_with_running_statistics_dropout_and_a_gru():
+    def train(wrap):
+        rc.manual_seed(0)
+        front = nn.Sequential(nn.Conv1d(5, 6, 3), nn.BatchNorm1d(6), nn.Dropout(), nn.MaxPool1d(2), nn.Transpose())
+        model, series = nn.ModuleList([front, nn.GRU(6, 9, batch_first=True)]), rc.randn(100, 5)
+        sgd = rc.optim.SGD(model.parameters(), 0.1, momentum=0.9)
+
+        @wrap
+        def accumulate():
+            x = rc.windows(series, rc.randint(80, (5,)), 20).mT
+            model[1](front(x))[1].sum().backward()
+
+        update = wrap(lambda: (sgd.step(), sgd.zero_grad()))
+        for number in range(9):
+            accumulate()
+            if number % 3 == 2:
+                update()
+        return {name: value.tolist() for name, value in model.state_dict().items()}
+
+    assert train(rc.replay) == train(lambda function: function)

@@ -3,7 +3,7 @@
 # ruff: noqa: F401
 from .tensor import Tensor, as_tensor, boolean, float32, int32, int64, tensor  # first: it loads the ops in order
 
-from . import nn, optim, distributed
+from . import autograd, nn, ops, optim, distributed
 from .autograd import no_grad, record
 from .checkpoint import load, load_arrays, save, write_atomically
 from .gradient_check import gradcheck

@@ -1,15 +1,16 @@
-"""The tensor: a buffer, an offset, a shape, strides and a dtype. Its methods are the functions of `ops`."""
+"""The tensor: a buffer, an offset, a shape, strides and a dtype. `Methods` gives it most of its ops."""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar, cast
+from collections.abc import Iterator, Sequence
+from typing import Any, cast
 
 import numpy as np
 import numpy.typing as npt
 
+from .methods import Methods
 from .runtime.device import Device, find_device
 from .runtime.memory import Storage
 from .runtime.recording import assign, assume, recording_into, refuse_while_recording, state
@@ -21,32 +22,8 @@ float32, int32, int64, boolean = np.dtype(np.float32), np.dtype(np.int32), np.dt
 C_NAMES: dict[DType, str] = {float32: "float", int32: "int", int64: "long", boolean: "uchar"}
 MOST_ELEMENTS = 2**31 - 2**20  # kernels index with int, and step a little past the end
 
-Function = TypeVar("Function")
 
-
-class _LateMethod:
-    """Ops import this module, so a method finds its op at first use, and then becomes it."""
-
-    def __init__(self, find: Callable[[], Any]) -> None:
-        self.find = find
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, instance: object, owner: type) -> Any:
-        setattr(Tensor, self.name, self.find())
-        return self.find().__get__(instance, owner)
-
-
-def _op(find: Callable[[], Function]) -> Function:
-    return cast(Function, _LateMethod(find))
-
-
-def _reflected(find: Callable[[], Callable[[Any, Any], Tensor]]) -> Callable[[Tensor, float], Tensor]:
-    return lambda self, other: find()(other, self)
-
-
-class Tensor:
+class Tensor(Methods):
     """An array on an OpenCL device. Make one with `rc.tensor`; it follows PyTorch's names."""
 
     __slots__ = ("_grad", "dtype", "node", "offset", "output", "requires_grad", "shape", "storage", "strides")
@@ -207,150 +184,6 @@ class Tensor:
 
     def view_as(self, other: Tensor) -> Tensor:
         return ops.view(self, other.shape)
-
-    backward = _op(lambda: autograd.backward)
-
-    __add__ = _op(lambda: ops.add)
-    __sub__ = _op(lambda: ops.sub)
-    __mul__ = _op(lambda: ops.mul)
-    __truediv__ = _op(lambda: ops.div)
-    __floordiv__ = _op(lambda: ops.floor_divide)
-    __mod__ = _op(lambda: ops.remainder)
-    __pow__ = _op(lambda: ops.pow)
-    __matmul__ = _op(lambda: ops.matmul)
-    __radd__ = _reflected(lambda: ops.add)
-    __rsub__ = _reflected(lambda: ops.sub)
-    __rmul__ = _reflected(lambda: ops.mul)
-    __rtruediv__ = _reflected(lambda: ops.div)
-    __rpow__ = _reflected(lambda: ops.pow)
-    __iadd__ = _op(lambda: ops.updating(ops.add))
-    __isub__ = _op(lambda: ops.updating(ops.sub))
-    __imul__ = _op(lambda: ops.updating(ops.mul))
-    __itruediv__ = _op(lambda: ops.updating(ops.div))
-    __neg__ = _op(lambda: ops.neg)
-    __abs__ = _op(lambda: ops.abs)
-    __lt__ = _op(lambda: ops.lt)
-    __le__ = _op(lambda: ops.le)
-    __gt__ = _op(lambda: ops.gt)
-    __ge__ = _op(lambda: ops.ge)
-    __and__ = _op(lambda: ops.bitwise_and)
-    __or__ = _op(lambda: ops.bitwise_or)
-    __xor__ = _op(lambda: ops.bitwise_xor)
-    __lshift__ = _op(lambda: ops.bitwise_left_shift)
-    __rshift__ = _op(lambda: ops.bitwise_right_shift)
-    __invert__ = _op(lambda: ops.bitwise_not)
-    __getitem__ = _op(lambda: ops.index)
-    __setitem__ = _op(lambda: ops.assign_at)
-
-    abs = _op(lambda: ops.abs)
-    add = _op(lambda: ops.add)
-    add_ = _op(lambda: ops.writing(ops.add))
-    all = _op(lambda: ops.all)
-    amax = _op(lambda: ops.amax)
-    amin = _op(lambda: ops.amin)
-    any = _op(lambda: ops.any)
-    argmax = _op(lambda: ops.argmax)
-    argmin = _op(lambda: ops.argmin)
-    atan = _op(lambda: ops.atan)
-    ceil = _op(lambda: ops.ceil)
-    chunk = _op(lambda: ops.chunk)
-    clamp = _op(lambda: ops.clamp)
-    clamp_ = _op(lambda: ops.writing(ops.clamp))
-    clip = _op(lambda: ops.clamp)
-    clone = _op(lambda: ops.clone)
-    contiguous = _op(lambda: ops.contiguous)
-    copy_ = _op(lambda: ops.copy_)
-    cos = _op(lambda: ops.cos)
-    cumsum = _op(lambda: ops.cumsum)
-    diff = _op(lambda: ops.diff)
-    div = _op(lambda: ops.div)
-    div_ = _op(lambda: ops.writing(ops.div))
-    eq = _op(lambda: ops.eq)
-    erf = _op(lambda: ops.erf)
-    exp = _op(lambda: ops.exp)
-    expand = _op(lambda: ops.expand)
-    expm1 = _op(lambda: ops.expm1)
-    fill_ = _op(lambda: ops.copy_)
-    flatten = _op(lambda: ops.flatten)
-    flip = _op(lambda: ops.flip)
-    floor = _op(lambda: ops.floor)
-    gather = _op(lambda: ops.gather)
-    ge = _op(lambda: ops.ge)
-    gt = _op(lambda: ops.gt)
-    index_select = _op(lambda: ops.index_select)
-    isfinite = _op(lambda: ops.isfinite)
-    isinf = _op(lambda: ops.isinf)
-    isnan = _op(lambda: ops.isnan)
-    le = _op(lambda: ops.le)
-    lerp = _op(lambda: ops.lerp)
-    lerp_ = _op(lambda: ops.writing(ops.lerp))
-    log = _op(lambda: ops.log)
-    log10 = _op(lambda: ops.log10)
-    log1p = _op(lambda: ops.log1p)
-    log2 = _op(lambda: ops.log2)
-    log_softmax = _op(lambda: ops.log_softmax)
-    logical_and = _op(lambda: ops.logical_and)
-    logical_not = _op(lambda: ops.logical_not)
-    logical_or = _op(lambda: ops.logical_or)
-    logsumexp = _op(lambda: ops.logsumexp)
-    lt = _op(lambda: ops.lt)
-    masked_fill = _op(lambda: ops.masked_fill)
-    masked_fill_ = _op(lambda: ops.writing(ops.masked_fill))
-    matmul = _op(lambda: ops.matmul)
-    max = _op(lambda: ops.max)
-    maximum = _op(lambda: ops.maximum)
-    mean = _op(lambda: ops.mean)
-    min = _op(lambda: ops.min)
-    minimum = _op(lambda: ops.minimum)
-    movedim = _op(lambda: ops.movedim)
-    mul = _op(lambda: ops.mul)
-    mul_ = _op(lambda: ops.writing(ops.mul))
-    nan_to_num = _op(lambda: ops.nan_to_num)
-    narrow = _op(lambda: ops.narrow)
-    ne = _op(lambda: ops.ne)
-    neg = _op(lambda: ops.neg)
-    norm = _op(lambda: ops.norm)
-    permute = _op(lambda: ops.permute)
-    pow = _op(lambda: ops.pow)
-    reciprocal = _op(lambda: ops.reciprocal)
-    relu = _op(lambda: ops.relu)
-    remainder = _op(lambda: ops.remainder)
-    repeat = _op(lambda: ops.repeat)
-    repeat_interleave = _op(lambda: ops.repeat_interleave)
-    reshape = _op(lambda: ops.reshape)
-    roll = _op(lambda: ops.roll)
-    round = _op(lambda: ops.round)
-    rsqrt = _op(lambda: ops.rsqrt)
-    scatter = _op(lambda: ops.scatter)
-    scatter_ = _op(lambda: ops.writing(ops.scatter))
-    scatter_add = _op(lambda: ops.scatter_add)
-    scatter_add_ = _op(lambda: ops.writing(ops.scatter_add))
-    sigmoid = _op(lambda: ops.sigmoid)
-    sign = _op(lambda: ops.sign)
-    sin = _op(lambda: ops.sin)
-    softmax = _op(lambda: ops.softmax)
-    split = _op(lambda: ops.split)
-    sqrt = _op(lambda: ops.sqrt)
-    square = _op(lambda: ops.square)
-    squeeze = _op(lambda: ops.squeeze)
-    std = _op(lambda: ops.std)
-    sub = _op(lambda: ops.sub)
-    sub_ = _op(lambda: ops.writing(ops.sub))
-    sum = _op(lambda: ops.sum)
-    tan = _op(lambda: ops.tan)
-    tanh = _op(lambda: ops.tanh)
-    to = _op(lambda: ops.to)
-    transpose = _op(lambda: ops.transpose)
-    tril = _op(lambda: ops.tril)
-    triu = _op(lambda: ops.triu)
-    trunc = _op(lambda: ops.trunc)
-    unbind = _op(lambda: ops.unbind)
-    unflatten = _op(lambda: ops.unflatten)
-    unfold = _op(lambda: ops.unfold)
-    unsqueeze = _op(lambda: ops.unsqueeze)
-    var = _op(lambda: ops.var)
-    view = _op(lambda: ops.view)
-    zero_ = _op(lambda: ops.zero_)
 
     # These hide the builtins from the rest of the class body, so they come last.
     def float(self) -> Tensor:

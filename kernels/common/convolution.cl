@@ -1,6 +1,7 @@
 ## What the schedules of the 1-D convolution share. Within one group of channels,
 ##
-##     y[sample][output][t] = bias[output] + sum of w[output][input][tap] * x[sample][input][t * step + tap * dilation - padding]
+##     y[sample][output][t] = bias[output] + the sum over input and tap of
+##                            w[output][input][tap] * x[sample][input][t * step + tap * dilation - padding]
 ##
 ## and x is zero beyond its ends. This is a matrix product of w and the windows of x, whose `terms` are the pairs
 ## (input, tap). The windows are never stored. `convolve` computes y; with other strides it gives x's gradient too.

@@ -15,7 +15,8 @@ kernel void cumsum(global ${element} *y, global const ${element} *x, int rows, i
         for (int round = 0; round < length; round += ${team} * RUN) {
             const int first = round + member * RUN;
             ${element} sums[RUN], total = 0, before = 0;
-            UNROLL for (int k = 0; k < RUN; k++) sums[k] = total += first + k < end ? x[origin + direction * (first + k)] : 0;
+            UNROLL for (int k = 0; k < RUN; k++)
+                sums[k] = total += first + k < end ? x[origin + direction * (first + k)] : 0;
             for (int step = 1; step < ${team}; step *= 2) {  // `total` grows to ever larger blocks of members
                 scratch[id] = total;
                 SYNC;

@@ -4,10 +4,12 @@
 ## A whole GRU recurrence in one launch. Sequences do not depend on each other, so a work-group takes ROWS of them
 ## through every step. With i = x·W_ihᵀ + b_ih, made beforehand for all steps, and s = h·W_hhᵀ + b_hh:
 ##
-##     reset = sigmoid(i[0] + s[0])    keep = sigmoid(i[1] + s[1])    new = tanh(i[2] + reset s[2])    h = new + keep (h - new)
+##     reset = sigmoid(i[0] + s[0])        fresh = tanh(i[2] + reset s[2])
+##     keep = sigmoid(i[1] + s[1])         h = fresh + keep (h - fresh)
 ##
-## Each step alternates a product, `products` = `operand`·w, with these formulas or their derivatives. w is [DEPTH][COLUMNS]:
-## W_hhᵀ forward, and W_hh backward. A `token` is a (sequence, step) pair; tensors hold a few HIDDEN-wide blocks for each.
+## Each step alternates a product, `products` = `operand`·w, with these formulas or their derivatives.
+## w is [DEPTH][COLUMNS]: W_hhᵀ forward, and W_hh backward. A `token` is a (sequence, step) pair, and tensors hold a
+## few HIDDEN-wide blocks for each.
 <%
     depth, columns = (3 * hidden, hidden) if backward else (hidden, 3 * hidden)
     vectors = -(-columns // lanes)
@@ -56,7 +58,8 @@ INLINE real sum_slices(local float *products) {
 
 <%def name="multiply()">
 % if cpu:
-    <%registers:product rows="height" vectors="VECTORS" depth="DEPTH" tile_rows="${min(rows, 4)}" a="operand[min((int)row, height - 1)][k]"
+    <%registers:product rows="height" vectors="VECTORS" depth="DEPTH" tile_rows="${min(rows, 4)}"
+                        a="operand[min((int)row, height - 1)][k]"
                         b="load(w + k * COLUMNS + vector * LANES, COLUMNS % LANES ? COLUMNS - vector * LANES : LANES)">
         WRITE(sum, products[0][row] + vector * LANES);
     </%registers:product>
@@ -80,7 +83,7 @@ INLINE real sum_slices(local float *products) {
 <%def name="sizes()">int sequences, int steps, int origin, int sequence_stride, int step_stride</%def>
 
 % if not backward:
-// `kept` gets five blocks for the backward pass: reset, keep, new, s[2] and the earlier h. It, start and bias may be null.
+// `kept` gets five blocks for the backward pass: reset, keep, fresh, s[2] and the earlier h. It, start and bias may be null.
 kernel void gru(global float *y, global float *kept, global const float *projected, global const float *start,
                 global const float *w, global const float *bias, ${sizes()}) {
     ${enter()}
@@ -91,7 +94,8 @@ kernel void gru(global float *y, global float *kept, global const float *project
             const int token = origin + (first + row) * sequence_stride + step * step_stride;
             real s[3];
             UNROLL for (int gate = 0; gate < 3; gate++)
-                s[gate] = sum_slices(products[0][row] + gate * HIDDEN + i) + (bias ? load(bias + gate * HIDDEN + i, HIDDEN - i) : 0);
+                s[gate] = sum_slices(products[0][row] + gate * HIDDEN + i)
+                        + (bias ? load(bias + gate * HIDDEN + i, HIDDEN - i) : 0);
             const real reset = sigmoid(AT(projected, 3, 0) + s[0]), keep = sigmoid(AT(projected, 3, 1) + s[1]);
             const real fresh = fast_tanh(AT(projected, 3, 2) + reset * s[2]), earlier = READ(operand[row] + i);
             const real h = fresh + keep * (earlier - fresh);
@@ -112,7 +116,8 @@ kernel void gru_backward(global float *d_projected, global float *d_state, globa
     for (int step = steps - 1; step >= 0; step--) {
         <%self:each_unit>
             const int token = origin + (first + row) * sequence_stride + step * step_stride;
-            const real dh = AT(g, 1, 0) + (step == steps - 1 ? (real)0 : OF_SEQUENCE(d_start) + sum_slices(products[0][row] + i));
+            const real from_later = step == steps - 1 ? (real)0 : OF_SEQUENCE(d_start) + sum_slices(products[0][row] + i);
+            const real dh = AT(g, 1, 0) + from_later;
             const real reset = AT(kept, 5, 0), keep = AT(kept, 5, 1), fresh = AT(kept, 5, 2);
             const real d_fresh = dh * (1 - keep) * (1 - fresh * fresh);
             const real ds[3] = {d_fresh * AT(kept, 5, 3) * reset * (1 - reset),

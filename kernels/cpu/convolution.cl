@@ -96,14 +96,16 @@ kernel void correlate(${convolution.parameters()}) {
                 const int input = (start + v) / taps, shift = (start + v) % taps * dilation - padding;
                 for (int k = 0; k < depth; k++) {
                     global const float *row = x + sample[k] * x_sample_stride + input * x_channel_stride;
-                    const real window = input < inputs ? load_window(row, time[k] * step + shift, step, x_time_stride, x_length) : 1;
+                    const int at = time[k] * step + shift;
+                    const real window = input < inputs ? load_window(row, at, step, x_time_stride, x_length) : 1;
                     panel[k][v] = LANE_INDEX < length - time[k] ? window : 0.0f;
                 }
             }
             <%registers:product rows="height" vectors="VECTORS" depth="depth" tile_rows="${min(rows, 6)}"
                                 a="gradients[min((int)row, height - 1)][k]" b="panel[k][vector]">
                 if (row < height && start + vector <= terms) {
-                    global float *to = start + vector < terms ? w + (first_row + row) * terms + start + vector : bias + first_row + row;
+                    const int output = first_row + row, term = start + vector;
+                    global float *to = term < terms ? w + output * terms + term : bias + output;
                     *to = (first == begin ? 0.0f : *to) + lane_sum(sum);
                 }
             </%registers:product>

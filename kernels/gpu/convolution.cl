@@ -14,13 +14,14 @@ ${warp.declare()}
 
 #define SAMPLE(column) ((int)((uint)(column) / length))
 #define TIME(column) ((int)((uint)(column) % length))
-#define X_TIME(column, term) (TIME(column) * step + (int)((uint)(term) % TAPS) * dilation - padding)
+#define INPUT(term) ((int)((uint)(term) / TAPS))
+#define TAP(term) ((int)((uint)(term) % TAPS))
+#define X_TIME(column, term) (TIME(column) * step + TAP(term) * dilation - padding)
 #define IS_INSIDE(column, term) ((uint)X_TIME(column, term) < x_length)
 #define X_PLACE(column, term) \
-    (SAMPLE(column) * x_sample_stride + (int)((uint)(term) / TAPS) * x_channel_stride + X_TIME(column, term) * x_time_stride)
+    (SAMPLE(column) * x_sample_stride + INPUT(term) * x_channel_stride + X_TIME(column, term) * x_time_stride)
 #define Y_PLACE(output, column) (SAMPLE(column) * y_sample_stride + (output) * y_channel_stride + TIME(column) * y_time_stride)
-#define W_PLACE(output, term) \
-    ((output) * w_output_stride + (int)((uint)(term) / TAPS) * w_input_stride + (int)((uint)(term) % TAPS) * w_tap_stride)
+#define W_PLACE(output, term) ((output) * w_output_stride + INPUT(term) * w_input_stride + TAP(term) * w_tap_stride)
 
 ## Runs the body for this work-item's share of a tile in local memory, whose lines hold `across` floats, at `to`.
 <%def name="each_element(ring, across)">
@@ -36,7 +37,8 @@ ${warp.declare()}
     <%
         row = (32 if ptx else 16) + 4
         a = f"a_ring[slice % STAGES] + WARP / 2 * TILE / 2 * {row}", row, False
-        b = f"b_ring[slice % STAGES] + WARP % 2 * TILE / 2 * {1 if b_transposed else row}", tile + 4 if b_transposed else row, b_transposed
+        across, down = (1, tile + 4) if b_transposed else (row, row)
+        b = f"b_ring[slice % STAGES] + WARP % 2 * TILE / 2 * {across}", down, b_transposed
     %>
     local float a_ring[STAGES][TILE * (DEPTH + 4)] __attribute__((aligned(16)));
     local float b_ring[STAGES][TILE * (DEPTH + 4)] __attribute__((aligned(16)));
@@ -58,7 +60,8 @@ ${warp.declare()}
     <% statements = capture(caller.body) %>
     <%warp:each_pair sums="sums" high="${tile // 32}" wide="${tile // 16}">
         UNROLL for (int second = 0; second < 2; second++) {
-            const int output = first_row + WARP / 2 * TILE / 2 + row, other = ${first_other} + WARP % 2 * TILE / 2 + column + second;
+            const int output = first_row + WARP / 2 * TILE / 2 + row;
+            const int other = ${first_other} + WARP % 2 * TILE / 2 + column + second;
             const float sum = second ? pair.y : pair.x;
             if (output < outputs) {
                 ${statements}

@@ -10,8 +10,7 @@ from ..autograd import Gradient, record, wants_grad
 from ..runtime.kernel import kernel
 from ..tensor import Tensor, allocate
 from .formulas import FORMULAS
-from .linear import summed
-from .mapping import map_new
+from .linear import activation_backward, check_activation, summed
 from .product import divide_up
 
 Size = int | Sequence[int]  # PyTorch also takes a tuple of one
@@ -135,6 +134,7 @@ def conv1d(
     if x.ndim == 2:
         settings = stride, padding, dilation, groups
         return conv1d(x.unsqueeze(0), weight, bias, *settings, activation=activation, slope=slope).squeeze(0)
+    check_activation(activation)
     step, dilation, groups = as_size(stride, "stride"), as_size(dilation, "dilation"), as_size(groups, "groups")
     if weight.ndim != 3 or 0 in weight.shape or weight.shape[0] % groups:
         raise ValueError(f"expected a weight [filters, channels, window] for {groups} groups, got {weight.shape}")
@@ -162,7 +162,7 @@ def conv1d(
 
     def backward(g: Tensor) -> list[Gradient]:
         if activation:
-            g = map_new(f"{activation}_backward", str(FORMULAS[activation].gradients[0]), g=g, y=kept, b=slope)
+            g = activation_backward(activation, g, kept, slope)
         g, learns = _along_time(g), weight.requires_grad or wants_grad(bias)
         dx = _input_gradient(g, w, window, source.shape) if to_input else None
         return [dx, *(_parameter_gradients(g, source, w.shape, window) if learns else (None, None))]

@@ -26,9 +26,17 @@ def summed(parts: Tensor) -> Tensor | Summands:
     return Summands(parts) if parts.shape[0] != 1 else parts.restride(parts.shape[1:], parts.strides[1:])
 
 
-def check_linear(shape: tuple[int, ...], weight: Tensor, bias: Tensor | None, activation: str | None = None) -> None:
+def check_activation(activation: str | None) -> None:
     if activation is not None and activation not in FUSED_ACTIVATIONS:
         raise ValueError(f"expected an activation among {FUSED_ACTIVATIONS}, got {activation!r}")
+
+
+def activation_backward(activation: str, g: Tensor, y: Tensor | None, slope: float) -> Tensor:
+    return map_new(f"{activation}_backward", str(FORMULAS[activation].gradients[0]), g=g, y=y, b=slope)
+
+
+def check_linear(shape: tuple[int, ...], weight: Tensor, bias: Tensor | None, activation: str | None = None) -> None:
+    check_activation(activation)
     if len(weight.shape) != 2 or shape[-1:] != weight.shape[1:]:
         raise ValueError(
             f"a weight of shape {weight.shape} expects an input of shape [..., {weight.shape[-1]}], got {shape}"
@@ -57,7 +65,7 @@ def linear(
     def backward(g: Tensor) -> list[Gradient]:
         g = as_matrix(g)
         if activation:
-            g = map_new(f"{activation}_backward", str(FORMULAS[activation].gradients[0]), g=g, y=kept, b=slope)
+            g = activation_backward(activation, g, kept, slope)
         elif g.strides[1] != 1:
             g = g.contiguous()
         return [

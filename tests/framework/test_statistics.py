@@ -100,6 +100,7 @@ def test_large_gradients_accumulate(schedule):
     assert (weight.grad == 3).all() and (bias.grad == 3300).all()
 
 
+@pytest.mark.slow
 def test_a_look_up_with_many_indices(schedule, rng):
     ids = rng.integers(-1500, 1500, 9001)
     check(lambda table: table[rc.tensor(ids)], lambda table: table[ids], (1500, 1500))

@@ -37,8 +37,8 @@ def checkpoint(size):
 class PeerGenerator:
     """The tuned peer in the place of our generator, so that both sides pay for the same preparation."""
 
-    def __init__(self, forecast):
-        self.forecast = forecast
+    def __init__(self, forecast, model):
+        self.forecast, self.model = forecast, model
 
     def bytes_per_series(self, *sizes):
         return 1
@@ -109,7 +109,9 @@ class KronosRow:
         @torch.no_grad()
         def peer(top_p):
             sizes = self.lookback, self.horizon, self.paths, self.series
-            return PeerGenerator(kronos_torch.Forecast(*networks, *sizes, top_p, predictor.max_context))
+            return PeerGenerator(
+                kronos_torch.Forecast(*networks, *sizes, top_p, predictor.max_context), predictor.model
+            )
 
         with torch.compiler.set_stance("force_eager"):
             errors = abs(generator.generate(*arrays, paths=self.paths, top_k=1) - peer(0).generate(*arrays))

@@ -1,8 +1,11 @@
 """The R-MAT rows of speed.py: one training step through the encoder, an actor and a critic."""
 
+import os
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+import pyopencl
 
 import rmat_cl as rc
 from rmat_cl import nn, optim
@@ -90,6 +93,9 @@ class RmatRow:
         first_loss = self.check(model, lambda: step(*tensors).item(), weights, inputs, options.torch_device)
         found = {"ours": ours} | self.peers(weights, inputs, options.torch_device)
         if options.tinygrad and self in (RmatRow(32), RmatRow(256)):
+            for loader in Path(pyopencl.__file__).parent.glob(".libs/libOpenCL*"):  # tinygrad brings none of its own
+                os.environ.setdefault("OPENCL_PATH", str(loader))
+            os.environ["DEV"] = "CL"
             from peers.rmat_tinygrad import trainer
 
             found["tinygrad"] = trainer(weights, self.heads, inputs)

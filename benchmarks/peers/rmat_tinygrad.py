@@ -1,6 +1,6 @@
 """The training step of rmat_torch.py in tinygrad, on its OpenCL backend, from the same weights."""
 
-from tinygrad import Tensor, TinyJit, nn
+from tinygrad import Context, Tensor, TinyJit, nn
 
 
 class Step:
@@ -50,8 +50,6 @@ class Step:
 
 def trainer(arrays, heads, inputs):
     """A function that takes one jitted Adam step and gives its loss."""
-    from tinygrad.helpers import Context
-
     model = Step(arrays, heads)
     adam = nn.optim.Adam(list(model.weights.values()), lr=3e-4)
     tensors = [Tensor(array, device="CL").realize() for array in inputs]

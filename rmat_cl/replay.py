@@ -13,7 +13,7 @@ import numpy as np
 
 from . import autograd
 from .runtime.device import current_device
-from .runtime.persistent import merge
+from .runtime.merging import make_persistent, pair_products
 from .runtime.recording import Recording, assume, recording_into, state
 from .tensor import Tensor, allocate, tensor
 
@@ -118,7 +118,9 @@ class Replayed(Generic[Arguments, Result]):
         with recording_into(recording):
             result = self._function(*args, **kwargs)
             if self._persistent and recording.device and not assume(recording.device, "has_stalled"):
-                merge(recording)
+                make_persistent(recording)
+        if recording.device and recording.device.has_ptx:
+            pair_products(recording)
         return _Entry(recording, inputs, _map_leaves(lambda x: x.detach() if isinstance(x, Tensor) else x, result))
 
 

@@ -57,19 +57,6 @@ kernel void ${name}(${cached.parameters()}) {
         EACH_CHUNK queries[r][c] = scale * CHUNK_OF(q + ROW(r) * q_row + head * DIM);
         peaks[r] = -FLT_MAX;
     }
-% if ptx and tile_paths > 1:
-    // Asking for everything at once keeps memory busy while the group computes.
-#define FETCH(row) asm volatile("prefetch.global.L2 [%0];" :: "l"((row) + line % LINES * 32))
-#define LINES DIVIDE_UP(DIM, 32)
-    SPREAD(line, min(past, 512) * LINES) {
-        FETCH(past_k + line / LINES * past_token);
-        FETCH(past_v + line / LINES * past_token);
-    }
-    SPREAD(line, PATHS * stored * LINES) {
-        FETCH(SLOT(own_k, line / LINES % PATHS, line / LINES / PATHS));
-        FETCH(SLOT(own_v, line / LINES % PATHS, line / LINES / PATHS));
-    }
-% endif
     ${cached.store_new()}
     for (int first = 0; first < past; first += ${batch} * TEAMS) {
         float4 keys[${batch}][CHUNKS], values[${batch}][CHUNKS];

@@ -1,34 +1,11 @@
+<%namespace name="phases" file="phases.cl"/>
 <%namespace name="faults" file="/common/faults.cl"/>
 ## Many small launches as one. Each becomes a phase: the resident work-groups share out its grid, then all wait for
 ## each other. That costs about a microsecond, where a launch costs six.
 ##
-## `kinds` are ordinary kernels, rewritten as functions by runtime/persistent.py. The table lists the phases: a kind,
+## The table lists the phases: a kind,
 ## its grid, two blocks that a later phase reads, to fetch ahead, then its arguments. An entry is a buffer's number and a value.
-#define get_group_id(axis) ((axis) == 0 ? place_.x : (axis) == 1 ? place_.y : place_.z)
-#define get_num_groups(axis) ((axis) == 0 ? grid_.x : (axis) == 1 ? grid_.y : grid_.z)
-#define get_global_id(axis) (get_group_id(axis) * ((axis) == 0 ? ${group} : 1) + get_local_id(axis))
-
-% for number, kind in enumerate(kinds):
-    % for function in kind.functions:
-#define ${function} ${function}_${number}
-    % endfor
-${kind.before}
-typedef struct { ${" ".join(kind.local_declarations) or "int unused;"} } __attribute__((aligned(16))) memory_${number};
-    % for array in kind.local_names:
-#define ${array} memory_->${array}
-    % endfor
-static inline __attribute__((always_inline))
-void phase_${number}(uint3 place_, uint3 grid_, local memory_${number} *memory_, ${", ".join(p.declaration for p in kind.parameters)}) {
-${kind.body}
-    % for macro in kind.macros + kind.functions + kind.local_names:
-#undef ${macro}
-    % endfor
-% endfor
-
-#undef get_group_id
-#undef get_num_groups
-#undef get_global_id
-#define INLINE static inline
+${phases.declare(kinds)}
 ${faults.declare()}
 #define HEADER 8
 #define MOST_POLLS (1 << 22)  // a second or two
@@ -49,9 +26,9 @@ INLINE bool all_arrive(global uint *arrivals, uint expected) {
 }
 
 // counters[0] counts arrivals, and counters[1] holds their number when this launch began. Both wrap around.
-kernel void persistent(global const long *table, global uint *counters, int entries, int phases,
+kernel void persistent(global const long *table, global uint *counters, int entries, int count,
                        ${", ".join(f"global const float *buffer{slot}" for slot in range(slots))}, global int *faults) {
-    local union { ${" ".join(f"memory_{number} of_{number};" for number in range(len(kinds)))} } memory;
+    local phase_memory memory;
     local ulong resolved[${most_entries}], addresses[${slots} + 1];
     local int stalled;
     const int id = get_local_id(0), groups = get_num_groups(0);
@@ -69,7 +46,7 @@ kernel void persistent(global const long *table, global uint *counters, int entr
     barrier(CLK_LOCAL_MEM_FENCE);
 
     local const ulong *phase = resolved;
-    for (int left = phases; left > 0 && !stalled; left--) {
+    for (int left = count; left > 0 && !stalled; left--) {
         const uint3 grid = (uint3)((uint)phase[1], (uint)phase[2], (uint)phase[3]);
 % if ptx:
         // The last work-groups are the likeliest to be idle, so they fetch first.
@@ -79,7 +56,7 @@ kernel void persistent(global const long *table, global uint *counters, int entr
 % endif
         for (uint task = get_group_id(0); task < grid.x * grid.y * grid.z; task += groups) {
             if (task >= groups) barrier(CLK_LOCAL_MEM_FENCE);
-            const uint3 place = grid.y * grid.z == 1 ? (uint3)(task, 0, 0) : (uint3)(task % grid.x, task / grid.x % grid.y, task / grid.x / grid.y);
+            const uint3 place = place_of(task, grid);
             switch ((int)(phase[0] & 0xffff)) {
 % for number, kind in enumerate(kinds):
             case ${number}:

@@ -45,8 +45,8 @@ class RelativeSelfAttention(Module):
         (key_mix, key_squash, key_out), (value_mix, value_squash, value_out) = self.key_bias, self.value_bias
 
         def project(x: Tensor, for_keys: Tensor, for_values: Tensor) -> tuple[Tensor, ...]:
-            biases = key_out(key_squash(for_keys)), value_out(value_squash(for_values))
-            return self.query(x), self.key(x), self.value(x), *biases
+            for_keys, for_values = key_squash(for_keys), value_squash(for_values)
+            return self.query(x), self.key(x), self.value(x), key_out(for_keys), value_out(for_values)
 
         def mix_heads(x: Tensor, heads: Tensor) -> Tensor:
             pooled = weighted_sum(self.pool(heads).softmax(-1), heads)

@@ -15,7 +15,8 @@ from .product import divide_up
 from .random import next_key
 
 LARGEST_HEAD = 2048  # the CPU schedule keeps a few blocks of 64 heads on its stack
-MOST_SPLITS = 8
+MOST_SPLITS = 32
+SPLIT_ELEMENTS = 1 << 24  # the memory that splits may take for their shares of the queries' gradient
 
 
 class Fork(NamedTuple):
@@ -99,7 +100,7 @@ class _Attention:
         (batch, _, heads, _), device, parts = self.q.shape, self.q.device, 2 if len(self.extras) > 1 else 1
         blocks = divide_up(self.k.shape[1], self._tiling(True).block)
         wanted = (2 if device.is_cpu else 4) * device.units // max(batch * heads, 1)
-        splits = max(1, min(blocks, wanted, MOST_SPLITS))
+        splits = max(1, min(blocks, wanted, MOST_SPLITS, SPLIT_ELEMENTS // max(self.q.numel(), 1)))
         dq = allocate((parts, splits, *self.q.shape), device)
         if blocks == 0 or (self.causal and splits > 1):  # some queries see none of a split's keys
             dq.zero_()

@@ -82,7 +82,7 @@ def _cached_kernel(device: Device, histories: int, paths: int, dim: int, aligned
             if n == 1 or (n <= paths and n * chunks <= 8 and histories * paths >= n * device.units // 2)
         )
         crowded = histories * divide_up(paths, tile_paths) > 2 * device.units
-        group, batch = (128, 4) if crowded else (256, 16 if tile_paths == 1 else 8)
+        group, batch = (64, 8) if crowded else (256, 16 if tile_paths == 1 else 8)
     values = {"team": team, "aligned": aligned, "batch": max(1, batch // chunks), "tile_paths": tile_paths}
     return kernel(
         "gpu/cached_attention.cl", "cached_attention", device=device, group=group, dim=dim, **values

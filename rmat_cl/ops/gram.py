@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ..autograd import Gradient, Summands, record_many
 from ..runtime.kernel import Kernel, kernel
 from ..tensor import Tensor, allocate
-from .copying import zeros
+from .copying import cat, zeros
 from .linear import check_linear
 
 WIDEST_FUSED = 24
@@ -23,7 +23,7 @@ def gram_linear(x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor]) 
     for weight, bias in zip(weights, biases, strict=True):
         check_linear((batch, tokens, tokens), weight, bias)
     if not 0 < min(width, outputs, tokens) <= max(width, outputs) <= WIDEST_FUSED:
-        return tuple(x @ (weight @ x).mT + bias for weight, bias in zip(weights, biases, strict=True))
+        return (x @ (cat(weights) @ x).mT + cat(biases)).chunk(maps, 2)
 
     def compiled(name: str, backward: bool) -> Kernel:
         sizes = {"width": width, "outputs": outputs, "maps": maps}

@@ -1,42 +1,44 @@
-"""A launch with its own kernel object and its arguments set, so that running it is one call into the driver."""
+"""A launch with its own kernel object and its arguments set, so that running it is one call into the driver.
+
+This goes past pyopencl for two measured reasons. It takes a third of a millisecond to make a kernel object, and it
+asks for an event with every launch, which costs an NVIDIA GPU two microseconds between kernels.
+"""
 
 import ctypes
 import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+import sys
+import weakref
+from ctypes import c_size_t, c_uint, c_void_p
 
 import pyopencl as cl
 
 from .errors import DeviceError
 
-if TYPE_CHECKING:
-    from .recording import Launch
-
-# Every object of an installable driver starts with a pointer to its table of functions (cl_khr_icd).
-_ENQUEUE_INDEX = 59
-_POINTER, _COUNT, _SIZES = ctypes.c_void_p, ctypes.c_uint, ctypes.c_size_t * 3
-_ENQUEUE = ctypes.CFUNCTYPE(
-    ctypes.c_int, _POINTER, _POINTER, _COUNT, _POINTER, _SIZES, _SIZES, _COUNT, _POINTER, _POINTER
-)
-
-
-def bind(launch: "Launch") -> Callable[[cl.CommandQueue], Any]:
-    handle = launch.kernel.new_handle()
-    handle.set_args(*launch.values)
-    size, local = launch.size, launch.local
-    if not launch.kernel.device.has_ptx:
-        return lambda queue: cl.enqueue_nd_range_kernel(queue, handle, size, local)
-    # pyopencl always asks for an event, which costs an NVIDIA GPU two microseconds between kernels.
-    enqueue = _driver_enqueue(ctypes.c_void_p.from_address(handle.int_ptr).value)
-    rest = len(size), None, _SIZES(*size), _SIZES(*local), 0, None, None
-
-    def without_event(queue: cl.CommandQueue) -> None:
-        if status := enqueue(queue.int_ptr, handle.int_ptr, *rest):
-            raise DeviceError(f"{launch.kernel.name} could not be launched: {cl.status_code.to_string(status, '%d')}")
-
-    return without_event
+_Sizes = c_size_t * 3
 
 
 @functools.cache
-def _driver_enqueue(table: int) -> Callable[..., int]:
-    return _ENQUEUE(ctypes.cast(table, ctypes.POINTER(_POINTER))[_ENQUEUE_INDEX])
+def _loader() -> ctypes.CDLL:
+    """The OpenCL library that pyopencl itself uses."""
+    library = ctypes.CDLL("OpenCL" if sys.platform == "win32" else sys.modules["pyopencl._cl"].__file__)
+    library.clCloneKernel.argtypes, library.clCloneKernel.restype = [c_void_p, c_void_p], c_void_p
+    library.clReleaseKernel.argtypes = [c_void_p]
+    grid, events = [c_uint, c_void_p, _Sizes, _Sizes], [c_uint, c_void_p, c_void_p]
+    library.clEnqueueNDRangeKernel.argtypes = [c_void_p, c_void_p, *grid, *events]
+    return library
+
+
+class BoundLaunch:
+    """A copy of `prepared` with the arguments that it has now. It needs OpenCL 2.1."""
+
+    def __init__(self, prepared: cl.Kernel, size: tuple[int, ...], local: tuple[int, ...]) -> None:
+        handle = _loader().clCloneKernel(prepared.int_ptr, None)
+        if not handle:
+            raise DeviceError(f"the driver could not copy the kernel {prepared.function_name}")
+        weakref.finalize(self, _loader().clReleaseKernel, handle).atexit = False
+        self._enqueue = _loader().clEnqueueNDRangeKernel
+        self._arguments = c_void_p(handle), len(size), None, _Sizes(*size), _Sizes(*local), 0, None, None
+
+    def __call__(self, queue: int) -> None:
+        if status := self._enqueue(queue, *self._arguments):
+            raise DeviceError(f"a replayed launch failed: {cl.status_code.to_string(status, '%d')}")

@@ -43,6 +43,7 @@ class Device:
         nvidia = schedule is None and "cl_nv_device_attribute_query" in handle.extensions
         generation = handle.compute_capability_major_nv if nvidia else 0
         self.has_ptx = generation >= 8
+        self.binds_launches = nvidia and handle.version >= "OpenCL 3"  # elsewhere it gains nothing measurable
         self.local_bytes: int = PORTABLE_LOCAL_BYTES if schedule else handle.local_mem_size
         if generation == 9:  # the driver reports 48 KB, yet takes static arrays of twice that
             self.local_bytes = 96 << 10

@@ -8,6 +8,7 @@ import numpy as np
 import pyopencl as cl
 
 from . import program
+from .binding import BoundLaunch
 from .device import Device, current_device
 from .recording import Launch, state
 
@@ -24,23 +25,19 @@ class Kernel:
     def __init__(self, device: Device, text: str, name: str, group: int) -> None:
         self.device, self.name, self.group = device, name, group
         self.source = program.parse(text, name)
-        self._program = program.build(device, self.source.with_offsets(group), name)
+        compiled = program.build(device, self.source.with_offsets(group), name)
         parameters = self.source.parameters
         self.reports_faults = bool(parameters) and parameters[-1].name == "faults"
         self._given = parameters[:-1] if self.reports_faults else parameters
         # Per argument: the dtype that a tensor must have, or None for a scalar.
         self._dtypes = [program.C_TYPES[p.c_type] if p.is_pointer else None for p in self._given]
         self._written = [index for index, parameter in enumerate(self._given) if parameter.is_written]
-        self._handle = self.new_handle()
-        self._is_new = True
-
-    def new_handle(self) -> cl.Kernel:
-        handle = cl.Kernel(self._program, self.source.symbol)
         types: list[Any] = []
-        for parameter in self.source.parameters:
+        for parameter in parameters:
             types += [None, np.uint32] if parameter.is_pointer else [program.C_TYPES[parameter.c_type]]
-        handle.set_scalar_arg_dtypes(types)
-        return handle
+        self._handle = cl.Kernel(compiled, self.source.symbol)
+        self._handle.set_scalar_arg_dtypes(types)
+        self._is_new = True
 
     def __call__(self, groups: Grid, *arguments: Any) -> None:
         device = self.device
@@ -71,8 +68,8 @@ class Kernel:
             storage.version += 1
         if recording := state.recording:
             used = [a.storage for a, dtype in zip(arguments, self._dtypes, strict=True) if dtype and a is not None]
-            read = [storage.block for storage in used if storage.pool is not recording.pool and storage not in written]
-            recording.add(Launch(self, size, local, values, read), used, written)
+            blocks = ({storage.block for storage in storages} for storages in (used, written))
+            recording.add(Launch(self, size, local, values, *blocks), used, written)
         self.enqueue(size, local, values)
 
     def enqueue(self, size: tuple[int, ...], local: tuple[int, ...], values: list[Any]) -> None:
@@ -91,6 +88,11 @@ class Kernel:
         device.may_have_fault |= self.reports_faults
         if device.profiler:
             device.profiler.events.append((self.name, event))
+
+    def bind(self, launch: Launch) -> BoundLaunch:
+        with self.device.lock:
+            self._handle.set_args(*launch.values)
+            return BoundLaunch(self._handle, launch.size, launch.local)
 
     def _mismatch(self, argument: Any, dtype: object) -> Exception:
         if not hasattr(argument, "storage"):

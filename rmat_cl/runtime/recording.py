@@ -6,16 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-import pyopencl as cl
-
-from .binding import bind
+from .binding import BoundLaunch
 from .device import Device
 from .memory import Block, PrivatePool, Storage
 
 if TYPE_CHECKING:
     from .kernel import Kernel
-
-BOUND_PER_RUN = 32
 
 
 class _State(threading.local):
@@ -31,7 +27,8 @@ class Launch:
     size: tuple[int, ...]
     local: tuple[int, ...]
     values: list[Any]  # a buffer and an offset for each pointer, a number for each scalar
-    blocks: list[Block]  # what it only reads, of other owners' memory
+    used: set[Block] = field(default_factory=set)
+    written: set[Block] = field(default_factory=set)
 
 
 @dataclass
@@ -41,7 +38,7 @@ class Segment:
     host_steps: list[Callable[[], None]] = field(default_factory=list)  # these run first
     launches: list[Launch] = field(default_factory=list)
     written: set[Storage] = field(default_factory=set)
-    bound: list[Callable[[cl.CommandQueue], Any]] = field(default_factory=list)
+    bound: list[BoundLaunch] = field(default_factory=list)
     reports_faults: bool = False
 
     def run(self) -> None:
@@ -52,15 +49,16 @@ class Segment:
         device = self.launches[0].kernel.device
         for storage in self.written:
             storage.version += 1
-        bound, queue = [] if device.profiler else self.bound, device.queue
-        for enqueue in bound:
-            enqueue(queue)
-        device.pace(len(bound))
-        for launch in self.launches[len(bound) :]:
-            launch.kernel.enqueue(launch.size, launch.local, launch.values)
+        if device.binds_launches and not device.profiler:
+            self.bound = self.bound or [launch.kernel.bind(launch) for launch in self.launches]
+            queue = device.queue.int_ptr
+            for enqueue in self.bound:
+                enqueue(queue)
+            device.pace(len(self.bound))
+        else:
+            for launch in self.launches:
+                launch.kernel.enqueue(launch.size, launch.local, launch.values)
         device.may_have_fault |= self.reports_faults
-        # Binding takes a tenth of a millisecond a launch, so it happens a little at a time, while the device works.
-        self.bound += map(bind, self.launches[len(self.bound) : len(self.bound) + BOUND_PER_RUN])
 
 
 class Recording:

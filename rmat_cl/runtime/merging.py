@@ -1,4 +1,4 @@
-"""Merging a recording's launches into one kernel whose work-groups stay resident (gpu/persistent.cl)."""
+"""Fewer launches for a recording on a GPU, where each costs more than a small kernel's work."""
 
 import functools
 import math
@@ -12,6 +12,7 @@ from .kernel import Kernel, kernel
 from .program import C_TYPES, Parameter
 from .recording import Launch, Recording
 
+MOST_SIDE_BY_SIDE = 3
 SLOTS = 64
 MOST_ENTRIES = 3072
 MOST_TASKS_PER_GROUP = 4  # larger grids want more work-groups per compute unit than stay resident
@@ -75,8 +76,40 @@ class _Table:
                 self.add_numbers(int(np.float32(value).view(np.int32) if parameter.c_type == "float" else value))
 
 
-def merge(recording: Recording) -> None:
-    """Replace the recording's launches by one, if they are small and alike enough. Otherwise leave it as it is."""
+def _is_small_product(launch: Launch) -> bool:
+    small = math.prod(_grid(launch)) <= MOST_TASKS_PER_GROUP * launch.kernel.device.units
+    return small and launch.kernel.name == "matmul"
+
+
+def _as_one(launches: list[Launch]) -> Launch:
+    if len(launches) == 1:
+        return launches[0]
+    first, kinds = launches[0].kernel, tuple(_kind(launch.kernel) for launch in launches)
+    joined = kernel("gpu/side_by_side.cl", "matmuls", device=first.device, group=first.group, kinds=kinds)
+    groups = sum(math.prod(_grid(launch)) for launch in launches)
+    values = [value for launch in launches for value in (*_grid(launch), *launch.values)]
+    return Launch(joined, (groups * first.group,), (first.group,), values)
+
+
+def pair_products(recording: Recording) -> None:
+    """Run neighbouring small products that are independent, such as a layer's two gradients, in one launch.
+
+    Only products, and only a few at a time, since each new combination must be compiled.
+    """
+    for segment in recording.segments:
+        waves: list[list[Launch]] = []
+        for launch in segment.launches:
+            wave = waves[-1] if waves else []
+            fits = 0 < len(wave) < MOST_SIDE_BY_SIDE and all(map(_is_small_product, (*wave, launch)))
+            if fits and not any(launch.used & other.written or launch.written & other.used for other in wave):
+                wave.append(launch)
+            else:
+                waves.append([launch])
+        segment.launches = list(map(_as_one, waves))
+
+
+def make_persistent(recording: Recording) -> None:
+    """Replace all launches by one whose work-groups stay resident, if they are small and alike enough."""
     segment, device = recording.segments[0], recording.device
     launches = segment.launches
     if device is None or device.is_cpu or len(recording.segments) > 1 or len({x.local[0] for x in launches}) != 1:
@@ -84,10 +117,12 @@ def merge(recording: Recording) -> None:
     if device.has_ptx and max(math.prod(_grid(launch)) for launch in launches) > MOST_TASKS_PER_GROUP * device.units:
         return
     kinds = list(dict.fromkeys(launch.kernel for launch in launches))
-    table = _Table()
+    table, outside = _Table(), {storage.block for storage in recording.used}
     for launch, later in zip(launches, launches[2:] + launches[:2], strict=True):
         table.add_numbers(kinds.index(launch.kernel) | len(launch.kernel.source.parameters) << 16, *_grid(launch))
-        worth_fetching = [block for block in later.blocks if SMALLEST_FETCH <= block[2] <= LARGEST_FETCH]
+        worth_fetching = [
+            block for block in (later.used - later.written) & outside if SMALLEST_FETCH <= block[2] <= LARGEST_FETCH
+        ]
         for buffer, start, size in [*sorted(worth_fetching, key=lambda block: -block[2]), *[(None, 0, 0)] * 2][:2]:
             table.add_address(buffer, start)
             table.add_numbers(size)
@@ -113,5 +148,5 @@ def merge(recording: Recording) -> None:
     for buffer in [*table.buffers, *[None] * (SLOTS - len(table.buffers)), device.faults]:
         values += buffer, 0
     groups = device.units if device.has_ptx else 1
-    segment.launches = [Launch(merged, (groups * merged.group,), (merged.group,), values, [])]
+    segment.launches = [Launch(merged, (groups * merged.group,), (merged.group,), values)]
     segment.reports_faults = True

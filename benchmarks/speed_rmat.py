@@ -64,17 +64,15 @@ class RmatRow:
         stack = rmat(self.width, KEY_DIM, self.tokens, self.heads, LAYERS, *extra)
         return library.Sequential(stack, library.Flatten(), library.Linear(self.width * self.tokens, 256))
 
-    def contenders(self, options):
-        """Functions to time, by name. Each takes one step and waits for it."""
+    def inputs(self):
+        rng, shapes = np.random.default_rng(0), [(self.tokens, self.width), (12,), (6,), (3,)]
+        return [rng.standard_normal((self.batch, *shape), np.float32) for shape in shapes]
+
+    def our_step(self):
+        """The model, and a function that takes one step and gives its loss."""
         rc.manual_seed(0)
         model = Step(self.encoder(nn, nn.RMAT))
-        weights = {name: value.numpy() for name, value in model.state_dict().items()}
-        rng = np.random.default_rng(0)
-        inputs = [
-            rng.standard_normal((self.batch, *shape), np.float32)
-            for shape in [(self.tokens, self.width), (12,), (6,), (3,)]
-        ]
-        tensors, adam = [rc.tensor(array) for array in inputs], optim.Adam(model.parameters(), lr=3e-4)
+        tensors, adam = [rc.tensor(array) for array in self.inputs()], optim.Adam(model.parameters(), lr=3e-4)
 
         @rc.replay
         def step(*batch):
@@ -84,13 +82,20 @@ class RmatRow:
             adam.step()
             return loss
 
+        return model, lambda: step(*tensors)
+
+    def contenders(self, options):
+        """Functions to time, by name. Each takes one step and waits for it."""
+        (model, step), inputs = self.our_step(), self.inputs()
+        weights = {name: value.numpy() for name, value in model.state_dict().items()}
+
         def ours():
-            step(*tensors)
+            step()
             rc.synchronize()
 
         if options.ours:
             return {"ours": ours}
-        first_loss = self.check(model, lambda: step(*tensors).item(), weights, inputs, options.torch_device)
+        first_loss = self.check(model, lambda: step().item(), weights, inputs, options.torch_device)
         found = {"ours": ours} | self.peers(weights, inputs, options.torch_device)
         if options.tinygrad and self in (RmatRow(32), RmatRow(256)):
             for loader in Path(pyopencl.__file__).parent.glob(".libs/libOpenCL*"):  # tinygrad brings none of its own

@@ -56,21 +56,32 @@ class Job:
         self._folder = _folder_of(settings, inputs) if dist.get_world_size() > 1 else None
         self._stages = 0
 
-    def spread(self, work: Callable[[Piece], Arrays], pieces: Sequence[Piece]) -> list[Arrays]:
+    def spread(
+        self,
+        work: Callable[[Piece], Arrays],
+        pieces: Sequence[Piece],
+        progress: Callable[[int, int], None] | None = None,
+    ) -> list[Arrays]:
+        """Like the plain `spread`. A job may have several such stages, in a fixed order."""
         self._stages += 1
 
-        def load_or_work(number: int) -> Arrays:
-            if self._folder is None:
-                return work(pieces[number])
-            path = self._folder / f"{self._stages}-{number}.safetensors"
-            with suppress(FileNotFoundError, ValueError):  # not done yet, or damaged
-                return rc.load_arrays(path)
-            result = work(pieces[number])
-            self._folder.mkdir(parents=True, exist_ok=True)
-            rc.save(result, path)
+        def do(number: int) -> Arrays:
+            result = self._kept(f"{self._stages}-{number}.safetensors", lambda: work(pieces[number]))
+            if progress:
+                progress(number + 1, len(pieces))
             return result
 
-        return spread(load_or_work, range(len(pieces)))
+        return spread(do, range(len(pieces)))
+
+    def _kept(self, name: str, work: Callable[[], Arrays]) -> Arrays:
+        if self._folder is None:
+            return work()
+        with suppress(FileNotFoundError, ValueError):  # not done yet, or damaged
+            return rc.load_arrays(self._folder / name)
+        result = work()
+        self._folder.mkdir(parents=True, exist_ok=True)
+        rc.save(result, self._folder / name)
+        return result
 
     def finish(self) -> None:
         """Drop the pieces, once rank 0 has written the results."""
@@ -88,4 +99,8 @@ def _folder_of(settings: object, inputs: Iterable[ArrayLike]) -> Path:
     name = digest.hexdigest()[:24]
     if len(set(dist.all_gather(name))) > 1:
         raise ValueError("the ranks read different bars, weights or settings; give all of them the same files")
-    return platformdirs.user_cache_path("rmat-cl") / "pieces" / name
+    return pieces_folder() / name
+
+
+def pieces_folder() -> Path:
+    return platformdirs.user_cache_path("rmat-cl") / "pieces"

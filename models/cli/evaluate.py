@@ -2,6 +2,7 @@
 
 import json
 import math
+from itertools import islice
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,7 +12,6 @@ from .common import DateOrder, Decimal, Device, End, Json, Seed, Start, progress
 
 if TYPE_CHECKING:
     from ..kronos import Evaluation
-    from ..kronos.evaluation import Piece
 
 # Metric: its heading, its baseline's, its number format, and the sign of a better score (0 if neither is better).
 METRICS = {
@@ -48,6 +48,7 @@ def evaluate(
     """Score Kronos's forecasts of the close over past bars, beside a random walk's."""
     from ..kronos import WalkForward
     from ..kronos.inputs import naming_series
+    from ..kronos.shared_work import job_of
 
     portfolio = kronos.read_portfolio(files, date_order, decimal)
     predictor = kronos.load_predictor(model, tokenizer, device)
@@ -70,17 +71,17 @@ def evaluate(
             )
 
     work = [(symbol, piece) for symbol, walk in walks.items() for piece in walk.pieces]
-    results: dict[str, list[Piece]] = {symbol: [] for symbol in walks}
+    settings = horizon, paths, lookback, seed, temperature, top_k, top_p
+    job = job_of(predictor, portfolio.values(), "evaluate", work, *settings)
     with progress("Evaluating", len(work)) as report:
-        for done, (symbol, piece) in enumerate(work, 1):
-            results[symbol].append(walks[symbol].run(piece))
-            report(done)
-    evaluations = {symbol: walk.combine(results[symbol]) for symbol, walk in walks.items()}
+        results = iter(job.spread(lambda piece: walks[piece[0]].run(piece[1]), work, report))
+    evaluations = {symbol: walk.combine(islice(results, len(walk.pieces))) for symbol, walk in walks.items()}
 
     if as_json:
         print(json.dumps({symbol: result.to_dict() for symbol, result in evaluations.items()}, indent=2))
     else:
         print("\n\n".join(_describe(symbol, result, horizon) for symbol, result in evaluations.items()))
+    job.finish()
 
 
 def _describe(symbol: str, result: "Evaluation", horizon: int) -> str:

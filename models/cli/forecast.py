@@ -39,9 +39,14 @@ def forecast(
     decimal: Decimal = None,
 ) -> None:
     """Forecast the bars that follow each file, with Kronos."""
+    from ..kronos.shared_work import calibrate_together, job_of
+    from ..sharding import on_first_rank
+
     _check_outputs(files, out, paths_out, plot)
     portfolio = kronos.read_portfolio(files, date_order, decimal, end=end)
     predictor = kronos.load_predictor(model, tokenizer, device)
+    settings = horizon, paths, lookback, seed, temperature, top_k, top_p, calibrate
+    job = job_of(predictor, portfolio.values(), "forecast", *settings)
     with progress("Forecasting") as report, kronos.naming_files(files):
         results = predictor.forecast(
             list(portfolio.values()),
@@ -54,14 +59,16 @@ def forecast(
             top_p=top_p,
             calibrate=calibrate,
             progress=report if sys.stderr.isatty() else None,
+            job=job,
         )
-    forecasts = dict(zip(portfolio, results, strict=True))
-    summaries = {}
-    with progress("Calibrating", len(forecasts)) as report:
-        for symbol, result in forecasts.items():
-            summaries[symbol] = result.summary()
-            report(len(summaries))
+    with progress("Calibrating") as report:
+        calibrate_together(job, results, report)
+    on_first_rank(lambda: _publish(dict(zip(portfolio, results, strict=True)), out, paths_out, plot))
+    job.finish()
 
+
+def _publish(forecasts: "dict[str, Forecast]", out: Path | None, paths_out: Path | None, plot: Path | None) -> None:
+    summaries = {symbol: result.summary() for symbol, result in forecasts.items()}
     if out:
         _write_csv(summaries, out)
     if paths_out:

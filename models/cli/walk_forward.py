@@ -30,6 +30,7 @@ def walk_forward(
 ) -> None:
     """Retrain and test over rolling periods and several seeds. --start and --end bound the tests."""
     from ..bars import read_bars
+    from ..sharding import on_first_rank
     from ..trader import WalkForward
 
     flags = {"seed": seed, "steps": steps, "encoder": encoder, "symbol": symbol, "kind": kind}
@@ -39,11 +40,11 @@ def walk_forward(
     study = WalkForward(
         table, out, settings, start=start, end=end, train_months=train_months, test_months=test_months, seeds=seeds
     )
-    study.open()
+    on_first_rank(study.open)
     report = report or out / "report.html"
     options.check_report(report)
     note(f"{len(study.pieces)} trainings, {sum(map(study.is_done, study.pieces))} of them done already.")
     with progress("Walking forward") as report_progress:
         result = study.run(report_progress)
     note(f"The report goes to {report}.")
-    options.show(result, as_json, report)
+    on_first_rank(lambda: options.show(result, as_json, report))

@@ -22,8 +22,10 @@ import numpy as np
 import pandas as pd
 
 import rmat_cl as rc
+from rmat_cl import distributed as dist
 
 from ..interrupts import deferred_interrupt
+from ..sharding import on_any_rank, on_first_rank, share_of, spread
 from . import files
 from .hub import Source
 from .inputs import as_portfolio, naming_series
@@ -73,6 +75,7 @@ def finetune(
     for name, value in {"steps": steps, "the batch size": batch_size, "the horizon": horizon}.items():
         check_count(name, value)
     check_count("the seed", seed, least=0)
+    dist.shard(batch_size)  # refuses more ranks than windows
     if not 0 < lr < math.inf:
         raise ValueError(f"the learning rate must be above 0, not {lr}")
     room = predictor.max_context + 1  # the last bar is only a target
@@ -96,14 +99,19 @@ def finetune(
         "model": _digest(tensor.numpy() for tensor in weights),
     }
     folder = Path(out)
-    finished = _open_folder(folder, settings, resume)
+    finished = on_first_rank(lambda: _open_folder(folder, settings, resume))
     if finished is None:
         trainer = Trainer(predictor.tokenizer, copy.deepcopy(predictor.model), horizon, lr)
         finished = _Run(trainer, windows, folder, steps, batch_size, lr, seed).train(progress)
-        files.write_json(folder / RECORD, {"format": FORMAT_VERSION, "settings": settings, "losses": finished.losses})
+        record = {"format": FORMAT_VERSION, "settings": settings, "losses": finished.losses}
+        on_first_rank(lambda: files.write_json(folder / RECORD, record))
+    on_first_rank(lambda: _remove_leftovers(folder))
+    return finished
+
+
+def _remove_leftovers(folder: Path) -> None:
     for leftover in [folder / STATE, *folder.rglob(".*.safetensors.*.tmp"), *folder.rglob(".*.json.*.tmp")]:
         leftover.unlink(missing_ok=True)  # a kill can leave the draft of an atomic write
-    return finished
 
 
 def _digest(arrays: Iterable[np.ndarray[Any, Any]]) -> str:
@@ -147,15 +155,15 @@ class _Run:
     losses: dict[int, float] = field(default_factory=dict)
 
     def train(self, progress: Callable[[int, int, str], None] | None) -> Finetuning:
-        if (self.folder / STATE).exists():
+        if on_first_rank((self.folder / STATE).exists):
             self._load_state()
         else:
-            self.trainer.tokenizer.save_pretrained(self.folder / "tokenizer")
+            on_first_rank(lambda: self.trainer.tokenizer.save_pretrained(self.folder / "tokenizer"))
         validated_steps = {round(part * self.steps / VALIDATIONS) for part in range(VALIDATIONS + 1)}
         with deferred_interrupt() as interrupted:
             while self.steps not in self.losses:
-                if interrupted.is_set():
-                    self._save_state()
+                if on_any_rank(interrupted.is_set()):
+                    on_first_rank(self._save_state)
                     raise KeyboardInterrupt
                 try:
                     if self.step in validated_steps and self.step not in self.losses:
@@ -176,21 +184,23 @@ class _Run:
         self.step += 1
         warm_up = min(1.0, self.step / (WARM_UP * self.steps))
         self.trainer.set_learning_rate(self.lr * warm_up * (1 + math.cos(math.pi * (self.step - 1) / self.steps)) / 2)
-        batch = self.windows.batch(self.windows.draw(self.seed, self.step, self.batch_size))
-        _check_finite(self.trainer.step(*batch).item())
+        origins = self.windows.draw(self.seed, self.step, self.batch_size)[dist.shard(self.batch_size)]
+        _check_finite(self.trainer.step(*self.windows.batch(origins), share_of(self.batch_size)).item())
 
     def _validate(self, interrupted: threading.Event) -> None:
-        origins, total = self.windows.validation, 0.0
-        for first in range(0, len(origins), self.batch_size):
-            if interrupted.is_set():
-                return
+        def summed_loss(first: int) -> float:
             batch = origins[first : first + self.batch_size]
-            total += self.trainer.score(*self.windows.batch(batch)) * len(batch)
+            return 0.0 if interrupted.is_set() else self.trainer.score(*self.windows.batch(batch)) * len(batch)
+
+        origins = self.windows.validation
+        total = sum(spread(summed_loss, range(0, len(origins), self.batch_size)))
+        if on_any_rank(interrupted.is_set()):
+            return
         _check_finite(total)
         self.losses[self.step] = total / len(origins)
         if Finetuning(self.losses).best_step == self.step:
-            self._save_model()
-        self._save_state()
+            on_first_rank(self._save_model)
+        on_first_rank(self._save_state)
 
     def _save_model(self) -> None:
         model = self.trainer.model

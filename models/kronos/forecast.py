@@ -127,12 +127,13 @@ class Forecast:
         return calibration.earlier_origins(len(self._history), self.lookback, calibration.spacing(len(self.times)))
 
     @cached_property
-    def _earlier_paths(self) -> Floats:
+    def earlier_paths(self) -> Floats:
+        """[windows, paths, horizon, 6]: the forecasts from past origins that calibrate the bands."""
         return self._sampler.replay_history(self._history, self._origins, self.lookback, self.seed)
 
     def _band(self, column: int) -> Band:
         values = self._history.values[column]
         pasts = np.stack([values[origin - self.lookback : origin] for origin in self._origins])
         outcomes = np.stack([values[origin : origin + len(self.times)] for origin in self._origins])
-        errors = Outline.of(self._earlier_paths[..., column], pasts).errors(outcomes)
+        errors = Outline.of(self.earlier_paths[..., column], pasts).errors(outcomes)
         return Band.of(Outline.of(self.paths[..., column], values[-self.lookback :]), errors)

@@ -5,6 +5,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any, Self, overload
 
 import numpy as np
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 import rmat_cl as rc
 
 from ..bars import future_times
+from ..sharding import Job
 from . import calibration, hub
 from .embeddings import embed_history
 from .forecast import CHART_BARS, Forecast
@@ -22,6 +24,7 @@ from .hub import Source
 from .inputs import as_portfolio, checked_future, naming_series, times_for_each, upstream_windows
 from .model import Kronos
 from .sampler import Progress, Sampler, check_count, fresh_seed, window_seeds
+from .shared_work import sample_together
 from .tokenizer import KronosTokenizer
 from .windows import COLUMNS, Bars, History, Scaling, Times, time_stamps, wall_clock
 
@@ -104,11 +107,13 @@ class KronosPredictor:
         top_p: float = 0.9,
         calibrate: bool = True,
         progress: Progress | None = None,
+        job: Job | None = None,
     ) -> Forecast | list[Forecast]:
         """Sample `paths` futures of `horizon` bars. A list of series, of any lengths, gives a list of forecasts.
 
         The model reads the last `lookback` bars, or all there are; earlier ones calibrate the bands. Future `times`
         follow the bars' own calendar unless given, once for all series or as a list with an entry for each.
+        A `job` shares the series among MPI ranks.
         """
         sampler = self.sampler(horizon, paths, temperature, top_k, top_p)
         longest = sampler.lookback(lookback)
@@ -136,6 +141,7 @@ class KronosPredictor:
             by_length[min(longest, len(history))].append(number)
 
         forecasts: dict[int, Forecast] = {}
+        sample = partial(sample_together, job, sampler) if job else sampler.candles
         for length, numbers in by_length.items():
 
             def report(steps: int, _: int) -> None:
@@ -144,7 +150,7 @@ class KronosPredictor:
 
             windows = np.stack([histories[number].values[:, -length:] for number in numbers])
             clock = np.stack([np.concatenate([histories[n].clock[-length:], wall_clock(futures[n])]) for n in numbers])
-            candles = sampler.candles(windows, clock, seed, report if progress else None)
+            candles = sample(windows, clock, seed, report if progress else None)
             for number, own in zip(numbers, candles, strict=True):
                 forecasts[number] = Forecast(own, futures[number], histories[number], sampler, longest, seed, calibrate)
         ordered = [forecasts[number] for number in range(len(portfolio))]

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 import rmat_cl as rc
 from rmat_cl import Tensor, nn, optim
+from rmat_cl import distributed as dist
 from rmat_cl.nn import functional as F
 
 from .files import Arrays
@@ -24,6 +25,7 @@ class Trainer:
     def __init__(self, tokenizer: KronosTokenizer, model: Kronos, horizon: int, lr: float) -> None:
         self.tokenizer, self.model, self.horizon = tokenizer, model, horizon
         self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        dist.broadcast_parameters(model)
         self.optimizer = optim.AdamW(self.parameters, lr=lr, betas=BETAS, weight_decay=WEIGHT_DECAY)
 
     def loss(self, bars: Tensor, stamps: Tensor) -> Tensor:
@@ -36,15 +38,16 @@ class Trainer:
         )
         return (first + second) / 2
 
-    def step(self, bars: NDArray[Any], stamps: NDArray[Any]) -> Tensor:
-        """One optimiser step; gives the loss before it."""
-        return self._step(*self._upload(bars, stamps))
+    def step(self, bars: NDArray[Any], stamps: NDArray[Any], share: float = 1.0) -> Tensor:
+        """One optimiser step; gives the loss before it. The windows are this rank's `share` of the batch."""
+        return self._step(*self._upload(bars, stamps), share=share)
 
     @rc.replay
-    def _step(self, bars: Tensor, stamps: Tensor) -> Tensor:
+    def _step(self, bars: Tensor, stamps: Tensor, *, share: float) -> Tensor:
         self.optimizer.zero_grad()
         loss = self.loss(bars, stamps)
         loss.backward()
+        dist.average_gradients(self.parameters, share)
         nn.utils.clip_grad_norm_(self.parameters, GRADIENT_NORM)
         self.optimizer.step()
         return loss

@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 import rmat_cl as rc
+from rmat_cl import distributed as dist
 from rmat_cl import nn, optim
 from rmat_cl.nn import functional as F
 
+from ..sharding import share_of
 from .agent import Agent, EncoderFactory, LagGate
 from .buffer import EPISODE, KEPT, Buffer, Transitions
 from .rollout import Scene, roll
@@ -31,6 +33,7 @@ class Learner:
     def __init__(self, scene: Scene, studied: range, settings: Settings, encoder: EncoderFactory | None) -> None:
         self.scene, self.studied, self.settings = scene, studied, settings
         self.agent = Agent(settings, scene.features.shape[1], encoder)
+        dist.broadcast_parameters(self.agent)
         self.target = copy.deepcopy(self.agent).frozen()
         self.buffer = Buffer(scene.simulator, studied)
 
@@ -62,14 +65,19 @@ class Learner:
         count = min(self.settings.passes // KEPT, len(shuffled))
         starts = shuffled.take(round_number * count + np.arange(count), mode="wrap")
         accounts = self.scene.simulator.new_accounts(np.resize(starts, self.settings.passes))
-        self.buffer.add(roll(self.target, self.scene, accounts, EPISODE, EXPLORATION))
+        self.buffer.add(roll(self.target, self.scene, accounts, EPISODE, EXPLORATION, together=True))
 
     @rc.replay
     def study(self) -> rc.Tensor:
-        """One step, wholly on the device. Returns the LOSSES."""
+        """One step, wholly on the device. Returns the LOSSES of this rank's share of the batch."""
         agent, stretches = self.agent, self.settings.batch // STRETCH
         bars = rc.randint(self.studied.start, self.studied.stop - STRETCH + 1, (stretches, 1)) + self._stretch
         drawn = self.buffer.transitions(bars[:, :-1].reshape(-1).contiguous())
+        share = share_of(stretches)
+        if share < 1:  # every rank draws the whole batch, and studies its own stretches of it
+            own = dist.shard(stretches)
+            drawn = Transitions(*(x[own.start * (STRETCH - 1) : own.stop * (STRETCH - 1)] for x in drawn))
+            bars, stretches = bars[own], own.stop - own.start
         latent = agent.encoder(self.scene.windows(bars))
         by_stretch = latent.reshape(stretches, STRETCH, -1)
         now = by_stretch[:, :-1].reshape(stretches * (STRETCH - 1), 1, -1)
@@ -87,6 +95,7 @@ class Learner:
 
         self.optimiser.zero_grad()
         total.backward()
+        dist.average_gradients(agent.parameters(), share)
         nn.utils.clip_grad_norm_(agent.parameters(), 10.0)
         self.optimiser.step()
         optim.soft_update(self.target.parameters(), agent.parameters(), TAU)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 import rmat_cl as rc
 
+from ..sharding import spread
 from .agent import Agent
 from .market import Market
 from .simulator import ACTIONS, Passes, Simulator
@@ -33,13 +34,22 @@ class Scene:
 
 
 def roll(
-    agent: Agent, scene: Scene, accounts: NDArray[np.void], length: int, noise: float = 0, progress: Progress = quiet
+    agent: Agent,
+    scene: Scene,
+    accounts: NDArray[np.void],
+    length: int,
+    noise: float = 0,
+    progress: Progress = quiet,
+    together: bool = False,
 ) -> Passes:
-    """Trade `length` bars from each account's own bar on. `noise` is added to the actor's output."""
+    """Trade `length` bars from each account's own bar on. `noise` is added to the actor's output.
+
+    With `together`, all ranks make this call, and share the encoding.
+    """
     starts, start_of_pass = np.unique(accounts["bar"], return_inverse=True)
     passes = Passes(scene.simulator, accounts, length)
     with rc.no_grad():
-        market = _encode(agent, scene, (starts[:, None] + np.arange(length)).ravel(), progress)
+        market = _encode(agent, scene, (starts[:, None] + np.arange(length)).ravel(), progress, together)
         row_of_bar_zero = rc.tensor(start_of_pass * length - accounts["bar"], dtype=rc.int64)
 
         @rc.replay
@@ -57,7 +67,7 @@ def roll(
     return passes
 
 
-def _encode(agent: Agent, scene: Scene, bars: NDArray[np.int64], progress: Progress) -> rc.Tensor:
+def _encode(agent: Agent, scene: Scene, bars: NDArray[np.int64], progress: Progress, together: bool) -> rc.Tensor:
     """The actor's view of each bar. Batches have one size, so that a signal has the same bits as a backtest."""
     size = 64 if rc.current_device().is_cpu else 512
     batches = rc.tensor(np.pad(bars, (0, -len(bars) % size), mode="edge").reshape(-1, size), dtype=rc.int64)
@@ -67,8 +77,10 @@ def _encode(agent: Agent, scene: Scene, bars: NDArray[np.int64], progress: Progr
         market: rc.Tensor = agent.actor.market(agent.encoder(scene.windows(batch)))
         return market
 
-    parts = []
-    for index in range(batches.shape[0]):
-        parts.append(encode(batches[index]).numpy())
+    def part(index: int) -> NDArray[np.float32]:
+        encoded = encode(batches[index]).numpy()
         progress(min((index + 1) * size, len(bars)), len(bars), "")
-    return rc.tensor(np.concatenate(parts))
+        return encoded
+
+    indices = range(batches.shape[0])
+    return rc.tensor(np.concatenate(spread(part, indices) if together else list(map(part, indices))))

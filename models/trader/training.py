@@ -10,12 +10,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 import rmat_cl as rc
+from rmat_cl import distributed as dist
 
 from ..bars import as_bars
 from ..interrupts import deferred_interrupt
+from ..sharding import on_any_rank, on_first_rank, share_of
 from .agent import EncoderFactory
 from .features import Features
-from .learner import LOSSES, Learner
+from .learner import LOSSES, STRETCH, Learner
 from .ledger import equity_returns
 from .preparation import Prepared, prepare
 from .rollout import Progress, quiet, roll
@@ -63,14 +65,9 @@ def train(
         _check_same_run(stored, prepared.description, folder)
 
     training = Training(prepared, encoder, folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    remove_drafts(folder)
-    if stored is None:
-        prepared.description.save(folder)
-    if (folder / CHECKPOINT).exists():
+    dist.barrier()  # all ranks have seen the folder as it was
+    if on_first_rank(lambda: training.open_folder(is_new=stored is None)):
         training.load()
-    else:
-        training.save()
     training.run(progress)
     return Trader.load(folder, encoder=encoder, features=features)
 
@@ -79,6 +76,10 @@ class Training:
     def __init__(self, prepared: Prepared, encoder: EncoderFactory | None, folder: Path) -> None:
         self.prepared, self.folder = prepared, folder
         self.settings = settings = prepared.description.settings
+        if settings.batch < STRETCH * (ranks := dist.get_world_size()):
+            raise ValueError(
+                f"{ranks} ranks need a batch of at least {STRETCH * ranks}; use --set batch={STRETCH * ranks}"
+            )
         rc.manual_seed(settings.seed)
         self.learner = Learner(prepared.scene, prepared.studied, settings, encoder)
         if prepared.real_actions is not None:
@@ -89,6 +90,16 @@ class Training:
         self.losses = np.zeros((settings.steps, len(LOSSES)), np.float32)
         self.validation = np.zeros((0, len(VALIDATION_COLUMNS)), np.float32)
         self.best = _arrays(self.learner.target.state_dict())
+
+    def open_folder(self, is_new: bool) -> bool:
+        """Make the folder ready, and say whether it held a checkpoint."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        remove_drafts(self.folder)
+        if is_new:
+            self.prepared.description.save(self.folder)
+        if not (held := (self.folder / CHECKPOINT).exists()):
+            self.save()
+        return held
 
     def run(self, progress: Progress) -> None:
         with deferred_interrupt() as interrupted:
@@ -102,8 +113,8 @@ class Training:
                         f"{self.folder}; train anew with a lower learning_rate"
                     ) from None
                 progress(self.step, self.settings.steps, self._status())
-                if interrupted.is_set():
-                    self.save()
+                if on_any_rank(interrupted.is_set()):
+                    on_first_rank(self.save)
                     raise KeyboardInterrupt
 
     def save(self) -> None:
@@ -141,20 +152,21 @@ class Training:
         """One study step, with research before it if it opens a round, and validation after it if it ends one."""
         if self.step in self.boundaries:
             self.learner.research(self.boundaries.index(self.step))
-        self.losses[self.step] = self.learner.study().numpy()
+        losses = self.learner.study().numpy() * share_of(self.settings.batch // STRETCH)
+        self.losses[self.step] = sum(dist.all_gather(losses))
         if not np.isfinite(self.losses[self.step]).all():
             raise FloatingPointError("a loss is not finite")
         self.step += 1
         if self.step in self.boundaries:
             self._validate()
-            self.save()
+            on_first_rank(self.save)
 
     def _validate(self) -> None:
         scene, bars = self.prepared.scene, self.prepared.validated
         count = max(len(bars) // VALIDATION_PASS_BARS, 1)
         length = len(bars) // count
         accounts = scene.simulator.new_accounts(bars.stop - length * np.arange(count, 0, -1))
-        journal = roll(self.learner.target, scene, accounts, length).journal()
+        journal = roll(self.learner.target, scene, accounts, length, together=True).journal()
         returns, bars_per_year = (
             equity_returns(journal, scene.market.balance).ravel(),
             scene.market.instrument.bars_per_year,

@@ -15,6 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..bars import as_bars
+from ..sharding import on_first_rank, spread
 from .agent import EncoderFactory
 from .backtesting import backtest, interval_verdict
 from .features import Features
@@ -128,15 +129,17 @@ class WalkForward:
         write_json(folder / RESULT, result)
 
     def run(self, progress: Progress = quiet) -> WalkResult:
-        """Do every piece that is not done, and collect the results."""
-        self.open()
-        for index, piece in enumerate(self.pieces):
+        """Do every piece that is not done, and collect the results. MPI ranks share the pieces."""
 
-            def report(done: int, total: int, status: str, index: int = index, piece: Piece = piece) -> None:
-                progress(index * total + done, len(self.pieces) * total, f"{piece.name} {status}")
+        def run_one(piece: Piece) -> None:
+            def report(done: int, total: int, status: str) -> None:
+                progress(self.pieces.index(piece) * total + done, len(self.pieces) * total, f"{piece.name} {status}")
 
             self.run_piece(piece, report)
-        return self.collect()
+
+        on_first_rank(self.open)
+        spread(run_one, on_first_rank(lambda: [piece for piece in self.pieces if not self.is_done(piece)]))
+        return on_first_rank(self.collect)
 
     def collect(self) -> WalkResult:
         """Join each seed's tests end to end. "gated" is the trader, but flat where validation showed no edge."""

@@ -7,10 +7,11 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from ..autograd import no_grad
-from ..runtime.memory import Storage
+from ..runtime.memory import PrivatePool, Storage
 from ..runtime.recording import recording_into, state
 from ..tensor import Tensor
 
+KEPT_PER_STORAGE = 64  # every slice of one long-lived tensor is a source of its own
 Maker = Callable[..., Tensor]
 
 
@@ -27,13 +28,15 @@ def derived(make: Maker, sources: Sequence[Any], *settings: Hashable) -> Tensor:
     """make(*sources, *settings), cached until a source is written to. A replay checks that too. It has no gradient."""
     storages = [x.storage for x in sources]
     recording = state.recording
-    if recording and any(storage.pool is recording.pool or storage in recording.written for storage in storages):
-        with no_grad():  # the sources change within each replay
+    if any(isinstance(x.pool, PrivatePool) or (recording and x in recording.written) for x in storages):
+        with no_grad():  # a replay rewrites these sources
             return make(*sources, *settings)
     cache = storages[0].derived = storages[0].derived or {}
     key = make, settings, *((x.offset, x.shape, x.strides) for x in sources)
     entry = cache.get(key)
     if entry is None or any(known() is not storage for known, storage in zip(entry.storages, storages, strict=True)):
+        if len(cache) >= KEPT_PER_STORAGE:
+            cache.pop(next(iter(cache)), None)
         with no_grad(), recording_into(None):
             entry = cache[key] = _Entry(make(*sources, *settings), storages)
 

@@ -37,6 +37,7 @@ class Kernel:
             types += [None, np.uint32] if parameter.is_pointer else [program.C_TYPES[parameter.c_type]]
         self._handle = cl.Kernel(compiled, self.source.symbol)
         self._handle.set_scalar_arg_dtypes(types)
+        self.local_bytes = self._handle.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, device.handle)
         self._is_new = True
 
     def __call__(self, groups: Grid, *arguments: Any) -> None:

@@ -15,6 +15,7 @@ from .recording import Launch, Recording
 MOST_SIDE_BY_SIDE = 3
 SLOTS = 64
 MOST_ENTRIES = 3072
+SPARE_LOCAL_BYTES = 10 << 10  # a merged kernel keeps the arrays that the compiler drops from a lone one
 MOST_TASKS_PER_GROUP = 4  # larger grids want more work-groups per compute unit than stay resident
 SMALLEST_FETCH, LARGEST_FETCH = 256 << 10, 16 << 20
 _LOCAL_ARRAYS = re.compile(r"^\s*local (\w+ \w+\[[^;]*;)", re.MULTILINE)
@@ -127,7 +128,12 @@ def make_persistent(recording: Recording) -> None:
             table.add_address(buffer, start)
             table.add_numbers(size)
         table.add_arguments(launch)
-    if len(table.buffers) > SLOTS or len(table.entries) > MOST_ENTRIES:
+    local_bytes = max(kind.local_bytes for kind in kinds) + 8 * MOST_ENTRIES + SPARE_LOCAL_BYTES
+    if (
+        len(table.buffers) > SLOTS
+        or len(table.entries) > MOST_ENTRIES
+        or (device.has_ptx and local_bytes > device.local_bytes)
+    ):
         return
     merged = kernel(
         "gpu/persistent.cl",

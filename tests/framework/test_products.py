@@ -40,6 +40,13 @@ def test_matmul_follows_numpy(a, b):
     check(rc.matmul, np.matmul, a, b)
 
 
+def test_more_matrices_than_a_gpu_grid_is_deep():
+    a, b = random_arrays((66000, 2, 3), (66000, 3, 2))
+    if rc.current_device().kind == "cpu":  # the limit is a GPU's, and this many work-groups are slow to emulate
+        a, b = a[:100], b[:100]
+    assert_close((rc.tensor(a) @ rc.tensor(b)).numpy(), a.astype(np.float64) @ b)
+
+
 def test_views_as_operands():
     check(lambda a, b: a.T[1:] @ b[::2, 3:], lambda a, b: a.T[1:] @ b[::2, 3:], (21, 53), (42, 40))
 

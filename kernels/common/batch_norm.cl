@@ -20,7 +20,7 @@ ${teams.declare()}
     _Pragma("unroll 8") for (uint n = member, i, own = channel < channels ? (end - first) * LENGTH : 0; \
                              i = ((first + n / LENGTH) * channels + channel) * LENGTH + n % LENGTH, n < own; n += ${team})
 % endif
-#define AT(x) load(x + i, LEFT)
+#define AT(x) (${"FETCH_AHEAD(x + i + LANES), " if across else ""}load(x + i, LEFT))
 #define PUT(y, v) store(v, y + i, LEFT)
 #define ADD(total, v) total += LANE_INDEX < LEFT ? (v) : 0.0f
 % if across:

@@ -1,8 +1,9 @@
 <%namespace name="real" file="real.cl"/>
 <%namespace name="teams" file="team.cl"/>
-${real.declare(1)}
+<% vectors = cpu and element == "float" %>
+${real.declare(16 if vectors else 1)}
 ${teams.declare()}
-#define RUN 4
+#define RUN ${16 if vectors else 4}
 
 // Running sums along each row, from its end if `reverse`. A team goes through a row in rounds, RUN elements a member.
 kernel void cumsum(global ${element} *y, global const ${element} *x, int rows, int rows_per_group, int length, int reverse) {
@@ -14,6 +15,15 @@ kernel void cumsum(global ${element} *y, global const ${element} *x, int rows, i
         ${element} carry = 0, lost = 0;  // the sum of earlier rounds, and what rounding took from it
         for (int round = 0; round < length; round += ${team} * RUN) {
             const int first = round + member * RUN;
+        % if vectors:
+            real sums = load_strided(x + origin + direction * first, direction, end - first);
+            sums += (real)(0, sums.s0, sums.s12, sums.s3456, sums.s789abcde);  // shifted by 1, 2, 4 and 8 lanes
+            sums += (real)((float2)0, sums.s01, sums.s2345, sums.s6789abcd);
+            sums += (real)((float4)0, sums.s0123, sums.s456789ab);
+            sums += (real)((float8)0, sums.lo);
+            store_strided(carry + (lost + sums), y + origin + direction * first, direction, end - first);
+            const float total = sums.sf;
+        % else:
             ${element} sums[RUN], total = 0, before = 0;
             UNROLL for (int k = 0; k < RUN; k++)
                 sums[k] = total += first + k < end ? x[origin + direction * (first + k)] : 0;
@@ -27,6 +37,7 @@ kernel void cumsum(global ${element} *y, global const ${element} *x, int rows, i
             }
             UNROLL for (int k = 0; k < RUN; k++)
                 if (first + k < end) y[origin + direction * (first + k)] = carry + (lost + before + sums[k]);
+        % endif
             const ${element} next = carry + total;
         % if element == "float":
             lost += isfinite(next) ? (carry - next) + total : 0;

@@ -72,6 +72,10 @@ INLINE void store_strided(real x, global float *to, int stride, int count) {
         store(x, to, count);
         return;
     }
+    if (stride == -1 && count >= LANES) {
+        vstore16(x.sfedcba9876543210, 0, to + 1 - LANES);
+        return;
+    }
     float lanes[LANES];
     vstore16(x, 0, lanes);
     for (int lane = 0; lane < min(count, LANES); lane++) to[lane * stride] = lanes[lane];
@@ -88,7 +92,7 @@ INLINE void store_strided(real x, global float *to, int stride, int count) {
 #ifdef __x86_64__
 #define FETCH_AHEAD(address) __builtin_prefetch((const void *)(size_t)(address))
 #else
-#define FETCH_AHEAD(address)
+#define FETCH_AHEAD(address) (void)0
 #endif
 % endif
 

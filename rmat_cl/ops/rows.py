@@ -13,6 +13,7 @@ from . import views
 from .tracing import traceable
 
 GPU_GROUP = 256
+LONGEST_COLUMN = 2048  # it is summed in one chain, and read three times from the cache
 
 
 def launch_rows(template: str, name: str, like: Tensor, *arguments: Any, **values: Hashable) -> None:
@@ -38,25 +39,40 @@ def _dense(x: Tensor | None) -> Any:
     return None if x is None else x.detach().contiguous()
 
 
-@traceable
-def softmax_rows(x: Tensor, log: bool) -> Tensor:
-    name = "log_softmax" if log else "softmax"
-    y = allocate(x.shape, x.device)
-    launch_rows("common/softmax.cl", name, y, y, _dense(x), log=log, backward=False)
+def _softmax(x: Tensor, dim: int, log: bool) -> Tensor:
+    """Along the last axis or, on a CPU, any."""
+    name, y = "log_softmax" if log else "softmax", allocate(x.shape, x.device)
+
+    def launch(name: str, backward: bool, *tensors: Tensor) -> None:
+        if dim == y.ndim - 1:
+            launch_rows("common/softmax.cl", name, y, *tensors, log=log, backward=backward)
+        else:
+            run = kernel("cpu/softmax_columns.cl", name, device=y.device, group=1, log=log, backward=backward)
+            inner = math.prod(y.shape[dim + 1 :])
+            run((-(-inner // 16), math.prod(y.shape[:dim])), *tensors, y.shape[dim], inner)
 
     def backward(g: Tensor) -> list[Tensor]:
         dx = allocate(y.shape, y.device)
-        launch_rows("common/softmax.cl", f"{name}_backward", y, dx, _dense(g), y, log=log, backward=True)
+        launch(f"{name}_backward", True, dx, _dense(g), y)
         return [dx]
 
+    launch(name, False, y, _dense(x))
     return record(y.detach(), [x], backward, [y])
+
+
+@traceable
+def softmax_rows(x: Tensor, log: bool) -> Tensor:
+    return _softmax(x, x.ndim - 1, log)
 
 
 def _along(x: Tensor, dim: int, log: bool) -> Tensor:
     if x.ndim == 0:
         return softmax_rows(x.reshape(1), log).reshape(())
-    if views.axis(dim, x.ndim) == x.ndim - 1:
+    dim = views.axis(dim, x.ndim)
+    if dim == x.ndim - 1:
         return softmax_rows(x, log)
+    if x.device.is_cpu and x.shape[dim] <= LONGEST_COLUMN and math.prod(x.shape[dim + 1 :]) >= 16:
+        return _softmax(x, dim, log)
     return softmax_rows(x.transpose(dim, -1), log).transpose(dim, -1)
 
 

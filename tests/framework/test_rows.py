@@ -43,3 +43,8 @@ def test_layer_norm_over_two_axes_without_weights():
     check(
         lambda x: F.layer_norm(x, (3, 3)), lambda x: reference.layer_norm(x.reshape(5, 9)).reshape(5, 3, 3), (5, 3, 3)
     )
+
+
+def test_softmax_along_a_middle_axis_of_long_rows():
+    check(lambda x: x.softmax(1), lambda x: reference.softmax(x, 1), (3, 121, 52))
+    check(lambda x: x.log_softmax(0), lambda x: np.log(reference.softmax(x, 0)), (9, 2, 9))

@@ -25,6 +25,7 @@ import rmat_cl as rc
 from rmat_cl import distributed as dist
 
 from ..interrupts import deferred_interrupt
+from ..run_folders import check_empty, remove_drafts
 from ..sharding import on_any_rank, on_first_rank, share_of, spread
 from . import files
 from .hub import Source
@@ -36,7 +37,7 @@ from .trainer import Trainer
 from .training_windows import TrainingWindows
 from .windows import Bars, History
 
-RECORD, STATE = "finetune.json", "resume.safetensors"
+RECORD, STATE, TOKENIZER = "finetune.json", "resume.safetensors", "tokenizer"
 VALIDATIONS = 10
 WARM_UP = 0.05  # of the steps
 
@@ -93,7 +94,11 @@ def finetune(
 
     weights = [*predictor.model.state_dict().values(), *predictor.tokenizer.state_dict().values()]
     settings = {
-        **{"steps": steps, "batch_size": batch_size, "horizon": horizon, "lookback": lookback, "seed": seed},
+        "steps": steps,
+        "batch_size": batch_size,
+        "horizon": horizon,
+        "lookback": lookback,
+        "seed": seed,
         "lr": lr,
         "bars": _digest([windows.values, windows.stamps]),
         "model": _digest(tensor.numpy() for tensor in weights),
@@ -110,8 +115,9 @@ def finetune(
 
 
 def _remove_leftovers(folder: Path) -> None:
-    for leftover in [folder / STATE, *folder.rglob(".*.safetensors.*.tmp"), *folder.rglob(".*.json.*.tmp")]:
-        leftover.unlink(missing_ok=True)  # a kill can leave the draft of an atomic write
+    (folder / STATE).unlink(missing_ok=True)
+    remove_drafts(folder)
+    remove_drafts(folder / TOKENIZER)
 
 
 def _digest(arrays: Iterable[np.ndarray[Any, Any]]) -> str:
@@ -124,9 +130,8 @@ def _digest(arrays: Iterable[np.ndarray[Any, Any]]) -> str:
 def _open_folder(folder: Path, settings: dict[str, Any], resume: bool) -> Finetuning | None:
     """Claim a new folder, or check that it holds this very run. Gives the result if that run has finished."""
     if not (folder / RECORD).exists():
+        check_empty(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        if any(not path.name.startswith(".") for path in folder.iterdir()):
-            raise FileExistsError(f"{folder} is not empty, and holds no fine-tuning run; choose another folder")
         files.write_json(folder / RECORD, {"format": FORMAT_VERSION, "settings": settings})
         return None
     if not resume:
@@ -158,7 +163,7 @@ class _Run:
         if on_first_rank((self.folder / STATE).exists):
             self._load_state()
         else:
-            on_first_rank(lambda: self.trainer.tokenizer.save_pretrained(self.folder / "tokenizer"))
+            on_first_rank(lambda: self.trainer.tokenizer.save_pretrained(self.folder / TOKENIZER))
         validated_steps = {round(part * self.steps / VALIDATIONS) for part in range(VALIDATIONS + 1)}
         with deferred_interrupt() as interrupted:
             while self.steps not in self.losses:

@@ -9,6 +9,7 @@ from rmat_cl import Tensor, nn, optim
 from rmat_cl import distributed as dist
 from rmat_cl.nn import functional as F
 
+from ..run_folders import section
 from .files import Arrays
 from .model import Kronos
 from .tokenizer import KronosTokenizer
@@ -31,12 +32,11 @@ class Trainer:
     def loss(self, bars: Tensor, stamps: Tensor) -> Tensor:
         """The mean cross-entropy of the two halves of each counted token, in nats."""
         s1, s2 = self.tokenizer.encode(bars, half=True)
-        targets = s1[:, -self.horizon :], s2[:, -self.horizon :]
-        logits = self.model(s1[:, :-1], s2[:, :-1], stamps[:, :-1], targets[0])
-        first, second = (
-            F.cross_entropy(x.flatten(0, 1), ids.flatten()) for x, ids in zip(logits, targets, strict=True)
-        )
-        return (first + second) / 2
+        s1_targets, s2_targets = s1[:, -self.horizon :], s2[:, -self.horizon :]
+        s1_logits, s2_logits = self.model(s1[:, :-1], s2[:, :-1], stamps[:, :-1], s1_targets)
+        s1_loss = F.cross_entropy(s1_logits.flatten(0, 1), s1_targets.flatten())
+        s2_loss = F.cross_entropy(s2_logits.flatten(0, 1), s2_targets.flatten())
+        return (s1_loss + s2_loss) / 2
 
     def step(self, bars: NDArray[Any], stamps: NDArray[Any], share: float = 1.0) -> Tensor:
         """One optimiser step; gives the loss before it. The windows are this rank's `share` of the batch."""
@@ -67,8 +67,5 @@ class Trainer:
         return {f"{part}.{name}": value for part, state in parts.items() for name, value in state.items()}
 
     def load_state_dict(self, state: Arrays) -> None:
-        def part(prefix: str) -> Arrays:
-            return {name.removeprefix(prefix): value for name, value in state.items() if name.startswith(prefix)}
-
-        self.model.load_state_dict(part("model."))
-        self.optimizer.load_state_dict(part("optimizer."))
+        self.model.load_state_dict(section(state, "model"))
+        self.optimizer.load_state_dict(section(state, "optimizer"))

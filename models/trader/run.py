@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from rmat_cl import load_arrays, write_atomically
 
+from ..run_folders import check_empty
 from .features import Scaler
 from .instrument import Instrument
 from .settings import Settings
@@ -19,7 +20,6 @@ from .settings import Settings
 FORMAT = 1
 DESCRIPTION = "run.json"
 CHECKPOINT = "checkpoint.safetensors"
-DRAFTS = ".*.json.*.tmp", f".{CHECKPOINT}.*.tmp"  # what a write leaves behind if the process is killed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,27 +92,10 @@ def read_checkpoint(folder: Path) -> dict[str, NDArray[Any]]:
     return load_arrays(folder / CHECKPOINT)
 
 
-def section(arrays: Mapping[str, NDArray[Any]], name: str) -> dict[str, NDArray[Any]]:
-    return {key.removeprefix(f"{name}."): array for key, array in arrays.items() if key.startswith(f"{name}.")}
-
-
 def check_vacant(folder: Path) -> None:
-    """Refuse a folder that holds anything but the leavings of an interrupted write."""
-    if folder.exists() and not folder.is_dir():
-        raise FileExistsError(f"{folder} is a file; choose a folder for --out")
     if (folder / DESCRIPTION).exists():
         raise FileExistsError(f"{folder} already holds a run; go on with --resume, or choose another folder")
-    if folder.exists() and set(folder.iterdir()) - _drafts(folder):
-        raise FileExistsError(f"{folder} is not empty; choose a new folder")
-
-
-def remove_drafts(folder: Path) -> None:
-    for path in _drafts(folder):
-        path.unlink()
-
-
-def _drafts(folder: Path) -> set[Path]:
-    return {path for pattern in DRAFTS for path in folder.glob(pattern)}
+    check_empty(folder)
 
 
 def write_json(path: Path, values: Mapping[str, Any]) -> None:

@@ -11,13 +11,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..bars import period
+from ..run_folders import section
 from .agent import Agent, EncoderFactory
 from .features import Features, bar_features, compute
 from .instrument import Instrument, kind_of_symbol
 from .learner import LOSSES
 from .market import MOVE_BARS, Market, wall_clock
 from .rollout import Scene
-from .run import CHECKPOINT, Description, damage_named, read_checkpoint, section
+from .run import CHECKPOINT, Description, damage_named, read_checkpoint
 
 Day = str | date | None
 VALIDATION_COLUMNS = ("step", "sharpe", "low", "high")

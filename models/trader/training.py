@@ -14,6 +14,7 @@ from rmat_cl import distributed as dist
 
 from ..bars import as_bars
 from ..interrupts import deferred_interrupt
+from ..run_folders import remove_drafts, section
 from ..sharding import on_any_rank, on_first_rank, share_of
 from .agent import EncoderFactory
 from .features import Features
@@ -28,8 +29,6 @@ from .run import (
     check_vacant,
     damage_named,
     read_checkpoint,
-    remove_drafts,
-    section,
 )
 from .settings import Settings
 from .statistics import sharpe, sharpe_interval

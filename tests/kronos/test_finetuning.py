@@ -112,6 +112,8 @@ def test_no_earlier_run_is_overwritten(predictor, unlike, tuned):
         finetune(predictor, unlike, folder, **QUICK)
     with pytest.raises(FileExistsError, match="not empty"):
         finetune(predictor, unlike, folder / "tokenizer", **QUICK, resume=True)
+    with pytest.raises(FileExistsError, match="is a file"):
+        finetune(predictor, unlike, folder / "config.json", **QUICK)
     with pytest.raises(ValueError, match="began with steps 10, not 11"):
         finetune(predictor, unlike, folder, **QUICK | {"steps": 11}, resume=True)
     with pytest.raises(ValueError, match="began with bars"):

@@ -20,6 +20,9 @@ from .windows import CLOSE, Bars, Floats, History
 
 PIECE_WINDOWS = 64
 BAND_LEVELS = (0.1, 0.9)  # the 80% band
+# The least and the most that a metric's mean can be, and so its interval.
+RANGES = {"error": (0, np.inf), "crps": (0, np.inf), "rank_correlation": (-1, 1)}
+SHARE = (0, 1)  # of the other metrics
 
 Piece = dict[str, Floats]  # named arrays, each [windows, horizon]
 
@@ -49,7 +52,7 @@ class Evaluation:
             return "The checkpoint does not record its training period: bars that it was trained on will flatter it."
         trained = f"The model was trained on bars up to {self.trained_until:%Y-%m-%d}"
         if not self.in_sample_windows:
-            return f"{trained}, so this period is out of sample."
+            return f"{trained}. This period is out of sample, unless it had other training that it does not record."
         return (
             f"{trained}: {self.in_sample_windows:,} of {self.windows:,} windows lie within its training period, "
             "and may flatter it. Start after that date for an honest test."
@@ -105,7 +108,8 @@ class WalkForward:
         if not self.origins:
             raise ValueError(
                 f"evaluation needs {horizon} bars in the period, after a lookback of {self.lookback}; found "
-                f"{len(rows):,} in the period and {first:,} before it. Widen the period or shorten the lookback"
+                f"{len(rows):,} in the period, of {len(self.history):,} from {self.history.index[0]} to "
+                f"{self.history.index[-1]}. Widen the period or shorten the lookback"
             )
         # Bands are calibrated on earlier forecasts of the same walk, so only the first few need extra ones.
         self._calibration_step = -(-calibration.spacing(horizon) // self.stride) * self.stride
@@ -139,8 +143,10 @@ class WalkForward:
             for name, (model, baseline) in metrics.items():
                 own = model[:, step]
                 baseline = np.broadcast_to(baseline, model.shape)[:, step] + 0 * own  # NaN where the model's is
+                mean, *interval = scores.mean_with_interval(own, overlap)
                 rows[step + 1, name] = (
-                    *scores.mean_with_interval(own, overlap),
+                    mean,
+                    *np.clip(interval, *RANGES.get(name, SHARE)),
                     scores.mean_with_interval(baseline, overlap)[0],
                     *scores.mean_with_interval(own - baseline, overlap),
                 )
@@ -178,9 +184,8 @@ class WalkForward:
             earlier = calibration.earlier_origins(origin, self.lookback, self._calibration_step)
             if earlier:
                 at = self.walk.index(origin)
-                band = Band.of(
-                    Outline(walk.centre[at], walk.yardstick[at]), errors[list(map(self.walk.index, earlier))]
-                )
+                earlier_errors = errors[[self.walk.index(before) for before in earlier]]
+                band = Band.of(Outline(walk.centre[at], walk.yardstick[at]), earlier_errors)
                 low, high = band.quantiles(BAND_LEVELS).T
                 hits[row] = (low <= outcomes[at]) & (outcomes[at] <= high)
         return hits

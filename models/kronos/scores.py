@@ -57,5 +57,7 @@ def mean_with_interval(scores: Floats, overlap: int) -> tuple[float, float, floa
         return mean, math.nan, math.nan
     edges = np.linspace(0, len(scores), blocks + 1).astype(int)
     block_means = np.add.reduceat(scores, edges[:-1]) / np.diff(edges)
-    margin = float(student_quantile((1 + CONFIDENCE) / 2, blocks - 1) * block_means.std(ddof=1) / math.sqrt(blocks))
+    # A few blocks of hits and misses can agree by chance, so the error of independent windows is the least.
+    error = max(block_means.std(ddof=1) / math.sqrt(blocks), scores.std(ddof=1) / math.sqrt(len(scores)))
+    margin = float(student_quantile((1 + CONFIDENCE) / 2, blocks - 1) * error)
     return mean, mean - margin, mean + margin

@@ -54,6 +54,17 @@ def test_intervals_respect_overlapping_windows():
     assert math.isnan(scores.mean_with_interval(overlapping[0, :400], 24)[1])
 
 
+def test_blocks_that_agree_by_chance_do_not_shrink_the_interval():
+    _, low, high = scores.mean_with_interval(np.tile([1.0, 1, 1, 0, 0], 4), overlap=1)
+    assert low < 0.5 < 0.6 < high
+
+
+def test_intervals_stay_within_what_a_score_can_be(predictor, bars):
+    table = evaluate(predictor, bars, 8, 8).table.drop("rank_correlation", level="metric")
+    shares = table.drop(["error", "crps"], level="metric")
+    assert table["low"].min() == 0 and shares["high"].max() <= 1
+
+
 def test_scores_are_those_of_forecasts_made_at_each_origin(predictor, bars):
     result = evaluate(predictor, bars, 8, 8, seed=2, start="2020-01-17")
     origins = range(9 * 24, 293, 11)

@@ -1,8 +1,10 @@
 """The `rmat-cl` command. Subcommands import heavy libraries inside their function, so that `--help` is quick."""
 
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -25,14 +27,29 @@ USER_ERRORS = (ValueError, OSError, FloatingPointError, MemoryError)
 
 
 def build_app() -> typer.Typer:
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app = typer.Typer(
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["--help", "-h"]},
+    )
 
-    @app.callback()
-    def overview() -> None:
+    @app.callback(invoke_without_command=True)
+    def overview(
+        context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
+    ) -> None:
         """Forecast markets with Kronos and train the R-MAT trader, on any OpenCL device."""
+        if version:
+            from importlib import metadata
+
+            print("rmat-cl", metadata.version("rmat-cl"))
+            raise typer.Exit
+        if context.invoked_subcommand is None:
+            print(context.get_help())
 
     for command, module in COMMANDS.items():
-        app.command(command)(on_ranks(command, getattr(import_module(f"{__name__}.{module}"), module)))
+        function = getattr(import_module(f"{__name__}.{module}"), module)
+        app.command(command, short_help=function.__doc__)(on_ranks(command, function))
     return app
 
 
@@ -47,13 +64,15 @@ def describe(error: BaseException) -> str:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status: 1 for a user's mistake, 2 for wrong usage, 130 after Ctrl-C."""
-    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the console cannot spell must not cost a result
     try:
-        status = build_app()(arguments or ["--help"], prog_name="rmat-cl", standalone_mode=False)
+        # Given None, Typer reads the command line itself, and expands wildcards such as *.csv on Windows.
+        status = build_app()(arguments, prog_name="rmat-cl", standalone_mode=False)
     except typer.Abort:
         return fail("", 130)
     except typer.TyperException as error:
-        return fail(f"error: {error.format_message()} See --help.", 2)
+        return fail(f"error: {error.format_message()} (see --help)", 2)
     except USER_ERRORS as error:
         return fail(f"error: {describe(error)}", 1)
     return fail("", status) if status else 0

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from . import trader_options as options
-from .common import DateOrder, Decimal, Device, End, Json, Seed, Start, progress, use_device
+from .common import DateOrder, Decimal, Device, End, Json, Seed, Start, check_output, progress, use_device
 
 
 def backtest(
@@ -36,7 +36,7 @@ def backtest(
 
     costs = {name: value for name, value in locals().items() if name in COSTS}
     options.check_report(report)
-    options.check_output(trade_list, (".csv",), bars)
+    check_output(trade_list, (".csv",), bars)
     use_device(device)
     trained = trader.Trader.load(run)
     table = read_bars(bars, date_order=date_order, decimal=decimal)

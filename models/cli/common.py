@@ -1,11 +1,12 @@
 """Options and progress output that subcommands share. Use an option as `seed: Seed = 0`."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Annotated, Literal, Protocol
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
+
+from ..progress import progress as progress
 
 Device = Annotated[
     str | None,
@@ -42,34 +43,16 @@ def note(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-class Report(Protocol):
-    def __call__(self, done: int, total: int | None = None, status: str = "") -> None: ...
-
-
-@contextmanager
-def progress(label: str, total: int | None = None) -> Iterator[Report]:
-    """A progress bar on standard error, drawn only on a terminal.
-
-    with progress("Training", steps) as report:
-        report(step, status=f"loss {loss:.3f}")
-    """
-    if not sys.stderr.isatty():
-        yield lambda done, total=None, status="": None
+def check_output(path: Path | None, suffixes: tuple[str, ...], *others: Path | None) -> None:
+    """Refuse, before the work, a path that cannot be written or that is one of the command's `others`."""
+    if path is None:
         return
-
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-
-    with Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeRemainingColumn(),
-        TextColumn("{task.fields[status]}", markup=False),
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-        refresh_per_second=4,
-    ) as bar:
-        task = bar.add_task(label, total=total, status="")
-        yield lambda done, total=None, status="": bar.update(task, completed=done, total=total, status=status)
+    if path.suffix.lower() not in suffixes:
+        raise ValueError(f"{path} must end in {' or '.join(suffixes)}")
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"there is no folder {path.parent} to write {path.name} into")
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder; name a file")
+    for other in filter(None, others):
+        if path.samefile(other) if path.exists() and other.exists() else path.resolve() == other.resolve():
+            raise ValueError(f"{path} is an input of this command, or another of its outputs; choose another name")

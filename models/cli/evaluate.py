@@ -34,7 +34,7 @@ def evaluate(
     start: Start = None,
     end: End = None,
     stride: Annotated[
-        int | None, typer.Option(show_default="a little over the horizon", help="Bars between forecasts.")
+        int | None, typer.Option(help="Bars between forecasts. [default: a little over the horizon]")
     ] = None,
     as_json: Json = False,
     temperature: kronos.Temperature = 1.0,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from . import kronos_options as kronos
-from .common import DateOrder, Decimal, Device, End, Seed, progress
+from .common import DateOrder, Decimal, Device, End, Seed, check_output, progress
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,16 +81,9 @@ def _publish(forecasts: "dict[str, Forecast]", out: Path | None, paths_out: Path
 
 
 def _check_outputs(files: list[Path], out: Path | None, paths_out: Path | None, plot: Path | None) -> None:
-    """Refuse before the work what could not be written after it, or would replace an input."""
-    taken = {file.resolve() for file in files}
-    for path in filter(None, (out, paths_out, plot)):
-        if path.resolve() in taken:
-            raise ValueError(f"{path} is already an input or an output of this command; choose another name")
-        if not path.parent.is_dir() or path.is_dir():
-            raise ValueError(f"cannot write {path}: expected a file name in a folder that exists")
-        taken.add(path.resolve())
-    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg"):
-        raise ValueError(f"--plot writes .png, .svg, .pdf or .jpg, not {plot.name}")
+    check_output(out, (".csv",), *files)
+    check_output(paths_out, (".csv",), *files, out)
+    check_output(plot, (".png", ".svg", ".pdf", ".jpg"), *files)
     if plot and len(files) > MOST_CHARTS:
         raise ValueError(f"--plot draws at most {MOST_CHARTS} series, not {len(files)}")
 
@@ -98,8 +91,10 @@ def _check_outputs(files: list[Path], out: Path | None, paths_out: Path | None, 
 def _write_csv(tables: "dict[str, pd.DataFrame]", path: Path) -> None:
     import pandas as pd
 
+    from rmat_cl import write_atomically
+
     rows = [table.reset_index().assign(symbol=as_text(symbol)).set_index("symbol") for symbol, table in tables.items()]
-    pd.concat(rows).to_csv(path, float_format="%.10g")
+    write_atomically(path, pd.concat(rows).to_csv(float_format="%.10g").encode())
 
 
 def as_text(name: str) -> str:

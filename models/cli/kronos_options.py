@@ -18,14 +18,12 @@ if TYPE_CHECKING:
 Files = Annotated[list[Path], typer.Argument(metavar="BARS...", help="Bar files, one for each series.")]
 Model = Annotated[
     str | None,
-    typer.Option(metavar="ID|DIR", show_default="NeoQuasar/Kronos-small", help="A hub name or a checkpoint folder."),
+    typer.Option(metavar="ID|DIR", help="A hub name or a checkpoint folder. [default: NeoQuasar/Kronos-small]"),
 ]
-Tokenizer = Annotated[str | None, typer.Option(metavar="ID|DIR", show_default="the model's own", help="Likewise.")]
+Tokenizer = Annotated[str | None, typer.Option(metavar="ID|DIR", help="Likewise. [default: the model's own]")]
 Horizon = Annotated[int, typer.Option(help="Bars to forecast.")]
 Paths = Annotated[int, typer.Option(help="Futures to sample.")]
-Lookback = Annotated[
-    int | None, typer.Option(show_default="what fits the context", help="Past bars that the model reads.")
-]
+Lookback = Annotated[int | None, typer.Option(help="Past bars that the model reads. [default: what fits the context]")]
 Temperature = Annotated[float, typer.Option(help="Above 1, paths vary more.")]
 TopK = Annotated[int, typer.Option(help="Sample among this many likeliest tokens; 0 for all.")]
 TopP = Annotated[float, typer.Option(help="Sample among the likeliest tokens that make up this probability.")]
@@ -55,7 +53,10 @@ def read_portfolio(
         symbol = file.stem if stems[file.stem] == 1 else str(file)
         if symbol in portfolio:
             raise ValueError(f"{file} is listed twice")
-        portfolio[symbol] = period(read_bars(file, date_order=date_order, decimal=decimal), start, end)
+        bars = read_bars(file, date_order=date_order, decimal=decimal)
+        portfolio[symbol] = period(bars, start, end)
+        if portfolio[symbol].empty:
+            raise ValueError(f"{file} has no bars in that period: it runs from {bars.index[0]} to {bars.index[-1]}")
     return portfolio
 
 

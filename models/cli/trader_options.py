@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from .common import check_output
+
 if TYPE_CHECKING:
     from ..trader import Backtest, Settings, WalkResult
 
@@ -52,18 +54,6 @@ def _assignment(text: str) -> tuple[str, Any]:
         return name.replace("-", "_"), tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:  # a word needs no quotes here
         return name.replace("-", "_"), value
-
-
-def check_output(path: Path | None, suffixes: tuple[str, ...], *inputs: Path) -> None:
-    """Refuse, before the work, a path that cannot be written or that would replace something else."""
-    if path is None:
-        return
-    if path.suffix.lower() not in suffixes:
-        raise ValueError(f"{path} must end in {suffixes[0]}")
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"there is no folder {path.parent} to write {path.name} into")
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise ValueError(f"{path} is an input of this command; choose another name")
 
 
 def check_report(path: Path | None) -> None:

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
 
 from .forecast import CHART_BARS, Forecast
 from .windows import CLOSE
@@ -15,6 +16,8 @@ from .windows import CLOSE
 RISE, FALL, FAN = "#1a936f", "#d1495b", "#2b6cb0"
 BANDS = {"90%": (0.05, 0.95, 0.13), "80%": (0.1, 0.9, 0.24), "50%": (0.25, 0.75, 0.42)}  # levels, and strength
 SHOWN_PATHS = 5
+# Matplotlib's own font has no Chinese, so a name falls back on those of Windows, macOS and Linux.
+NAME_FONTS = ["Microsoft YaHei", "Arial Unicode MS", "Noto Sans CJK SC", "Noto Sans CJK JP"]
 
 
 def draw(forecasts: Mapping[str, Forecast], path: str | PathLike[str] | None = None) -> Figure:
@@ -26,15 +29,15 @@ def draw(forecasts: Mapping[str, Forecast], path: str | PathLike[str] | None = N
         figure = pyplot.figure(figsize=size, layout="constrained")
     else:
         figure = Figure(figsize=size, layout="constrained")
-    for axes, (name, forecast) in zip(
-        figure.subplots(len(forecasts), squeeze=False).flat, forecasts.items(), strict=True
-    ):
+    fonts = ["sans-serif", *(font for font in NAME_FONTS if font in get_font_names())]
+    charts = figure.subplots(len(forecasts), squeeze=False).flat
+    for axes, (name, forecast) in zip(charts, forecasts.items(), strict=True):
         # Bars are numbered, with 0 for the last known one, so that closed hours leave no gaps.
         recent = forecast.recent(int(np.clip(3 * len(forecast.times), 48, CHART_BARS)))
         _draw_candles(axes, recent)
         _draw_fan(axes, forecast)
         _label_times(axes, [*recent.index, *forecast.times], first=1 - len(recent))
-        axes.set_title(name, loc="left", fontweight="bold", parse_math=False)
+        axes.set_title(name, loc="left", fontfamily=fonts, parse_math=False)
         axes.set_title(f"{len(forecast.paths)} paths; {forecast.bands}", loc="right", fontsize="small", color="0.35")
         axes.ticklabel_format(axis="y", useOffset=False)
         axes.grid(axis="y", color="0.92")

@@ -4,7 +4,7 @@ import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, Self, overload
 
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 import rmat_cl as rc
 
 from ..bars import future_times
+from ..progress import progress as progress_bar
 from ..sharding import Job
 from . import calibration, hub
 from .embeddings import embed_history
@@ -203,7 +204,7 @@ class KronosPredictor:
             seeds = np.random.default_rng(fresh_seed()).integers(2**64, size=len(windows), dtype=np.uint64)
         else:
             seeds = window_seeds(seed, windows, stamps)
-        with _progress_bar(verbose) as report:
+        with progress_bar("Forecasting") if verbose and sys.stderr.isatty() else nullcontext() as report:
             paths = sampler.generate(windows, Scaling.upstream(windows), stamps, seeds, report)
         return [
             pd.DataFrame(mean, index=pd.Index(times), columns=_COLUMN_INDEX, copy=False)
@@ -219,11 +220,3 @@ def _move(model: Kronos, device: rc.Device | str | int) -> None:
             raise
         # Upstream's examples name a GPU, whatever the machine.
         warnings.warn(f"there is no device {device}; using {model.device.name}", stacklevel=3)
-
-
-def _progress_bar(verbose: bool) -> AbstractContextManager[Progress | None]:
-    if not (verbose and sys.stderr.isatty()):
-        return nullcontext()
-    from ..cli.common import progress
-
-    return progress("Forecasting")

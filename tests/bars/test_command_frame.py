@@ -1,5 +1,6 @@
 """What every subcommand gets from `main` and `common`."""
 
+import io
 import subprocess
 import sys
 
@@ -43,6 +44,33 @@ def test_a_mistake_is_one_line(run, error, status, message):
         raise error
 
     assert run(fail) == (status, "", message)
+
+
+@pytest.mark.parametrize("arguments", [[], ["-h"], ["--help"]])
+def test_the_overview_has_whole_sentences(capsys, arguments):
+    assert cli.main(arguments) == 0
+    assert "on unseen ones." in " ".join(capsys.readouterr().out.split())
+
+
+def test_version(capsys, monkeypatch):
+    monkeypatch.setattr("importlib.metadata.version", {"rmat-cl": "1.2"}.get)
+    assert (cli.main(["--version"]), capsys.readouterr().out) == (0, "rmat-cl 1.2\n")
+
+
+def test_a_name_that_the_console_cannot_spell_is_escaped(run, monkeypatch):
+    def show():
+        print("é茅", end="", flush=True)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+        assert run(show)[0] == 0
+    assert console.buffer.getvalue() == b"\xe9\\u8305"
+
+
+def test_typer_reads_the_command_line_itself_so_that_windows_gets_wildcards(monkeypatch):
+    given = []
+    monkeypatch.setattr(cli, "build_app", lambda: lambda arguments, **_: given.append(arguments))
+    assert (cli.main(), given) == (0, [None])
 
 
 def test_shared_options(run):

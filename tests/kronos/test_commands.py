@@ -44,6 +44,14 @@ def test_forecast_from_a_date_ignores_later_bars(run, bars, bar_file):
     assert run("forecast", bar_file, "--paths=8") == cut
 
 
+@pytest.mark.filterwarnings("error:Glyph")
+def test_a_name_in_another_script_is_drawn_with_a_font_that_has_it(run, bars, monkeypatch):
+    monkeypatch.setattr("rmat_models.kronos.chart.NAME_FONTS", ["Not installed", "STIXGeneral"])
+    bars.to_csv("の.csv")  # of Matplotlib's own fonts, only STIX has this letter
+    status, _, errors = run("forecast", "の.csv", "--paths=8", "--plot=fan.png")
+    assert status == 0 and "font" not in errors
+
+
 def test_evaluate(run, bar_file):
     status, printed, _ = run("evaluate", bar_file, "--paths=8", "--json")
     result = json.loads(printed)["SYNTH"]
@@ -66,8 +74,12 @@ def test_finetune_then_evaluate_says_that_the_period_was_seen(run, bar_file):
     ("arguments", "message"),
     [
         (["forecast", "missing.csv"], "missing.csv"),
-        (["forecast", "SYNTH.csv", "--out=SYNTH.csv"], "already an input"),
-        (["forecast", "SYNTH.csv", "--out=nowhere/bands.csv"], "a folder that exists"),
+        (["forecast", "SYNTH.csv", "--out=SYNTH.csv"], "an input of this command"),
+        (["forecast", "SYNTH.csv", "--out=a.csv", "--paths-out=./a.csv"], "another of its outputs"),
+        (["forecast", "SYNTH.csv", "--out=bands.xlsx"], "must end in .csv"),
+        (["forecast", "SYNTH.csv", "--end=2001"], "SYNTH.csv has no bars in that period: it runs from 2020"),
+        (["evaluate", "SYNTH.csv", "--start=2030"], "found 0 in the period, of 300 from 2020"),
+        (["forecast", "SYNTH.csv", "--out=nowhere/bands.csv"], "there is no folder nowhere"),
         (["forecast", "SYNTH.csv", "--horizon=600"], "the context of 512"),
         (["forecast", "SYNTH.csv", "--model=./nowhere"], "there is no folder ./nowhere"),
         (["evaluate", "SYNTH.csv", "short.csv"], "short.csv: evaluation needs 8 bars"),

@@ -23,8 +23,8 @@ def _loader() -> ctypes.CDLL:
     library = ctypes.CDLL("OpenCL" if sys.platform == "win32" else sys.modules["pyopencl._cl"].__file__)
     library.clCloneKernel.argtypes, library.clCloneKernel.restype = [c_void_p, c_void_p], c_void_p
     library.clReleaseKernel.argtypes = [c_void_p]
-    grid, events = [c_uint, c_void_p, _Sizes, _Sizes], [c_uint, c_void_p, c_void_p]
-    library.clEnqueueNDRangeKernel.argtypes = [c_void_p, c_void_p, *grid, *events]
+    grid, events = (c_uint, c_void_p, _Sizes, _Sizes), (c_uint, c_void_p, c_void_p)
+    library.clEnqueueNDRangeKernel.argtypes = (c_void_p, c_void_p, *grid, *events)
     return library
 
 
@@ -41,4 +41,6 @@ class BoundLaunch:
 
     def __call__(self, queue: int) -> None:
         if status := self._enqueue(queue, *self._arguments):
-            raise DeviceError(f"a replayed launch failed: {cl.status_code.to_string(status, '%d')}")
+            name = cl.status_code.to_string(status, "%d")  # type: ignore[operator]
+            remedy = "; out of memory, so use a smaller batch" if "MEM" in name else ""
+            raise DeviceError(f"a replayed launch failed: {name}{remedy}")

@@ -81,7 +81,21 @@ def products():
     for rows, depth, columns in [(37, 21, 35), (36, 20, 40), (5, 601, 3), (1, 68, 37), (7, 68, 9)]:
         yield from both_ways(F.linear, (rows, depth), (columns, depth), (columns,))
     yield from both_ways(rc.matmul, (2, 9, 5), (2, 5, 7))
-    yield from both_ways(F.gram_linear, (2, 37, 9), (9, 37), (9,))
+    yield from both_ways(lambda x, w, b: F.gram_linear(x, [w], [b])[0], (2, 37, 9), (9, 37), (9,))
+
+
+@case
+def copies():
+    yield from both_ways(lambda a, b: rc.cat([a, b, a], 1), (3, 37), (3, 5))
+    yield from both_ways(lambda a, b: rc.cat([a, b], 1), (3, 8), (3, 12))
+    yield normal(2, 37, 19).mT.contiguous()
+
+
+@case
+def side_by_side():
+    both = rc.replay(lambda a, b: (a @ b, b @ a))
+    for shift in range(2):
+        yield from both(normal(5, 9) + shift, normal(9, 5))
 
 
 @case

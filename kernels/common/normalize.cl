@@ -1,6 +1,6 @@
 <%namespace name="rows" file="rows.cl"/>
 <%namespace name="formulas" file="row_formulas.cl"/>
-## weight, bias and weight_terms may be null.
+## weight, bias, weight_terms and bias_terms may be null.
 ${rows.declare()}
 
 % if not backward:
@@ -9,8 +9,11 @@ kernel void ${name}(global float *y, global const float *x, global const float *
     <%rows:each_row>${formulas.normalize(centered)}</%rows:each_row>
 }
 % else:
-kernel void ${name}(global float *dx, global float *weight_terms, global const float *g, global const float *x,
-                    global const float *weight, float eps, ${rows.parameters()}) {
-    <%rows:each_row>${formulas.normalize_backward(centered)}</%rows:each_row>
+kernel void ${name}(global float *dx, global float *weight_terms, global float *bias_terms, global const float *g,
+                    global const float *x, global const float *weight, float eps, ${rows.parameters()}) {
+    <%rows:each_row>
+        ${formulas.normalize_backward(centered)}
+        if (bias_terms) EACH PUT_OPTIONAL(bias_terms, AT(g));
+    </%rows:each_row>
 }
 % endif

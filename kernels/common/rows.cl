@@ -10,7 +10,13 @@ ${teams.declare()}
 #define AT(x) load(x + start + i, width - i)
 #define PUT(y, v) store(v, y + start + i, width - i)
 #define PARAMETER(p, absent) (p ? load(p + i, width - i) : (real)(absent))
+% if cpu:
+// Terms of a sum over the rows: a CPU's work-item adds up its own, into one row.
+#define OWN_TERMS(y) y + get_group_id(0) * width + i
+#define PUT_OPTIONAL(y, v) if (y) store((turn ? load(OWN_TERMS(y), width - i) : 0) + (v), OWN_TERMS(y), width - i)
+% else:
 #define PUT_OPTIONAL(y, v) if (y) PUT(y, v)
+% endif
 #define FOLD(result, v, neutral, combine, how)                                                \
     real result = neutral;                                                                    \
     EACH {                                                                                    \

@@ -16,6 +16,11 @@ GPU_GROUP = 256
 LONGEST_COLUMN = 2048  # it is summed in one chain, and read three times from the cache
 
 
+def _rows_per_item(width: int) -> int:
+    """On a CPU."""
+    return max(1, 4096 // (width or 1))
+
+
 def launch_rows(template: str, name: str, like: Tensor, *arguments: Any, **values: Hashable) -> None:
     """Launch a kernel written with common/rows.cl over the rows of the dense tensor `like`."""
     device, width = like.device, like.shape[-1]
@@ -23,7 +28,7 @@ def launch_rows(template: str, name: str, like: Tensor, *arguments: Any, **value
         return
     rows = like.numel() // width
     if device.is_cpu:
-        group, team, lanes, per_group = 1, 1, 16, max(1, 4096 // width)
+        group, team, lanes, per_group = 1, 1, 16, _rows_per_item(width)
     else:
         aligned = width % 4 == 0 and all(x.offset % 4 == 0 for x in arguments if isinstance(x, Tensor))
         lanes = 4 if aligned else 1
@@ -92,15 +97,16 @@ def normalize_rows(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: f
     launch_rows("common/normalize.cl", name, y, y, rows, gain, _dense(bias), eps, centered=centered, backward=False)
 
     def backward(g: Tensor) -> list[Gradient]:
-        g, width = _dense(g), rows.shape[-1]
-        dx = allocate(rows.shape, rows.device)
-        terms = allocate((math.prod(rows.shape[:-1]), width), rows.device) if wants_grad(weight) else None
-        arguments = dx, terms, g, rows, gain, eps
+        g, device, count, width = _dense(g), rows.device, math.prod(rows.shape[:-1]), rows.shape[-1]
+        dx, parts = allocate(rows.shape, device), -(-count // _rows_per_item(width)) if device.is_cpu else count
+        weight_terms = allocate((parts, width), device) if wants_grad(weight) else None
+        bias_terms = allocate((parts, width), device) if wants_grad(bias) and device.is_cpu else None
+        arguments = dx, weight_terms, bias_terms, g, rows, gain, eps
         launch_rows("common/normalize.cl", f"{name}_backward", dx, *arguments, centered=centered, backward=True)
         return [
             dx,
-            None if terms is None else Summands(terms),
-            None if bias is None else Summands(g.reshape(-1, width)),
+            None if weight_terms is None else Summands(weight_terms),
+            None if bias is None else Summands(g.reshape(count, width) if bias_terms is None else bias_terms),
         ]
 
     return record(y, [x, weight, bias], backward, [x, weight])

@@ -13,7 +13,7 @@ import pandas as pd
 from . import calibration
 from .calibration import Band, Outline
 from .sampler import Sampler
-from .windows import CLOSE, COLUMNS, Floats, History
+from .windows import CLOSE, COLUMNS, HIGH, LOW, OPEN, Floats, History
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -80,6 +80,9 @@ class Forecast:
         which = COLUMNS.index(column)
         if self.calibrated:
             values = self._band(which).quantiles(wanted)
+            if which in (HIGH, LOW):  # each column is calibrated by itself, so their tails could cross
+                bodies = [self._band(body).quantiles(wanted) for body in (OPEN, CLOSE)]
+                values = (np.max if which == HIGH else np.min)([values, *bodies], axis=0)
         else:
             values = np.quantile(self.paths[..., which], wanted, axis=0).T
         if min(self.paths[..., which].min(), self._history.values[which].min()) >= 0:
@@ -111,7 +114,7 @@ class Forecast:
         return pd.DataFrame(self.paths.reshape(-1, len(COLUMNS)), index=index, columns=list(COLUMNS))
 
     def recent(self, count: int) -> pd.DataFrame:
-        """The last `count` bars before the forecast."""
+        """The last `count` bars before the forecast, of those that it keeps for its bands and chart."""
         return pd.DataFrame(self._history.values[:, -count:].T, self._history.index[-count:], list(COLUMNS))
 
     def plot(self, path: str | PathLike[str] | None = None, title: str = "") -> Figure:

@@ -249,3 +249,10 @@ def test_memory_stays_flat_over_a_thousand_forecasts(predictor, bars):
         tracemalloc.stop()
     assert later_host - host < 2 << 20
     assert later_device <= 1.25 * device
+
+
+def test_calibrated_highs_and_lows_enclose_the_body(predictor, bars):
+    forecast = predictor.forecast(bars, 8, 8, seed=0)
+    open_, high, low, close = (forecast.quantiles(column=name).to_numpy() for name in ("open", "high", "low", "close"))
+    assert forecast.calibrated
+    assert (low <= np.minimum(open_, close)).all() and (np.maximum(open_, close) <= high).all()

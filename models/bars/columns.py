@@ -30,6 +30,9 @@ class Schema:
         for ours, theirs in self.names.items():
             if name := next((name for name in theirs.split() if name in positions), ""):
                 found[ours] = positions[name]
+        by_coin = [position for name, position in positions.items() if name.startswith("volume")]  # "Volume BTC"
+        if by_coin:
+            found.setdefault("volume", by_coin[0])
         if all(f"{name}#2" in positions for name in ("open", "high", "low", "close")):
             raise ValueError("the price columns repeat, as for several instruments; keep one instrument")
         return found

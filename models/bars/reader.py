@@ -1,5 +1,6 @@
 """Checked bars from files, DataFrames and arrays."""
 
+from collections.abc import Callable
 from datetime import tzinfo
 from typing import Any
 
@@ -30,13 +31,9 @@ def read_bars(path: FilePath, *, date_order: DateOrder | None = None, decimal: D
     """
     with opened(path, BARS, date_order, decimal) as source:
         if isinstance(source, pd.DataFrame):
-            return _without_zone(_from_frame(source, date_order, decimal))
-        for name in COLUMNS[4:]:  # vendors leave these blank where nothing was traded or recorded
-            if name in source.columns and not (blank := np.isnan(source.columns[name])).all():
-                source.columns[name][blank] = 0
+            return _without_zone(_from_frame(source, _check_file_values, date_order, decimal))
         times = _times(source, date_order)
-        _check_values(source)
-        _check_ranges(source)
+        _check_file_values(source)
         return _in_order(source, times)
 
 
@@ -46,9 +43,9 @@ def as_bars(data: pd.DataFrame | NDArray[Any], *, date_order: DateOrder | None =
     Clean bars are checked and returned as they are, not copied. `data` is never changed.
     """
     if isinstance(data, pd.DataFrame):
-        return data if _is_clean(data) else _from_frame(data, date_order, None)
+        return data if _is_clean(data) else _from_frame(data, _check_values, date_order)
     if isinstance(data, np.ndarray) and data.dtype.names:
-        return _from_frame(pd.DataFrame(data), date_order, None)
+        return _from_frame(pd.DataFrame(data), _check_values, date_order)
     raise ValueError(
         f"bars must be a DataFrame or an array with named fields, not a plain {type(data).__name__}; "
         "read_bars reads a file"
@@ -66,7 +63,9 @@ def _is_clean(frame: pd.DataFrame) -> bool:
     return bool(in_order and np.isfinite(values).all() and (values[1] >= values[2]).all() and values[4].min() >= 0)
 
 
-def _from_frame(frame: pd.DataFrame, date_order: DateOrder | None, decimal: Decimal | None) -> pd.DataFrame:
+def _from_frame(
+    frame: pd.DataFrame, check: Callable[[Table], None], date_order: DateOrder | None, decimal: Decimal | None = None
+) -> pd.DataFrame:
     found = match_frame(frame, BARS)
     dated = frame.index if isinstance(frame.index, pd.DatetimeIndex) else None
     if dated is None and "time" not in found and "date" not in found:
@@ -87,7 +86,7 @@ def _from_frame(frame: pd.DataFrame, date_order: DateOrder | None, decimal: Deci
         stamps = instants_of(dated)
         table.refuse(np.isnat(stamps), "the time is missing (NaT); fill it in or delete the row")
         times = Times(stamps, _undo_clock_changes(stamps, frame.attrs.get(CLOCK_CHANGES, ())))
-    _check_values(table)
+    check(table)
     return _in_order(table, times, None if dated is None else dated.tz)
 
 
@@ -113,6 +112,19 @@ def _check_values(table: Table) -> None:
         table.require_numbers(name)
     table.refuse(columns["high"] < columns["low"], "high {high} is under low {low}; correct or delete the row")
     table.refuse(columns["volume"] < 0, "volume {volume} is negative; correct or delete the row")
+
+
+def _check_file_values(table: Table) -> None:
+    """A file is allowed its vendor's blanks, and is also checked for signs of a misread."""
+    for name in COLUMNS[4:]:  # blank where nothing was traded or recorded
+        if name in table.columns and (blank := np.isnan(table.columns[name])).any() and not blank.all():
+            table.columns[name] = np.where(blank, 0, table.columns[name])
+    _check_values(table)
+    _check_ranges(table)
+    high, low = table.columns["high"], table.columns["low"]
+    zeros = (high == 0) & (low == 0)  # how some vendors write a day without trading
+    if zeros.any() and not zeros.all() and low[~zeros].min() > 0:
+        table.refuse(zeros, "the prices are 0, and all others are above it; fill them in or delete the row")
 
 
 def _check_ranges(table: Table) -> None:
@@ -154,7 +166,7 @@ def _refuse_conflicts(table: Table, wall: NDArray[np.datetime64], repeats: Mask)
         table.refuse(
             conflicts,
             f"a different bar has the same time, {pd.Timestamp(wall[row])}, at {table.place(row - 1)}; "
-            "delete one, or give the times UTC offsets if the clock changed",
+            "delete one, keep to one instrument, or give the times UTC offsets if the clock changed",
         )
 
 

@@ -55,6 +55,8 @@ def parse_times(cells: NDArray[Any], date_order: DateOrder | None, refuse: Refus
         if not re.fullmatch(rb"-?\d+([.,]\d+)?(e\+?\d+)?", cells[0], re.IGNORECASE):
             return _from_text(cells, date_order, refuse)
         refuse(np.strings.startswith(cells, b"0") & (cells != b"0"), UNREADABLE)  # 050124 is no day number
+        if all(re.fullmatch(rb"\d([.,]\d{1,5})?e\+?\d+", cell, re.IGNORECASE) for cell in cells[:100]):
+            refuse(cells == cells[0], "was rounded to six digits, as spreadsheets do; use the original file")
         cells = _as_floats(cells, refuse)
     return _from_numbers(cells.astype(np.float64, copy=False), refuse)
 

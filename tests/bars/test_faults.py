@@ -30,6 +30,7 @@ def dated(*times):
         ("2024-01-15 11:00,1.10,1.12,1.09,1.11,inf", "volume is 'inf'"),
         ("2024-01-15 11:00,1.10,1.12,1.09,1.11,-5", "volume '-5' is negative"),
         ("2024-01-15 11:00,1.10,1.09,1.12,1.11,50", "high '1.09' is under low '1.12'"),
+        ("2024-01-15 11:00,0,0,0,0,0", "the prices are 0"),
         ("2024-01-15 11:00,1.10,1.12,1.09,111,50", "close '111' lies outside"),
         ("2024-01-15 10:00,1.10,1.12,1.09,1.10,50", "same time, 2024-01-15 10:00:00, at line 3"),
         ("2024-01-15 11:00,1.10,1.12,1.09,1.11,1,050", "7 cells where 6 are expected"),
@@ -63,6 +64,7 @@ def test_a_faulty_row_is_named(write, row, cause):
         (dated(1700000000, 1700000060, 17000001), "line 4: .* fewer digits"),
         (dated(1700000000, 1700000060000, 1700000120000), "line 2: .* fewer digits"),
         ("2024.01.15,13:00,1,1001,1,1009,1,0995,1,1005,2100\n", "no table found"),
+        (dated("1.70407E+12", "1.70415E+12", "1.7042E+12"), "line 2: .* rounded to six digits"),
         (dated("24-01-15", "24-01-16", "24-01-17"), "year first"),
         (dated("13/01/2024", "14/01/2024", "01/15/2024"), "line 4: .* in the order dmy"),
         (dated("2024-01-15 10:00Z", "2024-01-15 11:00"), "line 3: .* no UTC offset"),
@@ -164,6 +166,24 @@ def test_an_archive_must_hold_one_table(tmp_path, names, cause):
             archive.writestr(name, HEADER + FIRST)
     with pytest.raises(ValueError, match=cause):
         read_bars(tmp_path / "bars.zip")
+
+
+def test_zero_is_a_price_among_negative_ones(write):
+    assert read_bars(write(HEADER + "2024-01-15,0,0,0,0,1\n2024-01-16,0,1,-1,1,1\n"))["close"].tolist() == [0, 1]
+
+
+def test_parquet_gets_the_same_care_as_text(write, tmp_path):
+    text = write(HEADER + FIRST + LAST.replace(",50", ","))
+    pd.read_csv(text).to_parquet(tmp_path / "blank.parquet")
+    assert read_bars(tmp_path / "blank.parquet").equals(read_bars(text))
+    pd.read_csv(text).assign(close=111.0).to_parquet(tmp_path / "wrong.parquet")
+    with pytest.raises(ValueError, match=r"row 0: close '111.0' lies outside"):
+        read_bars(tmp_path / "wrong.parquet")
+
+
+def test_a_volume_named_after_its_coin_is_not_lost(write):
+    path = write(HEADER.replace("volume", "Volume ETH,Volume USDT") + FIRST.replace(",50", ",50,55"))
+    assert read_bars(path)["volume"].tolist() == [50]
 
 
 def test_parquet_without_its_extra(write, monkeypatch):

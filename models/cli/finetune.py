@@ -58,4 +58,5 @@ def finetune(
     if result.best_step == 0:
         print(f"Fine-tuning did not help, so {out} holds the untuned model. Try more bars or a lower --lr.")
     else:
-        print(f"Forecast with it: rmat-cl forecast BARS --model {out}")
+        folder = f'"{out}"' if " " in str(out) else out
+        print(f"Forecast with it: rmat-cl forecast BARS --model {folder}")

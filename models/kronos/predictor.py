@@ -24,7 +24,7 @@ from .generation import Generator
 from .hub import Source
 from .inputs import as_portfolio, checked_future, naming_series, times_for_each, upstream_windows
 from .model import Kronos
-from .sampler import Progress, Sampler, check_count, fresh_seed, window_seeds
+from .sampler import Progress, Sampler, check_count, fresh_seed, part_of, window_seeds
 from .shared_work import sample_together
 from .tokenizer import KronosTokenizer
 from .windows import COLUMNS, Bars, History, Scaling, Times, time_stamps, wall_clock
@@ -144,14 +144,10 @@ class KronosPredictor:
         forecasts: dict[int, Forecast] = {}
         sample = partial(sample_together, job, sampler) if job else sampler.candles
         for length, numbers in by_length.items():
-
-            def report(steps: int, _: int) -> None:
-                assert progress
-                progress(len(forecasts) * horizon + steps, len(portfolio) * horizon)
-
+            report = part_of(progress, len(forecasts) * horizon, len(portfolio) * horizon)
             windows = np.stack([histories[number].values[:, -length:] for number in numbers])
             clock = np.stack([np.concatenate([histories[n].clock[-length:], wall_clock(futures[n])]) for n in numbers])
-            candles = sample(windows, clock, seed, report if progress else None)
+            candles = sample(windows, clock, seed, report)
             for number, own in zip(numbers, candles, strict=True):
                 forecasts[number] = Forecast(own, futures[number], histories[number], sampler, longest, seed, calibrate)
         ordered = [forecasts[number] for number in range(len(portfolio))]

@@ -25,6 +25,11 @@ def check_count(name: str, value: object, least: int = 1) -> None:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
 
 
+def part_of(progress: Progress | None, before: int, total: int, each: int = 1) -> Progress | None:
+    """The progress of a part of the work, which starts at `before` of `total`, and whose steps count `each` times."""
+    return (lambda steps, _: progress(before + each * steps, total)) if progress else None
+
+
 def fresh_seed() -> int:
     """A seed from the framework's generator, so that `rc.manual_seed` fixes it."""
     return int(rc.randint(0, 2**31 - 1, (1,)).item())
@@ -106,11 +111,7 @@ class Sampler:
         parts = []
         for first in range(0, series, size):
             batch = slice(first, min(first + size, series))
-
-            def report(step: int, steps: int, batch: slice = batch) -> None:
-                assert progress
-                progress(batch.start * steps + (batch.stop - batch.start) * step, series * steps)
-
+            report = part_of(progress, first * self.horizon, series * self.horizon, each=batch.stop - first)
             parts.append(
                 self.generator.generate(
                     bars[batch],
@@ -120,7 +121,7 @@ class Sampler:
                     temperature=self.temperature,
                     top_k=self.top_k,
                     top_p=self.top_p,
-                    progress=report if progress else None,
+                    progress=report,
                 )
             )
         paths = scaling.restore(np.concatenate(parts))

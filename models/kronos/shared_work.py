@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..sharding import Arrays, Job
 from .forecast import Forecast
-from .sampler import Progress, Sampler
+from .sampler import Progress, Sampler, part_of
 from .windows import Clock, Floats
 
 if TYPE_CHECKING:
@@ -34,12 +34,9 @@ def sample_together(
     """`sampler.candles`, a few series at a time."""
 
     def sample(first: int) -> Arrays:
-        def report(steps: int, _: int) -> None:
-            assert progress
-            progress(first * sampler.horizon + steps, len(windows) * sampler.horizon)
-
+        report = part_of(progress, first * sampler.horizon, len(windows) * sampler.horizon)
         piece = slice(first, first + PIECE_SERIES)
-        return {"candles": sampler.candles(windows[piece], clock[piece], seed, report if progress else None)}
+        return {"candles": sampler.candles(windows[piece], clock[piece], seed, report)}
 
     return np.concatenate([piece["candles"] for piece in job.spread(sample, range(0, len(windows), PIECE_SERIES))])
 

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..bars import as_bars
+from ..bars.dates import instants_of
 
 COLUMNS = ("open", "high", "low", "close", "volume", "amount")
 OPEN, HIGH, LOW, CLOSE, VOLUME, AMOUNT = range(6)
@@ -115,7 +116,7 @@ class History:
     @property
     def instants(self) -> Clock:
         """Times that never fall, even where the wall clock is put back."""
-        return np.maximum.accumulate(np.asarray(self.index, f"M8[{self.index.unit}]"))
+        return np.maximum.accumulate(instants_of(self.index))
 
     def __len__(self) -> int:
         return len(self.clock)

@@ -1,3 +1,7 @@
+<%!
+from itertools import pairwise
+from math import ceil
+%>
 <%namespace name="real" file="real.cl"/>
 <%namespace name="teams" file="team.cl"/>
 <%namespace name="formulas" file="row_formulas.cl"/>
@@ -40,28 +44,36 @@ ${registers.declare()}
 #define SUM(result, v) real result = 0; EACH result += (v)
 #define MAX(result, v) real result = -INFINITY; EACH result = LARGER(result, v)
 
-## A GPU reads parameters from a copy in local memory.
-<%def name="parameter(number)">${f"parameter{number}" if cpu else f"(copies + {starts[number]})"}</%def>
+## Where a parameter lies, or 0 for none. A GPU reads them from a copy in local memory.
+<%def name="parameter(number)">\
+${0 if number is None else f"parameter{number}" if cpu else f"(copies + {starts[number]})"}\
+</%def>
 
 ## How a GPU's work-items share out a value on its way to or from memory. Where it can, a warp takes 8 features of 4
 ## tokens: whole memory sectors, and 32 different banks.
 <%def name="spread_rows(value)">
-    <% run = 8 if value.width % 8 == 0 else value.width; at = f"(uint)((turn) * {group} + id)" %>
+    <%
+        in_eights = value.width > 8 and value.width % 8 == 0 and tokens * value.width % group == 0
+        at = f"(uint)((turn) * {group} + id)"
+    %>
 #undef TOKEN_OF
 #undef FEATURE_OF
     enum { TURNS = DIVIDE_UP(TOKENS * ${value.width}, ${group}) };
-% if run == value.width or tokens * value.width % group:
-#define TOKEN_OF(turn) (int)(${at} / ${value.width})
-#define FEATURE_OF(turn) (int)(${at} % ${value.width})
-% else:
+% if in_eights:
 #define TOKEN_OF(turn) (int)(${at} / 8 % TOKENS)
 #define FEATURE_OF(turn) (int)(${at} / (8 * TOKENS) * 8 + id % 8)
+% else:
+#define TOKEN_OF(turn) (int)(${at} / ${value.width})
+#define FEATURE_OF(turn) (int)(${at} % ${value.width})
 % endif
 </%def>
 
 ## Tokens past the end repeat the last one, with a gradient of zero, so that they stay finite and add nothing.
 <%def name="read(to, tensor, is_gradient=False, add=False)">
-    <% row = f"{tensor} + (first + min(token, count - 1)) * {tensor}_stride"; wanted = f"{tensor} && token < count" if is_gradient else "true" %>
+    <%
+        row = f"{tensor} + (first + min(token, count - 1)) * {tensor}_stride"
+        wanted = f"{tensor} && token < count" if is_gradient else "true"
+    %>
 % if cpu:
     for (int t = 0; t < VECTORS; t++)
         for (int start = 0; start < ${to.width}; start += LANES) {
@@ -83,7 +95,8 @@ ${registers.declare()}
             found[turn] = ${wanted} ? (${row})[FEATURE_OF(turn)] : 0.0f;
         }
         UNROLL for (int turn = 0; turn < TURNS; turn++)
-            if (TOKEN_OF(turn) < TOKENS) SET(CELL(${to.row} + FEATURE_OF(turn), TOKEN_OF(turn)), ${int(add)}, found[turn]);
+            if (TOKEN_OF(turn) < TOKENS)
+                SET(CELL(${to.row} + FEATURE_OF(turn), TOKEN_OF(turn)), ${int(add)}, found[turn]);
     }
 % endif
 </%def>
@@ -93,17 +106,20 @@ ${registers.declare()}
     for (int t = 0; t * LANES < count; t++)
         for (int start = 0; start < ${source.width}; start += LANES) {
             real square[LANES];
-            UNROLL for (int i = 0; i < LANES; i++) square[i] = CELL(${source.row} + min(start + i, ${source.width - 1}), t);
+            UNROLL for (int i = 0; i < LANES; i++)
+                square[i] = CELL(${source.row} + min(start + i, ${source.width - 1}), t);
             transpose(square);
             for (int lane = 0; lane < min(LANES, count - t * LANES); lane++)
-                store(square[lane], ${tensor} + (first + t * LANES + lane) * ${source.width} + start, ${source.width} - start);
+                store(square[lane], ${tensor} + (first + t * LANES + lane) * ${source.width} + start,
+                      ${source.width} - start);
         }
 % else:
     {
         ${spread_rows(source)}
         UNROLL for (int turn = 0; turn < TURNS; turn++)
             if (TOKEN_OF(turn) < count)
-                ${tensor}[(first + TOKEN_OF(turn)) * ${source.width} + FEATURE_OF(turn)] = CELL(${source.row} + FEATURE_OF(turn), TOKEN_OF(turn));
+                ${tensor}[(first + TOKEN_OF(turn)) * ${source.width} + FEATURE_OF(turn)] =
+                    CELL(${source.row} + FEATURE_OF(turn), TOKEN_OF(turn));
     }
 % endif
 </%def>
@@ -111,21 +127,24 @@ ${registers.declare()}
 ## to = weight·source + bias, then the activation. With `transposed` it is the way back.
 <%def name="linear(to, source, weight, bias=None, activation=None, slope=0.0, transposed=False, add=False)">
     <%
-        blocks = -(-to.width // 9) if cpu else max(-(-to.width // 4), min(to.width, group * 4 // tokens))
-        block = -(-to.width // blocks)
+        # A work-item makes `block` outputs: up to 9 on a CPU; on a GPU up to 4, or fewer to keep the group busy.
+        blocks = ceil(to.width / 9) if cpu else max(ceil(to.width / 4), min(to.width, group * 4 // tokens))
+        block = ceil(to.width / blocks)
+        lanes = [""] if cpu else [".x", ".y", ".z", ".w"]
         place = f"i * {to.width} + OUTPUT(n)" if transposed else f"OUTPUT(n) * {source.width} + i"
     %>
 #undef OUTPUT
 #define OUTPUT(n) ${f"min(top + n, {to.width - 1})" if to.width % block else "(top + n)"}
-    SPREAD(unit, ${-(-to.width // block)} * WIDES) {
+    SPREAD(unit, ${ceil(to.width / block)} * WIDES) {
         const int top = unit / WIDES * ${block}, t = unit % WIDES;
         wide sums[${block}];
-        UNROLL for (int n = 0; n < ${block}; n++) sums[n] = ${0 if bias is None else capture(parameter, bias) + "[OUTPUT(n)]"};
+        UNROLL for (int n = 0; n < ${block}; n++) sums[n] = ${parameter(bias)}${"" if bias is None else "[OUTPUT(n)]"};
         #pragma unroll ${1 if cpu else 9 if source.width % 9 == 0 else 8}
         for (int i = 0; i < ${source.width}; i++)
-            UNROLL for (int n = 0; n < ${block}; n++) sums[n] += ${parameter(weight)}[${place}] * WIDE_CELL(${source.row} + i, t);
+            UNROLL for (int n = 0; n < ${block}; n++)
+                sums[n] += ${parameter(weight)}[${place}] * WIDE_CELL(${source.row} + i, t);
         UNROLL for (int n = 0; n < ${block}; n++) {
-% for lane in ([""] if cpu else [".x", ".y", ".z", ".w"]) if activation else []:
+% for lane in lanes if activation else []:
             { const real a = sums[n]${lane}, b = ${slope}f; sums[n]${lane} = ${activation}; }
 % endfor
             if (top + n < ${to.width}) SET(WIDE_CELL(${to.row} + top + n, t), ${int(add)}, sums[n]);
@@ -135,7 +154,11 @@ ${registers.declare()}
 
 ## Adds this tile's sum over tokens of g[o] * x[i], or of g[o] alone, to the group's share of a parameter's gradient.
 <%def name="sum_tokens(number, g, x=None)">
-    <% inputs = x.width if x else 1; block = max(n for n in ((1, 2, 3, 4) if x else (1,)) if g.width % n == 0) %>
+    <%
+        inputs = x.width if x else 1
+        block = max(n for n in (1, 2, 3, 4) if g.width % n == 0) if x else 1  # rows of g that share a read of x
+        times_x = f" * WIDE_CELL({x.row} + i, t)" if x else ""
+    %>
     SPREAD(unit, ${g.width // block * inputs}) {
         const int top = unit / ${inputs} * ${block}, i = unit % ${inputs};
         global float *share = terms + ${starts[number]} + top * ${inputs} + i;
@@ -144,7 +167,7 @@ ${registers.declare()}
         UNROLL for (int n = 0; n < ${block}; n++) earlier[n] = is_first_tile ? 0 : share[n * ${inputs}];
         #pragma unroll 4
         for (int t = 0; t < WIDES; t++)
-            UNROLL for (int n = 0; n < ${block}; n++) sums[n] += WIDE_CELL(${g.row} + top + n, t)${f" * WIDE_CELL({x.row} + i, t)" if x else ""};
+            UNROLL for (int n = 0; n < ${block}; n++) sums[n] += WIDE_CELL(${g.row} + top + n, t)${times_x};
         UNROLL for (int n = 0; n < ${block}; n++) share[n * ${inputs}] = earlier[n] + WIDE_SUM(sums[n]);
     }
 </%def>
@@ -167,7 +190,7 @@ ${registers.declare()}
         enum { ${", ".join(f"{key} = {-1 if value is None else value.row}" for key, value in values.items())} };
         enum { width = ${next(iter(values.values())).width}, add = ${int(add)} };
         enum { has_weight = ${int(weight is not None)}, has_bias = ${int(bias is not None)} };
-        ${"global" if cpu else "local"} const float *weight = ${0 if weight is None else capture(parameter, weight)}, *bias = ${0 if bias is None else capture(parameter, bias)};
+        ${"global" if cpu else "local"} const float *weight = ${parameter(weight)}, *bias = ${parameter(bias)};
         const float eps = ${eps}f;
         ${getattr(formulas, formula)(variant)}
     }
@@ -197,14 +220,14 @@ kernel void ${name}(
 % endfor
     int rows
 ) {
-    ${"" if cpu else "local"} real scratch[${scratch_rows} * PITCH] __attribute__((aligned(sizeof(wide))));
+    ${"" if cpu else "local"} real scratch[${program.scratch_rows} * PITCH] __attribute__((aligned(sizeof(wide))));
     terms += get_group_id(0) * ${starts[-1]};
 % if not cpu:
     local float copies[${starts[-1] + 1}];
-    % for number in range(len(starts) - 1):
-    UNROLL for (int turn = 0; turn < ${-(-(starts[number + 1] - starts[number]) // group)}; turn++) {
+    % for number, (start, end) in enumerate(pairwise(starts)):
+    UNROLL for (int turn = 0; turn < ${ceil((end - start) / group)}; turn++) {
         const int i = turn * ${group} + get_local_id(0);
-        if (i < ${starts[number + 1] - starts[number]}) copies[${starts[number]} + i] = parameter${number}[i];
+        if (i < ${end - start}) copies[${start} + i] = parameter${number}[i];
     }
     % endfor
 % endif

@@ -5,16 +5,16 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar, cast
 
-from ..autograd import Gradient, Summands, record_many
+from ..autograd import Gradient, Summands, mode, record_many
 from ..runtime.device import Device
 from ..runtime.kernel import Kernel, kernel
 from ..tensor import Shape, Tensor, allocate, dense_strides, float32
 from .chain_program import Chain, Program, Step, backward_program, forward_program
 from .formulas import FORMULAS
-from .linear import as_matrix, check_linear
+from .linear import as_matrix, check_linear, dense_rows
 from .product import divide_up
 from .tracing import traceable, tracing
 
@@ -47,13 +47,15 @@ class _Tracer:
     """Has a method for each traceable op."""
 
     def __init__(self, inputs: Sequence[Tensor]) -> None:
-        self.leading = inputs[0].shape[:-1]
+        self.leading, self.taping = inputs[0].shape[:-1], mode.enabled
         self.inputs = [_Traced(number, x.shape) for number, x in enumerate(inputs)]
         self.steps: list[Step] = []
         self.parameters: list[Tensor] = []
 
     def _step(self, op: str, width: int, operands: Sequence[Any], parameters: Sequence[Any], *settings: Any) -> Tensor:
         if any(isinstance(x, Tensor) != isinstance(x, _Traced) for x in operands) or not width:
+            raise _CannotFuse
+        if mode.enabled != self.taping:  # a chain's steps have gradients all alike
             raise _CannotFuse
         numbers: list[int | None] = []
         for parameter in parameters:
@@ -112,26 +114,21 @@ def weighted_sum(weights: Tensor, values: Tensor) -> Tensor:
 
 def _trace(function: Callable[..., Any], inputs: Sequence[Tensor]) -> tuple[Chain, list[Tensor], bool]:
     """The chain, its parameters, and whether the function returns a single tensor."""
-    if any(
-        not x.numel() or not x.shape or x.shape[:-1] != inputs[0].shape[:-1] or x.dtype is not float32 for x in inputs
-    ):
+    if not all(x.shape and x.numel() and x.shape[:-1] == inputs[0].shape[:-1] and x.dtype is float32 for x in inputs):
         raise _CannotFuse
     tracer = tracing.tracer = _Tracer(inputs)
     try:
         result = function(*tracer.inputs)
     finally:
         tracing.tracer = None
-    outputs = result if isinstance(result, tuple) else (result,)
+    outputs = result if type(result) is tuple else (result,)
     if not all(isinstance(y, _Traced) and y.number >= len(inputs) for y in outputs):
         raise _CannotFuse
     if any(isinstance(parameter, _Traced) for parameter in tracer.parameters):
         raise _CannotFuse
     widths, sizes = tuple(x.shape[-1] for x in inputs), tuple(parameter.numel() for parameter in tracer.parameters)
-    return (
-        Chain(widths, sizes, tuple(tracer.steps), tuple(y.number for y in outputs)),
-        tracer.parameters,
-        outputs is not result,
-    )
+    chain = Chain(widths, sizes, tuple(tracer.steps), tuple(y.number for y in outputs))
+    return chain, tracer.parameters, outputs is not result
 
 
 @functools.cache
@@ -142,9 +139,8 @@ def _tile_tokens(device: Device, chain: Chain) -> int:
     tensors = len(chain.parameter_sizes) + 2 * len(chain.input_widths) + 2 * len(chain.outputs)
     if len(used) < values or sum(chain.parameter_sizes) > MOST_WEIGHTS or tensors > MOST_TENSORS:
         return 0
-    rows = max(
-        backward_program(chain, (True,) * len(chain.input_widths)).scratch_rows, forward_program(chain).scratch_rows
-    )
+    backward = backward_program(chain, (True,) * len(chain.input_widths), (True,) * len(chain.outputs))
+    rows = max(backward.scratch_rows, forward_program(chain).scratch_rows)
     if device.is_cpu:
         return 64 if rows <= MOST_SCRATCH_ROWS else 0
     fitting = (n for n in (32, 16, 8) if 4 * (rows * (n + 4) + sum(chain.parameter_sizes) + 64) <= device.local_bytes)
@@ -152,7 +148,9 @@ def _tile_tokens(device: Device, chain: Chain) -> int:
 
 
 @functools.cache
-def _kernel(device: Device, chain: Chain, program: Program, name: str, written: Shape, gradients: int) -> Kernel:
+def _kernel(device: Device, chain: Chain, program: Program, name: str, written: Shape, gradients: Shape) -> Kernel:
+    """`written` and `gradients` number the tensors that it writes, and the outputs whose gradients it reads."""
+    inputs = [f"input{number}" for number in range(len(chain.input_widths))]
     return kernel(
         "common/chain.cl",
         name,
@@ -160,23 +158,15 @@ def _kernel(device: Device, chain: Chain, program: Program, name: str, written: 
         group=1 if device.is_cpu else GPU_GROUP,
         program=program,
         tokens=_tile_tokens(device, chain),
-        scratch_rows=program.scratch_rows,
         starts=tuple(itertools.accumulate(chain.parameter_sizes, initial=0)),
         written=tuple(f"output{number}" for number in written),
-        read_tensors=(
-            *(f"input{n}" for n in range(len(chain.input_widths))),
-            *(f"gradient{n}" for n in range(gradients)),
-        ),
+        read_tensors=(*inputs, *(f"gradient{number}" for number in gradients)),
     )
 
 
-def _with_strides(tensors: Sequence[Tensor | None]) -> list[Any]:
-    arguments: list[Any] = []
-    for x in tensors:
-        rows = None if x is None else as_matrix(x.detach())
-        rows = rows if rows is None or rows.strides[1] == 1 else rows.clone()
-        arguments += (None, 0) if rows is None else (rows, rows.strides[0])
-    return arguments
+def _with_strides(tensors: Iterable[Tensor]) -> list[Any]:
+    matrices = [dense_rows(as_matrix(x.detach())) for x in tensors]
+    return [argument for rows in matrices for argument in (rows, rows.strides[0])]
 
 
 def _run(chain: Chain, inputs: Sequence[Tensor], parameters: list[Tensor], name: str) -> tuple[Tensor, ...]:
@@ -185,23 +175,23 @@ def _run(chain: Chain, inputs: Sequence[Tensor], parameters: list[Tensor], name:
     tiles = divide_up(rows, _tile_tokens(device, chain))
     operands, weights = _with_strides(inputs), [parameter.contiguous() for parameter in parameters]
     outputs = [allocate((*leading, chain.steps[number - len(inputs)].width), device) for number in chain.outputs]
-    run = _kernel(device, chain, forward_program(chain), name, tuple(range(len(outputs))), 0)
+    run = _kernel(device, chain, forward_program(chain), name, tuple(range(len(outputs))), ())
     run(min(tiles, 16 * device.units), None, *outputs, *operands, *weights, rows)
     wanted = tuple(x.requires_grad for x in inputs)
 
     def backward(*gradients: Tensor | None) -> list[Gradient]:
         groups = divide_up(tiles, divide_up(tiles, 4 * device.units))
         terms = allocate((groups, sum(chain.parameter_sizes)), device)
-        to_inputs = {n: allocate((*leading, width), device) for n, width in enumerate(chain.input_widths) if wanted[n]}
-        run = _kernel(
-            device, chain, backward_program(chain, wanted), f"{name}_backward", tuple(to_inputs), len(gradients)
-        )
-        run(groups, terms, *to_inputs.values(), *operands, *_with_strides(gradients), *weights, rows)
+        given = {number: g for number, g in enumerate(gradients) if g is not None}
+        program = backward_program(chain, wanted, tuple(g is not None for g in gradients))
+        to_inputs = {n: allocate((*leading, chain.input_widths[n]), device) for n in program.reached_inputs}
+        run = _kernel(device, chain, program, f"{name}_backward", tuple(to_inputs), tuple(given))
+        run(groups, terms, *to_inputs.values(), *operands, *_with_strides(given.values()), *weights, rows)
         starts = itertools.accumulate(chain.parameter_sizes, initial=0)
-        to_parameters = [
-            Summands(terms.restride((groups, *x.shape), (terms.strides[0], *dense_strides(x.shape)), start))
-            for x, start in zip(weights, starts, strict=False)
-        ]
+        to_parameters: list[Gradient] = []
+        for number, (x, start) in enumerate(zip(weights, starts, strict=False)):
+            shares = terms.restride((groups, *x.shape), (terms.strides[0], *dense_strides(x.shape)), start)
+            to_parameters.append(Summands(shares) if number in program.reached_parameters else None)
         return [*map(to_inputs.get, range(len(wanted))), *to_parameters]
 
     return record_many(outputs, [*inputs, *parameters], backward)

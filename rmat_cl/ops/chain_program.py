@@ -53,6 +53,9 @@ class Instruction:
 class Program:
     instructions: list[Instruction] = field(default_factory=list)
     scratch_rows: int = 0
+    # Those that a backward program gives a gradient, by number.
+    reached_inputs: list[int] = field(default_factory=list)
+    reached_parameters: set[int | None] = field(default_factory=set)
 
     def add(self, name: str, writes: list[Value], /, **arguments: Any) -> None:
         self.instructions.append(Instruction(name, arguments, writes))
@@ -133,28 +136,14 @@ class _Builder:
                 expression = activation and FORMULAS[activation].value
                 add("linear", [y], to=y, source=x, weight=weight, bias=bias, activation=expression, slope=slope)
             case "elementwise", (name,):
-                add(
-                    "elementwise",
-                    [y],
-                    to=y,
-                    expression=FORMULAS[name].value,
-                    **dict(zip("abc", operands, strict=False)),
-                )
+                named = dict(zip("abc", operands, strict=False))
+                add("elementwise", [y], to=y, expression=FORMULAS[name].value, **named)
             case "softmax", (log,):
                 add("row_formula", [y], formula="softmax", variant=log, x=x, y=y)
             case "normalize", (centered, eps):
                 weight, bias = step.parameters
-                add(
-                    "row_formula",
-                    [y],
-                    formula="normalize",
-                    variant=centered,
-                    weight=weight,
-                    bias=bias,
-                    eps=eps,
-                    x=x,
-                    y=y,
-                )
+                details = {"formula": "normalize", "variant": centered, "weight": weight, "bias": bias, "eps": eps}
+                add("row_formula", [y], **details, x=x, y=y)
             case _:  # weighted_sum
                 add("contract", [y], to=y, count=x.width, a=x, a_row="n", b=operands[1], b_row=f"n * {y.width} + i")
 
@@ -164,14 +153,19 @@ class _Builder:
         gradient = self.gradients.setdefault(value, Value(value.width))
         self.program.add(name, [gradient, *filter(None, [also])], **{target: gradient}, add=add, **arguments)
 
-    def backward(self, inputs_wanted: tuple[bool, ...]) -> None:
+    def backward(self, inputs_wanted: tuple[bool, ...], outputs_used: tuple[bool, ...]) -> None:
+        """Steps that lead only to unused outputs are left out: zero times an infinite derivative would be NaN."""
         for step, y in reversed(list(zip(self.chain.steps, self.results, strict=True))):
             for number in self.output_numbers(y):
-                self.send("read", y, tensor=f"gradient{number}", is_gradient=True)
-            self.backward_step(step, y, self.gradients[y])
+                if outputs_used[number]:
+                    self.send("read", y, tensor=f"gradient{number}", is_gradient=True)
+            if y in self.gradients:
+                self.backward_step(step, y, self.gradients[y])
+                self.program.reached_parameters.update(step.parameters)
         for number, wanted in enumerate(inputs_wanted):
-            if wanted:
-                self.program.add("write", [], source=self.gradients[self.values[number]], tensor=f"output{number}")
+            if wanted and (gradient := self.gradients.get(self.values[number])):
+                self.program.add("write", [], source=gradient, tensor=f"output{number}")
+                self.program.reached_inputs.append(number)
 
     def backward_step(self, step: Step, y: Value, g: Value) -> None:
         add, send, operands = self.program.add, self.send, self.operands(step)
@@ -180,15 +174,8 @@ class _Builder:
         match step.op, step.settings:
             case "linear", (activation, slope):
                 if activation:
-                    add(
-                        "elementwise",
-                        [g],
-                        to=g,
-                        expression=FORMULAS[activation].gradients[0],
-                        g=g,
-                        y=y,
-                        b=_literal(slope),
-                    )
+                    derivative = FORMULAS[activation].gradients[0]
+                    add("elementwise", [g], to=g, expression=derivative, g=g, y=y, b=_literal(slope))
                 send("linear", x, source=g, weight=weight, transposed=True)
                 add("sum_tokens", [], number=weight, g=g, x=x)
             case "elementwise", (name,):
@@ -220,9 +207,9 @@ def forward_program(chain: Chain) -> Program:
 
 
 @functools.cache
-def backward_program(chain: Chain, inputs_wanted: tuple[bool, ...]) -> Program:
+def backward_program(chain: Chain, inputs_wanted: tuple[bool, ...], outputs_used: tuple[bool, ...]) -> Program:
     """It runs the chain again rather than storing its values, which costs less than the memory traffic would."""
     builder = _Builder(chain)
     builder.forward(write_outputs=False)
-    builder.backward(inputs_wanted)
+    builder.backward(inputs_wanted, outputs_used)
     return builder.program.finish()

@@ -22,6 +22,11 @@ def as_matrix(x: Tensor) -> Tensor:
     return x.restride(shape, (shape[1], 1)) if x.is_contiguous() else x.detach().reshape(shape)
 
 
+def dense_rows(x: Tensor) -> Tensor:
+    """`x`, or a copy of it, with a unit stride along its last axis. Outside autograd."""
+    return x if x.strides[-1] == 1 else x.detach().clone()
+
+
 def summed(parts: Tensor) -> Tensor | Summands:
     return Summands(parts) if parts.shape[0] != 1 else parts.restride(parts.shape[1:], parts.strides[1:])
 

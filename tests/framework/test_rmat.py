@@ -92,3 +92,18 @@ def test_a_chain_that_mixes_tokens_runs_op_by_op():
 def test_a_wrong_number_of_tokens_is_named():
     with pytest.raises(ValueError, match=r"\[batch, 120, 9\], got \(2, 100, 9\)"):
         nn.RMAT(9, 16, 120, 4, 1)(rc.zeros(2, 100, 9))
+
+
+def test_an_unused_output_of_a_chain_leaves_gradients_alone():
+    used, unused = nn.Linear(5, 3), nn.Linear(5, 3)
+    x, other = rc.randn(9, 5, requires_grad=True), rc.randn(9, 5, requires_grad=True)
+    y, _ = rc.fuse(lambda x, other: (used(x), unused(x + other).sqrt()), x, other)
+    y.sum().backward()
+    assert_close(x.grad.numpy(), np.ones((9, 3)) @ used.weight.numpy())
+    assert (unused.weight.grad, other.grad) == (None, None)
+
+
+def test_no_grad_holds_inside_a_chain():
+    x = rc.randn(9, 5, requires_grad=True)
+    rc.fuse(lambda x: x * rc.no_grad()(rc.tanh)(x), x).sum().backward()
+    assert_close(x.grad.numpy(), np.tanh(x.numpy()))

@@ -81,11 +81,13 @@ class Module:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if state.recording:
             assume(self, "training")
-            assume(self, "_revision")
+            self.assume_unchanged()
         return self.forward(*args, **kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if getattr(self, name, value) is not value and not state.recording:
+        if name not in vars(self) or vars(self)[name] is not value:
+            if name in vars(self) and name != "_revision":
+                assume(self, "_revision")  # a replay would not repeat this, so a recording under way serves only once
             object.__setattr__(self, "_revision", object())
         object.__setattr__(self, name, value)
 

@@ -36,6 +36,7 @@ class Segment:
     """Launches with no host step between them."""
 
     host_steps: list[Callable[[], None]] = field(default_factory=list)  # these run first
+    checks: dict[object, Callable[[], None]] = field(default_factory=dict)  # then these
     launches: list[Launch] = field(default_factory=list)
     written: set[Storage] = field(default_factory=set)
     bound: list[BoundLaunch] = field(default_factory=list)
@@ -44,6 +45,8 @@ class Segment:
     def run(self) -> None:
         for step in self.host_steps:
             step()
+        for check in self.checks.values():
+            check()
         if not self.launches:
             return
         device = self.launches[0].kernel.device
@@ -72,7 +75,6 @@ class Recording:
         self.written: set[Storage] = set()
         self.assumed: dict[tuple[int, str], tuple[object, str, object]] = {}
         self.assigned: dict[tuple[int, str], tuple[object, str, object]] = {}
-        self._checks: dict[object, Callable[[], None]] = {}
 
     def pool_on(self, device: Device) -> PrivatePool:
         if self.pool is None:
@@ -99,15 +101,16 @@ class Recording:
         self.segments[-1].host_steps.append(step)
 
     def check_first(self, subject: object, check: Callable[[], None]) -> None:
-        """Run `check` before each replay, once per subject."""
-        self._checks.setdefault(subject, check)
+        """Run `check` before this segment's launches at each replay, once per subject."""
+        self.segments[-1].checks.setdefault(subject, check)
 
     def applies(self) -> bool:
-        return all(getattr(owner, name) is value for owner, name, value in self.assumed.values())
+        for owner, name, value in self.assumed.values():  # noqa: SIM110 (`all` is slower, and this runs at every call)
+            if getattr(owner, name) is not value:
+                return False
+        return True
 
     def run(self) -> None:
-        for check in self._checks.values():
-            check()
         for segment in self.segments:
             segment.run()
         for owner, name, value in self.assigned.values():

@@ -1,3 +1,7 @@
+import copy
+import dataclasses
+import types
+
 import numpy as np
 import pytest
 
@@ -172,3 +176,151 @@ def test_independent_products_share_a_launch(schedule):
     if schedule.kind == "gpu":  # only GPUs pair products unasked, and PoCL miscompiles barriers under a condition
         np.testing.assert_array_equal(b.numpy(), F.linear(x, second).numpy())
         np.testing.assert_array_equal(c.numpy(), F.linear(F.linear(x, first), second).numpy())
+
+
+@pytest.mark.parametrize("start", [None, 0.0])
+def test_state_that_a_module_rebinds_is_carried(start):
+    class Total(nn.Module):
+        def forward(self, x):
+            self.total = x + (0 if self.total is None else self.total)
+            return self.total
+
+    layer = Total()
+    layer.total = None if start is None else rc.zeros(())
+    run = rc.replay(layer)
+    assert [run(rc.tensor(2.0)).item() for _ in range(4)] == [2, 4, 6, 8]
+
+
+def test_layers_made_inside_are_recorded_once():
+    calls = []
+    run = rc.replay(lambda x: (calls.append(1), nn.Sequential(nn.LeakyReLU(0.5), nn.ReLU())[:1](x))[1])
+    assert [run(rc.tensor(-2.0)).item() for _ in range(3)] == [-1] * 3
+    assert len(calls) == 1
+
+
+def test_rebound_variables_are_followed():
+    total, namespace = rc.zeros(()), {"scale": 1}
+
+    @rc.replay
+    @rc.no_grad()
+    def add(x):
+        nonlocal total
+        total = total + x
+        return total
+
+    assert [add(rc.tensor(2.0)).item() for _ in range(3)] == [2, 4, 6]
+    scaled = rc.replay(eval("lambda x: x * scale", namespace))
+    assert scaled(total).item() == 6
+    namespace["scale"] = 2
+    assert scaled(total).item() == 12
+
+
+def test_a_replayed_method_follows_its_instance():
+    class Base(nn.Module):
+        scale = 2
+
+        @rc.replay
+        def forward(self, x):
+            return x * (self.scale if self.training else -1)
+
+    class Shifted(Base):
+        def forward(self, x):
+            return super().forward(x) + 100
+
+    layer, x = Shifted(), rc.ones(())
+    assert [layer(x).item() for _ in range(2)] == [102, 102]
+    assert layer.eval()(x).item() == 99
+    layer.train().scale = 3
+    assert layer(x).item() == 103
+    twin = copy.copy(layer)
+    twin.scale = 4
+    assert (twin(x).item(), layer(x).item()) == (104, 103)
+
+
+def test_a_part_that_is_read_but_never_called_may_be_replaced():
+    model, x = nn.Sequential(nn.Linear(5, 9), nn.LeakyReLU(0.1)), rc.randn(7, 5)
+    run = rc.replay(model)
+    run(x)
+    model[1].negative_slope = 0.5
+    assert run(x).tolist() == model(x).tolist()
+
+
+def test_dataclasses_go_in_and_out():
+    @dataclasses.dataclass(frozen=True)
+    class Batch:
+        x: rc.Tensor
+        scale: int
+
+    run = rc.replay(lambda batch: Batch(batch.x * batch.scale, 1))
+    results = [run(Batch(rc.tensor(x), scale)) for x, scale in [(1.0, 2), (2.0, 2), (2.0, 3)]]
+    assert [result.x.item() for result in results] == [2, 4, 6]
+    with pytest.raises(TypeError, match="got SimpleNamespace"):
+        rc.replay(lambda x: types.SimpleNamespace(y=x + 1))(rc.ones(1))
+
+
+def test_writes_through_an_alias_are_refused():
+    x = rc.zeros(4)
+    run = rc.replay(lambda a, b: a.add_(1) + b)
+    assert run(x[:2], x[2:]).tolist() == [1, 1]
+    with pytest.raises(ValueError, match="pass a clone"):
+        run(x[:2], x[1:3])
+    assert x.tolist() == [1, 1, 0, 0]
+    for body in (lambda a: x.add_(1) + a, lambda a: a.add_(1) + x):
+        with pytest.raises(ValueError, match="pass a clone"):
+            rc.replay(body)(x)
+
+
+def test_an_interrupted_recording_is_dropped():
+    interrupts = [KeyboardInterrupt]
+
+    @rc.replay
+    def run(x):
+        y = x * 2
+        if interrupts:
+            raise interrupts.pop()
+        return y + 1
+
+    with pytest.raises(KeyboardInterrupt):
+        run(rc.ones(()))
+    assert [run(rc.tensor(x)).item() for x in (1.0, 2.0)] == [3, 5]
+
+
+def test_derived_values_follow_a_host_step():
+    weight, values = rc.ones(()), iter([2.0, 3.0])
+
+    @rc.replay
+    def run(x):
+        rc.host_step(lambda: weight.fill_(next(values)))
+        return x * rc.derived(rc.square, [weight])
+
+    assert [run(rc.ones(())).item() for _ in range(2)] == [4, 9]
+
+
+def test_an_actor_and_a_critic_in_any_order_give_the_same_bits():
+    def train(wrap):
+        critic, critic_adam = small_model()
+        actor, target = nn.Sequential(nn.Linear(5, 5), nn.Dropout(0.2)), copy.deepcopy(critic)
+        actor_sgd, start = optim.SGD(actor.parameters(), lr=0.01, momentum=0.9), copy.deepcopy(critic.state_dict())
+
+        def fit_critic(x):
+            critic_adam.zero_grad()
+            F.mse_loss(critic(actor(x).detach()), rc.no_grad()(target)(x) + 1).backward()
+            critic_adam.step()
+
+        steps = [
+            wrap(fit_critic),
+            wrap(lambda x: critic(actor(x)).mean().backward()),
+            wrap(lambda x: (actor_sgd.step(), actor_sgd.zero_grad())),
+            wrap(lambda x: critic_adam.step()),
+            wrap(lambda x: optim.soft_update(target, critic, 0.1)),
+            lambda x: actor.train(not actor.training),
+            lambda x: critic[0].requires_grad_(not critic[0].weight.requires_grad),
+            lambda x: critic.zero_grad(set_to_none=len(x) == 7),
+            lambda x: target.load_state_dict(start),
+        ]
+        rng = np.random.default_rng(0)
+        for number in rng.integers(len(steps), size=400):
+            steps[number](rc.randn(rng.choice([3, 7]), 5))
+        return [x.tolist() for model in (actor, critic, target) for x in model.parameters()]
+
+    assert train(rc.replay) == train(lambda function: function)

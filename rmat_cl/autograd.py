@@ -136,6 +136,8 @@ def _propagate(root: Tensor, seed: Tensor, retain_graph: bool) -> dict[Tensor, l
     ready: list[tuple[int, Node]] = []
 
     def send(target: Node | Tensor, output: int, gradient: Tensor | Summands) -> None:
+        if isinstance(target, Tensor) and not target.requires_grad:  # frozen since the forward pass
+            return
         if isinstance(gradient, Summands) and (isinstance(target, Node) or gradient.parts.numel() > DEFERRED_ELEMENTS):
             gradient = gradient.parts.sum(0)
         if isinstance(target, Tensor):

@@ -76,8 +76,14 @@ class TransformerBlock(Module):
 
     def _is_stock(self) -> bool:
         """Whether every part is still of the kind that `infer` computes."""
-        stock = (TransformerBlock, RMSNorm, RoPEAttention, SwiGLU, Linear, Module)
-        return all(type(module) in stock for module in self.modules() if module is not self)
+        own, ffn, norms = self.self_attn, self.ffn, (self.norm1, self.norm2)
+        return (
+            (type(own), type(ffn)) == (RoPEAttention, SwiGLU)
+            and all(type(norm) is RMSNorm for norm in norms)
+            and all(type(x) is Linear and x.bias is not None for x in (own.q_proj, own.k_proj, own.v_proj))
+            and all(type(x) is Linear and x.bias is None for x in (ffn.w1, ffn.w2, ffn.w3))
+            and type(own.out_proj) is Linear
+        )
 
     def infer(self, x: Tensor, positions: Positions = FROM_START, attend: Attend | None = None) -> Tensor:
         """The block in five launches, without gradients. `attend(q, k, v)` replaces the attention, to use a cache."""

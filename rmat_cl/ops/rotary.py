@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..autograd import record
+from ..autograd import is_tracked, record
 from ..runtime.kernel import kernel
 from ..tensor import Tensor, allocate, constant, float32
 from .attention import Fork
@@ -49,6 +49,8 @@ def rope(x: Tensor, frequencies: Tensor) -> Tensor:
         raise ValueError(
             f"expected x [batch, tokens, heads, {2 * frequencies.numel()}] for these frequencies, got {x.shape}"
         )
+    if is_tracked(frequencies):
+        raise ValueError("rope has no gradient for its frequencies; keep them in a buffer, or detach them")
     (_, tokens, heads, dim), device = x.shape, x.device
     turns = _turns(frequencies, tokens)
 
@@ -56,17 +58,8 @@ def rope(x: Tensor, frequencies: Tensor) -> Tensor:
         y, pairs = allocate(source.shape, device), source.numel() // 2
         group, per_group = (1, heads * dim // 2) if device.is_cpu else (256, 256)
         run = kernel("common/rotate.cl", "rotate", device=device, group=group)
-        run(
-            divide_up(pairs, max(per_group, 1)),
-            y,
-            source.detach().contiguous(),
-            turns,
-            pairs,
-            tokens,
-            heads,
-            dim // 2,
-            direction,
-        )
+        groups = divide_up(pairs, max(per_group, 1))
+        run(groups, y, source.detach().contiguous(), turns, pairs, tokens, heads, dim // 2, direction)
         return y
 
     return record(turn(x, 1), [x], lambda g: [turn(g, -1)], ())

@@ -15,6 +15,7 @@ from ..runtime.recording import host_step
 from ..tensor import Tensor, int32
 
 SETTINGS_PER_GROUP = 8  # as in common/optimizers.cl
+_NUMERIC = int, float, np.number, tuple
 Parameters = Iterable[Tensor] | Iterable[dict[str, Any]]
 
 
@@ -82,7 +83,7 @@ class Optimizer:
         for number, parameter in enumerate(self._parameters):
             flat |= {f"state.{number}.{name}": value for name, value in self.state[parameter].items()}
         for number, group in enumerate(self.param_groups):
-            numeric = {name: value for name, value in group.items() if isinstance(value, int | float | tuple)}
+            numeric = {name: value for name, value in group.items() if isinstance(value, _NUMERIC)}
             flat |= {f"groups.{number}.{name}": as_bits(value) for name, value in numeric.items()}
         return flat
 
@@ -121,8 +122,9 @@ def _check(parameters: list[Tensor]) -> None:
         raise ValueError("an optimiser expects at least one parameter, got none")
     if not all(isinstance(x, Tensor) and x.node is None and x.is_contiguous() for x in parameters):
         raise ValueError("an optimiser expects dense leaf tensors, such as a model's parameters")
-    if len(set(parameters)) < len(parameters):
-        raise ValueError("a parameter is listed twice; give each to one group, once")
+    places = [(x.storage, x.offset) for x in parameters if x.numel()]
+    if len(set(places)) < len(places):  # their updates would race
+        raise ValueError("a parameter is listed twice, or two share their memory; tie weights as `b.weight = a.weight`")
 
 
 def soft_update(targets: Module | Iterable[Tensor], sources: Module | Iterable[Tensor], tau: float) -> None:

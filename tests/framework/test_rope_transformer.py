@@ -39,3 +39,15 @@ def test_inference_is_the_same_function_and_follows_training(batch, tokens, widt
         for parameter in block.parameters():
             parameter.grad = rc.randn_like(parameter)
         adam.step()
+
+
+@pytest.mark.parametrize(("owner", "name", "bias"), [("ffn", "w1", True), ("self_attn", "k_proj", False)])
+def test_inference_follows_a_replaced_part(owner, name, bias):
+    block, x = nn.TransformerBlock(104, 2, 104), rc.randn(2, 9, 104)
+    setattr(getattr(block, owner), name, nn.Linear(104, 104, bias=bias))
+    assert_close(rc.no_grad()(block)(x).numpy(), block(x).numpy())
+
+
+def test_learned_frequencies_are_refused():
+    with pytest.raises(ValueError, match="no gradient for its frequencies"):
+        nn.functional.rope(rc.ones(1, 3, 1, 4), rc.ones(2, requires_grad=True))

@@ -137,3 +137,24 @@ def test_missing_and_truncated_files_are_named(tmp_path):
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(ValueError, match="not a whole safetensors file"):
         rc.load(path)
+
+
+def test_a_leaf_frozen_before_backward_gets_no_gradient():
+    a, b = rc.ones(1, requires_grad=True), rc.ones(1, requires_grad=True)
+    y = a * b
+    a.requires_grad_(False)
+    y.backward()
+    assert (a.grad, b.grad.item()) == (None, 1)
+
+
+def test_a_numpy_learning_rate_is_saved():
+    parameters = [rc.ones(1, requires_grad=True)]
+    saved, resumed = optim.SGD(parameters, lr=np.float32(0.25)), optim.SGD(parameters, lr=np.float32(1))
+    resumed.load_state_dict(saved.state_dict())
+    assert resumed.param_groups[0]["lr"] == 0.25
+
+
+def test_parameters_that_share_memory_are_refused():
+    values = rc.ones(3)
+    with pytest.raises(ValueError, match="share their memory"):
+        optim.Adam([nn.Parameter(values), nn.Parameter(values)])

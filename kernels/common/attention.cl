@@ -2,7 +2,8 @@
 <%namespace name="random" file="random.cl"/>
 ## What attention computes, for every schedule. Per head,
 ##
-##     score[i][j] = scale * (QUERY(i) · KEY(j)) + key_offset(j)        out[i] = sum over j of softmax_j(score) * VALUE(j)
+##     score[i][j] = scale * (QUERY(i) · KEY(j)) + key_offset(j)
+##     out[i] = sum over j of softmax_j(score) * VALUE(j)
 ##
 ## where QUERY and KEY have PARTS parts of DIM floats. Ordinary attention has one part. R-MAT's score,
 ## q·k + q·bk + k·bk + gc·k + gp·bk, is (q + gc)·k + (q + gp)·bk in two parts, plus k·bk in the key's offset.
@@ -68,7 +69,9 @@ ${random.declare(lanes)}
     global const float *g, global const float *out, global const float *log_totals, int splits, ${parameters()}
 </%def>
 
-<%def name="query_gradient(part, i)">dq + ((${part}) * splits + split) * batch * queries * heads * DIM + DENSE_ROW(queries, ${i})</%def>
+<%def name="query_gradient(part, i)">\
+dq + ((${part}) * splits + split) * batch * queries * heads * DIM + DENSE_ROW(queries, ${i})\
+</%def>
 
 ## Moves the inputs to one head of one sample.
 <%def name="enter_head(index)">
@@ -96,7 +99,8 @@ ${random.declare(lanes)}
 ## Stores LANES floats of the gradient of KEY(part, j). `offset` is the gradient of its k·bk.
 <%def name="store_key_gradient(gradient, offset, part, j, d)">
 % if relative:
-    store(${gradient} + ${offset} * KEY(1 - ${part}, ${j}, ${d}), (${part} ? dbk : dk) + DENSE_ROW(keys, ${j}) + ${d}, DIM - (${d}));
+    store(${gradient} + ${offset} * KEY(1 - ${part}, ${j}, ${d}),
+          (${part} ? dbk : dk) + DENSE_ROW(keys, ${j}) + ${d}, DIM - (${d}));
 % else:
     store(${gradient}, dk + DENSE_ROW(keys, ${j}) + ${d}, DIM - (${d}));
 % endif

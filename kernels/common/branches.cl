@@ -7,7 +7,9 @@ INLINE int branch_start(int token, int shared, int branch) {
     return token < shared ? shared : token - (token - shared) % branch;
 }
 
-INLINE int position_of(int token, int shared, int branch) { return token - branch_start(token, shared, branch) + shared; }
+INLINE int position_of(int token, int shared, int branch) {
+    return token - branch_start(token, shared, branch) + shared;
+}
 
 // Under a causal mask a query sees the history before it and its own branch, which begins at `start`.
 #define IS_VISIBLE(key, query, start) (((key) <= (query)) & (((key) < shared) | ((key) >= (start))))

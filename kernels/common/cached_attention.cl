@@ -18,9 +18,10 @@
     const int head = get_group_id(0) / tiles % heads, series = get_group_id(0) / tiles / heads;
     const int stored = min(own_count + (step ? *step : 0), slots), own = stored + (new_k != 0);
     past_k += series * past_series + head * past_head, past_v += series * past_series + head * past_head;
-#define ROW(r) (series * paths + min(first_path + (r), paths - 1))
+#define PATH(r) min(first_path + (r), paths - 1)
+#define ROW(r) (series * paths + PATH(r))
 #define NEW(x, r) (x + ROW(r) * new_row + head * DIM)
-#define SLOT(x, r, j) (x + series * own_series + min(first_path + (r), paths - 1) * own_path + (j) * own_token + head * own_head)
+#define SLOT(x, r, j) (x + series * own_series + PATH(r) * own_path + (j) * own_token + head * own_head)
 #define OWN_KEY(r, j) ((j) < stored ? SLOT(own_k, r, j) : NEW(new_k, r))
 #define OWN_VALUE(r, j) ((j) < stored ? SLOT(own_v, r, j) : NEW(new_v, r))
 #define OUT(r) (out + (ROW(r) * heads + head) * DIM)

@@ -40,7 +40,8 @@ kernel void ${name}(global const float *a, global const float *b, int a_stride, 
         for (int r = 0; r < ROWS; r++) {
     % if normalize:
             real squares = 0;
-            for (int k = 0; k < depth; k += LANES) squares += load(ROW_OF_A(r) + k, depth - k) * load(ROW_OF_A(r) + k, depth - k);
+            for (int k = 0; k < depth; k += LANES)
+                squares += load(ROW_OF_A(r) + k, depth - k) * load(ROW_OF_A(r) + k, depth - k);
             totals[r] *= ROW_SCALE(lane_sum(squares));
     % endif
             ${epilogue.finish("totals[r]", "first_row + r", "first_column")}
@@ -48,7 +49,11 @@ kernel void ${name}(global const float *a, global const float *b, int a_stride, 
     }
 % else:
     // A team of ${team} work-items makes ROWS x 4 outputs; its members share out the depth, four floats at a time.
-    <% merged = min(team, 32) if ptx and tile_rows == 1 else 1; kept = team // merged; slots = kept + 1 %>
+    <%
+        merged = min(team, 32) if ptx and tile_rows == 1 else 1  # members that first add up by shuffles
+        kept = team // merged  # partial sums that pass through local memory
+        slots = kept + 1  # padded, against bank conflicts
+    %>
     local float4 partial_sums[ROWS * ${group // team * slots}];
     local float partial_squares[ROWS * ${group // team * slots}];
     const int member = get_local_id(0) % ${team}, team = get_local_id(0) / ${team};

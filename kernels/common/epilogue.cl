@@ -22,11 +22,18 @@ ${branches.declare()}
 ## Declares the operands for (row, column). It reads within bounds and never branches, so a GPU's loads overlap.
 ## With `whole_vectors`, the number of columns is a multiple of LANES and every row is aligned.
 <%def name="fetch(row, column)">
-    const int inside_row = min(${row}, rows - 1), inside = min(${column}, ${"columns - LANES" if whole_vectors else "columns"});
+    <%
+        def operand(name, is_given, address):
+            loaded = f"load({name} + {address}, count)"
+            if cpu:  # it checks as it runs, and so compiles fewer kernels
+                return f"{name} ? {loaded} : 0.0f"
+            return loaded if is_given else "0"
+    %>
+    const int inside_row = min(${row}, rows - 1);
+    const int inside = min(${column}, ${"columns - LANES" if whole_vectors else "columns"});
     const int count = ${"LANES" if whole_vectors else "columns - inside"};
-    const real added = ${"bias ? load(bias + inside, count) : 0.0f" if cpu else "load(bias + inside, count)" if with_bias else 0};
-    <% skipped = "load(residual + inside_row * columns + inside, count)" %>
-    const real skip = ${f"residual ? {skipped} : 0.0f" if cpu else skipped if with_residual else 0};
+    const real added = ${operand("bias", with_bias, "inside")};
+    const real skip = ${operand("residual", with_residual, "inside_row * columns + inside")};
 % if rotate:
     const int position = first_position + (step ? *step : 0) + position_of(inside_row % tokens, shared, branch);
     const real turn = load(turns + position * (head + 16) + inside % head, LANES);
@@ -50,7 +57,8 @@ ${branches.declare()}
 % if not gate:
         store(${outputs}, out + (${row}) * columns + ${column}, columns - (${column}));
 % elif cpu:
-        store((real)(${outputs}.even, ${outputs}.even), out + ((${row}) * columns + ${column}) / 2, min(columns - (${column}), LANES) / 2);
+        store((real)(${outputs}.even, ${outputs}.even), out + ((${row}) * columns + ${column}) / 2,
+              min(columns - (${column}), LANES) / 2);
 % else:
         global float *to = out + ((${row}) * columns + ${column}) / 2;
         to[0] = ${outputs}.x;

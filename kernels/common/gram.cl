@@ -1,15 +1,15 @@
 <%namespace name="real" file="real.cl"/>
 <%namespace name="teams" file="team.cl"/>
 ## y = (x·xᵀ)·weightᵀ + bias for a narrow x[tokens][WIDTH], as x·(weight·x)ᵀ: the tokens x tokens matrix never exists.
-## weight is [OUTPUTS][tokens]. Several such maps share a launch, along axis 1 of the grid; each has its own y, dx and terms.
-## A work-group takes one sample, whose tokens pass through local memory a TILE at a time.
+## weight is [OUTPUTS][tokens]. Several such maps share a launch, along axis 1 of the grid; each has its own y, dx and
+## terms. A work-group takes one sample, whose tokens pass through local memory a TILE at a time.
 ${real.declare(16 if cpu else 1)}
 ${teams.declare()}
 #define WIDTH ${width}
 #define OUTPUTS ${outputs}
 #define TILE ${128 if max(width, outputs) <= 16 else 64}
-#define ACROSS DIVIDE_UP(WIDTH, LANES)
-#define DOWN DIVIDE_UP(OUTPUTS, LANES)
+#define ACROSS DIVIDE_UP(WIDTH, LANES)  // vectors in a row of x
+#define DOWN DIVIDE_UP(OUTPUTS, LANES)  // and in a row of y
 #define FLOATS(row) ((local float *)(row))
 
 ## Stages the tile at `first`, and runs the caller's body on its `count` tokens. A lone tile is staged only once.
@@ -18,10 +18,13 @@ ${teams.declare()}
         const int count = min(TILE, tokens - first);
         SYNC;
         if (${"tokens > TILE" if again else "true"}) {
-            ${stage("x_tile[unit / ACROSS][unit % ACROSS]", "TILE * ACROSS", "unit / ACROSS", "load(x + token * WIDTH + unit % ACROSS * LANES, WIDTH - unit % ACROSS * LANES)")}
-            ${stage("weight_tile[unit / (TILE / LANES)][unit % (TILE / LANES)]", "OUTPUTS * TILE / LANES", "unit % (TILE / LANES) * LANES", "load(weight + unit / (TILE / LANES) * tokens + token, tokens - token)")}
+            ${stage_rows("x_tile", "x", "WIDTH", "ACROSS")}
+            <%self:each_unit units="OUTPUTS * TILE / LANES" place="unit % (TILE / LANES) * LANES">
+                weight_tile[unit / (TILE / LANES)][unit % (TILE / LANES)] =
+                    load(weight + unit / (TILE / LANES) * tokens + token, tokens - token);
+            </%self:each_unit>
 % if backward:
-            ${stage("g_tile[unit / DOWN][unit % DOWN]", "TILE * DOWN", "unit / DOWN", "load(g + token * OUTPUTS + unit % DOWN * LANES, OUTPUTS - unit % DOWN * LANES)")}
+            ${stage_rows("g_tile", "g", "OUTPUTS", "DOWN")}
 % endif
         }
         SYNC;
@@ -29,11 +32,20 @@ ${teams.declare()}
     }
 </%def>
 
-<%def name="stage(target, units, place, source)">
+## Runs the caller's statement for each `unit` (a vector) of a tile, whose `token` is number `place` in the tile.
+<%def name="each_unit(units, place)">
     ${"" if cpu else "UNROLL"} for (int turn = 0; turn < DIVIDE_UP(${units}, ${group}); turn++) {
         const int unit = turn * ${group} + get_local_id(0), token = min(first + ${place}, tokens - 1);
-        if (unit < ${units}) ${target} = ${source};
+        if (unit < ${units}) ${caller.body()}
     }
+</%def>
+
+## Fills a tile from a tensor that has `width` floats, or `vectors` vectors, for each token.
+<%def name="stage_rows(tile, tensor, width, vectors)">
+    <%self:each_unit units="TILE * ${vectors}" place="unit / ${vectors}">
+        ${tile}[unit / ${vectors}][unit % ${vectors}] =
+            load(${tensor} + token * ${width} + unit % ${vectors} * LANES, ${width} - unit % ${vectors} * LANES);
+    </%self:each_unit>
 </%def>
 
 ## target[o][c] += the sum over the tile's tokens j of factor(j, o) * x[j][c]
@@ -42,7 +54,8 @@ ${teams.declare()}
         const int o = unit / ACROSS, c = unit % ACROSS;
         real sums[4] = {0};
         for (int start = 0; start < count; start += 4)
-            UNROLL for (int j = start; j < start + 4; j++) sums[j - start] += (j < count ? ${factor} : 0.0f) * x_tile[j][c];
+            UNROLL for (int j = start; j < start + 4; j++)
+                sums[j - start] += (j < count ? ${factor} : 0.0f) * x_tile[j][c];
         ${target}[o][c] = (first ? ${target}[o][c] : 0.0f) + ((sums[0] + sums[1]) + (sums[2] + sums[3]));
     }
 </%def>
@@ -55,7 +68,8 @@ global const float *${array} = ${"".join(f"get_group_id(1) == {n} ? {array}{n} :
 
 % if not backward:
 kernel void gram_linear(global float *y, global const float *x, ${per_map("weight")}, ${per_map("bias")}, int tokens) {
-    local real x_tile[TILE][ACROSS], weight_tile[OUTPUTS][TILE / LANES + 1], mixed[OUTPUTS][ACROSS], turned[WIDTH + 1][DOWN];
+    local real x_tile[TILE][ACROSS], weight_tile[OUTPUTS][TILE / LANES + 1];
+    local real mixed[OUTPUTS][ACROSS], turned[WIDTH + 1][DOWN];
     ${own("weight")}
     ${own("bias")}
     x += get_group_id(0) * tokens * WIDTH, y += OUTPUT_INDEX * tokens * OUTPUTS;

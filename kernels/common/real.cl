@@ -131,7 +131,8 @@ INLINE real normal_density(real x) { return 0.39894228f * fast_exp(-0.5f * x * x
 // The chance that a standard normal is below x, to 7.5e-8 (Abramowitz and Stegun, 26.2.17).
 INLINE real normal_below(real x) {
     const real t = 1 / (1 + 0.2316419f * fabs(x));
-    const real series = 0.319381530f + t * (-0.356563782f + t * (1.781477937f + t * (-1.821255978f + t * 1.330274429f)));
+    const real series = 0.319381530f + t * (-0.356563782f + t * (1.781477937f
+                      + t * (-1.821255978f + t * 1.330274429f)));
     const real tail = normal_density(x) * t * series;
     return x < 0 ? tail : 1 - tail;
 }
@@ -142,7 +143,8 @@ INLINE real fast_tanh(real x) {
 % if cpu:
     // Near zero 1 - e cancels, so the Taylor series takes over.
     const real e = fast_exp(-2 * fabs(x)), square = x * x;
-    const real near = x + x * square * (-1.0f / 3 + square * (2.0f / 15 + square * (-17.0f / 315 + square * (62.0f / 2835))));
+    const real near = x + x * square * (-1.0f / 3 + square * (2.0f / 15
+                    + square * (-17.0f / 315 + square * (62.0f / 2835))));
     const real far = (1 - e) / (1 + e);
     return square < 0.0625f ? near : x < 0 ? -far : far;
 % else:

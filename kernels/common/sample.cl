@@ -9,7 +9,8 @@ ${rows.declare()}
 ${random.declare(lanes)}
 ${faults.declare()}
 #define LOGIT (load(logits + row * stride + i, width - i) * coldness)
-#define FIRST(v) lane_max(v)
+#define FIRST(v) lane_max(v)  // of a reduction, whose lanes are all alike
+#define TO_REAL convert_float${lanes if lanes > 1 else ""}
 
 // Maps integers to floats in increasing order.
 INLINE float ranked(int n) { return as_float(n < 0 ? INT_MIN - n : n); }
@@ -44,7 +45,7 @@ kernel void sample(global int *out, global float *noisy, global const float *log
     bool settled = false;
     while (!settled) {
         MAX(best, LOGIT >= level ? AT(noisy) : -INFINITY);
-        MAX(place, (LOGIT >= level) & (AT(noisy) == best) ? convert_float${lanes if lanes > 1 else ""}(i + LANE_INDEX) : 0.0f);
+        MAX(place, (LOGIT >= level) & (AT(noisy) == best) ? TO_REAL(i + LANE_INDEX) : 0.0f);
         winner = FIRST(place);
         const float chosen = logits[row * stride + winner] * coldness;
         SUM(above, LOGIT > chosen ? fast_exp(LOGIT - peak) : 0.0f);

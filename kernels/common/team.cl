@@ -1,5 +1,5 @@
-## Reductions across a team: `size` neighbouring work-items, a power of two. Every work-item of the group must call them.
-## The kernel supplies `scratch`, one element of local memory per work-item.
+## Reductions across a team: `size` neighbouring work-items, a power of two. Every work-item of the group must call
+## them. The kernel supplies `scratch`, one element of local memory per work-item.
 
 <%def name="declare(element='float')">
 // The value of the work-item whose index differs from ours in the bit `step`.

@@ -1,8 +1,8 @@
 <%namespace name="real" file="/common/real.cl"/>
 <%namespace name="attention" file="/common/attention.cl"/>
 <%namespace name="registers" file="registers.cl"/>
-## Attention on a CPU. A block of 64 tokens lies along the lanes of four vectors, so the softmax needs no horizontal sums:
-## queries in the forward pass, keys in the backward pass. The other side streams past in tiles of TILE rows.
+## Attention on a CPU. A block of 64 tokens lies along the lanes of four vectors, so the softmax needs no horizontal
+## sums: queries in the forward pass, keys in the backward pass. The other side streams past in tiles of TILE rows.
 ${real.declare(16)}
 ${registers.declare()}
 ${attention.declare(16)}
@@ -62,11 +62,13 @@ kernel void ${name}(${attention.forward_parameters()}) {
     ${attention.each_key_tile("TILE")} {
         const int count = min(TILE, end_key - first_key);
         for (int j = 0; j < DIVIDE_UP(count, 6) * 6; j++) {
-            for (int c = 0; c < PARTS * CHUNKS; c++) key_rows[j][c] = KEY(c / CHUNKS, first_key + j, c % CHUNKS * LANES);
+            for (int c = 0; c < PARTS * CHUNKS; c++)
+                key_rows[j][c] = KEY(c / CHUNKS, first_key + j, c % CHUNKS * LANES);
             for (int c = 0; c < CHUNKS; c++) value_rows[j][c] = VALUE(first_key + j, c * LANES);
             ${attention.key_offset("offsets[j]", "first_key + j")}
         }
-        <%registers:product rows="count" vectors="VECTORS" depth="TERMS" a="FLOATS(key_rows[row])[k]" b="turned_queries[k][vector]">
+        <%registers:product rows="count" vectors="VECTORS" depth="TERMS"
+                            a="FLOATS(key_rows[row])[k]" b="turned_queries[k][vector]">
             weights[row][vector] = sum * scale + offsets[row];
         </%registers:product>
     % if causal:
@@ -91,7 +93,8 @@ kernel void ${name}(${attention.forward_parameters()}) {
             fade[vector] = fast_exp(fade[vector] - peaks[vector]);
             totals[vector] = totals[vector] * fade[vector] + added[vector];
         }
-        <%registers:product rows="DIM" vectors="VECTORS" depth="count" a="FLOATS(value_rows[k])[row]" b="weights[k][vector]" tile_rows="${4}">
+        <%registers:product rows="DIM" vectors="VECTORS" depth="count"
+                            a="FLOATS(value_rows[k])[row]" b="weights[k][vector]" tile_rows="${4}">
             mixed[row][vector] = mixed[row][vector] * fade[vector] + sum;
         </%registers:product>
     }
@@ -114,9 +117,11 @@ kernel void ${name}(${attention.backward_parameters()}) {
     for (int first_key = split * BLOCK; first_key < keys; first_key += splits * BLOCK) {
         real turned_keys[PARTS * CHUNKS * LANES][VECTORS], turned_values[CHUNKS * LANES][VECTORS];
         real key_rows[BLOCK][PARTS * CHUNKS], offsets[VECTORS];
-        real key_sums[PARTS * CHUNKS * LANES][VECTORS] = {0}, value_sums[CHUNKS * LANES][VECTORS] = {0}, offset_sums[VECTORS] = {0};
+        real key_sums[PARTS * CHUNKS * LANES][VECTORS] = {0}, value_sums[CHUNKS * LANES][VECTORS] = {0};
+        real offset_sums[VECTORS] = {0};
         for (int j = 0; j < BLOCK; j++) {
-            for (int c = 0; c < PARTS * CHUNKS; c++) key_rows[j][c] = KEY(c / CHUNKS, first_key + j, c % CHUNKS * LANES);
+            for (int c = 0; c < PARTS * CHUNKS; c++)
+                key_rows[j][c] = KEY(c / CHUNKS, first_key + j, c % CHUNKS * LANES);
             ${attention.key_offset("FLOATS(offsets)[j]", "first_key + j")}
         }
         ${load_turned("turned_keys", "PARTS", "0", "key_rows[token][chunk]")}
@@ -127,7 +132,8 @@ kernel void ${name}(${attention.backward_parameters()}) {
             real query_rows[TILE][PARTS * CHUNKS], g_rows[TILE][CHUNKS], weights[TILE][VECTORS], slopes[TILE][VECTORS];
             float overlaps[TILE];  // g · out, the mean of the weights' gradients under the softmax
             for (int i = 0; i < DIVIDE_UP(count, 6) * 6; i++) {
-                for (int c = 0; c < PARTS * CHUNKS; c++) query_rows[i][c] = QUERY(c / CHUNKS, first_query + i, c % CHUNKS * LANES);
+                for (int c = 0; c < PARTS * CHUNKS; c++)
+                    query_rows[i][c] = QUERY(c / CHUNKS, first_query + i, c % CHUNKS * LANES);
                 real overlap = 0;
                 for (int c = 0; c < CHUNKS; c++) {
                     g_rows[i][c] = OF_OUTPUT(g, first_query + i, c * LANES);
@@ -135,10 +141,12 @@ kernel void ${name}(${attention.backward_parameters()}) {
                 }
                 overlaps[i] = lane_sum(overlap);
             }
-            <%registers:product rows="count" vectors="VECTORS" depth="TERMS" a="FLOATS(query_rows[row])[k]" b="turned_keys[k][vector]">
+            <%registers:product rows="count" vectors="VECTORS" depth="TERMS"
+                                a="FLOATS(query_rows[row])[k]" b="turned_keys[k][vector]">
                 weights[row][vector] = sum * scale + offsets[vector];
             </%registers:product>
-            <%registers:product rows="count" vectors="VECTORS" depth="DIM" a="FLOATS(g_rows[row])[k]" b="turned_values[k][vector]">
+            <%registers:product rows="count" vectors="VECTORS" depth="DIM"
+                                a="FLOATS(g_rows[row])[k]" b="turned_values[k][vector]">
                 slopes[row][vector] = sum;
             </%registers:product>
             // weights become the softmax, and slopes the gradient of the unscaled scores.
@@ -149,15 +157,18 @@ kernel void ${name}(${attention.backward_parameters()}) {
     % if causal:
                     weight = key <= query ? weight : 0.0f;
     % endif
-                    const real keep = KEEP(query, key), slope = scale * weight * (keep * slopes[i][vector] - overlaps[i]);
+                    const real keep = KEEP(query, key);
+                    const real slope = scale * weight * (keep * slopes[i][vector] - overlaps[i]);
                     weights[i][vector] = keep * weight;
                     slopes[i][vector] = slope;
                     offset_sums[vector] += slope;
                 }
-            <%registers:product rows="DIM" vectors="VECTORS" depth="count" a="FLOATS(g_rows[k])[row]" b="weights[k][vector]" tile_rows="${4}">
+            <%registers:product rows="DIM" vectors="VECTORS" depth="count"
+                                a="FLOATS(g_rows[k])[row]" b="weights[k][vector]" tile_rows="${4}">
                 value_sums[row][vector] += sum;
             </%registers:product>
-            <%registers:product rows="TERMS" vectors="VECTORS" depth="count" a="FLOATS(query_rows[k])[row]" b="slopes[k][vector]" tile_rows="${4}">
+            <%registers:product rows="TERMS" vectors="VECTORS" depth="count"
+                                a="FLOATS(query_rows[k])[row]" b="slopes[k][vector]" tile_rows="${4}">
                 key_sums[row][vector] += sum;
             </%registers:product>
             <%registers:product rows="count" vectors="PARTS * CHUNKS" depth="min(BLOCK, keys - first_key)"

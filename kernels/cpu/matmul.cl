@@ -26,7 +26,8 @@ kernel void ${name}(global const float *a, global const float *b, int block_rows
                 for (int k = 0; k < terms; k += LANES) {
                     real square[LANES];
                     UNROLL for (int i = 0; i < LANES; i++) {
-                        global const float *from = b + min(first_column + v * LANES + i, columns - 1) * b_row_stride + start + k;
+                        const int column = min(first_column + v * LANES + i, columns - 1);
+                        global const float *from = b + column * b_row_stride + start + k;
                         square[i] = load(from, terms - k);
                         FETCH_AHEAD(from + LANES * b_row_stride);
                     }

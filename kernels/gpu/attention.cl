@@ -8,8 +8,11 @@
 ## A head wider than CHUNK is cut up. Each chunk has a work-group, which sums the scores over all chunks, its own last.
 <%
     parts = 2 if relative else 1
-    chunks, wide, narrow, staged = -(-dim // chunk), parts * chunk + 4, chunk + 4, tile + 4  # the last three: row strides
-    def own_rows(array, stride): return f"{array} + 16 * WARP * {stride}", stride, False
+    chunks = -(-dim // chunk)
+    wide, narrow, staged = parts * chunk + 4, chunk + 4, tile + 4  # row strides: of q or k, of v or g, and of scores
+
+    def own_rows(array, stride):  # this warp's 16 rows, as an operand of warp.product
+        return f"{array} + 16 * WARP * {stride}", stride, False
 %>
 ${real.declare(4, aligned=aligned)}
 ${teams.declare()}
@@ -31,7 +34,7 @@ INLINE void store_pair(float2 pair, global float *to, int count) {
     if (DIM % 2 == 1 && count > 1) to[1] = pair.y;
 }
 
-## Runs the caller's body for each four floats of a tile: `at` in local memory, and `part`, `token` and `d` in the tensor.
+## Runs the caller's body for each four floats of a tile: `at` in local memory; `part`, `token` and `d` in the tensor.
 <%def name="each_piece(rows, parts, first, chunk_index)">
     <% per_row = parts * chunk // 4 %>
     UNROLL for (int turn = 0; turn < DIVIDE_UP(${rows} * ${per_row}, ${group}); turn++) {
@@ -66,7 +69,8 @@ kernel void ${name}(${attention.forward_parameters()}) {
     const int blocks = DIVIDE_UP(queries, BLOCK), own_chunk = get_group_id(1);
     ${attention.enter_head("get_group_id(0) / blocks")}
     // Late queries first: under a causal mask they take longest.
-    const int first_query = (blocks - 1 - get_group_id(0) % blocks) * BLOCK, end_query = min(first_query + BLOCK, queries);
+    const int first_query = (blocks - 1 - get_group_id(0) % blocks) * BLOCK;
+    const int end_query = min(first_query + BLOCK, queries);
     const int4 query = ROWS_OF_SUMS(first_query);
     const int4 start = (int2)(branch_start(query.x, shared, branch), branch_start(query.z, shared, branch)).xxyy;
     float4 mixed[1][CHUNK / 8] = {0}, totals = 0;
@@ -89,7 +93,8 @@ kernel void ${name}(${attention.forward_parameters()}) {
                 SPREAD(j, TILE) { ${attention.key_offset("offsets[j]", "first_key + j")} }
             }
             SYNC;
-            ${warp.product("weights", 1, tile // 8, parts * chunk, own_rows("query_block", wide), ("key_tile", wide, False), add=chunks > 1)}
+            ${warp.product("weights", 1, tile // 8, parts * chunk,
+                           own_rows("query_block", wide), ("key_tile", wide, False), add=chunks > 1)}
         }
 
         float4 highest = NO_PEAK;
@@ -117,7 +122,8 @@ kernel void ${name}(${attention.forward_parameters()}) {
         ${stage("weights", "staging", "TILE / 8", staged)}
         SYNC;
     % endif
-        ${warp.product("mixed", 1, chunk // 8, tile, own_rows("staging", staged), ("value_tile", narrow, True), held="weights")}
+        ${warp.product("mixed", 1, chunk // 8, tile,
+                       own_rows("staging", staged), ("value_tile", narrow, True), held="weights")}
     }
 
     const float2 total = (float2)(team_sum(totals.x + totals.y, 4, scratch), team_sum(totals.z + totals.w, 4, scratch));
@@ -136,8 +142,9 @@ kernel void ${name}(${attention.forward_parameters()}) {
 </%def>
 <%
     # The queries' gradient is shared out among the warps in strips of 16 queries by `strip` blocks of 8 columns.
-    strip = max(n for n in (1, 2, 4) if parts * chunk // 8 % n == 0 and (n == 1 or tile * parts * chunk // (4 * n) >= group))
-    strips = parts * chunk // (8 * strip)
+    blocks_across = parts * chunk // 8
+    strip = max([1, *(n for n in (2, 4) if blocks_across % n == 0 and 2 * tile * blocks_across // n >= group)])
+    strips = blocks_across // strip
 %>
 kernel void ${name}(${attention.backward_parameters()}) {
     local float key_block[BLOCK * ${wide}] LOCAL_ARRAY;
@@ -145,7 +152,8 @@ kernel void ${name}(${attention.backward_parameters()}) {
     local float query_tile[TILE * ${wide}] LOCAL_ARRAY;
     local float g_tile[TILE * ${narrow}] LOCAL_ARRAY;
     local float staging[BLOCK * ${staged}] LOCAL_ARRAY;
-    local float overlap_terms[TILE * ${narrow // 4}], overlaps[TILE], tile_log_totals[TILE], offsets[BLOCK], scratch[${group}];
+    local float overlap_terms[TILE * ${narrow // 4}], overlaps[TILE], tile_log_totals[TILE];
+    local float offsets[BLOCK], scratch[${group}];
     ${attention.enter_head("get_group_id(0) / splits")}
     const int split = get_group_id(0) % splits, own_chunk = get_group_id(1);
 
@@ -181,8 +189,10 @@ kernel void ${name}(${attention.backward_parameters()}) {
                     for (int term = 0; term < CHUNK / 4; term++) overlap += overlap_terms[i * ${narrow // 4} + term];
                     overlaps[i] = overlap;
                 }
-                ${warp.product("weights", 1, tile // 8, parts * chunk, own_rows("key_block", wide), ("query_tile", wide, False), add=chunks > 1)}
-                ${warp.product("slopes", 1, tile // 8, chunk, own_rows("value_block", narrow), ("g_tile", narrow, False), add=chunks > 1)}
+                ${warp.product("weights", 1, tile // 8, parts * chunk,
+                               own_rows("key_block", wide), ("query_tile", wide, False), add=chunks > 1)}
+                ${warp.product("slopes", 1, tile // 8, chunk,
+                               own_rows("value_block", narrow), ("g_tile", narrow, False), add=chunks > 1)}
             }
             SYNC;
 
@@ -203,21 +213,25 @@ kernel void ${name}(${attention.backward_parameters()}) {
             ${stage("weights", "staging", "TILE / 8", staged)}
             SYNC;
     % endif
-            ${warp.product("value_sums", 1, chunk // 8, tile, own_rows("staging", staged), ("g_tile", narrow, True), held="weights")}
+            ${warp.product("value_sums", 1, chunk // 8, tile,
+                           own_rows("staging", staged), ("g_tile", narrow, True), held="weights")}
             ${"" if ptx else "SYNC;"}
             ${stage("slopes", "staging", "TILE / 8", staged)}
             SYNC;
-            ${warp.product("key_sums", 1, parts * chunk // 8, tile, own_rows("staging", staged), ("query_tile", wide, True), held="slopes")}
+            ${warp.product("key_sums", 1, parts * chunk // 8, tile,
+                           own_rows("staging", staged), ("query_tile", wide, True), held="slopes")}
 
             for (int share = WARP; share < TILE / 16 * ${strips}; share += ${group // 32}) {
                 const int top = share / ${strips} * 16, side = share % ${strips} * ${8 * strip};
                 float4 query_sums[1][${strip}] = {0};
-                ${warp.product("query_sums", 1, strip, "BLOCK", ("staging + top", staged, True), ("key_block + side", wide, True), add=False)}
+                ${warp.product("query_sums", 1, strip, "BLOCK",
+                               ("staging + top", staged, True), ("key_block + side", wide, True), add=False)}
                 <%warp:each_pair sums="query_sums" high="1" wide="${strip}">
                     const int i = first_query + top + row, d = own_chunk * CHUNK + (side + column) % CHUNK;
                     global float *to = ${attention.query_gradient("(side + column) / CHUNK", "i")} + d;
                     if (i < queries && d < DIM)
-                        store_pair(first_key == split * BLOCK ? pair : pair + (float2)(to[0], to[d + 1 < DIM]), to, DIM - d);
+                        store_pair(first_key == split * BLOCK ? pair : pair + (float2)(to[0], to[d + 1 < DIM]),
+                                   to, DIM - d);
                 </%warp:each_pair>
             }
         }
@@ -231,7 +245,8 @@ kernel void ${name}(${attention.backward_parameters()}) {
         ${stage("value_sums", "value_block", "CHUNK / 8", narrow)}
         SYNC;
         <%self:each_piece rows="BLOCK" parts="${parts}" first="first_key" chunk_index="own_chunk">
-            if (token < keys) ${attention.store_key_gradient("*(local float4 *)(key_block + at)", "offsets[row]", "part", "token", "d")}
+            if (token < keys) ${attention.store_key_gradient("*(local float4 *)(key_block + at)", "offsets[row]",
+                                                             "part", "token", "d")}
         </%self:each_piece>
         <%self:each_piece rows="BLOCK" parts="${1}" first="first_key" chunk_index="own_chunk">
             if (token < keys) store(*(local float4 *)(value_block + at), dv + DENSE_ROW(keys, token) + d, DIM - d);

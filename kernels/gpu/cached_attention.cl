@@ -79,7 +79,8 @@ kernel void ${name}(${cached.parameters()}) {
         EACH_CHUNK mixed[r][c] *= fade;
         UNROLL for (int bit = ${team}; bit < 32; bit *= 2) {
             totals[r] += exchange(totals[r], bit, scratch);
-            EACH_CHUNK mixed[r][c] += (float4)(${", ".join(f"exchange(mixed[r][c].{lane}, bit, scratch)" for lane in "xyzw")});
+            EACH_CHUNK
+                mixed[r][c] += (float4)(${", ".join(f"exchange(mixed[r][c].{lane}, bit, scratch)" for lane in "xyzw")});
         }
 % endif
         const int slot = (r * TEAMS + team) / ${merged};

@@ -4,11 +4,12 @@
 ## out = a·bᵀ for any layout. Four warps make a TILE x TILE block of outputs, a quarter each. Slices of DEPTH terms
 ## pass through a ring of stages in local memory, and the copies run ahead of the arithmetic.
 <%
-    terms, stages = (32, 3 if tile == 64 else 4) if ptx else (16, 2)
-    if ptx and small_local: stages = 2
-    width = 4 if aligned else 1
+    terms = 32 if ptx else 16
+    stages = 2 if small_local or not ptx else 3 if tile == 64 else 4
+    width = 4 if aligned else 1  # floats per copy
     strides = {transposed: (tile if transposed else terms) + 4 for transposed in (False, True)}
-    def quarter(operand, transposed, which):
+
+    def quarter(operand, transposed, which):  # a warp's half of an operand's rows, for warp.product
         start = f"{which} * TILE / 2" + ("" if transposed else f" * {strides[False]}")
         return f"{operand}_ring[slice % STAGES] + {start}", strides[transposed], transposed
 %>
@@ -23,10 +24,12 @@ ${epilogue.declare(2)}
     <% across = "TILE" if transposed else "DEPTH" %>
     UNROLL for (int turn = 0; turn < TILE * DEPTH / ${width * group}; turn++) {
         const int at = (turn * ${group} + get_local_id(0)) * ${width}, line = at / ${across}, place = at % ${across};
-        const int row = ${first} + ${"place" if transposed else "line"}, k = ahead * DEPTH + ${"line" if transposed else "place"};
+        const int row = ${first} + ${"place" if transposed else "line"};
+        const int k = ahead * DEPTH + ${"line" if transposed else "place"};
         const bool valid = row < ${limit} && k < depth;
         const int from = ${f"k * {operand}_depth_stride + row" if transposed else f"row * {operand}_row_stride + k"};
-        copy_${width}(${operand}_ring[ahead % STAGES] + line * (${across} + 4) + place, ${operand} + (valid ? from : 0), valid);
+        copy_${width}(${operand}_ring[ahead % STAGES] + line * (${across} + 4) + place,
+                      ${operand} + (valid ? from : 0), valid);
     }
 </%def>
 
@@ -49,7 +52,8 @@ kernel void ${name}(global const float *a, global const float *b, ${epilogue.bat
         }
         COMMIT_COPIES;
         if (slice >= 0)
-            ${warp.product("sums", tile // 32, tile // 16, "DEPTH", quarter("a", a_transposed, "WARP / 2"), quarter("b", b_transposed, "WARP % 2"))}
+            ${warp.product("sums", tile // 32, tile // 16, "DEPTH",
+                           quarter("a", a_transposed, "WARP / 2"), quarter("b", b_transposed, "WARP % 2"))}
     }
     const int top = first_row + WARP / 2 * TILE / 2, side = first_column + WARP % 2 * TILE / 2;
     <%warp:each_pair sums="sums" high="${tile // 32}" wide="${tile // 16}">

@@ -16,17 +16,15 @@ ${epilogue.declare(2)}
 INLINE local float *chunk_of(local float *tile, int row, int chunk) { return tile + row * 32 + (chunk ^ row % 8) * 4; }
 
 INLINE float4 half_product(uint4 a, uint2 b, float4 c) {
-    float x = c.x, y = c.y, z = c.z, w = c.w;
-    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-                 : "+f"(x), "+f"(y), "+f"(z), "+f"(w) : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
-    return (float4)(x, y, z, w);
+    ${warp.tensor_cores("m16n8k16", "f16")}
 }
 
 INLINE void start_copy(local float *tile, const int height, global const float *from, int first, int limit, int blocks,
                        bool valid) {
     UNROLL for (int turn = 0; turn < height * 8 / ${group}; turn++) {
         const uint row = get_local_id(0) / 8 + turn * ${group // 8}, chunk = get_local_id(0) % 8;
-        copy_4(chunk_of(tile, row, chunk), from + (uint)(min(first + (int)row, limit - 1) * blocks * 32 + chunk * 4), valid);
+        copy_4(chunk_of(tile, row, chunk),
+               from + (uint)(min(first + (int)row, limit - 1) * blocks * 32 + chunk * 4), valid);
     }
 }
 
@@ -65,7 +63,8 @@ kernel void ${name}(global const float *a, global const float *b, int blocks, in
                 const uint4 low = load_blocks(chunk_of(a_tile, warp_row + 16 * m + lane % 16, 4 + chunk + lane / 16));
                 // Tensor cores truncate as they add, so only a short sum may stay inside them.
                 UNROLL for (int n = 0; n < 4; n++) {
-                    const float4 small = half_product(high, right[1][n], half_product(low, right[0][n], ${"sums[m][n]" if short else "0"}));
+                    const float4 small = half_product(high, right[1][n],
+                                                      half_product(low, right[0][n], ${"sums[m][n]" if short else 0}));
                     sums[m][n] ${"=" if short else "+="} half_product(high, right[0][n], small);
                 }
             }

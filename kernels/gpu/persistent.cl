@@ -3,8 +3,8 @@
 ## Many small launches as one. Each becomes a phase: the resident work-groups share out its grid, then all wait for
 ## each other. That costs about a microsecond, where a launch costs six.
 ##
-## The table lists the phases: a kind,
-## its grid, two blocks that a later phase reads, to fetch ahead, then its arguments. An entry is a buffer's number and a value.
+## The table lists the phases. Each has a HEADER (its kind and number of arguments, its grid, and two blocks to fetch
+## ahead for a later phase), then its arguments. An entry is a buffer's number and a value to add to its address.
 ${phases.declare(kinds)}
 ${faults.declare()}
 #define HEADER 8
@@ -42,7 +42,8 @@ kernel void persistent(global const long *table, global uint *counters, int entr
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     #pragma unroll 4
-    for (int entry = id; entry < entries; entry += ${group}) resolved[entry] = addresses[table[2 * entry]] + table[2 * entry + 1];
+    for (int entry = id; entry < entries; entry += ${group})
+        resolved[entry] = addresses[table[2 * entry]] + table[2 * entry + 1];
     barrier(CLK_LOCAL_MEM_FENCE);
 
     local const ulong *phase = resolved;
@@ -51,7 +52,8 @@ kernel void persistent(global const long *table, global uint *counters, int entr
 % if ptx:
         // The last work-groups are the likeliest to be idle, so they fetch first.
         for (int block = 4; block < HEADER; block += 2)
-            for (int line = ((groups - 1 - get_group_id(0)) * ${group} + id) * 128; line < (int)phase[block + 1]; line += groups * ${group} * 128)
+            for (int line = ((groups - 1 - get_group_id(0)) * ${group} + id) * 128;
+                 line < (int)phase[block + 1]; line += groups * ${group} * 128)
                 asm volatile("prefetch.global.L2 [%0];" :: "l"(phase[block] + line));
 % endif
         for (uint task = get_group_id(0); task < grid.x * grid.y * grid.z; task += groups) {
@@ -60,7 +62,8 @@ kernel void persistent(global const long *table, global uint *counters, int entr
             switch ((int)(phase[0] & 0xffff)) {
 % for number, kind in enumerate(kinds):
             case ${number}:
-                phase_${number}(place, grid, &memory.of_${number}${"".join(", " + argument(p, at) for at, p in enumerate(kind.parameters))});
+                phase_${number}(place, grid, &memory.of_${number},
+                                ${", ".join(argument(p, at) for at, p in enumerate(kind.parameters))});
                 break;
 % endfor
             }

@@ -17,7 +17,8 @@ typedef struct { ${" ".join(kind.local_declarations) or "int unused;"} } __attri
 #define ${array} memory_->${array}
     % endfor
 static inline __attribute__((always_inline))
-void phase_${number}(uint3 place_, uint3 grid_, local memory_${number} *memory_, ${", ".join(p.declaration for p in kind.parameters)}) {
+void phase_${number}(uint3 place_, uint3 grid_, local memory_${number} *memory_,
+                     ${", ".join(p.declaration for p in kind.parameters)}) {
 ${kind.body}
     % for macro in kind.macros + kind.functions + kind.local_names:
 #undef ${macro}
@@ -32,6 +33,7 @@ ${kind.body}
 typedef union { ${" ".join(f"memory_{number} of_{number};" for number in range(len(kinds)))} } phase_memory;
 
 INLINE uint3 place_of(uint task, uint3 grid) {
-    return grid.y * grid.z == 1 ? (uint3)(task, 0, 0) : (uint3)(task % grid.x, task / grid.x % grid.y, task / grid.x / grid.y);
+    return grid.y * grid.z == 1 ? (uint3)(task, 0, 0)
+                                : (uint3)(task % grid.x, task / grid.x % grid.y, task / grid.x / grid.y);
 }
 </%def>

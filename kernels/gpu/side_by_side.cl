@@ -13,7 +13,8 @@ kernel void ${name}(
 % for number, kind in enumerate(kinds):
     const uint3 grid${number} = (uint3)(across${number}, down${number}, deep${number});
     if (task < across${number} * down${number} * deep${number}) {
-        phase_${number}(place_of(task, grid${number}), grid${number}, &memory.of_${number}, ${", ".join(f"{p.name}_{number}" for p in kind.parameters)});
+        phase_${number}(place_of(task, grid${number}), grid${number}, &memory.of_${number},
+                        ${", ".join(f"{p.name}_{number}" for p in kind.parameters)});
         return;
     }
     task -= across${number} * down${number} * deep${number};

@@ -27,7 +27,8 @@ INLINE float scale_for(float peak) { return as_float(clamp(127 + 14 + 127 - (as_
 // A team per row. With eps >= 0 the factor also scales the row to a unit root mean square.
 kernel void split_rows(global float *halves, global const float *x, int rows, int depth, int stride, float eps) {
     local float scratch[${group}];
-    const int row = get_global_id(0) / ${team}, first = get_local_id(0) % ${team} * 4, padded = DIVIDE_UP(depth, 32) * 32;
+    const int row = get_global_id(0) / ${team}, first = get_local_id(0) % ${team} * 4;
+    const int padded = DIVIDE_UP(depth, 32) * 32;
     x += min(row, rows - 1) * stride;
     float4 peaks = 0, squares = 0;
     #pragma unroll 4
@@ -40,7 +41,8 @@ kernel void split_rows(global float *halves, global const float *x, int rows, in
     const float norm = eps < 0 ? 1 : rsqrt(team_sum(lane_sum(squares), ${team}, scratch) / depth + eps);
     if (row >= rows) return;
     #pragma unroll 4
-    for (int k = first; k < padded; k += ${team} * 4) store_halves(load(x + k, depth - k) * scale, halves + row * padded, k);
+    for (int k = first; k < padded; k += ${team} * 4)
+        store_halves(load(x + k, depth - k) * scale, halves + row * padded, k);
     if (first == 0) halves[rows * padded + row] = norm / scale;
 }
 % else:
@@ -50,8 +52,10 @@ kernel void split_columns(global float *halves, global const float *x, global co
     local float turned[32][33];
     const int id = get_local_id(0), first_row = get_group_id(1) * 32, first = get_group_id(0) * 32;
     const int row = first_row + id / 8, padded = DIVIDE_UP(depth, 32) * 32, k = id % 8 * 4;
-    const float4 value = load(x + (first + id / 8) * stride + first_row + k, first + id / 8 < depth ? rows - first_row - k : 0);
-    turned[k][id / 8] = value.x, turned[k + 1][id / 8] = value.y, turned[k + 2][id / 8] = value.z, turned[k + 3][id / 8] = value.w;
+    const float4 value = load(x + (first + id / 8) * stride + first_row + k,
+                              first + id / 8 < depth ? rows - first_row - k : 0);
+    turned[k][id / 8] = value.x, turned[k + 1][id / 8] = value.y;
+    turned[k + 2][id / 8] = value.z, turned[k + 3][id / 8] = value.w;
     SYNC;
     if (row >= rows) return;
     const float scale = scale_for(peaks[row]);

@@ -7,6 +7,15 @@
 ##
 ## Tiles in local memory have rows of 8n + 4 floats, which keeps these reads in different banks.
 
+## The body of a function from uint4 a, uint2 b and float4 c to a·bᵀ + c.
+<%def name="tensor_cores(shape, element)">
+    float x = c.x, y = c.y, z = c.z, w = c.w;
+    asm volatile("mma.sync.aligned.${shape}.row.col.f32.${element}.${element}.f32 "
+                 "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+                 : "+f"(x), "+f"(y), "+f"(z), "+f"(w) : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
+    return (float4)(x, y, z, w);
+</%def>
+
 <%def name="declare()">
 #define WARP ((int)get_local_id(0) / 32)
 #define QUAD ((int)get_local_id(0) % 32 / 4)
@@ -14,10 +23,7 @@
 
 % if ptx:
 INLINE float4 tf32_product(uint4 a, uint2 b, float4 c) {
-    float x = c.x, y = c.y, z = c.z, w = c.w;
-    asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-                 : "+f"(x), "+f"(y), "+f"(z), "+f"(w) : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
-    return (float4)(x, y, z, w);
+    ${tensor_cores("m16n8k8", "tf32")}
 }
 
 // TF32 keeps 11 bits of a float. Three products of its upper and lower parts restore float32's accuracy.
@@ -37,10 +43,12 @@ INLINE uint4 load_blocks(local const void *row) {
 
 // Copies to local memory run in the background, in committed batches. An invalid source gives zeros.
 INLINE void copy_1(local float *to, global const float *from, bool valid) {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" :: "r"((uint)(size_t)to), "l"(from), "r"(valid ? 4 : 0) : "memory");
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;"
+                 :: "r"((uint)(size_t)to), "l"(from), "r"(valid ? 4 : 0) : "memory");
 }
 INLINE void copy_4(local float *to, global const float *from, bool valid) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"((uint)(size_t)to), "l"(from), "r"(valid ? 16 : 0) : "memory");
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+                 :: "r"((uint)(size_t)to), "l"(from), "r"(valid ? 16 : 0) : "memory");
 }
 #define COMMIT_COPIES asm volatile("cp.async.commit_group;" ::: "memory")
 #define AWAIT_COPIES(left_running) asm volatile("cp.async.wait_group %0;" :: "n"(left_running) : "memory")
@@ -59,20 +67,25 @@ INLINE void copy_4(local float *to, global const float *from, bool valid) {
 ${f"({pointer})[({k}) * {stride} + {row}]" if transposed else f"({pointer})[({row}) * {stride} + {k}]"}\
 </%def>
 
+## Term k of this work-item's two rows in block m.
+<%def name="both_rows(tile, k)">${element(tile, "16 * m + QUAD", k)}, ${element(tile, "16 * m + QUAD + 8", k)}</%def>
+
 ## sums[m][n] += a·bᵀ, for `high` blocks of 16 rows of a and `wide` blocks of 8 rows of b, over `depth` terms.
 ## A tile is (pointer into local memory, row stride, transposed). If `held` names blocks of sums whose values a also
 ## holds, tensor cores take them from there. Without `add`, the sums are overwritten.
 <%def name="product(sums, high, wide, depth, a, b, held=None, add=True)">
 {
     float4 fresh[${high}][${wide}] = {0};  // tensor cores truncate as they add, so long sums stay outside them
-% if ptx and not held and not a[2] and not b[2] and wide % 2 == 0:
+    <% along_rows = not a[2] and not b[2] %>
+% if ptx and along_rows and not held and wide % 2 == 0:
     const int lane = get_local_id(0) % 32;
     UNROLL for (int k = 0; k < ${depth}; k += 8) {
         float4 left[${high}];
         UNROLL for (int m = 0; m < ${high}; m++)
             left[m] = as_float4(load_blocks(&${element(a, "16 * m + lane % 16", "k + lane / 16 * 4")}));
         UNROLL for (int n = 0; n < ${wide}; n += 2) {
-            const float4 right = as_float4(load_blocks(&${element(b, "8 * n + lane % 8 + lane / 16 * 8", "k + lane / 8 % 2 * 4")}));
+            const float4 right =
+                as_float4(load_blocks(&${element(b, "8 * n + lane % 8 + lane / 16 * 8", "k + lane / 8 % 2 * 4")}));
             UNROLL for (int m = 0; m < ${high}; m++) {
                 fresh[m][n] = exact_product(left[m], right.lo, fresh[m][n]);
                 fresh[m][n + 1] = exact_product(left[m], right.hi, fresh[m][n + 1]);
@@ -87,11 +100,11 @@ ${f"({pointer})[({k}) * {stride} + {row}]" if transposed else f"({pointer})[({ro
     % if held:
             const float4 left = ${held}[m][block].xzyw;
     % else:
-            const float4 left = (float4)(${element(a, "16 * m + QUAD", "k")}, ${element(a, "16 * m + QUAD + 8", "k")},
-                                         ${element(a, "16 * m + QUAD", "k + 1")}, ${element(a, "16 * m + QUAD + 8", "k + 1")});
+            const float4 left = (float4)(${both_rows(a, "k")}, ${both_rows(a, "k + 1")});
     % endif
             UNROLL for (int n = 0; n < ${wide}; n++) {
-                const float2 right = (float2)(${element(b, "8 * n + QUAD", "k")}, ${element(b, "8 * n + QUAD", "k + 1")});
+                const float2 right = (float2)(${element(b, "8 * n + QUAD", "k")},
+                                              ${element(b, "8 * n + QUAD", "k + 1")});
                 fresh[m][n] = exact_product(left, right, fresh[m][n]);
             }
         }
@@ -99,9 +112,10 @@ ${f"({pointer})[({k}) * {stride} + {row}]" if transposed else f"({pointer})[({ro
 % else:
     for (int k = 0; k < ${depth}; k++)
         UNROLL for (int m = 0; m < ${high}; m++) {
-            const float2 left = (float2)(${element(a, "16 * m + QUAD", "k")}, ${element(a, "16 * m + QUAD + 8", "k")});
+            const float2 left = (float2)(${both_rows(a, "k")});
             UNROLL for (int n = 0; n < ${wide}; n++) {
-                const float2 right = (float2)(${element(b, "8 * n + PAIR", "k")}, ${element(b, "8 * n + PAIR + 1", "k")});
+                const float2 right = (float2)(${element(b, "8 * n + PAIR", "k")},
+                                              ${element(b, "8 * n + PAIR + 1", "k")});
                 fresh[m][n] += left.xxyy * right.xyxy;
             }
         }

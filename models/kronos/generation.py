@@ -126,10 +126,8 @@ class _Run:
     ) -> NDArray[np.float32]:
         self.progress = progress
         self.seeds.upload(seeds.view(np.int64))
-        self.begin(
-            rc.tensor(bars, device=self.device),
-            rc.tensor(stamps[:, -self.history - self.request.horizon :], device=self.device),
-        )
+        stamps = stamps[:, -self.history - self.request.horizon :]
+        self.begin(rc.tensor(bars, device=self.device), rc.tensor(stamps, device=self.device))
         for done in range(1, 1 + self.cached_steps):
             self._report(done)
             self.step()

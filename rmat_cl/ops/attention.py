@@ -10,7 +10,7 @@ from ..autograd import Gradient, Summands, is_tracked, record, wants_grad
 from ..runtime.device import Device
 from ..runtime.kernel import kernel
 from ..tensor import Tensor, allocate
-from .linear import summed
+from .linear import dense_rows, summed
 from .product import divide_up
 from .random import next_key
 
@@ -62,12 +62,17 @@ class _Attention:
     fork: Fork | None = None
     dropout: tuple[Tensor, float] | tuple[()] = ()
 
+    @property
+    def parts(self) -> int:
+        """Of a query or a key: two in relative attention."""
+        return 2 if len(self.extras) > 1 else 1
+
     def _tiling(self, backward: bool) -> _Tiling:
-        return _tiling(self.q.device, self.q.shape[3], 2 if len(self.extras) > 1 else 1, backward)
+        return _tiling(self.q.device, self.q.shape[3], self.parts, backward)
 
     def _launch(self, backward: bool, groups_per_head: int, *first: Any) -> None:
         (batch, queries, heads, dim), keys, tiling = self.q.shape, self.k.shape[1], self._tiling(backward)
-        relative = len(self.extras) > 1
+        relative = self.parts == 2
         names = ("MHRelativeAttentionOut", "MHRelativeAttentionInsideGradients")
         strides = [stride for x in (self.q, self.k, self.v) for stride in x.strides[:3]]
         offsets = [x.offset for x in (self.q, self.k, self.v, *self.extras * relative, *first) if isinstance(x, Tensor)]
@@ -97,7 +102,7 @@ class _Attention:
 
     def backward(self, g: Tensor, out: Tensor, log_totals: Tensor | None) -> tuple[Tensor, list[Tensor]]:
         """The summands of the queries' gradient, [parts, splits, ...], then the gradients of k, v and perhaps bk."""
-        (batch, _, heads, _), device, parts = self.q.shape, self.q.device, 2 if len(self.extras) > 1 else 1
+        (batch, _, heads, _), device, parts = self.q.shape, self.q.device, self.parts
         blocks = divide_up(self.k.shape[1], self._tiling(True).block)
         wanted = (2 if device.is_cpu else 4) * device.units // max(batch * heads, 1)
         splits = max(1, min(blocks, wanted, MOST_SPLITS, SPLIT_ELEMENTS // max(self.q.numel(), 1)))
@@ -142,17 +147,10 @@ def attention(
     tracked = is_tracked(q, k, v)
     if fork and (tracked or not causal or fork.branch < 1 or fork.shared < 0):
         raise ValueError(f"a fork needs causal=True, rc.no_grad() and branches of at least one token, got {fork}")
-    dense = [x.detach() if x.strides[3] == 1 else x.detach().clone() for x in (q, k, v)]
-    call = _Attention(
-        dense[0],
-        dense[1],
-        dense[2],
-        (None if key_bias is None else key_bias.contiguous(),),
-        q.shape[3] ** -0.5 if scale is None else scale,
-        causal,
-        fork,
-        (next_key(q.device), dropout_p) if dropout_p else (),
-    )
+    extras = (None if key_bias is None else key_bias.contiguous(),)
+    scale = q.shape[3] ** -0.5 if scale is None else scale
+    dropout = (next_key(q.device), dropout_p) if dropout_p else ()
+    call = _Attention(dense_rows(q), dense_rows(k), dense_rows(v), extras, scale, causal, fork, dropout)
     out, log_totals = call.forward(tracked)
 
     def backward(g: Tensor) -> list[Gradient]:

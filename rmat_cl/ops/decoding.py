@@ -9,6 +9,7 @@ from ..runtime.device import Device
 from ..runtime.kernel import Kernel, kernel
 from ..tensor import DeviceSpec, Tensor, allocate, int32
 from .copying import empty
+from .linear import dense_rows
 from .product import divide_up
 
 LARGEST_CACHED_HEAD = 512
@@ -54,15 +55,13 @@ def cached_attention(
     if dim > LARGEST_CACHED_HEAD or any(k.strides != v.strides or (k.strides[-1] != 1 and k.numel()) for k, v in pairs):
         raise ValueError(f"expected keys and values in one layout, with dense heads of at most {LARGEST_CACHED_HEAD}")
     q, *fresh = (x.detach().reshape(series * paths, heads * dim) for x in (q, *(new or ())))
-    q = q if q.strides[1] == 1 else q.clone()
+    q = dense_rows(q)
     strides = q.strides[0], fresh[0].strides[0] if new else 0, *cache.past_keys.strides[:3], *cache.own_keys.strides[:4]
     aligned = all(n % 4 == 0 for n in (dim, *strides, *(x.offset for x in (q, *fresh, *cache))))
     run, tile_paths = _cached_kernel(device, series * heads, paths, dim, aligned)
     out = allocate((series, paths, heads, dim), device)
-    tensors, sizes = (
-        (out, q, *cache, *(fresh or (None, None)), step),
-        (paths, heads, past, slots * (step is None), slots),
-    )
+    tensors = out, q, *cache, *(fresh or (None, None)), step
+    sizes = paths, heads, past, slots if step is None else 0, slots
     run(series * heads * divide_up(paths, tile_paths), *tensors, *strides, *sizes, dim**-0.5)
     return out
 
@@ -76,17 +75,14 @@ def _cached_kernel(device: Device, histories: int, paths: int, dim: int, aligned
     group, tile_paths, batch = 256 if dim <= 128 else 64, 1, 1
     if device.has_ptx:
         # Paths in one work-group share their reads of the history, but a few groups cannot fill the device.
-        tile_paths = max(
-            n
-            for n in (1, 2, 4)
-            if n == 1 or (n <= paths and n * chunks <= 8 and histories * paths >= n * device.units // 2)
-        )
+        for n in (2, 4):
+            if n <= paths and n * chunks <= 8 and histories * paths >= n * device.units // 2:
+                tile_paths = n
         crowded = histories * divide_up(paths, tile_paths) > 2 * device.units
         group, batch = (64, 8) if crowded else (256, 16 if tile_paths == 1 else 8)
     values = {"team": team, "aligned": aligned, "batch": max(1, batch // chunks), "tile_paths": tile_paths}
-    return kernel(
-        "gpu/cached_attention.cl", "cached_attention", device=device, group=group, dim=dim, **values
-    ), tile_paths
+    run = kernel("gpu/cached_attention.cl", "cached_attention", device=device, group=group, dim=dim, **values)
+    return run, tile_paths
 
 
 def sample(
@@ -117,22 +113,11 @@ def sample(
     out = allocate((series, paths), device, int32) if out is None else out
     if out.shape != (series, paths) or not out.is_contiguous():
         raise ValueError(f"expected a dense `out` of shape {(series, paths)}, got {out.shape}")
-    rows = logits.detach().reshape(series * paths, width)
-    rows = rows if rows.strides[1] == 1 else rows.clone()
+    rows = dense_rows(logits.detach().reshape(series * paths, width))
     aligned = all(n % 4 == 0 for n in (width, rows.offset, rows.strides[0]))
     group, lanes = (1, 16) if device.is_cpu else (256 if series * paths <= device.units else 64, 4 if aligned else 1)
     run = kernel("common/sample.cl", "sample", device=device, group=group, team=group, lanes=lanes)
     settings = counter, 1 / temperature, top_k if top_k < width else 0, top_p
-    run(
-        series * paths,
-        out,
-        allocate(rows.shape, device),
-        rows,
-        seeds.contiguous(),
-        step,
-        rows.strides[0],
-        paths,
-        *settings,
-        width,
-    )
+    noisy = allocate(rows.shape, device)
+    run(series * paths, out, noisy, rows, seeds.contiguous(), step, rows.strides[0], paths, *settings, width)
     return out

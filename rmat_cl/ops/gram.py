@@ -27,19 +27,16 @@ def gram_linear(x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor]) 
 
     def compiled(name: str, backward: bool) -> Kernel:
         sizes = {"width": width, "outputs": outputs, "maps": maps}
-        return kernel(
-            "common/gram.cl", name, device=device, group=1 if device.is_cpu else 256, backward=backward, **sizes
-        )
+        group = 1 if device.is_cpu else 256
+        return kernel("common/gram.cl", name, device=device, group=group, backward=backward, **sizes)
 
     dense = [operand.detach().contiguous() for operand in (x, *weights, *biases)]
     y = allocate((maps, batch, tokens, outputs), device)
     compiled("gram_linear", False)((batch, maps), y, *dense, tokens)
 
     def backward(*gradients: Tensor | None) -> list[Gradient]:
-        dx, terms = (
-            allocate((maps, batch, tokens, width), device),
-            allocate((maps, batch, (tokens + 1) * outputs), device),
-        )
+        dx = allocate((maps, batch, tokens, width), device)
+        terms = allocate((maps, batch, (tokens + 1) * outputs), device)
         incoming = [zeros(batch, tokens, outputs, device=device) if g is None else g.contiguous() for g in gradients]
         compiled("gram_linear_backward", True)((batch, maps), dx, terms, *dense[: 1 + maps], *incoming, tokens)
         to_weights, to_biases = terms.split([tokens * outputs, outputs], 2)

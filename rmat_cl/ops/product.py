@@ -45,26 +45,12 @@ class Epilogue:
         height, width = out.shape[-2], out.shape[-1] * (1 + gate)
         if not out.storage.device.is_cpu:  # a CPU checks these as it runs, and so compiles fewer kernels
             given = [x for x in (self.bias, self.residual) if x is not None]
-            aligned = (
-                width % 4 == 0
-                and all(x.offset % 4 == 0 for x in given)
-                and (not self.rotation or self.rotation.head % 4 == 0)
-            )
-            values |= {
-                "with_bias": self.bias is not None,
-                "with_residual": self.residual is not None,
-                "whole_vectors": aligned,
-            }
-        run = kernel(
-            template,
-            name,
-            device=out.storage.device,
-            group=group,
-            activation=self.activation and FORMULAS[self.activation].value,
-            gate=gate,
-            rotate=self.rotation is not None,
-            **values,
-        )
+            sizes = width, self.rotation.head if self.rotation else 0, *(x.offset for x in given)
+            values["whole_vectors"] = all(size % 4 == 0 for size in sizes)
+            values |= {"with_bias": self.bias is not None, "with_residual": self.residual is not None}
+        formula = self.activation and FORMULAS[self.activation].value
+        values |= {"activation": formula, "gate": gate, "rotate": self.rotation is not None}
+        run = kernel(template, name, device=out.storage.device, group=group, **values)
         run(groups, *first, out, self.bias, self.residual, self.slope, *(self.rotation or ()), height, width)
 
 
@@ -137,9 +123,8 @@ def _dots(a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None, out: Tens
         team = 32 if height > 1 or depth < 256 else 64 if width > 1024 or depth < 512 else 128
         values |= {"tile_rows": tile_rows, "team": team, "fixed_depth": depth}
         groups = divide_up(width, 4 * group // team), divide_up(height, tile_rows)
-    epilogue.launch(
-        "common/dots.cl", "dots", groups, group, out, a, b, a.strides[0], b.strides[0], depth, eps or 0, **values
-    )
+    operands = a, b, a.strides[0], b.strides[0], depth, eps or 0
+    epilogue.launch("common/dots.cl", "dots", groups, group, out, *operands, **values)
     return out
 
 
@@ -161,17 +146,15 @@ def _cpu_tiles(a: Tensor, b: Tensor, epilogue: Epilogue, shape: tuple[int, ...])
     vectors = 4 if width > 32 else 1
     panels = divide_up(width, 16 * vectors)
     # Tall blocks pay for packing less often, but every core needs a few.
-    blocks = max(
-        divide_up(height, CPU_MOST_ROWS), min(divide_up(4 * device.units, max(panels * batch, 1)), height // 96), 1
-    )
+    for_all_cores = min(divide_up(4 * device.units, max(panels * batch, 1)), height // 96)
+    blocks = max(divide_up(height, CPU_MOST_ROWS), for_all_cores, 1)
     block_rows = max(6, divide_up(height, 6 * blocks) * 6)
     span = _span(depth, panels * blocks * batch, 2 * device.units, 1024, epilogue)
     out = allocate((max(1, divide_up(depth, span)), *shape), device)
     groups = panels, divide_up(height, block_rows), batch * out.shape[0]
     values = {"vectors": vectors, "a_transposed": a.strides[-1] != 1, "most_rows": CPU_MOST_ROWS}
-    epilogue.launch(
-        "cpu/matmul.cl", "matmul", groups, 1, out, a, b, block_rows, *_batch_arguments(a, b, span), **values
-    )
+    operands = a, b, block_rows, *_batch_arguments(a, b, span)
+    epilogue.launch("cpu/matmul.cl", "matmul", groups, 1, out, *operands, **values)
     return out
 
 
@@ -209,9 +192,8 @@ def _split(x: Tensor, eps: float | None = None) -> Tensor:
         split(divide_up(height * team, 256), halves, x, height, depth, x.strides[0], -1 if eps is None else eps)
     else:
         split = kernel("gpu/split_halves.cl", "split_columns", **options)
-        split(
-            (blocks, divide_up(height, 32)), halves, x, reduce.column_peaks(x.detach().T), height, depth, x.strides[1]
-        )
+        peaks = reduce.column_peaks(x.detach().T)
+        split((blocks, divide_up(height, 32)), halves, x, peaks, height, depth, x.strides[1])
     return halves
 
 

@@ -9,12 +9,13 @@ import numpy as np
 import pyopencl as cl
 
 from .kernel import Kernel, kernel
+from .memory import Block
 from .program import C_TYPES, Parameter
 from .recording import Launch, Recording
 
 MOST_SIDE_BY_SIDE = 3
-SLOTS = 64
-MOST_ENTRIES = 3072
+SLOTS = 64  # buffers that a persistent kernel takes
+MOST_ENTRIES = 3072  # of its table, which it keeps in local memory
 SPARE_LOCAL_BYTES = 10 << 10  # a merged kernel keeps the arrays that the compiler drops from a lone one
 MOST_TASKS_PER_GROUP = 4  # larger grids want more work-groups per compute unit than stay resident
 SMALLEST_FETCH, LARGEST_FETCH = 256 << 10, 16 << 20
@@ -63,9 +64,16 @@ class _Table:
         self.entries += [(0, number) for number in numbers]
 
     def add_address(self, buffer: cl.Buffer | None, byte: int) -> None:
-        self.entries.append(
-            (0, 0) if buffer is None else (self.buffers.setdefault(buffer, len(self.buffers) + 1), byte)
-        )
+        number = 0 if buffer is None else self.buffers.setdefault(buffer, len(self.buffers) + 1)
+        self.entries.append((number, byte))
+
+    def add_fetches(self, blocks: set[Block]) -> None:
+        """The two largest blocks that are worth fetching ahead."""
+        worthwhile = [block for block in blocks if SMALLEST_FETCH <= block[2] <= LARGEST_FETCH]
+        nothing = None, 0, 0
+        for buffer, start, size in [*sorted(worthwhile, key=lambda block: -block[2]), nothing, nothing][:2]:
+            self.add_address(buffer, start)
+            self.add_numbers(size)
 
     def add_arguments(self, launch: Launch) -> None:
         values = iter(launch.values)
@@ -121,36 +129,17 @@ def make_persistent(recording: Recording) -> None:
     table, outside = _Table(), {storage.block for storage in recording.used}
     for launch, later in zip(launches, launches[2:] + launches[:2], strict=True):
         table.add_numbers(kinds.index(launch.kernel) | len(launch.kernel.source.parameters) << 16, *_grid(launch))
-        worth_fetching = [
-            block for block in (later.used - later.written) & outside if SMALLEST_FETCH <= block[2] <= LARGEST_FETCH
-        ]
-        for buffer, start, size in [*sorted(worth_fetching, key=lambda block: -block[2]), *[(None, 0, 0)] * 2][:2]:
-            table.add_address(buffer, start)
-            table.add_numbers(size)
+        table.add_fetches((later.used - later.written) & outside)
         table.add_arguments(launch)
     local_bytes = max(kind.local_bytes for kind in kinds) + 8 * MOST_ENTRIES + SPARE_LOCAL_BYTES
-    if (
-        len(table.buffers) > SLOTS
-        or len(table.entries) > MOST_ENTRIES
-        or (device.has_ptx and local_bytes > device.local_bytes)
-    ):
+    if len(table.buffers) > SLOTS or len(table.entries) > MOST_ENTRIES:
         return
-    merged = kernel(
-        "gpu/persistent.cl",
-        "persistent",
-        device=device,
-        group=kinds[0].group,
-        kinds=tuple(map(_kind, kinds)),
-        slots=SLOTS,
-        most_entries=MOST_ENTRIES,
-    )
-    values: list[Any] = [
-        device.buffer_of(np.array(table.entries, np.int64)),
-        0,
-        device.buffer_of(np.zeros(2, np.uint32)),
-        0,
-    ]
-    values += len(table.entries), len(launches)
+    if device.has_ptx and local_bytes > device.local_bytes:
+        return
+    layout: dict[str, Any] = {"kinds": tuple(map(_kind, kinds)), "slots": SLOTS, "most_entries": MOST_ENTRIES}
+    merged = kernel("gpu/persistent.cl", "persistent", device=device, group=kinds[0].group, **layout)
+    entries, counters = device.buffer_of(np.array(table.entries, np.int64)), device.buffer_of(np.zeros(2, np.uint32))
+    values: list[Any] = [entries, 0, counters, 0, len(table.entries), len(launches)]
     for buffer in [*table.buffers, *[None] * (SLOTS - len(table.buffers)), device.faults]:
         values += buffer, 0
     groups = device.units if device.has_ptx else 1

@@ -238,11 +238,16 @@ def test_a_replayed_method_follows_its_instance():
 
 
 def test_a_part_that_is_read_but_never_called_may_be_replaced():
-    model, x = nn.Sequential(nn.Linear(5, 9), nn.LeakyReLU(0.1)), rc.randn(7, 5)
-    run = rc.replay(model)
-    run(x)
-    model[1].negative_slope = 0.5
-    assert run(x).tolist() == model(x).tolist()
+    class Shift(nn.Module):
+        def forward(self, x):
+            return x + self.part.bias
+
+    layers = [Shift()]
+    layers[0].part = nn.Linear(1, 1)
+    run = rc.replay(lambda x: layers[0](x))
+    run(rc.ones(1))
+    layers[0].part.bias = nn.Parameter([5.0])
+    assert run(rc.ones(1)).item() == 6
 
 
 def test_dataclasses_go_in_and_out():

@@ -13,7 +13,8 @@ from typing import Any
 from .runtime.recording import assume, state
 from .tensor import Tensor, allocate
 
-DEFERRED_ELEMENTS = 2 << 20  # larger summands are summed at once, to free their memory
+# Larger summands are summed at once, to free their memory; so are taller ones, which want more work-groups.
+DEFERRED_ELEMENTS, DEFERRED_PARTS = 2 << 20, 1024
 
 
 class _Mode(threading.local):
@@ -46,6 +47,10 @@ class Summands:
     """
 
     parts: Tensor
+
+    @property
+    def can_wait(self) -> bool:
+        return self.parts.numel() <= DEFERRED_ELEMENTS and self.parts.shape[0] <= DEFERRED_PARTS
 
 
 Gradient = Tensor | Summands | None
@@ -138,7 +143,7 @@ def _propagate(root: Tensor, seed: Tensor, retain_graph: bool) -> dict[Tensor, l
     def send(target: Node | Tensor, output: int, gradient: Tensor | Summands) -> None:
         if isinstance(target, Tensor) and not target.requires_grad:  # frozen since the forward pass
             return
-        if isinstance(gradient, Summands) and (isinstance(target, Node) or gradient.parts.numel() > DEFERRED_ELEMENTS):
+        if isinstance(gradient, Summands) and (isinstance(target, Node) or not gradient.can_wait):
             gradient = gradient.parts.sum(0)
         if isinstance(target, Tensor):
             leaves.setdefault(target, []).append(gradient)

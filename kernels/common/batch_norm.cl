@@ -16,9 +16,9 @@ ${teams.declare()}
 % else:
 #define LEFT 1
 #define LENGTH ${1 if flat else "length"}
-#define EACH \
-    _Pragma("unroll 8") for (uint n = member, i, own = channel < channels ? (end - first) * LENGTH : 0; \
-                             i = ((first + n / LENGTH) * channels + channel) * LENGTH + n % LENGTH, n < own; n += ${team})
+#define EACH _Pragma("unroll 8") \
+    for (uint n = member, i, own = channel < channels ? (end - first) * LENGTH : 0; \
+         i = ((first + n / LENGTH) * channels + channel) * LENGTH + n % LENGTH, n < own; n += ${team})
 % endif
 #define AT(x) (${"FETCH_AHEAD(x + i + LANES), " if across else ""}load(x + i, LEFT))
 #define PUT(y, v) store(v, y + i, LEFT)
@@ -64,7 +64,8 @@ kernel void batch_norm(global float *y, global float *used, global float *runnin
     real mean = 0, variance = 0;
     if (sums) {
         for (int other = 0; other < parts; other++) {  // merge the parts in turn (Chan, Golub and LeVeque, 1979)
-            const float before = other * span, added = min(span, samples - other * span), share = added / (before + added);
+            const float before = other * span, added = min(span, samples - other * span);
+            const float share = added / (before + added);
             const real gap = OWN(SUMS(other, 0)) - mean;
             mean += share * gap;
             variance += (OWN(SUMS(other, 1)) + gap * gap * (share * before * length)) / count;

@@ -6,7 +6,8 @@ ${teams.declare()}
 #define RUN ${16 if vectors else 4}
 
 // Running sums along each row, from its end if `reverse`. A team goes through a row in rounds, RUN elements a member.
-kernel void cumsum(global ${element} *y, global const ${element} *x, int rows, int rows_per_group, int length, int reverse) {
+kernel void cumsum(global ${element} *y, global const ${element} *x, int rows, int rows_per_group, int length,
+                   int reverse) {
     local ${element} scratch[${group}];
     const int id = get_local_id(0), member = id % ${team}, direction = reverse ? -1 : 1;
     for (int turn = 0; turn < ${"rows_per_group" if cpu else 1}; turn++) {

@@ -48,7 +48,8 @@ INLINE real sum_slices(local float *products) {
     const int first = get_group_id(0) * ROWS, height = min(ROWS, sequences - first);
 </%def>
 
-## Runs the body for each vector, at `i`, of each of the group's sequences. The same work-item always gets the same ones.
+## Runs the body for each vector, at `i`, of each of the group's sequences. The same work-item always gets the
+## same ones.
 <%def name="each_unit()">
     SPREAD(unit, height * DIVIDE_UP(HIDDEN, LANES)) {
         const int row = unit / DIVIDE_UP(HIDDEN, LANES), i = unit % DIVIDE_UP(HIDDEN, LANES) * LANES;
@@ -83,7 +84,8 @@ INLINE real sum_slices(local float *products) {
 <%def name="sizes()">int sequences, int steps, int origin, int sequence_stride, int step_stride</%def>
 
 % if not backward:
-// `kept` gets five blocks for the backward pass: reset, keep, fresh, s[2] and the earlier h. It, start and bias may be null.
+// `kept` gets five blocks for the backward pass: reset, keep, fresh, s[2] and the earlier h. It, start and bias
+// may be null.
 kernel void gru(global float *y, global float *kept, global const float *projected, global const float *start,
                 global const float *w, global const float *bias, ${sizes()}) {
     ${enter()}
@@ -116,7 +118,8 @@ kernel void gru_backward(global float *d_projected, global float *d_state, globa
     for (int step = steps - 1; step >= 0; step--) {
         <%self:each_unit>
             const int token = origin + (first + row) * sequence_stride + step * step_stride;
-            const real from_later = step == steps - 1 ? (real)0 : OF_SEQUENCE(d_start) + sum_slices(products[0][row] + i);
+            const real from_later = step == steps - 1 ? (real)0
+                                                      : OF_SEQUENCE(d_start) + sum_slices(products[0][row] + i);
             const real dh = AT(g, 1, 0) + from_later;
             const real reset = AT(kept, 5, 0), keep = AT(kept, 5, 1), fresh = AT(kept, 5, 2);
             const real d_fresh = dh * (1 - keep) * (1 - fresh * fresh);
@@ -133,7 +136,8 @@ kernel void gru_backward(global float *d_projected, global float *d_state, globa
         ${multiply()}
     }
     <%self:each_unit>
-        store(OF_SEQUENCE(d_start) + sum_slices(products[0][row] + i), d_start + (first + row) * HIDDEN + i, HIDDEN - i);
+        store(OF_SEQUENCE(d_start) + sum_slices(products[0][row] + i),
+              d_start + (first + row) * HIDDEN + i, HIDDEN - i);
     </%self:each_unit>
 }
 % endif

@@ -1,5 +1,6 @@
 <%namespace name="real" file="real.cl"/>
-## Lays matrices side by side in `out`, whose rows are `width` apart. Axis 1 of the grid picks the source, which may be null.
+## Lays matrices side by side in `out`, whose rows are `width` apart. Axis 1 of the grid picks the source, which
+## may be null.
 ${real.declare(lanes, aligned=not cpu)}
 
 kernel void join(global float *out, int rows, int width, int per_group

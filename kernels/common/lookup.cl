@@ -9,9 +9,9 @@ ${faults.declare()}
 kernel void look_up(global ${element} *out, global const ${element} *table, global const ${index} *ids, int total,
                     int per_group, int count, int size, int lowest, int inner, int outer_stride, int row_stride,
                     global int *faults) {
-    // A GPU's work-item copies one element, and a CPU's copies whole rows, which with one lane are single elements.
-    const int first = get_group_id(0) * per_group, run = ${"inner" if lanes > 1 else 1};
-    const int end = first + min(per_group, total - first), begin = first + get_local_id(0), column = begin % inner;
+    // A GPU's work-item copies one vector, and a CPU's copies whole rows, which with one lane are single elements.
+    const int first = get_group_id(0) * per_group, run = ${"inner" if lanes == 16 else lanes};
+    const int end = first + min(per_group, total - first), begin = first + get_local_id(0) * run, column = begin % inner;
     for (int at = begin, slice = at / inner / count, n = at / inner % count; at < end; at += ${group} * run, n++) {
         if (n == count) n = 0, slice++;
         const ${index} id = ids[n];
@@ -29,7 +29,8 @@ kernel void look_up(global ${element} *out, global const ${element} *table, glob
     }
 }
 % else:
-// sums[part][outer][size][inner] starts at zero. Axis 1 of the grid shares out the table's rows, and axis 2 the indices.
+// sums[part][outer][size][inner] starts at zero. Axis 1 of the grid shares out the table's rows, and axis 2 the
+// indices.
 kernel void look_up_backward(global float *sums, global const float *g, global const ${index} *ids, int outer,
                              int count, int size, int inner) {
     const int run = ${"inner" if lanes > 1 else 1}, at = get_global_id(0) * run;

@@ -19,7 +19,9 @@ INLINE void threefry(uint2 key, word *x, word *y) {
 }
 
 // Uniform in [0, 1), in steps of 2^-24.
-INLINE real unit_interval(word bits) { return convert_float${lanes if lanes > 1 else ""}(as_whole(bits >> 8)) * 0x1p-24f; }
+INLINE real unit_interval(word bits) {
+    return convert_float${lanes if lanes > 1 else ""}(as_whole(bits >> 8)) * 0x1p-24f;
+}
 
 INLINE real random_uniform(uint2 key, whole first, whole second) {
     word x = as_word(first), y = as_word(second);

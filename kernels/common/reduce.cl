@@ -1,11 +1,12 @@
 <%namespace name="real" file="real.cl"/>
 <%namespace name="teams" file="team.cl"/>
-## Sum, max, min or peak magnitude over the middle axis of x[outer][length][inner], cut into `parts`: out[outer][parts][inner].
+## Sum, max, min or peak magnitude over the middle axis of x[outer][length][inner], cut into `parts`:
+## out[outer][parts][inner].
 <%
     bound = {"float": "INFINITY", "int": "INT_MAX", "long": "LONG_MAX", "uchar": "1"}[element]
     lowest = {"float": "-INFINITY", "uchar": "0"}.get(element, f"-{bound} - 1")
-    combine, neutral = {"sum": ("PLUS", "0"), "max": ("LARGER", "0" if name.startswith("peak") else lowest), "min": ("SMALLER", bound)}[operation]
-    magnitude = "fabs" if name.startswith("peak") else ""
+    magnitude, lowest = ("fabs", "0") if name.startswith("peak") else ("", lowest)
+    combine, neutral = {"sum": ("PLUS", "0"), "max": ("LARGER", lowest), "min": ("SMALLER", bound)}[operation]
 %>
 ${real.declare(lanes)}
 ${teams.declare(element)}

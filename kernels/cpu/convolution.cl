@@ -31,7 +31,8 @@ INLINE real load_window(global const float *row, int first, int step, int stride
 % if name == "convolve":
 #define DEPTH 128
 
-// One work-item makes ROWS outputs for `panels` panels of VECTORS vectors, packing DEPTH terms of the windows at a time.
+// One work-item makes ROWS outputs for `panels` panels of VECTORS vectors, packing DEPTH terms of the windows
+// at a time.
 kernel void convolve(int panels, ${convolution.parameters()}) {
     ${convolution.enter_group()}
     const int per_sample = DIVIDE_UP(length, LANES), count = samples * per_sample;
@@ -53,7 +54,8 @@ kernel void convolve(int panels, ${convolution.parameters()}) {
                 places[k] = input * w_input_stride + tap * w_tap_stride;
                 UNROLL for (int v = 0; v < VECTORS; v++) {
                     global const float *row = x + sample[v] * x_sample_stride + input * x_channel_stride;
-                    panel[k][v] = load_window(row, time[v] * step + tap * dilation - padding, step, x_time_stride, x_length);
+                    panel[k][v] = load_window(row, time[v] * step + tap * dilation - padding,
+                                              step, x_time_stride, x_length);
                     FETCH_AHEAD(row + 4 * x_channel_stride + time[v] * step);
                 }
                 if (++tap == taps) tap = 0, input++;
@@ -86,7 +88,8 @@ kernel void correlate(${convolution.parameters()}) {
 
     for (int first = begin; first == begin || first < end; first += DEPTH) {
         const int depth = min(DEPTH, end - first);
-        for (int k = 0; k < depth; k++) sample[k] = (first + k) / per_sample, time[k] = (first + k) % per_sample * LANES;
+        for (int k = 0; k < depth; k++)
+            sample[k] = (first + k) / per_sample, time[k] = (first + k) % per_sample * LANES;
         for (int r = 0; r < height; r++)
             for (int k = 0; k < depth; k++)
                 gradients[r][k] = load_window(y + sample[k] * y_sample_stride + (first_row + r) * y_channel_stride,

@@ -2,8 +2,8 @@
 <%namespace name="teams" file="/common/team.cl"/>
 <%namespace name="convolution" file="/common/convolution.cl"/>
 <%namespace name="warp" file="warp.cl"/>
-## A `column` is a pair (sample, t). With a tile, four warps multiply as in matmul.cl, gathering the windows as they copy
-## them to local memory. Without one, groups have too few channels to fill it, and each sum is a plain loop.
+## A `column` is a pair (sample, t). With a tile, four warps multiply as in matmul.cl, gathering the windows as they
+## copy them to local memory. Without one, groups have too few channels to fill it, and each sum is a plain loop.
 ${real.declare(1)}
 ${teams.declare()}
 ${warp.declare()}
@@ -20,13 +20,15 @@ ${warp.declare()}
 #define IS_INSIDE(column, term) ((uint)X_TIME(column, term) < x_length)
 #define X_PLACE(column, term) \
     (SAMPLE(column) * x_sample_stride + INPUT(term) * x_channel_stride + X_TIME(column, term) * x_time_stride)
-#define Y_PLACE(output, column) (SAMPLE(column) * y_sample_stride + (output) * y_channel_stride + TIME(column) * y_time_stride)
+#define Y_PLACE(output, column) \
+    (SAMPLE(column) * y_sample_stride + (output) * y_channel_stride + TIME(column) * y_time_stride)
 #define W_PLACE(output, term) ((output) * w_output_stride + INPUT(term) * w_input_stride + TAP(term) * w_tap_stride)
 
 ## Runs the body for this work-item's share of a tile in local memory, whose lines hold `across` floats, at `to`.
 <%def name="each_element(ring, across)">
     UNROLL for (int turn = 0; turn < TILE * DEPTH / ${group}; turn++) {
-        const int place = get_local_id(0) % ${across}, line = get_local_id(0) / ${across} + turn * (${group} / ${across});
+        const int place = get_local_id(0) % ${across};
+        const int line = get_local_id(0) / ${across} + turn * (${group} / ${across});
         local float *to = ${ring}[ahead % STAGES] + line * (${across} + 4) + place;
         ${caller.body()}
     }
@@ -131,7 +133,8 @@ kernel void ${name}(${convolution.parameters()}) {
     float sum = 0;
     #pragma unroll 4
     for (int column = begin + get_local_id(0); column < end; column += ${group})
-        sum += y[Y_PLACE(output, column)] * (term == terms ? 1 : IS_INSIDE(column, term) ? x[X_PLACE(column, term)] : 0.0f);
+        sum += y[Y_PLACE(output, column)]
+             * (term == terms ? 1 : IS_INSIDE(column, term) ? x[X_PLACE(column, term)] : 0.0f);
     sum = team_sum(sum, ${group}, scratch);
     if (get_local_id(0) == 0) *(term < terms ? w + output * terms + term : bias + output) = sum;
 % endif

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import rmat_cl as rc
-from rmat_cl import Tensor
+from rmat_cl import Tensor, nn
 from rmat_cl.nn import functional as F
 
 from .model import CROSS_HEADS, Kronos, folded_tables
@@ -183,8 +183,10 @@ class _Run:
         for block, cache in zip(self.model.transformer, self.caches, strict=False):
             x = block.infer(x, positions, functools.partial(attend, cache))
         hidden = self.model.norm(x).reshape(series, paths, -1)
-        keys, values = self._cross_keys_and_values(hidden)
-        self._sample(hidden, lambda q: attend(self.caches[-1], q, keys, values))
+        cross = self.model.dep_layer.cross_attn
+        keys, values, logits = _apply_all([cross.k_proj, cross.v_proj, self.model.head.proj_s1], hidden)
+        new = _cross_heads(keys), _cross_heads(values)
+        self._sample(hidden, logits, lambda q: attend(self.caches[-1], q, *new))
 
     def _window(self, x: Tensor, own: int, caches: list[F.Cache]) -> None:
         """One more token for every path, from whole windows: x is the shared tokens, then `own` for each path."""
@@ -198,32 +200,26 @@ class _Run:
         positions = F.Positions(fork=F.Fork(shared, max(own, 1)))
         for number, block in enumerate(self.model.transformer):
             x = block.infer(x, positions, functools.partial(attend_and_keep, caches[number]) if caches else None)
-        hidden = self.model.norm(x)
-        keys, values = self._cross_keys_and_values(hidden)
+        hidden, cross = self.model.norm(x), self.model.dep_layer.cross_attn
+        keys, values = map(_cross_heads, _apply_all([cross.k_proj, cross.v_proj], hidden))
         if caches:
             caches[-1].fill(keys, values)
         own_keys, own_values, own_hidden = (
             part[:, shared:].unflatten(1, (paths, own)) for part in (keys, values, hidden)
         )
         window = F.Cache(keys[:, :shared], values[:, :shared], own_keys, own_values)
-        last = own_hidden[:, :, -1] if own else hidden[:, -1:].expand(-1, paths, -1)
-        self._sample(last.contiguous(), lambda q: F.cached_attention(q, window))
+        last = (own_hidden[:, :, -1] if own else hidden[:, -1:].expand(-1, paths, -1)).contiguous()
+        self._sample(last, self.model.head.proj_s1(last), lambda q: F.cached_attention(q, window))
 
-    def _cross_keys_and_values(self, hidden: Tensor) -> tuple[Tensor, ...]:
-        cross = self.model.dep_layer.cross_attn
-        weight = rc.derived(_joined, [cross.k_proj.weight, cross.v_proj.weight])
-        bias = rc.derived(_joined, [cross.k_proj.bias, cross.v_proj.bias])
-        return F.linear(hidden, weight, bias).unflatten(2, (2, CROSS_HEADS, -1)).unbind(2)
-
-    def _sample(self, hidden: Tensor, attend: Callable[[Tensor], Tensor]) -> None:
-        """Sample s1 from hidden [series, paths, width], then s2 given s1, into `latest`."""
+    def _sample(self, hidden: Tensor, s1_logits: Tensor, attend: Callable[[Tensor], Tensor]) -> None:
+        """Sample s1, then s2 given s1 and hidden [series, paths, width], into `latest`."""
         model, layer, cross = self.model, self.model.dep_layer, self.model.dep_layer.cross_attn
         model.assume_unchanged()
         _, _, _, _, temperature, top_k, top_p = self.request
         draw = functools.partial(F.sample, step=self.steps, temperature=temperature, top_k=top_k, top_p=top_p)
-        s1 = draw(model.head.proj_s1(hidden), self.seeds, 1, out=self.latest[0])
+        s1 = draw(s1_logits, self.seeds, 1, out=self.latest[0])
         queries = rc.derived(F.linear, [model.embedding.emb_s1.weight, cross.q_proj.weight, cross.q_proj.bias])
-        mixed = attend(F.embedding(s1, queries).unflatten(2, (CROSS_HEADS, -1))).flatten(2)
+        mixed = attend(_cross_heads(F.embedding(s1, queries))).flatten(2)
         x = F.residual_linear(mixed, cross.out_proj.weight, cross.out_proj.bias, hidden)
         head = model.head.proj_s2
         logits = F.normalized_linear(x, F.Norm(layer.norm.weight, layer.norm.eps), head.weight, head.bias)
@@ -255,3 +251,14 @@ class _Run:
 
 def _joined(*tensors: Tensor) -> Tensor:
     return rc.cat(tensors)
+
+
+def _apply_all(layers: list[nn.Linear], x: Tensor) -> tuple[Tensor, ...]:
+    """Several linear maps of x, in one product."""
+    weight = rc.derived(_joined, [layer.weight for layer in layers])
+    bias = rc.derived(_joined, [layer.bias for layer in layers])
+    return F.linear(x, weight, bias).split([layer.out_features for layer in layers], -1)
+
+
+def _cross_heads(x: Tensor) -> Tensor:
+    return x.unflatten(-1, (CROSS_HEADS, -1))

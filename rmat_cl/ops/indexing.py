@@ -116,13 +116,13 @@ def assign_at(x: Tensor, key: Any, value: Any) -> None:
     index(x, key).copy_(value)
 
 
-def _kernel(name: str, device: Device, table: Tensor, ids: Tensor, inner: int) -> Kernel:
+def _kernel(name: str, device: Device, table: Tensor, ids: Tensor, lanes: int) -> Kernel:
     return kernel(
         "common/lookup.cl",
         name,
         device=device,
         group=1 if device.is_cpu else GPU_GROUP,
-        lanes=16 if device.is_cpu and inner > 1 else 1,
+        lanes=lanes,
         element=C_NAMES[table.dtype],
         index=C_NAMES[ids.dtype],
     )
@@ -138,10 +138,12 @@ def index_select(x: Tensor, dim: int, ids: Tensor, from_end: bool = False) -> Te
     if inner > 1 and table.strides[2] != 1:
         table = table.contiguous()
     out = allocate((*shape[:dim], *ids.shape, *shape[dim + 1 :]), device, x.dtype)
-    per_group = max(1, 4096 // max(inner, 1)) * inner if device.is_cpu else GPU_GROUP
+    lanes = 16 if device.is_cpu and inner > 1 else 1
+    copied = 4 if not device.is_cpu and inner % 4 == 0 else lanes
+    per_group = max(1, 4096 // max(inner, 1)) * inner if device.is_cpu else GPU_GROUP * copied
     groups = -(-out.numel() // max(per_group, 1))
     lowest = -size if from_end else 0
-    look_up = _kernel("look_up", device, table, ids, inner)
+    look_up = _kernel("look_up", device, table, ids, copied)
     look_up(groups, out, table, ids, out.numel(), per_group, count, size, lowest, inner, *table.strides[:2])
 
     def backward(g: Tensor) -> list[Tensor | Summands]:
@@ -151,7 +153,7 @@ def index_select(x: Tensor, dim: int, ids: Tensor, from_end: bool = False) -> Te
         parts = max(1, min(shares, count // 64, 256, SUMMAND_ELEMENTS // max(math.prod(shape), 1)))
         owners = min(size, max(1, shares // parts))
         sums = copying.zeros(parts, *shape, device=device, dtype=float32)
-        add = _kernel("look_up_backward", device, sums, ids, inner)
+        add = _kernel("look_up_backward", device, sums, ids, lanes)
         add((columns, owners, parts), sums, g.contiguous(), ids, outer, count, size, inner)
         return [Summands(sums) if parts > 1 else sums.reshape(shape)]
 

@@ -99,9 +99,11 @@ def product(
     shape = (*a.shape[:-1], width // 2 if epilogue.activation == "swiglu" else width)
     single, along_rows = len(a.shape) == 2, a.strides[-1] == b.strides[-1] == 1
     few = height <= (12 if device.is_cpu else 32) and (device.is_cpu or (_is_aligned(a) and _is_aligned(b)))
+    # Splitting into halves takes one more launch if b's split is kept, and up to six if not.
+    large = min(height, width, depth) >= 128 and height * width * depth >= 1 << (26 if fixed_b else 30)
     if single and along_rows and few and depth >= 64:
         out = _dots(a, b, epilogue, eps, allocate((1, *shape), device))
-    elif single and device.has_ptx and min(height, width, depth) >= 128 and height * width * depth >= 1 << 26:
+    elif single and device.has_ptx and large:
         out = _halves(a, b, epilogue, eps, fixed_b, shape)
     else:
         if eps is not None:

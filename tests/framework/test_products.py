@@ -28,6 +28,14 @@ def test_linear_on_aligned_sizes(rows, inputs, outputs):
     )
 
 
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(1500, 1028, 772), (4501, 257, 1027)])
+def test_linear_large_enough_for_split_halves(rows, inputs, outputs, schedule):
+    if not schedule.has_ptx:
+        pytest.skip("only NVIDIA's tensor cores take this path")
+    shapes = (rows, inputs), (outputs, inputs), (outputs,)
+    check(F.linear, lambda x, w, b: x @ w.T + b, *shapes, gradients=linear_gradients)
+
+
 @pytest.mark.parametrize(("name", "function"), [("tanh", np.tanh), ("sigmoid", sigmoid), ("leaky_relu", leaky_relu)])
 def test_fused_activation(name, function):
     check(lambda *t: F.linear(*t, activation=name), lambda x, w, b: function(x @ w.T + b), (3, 17, 9), (52, 9), (52,))

@@ -14,10 +14,12 @@ import argparse
 import contextlib
 import multiprocessing
 import statistics
+import sys
 import time
+import traceback
 
 from speed_kronos import KronosRow
-from speed_rmat import RmatRow
+from speed_rmat import RmatRow, TinygradRow
 
 import rmat_cl as rc
 from rmat_cl.nn import functional as F
@@ -37,6 +39,7 @@ UNTUNED = [
     KronosRow(1777, 31, 5, size="mini"),
     KronosRow(333, 19, 3, size="base"),
 ]
+TINYGRAD = {"gpu": TinygradRow(256), "cpu": TinygradRow(32)}
 COLUMNS = ["ours", "tuned", "plain", "tinygrad", "ours from arrays", "tuned from arrays"]
 ROUNDS, SECONDS_PER_ROUND, SLOW_SECONDS = 3, 0.15, 5
 
@@ -65,9 +68,9 @@ def measure(row, options, wait_for_turn=contextlib.nullcontext):
         rc.set_device(options.device)
     contenders = row.contenders(options)
     for name, function in contenders.items():
-        for _ in range(0 if name == "plain" and rc.current_device().is_cpu and isinstance(row, KronosRow) else 6):
-            if seconds(function) > 1 and rc.current_device().is_cpu:
-                break
+        if name != "plain" or not isinstance(row, KronosRow):  # upstream compiles nothing, and may take minutes
+            for _ in range(4 if name == "tinygrad" else 2):
+                function()
     with wait_for_turn():
         found = medians(contenders)
         with rc.profile() as profile:
@@ -78,6 +81,7 @@ def measure(row, options, wait_for_turn=contextlib.nullcontext):
 def measure_in_worker(row, options, prepared, turn):
     @contextlib.contextmanager
     def wait_for_turn():
+        print(f"{row} is ready", file=sys.stderr)
         prepared.wait()
         with turn:
             yield
@@ -86,6 +90,7 @@ def measure_in_worker(row, options, prepared, turn):
     try:
         return measure(row, options, wait_for_turn)
     except Exception as error:
+        traceback.print_exc()
         with wait_for_turn():
             return {}, f"FAILED: {error!r}"
 
@@ -118,7 +123,7 @@ def main():
     options = parser.parse_args()
     device = rc.set_device(options.device) if options.device else rc.current_device()
     options.torch_device = "cuda" if device.kind == "gpu" else "cpu"
-    rows = ROWS[device.kind] + UNTUNED * options.untuned
+    rows = ROWS[device.kind] + UNTUNED * options.untuned + [TINYGRAD[device.kind]] * options.tinygrad
     rows = [row for row in rows if not options.only or any(text in str(row) for text in options.only)]
 
     operation_rate, byte_rate = rates(device)

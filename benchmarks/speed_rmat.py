@@ -95,17 +95,8 @@ class RmatRow:
 
         if options.ours:
             return {"ours": ours}
-        first_loss = self.check(model, lambda: step().item(), weights, inputs, options.torch_device)
-        found = {"ours": ours} | self.peers(weights, inputs, options.torch_device)
-        if options.tinygrad and self in (RmatRow(32), RmatRow(256)):
-            for loader in Path(pyopencl.__file__).parent.glob(".libs/libOpenCL*"):  # tinygrad brings none of its own
-                os.environ.setdefault("OPENCL_PATH", str(loader))
-            os.environ["DEV"] = "CL"
-            from peers.rmat_tinygrad import trainer
-
-            found["tinygrad"] = trainer(weights, self.heads, inputs)
-            assert abs(found["tinygrad"]() / first_loss - 1) < 1e-4, "tinygrad computes another loss"
-        return found
+        self.check(model, lambda: step().item(), weights, inputs, options.torch_device)
+        return {"ours": ours} | self.peers(weights, inputs, options.torch_device)
 
     def peer(self, weights, inputs, device, fused, dtype=None):
         import torch
@@ -136,11 +127,27 @@ class RmatRow:
         steps = CHECKED_STEPS if device == "cuda" or self.batch * self.tokens <= 4000 else 2
         losses = np.array([(step(), peer_step().item()) for _ in range(steps)])
         assert relative_error(*losses.T) < 1e-2, f"the losses part ways: {losses}"
-        return losses[0, 0]
 
     def peers(self, weights, inputs, device):
         found = {"tuned": torch_step(*self.peer(weights, inputs, device, fused=True), graph=device == "cuda")}
         return found | {"plain": torch_step(*self.peer(weights, inputs, device, fused=False), graph=False)}
+
+
+class TinygradRow(RmatRow):
+    """The same step beside tinygrad on OpenCL: a row of its own, so that it compiles while PyTorch's do."""
+
+    def __str__(self):
+        return f"{super().__str__()}, beside tinygrad"
+
+    def peers(self, weights, inputs, device):
+        for loader in Path(pyopencl.__file__).parent.glob(".libs/libOpenCL*"):  # tinygrad brings none of its own
+            os.environ.setdefault("OPENCL_PATH", str(loader))
+        os.environ["DEV"] = "CL"
+        from peers.rmat_tinygrad import trainer
+
+        step = trainer(weights, self.heads, inputs)
+        assert abs(step() / self.our_step()[1]().item() - 1) < 1e-4, "tinygrad computes another loss"
+        return {"tinygrad": step}
 
 
 def torch_step(model, batch, graph):

@@ -161,6 +161,10 @@ def _propagate(root: Tensor, seed: Tensor, retain_graph: bool) -> dict[Tensor, l
         if any(storage.version != version for storage, version in node.saved):
             raise RuntimeError("a tensor that backward() needs was changed in place after it was used")
         gradients = node.backward(*(ops.add_all(terms) if terms else None for terms in arrived.pop(node)))
+        if isinstance(gradients, Tensor) or len(gradients) != len(node.edges):
+            raise TypeError(
+                f"an op's backward must return a list of {len(node.edges)}: a gradient, or None, for each input"
+            )
         for edge, gradient in zip(node.edges, gradients, strict=True):
             if edge and gradient is not None:
                 send(*edge, gradient)

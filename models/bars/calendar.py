@@ -110,8 +110,8 @@ def _next_months(history: Ticks, count: int) -> Ticks:
     days = history.view("M8[us]").astype("M8[D]")
     past = days.astype("M8[M]")
     step = max(1, int(np.median(np.diff(past).view(np.int64))))
-    months = np.append(past, past[-1] + step * np.arange(1, count + 1))
-    first, last = months.astype("M8[D]"), (months + 1).astype("M8[D]") - 1
+    months = np.append(past, past[-1] + step * np.arange(1, count + 1) * np.timedelta64(1, "M"))
+    first, last = months.astype("M8[D]"), (months + np.timedelta64(1, "M")).astype("M8[D]") - np.timedelta64(1, "D")
     usual_day = np.bincount((days - first[: len(days)]).view(np.int64)).argmax()
     rules = [
         last,

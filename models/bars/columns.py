@@ -84,13 +84,15 @@ BARS = Schema(
         "volume": "tickvolume tickvol volume vol basevolume realvolume v объем 成交量",
         "amount": "amount quotevolume quoteassetvolume 成交额",
         "spread": "spread спред",
+        "symbol": "symbol ticker тикер 股票代码",
     },
     required=("open", "high", "low", "close"),
     prices=("open", "high", "low", "close"),
     times=("time", "date"),
+    words=("symbol",),
     layouts={
         "e[ne]{5}e[ne]{5}": "time open high low close volume - amount",  # Binance
-        "w.[de][nc].{4}": "- - date time open high low close volume",  # Finam
+        "w.[de][nc].{4}": "symbol - date time open high low close volume",  # Finam
         "[de]c[ne]{7}$": "date time open high low close volume - spread",  # MetaTrader 5 export
         "[de]c.{4,7}_*$": "date time open high low close volume",  # MetaTrader 4
         "[de][^c].{3,7}_*$": "time open high low close volume",  # MetaTrader 5 chart, HistData

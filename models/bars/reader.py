@@ -104,6 +104,9 @@ def _times(table: Table, date_order: DateOrder | None) -> Times:
 
 def _check_values(table: Table) -> None:
     columns = table.columns
+    if (symbols := columns.pop("symbol", None)) is not None and (named := symbols != b"").any():
+        others = named & (symbols != symbols[named.argmax()])
+        table.refuse(others, "the symbol changes to {symbol}; keep one instrument, or delete that column")
     for name in COLUMNS[4:]:
         if name in columns and np.isnan(columns[name]).all():
             del columns[name]

@@ -202,6 +202,7 @@ def fuse(function: Callable[..., Result], *inputs: Tensor) -> Result:
 
     It can if the function is made of narrow linear maps, normalisations, softmax, `weighted_sum` and elementwise ops
     on those inputs. Otherwise it is called again and runs op by op, so it must have no side effects.
+    Python numbers are compiled into the kernel, so pass one that varies as a tensor.
     """
     if tracing.tracer:  # part of a longer chain
         return function(*inputs)

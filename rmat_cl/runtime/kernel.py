@@ -1,6 +1,7 @@
 """Compiled kernels, and launching them on tensors."""
 
 import functools
+import numbers
 from collections.abc import Hashable
 from typing import Any
 
@@ -52,7 +53,7 @@ class Kernel:
                 values.append(argument)
             elif argument is None:
                 values += (None, 0)
-            elif getattr(argument, "dtype", None) is dtype and argument.storage.device is device:
+            elif hasattr(argument, "storage") and argument.dtype is dtype and argument.storage.device is device:
                 values += (argument.storage.buffer, argument.offset)
             else:
                 raise self._mismatch(argument, dtype)
@@ -71,7 +72,14 @@ class Kernel:
             used = [a.storage for a, dtype in zip(arguments, self._dtypes, strict=True) if dtype and a is not None]
             blocks = ({storage.block for storage in storages} for storages in (used, written))
             recording.add(Launch(self, size, local, values, *blocks), used, written)
-        self.enqueue(size, local, values)
+        try:
+            self.enqueue(size, local, values)
+        except (RuntimeError, TypeError, cl.LogicError):  # pyopencl does not say which number it could not convert
+            for parameter, argument in zip(self._given, arguments, strict=True):
+                kind = numbers.Real if parameter.c_type == "float" else numbers.Integral
+                if not parameter.is_pointer and not isinstance(argument, kind):
+                    raise TypeError(f"{self.name} expects `{parameter.declaration}`, got {argument!r}") from None
+            raise
 
     def enqueue(self, size: tuple[int, ...], local: tuple[int, ...], values: list[Any]) -> None:
         device = self.device

@@ -190,3 +190,20 @@ def test_parquet_without_its_extra(write, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(ValueError, match=r"rmat-cl\[parquet\]"):
         read_bars(write(b"PAR1"))
+
+
+def test_a_file_of_several_symbols_is_refused_even_if_their_times_differ(tmp_path):
+    path = tmp_path / "two.csv"
+    rows = [
+        "Symbol,Date,Open,High,Low,Close",
+        "AAA,2024-01-02,1,2,1,2",
+        ",2024-01-03,1,2,1,2",
+        "BBB,2024-01-04,7,8,7,8",
+    ]
+    path.write_text("\n".join(rows))
+    with pytest.raises(ValueError, match="line 4: the symbol changes to 'BBB'"):
+        read_bars(path)
+    with pytest.raises(ValueError, match="the symbol changes"):
+        as_bars(pd.read_csv(path))
+    path.write_text("\n".join(rows[:3]))
+    assert read_bars(path).shape == (2, 5)

@@ -62,7 +62,7 @@ def test_one_moment_splits_all_series(bars):
     times = np.concatenate([series.index for series in portfolio])
     assert times[windows.training + 15].max() < times[windows.validation].min()
     for origins in windows.training, windows.validation:  # no window runs from one series into the next
-        assert np.all(np.diff(times[np.add.outer(origins, np.arange(-24, 16))]) > np.timedelta64(0))
+        assert np.all(np.diff(times[np.add.outer(origins, np.arange(-24, 16))]) > np.timedelta64(0, "s"))
 
 
 def test_too_few_bars_are_refused_with_the_number_needed(predictor, bars, tmp_path):

@@ -140,7 +140,7 @@ def print_tables(rows, path, out):
         table = table.dropna(axis=1, how="all").drop(columns="sweep").sort_values(["case", "seed"])
         table[["low", "high"]] = table.pop("sharpe_interval").tolist()
         if "oracle" in table:
-            table["share"] = table["sharpe"] / table["oracle"]
+            table["share"] = table["sharpe"] / table["oracle"].where(table["oracle"] > 1)  # else it earns nothing
         print(table.round(4).to_string(index=False))
 
 

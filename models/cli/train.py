@@ -62,6 +62,8 @@ def train(
         f"Trained on {description.first_bar[:16]} to {description.last_bar[:16]}, "
         f"validating from {description.first_validation_bar[:16]}, into {out}."
     )
+    if settings.end is None:
+        print("Every bar of the file was used, so none is left to backtest on; --end DATE keeps later ones unseen.")
     print(trained.verdict)
     if not trained.has_edge:
         print("`rmat-cl signal` will answer flat unless it is given --force.")

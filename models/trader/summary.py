@@ -34,7 +34,8 @@ FIGURES = {
 
 
 def heading(summary: Mapping[str, Any]) -> str:
-    label = "IN-SAMPLE" if summary.get("in_sample") else "out of sample"
+    unseen = "BEFORE THE TRAINING PERIOD" if summary.get("before_training") else "out of sample"
+    label = "IN-SAMPLE" if summary.get("in_sample") else unseen
     return f"{summary['symbol'] or 'Bars'}, {summary['start'][:16]} to {summary['end'][:16]}, {label}"
 
 

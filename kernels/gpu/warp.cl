@@ -27,10 +27,11 @@ INLINE float4 tf32_product(uint4 a, uint2 b, float4 c) {
 }
 
 // TF32 keeps 11 bits of a float. Three products of its upper and lower parts restore float32's accuracy.
-INLINE float4 exact_product(float4 a, float2 b, float4 c) {
+// Tensor cores truncate as they add, which biases a long sum, so each of these starts from zero.
+INLINE float4 exact_product(float4 a, float2 b) {
     const uint4 a_high = as_uint4(a) & 0xffffe000u, a_low = as_uint4(a - as_float4(a_high));
     const uint2 b_high = as_uint2(b) & 0xffffe000u, b_low = as_uint2(b - as_float2(b_high));
-    return tf32_product(a_high, b_high, tf32_product(a_high, b_low, tf32_product(a_low, b_high, c)));
+    return tf32_product(a_high, b_high, tf32_product(a_high, b_low, tf32_product(a_low, b_high, 0)));
 }
 
 // Four 8 x 16-byte blocks, one register each. Every lane names one row of one block.
@@ -75,7 +76,9 @@ ${f"({pointer})[({k}) * {stride} + {row}]" if transposed else f"({pointer})[({ro
 ## holds, tensor cores take them from there. Without `add`, the sums are overwritten.
 <%def name="product(sums, high, wide, depth, a, b, held=None, add=True)">
 {
-    float4 fresh[${high}][${wide}] = {0};  // tensor cores truncate as they add, so long sums stay outside them
+    float4 fresh[${high}][${wide}];  // summing in two levels keeps long sums accurate
+    UNROLL for (int m = 0; m < ${high}; m++)
+        UNROLL for (int n = 0; n < ${wide}; n++) fresh[m][n] = -0.0f;  // unlike +0, adding to it compiles to nothing
     <% along_rows = not a[2] and not b[2] %>
 % if ptx and along_rows and not held and wide % 2 == 0:
     const int lane = get_local_id(0) % 32;
@@ -87,8 +90,8 @@ ${f"({pointer})[({k}) * {stride} + {row}]" if transposed else f"({pointer})[({ro
             const float4 right =
                 as_float4(load_blocks(&${element(b, "8 * n + lane % 8 + lane / 16 * 8", "k + lane / 8 % 2 * 4")}));
             UNROLL for (int m = 0; m < ${high}; m++) {
-                fresh[m][n] = exact_product(left[m], right.lo, fresh[m][n]);
-                fresh[m][n + 1] = exact_product(left[m], right.hi, fresh[m][n + 1]);
+                fresh[m][n] += exact_product(left[m], right.lo);
+                fresh[m][n + 1] += exact_product(left[m], right.hi);
             }
         }
     }
@@ -105,7 +108,7 @@ ${f"({pointer})[({k}) * {stride} + {row}]" if transposed else f"({pointer})[({ro
             UNROLL for (int n = 0; n < ${wide}; n++) {
                 const float2 right = (float2)(${element(b, "8 * n + QUAD", "k")},
                                               ${element(b, "8 * n + QUAD", "k + 1")});
-                fresh[m][n] = exact_product(left, right, fresh[m][n]);
+                fresh[m][n] += exact_product(left, right);
             }
         }
     }

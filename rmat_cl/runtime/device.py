@@ -38,7 +38,6 @@ class Device:
         self.is_cpu = (schedule or self.kind) == "cpu"
         self.units: int = handle.max_compute_units
         self.memory: int = handle.global_mem_size
-        self.argument_bytes: int = handle.max_parameter_size
         # Asking for the GPU schedule by name gives the portable kernels, within the limits of the smallest GPUs.
         nvidia = schedule is None and "cl_nv_device_attribute_query" in handle.extensions
         generation = handle.compute_capability_major_nv if nvidia else 0

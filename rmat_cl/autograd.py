@@ -14,7 +14,7 @@ from .runtime.recording import assume, state
 from .tensor import Tensor, allocate
 
 # Larger summands are summed at once, to free their memory; so are taller ones, which want more work-groups.
-DEFERRED_ELEMENTS, DEFERRED_PARTS = 2 << 20, 1024
+DEFERRED_ELEMENTS, DEFERRED_PARTS = 2 << 20, 4096
 
 
 class _Mode(threading.local):

@@ -12,9 +12,10 @@ from ..autograd import Gradient, Summands, mode, record_many
 from ..runtime.device import Device
 from ..runtime.kernel import Kernel, kernel
 from ..tensor import Shape, Tensor, allocate, dense_strides, float32
+from .chain_pieces import pieces_of
 from .chain_program import Chain, Program, Step, backward_program, forward_program
 from .formulas import FORMULAS
-from .linear import as_matrix, check_linear, dense_rows
+from .linear import as_matrix, check_linear, dense_rows, linear
 from .product import divide_up
 from .tracing import traceable, tracing
 
@@ -22,6 +23,7 @@ Result = TypeVar("Result", bound=Tensor | tuple[Tensor, ...])
 MOST_WEIGHTS = 12_000  # beyond this, tiled matrix products win
 MOST_TENSORS = 56  # kernel arguments
 MOST_SCRATCH_ROWS = 2048
+MOST_ROWS_IN_PIECES = 8192
 GPU_GROUP = 128
 
 
@@ -197,6 +199,26 @@ def _run(chain: Chain, inputs: Sequence[Tensor], parameters: list[Tensor], name:
     return record_many(outputs, [*inputs, *parameters], backward)
 
 
+def _pays_in_pieces(chain: Chain, first_input: Tensor) -> bool:
+    """Pieces save launches rather than memory traffic, so they pay only for small work on a GPU."""
+    device = first_input.device
+    if device.is_cpu or math.prod(first_input.shape[:-1]) > MOST_ROWS_IN_PIECES:
+        return False
+    return all(_tile_tokens(device, piece.work) for piece in pieces_of(chain) if isinstance(piece.work, Chain))
+
+
+def _run_in_pieces(chain: Chain, inputs: Sequence[Tensor], parameters: list[Tensor], name: str) -> tuple[Tensor, ...]:
+    values = dict(enumerate(inputs))
+    for work, read, numbers, made in pieces_of(chain):
+        operands = [values[number] for number in read]
+        own: list[Any] = [None if number is None else parameters[number] for number in numbers]
+        if isinstance(work, Chain):
+            values.update(zip(made, _run(work, operands, own, name), strict=True))
+        else:
+            values[made[0]] = linear(operands[0], *own, activation=work.settings[0], slope=work.settings[1])
+    return tuple(values[number] for number in chain.outputs)
+
+
 def fuse(function: Callable[..., Result], *inputs: Tensor) -> Result:
     """function(*inputs), in one kernel if it can be. Inputs are [..., width], with the same leading axes.
 
@@ -210,8 +232,10 @@ def fuse(function: Callable[..., Result], *inputs: Tensor) -> Result:
         chain, parameters, single = _trace(function, inputs)
     except _CannotFuse:
         return function(*inputs)
-    if not _tile_tokens(inputs[0].device, chain):
+    whole = _tile_tokens(inputs[0].device, chain)
+    if not whole and not _pays_in_pieces(chain, inputs[0]):
         return function(*inputs)
     name = getattr(function, "__name__", "").strip("_")
-    outputs = _run(chain, inputs, parameters, f"fused_{name}" if name.isascii() and name.isidentifier() else "fused")
+    name = f"fused_{name}" if name.isascii() and name.isidentifier() else "fused"
+    outputs = (_run if whole else _run_in_pieces)(chain, inputs, parameters, name)
     return cast(Result, outputs[0] if single else outputs)

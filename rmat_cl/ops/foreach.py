@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -90,12 +91,18 @@ def sum_parts(sums: Sequence[tuple[Any, Tensor, bool]]) -> None:
             for target, parts, add in sums
             if target.device is device
         ]
-        # A GPU's work-group shares out the parts, which wastes it on many elements that have only a few.
-        few = [job for job in jobs if job.details[0] <= 8]
-        if not device.is_cpu and sum(job.tensors[0].numel() for job in few) > 1 << 20:
-            launch("common/sum_parts.cl", "sum_parts", few, 1)
-            jobs = [job for job in jobs if job.details[0] > 8]
-        launch("common/sum_parts.cl", "sum_parts", jobs, 1, chunk=512 if device.is_cpu else 32)
+        if device.is_cpu:
+            launch("common/sum_parts.cl", "sum_parts", jobs, 1, chunk=512)
+            continue
+        # A GPU's work-group is a grid of parts by elements. The extremes are worth a launch with a grid of their own.
+        wide = sum(job.tensors[0].numel() for job in jobs if job.details[0] <= 8) > 1 << 20
+        by_chunk = defaultdict(list)
+        for job in jobs:
+            by_chunk[8 if job.details[0] > 1024 else chunk_size(device) if wide and job.details[0] <= 8 else 32].append(
+                job
+            )
+        for chunk, alike in by_chunk.items():
+            launch("common/sum_parts.cl", "sum_parts", alike, 1, chunk=chunk)
 
 
 def update(name: str, expression: str, targets: Sequence[Tensor], sources: Sequence[Tensor], s: Tensor | float) -> None:

@@ -36,7 +36,7 @@ def residual_conv(x, weights, at=""):
     return layer_norm(normalized(leaky_relu(normalized(x, "main", 0)), "main", 3) + normalized(x, "skip", 0))
 
 
-@pytest.mark.parametrize(("width", "key_dim", "tokens", "heads"), [(9, 16, 37, 4), (52, 16, 9, 2)])
+@pytest.mark.parametrize(("width", "key_dim", "tokens", "heads"), [(9, 16, 37, 4), (52, 16, 9, 4)])
 def test_rmat(width, key_dim, tokens, heads):
     def exact(x, weights):
         for layer in (0, 2):
@@ -50,6 +50,12 @@ def test_rmat(width, key_dim, tokens, heads):
 @pytest.mark.parametrize("rows", RAGGED)
 def test_residual_conv(rows):
     check_module(nn.ResidualConv(9, 17), residual_conv, (rows, 9))
+
+
+def test_a_gpu_fuses_a_wide_chain_between_its_products(schedule):
+    with rc.profile() as profile:
+        check_module(nn.ResidualConv(52, 121), residual_conv, (37, 52))
+    assert ("fused_residual_conv_backward" in profile.kernels) != schedule.is_cpu
 
 
 @pytest.mark.parametrize("tokens", RAGGED)

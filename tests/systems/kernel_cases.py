@@ -11,6 +11,8 @@ import rmat_cl as rc
 from rmat_cl import nn, optim
 from rmat_cl.nn import functional as F
 from rmat_cl.runtime import memory, program
+from rmat_cl.runtime.merging import pair_products
+from rmat_cl.runtime.recording import Recording, recording_into
 
 CASES = {}
 
@@ -63,6 +65,7 @@ def rows():
     for width in (9, 52, 1031):
         yield from both_ways(F.softmax, (11, width))
         yield from both_ways(lambda x, w, b: F.layer_norm(x, w.shape, w, b), (11, width), (width,), (width,))
+    yield from both_ways(lambda x: x.softmax(1), (2, 5, 19))
     yield from both_ways(lambda x, w: F.rms_norm(x, 52, w), (11, 52), (52,))
     yield from both_ways(lambda x: F.cross_entropy(x, rc.arange(11) * 3), (11, 37))
 
@@ -93,9 +96,14 @@ def copies():
 
 @case
 def side_by_side():
-    both = rc.replay(lambda a, b: (a @ b, b @ a))
-    for shift in range(2):
-        yield from both(normal(5, 9) + shift, normal(9, 5))
+    a, b = normal(5, 9), normal(9, 5)
+    with recording_into(recording := Recording()):
+        products = a @ b, b @ a
+    if not a.device.is_cpu:
+        pair_products(recording)
+    a.add_(1)
+    recording.run()
+    yield from products
 
 
 @case

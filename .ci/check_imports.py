@@ -27,7 +27,11 @@ def names_used(tree: ast.AST) -> Iterator[tuple[int, str]]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Import) or (isinstance(node, ast.ImportFrom) and node.level == 0):
             for alias in node.names:
-                name = f"{node.module}.{alias.name}" if isinstance(node, ast.ImportFrom) else alias.name
+                name = (
+                    f"{node.module}.{alias.name}"
+                    if isinstance(node, ast.ImportFrom)
+                    else alias.name
+                )
                 imported[alias.asname or alias.name] = name
                 yield node.lineno, name
     for node in ast.walk(tree):
@@ -55,10 +59,16 @@ def broken_rule(path: Path, name: str) -> str | None:
     if package == "pyopencl" and path.parts[:2] != ("rmat_cl", "runtime"):
         return "only rmat_cl/runtime may use pyopencl"
     if package in ("rmat_models", "models"):
-        return "imports inside models are relative" if floor == "models" else f"{floor} may not use models"
+        return (
+            "imports inside models are relative"
+            if floor == "models"
+            else f"{floor} may not use models"
+        )
     if package == "rmat_cl" and floor == "kernels":
         return "kernels may not use the framework"
-    if floor == "models" and (package == "rmat_kernels" or (package == "rmat_cl" and not is_public(name))):
+    if floor == "models" and (
+        package == "rmat_kernels" or (package == "rmat_cl" and not is_public(name))
+    ):
         return "models may use only the framework's public names"
     return None
 

@@ -18,9 +18,9 @@ from pathlib import Path
 import model as upstream
 import numpy as np
 import torch
-from kronos_parity import save_random
 
 import rmat_cl as rc
+from kronos_parity import save_random
 from rmat_models.kronos import KronosPredictor, hub
 from rmat_models.kronos.trainer import BETAS, GRADIENT_NORM, WEIGHT_DECAY, Trainer
 

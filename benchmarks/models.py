@@ -6,9 +6,9 @@ The loss must follow PyTorch's over 20 steps. Then a step is timed under rc.repl
 """
 
 import numpy as np
-import sides
 
 import rmat_cl as rc
+import sides
 
 CHECKED_STEPS = 20
 

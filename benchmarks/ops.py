@@ -9,6 +9,7 @@ Neither side replays. A small input is [4, 16, 32] and times Python; a large one
 import inspect
 
 import numpy as np
+
 import sides
 
 SMALL, LARGE = (4, 16, 32), {"cpu": (64, 128, 256), "gpu": (256, 256, 512)}

@@ -18,11 +18,10 @@ import sys
 import time
 import traceback
 
-from speed_kronos import KronosRow
-from speed_rmat import RmatRow, TinygradRow
-
 import rmat_cl as rc
 from rmat_cl.nn import functional as F
+from speed_kronos import KronosRow
+from speed_rmat import RmatRow, TinygradRow
 
 ONE_SERIES = [KronosRow(400, 112), KronosRow(400, 120), KronosRow(400, 24, 32)]
 ROWS = {

@@ -102,6 +102,7 @@ class KronosRow:
             return found
 
         import torch
+
         from peers import kronos_torch
 
         networks = [kronos_torch.Network(folder / part, options.torch_device) for part in ("tokenizer", "model")]

@@ -100,6 +100,7 @@ class RmatRow:
 
     def peer(self, weights, inputs, device, fused, dtype=None):
         import torch
+
         from peers import rmat_torch
 
         attend = rmat_torch.relative_attention_fused if fused else rmat_torch.relative_attention

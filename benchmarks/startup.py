@@ -11,11 +11,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from speed_kronos import checkpoint
-from speed_rmat import RmatRow
-
 import rmat_cl as rc
 from rmat_models.bars import synthetic_bars
+from speed_kronos import checkpoint
+from speed_rmat import RmatRow
 
 UPSTREAM = """
 import sys, pandas as pd

@@ -8,9 +8,9 @@ import numpy as np
 import rmat_cl as rc
 from rmat_models.bars import synthetic_bars
 from rmat_models.trader import Settings, backtest, signal, train
-from rmat_models.trader.learner import Learner
-from rmat_models.trader.preparation import prepare
-from rmat_models.trader.simulator import Passes
+from rmat_models.trader.learning.learner import Learner
+from rmat_models.trader.learning.preparation import prepare
+from rmat_models.trader.market.simulator import Passes
 
 
 def seconds(work, repeats=3):

@@ -19,12 +19,12 @@ import pandas as pd
 
 from rmat_models.bars import read_bars, synthetic_bars
 from rmat_models.trader import Settings, WalkForward, backtest, train
-from rmat_models.trader.baselines import hold
-from rmat_models.trader.instrument import COSTS
-from rmat_models.trader.ledger import Ledger
-from rmat_models.trader.simulator import Simulator
-from rmat_models.trader.statistics import performance
-from rmat_models.trader.summary import walk_text
+from rmat_models.trader.evaluation.baselines import hold
+from rmat_models.trader.evaluation.statistics import performance
+from rmat_models.trader.evaluation.summary import walk_text
+from rmat_models.trader.market.instrument import COSTS
+from rmat_models.trader.market.ledger import Ledger
+from rmat_models.trader.market.simulator import Simulator
 
 BARS = 20_000  # for training, and as many unseen
 SEEDS = 5  # on real bars

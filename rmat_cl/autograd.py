@@ -62,7 +62,11 @@ class Node:
     __slots__ = ("backward", "edges", "outputs", "saved", "time")
 
     def __init__(
-        self, backward: Callable[..., Sequence[Gradient]], inputs: Sequence[Any], outputs: int, saved: Sequence[Any]
+        self,
+        backward: Callable[..., Sequence[Gradient]],
+        inputs: Sequence[Any],
+        outputs: int,
+        saved: Sequence[Any],
     ) -> None:
         self.backward: Callable[..., Sequence[Gradient]] | None = backward
         self.edges = [(x.node or x, x.output) if wants_grad(x) else None for x in inputs]
@@ -81,7 +85,11 @@ def is_tracked(*inputs: object) -> bool:
         return False
     if state.recording:  # freezing or thawing a parameter must record anew
         for x in inputs:
-            if isinstance(x, Tensor) and x.node is None and x.storage.pool is not state.recording.pool:
+            if (
+                isinstance(x, Tensor)
+                and x.node is None
+                and x.storage.pool is not state.recording.pool
+            ):
                 assume(x, "requires_grad")
     for x in inputs:  # noqa: SIM110 (every op comes through here, and `any` takes twice as long)
         if isinstance(x, Tensor) and x.requires_grad:
@@ -134,7 +142,9 @@ def backward(root: Tensor, gradient: Tensor | None = None, retain_graph: bool = 
         _accumulate(leaves, shared=[seed])
 
 
-def _propagate(root: Tensor, seed: Tensor, retain_graph: bool) -> dict[Tensor, list[Tensor | Summands]]:
+def _propagate(
+    root: Tensor, seed: Tensor, retain_graph: bool
+) -> dict[Tensor, list[Tensor | Summands]]:
     """Run the nodes from newest to oldest, so that each has all its gradients. Returns what reached the leaves."""
     leaves: dict[Tensor, list[Tensor | Summands]] = {}
     arrived: dict[Node, list[list[Tensor]]] = {}
@@ -157,10 +167,16 @@ def _propagate(root: Tensor, seed: Tensor, retain_graph: bool) -> dict[Tensor, l
     while ready:
         _, node = heapq.heappop(ready)
         if node.backward is None:
-            raise RuntimeError("this graph was freed by an earlier backward(); pass retain_graph=True to that call")
+            raise RuntimeError(
+                "this graph was freed by an earlier backward(); pass retain_graph=True to that call"
+            )
         if any(storage.version != version for storage, version in node.saved):
-            raise RuntimeError("a tensor that backward() needs was changed in place after it was used")
-        gradients = node.backward(*(ops.add_all(terms) if terms else None for terms in arrived.pop(node)))
+            raise RuntimeError(
+                "a tensor that backward() needs was changed in place after it was used"
+            )
+        gradients = node.backward(
+            *(ops.add_all(terms) if terms else None for terms in arrived.pop(node))
+        )
         if isinstance(gradients, Tensor) or len(gradients) != len(node.edges):
             raise TypeError(
                 f"an op's backward must return a list of {len(node.edges)}: a gradient, or None, for each input"
@@ -180,7 +196,11 @@ def _accumulate(leaves: dict[Tensor, list[Tensor | Summands]], shared: list[Tens
     sums = []
     for leaf, terms in leaves.items():
         if len(terms) > 1:
-            terms = [ops.add_all([term if isinstance(term, Tensor) else term.parts.sum(0) for term in terms])]
+            terms = [
+                ops.add_all(
+                    [term if isinstance(term, Tensor) else term.parts.sum(0) for term in terms]
+                )
+            ]
         term, existing = terms[0], leaf.grad
         if isinstance(term, Tensor):
             if not term.is_contiguous():
@@ -191,7 +211,9 @@ def _accumulate(leaves: dict[Tensor, list[Tensor | Summands]], shared: list[Tens
                 continue
             term = Summands(term.unsqueeze(0))
         if existing is None or not existing.is_contiguous():
-            leaf.grad = allocate(leaf.shape, leaf.device) if existing is None else existing.contiguous()
+            leaf.grad = (
+                allocate(leaf.shape, leaf.device) if existing is None else existing.contiguous()
+            )
         sums.append((leaf._grad, term.parts, existing is not None))
     ops.foreach.sum_parts(sums)
 

@@ -28,12 +28,18 @@ def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def save(tensors: Mapping[str, Any], path: str | os.PathLike[str], metadata: Mapping[str, str] | None = None) -> None:
+def save(
+    tensors: Mapping[str, Any],
+    path: str | os.PathLike[str],
+    metadata: Mapping[str, str] | None = None,
+) -> None:
     """Write a flat dict of tensors or arrays, such as a state dict, atomically."""
     arrays = {name: np.asarray(value, order="C") for name, value in tensors.items()}
     for name, array in arrays.items():
         if array.dtype.kind not in "biuf":
-            raise TypeError(f"save takes a flat dict of tensors, but {name!r} is a {type(tensors[name]).__name__}")
+            raise TypeError(
+                f"save takes a flat dict of tensors, but {name!r} is a {type(tensors[name]).__name__}"
+            )
     write_atomically(path, safetensors.numpy.save(arrays, dict(metadata) if metadata else None))
 
 
@@ -46,7 +52,9 @@ def load_arrays(path: str | os.PathLike[str]) -> dict[str, np.ndarray[Any, Any]]
     try:
         return safetensors.numpy.load_file(path)
     except (safetensors.SafetensorError, TypeError) as error:
-        raise ValueError(f"{path} is not a whole safetensors file of NumPy's types: {error}") from None
+        raise ValueError(
+            f"{path} is not a whole safetensors file of NumPy's types: {error}"
+        ) from None
 
 
 def load(path: str | os.PathLike[str], device: DeviceSpec = None) -> dict[str, Tensor]:

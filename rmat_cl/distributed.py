@@ -23,8 +23,8 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
+from .launch import foreach
 from .nn.module import Module
-from .ops import foreach
 from .runtime.device import Device, devices, find_device, set_device
 from .runtime.recording import host_step
 from .tensor import DeviceSpec, Tensor, allocate
@@ -32,7 +32,9 @@ from .tensor import DeviceSpec, Tensor, allocate
 Value = TypeVar("Value")
 # Where launchers put the number of processes: MPICH, Intel MPI and MS-MPI; Open MPI; Slurm's srun.
 _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
-_HEAD_START = 1.0  # seconds for rank 0 to report an error that all ranks have, so that it is printed once
+_HEAD_START = (
+    1.0  # seconds for rank 0 to report an error that all ranks have, so that it is printed once
+)
 
 _mpi: Any = None
 _group: Any = None  # the ranks that work together just now; None is this one alone
@@ -69,7 +71,9 @@ def init(device: DeviceSpec = None) -> None:
 
 def _own_device(first: Device, rank_on_machine: int) -> Device:
     """Only devices of one model and driver take part, since others would round differently."""
-    alike = [device for device in devices() if (device.name, device.driver) == (first.name, first.driver)]
+    alike = [
+        device for device in devices() if (device.name, device.driver) == (first.name, first.driver)
+    ]
     start = [device.handle for device in alike].index(first.handle)
     return alike[(start + rank_on_machine) % len(alike)]
 
@@ -97,7 +101,9 @@ def shard(count: int) -> slice:
     """This rank's part of a batch of `count`. Parts differ in size by one at most."""
     rank, ranks = get_rank(), get_world_size()
     if count < ranks:
-        raise ValueError(f"a batch of {count} cannot be shared among {ranks} ranks; use a larger batch or fewer ranks")
+        raise ValueError(
+            f"a batch of {count} cannot be shared among {ranks} ranks; use a larger batch or fewer ranks"
+        )
     return slice(count * rank // ranks, count * (rank + 1) // ranks)
 
 
@@ -139,7 +145,10 @@ def average_gradients(parameters: Iterable[Tensor], share: float | None = None) 
     layout = _digest([None if gradient is None else gradient.shape for gradient in listed])
     starts = list(itertools.accumulate((gradient.numel() for gradient in gradients), initial=0))
     flat = allocate((starts[-1],), gradients[0].device if gradients else find_device())
-    parts = [flat.restride(x.shape, x.strides, start) for x, start in zip(gradients, starts, strict=False)]
+    parts = [
+        flat.restride(x.shape, x.strides, start)
+        for x, start in zip(gradients, starts, strict=False)
+    ]
 
     def exchange() -> None:
         array = flat.numpy()
@@ -166,8 +175,13 @@ def abort(message: str, status: int = 1) -> NoReturn:
     sys.exit(status)
 
 
-def _abort_on_error(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-    abort("".join(traceback.format_exception(kind, error, trace)), 130 if kind is KeyboardInterrupt else 1)
+def _abort_on_error(
+    kind: type[BaseException], error: BaseException, trace: TracebackType | None
+) -> None:
+    abort(
+        "".join(traceback.format_exception(kind, error, trace)),
+        130 if kind is KeyboardInterrupt else 1,
+    )
 
 
 def _leave() -> None:
@@ -191,5 +205,9 @@ def _meet(action: str, details: object = None) -> None:
             time.sleep(min(waited / 50, 0.01))
     if extremes[0] != -extremes[1]:
         actions = _group.allgather(action)
-        found = ", ".join(f"rank {actions.index(action)} {action}" for action in dict.fromkeys(actions))
-        raise ValueError(f"all ranks must make the same calls on tensors of the same shapes, but {found}")
+        found = ", ".join(
+            f"rank {actions.index(action)} {action}" for action in dict.fromkeys(actions)
+        )
+        raise ValueError(
+            f"all ranks must make the same calls on tensors of the same shapes, but {found}"
+        )

@@ -31,7 +31,9 @@ def _op(find: Callable[[], Function]) -> Function:
     return cast(Function, _LateMethod(find))
 
 
-def _reflected(find: Callable[[], Callable[[Any, Any], Tensor]]) -> Callable[[Tensor, float], Tensor]:
+def _reflected(
+    find: Callable[[], Callable[[Any, Any], Tensor]],
+) -> Callable[[Tensor, float], Tensor]:
     return lambda self, other: find()(other, self)
 
 

@@ -18,8 +18,8 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast
 import numpy as np
 
 from . import autograd
+from .fusion.merging import make_persistent, pair_products
 from .runtime.device import current_device
-from .runtime.merging import make_persistent, pair_products
 from .runtime.recording import Recording, assume, recording_into, state
 from .tensor import Tensor, tensor
 
@@ -94,12 +94,16 @@ def _signature(value: Any, data: list[Any]) -> Hashable:
         return type(value), *(_signature(item, data) for item in value)
     if isinstance(value, Tensor):
         if value.node is not None:
-            raise ValueError("gradients cannot flow out of a replayed function; pass `x.detach()`, or compute x inside")
+            raise ValueError(
+                "gradients cannot flow out of a replayed function; pass `x.detach()`, or compute x inside"
+            )
         return id(value), value.storage, value.offset, value.shape, value.strides
     if fields := _fields(value):
         return _signature((type(value), fields), data)
     if not isinstance(value, Hashable):
-        raise TypeError(f"a replayed function takes tensors, arrays and hashable values, got {type(value).__name__}")
+        raise TypeError(
+            f"a replayed function takes tensors, arrays and hashable values, got {type(value).__name__}"
+        )
     return type(value), value
 
 
@@ -123,7 +127,11 @@ def _assume_surroundings(function: Callable[..., Any], arguments: list[Any]) -> 
     function = inspect.unwrap(getattr(function, "__func__", function))
     if inspect.isfunction(function):
         variables = _Globals(function.__globals__)
-        reached += [assume(variables, name) for name in _global_names(function.__code__) if name in vars(variables)]
+        reached += [
+            assume(variables, name)
+            for name in _global_names(function.__code__)
+            if name in vars(variables)
+        ]
         for cell in function.__closure__ or ():
             with contextlib.suppress(ValueError):  # not yet bound
                 reached.append(assume(cell, "cell_contents"))
@@ -137,7 +145,9 @@ def _overlap(a: Tensor, b: Tensor) -> bool:
 
     def span(x: Tensor) -> tuple[int, int]:
         reaches = [(size - 1) * stride for size, stride in zip(x.shape, x.strides, strict=True)]
-        return x.offset + sum(min(n, 0) for n in reaches), x.offset + sum(max(n, 0) for n in reaches)
+        return x.offset + sum(min(n, 0) for n in reaches), x.offset + sum(
+            max(n, 0) for n in reaches
+        )
 
     return a.storage is b.storage and span(a)[0] <= span(b)[1] and span(b)[0] <= span(a)[1]
 
@@ -176,8 +186,12 @@ class Replayed(Generic[Arguments, Result]):
             return self
         key = f"_replayed {self._function.__module__}.{self._function.__qualname__}"  # overrides have their own
         bound = vars(instance).get(key)
-        if bound is None or bound._function.__self__ is not instance:  # a shallow copy brings its original's
-            bound = vars(instance)[key] = Replayed(self._function.__get__(instance, owner), self._persistent)
+        if (
+            bound is None or bound._function.__self__ is not instance
+        ):  # a shallow copy brings its original's
+            bound = vars(instance)[key] = Replayed(
+                self._function.__get__(instance, owner), self._persistent
+            )
         return cast("Callable[..., Result]", bound)
 
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
@@ -203,7 +217,10 @@ class Replayed(Generic[Arguments, Result]):
             for value, slot in changed:
                 value.copy_(slot)
             # The next call overwrites the recording's own results.
-            return cast(Result, _map_leaves(lambda x: x.clone() if isinstance(x, Tensor) else x, entry.result))
+            return cast(
+                Result,
+                _map_leaves(lambda x: x.clone() if isinstance(x, Tensor) else x, entry.result),
+            )
 
     def _record(self, data: list[Any], args: Any, kwargs: Any) -> _Entry:
         inputs = [x.clone() if isinstance(x, Tensor) else tensor(x) for x in data]
@@ -213,14 +230,20 @@ class Replayed(Generic[Arguments, Result]):
         with recording_into(recording):
             _assume_surroundings(self._function, [*args, *kwargs.values()])
             result = self._function(*args, **kwargs)
-            if self._persistent and recording.device and not assume(recording.device, "has_stalled"):
+            if (
+                self._persistent
+                and recording.device
+                and not assume(recording.device, "has_stalled")
+            ):
                 make_persistent(recording)
         if recording.device and recording.device.has_ptx:
             pair_products(recording)
         return _Entry(recording, inputs, _map_leaves(_kept_result, result))
 
 
-def replay(function: Callable[Arguments, Result], *, persistent: bool = False) -> Replayed[Arguments, Result]:
+def replay(
+    function: Callable[Arguments, Result], *, persistent: bool = False
+) -> Replayed[Arguments, Result]:
     """Record the launches of `function` once per input signature, and from then on only enqueue them.
 
     Tensor and array arguments, parameters and other device state may vary between calls. A new shape, a changed Python

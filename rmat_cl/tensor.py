@@ -18,7 +18,12 @@ from .runtime.recording import assign, assume, recording_into, refuse_while_reco
 Shape = tuple[int, ...]
 DType = np.dtype[Any]
 DeviceSpec = Device | str | int | None
-float32, int32, int64, boolean = np.dtype(np.float32), np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.bool_)
+float32, int32, int64, boolean = (
+    np.dtype(np.float32),
+    np.dtype(np.int32),
+    np.dtype(np.int64),
+    np.dtype(np.bool_),
+)
 C_NAMES: dict[DType, str] = {float32: "float", int32: "int", int64: "long", boolean: "uchar"}
 MOST_ELEMENTS = 2**31 - 2**20  # kernels index with int, and step a little past the end
 
@@ -26,17 +31,31 @@ MOST_ELEMENTS = 2**31 - 2**20  # kernels index with int, and step a little past 
 class Tensor(Methods):
     """An array on an OpenCL device. Make one with `rc.tensor`; it follows PyTorch's names."""
 
-    __slots__ = ("_grad", "dtype", "node", "offset", "output", "requires_grad", "shape", "storage", "strides")
+    __slots__ = (
+        "_grad",
+        "dtype",
+        "node",
+        "offset",
+        "output",
+        "requires_grad",
+        "shape",
+        "storage",
+        "strides",
+    )
     __array_priority__ = 1000  # NumPy scalars defer to our operators
 
-    def __init__(self, storage: Storage, offset: int, shape: Shape, strides: Shape, dtype: DType) -> None:
+    def __init__(
+        self, storage: Storage, offset: int, shape: Shape, strides: Shape, dtype: DType
+    ) -> None:
         self.storage = storage
         self.offset = offset  # in elements, from the start of the buffer
         self.shape = shape
         self.strides = strides  # in elements
         self.dtype = dtype
         self.requires_grad = False
-        self.node: autograd.Node | None = None  # the op that made this tensor, as its output number `output`
+        self.node: autograd.Node | None = (
+            None  # the op that made this tensor, as its output number `output`
+        )
         self.output = 0
         self._grad: Tensor | None = None
 
@@ -78,7 +97,9 @@ class Tensor(Methods):
     @grad.setter
     def grad(self, gradient: Tensor | None) -> None:
         if gradient is not None and gradient.shape != self.shape:
-            raise ValueError(f"a gradient must have its tensor's shape {self.shape}, got {gradient.shape}")
+            raise ValueError(
+                f"a gradient must have its tensor's shape {self.shape}, got {gradient.shape}"
+            )
         assign(self, "_grad", gradient)
 
     def requires_grad_(self, requires_grad: bool = True) -> Tensor:
@@ -117,7 +138,9 @@ class Tensor(Methods):
     def tolist(self) -> Any:
         return self.numpy().tolist()
 
-    def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> npt.NDArray[Any]:
+    def __array__(
+        self, dtype: npt.DTypeLike | None = None, copy: bool | None = None
+    ) -> npt.NDArray[Any]:
         return np.asarray(self.numpy(), dtype)
 
     def __bool__(self) -> bool:
@@ -221,7 +244,9 @@ def as_shape(sizes: Sequence[int | Sequence[int]]) -> Shape:
 
 
 def as_dtype(dtype: npt.DTypeLike) -> DType:
-    known = {known: known for known in C_NAMES}.get(np.dtype(dtype))  # dtypes are compared by identity
+    known = {known: known for known in C_NAMES}.get(
+        np.dtype(dtype)
+    )  # dtypes are compared by identity
     if known is None:
         raise TypeError(f"expected one of float32, int32, int64 and bool, got {np.dtype(dtype)}")
     return known
@@ -230,7 +255,9 @@ def as_dtype(dtype: npt.DTypeLike) -> DType:
 def checked_count(shape: Shape) -> int:
     count = math.prod(shape)
     if count > MOST_ELEMENTS:
-        raise ValueError(f"a tensor holds at most {MOST_ELEMENTS:,} elements, but shape {shape} has {count:,}")
+        raise ValueError(
+            f"a tensor holds at most {MOST_ELEMENTS:,} elements, but shape {shape} has {count:,}"
+        )
     return count
 
 
@@ -244,21 +271,30 @@ def allocate(shape: Shape, device: Device, dtype: DType = float32) -> Tensor:
 
 
 def tensor(
-    data: Any, dtype: npt.DTypeLike | None = None, device: DeviceSpec = None, requires_grad: bool = False
+    data: Any,
+    dtype: npt.DTypeLike | None = None,
+    device: DeviceSpec = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """Copy an array, a list or a number to the device. Floats become float32."""
     array = np.asarray(data)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"expected numbers, got values of type {array.dtype}")
     if dtype is None:
-        dtype = array.dtype if array.dtype in C_NAMES else float32 if array.dtype.kind == "f" else int64
+        dtype = (
+            array.dtype if array.dtype in C_NAMES else float32 if array.dtype.kind == "f" else int64
+        )
     result = allocate(array.shape, find_device(device), as_dtype(dtype)).upload(array)
     return result.requires_grad_() if requires_grad else result
 
 
 def as_tensor(data: Any, dtype: npt.DTypeLike | None = None, device: DeviceSpec = None) -> Tensor:
     """Like `tensor`, but a tensor that already fits is returned as it is."""
-    return data.to(dtype=dtype, device=device) if isinstance(data, Tensor) else tensor(data, dtype, device)
+    return (
+        data.to(dtype=dtype, device=device)
+        if isinstance(data, Tensor)
+        else tensor(data, dtype, device)
+    )
 
 
 def constant(values: npt.NDArray[Any], device: Device) -> Tensor:

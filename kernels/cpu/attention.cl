@@ -1,6 +1,6 @@
-<%namespace name="real" file="/common/real.cl"/>
-<%namespace name="attention" file="/common/attention.cl"/>
-<%namespace name="registers" file="registers.cl"/>
+<%namespace name="real" file="/include/real.cl"/>
+<%namespace name="attention" file="/include/attention.cl"/>
+<%namespace name="registers" file="/include/registers.cl"/>
 ## Attention on a CPU. A block of 64 tokens lies along the lanes of four vectors, so the softmax needs no horizontal
 ## sums: queries in the forward pass, keys in the backward pass. The other side streams past in tiles of TILE rows.
 ${real.declare(16)}

@@ -1,6 +1,6 @@
-<%namespace name="real" file="/common/real.cl"/>
-<%namespace name="teams" file="/common/team.cl"/>
-<%namespace name="cached" file="/common/cached_attention.cl"/>
+<%namespace name="real" file="/include/real.cl"/>
+<%namespace name="teams" file="/include/team.cl"/>
+<%namespace name="cached" file="/include/cached_attention.cl"/>
 ## Keys come 16 at a time, and all paths of a tile use them while they are in the level-1 cache.
 ${real.declare(16)}
 ${teams.declare()}

@@ -1,6 +1,6 @@
-<%namespace name="real" file="/common/real.cl"/>
-<%namespace name="convolution" file="/common/convolution.cl"/>
-<%namespace name="registers" file="registers.cl"/>
+<%namespace name="real" file="/include/real.cl"/>
+<%namespace name="convolution" file="/include/convolution.cl"/>
+<%namespace name="registers" file="/include/registers.cl"/>
 ## Lanes run along time. Each sample's time axis is cut into `per_sample` vectors, numbered on through the batch.
 ${real.declare(16)}
 ${registers.declare()}

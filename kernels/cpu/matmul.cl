@@ -1,6 +1,6 @@
-<%namespace name="real" file="/common/real.cl"/>
-<%namespace name="epilogue" file="/common/epilogue.cl"/>
-<%namespace name="registers" file="registers.cl"/>
+<%namespace name="real" file="/include/real.cl"/>
+<%namespace name="epilogue" file="/include/epilogue.cl"/>
+<%namespace name="registers" file="/include/registers.cl"/>
 ## out = a·bᵀ. One work-item makes block_rows x WIDTH outputs, DEPTH terms at a time. Its panel of b is packed with the
 ## columns along the lanes, and stays in the level-2 cache while the rows of a stream past.
 ${real.declare(16)}

@@ -1,5 +1,5 @@
-<%namespace name="real" file="/common/real.cl"/>
-<%namespace name="formulas" file="/common/row_formulas.cl"/>
+<%namespace name="real" file="/include/real.cl"/>
+<%namespace name="formulas" file="/include/row_formulas.cl"/>
 ## Softmax along the middle axis of x[outer][width][inner]. Each lane has a line of its own, so no sum crosses lanes.
 ${real.declare(16)}
 #define EACH for (int i = start; i < start + width * inner; i += inner)

@@ -1,7 +1,7 @@
-<%namespace name="real" file="/common/real.cl"/>
-<%namespace name="teams" file="/common/team.cl"/>
-<%namespace name="attention" file="/common/attention.cl"/>
-<%namespace name="warp" file="warp.cl"/>
+<%namespace name="real" file="/include/real.cl"/>
+<%namespace name="teams" file="/include/team.cl"/>
+<%namespace name="attention" file="/include/attention.cl"/>
+<%namespace name="warp" file="/include/warp.cl"/>
 ## Attention on a GPU. A work-group keeps a BLOCK of tokens in local memory, 16 for each warp: queries in the forward
 ## pass, keys in the backward pass. The other side streams past in tiles of TILE tokens.
 ##

@@ -1,6 +1,6 @@
-<%namespace name="real" file="/common/real.cl"/>
-<%namespace name="teams" file="/common/team.cl"/>
-<%namespace name="cached" file="/common/cached_attention.cl"/>
+<%namespace name="real" file="/include/real.cl"/>
+<%namespace name="teams" file="/include/team.cl"/>
+<%namespace name="cached" file="/include/cached_attention.cl"/>
 ## A team of work-items reads a key together, four floats each at a time. Every team runs its own online softmax over
 ## its share of the keys, BATCH at a time so that many loads are in flight, and the teams merge at the end.
 ## `merged` teams share a warp, and merge by shuffles first.

@@ -1,7 +1,7 @@
-<%namespace name="real" file="/common/real.cl"/>
-<%namespace name="teams" file="/common/team.cl"/>
-<%namespace name="convolution" file="/common/convolution.cl"/>
-<%namespace name="warp" file="warp.cl"/>
+<%namespace name="real" file="/include/real.cl"/>
+<%namespace name="teams" file="/include/team.cl"/>
+<%namespace name="convolution" file="/include/convolution.cl"/>
+<%namespace name="warp" file="/include/warp.cl"/>
 ## A `column` is a pair (sample, t). With a tile, four warps multiply as in matmul.cl, gathering the windows as they
 ## copy them to local memory. Without one, groups have too few channels to fill it, and each sum is a plain loop.
 ${real.declare(1)}

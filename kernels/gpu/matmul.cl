@@ -1,6 +1,6 @@
-<%namespace name="real" file="/common/real.cl"/>
-<%namespace name="epilogue" file="/common/epilogue.cl"/>
-<%namespace name="warp" file="warp.cl"/>
+<%namespace name="real" file="/include/real.cl"/>
+<%namespace name="epilogue" file="/include/epilogue.cl"/>
+<%namespace name="warp" file="/include/warp.cl"/>
 ## out = a·bᵀ for any layout. Four warps make a TILE x TILE block of outputs, a quarter each. Slices of DEPTH terms
 ## pass through a ring of stages in local memory, and the copies run ahead of the arithmetic.
 <%

@@ -1,6 +1,6 @@
-<%namespace name="real" file="/common/real.cl"/>
-<%namespace name="epilogue" file="/common/epilogue.cl"/>
-<%namespace name="warp" file="warp.cl"/>
+<%namespace name="real" file="/include/real.cl"/>
+<%namespace name="epilogue" file="/include/epilogue.cl"/>
+<%namespace name="warp" file="/include/warp.cl"/>
 ## out = a·bᵀ on NVIDIA's half-precision tensor cores, at float32 accuracy: high·high + high·low + low·high, with both
 ## operands from split_halves.cl. A group makes HIGH x WIDE outputs, in warps of warp_rows x 32. Axis 2 of the grid
 ## cuts long sums into parts of `span` blocks.

@@ -1,5 +1,5 @@
-<%namespace name="real" file="/common/real.cl"/>
-<%namespace name="teams" file="/common/team.cl"/>
+<%namespace name="real" file="/include/real.cl"/>
+<%namespace name="teams" file="/include/team.cl"/>
 ## Prepares an operand of matmul_halves.cl. Each float becomes a high and a low half, after its row is scaled by a power
 ## of two into the range of halves. A block of 32 terms is 128 bytes: 32 high halves, then 32 low ones.
 ## `halves` holds [rows][blocks] such blocks, then each row's factor back to the true size.

@@ -1,5 +1,5 @@
-<%namespace name="real" file="/common/real.cl"/>
-<%namespace name="teams" file="/common/team.cl"/>
+<%namespace name="real" file="/include/real.cl"/>
+<%namespace name="teams" file="/include/team.cl"/>
 ${real.declare(16 if cpu else 1)}
 ${teams.declare()}
 

@@ -24,7 +24,9 @@ RECENT_WEEKS = 5  # enough for ordinary weeks to outvote holidays
 MAX_BARS = 200_000  # of those weeks; bounds the work on bars of seconds
 
 
-def future_times(index: "pd.Index[Any] | pd.Series[Any] | Sequence[Any]", count: int) -> pd.DatetimeIndex:
+def future_times(
+    index: "pd.Index[Any] | pd.Series[Any] | Sequence[Any]", count: int
+) -> pd.DatetimeIndex:
     """The times of the `count` bars that follow `index`, in its time zone.
 
     The last weeks give the trading days, hours and breaks. Weekly and monthly bars keep their place in the week or
@@ -34,16 +36,24 @@ def future_times(index: "pd.Index[Any] | pd.Series[Any] | Sequence[Any]", count:
     recent = _wall_clock(index, RECENT_BARS)
     steps = np.sort(recent[1:] - recent[:-1])
     if steps[0] < -HOUR or steps[-1] <= 0:  # a clock change sets the time back by an hour at most
-        raise ValueError("the times must rise from oldest to newest; sort them, or pass the bars through as_bars")
+        raise ValueError(
+            "the times must rise from oldest to newest; sort them, or pass the bars through as_bars"
+        )
     steps = steps[steps > 0]
     step = int(steps[(len(steps) - 1) // 2])
     even = steps[0] == steps[-1]
-    spare = 0 if index.tz is None else count + HOUR // step  # some wall-clock times do not exist in a zone
+    spare = (
+        0 if index.tz is None else count + HOUR // step
+    )  # some wall-clock times do not exist in a zone
 
     if step >= 28 * DAY and not (even and len(steps) > 3):
         return _in_zone(index, _next_months(recent, count + spare), count)
     if step >= 5 * DAY:
-        wall = _evenly(recent[-1], step, count + spare) if even else _next_weeks(recent, step, count + spare)
+        wall = (
+            _evenly(recent[-1], step, count + spare)
+            if even
+            else _next_weeks(recent, step, count + spare)
+        )
         return _in_zone(index, wall, count)
 
     weeks = _recent_weeks(index)
@@ -52,11 +62,15 @@ def future_times(index: "pd.Index[Any] | pd.Series[Any] | Sequence[Any]", count:
     if (within_day or recent[-1] % DAY) and (instants[1:] - instants[:-1] == step).all():
         return _from_instants(index, _evenly(instants[-1], step, count))
     history = instants if index.tz is None else _wall_clock(index, weeks)
-    if not within_day:  # a daily bar's hour moves with daylight saving, even across midnight; the latest one holds
+    if (
+        not within_day
+    ):  # a daily bar's hour moves with daylight saving, even across midnight; the latest one holds
         history = history[-1] + (history - history[-1] + DAY // 2) // DAY * DAY
         step = (step + DAY // 2) // DAY * DAY
     wall = _next_sessions(history, step, count + spare)
-    if within_day and spare and wall[count - 1] - history[-1] == count * step:  # an open market ignores clock changes
+    if (
+        within_day and spare and wall[count - 1] - history[-1] == count * step
+    ):  # an open market ignores clock changes
         return _from_instants(index, _evenly(instants[-1], step, count))
     return _in_zone(index, wall, count)
 
@@ -65,7 +79,9 @@ def _as_index(times: Any, count: int) -> pd.DatetimeIndex:
     if count < 0:
         raise ValueError(f"the number of future bars cannot be {count}")
     if len(times) < 2:
-        raise ValueError("future times cannot be inferred from fewer than two bars; give the times yourself")
+        raise ValueError(
+            "future times cannot be inferred from fewer than two bars; give the times yourself"
+        )
     if not isinstance(times, pd.DatetimeIndex) and pd.Index(times).dtype.kind in "iuf":
         raise ValueError("the bars' index holds numbers, not times; pass the bars through as_bars")
     return times if isinstance(times, pd.DatetimeIndex) else pd.DatetimeIndex(times)
@@ -78,7 +94,9 @@ def _ticks(times: NDArray[Any]) -> Ticks:
 
 
 def _wall_clock(index: pd.DatetimeIndex, last: int) -> Ticks:
-    return _ticks(index.to_numpy()[-last:] if index.tz is None else index[-last:].tz_localize(None).to_numpy())
+    return _ticks(
+        index.to_numpy()[-last:] if index.tz is None else index[-last:].tz_localize(None).to_numpy()
+    )
 
 
 def _recent_weeks(index: pd.DatetimeIndex) -> int:
@@ -89,14 +107,18 @@ def _recent_weeks(index: pd.DatetimeIndex) -> int:
 
 
 def _from_instants(index: pd.DatetimeIndex, instants: Ticks) -> pd.DatetimeIndex:
-    times = pd.DatetimeIndex(instants.view("M8[us]").astype(f"M8[{index.unit}]", copy=False), name=index.name)
+    times = pd.DatetimeIndex(
+        instants.view("M8[us]").astype(f"M8[{index.unit}]", copy=False), name=index.name
+    )
     return times if index.tz is None else times.tz_localize("UTC").tz_convert(index.tz)
 
 
 def _in_zone(index: pd.DatetimeIndex, wall: Ticks, count: int) -> pd.DatetimeIndex:
     if index.tz is not None:
         times = pd.DatetimeIndex(wall.view("M8[us]"))
-        times = times.tz_localize(index.tz, ambiguous=np.zeros(len(wall), bool), nonexistent="shift_forward")
+        times = times.tz_localize(
+            index.tz, ambiguous=np.zeros(len(wall), bool), nonexistent="shift_forward"
+        )
         wall = np.unique(_ticks(instants_of(times)))
     return _from_instants(index, wall[:count])
 
@@ -111,7 +133,10 @@ def _next_months(history: Ticks, count: int) -> Ticks:
     past = days.astype("M8[M]")
     step = max(1, int(np.median(np.diff(past).view(np.int64))))
     months = np.append(past, past[-1] + step * np.arange(1, count + 1) * np.timedelta64(1, "M"))
-    first, last = months.astype("M8[D]"), (months + np.timedelta64(1, "M")).astype("M8[D]") - np.timedelta64(1, "D")
+    first, last = (
+        months.astype("M8[D]"),
+        (months + np.timedelta64(1, "M")).astype("M8[D]") - np.timedelta64(1, "D"),
+    )
     usual_day = np.bincount((days - first[: len(days)]).view(np.int64)).argmax()
     rules = [
         last,
@@ -129,7 +154,9 @@ def _next_weeks(history: Ticks, step: int, count: int) -> Ticks:
     weekdays = (history - SUNDAY) // DAY % 7
     usual = int(np.bincount(weekdays).argmax())
     move = usual - int(weekdays[-1])
-    if WEEKEND[usual] or WEEKEND[weekdays[-1]]:  # at the edge of the week the nearest such day is meant
+    if (
+        WEEKEND[usual] or WEEKEND[weekdays[-1]]
+    ):  # at the edge of the week the nearest such day is meant
         move = (move + 3) % 7 - 3
     return _evenly(history[-1] + move * DAY, round(step / WEEK) * WEEK, count)
 
@@ -152,7 +179,11 @@ def _repeating_week(history: Ticks) -> Ticks | None:
     """The last seven days' bars, if the weeks before were just the same. That is the common case, and quick."""
     size = len(history) - int(history.searchsorted(history[-1] - WEEK, side="right"))
     weeks = history[-RECENT_WEEKS * size :]
-    return weeks[-size:] if len(weeks) >= 2 * size and (weeks[size:] - weeks[:-size] == WEEK).all() else None
+    return (
+        weeks[-size:]
+        if len(weeks) >= 2 * size and (weeks[size:] - weeks[:-size] == WEEK).all()
+        else None
+    )
 
 
 def _usual_week(history: Ticks, step: int) -> Ticks:
@@ -184,7 +215,11 @@ def _timetable(history: Ticks, step: int, since: int, until: int) -> Ticks:
     start = (int(history[0]) - SUNDAY) // WEEK * WEEK + SUNDAY
     days, clock = np.divmod(history - start, DAY)
     # With less than a day's trading to go by, the hours between the last bar's and the first one's count as open.
-    unseen = np.arange(clock[-1], clock[0], step) if np.count_nonzero(days[1:] != days[:-1]) == 1 else clock[:0]
+    unseen = (
+        np.arange(clock[-1], clock[0], step)
+        if np.count_nonzero(days[1:] != days[:-1]) == 1
+        else clock[:0]
+    )
     slots = np.unique(np.append(clock, unseen))
 
     # These have the shape weeks × weekdays × slots.
@@ -203,7 +238,9 @@ def _timetable(history: Ticks, step: int, since: int, until: int) -> Ticks:
 
     # Monday to Friday are open, and the weekend is closed, unless the history shows otherwise.
     days_traded = traded.sum(axis=(0, 2))
-    days_covered = (covered.any(axis=2) & traded.any(axis=1)).sum(axis=0)  # a week without trading says nothing
+    days_covered = (covered.any(axis=2) & traded.any(axis=1)).sum(
+        axis=0
+    )  # a week without trading says nothing
     weekend_open = 2 * days_traded > days_covered
     weekday_open = (3 * days_traded >= days_covered) | (days_covered < 2)
     is_open &= np.where(WEEKEND, weekend_open, weekday_open)[:, None]

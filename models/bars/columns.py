@@ -23,25 +23,37 @@ class Schema:
         """The position of each column that the header names."""
         positions: dict[str, int] = {}
         # Plain names go first, so that "close" wins over "close_1" or "Close (adjusted)".
-        for position, cell in sorted(enumerate(header), key=lambda item: bool(re.search(r"[\d(\[]", str(item[1])))):
+        for position, cell in sorted(
+            enumerate(header), key=lambda item: bool(re.search(r"[\d(\[]", str(item[1])))
+        ):
             name = spelling(cell)
             positions.setdefault(f"{name}#2" if name in positions else name, position)
         found = {}
         for ours, theirs in self.names.items():
             if name := next((name for name in theirs.split() if name in positions), ""):
                 found[ours] = positions[name]
-        by_coin = [position for name, position in positions.items() if name.startswith("volume")]  # "Volume BTC"
+        by_coin = [
+            position for name, position in positions.items() if name.startswith("volume")
+        ]  # "Volume BTC"
         if by_coin:
             found.setdefault("volume", by_coin[0])
         if all(f"{name}#2" in positions for name in ("open", "high", "low", "close")):
-            raise ValueError("the price columns repeat, as for several instruments; keep one instrument")
+            raise ValueError(
+                "the price columns repeat, as for several instruments; keep one instrument"
+            )
         return found
 
     def match_layout(self, row: Sequence[str]) -> dict[str, int]:
         """The position of each column in a row of a file without a header, if the layout is a known one."""
         kinds = "".join(map(kind_of, row))
-        layout = next((names for pattern, names in self.layouts.items() if re.match(pattern, kinds)), "")
-        return {name: position for position, name in enumerate(layout.split()[: len(row)]) if name != "-"}
+        layout = next(
+            (names for pattern, names in self.layouts.items() if re.match(pattern, kinds)), ""
+        )
+        return {
+            name: position
+            for position, name in enumerate(layout.split()[: len(row)])
+            if name != "-"
+        }
 
     def missing(self, found: Mapping[str, int]) -> list[str]:
         return [name for name in self.required if name not in found]

@@ -15,7 +15,9 @@ def instants_of(index: pd.DatetimeIndex) -> NDArray[np.datetime64]:
     return np.asarray(index, f"M8[{index.unit}]")
 
 
-def period(bars: pd.DataFrame, start: Moment | None = None, end: Moment | None = None) -> pd.DataFrame:
+def period(
+    bars: pd.DataFrame, start: Moment | None = None, end: Moment | None = None
+) -> pd.DataFrame:
     """The bars from `start` to `end`, both included, by the bars' own clock.
 
     A date includes its whole day, "2024-01" its month and "2024" its year. The result may be empty.
@@ -44,7 +46,9 @@ def _span(moment: Moment, index: pd.DatetimeIndex) -> tuple[pd.Timestamp, pd.Tim
             return whole.start_time, whole.end_time
         if re.match(r"\d{4}[-./]", text):
             exact = pd.Timestamp(text)
-            exact = (exact.tz_convert(index.tz) if exact.tz and index.tz else exact).tz_localize(None)
+            exact = (exact.tz_convert(index.tz) if exact.tz and index.tz else exact).tz_localize(
+                None
+            )
             return exact, exact
     except ValueError:
         pass

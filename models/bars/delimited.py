@@ -21,7 +21,9 @@ SEPARATORS = "\t;|, "  # the comma and the space come last, since cells may hold
 SAMPLE_LINES = 100
 SAMPLE_BYTES = 2**16
 CHUNK_CELLS = 2**20  # bounds the parser's memory
-TEXT_CELL = "S48"  # longer than any time; fixed-width bytes spare pandas a Python object for each cell
+TEXT_CELL = (
+    "S48"  # longer than any time; fixed-width bytes spare pandas a Python object for each cell
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,11 @@ def read_text(text: bytes, schema: Schema, decimal: Decimal | None) -> Table:
     start = sum(map(len, head[: layout.first_line]))
     if schema.end and (end := re.compile(schema.end.encode()).search(text, start)):
         text = text[: end.start() + 1]
-    tail = text[max(start, len(text) - SAMPLE_BYTES) :].decode(errors="replace").splitlines()[1:][-SAMPLE_LINES:]
+    tail = (
+        text[max(start, len(text) - SAMPLE_BYTES) :]
+        .decode(errors="replace")
+        .splitlines()[1:][-SAMPLE_LINES:]
+    )
     sample = [_split(line, layout.separator) for line in lines[layout.first_line :] + tail]
 
     def records() -> Iterator[tuple[str, list[str]]]:
@@ -67,8 +73,14 @@ def read_text(text: bytes, schema: Schema, decimal: Decimal | None) -> Table:
     except pd.errors.ParserError:
         raise ValueError(_explain_parser_error(records(), layout.width)) from None
     table = Table(columns, np.arange(len(columns[schema.prices[0]])), look_up)
-    if not text.endswith((b"\n", b"\r")) and 1 < len(sample[-1]) < len(sample[0]) and any(sample[-1]):
-        raise ValueError(f"{table.place(-1)}: the last row is cut short; export the file again or delete the row")
+    if (
+        not text.endswith((b"\n", b"\r"))
+        and 1 < len(sample[-1]) < len(sample[0])
+        and any(sample[-1])
+    ):
+        raise ValueError(
+            f"{table.place(-1)}: the last row is cut short; export the file again or delete the row"
+        )
     return _without_filler(table, layout, schema)
 
 
@@ -99,21 +111,32 @@ def _find_layout(lines: list[str], schema: Schema) -> Layout:
                 raise ValueError(complaint)
             if by_position:
                 return Layout(separator, by_position, [], number, len(cells))
-            is_header = separator != " " and (len(found) >= 2 or sum(kind_of(cell) == "w" for cell in cells) >= 5)
+            is_header = separator != " " and (
+                len(found) >= 2 or sum(kind_of(cell) == "w" for cell in cells) >= 5
+            )
             if is_header and len(found) > recognised:
                 missing = " or ".join(schema.missing(found))
-                complaint = f"line {number + 1}: the header has no column for {missing}; add or rename it"
+                complaint = (
+                    f"line {number + 1}: the header has no column for {missing}; add or rename it"
+                )
                 recognised = len(found)
-    raise ValueError(complaint or f"no table found; it needs a header with the time and {', '.join(schema.required)}")
+    raise ValueError(
+        complaint
+        or f"no table found; it needs a header with the time and {', '.join(schema.required)}"
+    )
 
 
-def _below_header(lines: list[str], number: int, separator: str, found: dict[str, int], schema: Schema) -> Layout:
+def _below_header(
+    lines: list[str], number: int, separator: str, found: dict[str, int], schema: Schema
+) -> Layout:
     header = _split(lines[number], separator)
     if not any(name in found for name in schema.times):
         # pandas writes its index first, under no name or, for yfinance, under "Price".
         position = header.index("Price") if "Price" in header else 0
         if position in found.values():
-            raise ValueError(f"line {number + 1}: the header has no column for the time or date; add or rename it")
+            raise ValueError(
+                f"line {number + 1}: the header has no column for the time or date; add or rename it"
+            )
         found["time"] = position
     for first_line in range(number + 1, len(lines)):
         cells = _split(lines[first_line], separator)
@@ -125,20 +148,33 @@ def _below_header(lines: list[str], number: int, separator: str, found: dict[str
 
 def _find_decimal(sample: list[list[str]], layout: Layout, schema: Schema) -> Decimal:
     price_positions = {layout.positions[name] for name in schema.prices}
-    text_positions = {position for name, position in layout.positions.items() if not schema.holds_numbers(name)}
-    prices = [row[position] for row in sample for position in price_positions if position < len(row)]
-    others = [cell for row in sample for position, cell in enumerate(row) if position not in text_positions]
+    text_positions = {
+        position for name, position in layout.positions.items() if not schema.holds_numbers(name)
+    }
+    prices = [
+        row[position] for row in sample for position in price_positions if position < len(row)
+    ]
+    others = [
+        cell
+        for row in sample
+        for position, cell in enumerate(row)
+        if position not in text_positions
+    ]
     if decimal := decimal_mark(prices, others, semicolons=layout.separator == ";"):
         return decimal
     example = next(cell for cell in prices if "," in cell)
-    line = layout.first_line + next(number for number, row in enumerate(sample, 1) if example in row)
+    line = layout.first_line + next(
+        number for number, row in enumerate(sample, 1) if example in row
+    )
     raise ValueError(
         f"line {line}: the comma in {example!r} may mark decimals or thousands; "
         "pass --decimal comma if it marks decimals, or else --decimal point"
     )
 
 
-def _parse(stream: BytesIO, layout: Layout, schema: Schema, decimal: Decimal) -> dict[str, NDArray[Any]]:
+def _parse(
+    stream: BytesIO, layout: Layout, schema: Schema, decimal: Decimal
+) -> dict[str, NDArray[Any]]:
     # One column more than the header lets a row end in a separator. Anything in it means that cells have shifted.
     spare = layout.width
     types = dict.fromkeys(range(spare + 1), "S1")
@@ -161,11 +197,16 @@ def _parse(stream: BytesIO, layout: Layout, schema: Schema, decimal: Decimal) ->
         chunksize=CHUNK_CELLS // spare,
     ) as chunks:
         for chunk in chunks:
-            if not isinstance(chunk.index, pd.RangeIndex) or (np.asarray(chunk[spare], "S1") != b"").any():
+            if (
+                not isinstance(chunk.index, pd.RangeIndex)
+                or (np.asarray(chunk[spare], "S1") != b"").any()
+            ):
                 raise pd.errors.ParserError
             for name, position in layout.positions.items():
                 cells = chunk[position].to_numpy()
-                parts[name].append(to_numbers(cells, decimal) if schema.holds_numbers(name) else _trimmed(cells))
+                parts[name].append(
+                    to_numbers(cells, decimal) if schema.holds_numbers(name) else _trimmed(cells)
+                )
     return {name: np.concatenate(parts.pop(name)) for name in layout.positions}
 
 

@@ -28,13 +28,17 @@ def load(path: Path) -> bytes | pd.DataFrame:
             if start.startswith(GZIP):
                 return _as_utf8(_gunzip(file))
         except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
-            raise ValueError(f"the archive cannot be unpacked ({error}); download it again") from None
+            raise ValueError(
+                f"the archive cannot be unpacked ({error}); download it again"
+            ) from None
         return _as_utf8(_read_within_limit(file))
 
 
 def check_size(size: int = 0, rows: int = 0) -> None:
     if size > MAX_BYTES:
-        raise ValueError(f"the contents exceed the limit of {MAX_BYTES / 2**30:g} GiB; export a shorter period")
+        raise ValueError(
+            f"the contents exceed the limit of {MAX_BYTES / 2**30:g} GiB; export a shorter period"
+        )
     if rows > MAX_ROWS:
         raise ValueError(f"{rows:,} rows exceed the limit of {MAX_ROWS:,}; export a shorter period")
 
@@ -60,7 +64,11 @@ def _unzip(file: BufferedIOBase) -> bytes:
     with zipfile.ZipFile(file) as archive:
         if "[Content_Types].xml" in archive.namelist() or "mimetype" in archive.namelist():
             raise ValueError("this is a spreadsheet workbook; save it as CSV")
-        members = [item for item in archive.infolist() if not item.is_dir() and "__MACOSX" not in item.filename]
+        members = [
+            item
+            for item in archive.infolist()
+            if not item.is_dir() and "__MACOSX" not in item.filename
+        ]
         # HistData packs a report beside the table.
         tables = [item for item in members if item.filename.lower().endswith(".csv")] or members
         if len(tables) != 1:
@@ -83,8 +91,12 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     try:
         with parquet.ParquetFile(path) as file:
             about = file.metadata
-            stored = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
-            check_size(size=max(stored, 8 * about.num_rows * about.num_columns), rows=about.num_rows)
+            stored = sum(
+                about.row_group(group).total_byte_size for group in range(about.num_row_groups)
+            )
+            check_size(
+                size=max(stored, 8 * about.num_rows * about.num_columns), rows=about.num_rows
+            )
             frame: pd.DataFrame = file.read(use_pandas_metadata=True).to_pandas()
     except ArrowException as error:
         raise ValueError(f"the Parquet file is damaged ({error}); write it again") from None

@@ -14,13 +14,27 @@ Decimal = Literal["point", "comma"]
 SWAP_MARKS = str.maketrans(".,", ",.")
 NUMBER = re.compile(r"^[-+]?(?:\d+|\d{1,3}(?:[.,\s']\d{3})+)(?:[.,]\d+)?(?:[eE][-+]?\d+|[KMB%])?$")
 # These two take a decimal point; with the marks swapped they serve for the decimal comma. 1.234 alone proves nothing.
-PROVES_POINT = re.compile(r"\.(?:\d\d?|\d{4,})(?!\d)|(?:^-?0|\d{4}|[,\s']\d{3})\.\d+(?![\d.,])|,\d{3},|\.\d+[eEKMB%]")
-THOUSANDS_MARK = re.compile(r"[, '](?<=\d.)(?<!\n0.)(?<!\.\d.)(?<!\.\d\d.)(?<!\d{4}.)(?=\d{3}(?!\d))")
+PROVES_POINT = re.compile(
+    r"\.(?:\d\d?|\d{4,})(?!\d)|(?:^-?0|\d{4}|[,\s']\d{3})\.\d+(?![\d.,])|,\d{3},|\.\d+[eEKMB%]"
+)
+THOUSANDS_MARK = re.compile(
+    r"[, '](?<=\d.)(?<!\n0.)(?<!\.\d.)(?<!\.\d\d.)(?<!\d{4}.)(?=\d{3}(?!\d))"
+)
 EMPTY = {"", "-", "--", "—", "n/a", "na", "#n/a", "null", "none", "<na>"}
-REPLACEMENTS = {"−": "-", "$": "", "\n(": "\n-", ")\n": "\n", "K\n": "e3\n", "M\n": "e6\n", "B\n": "e9\n"}
+REPLACEMENTS = {
+    "−": "-",
+    "$": "",
+    "\n(": "\n-",
+    ")\n": "\n",
+    "K\n": "e3\n",
+    "M\n": "e6\n",
+    "B\n": "e9\n",
+}
 
 
-def decimal_mark(prices: Sequence[str], others: Sequence[str], semicolons: bool = False) -> Decimal | None:
+def decimal_mark(
+    prices: Sequence[str], others: Sequence[str], semicolons: bool = False
+) -> Decimal | None:
     """The decimal mark of a sample of price cells, with other cells as a second witness. None if they cannot tell."""
     for cells in (prices, others):
         # Several cells vote, so that a single slip is reported as such.
@@ -29,7 +43,9 @@ def decimal_mark(prices: Sequence[str], others: Sequence[str], semicolons: bool 
     if not any("," in cell for cell in prices):
         return "point"
     # Every price is like 145,123. Semicolons go with the decimal comma, and a bare 2100 shows that nothing is grouped.
-    return "comma" if semicolons and any(re.fullmatch(r"\d{4,7}", cell) for cell in others) else None
+    return (
+        "comma" if semicolons and any(re.fullmatch(r"\d{4,7}", cell) for cell in others) else None
+    )
 
 
 def _proven_mark(cell: str) -> Decimal | None:

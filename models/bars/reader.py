@@ -22,7 +22,9 @@ CLOCK_CHANGES = "clock_changes"
 HOUR = np.timedelta64(1, "h")
 
 
-def read_bars(path: FilePath, *, date_order: DateOrder | None = None, decimal: Decimal | None = None) -> pd.DataFrame:
+def read_bars(
+    path: FilePath, *, date_order: DateOrder | None = None, decimal: Decimal | None = None
+) -> pd.DataFrame:
     """The bars of a text, zip, gzip or Parquet file, oldest first.
 
     The index holds the file's wall clock, without a zone. The columns are float64 `open high low close volume`, plus
@@ -37,7 +39,9 @@ def read_bars(path: FilePath, *, date_order: DateOrder | None = None, decimal: D
         return _in_order(source, times)
 
 
-def as_bars(data: pd.DataFrame | NDArray[Any], *, date_order: DateOrder | None = None) -> pd.DataFrame:
+def as_bars(
+    data: pd.DataFrame | NDArray[Any], *, date_order: DateOrder | None = None
+) -> pd.DataFrame:
     """Bars as `read_bars` gives them, from a DataFrame or a `copy_rates` array. A time zone is kept.
 
     Clean bars are checked and returned as they are, not copied. `data` is never changed.
@@ -54,27 +58,48 @@ def as_bars(data: pd.DataFrame | NDArray[Any], *, date_order: DateOrder | None =
 
 def _is_clean(frame: pd.DataFrame) -> bool:
     index = frame.index
-    if not (isinstance(index, pd.DatetimeIndex) and len(index) and tuple(frame.columns.tolist()) in CLEAN_LAYOUTS):
+    if not (
+        isinstance(index, pd.DatetimeIndex)
+        and len(index)
+        and tuple(frame.columns.tolist()) in CLEAN_LAYOUTS
+    ):
         return False
     if set(frame.dtypes.tolist()) != {np.dtype(np.float64)}:
         return False
     values, ticks = frame.to_numpy().T, instants_of(index).view(np.int64)
     in_order = ticks[0] != pd.NaT.value and (ticks[1:] > ticks[:-1]).all()
-    return bool(in_order and np.isfinite(values).all() and (values[1] >= values[2]).all() and values[4].min() >= 0)
+    return bool(
+        in_order
+        and np.isfinite(values).all()
+        and (values[1] >= values[2]).all()
+        and values[4].min() >= 0
+    )
 
 
 def _from_frame(
-    frame: pd.DataFrame, check: Callable[[Table], None], date_order: DateOrder | None, decimal: Decimal | None = None
+    frame: pd.DataFrame,
+    check: Callable[[Table], None],
+    date_order: DateOrder | None,
+    decimal: Decimal | None = None,
 ) -> pd.DataFrame:
     found = match_frame(frame, BARS)
     dated = frame.index if isinstance(frame.index, pd.DatetimeIndex) else None
     if dated is None and "time" not in found and "date" not in found:
-        if frame.index.name is None and frame.index.dtype.kind in "iuf" and not (np.asarray(frame.index) > 1e7).any():
-            raise ValueError("the bars have no times; give them a DatetimeIndex or a column called time")
+        if (
+            frame.index.name is None
+            and frame.index.dtype.kind in "iuf"
+            and not (np.asarray(frame.index) > 1e7).any()
+        ):
+            raise ValueError(
+                "the bars have no times; give them a DatetimeIndex or a column called time"
+            )
         frame = frame.to_timestamp() if isinstance(frame.index, pd.PeriodIndex) else frame
         frame = frame.reset_index(allow_duplicates=True)
         found = {"time": 0} | match_frame(frame, BARS)
-    if dated is None and (column := frame.iloc[:, found.get("time", found.get("date", 0))]).dtype.kind == "M":
+    if (
+        dated is None
+        and (column := frame.iloc[:, found.get("time", found.get("date", 0))]).dtype.kind == "M"
+    ):
         dated = pd.DatetimeIndex(column)
     if dated is not None:
         found = {name: position for name, position in found.items() if name not in BARS.times}
@@ -99,35 +124,48 @@ def _times(table: Table, date_order: DateOrder | None) -> Times:
     def refuse(faulty: Mask, cause: str) -> None:
         table.refuse(faulty, f"the time {' '.join(f'{{{name}}}' for name in names)} {cause}")
 
-    return parse_times(join_date_and_clock(*cells) if len(cells) == 2 else cells[0], date_order, refuse)
+    return parse_times(
+        join_date_and_clock(*cells) if len(cells) == 2 else cells[0], date_order, refuse
+    )
 
 
 def _check_values(table: Table) -> None:
     columns = table.columns
     if (symbols := columns.pop("symbol", None)) is not None and (named := symbols != b"").any():
         others = named & (symbols != symbols[named.argmax()])
-        table.refuse(others, "the symbol changes to {symbol}; keep one instrument, or delete that column")
+        table.refuse(
+            others, "the symbol changes to {symbol}; keep one instrument, or delete that column"
+        )
     for name in COLUMNS[4:]:
         if name in columns and np.isnan(columns[name]).all():
             del columns[name]
     columns.setdefault("volume", np.zeros(len(table.rows)))
     for name in columns:
         table.require_numbers(name)
-    table.refuse(columns["high"] < columns["low"], "high {high} is under low {low}; correct or delete the row")
+    table.refuse(
+        columns["high"] < columns["low"],
+        "high {high} is under low {low}; correct or delete the row",
+    )
     table.refuse(columns["volume"] < 0, "volume {volume} is negative; correct or delete the row")
 
 
 def _check_file_values(table: Table) -> None:
     """A file is allowed its vendor's blanks, and is also checked for signs of a misread."""
     for name in COLUMNS[4:]:  # blank where nothing was traded or recorded
-        if name in table.columns and (blank := np.isnan(table.columns[name])).any() and not blank.all():
+        if (
+            name in table.columns
+            and (blank := np.isnan(table.columns[name])).any()
+            and not blank.all()
+        ):
             table.columns[name] = np.where(blank, 0, table.columns[name])
     _check_values(table)
     _check_ranges(table)
     high, low = table.columns["high"], table.columns["low"]
     zeros = (high == 0) & (low == 0)  # how some vendors write a day without trading
     if zeros.any() and not zeros.all() and low[~zeros].min() > 0:
-        table.refuse(zeros, "the prices are 0, and all others are above it; fill them in or delete the row")
+        table.refuse(
+            zeros, "the prices are 0, and all others are above it; fill them in or delete the row"
+        )
 
 
 def _check_ranges(table: Table) -> None:
@@ -138,8 +176,14 @@ def _check_ranges(table: Table) -> None:
         if (outside := excess > 0).any():
             cause = f"{name} {{{name}}} lies outside low {{low}} to high {{high}}"
             if outside.sum() > max(2, len(high) // 2):
-                table.refuse(outside, f"{cause}, as in most rows; check the names and the order of the columns")
-            table.refuse(excess > 0.1 * np.maximum(np.abs(high), np.abs(low)), f"{cause}; correct or delete the row")
+                table.refuse(
+                    outside,
+                    f"{cause}, as in most rows; check the names and the order of the columns",
+                )
+            table.refuse(
+                excess > 0.1 * np.maximum(np.abs(high), np.abs(low)),
+                f"{cause}; correct or delete the row",
+            )
 
 
 def _in_order(table: Table, times: Times, zone: tzinfo | None = None) -> pd.DataFrame:
@@ -184,7 +228,9 @@ def _note_clock_changes(bars: pd.DataFrame) -> pd.DataFrame:
     return bars
 
 
-def _undo_clock_changes(times: NDArray[np.datetime64], changes: list[str]) -> NDArray[np.datetime64]:
+def _undo_clock_changes(
+    times: NDArray[np.datetime64], changes: list[str]
+) -> NDArray[np.datetime64]:
     """Times that keep rising through the repeated hours that `read_bars` noted."""
     if not changes:
         return times

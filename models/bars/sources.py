@@ -38,20 +38,28 @@ def opened(
 
 def match_frame(frame: pd.DataFrame, schema: Schema) -> dict[str, int]:
     """The position of each of the schema's columns. yfinance names them on one of two levels."""
-    levels = [frame.columns.get_level_values(level).tolist() for level in range(frame.columns.nlevels)]
+    levels = [
+        frame.columns.get_level_values(level).tolist() for level in range(frame.columns.nlevels)
+    ]
     found = max(map(schema.match, levels), key=len)
     if missing := schema.missing(found):
-        raise ValueError(f"there is no column for {' or '.join(missing)} among {levels[0][:20]}; add or rename it")
+        raise ValueError(
+            f"there is no column for {' or '.join(missing)} among {levels[0][:20]}; add or rename it"
+        )
     return found
 
 
-def frame_table(frame: pd.DataFrame, found: Mapping[str, int], schema: Schema, decimal: Decimal | None) -> Table:
+def frame_table(
+    frame: pd.DataFrame, found: Mapping[str, int], schema: Schema, decimal: Decimal | None
+) -> Table:
     """The columns at the positions `found`. Times with a zone become their wall clock."""
     series = [column for _, column in frame.items()]
 
     def look_up(row: int) -> tuple[str, Mapping[str, str]]:
         label = "" if frame.index[row : row + 1].tolist() == [row] else f" ({frame.index[row]})"
-        return f"row {row}{label}", {name: str(series[position].iloc[row]) for name, position in found.items()}
+        return f"row {row}{label}", {
+            name: str(series[position].iloc[row]) for name, position in found.items()
+        }
 
     columns: dict[str, NDArray[Any]] = {}
     for name, position in found.items():
@@ -74,5 +82,7 @@ def _numbers(name: str, column: "pd.Series[Any]", decimal: Decimal | None) -> ND
     cells = column.to_numpy(object)
     decimal = decimal or decimal_mark([str(cell) for cell in cells[:1000]], [])
     if decimal is None:
-        raise ValueError(f"the commas in column {name} may mark decimals or thousands; convert it to numbers")
+        raise ValueError(
+            f"the commas in column {name} may mark decimals or thousands; convert it to numbers"
+        )
     return to_numbers(cells, decimal)

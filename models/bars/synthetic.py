@@ -54,7 +54,9 @@ def _returns(shocks: NDArray[np.float64], lags: Mapping[int, float]) -> NDArray[
     for shock in shocks.tolist():
         value = shock + sum(weight * returns[-lag] for lag, weight in lags.items())
         if abs(value) > 2**50:
-            raise ValueError(f"returns grow without bound under lags={dict(lags)}; use smaller weights")
+            raise ValueError(
+                f"returns grow without bound under lags={dict(lags)}; use smaller weights"
+            )
         returns.append(round(value))
     return np.array(returns[max(lags) :], dtype=np.float64)
 

@@ -37,5 +37,10 @@ class Table:
     def require_numbers(self, name: str) -> None:
         values = self.columns[name]
         if not np.isfinite(values).all():
-            self.refuse(np.isinf(values), f"{name} is {{{name}}}, not a finite number; correct or delete the row")
-            self.refuse(np.isnan(values), f"{name} is missing (empty or NaN); fill it in or delete the row")
+            self.refuse(
+                np.isinf(values),
+                f"{name} is {{{name}}}, not a finite number; correct or delete the row",
+            )
+            self.refuse(
+                np.isnan(values), f"{name} is missing (empty or NaN); fill it in or delete the row"
+            )

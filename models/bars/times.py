@@ -15,12 +15,27 @@ from numpy.typing import NDArray
 from .table import Mask
 
 DateOrder = Literal["dmy", "mdy"]
-Refuse = Callable[[Mask, str], None]  # raises for the first faulty cell, if any, with the cause to follow its text
+Refuse = Callable[
+    [Mask, str], None
+]  # raises for the first faulty cell, if any, with the cause to follow its text
 Fields = dict[str, NDArray[np.int32]]
 
 SECOND = 10**6  # times are counted in microseconds
 DAY = 86_400 * SECOND
-MONTHS = [b"jan", b"feb", b"mar", b"apr", b"may", b"jun", b"jul", b"aug", b"sep", b"oct", b"nov", b"dec"]
+MONTHS = [
+    b"jan",
+    b"feb",
+    b"mar",
+    b"apr",
+    b"may",
+    b"jun",
+    b"jul",
+    b"aug",
+    b"sep",
+    b"oct",
+    b"nov",
+    b"dec",
+]
 UNREADABLE = "is not a date or time; write it like 2024-01-31 13:00, or delete the row"
 
 DATES = [
@@ -54,9 +69,16 @@ def parse_times(cells: NDArray[Any], date_order: DateOrder | None, refuse: Refus
         refuse(cells == b"", "is missing; fill it in or delete the row")
         if not re.fullmatch(rb"-?\d+([.,]\d+)?(e\+?\d+)?", cells[0], re.IGNORECASE):
             return _from_text(cells, date_order, refuse)
-        refuse(np.strings.startswith(cells, b"0") & (cells != b"0"), UNREADABLE)  # 050124 is no day number
-        if all(re.fullmatch(rb"\d([.,]\d{1,5})?e\+?\d+", cell, re.IGNORECASE) for cell in cells[:100]):
-            refuse(cells == cells[0], "was rounded to six digits, as spreadsheets do; use the original file")
+        refuse(
+            np.strings.startswith(cells, b"0") & (cells != b"0"), UNREADABLE
+        )  # 050124 is no day number
+        if all(
+            re.fullmatch(rb"\d([.,]\d{1,5})?e\+?\d+", cell, re.IGNORECASE) for cell in cells[:100]
+        ):
+            refuse(
+                cells == cells[0],
+                "was rounded to six digits, as spreadsheets do; use the original file",
+            )
         cells = _as_floats(cells, refuse)
     return _from_numbers(cells.astype(np.float64, copy=False), refuse)
 
@@ -83,7 +105,10 @@ def _as_floats(cells: NDArray[np.bytes_], refuse: Refuse) -> NDArray[np.float64]
     try:
         return cells.astype(np.float64)
     except ValueError:
-        refuse(~np.strings.isdigit(np.strings.replace(np.strings.lstrip(cells, b"-"), b".", b"", 1)), UNREADABLE)
+        refuse(
+            ~np.strings.isdigit(np.strings.replace(np.strings.lstrip(cells, b"-"), b".", b"", 1)),
+            UNREADABLE,
+        )
         raise
 
 
@@ -94,17 +119,31 @@ def _from_numbers(values: NDArray[np.float64], refuse: Refuse) -> Times:
     if _are_compact_dates(values, typical):
         return _from_text(values.astype(np.int64).astype("S14"), None, refuse)
     if typical < 1e8:
-        refuse((values < 10_000) | (values > 80_000), UNREADABLE)  # 1927 to 2119; anything else counts rows
+        refuse(
+            (values < 10_000) | (values > 80_000), UNREADABLE
+        )  # 1927 to 2119; anything else counts rows
         micros = np.rint((values - 25_569) * 86_400) * SECOND
     else:
         unit = next(scale for scale in (1e6, 1e3, 1, 1e-3) if typical * scale < 2e16 or scale < 1)
         micros = values * unit
-        if unit in (1e3, 1):  # Binance went from milliseconds to microseconds in 2025, and users join its files
-            micros = np.where(values > 1e15, values, np.where((values > 1e12) & (values < 1e13), values * 1e3, micros))
+        if unit in (
+            1e3,
+            1,
+        ):  # Binance went from milliseconds to microseconds in 2025, and users join its files
+            micros = np.where(
+                values > 1e15,
+                values,
+                np.where((values > 1e12) & (values < 1e13), values * 1e3, micros),
+            )
         refuse(np.abs(micros) > 9e15, UNREADABLE)
         years = 1970 + micros / (365.25 * DAY)
-        if years.max() > 2000 and not ((years >= 1976) & (years <= 2000)).any():  # lost digits land in the early 1970s
-            refuse(years < 1976, "has fewer digits than the other rows' times; correct or delete the row")
+        if (
+            years.max() > 2000 and not ((years >= 1976) & (years <= 2000)).any()
+        ):  # lost digits land in the early 1970s
+            refuse(
+                years < 1976,
+                "has fewer digits than the other rows' times; correct or delete the row",
+            )
     times = np.rint(micros).astype(np.int64).view("M8[us]")
     return Times(times, times)
 
@@ -122,18 +161,26 @@ def _are_compact_dates(values: NDArray[np.float64], typical: float) -> bool:
 def _from_text(cells: NDArray[np.bytes_], date_order: DateOrder | None, refuse: Refuse) -> Times:
     fields = _read_fields(np.ascontiguousarray(cells), refuse)
     if "short_year" in fields:
-        fields["year"] += fields["short_year"] * np.where(fields["year"] < 69, 2000, 1900).astype(np.int32)
+        fields["year"] += fields["short_year"] * np.where(fields["year"] < 69, 2000, 1900).astype(
+            np.int32
+        )
     if "first" in fields:
         _place_day_and_month(fields, date_order, refuse)
     year, month, day = fields["year"], fields["month"], fields["day"]
-    refuse((year < 1700) | (year > 2250) | (month < 1) | (month > 12) | (day < 1), "is not a valid date")
+    refuse(
+        (year < 1700) | (year > 2250) | (month < 1) | (month > 12) | (day < 1),
+        "is not a valid date",
+    )
     month_starts = np.arange("1700-01", "2251-02", dtype="M8[M]").astype("M8[D]").view(np.int64)
     months = (year - 1700) * 12 + month - 1
     days = month_starts[months] + (day - 1)
     refuse(days >= month_starts[months + 1], "is not a valid date")
 
     seconds = fields["hour"] * 3600 + fields["minute"] * 60 + fields["second"]
-    refuse((seconds > 86_400) | (fields["minute"] > 59) | (fields["second"] > 59), "is not a valid time of day")
+    refuse(
+        (seconds > 86_400) | (fields["minute"] > 59) | (fields["second"] > 59),
+        "is not a valid time of day",
+    )
     wall = ((days * 86_400 + seconds) * SECOND + fields.get("micros", 0)).view("M8[us]")
     if "zoned" not in fields:
         return Times(wall, wall)
@@ -144,12 +191,17 @@ def _from_text(cells: NDArray[np.bytes_], date_order: DateOrder | None, refuse: 
 def _read_fields(cells: NDArray[np.bytes_], refuse: Refuse) -> Fields:
     """Each field of every cell, 0 where a cell lacks it. A field that no cell has is left out."""
     characters = cells.view(np.uint8).reshape(len(cells), -1)
-    shapes = np.frombuffer(cells.tobytes().translate(bytes.maketrans(b"123456789", b"0" * 9)), cells.dtype)
+    shapes = np.frombuffer(
+        cells.tobytes().translate(bytes.maketrans(b"123456789", b"0" * 9)), cells.dtype
+    )
     fields: Fields = defaultdict(lambda: np.zeros(len(cells), np.int32))
     unread = np.arange(len(cells))
     while len(unread):
         alike = shapes == shapes[0]
-        found = next(filter(None, (re.fullmatch(pattern, cells[unread[0]], re.I) for pattern in PATTERNS)), None)
+        found = next(
+            filter(None, (re.fullmatch(pattern, cells[unread[0]], re.I) for pattern in PATTERNS)),
+            None,
+        )
         if found is None:
             refuse(np.arange(len(cells)) == unread[0], UNREADABLE)
         else:
@@ -182,7 +234,9 @@ def _fields_of_shape(found: re.Match[bytes], characters: NDArray[np.uint8]) -> d
         fields["hour"] = fields["hour"] % 12 + (12 if text["half"] == b"pm" else 0)
     if "zone" in text or "sign" in text:
         fields["zoned"] = 1
-        fields["offset"] = (number("zone_hour") * 60 + number("zone_minute")) * (-1 if text.get("sign") == b"-" else 1)
+        fields["offset"] = (number("zone_hour") * 60 + number("zone_minute")) * (
+            -1 if text.get("sign") == b"-" else 1
+        )
     return fields
 
 
@@ -194,11 +248,19 @@ def _place_day_and_month(fields: Fields, date_order: DateOrder | None, refuse: R
         changes = [np.count_nonzero(np.diff(field)) for field in (first, second, year)]
         if changes[2] > max(changes[:2]):
             refuse(undecided, "may have its year first; write years with four digits")
-    date_order = date_order or _evident_order(first[undecided], second[undecided], year[undecided], "dotted" in fields)
+    date_order = date_order or _evident_order(
+        first[undecided], second[undecided], year[undecided], "dotted" in fields
+    )
     if date_order is None:
-        refuse(first != second, "may have the day or the month first; pass --date-order dmy or --date-order mdy")
+        refuse(
+            first != second,
+            "may have the day or the month first; pass --date-order dmy or --date-order mdy",
+        )
     day, month = (first, second) if date_order == "dmy" else (second, first)
-    refuse(month > 12, f"is not a valid date in the order {date_order}; correct it, or set --date-order")
+    refuse(
+        month > 12,
+        f"is not a valid date in the order {date_order}; correct it, or set --date-order",
+    )
     fields["day"] += day
     fields["month"] += month
 
@@ -212,7 +274,9 @@ def _evident_order(
 
     def is_monthly(day: NDArray[np.int32], month: NDArray[np.int32]) -> bool:
         """Whether the dates are the firsts of more than twelve months in a row."""
-        return len(day) > 12 and bool((day == 1).all() and (np.abs(np.diff(year * 12 + month)) == 1).all())
+        return len(day) > 12 and bool(
+            (day == 1).all() and (np.abs(np.diff(year * 12 + month)) == 1).all()
+        )
 
     if is_monthly(second, first):
         return "mdy"

@@ -13,7 +13,16 @@ from .table import Mask, Table
 from .times import DateOrder, parse_times
 
 # MetaTrader's own codes, 0 for a buy and 1 for a sell, clash with 1 and -1, so a 0 is refused.
-SIDES = {"buy": 1, "long": 1, "покупка": 1, "1": 1, "sell": -1, "short": -1, "продажа": -1, "-1": -1}
+SIDES = {
+    "buy": 1,
+    "long": 1,
+    "покупка": 1,
+    "1": 1,
+    "sell": -1,
+    "short": -1,
+    "продажа": -1,
+    "-1": -1,
+}
 # Movements of money, and pending orders: one that was filled appears as a plain buy or sell.
 NOT_A_TRADE = re.compile(
     r"balance|баланс|credit|deposit|withdraw|bonus|charge|commission|correction|dividend|interest|tax|(buy|sell).?(limit|stop)"
@@ -22,7 +31,9 @@ NUMBERS = ("volume", "open_price", "close_price")
 OPTIONAL_NUMBERS = ("stop_loss", "take_profit", "profit")
 
 
-def read_trades(path: FilePath, *, date_order: DateOrder | None = None, decimal: Decimal | None = None) -> pd.DataFrame:
+def read_trades(
+    path: FilePath, *, date_order: DateOrder | None = None, decimal: Decimal | None = None
+) -> pd.DataFrame:
     """Closed trades in order of opening. Deposits, pending orders and positions still open are left out.
 
     Columns: `open_time` and `close_time` (the file's wall clock), `side` (1 buys, -1 sells), `volume`, `open_price` and
@@ -51,14 +62,19 @@ def _closed_trades(table: Table) -> Table:
     skipped = np.array([bool(NOT_A_TRADE.match(word.lower())) for word in words], bool)[which]
 
     unpriced = np.isnan(columns["open_price"]) & np.isnan(columns["close_price"])
-    if "symbol" in columns:  # the signals service sums up old history in a "trade" of the symbol "profit"
+    if (
+        "symbol" in columns
+    ):  # the signals service sums up old history in a "trade" of the symbol "profit"
         skipped |= unpriced & (columns["symbol"] == b"profit")
     skipped |= unpriced & np.array([not word for word in words], bool)[which]  # totals
     close_times = columns["close_time"]
     not_closed = close_times == b"" if close_times.dtype.kind == "S" else np.isnan(close_times)
     skipped |= not_closed & np.isnan(columns["close_price"]) & (columns["side"] != 0)
 
-    table.refuse(~skipped & (columns["side"] == 0), "the side is {side}; write buy or sell, or delete the row")
+    table.refuse(
+        ~skipped & (columns["side"] == 0),
+        "the side is {side}; write buy or sell, or delete the row",
+    )
     if skipped.all():
         raise ValueError("there are no closed trades; export the history of closed positions")
     return table.take(~skipped)
@@ -67,7 +83,9 @@ def _closed_trades(table: Table) -> Table:
 def _check_numbers(table: Table) -> None:
     for name in NUMBERS:
         table.require_numbers(name)
-    table.refuse(table.columns["volume"] <= 0, "volume {volume} is not above zero; correct or delete the row")
+    table.refuse(
+        table.columns["volume"] <= 0, "volume {volume} is not above zero; correct or delete the row"
+    )
     for name in OPTIONAL_NUMBERS:
         if name in table.columns:
             table.take(~np.isnan(table.columns[name])).require_numbers(name)
@@ -81,7 +99,9 @@ def _to_frame(table: Table, date_order: DateOrder | None) -> pd.DataFrame:
         table.refuse(faulty[count:], f"the close time {{close_time}} {cause}")
 
     # Read together, either column can show whether days or months come first.
-    wall, instant = parse_times(np.concatenate([columns["open_time"], columns["close_time"]]), date_order, refuse)
+    wall, instant = parse_times(
+        np.concatenate([columns["open_time"], columns["close_time"]]), date_order, refuse
+    )
     table.refuse(
         instant[count:] < instant[:count],
         "the trade closes at {close_time}, before it opens at {open_time}; correct or delete the row",
@@ -94,12 +114,24 @@ def _to_frame(table: Table, date_order: DateOrder | None) -> pd.DataFrame:
         trades["symbol"] = np.array(symbols, object)[which]
     for name in OPTIONAL_NUMBERS:
         if name in columns:
-            trades[name] = columns[name] if name == "profit" else np.where(columns[name] == 0, np.nan, columns[name])
+            trades[name] = (
+                columns[name]
+                if name == "profit"
+                else np.where(columns[name] == 0, np.nan, columns[name])
+            )
 
     # Robots do open equal trades within a second, so only a repeated ticket shows that a row is a copy.
     copies = np.zeros(count, bool)
     if "ticket" in columns:
         tickets = columns["ticket"]
         copies = trades.assign(ticket=_words(tickets)[1]).duplicated().to_numpy() & (tickets != b"")
-    order = np.lexsort((columns["open_price"], columns["volume"], columns["side"], instant[count:], instant[:count]))
+    order = np.lexsort(
+        (
+            columns["open_price"],
+            columns["volume"],
+            columns["side"],
+            instant[count:],
+            instant[:count],
+        )
+    )
     return trades.iloc[order[~copies[order]]].reset_index(drop=True)

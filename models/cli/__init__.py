@@ -36,7 +36,8 @@ def build_app() -> typer.Typer:
 
     @app.callback(invoke_without_command=True)
     def overview(
-        context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
+        context: typer.Context,
+        version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
     ) -> None:
         """Forecast markets with Kronos and train the R-MAT trader, on any OpenCL device."""
         if version:
@@ -65,7 +66,9 @@ def describe(error: BaseException) -> str:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status: 1 for a user's mistake, 2 for wrong usage, 130 after Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the console cannot spell must not cost a result
+        sys.stdout.reconfigure(
+            errors="backslashreplace"
+        )  # a name that the console cannot spell must not cost a result
     try:
         # Given None, Typer reads the command line itself, and expands wildcards such as *.csv on Windows.
         status = build_app()(arguments, prog_name="rmat-cl", standalone_mode=False)

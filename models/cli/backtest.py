@@ -4,7 +4,18 @@ from typing import Annotated
 import typer
 
 from . import trader_options as options
-from .common import DateOrder, Decimal, Device, End, Json, Seed, Start, check_output, progress, use_device
+from .common import (
+    DateOrder,
+    Decimal,
+    Device,
+    End,
+    Json,
+    Seed,
+    Start,
+    check_output,
+    progress,
+    use_device,
+)
 
 
 def backtest(
@@ -15,7 +26,8 @@ def backtest(
     as_json: Json = False,
     report: options.ReportFile = None,
     trade_list: Annotated[
-        Path | None, typer.Option("--trade-list", metavar="FILE.csv", help="Also write every trade.")
+        Path | None,
+        typer.Option("--trade-list", metavar="FILE.csv", help="Also write every trade."),
     ] = None,
     spread: options.Spread = None,
     slippage: options.Slippage = None,
@@ -32,7 +44,7 @@ def backtest(
 
     from .. import trader
     from ..bars import read_bars
-    from ..trader.instrument import COSTS
+    from ..trader.market.instrument import COSTS
 
     costs = {name: value for name, value in locals().items() if name in COSTS}
     options.check_report(report)
@@ -42,8 +54,17 @@ def backtest(
     table = read_bars(bars, date_order=date_order, decimal=decimal)
     with progress("Testing") as report_progress:
         result = trader.backtest(
-            trained, table, start, end, symbol=bars.stem, seed=seed, progress=report_progress, **costs
+            trained,
+            table,
+            start,
+            end,
+            symbol=bars.stem,
+            seed=seed,
+            progress=report_progress,
+            **costs,
         )
     options.show(result, as_json, report)
     if trade_list:
-        write_atomically(trade_list, result.trades.to_csv(index=False, float_format="%.12g").encode())
+        write_atomically(
+            trade_list, result.trades.to_csv(index=False, float_format="%.12g").encode()
+        )

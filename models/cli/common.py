@@ -6,26 +6,36 @@ from typing import Annotated, Literal
 
 import typer
 
-from ..progress import progress as progress
+from ..runs.progress import progress as progress
 
 Device = Annotated[
     str | None,
-    typer.Option("--device", help="gpu, cpu, an index or part of a name, as `rmat-cl devices` lists them."),
+    typer.Option(
+        "--device", help="gpu, cpu, an index or part of a name, as `rmat-cl devices` lists them."
+    ),
 ]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives the same result.")]
-Start = Annotated[str | None, typer.Option("--start", metavar="DATE", help="First day, as 2024-01-31.")]
-End = Annotated[str | None, typer.Option("--end", metavar="DATE", help="Last day, included in full.")]
+Start = Annotated[
+    str | None, typer.Option("--start", metavar="DATE", help="First day, as 2024-01-31.")
+]
+End = Annotated[
+    str | None, typer.Option("--end", metavar="DATE", help="Last day, included in full.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 # Every command that reads a file passes these two on: read_bars(path, date_order=date_order, decimal=decimal).
 DateOrder = Annotated[
     Literal["dmy", "mdy"] | None,
-    typer.Option("--date-order", help="Whether 01/02/2024 has the day or the month first, if the file cannot tell."),
+    typer.Option(
+        "--date-order",
+        help="Whether 01/02/2024 has the day or the month first, if the file cannot tell.",
+    ),
 ]
 Decimal = Annotated[
     Literal["point", "comma"] | None,
     typer.Option(
-        "--decimal", help="The decimal mark, if the file cannot tell whether 1,234 is about one or a thousand."
+        "--decimal",
+        help="The decimal mark, if the file cannot tell whether 1,234 is about one or a thousand.",
     ),
 ]
 
@@ -54,5 +64,11 @@ def check_output(path: Path | None, suffixes: tuple[str, ...], *others: Path | N
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; name a file")
     for other in filter(None, others):
-        if path.samefile(other) if path.exists() and other.exists() else path.resolve() == other.resolve():
-            raise ValueError(f"{path} is an input of this command, or another of its outputs; choose another name")
+        if (
+            path.samefile(other)
+            if path.exists() and other.exists()
+            else path.resolve() == other.resolve()
+        ):
+            raise ValueError(
+                f"{path} is an input of this command, or another of its outputs; choose another name"
+            )

@@ -32,5 +32,9 @@ def demo(seed: Seed = 0, report: options.ReportFile = None, device: Device = Non
         trained = trader.train(bars, folder, settings, progress=report_progress)
     note(f"{trained.verdict}\nTesting on {UNSEEN_BARS:,} unseen bars, with costs.\n")
     options.show(trader.backtest(trained, bars, seed=seed), False, report)
-    print("\nThese bars are synthetic, and their edge was planted. Real markets offer nothing as strong.")
-    print("To try your own: rmat-cl train BARS.csv --out RUN --end DATE, then rmat-cl backtest RUN BARS.csv")
+    print(
+        "\nThese bars are synthetic, and their edge was planted. Real markets offer nothing as strong."
+    )
+    print(
+        "To try your own: rmat-cl train BARS.csv --out RUN --end DATE, then rmat-cl backtest RUN BARS.csv"
+    )

@@ -14,9 +14,13 @@ def devices(device: Device = None) -> None:
     faults = {}
     for index, listed in enumerate(rc.devices()):
         print(f"{'*' if listed is chosen else ' '} {index}  {listed.name}")
-        print(f"     {listed.kind}, {listed.units} compute units, {listed.memory / 2**30:.1f} GB, {listed.driver}")
+        print(
+            f"     {listed.kind}, {listed.units} compute units, {listed.memory / 2**30:.1f} GB, {listed.driver}"
+        )
         print("     self-test: ", end="", flush=True)
         faults[listed] = fault_of(index)
         print(f"FAILED: {faults[listed]}" if faults[listed] else "passed")
     if faults.get(chosen):
-        raise rc.DeviceError(f"{chosen.name} failed its self-test; mend it, or choose another device with --device")
+        raise rc.DeviceError(
+            f"{chosen.name} failed its self-test; mend it, or choose another device with --device"
+        )

@@ -34,7 +34,8 @@ def evaluate(
     start: Start = None,
     end: End = None,
     stride: Annotated[
-        int | None, typer.Option(help="Bars between forecasts. [default: a little over the horizon]")
+        int | None,
+        typer.Option(help="Bars between forecasts. [default: a little over the horizon]"),
     ] = None,
     as_json: Json = False,
     temperature: kronos.Temperature = 1.0,
@@ -75,12 +76,22 @@ def evaluate(
     job = job_of(predictor, portfolio.values(), "evaluate", work, *settings)
     with progress("Evaluating", len(work)) as report:
         results = iter(job.spread(lambda piece: walks[piece[0]].run(piece[1]), work, report))
-    evaluations = {symbol: walk.combine(islice(results, len(walk.pieces))) for symbol, walk in walks.items()}
+    evaluations = {
+        symbol: walk.combine(islice(results, len(walk.pieces))) for symbol, walk in walks.items()
+    }
 
     if as_json:
-        print(json.dumps({symbol: result.to_dict() for symbol, result in evaluations.items()}, indent=2))
+        print(
+            json.dumps(
+                {symbol: result.to_dict() for symbol, result in evaluations.items()}, indent=2
+            )
+        )
     else:
-        print("\n\n".join(_describe(symbol, result, horizon) for symbol, result in evaluations.items()))
+        print(
+            "\n\n".join(
+                _describe(symbol, result, horizon) for symbol, result in evaluations.items()
+            )
+        )
     job.finish()
 
 
@@ -98,9 +109,15 @@ def _describe(symbol: str, result: "Evaluation", horizon: int) -> str:
         table = result.table.xs(metric, level="metric")
         for step in kronos.shown_horizons(horizon, most=4):
             row = table.iloc[step - 1]
-            own, low, high, other = (_number(row[name], style) for name in ("model", "low", "high", "baseline"))
+            own, low, high, other = (
+                _number(row[name], style) for name in ("model", "low", "high", "baseline")
+            )
             interval = "too few windows" if math.isnan(row["low"]) else f"{low} to {high}"
-            verdict = _verdict(better * row["difference_low"], better * row["difference_high"]) if better else ""
+            verdict = (
+                _verdict(better * row["difference_low"], better * row["difference_high"])
+                if better
+                else ""
+            )
             lines.append(f"{step:>9}{own:>11}{interval:>24}{other:>14}   {verdict}".rstrip())
     return "\n".join(lines)
 

@@ -19,9 +19,13 @@ def finetune(
     steps: Annotated[int, typer.Option(help="Optimiser steps.")] = 500,
     batch_size: Annotated[int, typer.Option(help="Windows in each step.")] = 16,
     lr: Annotated[float, typer.Option(help="The peak learning rate.")] = 1e-4,
-    horizon: Annotated[int, typer.Option(help="Bars after each lookback that the loss counts.")] = 64,
+    horizon: Annotated[
+        int, typer.Option(help="Bars after each lookback that the loss counts.")
+    ] = 64,
     lookback: kronos.Lookback = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Continue the stopped run in --out.")] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Continue the stopped run in --out.")
+    ] = False,
     seed: Seed = 0,
     device: Device = None,
     date_order: DateOrder = None,
@@ -56,7 +60,9 @@ def finetune(
         remarks = ["untuned"] * (step == 0) + ["kept"] * (step == result.best_step)
         print(f"{step:>6}   {loss:.4f}   {', '.join(remarks)}".rstrip())
     if result.best_step == 0:
-        print(f"Fine-tuning did not help, so {out} holds the untuned model. Try more bars or a lower --lr.")
+        print(
+            f"Fine-tuning did not help, so {out} holds the untuned model. Try more bars or a lower --lr."
+        )
     else:
         folder = f'"{out}"' if " " in str(out) else out
         print(f"Forecast with it: rmat-cl forecast BARS --model {folder}")

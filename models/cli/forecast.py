@@ -25,10 +25,18 @@ def forecast(
     lookback: kronos.Lookback = None,
     model: kronos.Model = None,
     tokenizer: kronos.Tokenizer = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write the quantiles of the close.")] = None,
-    paths_out: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write every sampled candle.")] = None,
-    plot: Annotated[Path | None, typer.Option(metavar="FILE.png", help="Draw recent candles and the bands.")] = None,
-    calibrate: Annotated[bool, typer.Option(help="Fit the bands to the errors of ten earlier forecasts.")] = True,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Write the quantiles of the close.")
+    ] = None,
+    paths_out: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Write every sampled candle.")
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE.png", help="Draw recent candles and the bands.")
+    ] = None,
+    calibrate: Annotated[
+        bool, typer.Option(help="Fit the bands to the errors of ten earlier forecasts.")
+    ] = True,
     end: End = None,
     temperature: kronos.Temperature = 1.0,
     top_k: kronos.TopK = 0,
@@ -40,7 +48,7 @@ def forecast(
 ) -> None:
     """Forecast the bars that follow each file, with Kronos."""
     from ..kronos.shared_work import calibrate_together, job_of
-    from ..sharding import on_first_rank
+    from ..runs.ranks import on_first_rank
 
     _check_outputs(files, out, paths_out, plot)
     portfolio = kronos.read_portfolio(files, date_order, decimal, end=end)
@@ -63,11 +71,15 @@ def forecast(
         )
     with progress("Calibrating") as report:
         calibrate_together(job, results, report)
-    on_first_rank(lambda: _publish(dict(zip(portfolio, results, strict=True)), out, paths_out, plot))
+    on_first_rank(
+        lambda: _publish(dict(zip(portfolio, results, strict=True)), out, paths_out, plot)
+    )
     job.finish()
 
 
-def _publish(forecasts: "dict[str, Forecast]", out: Path | None, paths_out: Path | None, plot: Path | None) -> None:
+def _publish(
+    forecasts: "dict[str, Forecast]", out: Path | None, paths_out: Path | None, plot: Path | None
+) -> None:
     summaries = {symbol: result.summary() for symbol, result in forecasts.items()}
     if out:
         _write_csv(summaries, out)
@@ -77,10 +89,16 @@ def _publish(forecasts: "dict[str, Forecast]", out: Path | None, paths_out: Path
         from ..kronos.chart import draw
 
         draw(forecasts, plot)
-    print("\n\n".join(_describe(symbol, forecasts[symbol], summary) for symbol, summary in summaries.items()))
+    print(
+        "\n\n".join(
+            _describe(symbol, forecasts[symbol], summary) for symbol, summary in summaries.items()
+        )
+    )
 
 
-def _check_outputs(files: list[Path], out: Path | None, paths_out: Path | None, plot: Path | None) -> None:
+def _check_outputs(
+    files: list[Path], out: Path | None, paths_out: Path | None, plot: Path | None
+) -> None:
     check_output(out, (".csv",), *files)
     check_output(paths_out, (".csv",), *files, out)
     check_output(plot, (".png", ".svg", ".pdf", ".jpg"), *files)
@@ -93,7 +111,10 @@ def _write_csv(tables: "dict[str, pd.DataFrame]", path: Path) -> None:
 
     from rmat_cl import write_atomically
 
-    rows = [table.reset_index().assign(symbol=as_text(symbol)).set_index("symbol") for symbol, table in tables.items()]
+    rows = [
+        table.reset_index().assign(symbol=as_text(symbol)).set_index("symbol")
+        for symbol, table in tables.items()
+    ]
     write_atomically(path, pd.concat(rows).to_csv(float_format="%.10g").encode())
 
 
@@ -105,10 +126,16 @@ def as_text(name: str) -> str:
 def _describe(symbol: str, result: "Forecast", summary: "pd.DataFrame") -> str:
     """A heading, and the first, the last and some other rows of the summary."""
     horizon = len(summary)
-    shown = summary.iloc[[step - 1 for step in kronos.shown_horizons(horizon, most=24)]].drop(columns="bands")
-    shown = shown.set_axis([*(f"{int(name[1:])}%" for name in shown.columns[:-1]), "higher"], axis=1).rename_axis(None)
+    shown = summary.iloc[[step - 1 for step in kronos.shown_horizons(horizon, most=24)]].drop(
+        columns="bands"
+    )
+    shown = shown.set_axis(
+        [*(f"{int(name[1:])}%" for name in shown.columns[:-1]), "higher"], axis=1
+    ).rename_axis(None)
     decimals = max(0, 5 - math.floor(math.log10(abs(result.last_close) or 1)))
-    table = shown.to_string(float_format=f"{{:.{decimals}f}}".format, formatters={"higher": "{:.0%}".format})
+    table = shown.to_string(
+        float_format=f"{{:.{decimals}f}}".format, formatters={"higher": "{:.0%}".format}
+    )
     return (
         f"{symbol}: closed at {result.last_close:.{decimals}f} on {result.recent(1).index[0]}\n"
         f"Quantiles of the close from {len(result.paths)} paths; {result.bands}.\n{table}"

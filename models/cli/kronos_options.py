@@ -15,21 +15,35 @@ if TYPE_CHECKING:
 
     from ..kronos import KronosPredictor
 
-Files = Annotated[list[Path], typer.Argument(metavar="BARS...", help="Bar files, one for each series.")]
+Files = Annotated[
+    list[Path], typer.Argument(metavar="BARS...", help="Bar files, one for each series.")
+]
 Model = Annotated[
     str | None,
-    typer.Option(metavar="ID|DIR", help="A hub name or a checkpoint folder. [default: NeoQuasar/Kronos-small]"),
+    typer.Option(
+        metavar="ID|DIR",
+        help="A hub name or a checkpoint folder. [default: NeoQuasar/Kronos-small]",
+    ),
 ]
-Tokenizer = Annotated[str | None, typer.Option(metavar="ID|DIR", help="Likewise. [default: the model's own]")]
+Tokenizer = Annotated[
+    str | None, typer.Option(metavar="ID|DIR", help="Likewise. [default: the model's own]")
+]
 Horizon = Annotated[int, typer.Option(help="Bars to forecast.")]
 Paths = Annotated[int, typer.Option(help="Futures to sample.")]
-Lookback = Annotated[int | None, typer.Option(help="Past bars that the model reads. [default: what fits the context]")]
+Lookback = Annotated[
+    int | None,
+    typer.Option(help="Past bars that the model reads. [default: what fits the context]"),
+]
 Temperature = Annotated[float, typer.Option(help="Above 1, paths vary more.")]
 TopK = Annotated[int, typer.Option(help="Sample among this many likeliest tokens; 0 for all.")]
-TopP = Annotated[float, typer.Option(help="Sample among the likeliest tokens that make up this probability.")]
+TopP = Annotated[
+    float, typer.Option(help="Sample among the likeliest tokens that make up this probability.")
+]
 
 
-def load_predictor(model: str | None, tokenizer: str | None, device: str | None) -> "KronosPredictor":
+def load_predictor(
+    model: str | None, tokenizer: str | None, device: str | None
+) -> "KronosPredictor":
     from ..kronos import KronosPredictor
     from ..kronos.hub import DEFAULT_MODEL
 
@@ -56,7 +70,9 @@ def read_portfolio(
         bars = read_bars(file, date_order=date_order, decimal=decimal)
         portfolio[symbol] = period(bars, start, end)
         if portfolio[symbol].empty:
-            raise ValueError(f"{file} has no bars in that period: it runs from {bars.index[0]} to {bars.index[-1]}")
+            raise ValueError(
+                f"{file} has no bars in that period: it runs from {bars.index[0]} to {bars.index[-1]}"
+            )
     return portfolio
 
 

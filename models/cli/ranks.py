@@ -7,7 +7,13 @@ from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout
 from typing import Any
 
-SHARED_COMMANDS = {"forecast", "evaluate", "finetune", "train", "walk-forward"}  # rank 0 does the others alone
+SHARED_COMMANDS = {
+    "forecast",
+    "evaluate",
+    "finetune",
+    "train",
+    "walk-forward",
+}  # rank 0 does the others alone
 
 
 def on_ranks(name: str, command: Callable[..., None]) -> Callable[..., None]:

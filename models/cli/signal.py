@@ -11,14 +11,22 @@ from .common import DateOrder, Decimal, Device, use_device
 def signal(
     run: options.Run,
     bars: options.Bars,
-    balance: Annotated[float | None, Option(help="In the currency of the prices. [default: the run's]")] = None,
+    balance: Annotated[
+        float | None, Option(help="In the currency of the prices. [default: the run's]")
+    ] = None,
     lots: Annotated[float, Option(help="The open position, negative when short.")] = 0,
     entry_price: Annotated[float | None, Option(help="Its average entry price.")] = None,
     stop: Annotated[float | None, Option(help="Its stop, which can only tighten.")] = None,
     age: Annotated[int, Option(help="The bars that it has been open.")] = 1,
-    previous_balance: Annotated[float | None, Option(help="At the close before. [default: as now]")] = None,
-    previous_equity: Annotated[float | None, Option(help="At the close before. [default: as now]")] = None,
-    force: Annotated[bool, Option("--force", help="Answer even though validation showed no edge.")] = False,
+    previous_balance: Annotated[
+        float | None, Option(help="At the close before. [default: as now]")
+    ] = None,
+    previous_equity: Annotated[
+        float | None, Option(help="At the close before. [default: as now]")
+    ] = None,
+    force: Annotated[
+        bool, Option("--force", help="Answer even though validation showed no edge.")
+    ] = False,
     device: Device = None,
     date_order: DateOrder = None,
     decimal: Decimal = None,
@@ -39,5 +47,7 @@ def signal(
     use_device(device)
     trained = trader.Trader.load(run)
     trained.check_symbol(bars.stem)
-    answer = trader.signal(trained, read_bars(bars, date_order=date_order, decimal=decimal), account, force=force)
+    answer = trader.signal(
+        trained, read_bars(bars, date_order=date_order, decimal=decimal), account, force=force
+    )
     print(json.dumps(asdict(answer), indent=2))

@@ -15,25 +15,48 @@ if TYPE_CHECKING:
 
 Bars = Annotated[Path, typer.Argument(metavar="BARS", help="A file of bars.")]
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="A folder that `rmat-cl train` wrote.")]
-ReportFile = Annotated[Path | None, typer.Option("--report", metavar="FILE.html", help="Also write an HTML report.")]
+ReportFile = Annotated[
+    Path | None, typer.Option("--report", metavar="FILE.html", help="Also write an HTML report.")
+]
 
 # Settings. None means that the flag was not given, so that the TOML file or the default holds.
-Config = Annotated[Path | None, typer.Option("--config", metavar="FILE.toml", help="Settings; flags override them.")]
-Assignments = Annotated[
-    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Any setting of docs/trader.md. Repeatable.")
+Config = Annotated[
+    Path | None,
+    typer.Option("--config", metavar="FILE.toml", help="Settings; flags override them."),
 ]
-FirstSeed = Annotated[int | None, typer.Option("--seed", help="The same seed gives the same result. [default: 0]")]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="Any setting of docs/trader.md. Repeatable."),
+]
+FirstSeed = Annotated[
+    int | None, typer.Option("--seed", help="The same seed gives the same result. [default: 0]")
+]
 Steps = Annotated[int | None, typer.Option("--steps", help="Study steps. [default: 1600]")]
-Encoder = Annotated[str | None, typer.Option("--encoder", help="rmat, mlp or linear. [default: rmat]")]
-Symbol = Annotated[str | None, typer.Option("--symbol", help="Such as XAUUSD. [default: the file's name]")]
+Encoder = Annotated[
+    str | None, typer.Option("--encoder", help="rmat, mlp or linear. [default: rmat]")
+]
+Symbol = Annotated[
+    str | None, typer.Option("--symbol", help="Such as XAUUSD. [default: the file's name]")
+]
 Kind = Annotated[
-    str | None, typer.Option("--kind", help="forex, gold, silver, crypto or share. [default: by symbol and prices]")
+    str | None,
+    typer.Option(
+        "--kind", help="forex, gold, silver, crypto or share. [default: by symbol and prices]"
+    ),
 ]
 Spread = Annotated[int | None, typer.Option("--spread", help="In points, instead of the file's.")]
-Slippage = Annotated[int | None, typer.Option("--slippage", help="In points, on every fill but a target's.")]
-Commission = Annotated[float | None, typer.Option("--commission-percent", help="Of the value, on each side.")]
-SwapLong = Annotated[float | None, typer.Option("--swap-long-percent", help="Of the value, charged a year.")]
-SwapShort = Annotated[float | None, typer.Option("--swap-short-percent", help="Of the value, charged a year.")]
+Slippage = Annotated[
+    int | None, typer.Option("--slippage", help="In points, on every fill but a target's.")
+]
+Commission = Annotated[
+    float | None, typer.Option("--commission-percent", help="Of the value, on each side.")
+]
+SwapLong = Annotated[
+    float | None, typer.Option("--swap-long-percent", help="Of the value, charged a year.")
+]
+SwapShort = Annotated[
+    float | None, typer.Option("--swap-short-percent", help="Of the value, charged a year.")
+]
 
 
 def gather_settings(
@@ -42,8 +65,14 @@ def gather_settings(
     """Each overrides the one before: `base`, the TOML file, --set and the other flags."""
     from ..trader.settings import Settings, read_toml
 
-    values = {**base, **(read_toml(config) if config else {}), **dict(map(_assignment, assignments or []))}
-    return Settings.from_mapping(values | {name: value for name, value in flags.items() if value is not None})
+    values = {
+        **base,
+        **(read_toml(config) if config else {}),
+        **dict(map(_assignment, assignments or [])),
+    }
+    return Settings.from_mapping(
+        values | {name: value for name, value in flags.items() if value is not None}
+    )
 
 
 def _assignment(text: str) -> tuple[str, Any]:
@@ -62,10 +91,14 @@ def check_report(path: Path | None) -> None:
 
 def show(result: "Backtest | WalkResult", as_json: bool, report: Path | None) -> None:
     from ..trader import Backtest
-    from ..trader.summary import backtest_text, walk_text
+    from ..trader.evaluation.summary import backtest_text, walk_text
 
     as_text = backtest_text if isinstance(result, Backtest) else walk_text
-    print(json.dumps(result.summary, indent=2, allow_nan=False) if as_json else as_text(result.summary))
+    print(
+        json.dumps(result.summary, indent=2, allow_nan=False)
+        if as_json
+        else as_text(result.summary)
+    )
     if report:
         from ..trader.report import write_report
 

@@ -13,8 +13,12 @@ def train(
     out: Annotated[Path, typer.Option("--out", metavar="RUN", help="A new folder for the run.")],
     start: Start = None,
     end: End = None,
-    trades: Annotated[Path | None, typer.Option("--trades", metavar="FILE", help="Real trades to learn from.")] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Go on with the run in --out, with its settings.")] = False,
+    trades: Annotated[
+        Path | None, typer.Option("--trades", metavar="FILE", help="Real trades to learn from.")
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with the run in --out, with its settings.")
+    ] = False,
     seed: options.FirstSeed = None,
     steps: options.Steps = None,
     encoder: options.Encoder = None,
@@ -38,14 +42,20 @@ def train(
 
     resumes = resume and (out / DESCRIPTION).exists()
     base = asdict(Description.load(out).settings) if resumes else {"symbol": bars.stem}
-    flags = {name: value for name, value in locals().items() if name in trader.Settings.__dataclass_fields__}
+    flags = {
+        name: value
+        for name, value in locals().items()
+        if name in trader.Settings.__dataclass_fields__
+    }
     settings = options.gather_settings(base, config, assignments, **flags)
     use_device(device)
     table = read_bars(bars, date_order=date_order, decimal=decimal)
     history = read_trades(trades, date_order=date_order, decimal=decimal) if trades else None
     try:
         with progress("Training") as report:
-            trained = trader.train(table, out, settings, trades=history, resume=resume, progress=report)
+            trained = trader.train(
+                table, out, settings, trades=history, resume=resume, progress=report
+            )
     except KeyboardInterrupt:
         if (out / CHECKPOINT).exists():
             note(f"Stopped. {out} holds a checkpoint; add --resume to go on.")
@@ -63,7 +73,9 @@ def train(
         f"validating from {description.first_validation_bar[:16]}, into {out}."
     )
     if settings.end is None:
-        print("Every bar of the file was used, so none is left to backtest on; --end DATE keeps later ones unseen.")
+        print(
+            "Every bar of the file was used, so none is left to backtest on; --end DATE keeps later ones unseen."
+        )
     print(trained.verdict)
     if not trained.has_edge:
         print("`rmat-cl signal` will answer flat unless it is given --force.")

@@ -9,14 +9,25 @@ from .common import DateOrder, Decimal, Device, End, Json, Start, note, progress
 
 def walk_forward(
     bars: options.Bars,
-    out: Annotated[Path, Option(metavar="DIR", help="Keeps each finished piece; the same command goes on from there.")],
+    out: Annotated[
+        Path,
+        Option(
+            metavar="DIR", help="Keeps each finished piece; the same command goes on from there."
+        ),
+    ],
     start: Start = None,
     end: End = None,
     train_months: Annotated[int, Option(help="The length of each training period.")] = 12,
-    test_months: Annotated[int, Option(help="The length of each test, and so how often to retrain.")] = 12,
-    seeds: Annotated[int, Option(help="Runs for each period, with seeds counting up from --seed.")] = 3,
+    test_months: Annotated[
+        int, Option(help="The length of each test, and so how often to retrain.")
+    ] = 12,
+    seeds: Annotated[
+        int, Option(help="Runs for each period, with seeds counting up from --seed.")
+    ] = 3,
     as_json: Json = False,
-    report: Annotated[Path | None, Option(metavar="FILE.html", help="[default: report.html in --out]")] = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="[default: report.html in --out]")
+    ] = None,
     seed: options.FirstSeed = None,
     steps: options.Steps = None,
     encoder: options.Encoder = None,
@@ -30,7 +41,7 @@ def walk_forward(
 ) -> None:
     """Retrain and test over rolling periods and several seeds. --start and --end bound the tests."""
     from ..bars import read_bars
-    from ..sharding import on_first_rank
+    from ..runs.ranks import on_first_rank
     from ..trader import WalkForward
 
     flags = {"seed": seed, "steps": steps, "encoder": encoder, "symbol": symbol, "kind": kind}
@@ -38,12 +49,21 @@ def walk_forward(
     use_device(device)
     table = read_bars(bars, date_order=date_order, decimal=decimal)
     study = WalkForward(
-        table, out, settings, start=start, end=end, train_months=train_months, test_months=test_months, seeds=seeds
+        table,
+        out,
+        settings,
+        start=start,
+        end=end,
+        train_months=train_months,
+        test_months=test_months,
+        seeds=seeds,
     )
     on_first_rank(study.open)
     report = report or out / "report.html"
     options.check_report(report)
-    note(f"{len(study.pieces)} trainings, {sum(map(study.is_done, study.pieces))} of them done already.")
+    note(
+        f"{len(study.pieces)} trainings, {sum(map(study.is_done, study.pieces))} of them done already."
+    )
     with progress("Walking forward") as report_progress:
         result = study.run(report_progress)
     note(f"The report goes to {report}.")

@@ -54,12 +54,16 @@ class Outline:
     def of(cls, paths: Floats, past: Floats) -> Self:
         """From one column's `paths` [..., paths, horizon] and `past` [..., bars]."""
         model_move = np.sqrt(np.mean((paths - past[..., None, -1:]) ** 2, -2))
-        return cls(np.median(paths, -2), np.hypot(model_move, random_walk_deviation(past, paths.shape[-1])))
+        return cls(
+            np.median(paths, -2), np.hypot(model_move, random_walk_deviation(past, paths.shape[-1]))
+        )
 
     def errors(self, outcomes: Floats) -> Floats:
         """In yardsticks. A flat window has none, and counts as one."""
         errors: Floats = np.ones_like(outcomes)
-        return np.divide(outcomes - self.centre, self.yardstick, out=errors, where=self.yardstick > 0)
+        return np.divide(
+            outcomes - self.centre, self.yardstick, out=errors, where=self.yardstick > 0
+        )
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,9 @@ class Band:
     def probability_above(self, value: float) -> Floats:
         angles, probabilities = _student_table(self.freedom)
         angle = np.arctan2(self.centre - value, self.width * np.sqrt(self.freedom))
-        return np.where(self.width > 0, np.interp(angle, angles, probabilities), self.centre > value)
+        return np.where(
+            self.width > 0, np.interp(angle, angles, probabilities), self.centre > value
+        )
 
 
 @lru_cache(maxsize=1)
@@ -97,7 +103,9 @@ def _smoothing(horizon: int) -> Floats:
 
 def student_quantile(levels: ArrayLike, freedom: int) -> Floats:
     angles, probabilities = _student_table(freedom)
-    quantiles: Floats = np.sqrt(freedom) * np.tan(np.interp(np.asarray(levels, float), probabilities, angles))
+    quantiles: Floats = np.sqrt(freedom) * np.tan(
+        np.interp(np.asarray(levels, float), probabilities, angles)
+    )
     return quantiles
 
 

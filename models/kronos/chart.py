@@ -14,7 +14,11 @@ from .forecast import CHART_BARS, Forecast
 from .windows import CLOSE
 
 RISE, FALL, FAN = "#1a936f", "#d1495b", "#2b6cb0"
-BANDS = {"90%": (0.05, 0.95, 0.13), "80%": (0.1, 0.9, 0.24), "50%": (0.25, 0.75, 0.42)}  # levels, and strength
+BANDS = {
+    "90%": (0.05, 0.95, 0.13),
+    "80%": (0.1, 0.9, 0.24),
+    "50%": (0.25, 0.75, 0.42),
+}  # levels, and strength
 SHOWN_PATHS = 5
 # Matplotlib's own font has no Chinese, so a name falls back on those of Windows, macOS and Linux.
 NAME_FONTS = ["Microsoft YaHei", "Arial Unicode MS", "Noto Sans CJK SC", "Noto Sans CJK JP"]
@@ -38,12 +42,23 @@ def draw(forecasts: Mapping[str, Forecast], path: str | PathLike[str] | None = N
         _draw_fan(axes, forecast)
         _label_times(axes, [*recent.index, *forecast.times], first=1 - len(recent))
         axes.set_title(name, loc="left", fontfamily=fonts, parse_math=False)
-        axes.set_title(f"{len(forecast.paths)} paths; {forecast.bands}", loc="right", fontsize="small", color="0.35")
+        axes.set_title(
+            f"{len(forecast.paths)} paths; {forecast.bands}",
+            loc="right",
+            fontsize="small",
+            color="0.35",
+        )
         axes.ticklabel_format(axis="y", useOffset=False)
         axes.grid(axis="y", color="0.92")
         axes.set_axisbelow(True)
         axes.spines[["top", "right"]].set_visible(False)
-        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.12), ncols=5, frameon=False, fontsize="small")
+        axes.legend(
+            loc="upper center",
+            bbox_to_anchor=(0.5, -0.12),
+            ncols=5,
+            frameon=False,
+            fontsize="small",
+        )
     if path is not None:
         figure.savefig(path, dpi=130)
     return figure
@@ -54,7 +69,15 @@ def _draw_candles(axes: Axes, bars: pd.DataFrame) -> None:
     colours = np.where(bars["close"] >= bars["open"], RISE, FALL).tolist()
     axes.vlines(x, bars["low"], bars["high"], colors=colours, linewidth=0.8)
     axes.use_sticky_edges = False
-    axes.bar(x, bars["close"] - bars["open"], 0.6, bars["open"], color=colours, edgecolor=colours, linewidth=0.6)
+    axes.bar(
+        x,
+        bars["close"] - bars["open"],
+        0.6,
+        bars["open"],
+        color=colours,
+        edgecolor=colours,
+        linewidth=0.6,
+    )
 
 
 def _draw_fan(axes: Axes, forecast: Forecast) -> None:
@@ -68,7 +91,9 @@ def _draw_fan(axes: Axes, forecast: Forecast) -> None:
 
     for label, (low, high, strength) in BANDS.items():
         tint = 1 - strength * (1 - np.array(to_rgb(FAN)))
-        axes.fill_between(x, quantile(low), quantile(high), color=tuple(tint), linewidth=0, label=f"{label} band")
+        axes.fill_between(
+            x, quantile(low), quantile(high), color=tuple(tint), linewidth=0, label=f"{label} band"
+        )
     for number, path in enumerate(forecast.paths[:SHOWN_PATHS, :, CLOSE]):
         label = "" if number else "sampled closes"
         axes.plot(x, from_last_close(path), color="0.25", alpha=0.5, linewidth=0.6, label=label)
@@ -80,6 +105,9 @@ def _label_times(axes: Axes, times: list[pd.Timestamp], first: int) -> None:
     intraday = len({time.date() for time in times}) < len(times)
     every = -(-len(times) // 8)
     ticks = [x for x in range(first, first + len(times)) if x % every == 0]
-    axes.set_xticks(ticks, [times[x - first].strftime("%Y-%m-%d\n%H:%M" if intraday else "%Y-%m-%d") for x in ticks])
+    axes.set_xticks(
+        ticks,
+        [times[x - first].strftime("%Y-%m-%d\n%H:%M" if intraday else "%Y-%m-%d") for x in ticks],
+    )
     axes.tick_params(labelsize="small")
     axes.margins(x=0.01)

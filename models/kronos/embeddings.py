@@ -21,11 +21,18 @@ BATCH_TOKENS = 4096
 
 
 def embed_history(
-    tokenizer: KronosTokenizer, model: Kronos, history: History, context: int, clip: float, stride: int
+    tokenizer: KronosTokenizer,
+    model: Kronos,
+    history: History,
+    context: int,
+    clip: float,
+    stride: int,
 ) -> NDArray[np.float32]:
     check_count("the stride", stride)
     if stride > context // 2:
-        raise ValueError(f"the stride can be at most half the context, {context // 2}, not {stride}")
+        raise ValueError(
+            f"the stride can be at most half the context, {context // 2}, not {stride}"
+        )
     count = len(history)
     # The first blocks double in length, since statistics of a few bars go stale at once.
     doubling = [0, *(1 << power for power in range((stride - 1).bit_length()))]
@@ -43,7 +50,9 @@ def embed_history(
         firsts = [max(0, start + stride - context) for start, _ in batch]
         for row, (first, (start, stop)) in enumerate(zip(firsts, batch, strict=True)):
             window = history.values[None, :, first:stop]
-            bars[row, : stop - first] = Scaling.unit_free(window[..., : start + 1 - first]).normalise(window, clip)[0]
+            bars[row, : stop - first] = Scaling.unit_free(
+                window[..., : start + 1 - first]
+            ).normalise(window, clip)[0]
             times[row, : stop - first] = stamps[first:stop]
         with rc.no_grad():
             s1, s2 = tokenizer.encode(rc.tensor(bars, device=model.device), half=True)

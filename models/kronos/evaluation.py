@@ -62,7 +62,10 @@ class Evaluation:
         """Plain values for JSON, with None where there is no number."""
         rows = self.table.reset_index()
         return {
-            **{name: getattr(self, name) for name in ("unit", "windows", "lookback", "stride", "in_sample_windows")},
+            **{
+                name: getattr(self, name)
+                for name in ("unit", "windows", "lookback", "stride", "in_sample_windows")
+            },
             "first": self.first.isoformat(),
             "last": self.last.isoformat(),
             "trained_until": self.trained_until and self.trained_until.isoformat(),
@@ -102,7 +105,9 @@ class WalkForward:
         check_count("the stride", self.stride)
 
         # An origin is the number of bars known to its forecast.
-        rows = period(pd.DataFrame({"row": range(len(self.history))}, self.history.index), start, end)["row"]
+        rows = period(
+            pd.DataFrame({"row": range(len(self.history))}, self.history.index), start, end
+        )["row"]
         first, stop = (int(rows.iloc[0]), int(rows.iloc[-1]) + 1) if len(rows) else (0, 0)
         self.origins = range(max(first, self.lookback), stop - horizon + 1, self.stride)
         if not self.origins:
@@ -113,13 +118,22 @@ class WalkForward:
             )
         # Bands are calibrated on earlier forecasts of the same walk, so only the first few need extra ones.
         self._calibration_step = -(-calibration.spacing(horizon) // self.stride) * self.stride
-        reach = min(calibration.WINDOWS * self._calibration_step, self.origins.start - self.lookback)
-        self.walk = range(self.origins.start - reach + reach % self.stride, self.origins.stop, self.stride)
-        self.pieces = [self.walk[first : first + PIECE_WINDOWS] for first in range(0, len(self.walk), PIECE_WINDOWS)]
+        reach = min(
+            calibration.WINDOWS * self._calibration_step, self.origins.start - self.lookback
+        )
+        self.walk = range(
+            self.origins.start - reach + reach % self.stride, self.origins.stop, self.stride
+        )
+        self.pieces = [
+            self.walk[first : first + PIECE_WINDOWS]
+            for first in range(0, len(self.walk), PIECE_WINDOWS)
+        ]
 
     def run(self, origins: range) -> Piece:
         """Forecast one piece, and keep what scoring needs of its paths."""
-        paths = self.sampler.replay_history(self.history, origins, self.lookback, self.seed)[..., CLOSE]
+        paths = self.sampler.replay_history(self.history, origins, self.lookback, self.seed)[
+            ..., CLOSE
+        ]
         pasts = self._closes(origins, -self.lookback, 0)
         outline = Outline.of(paths, pasts)
         low, high = np.quantile(paths, BAND_LEVELS, axis=1)
@@ -142,7 +156,9 @@ class WalkForward:
             overlap = -(-(step + 1) // self.stride)
             for name, (model, baseline) in metrics.items():
                 own = model[:, step]
-                baseline = np.broadcast_to(baseline, model.shape)[:, step] + 0 * own  # NaN where the model's is
+                baseline = (
+                    np.broadcast_to(baseline, model.shape)[:, step] + 0 * own
+                )  # NaN where the model's is
                 mean, *interval = scores.mean_with_interval(own, overlap)
                 rows[step + 1, name] = (
                     mean,
@@ -150,18 +166,42 @@ class WalkForward:
                     scores.mean_with_interval(baseline, overlap)[0],
                     *scores.mean_with_interval(own - baseline, overlap),
                 )
-        columns = ["model", "low", "high", "baseline", "difference", "difference_low", "difference_high"]
-        table = pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(rows, names=["horizon", "metric"]), columns)
-        first, last = self.history.index[self.origins[0]], self.history.index[self.origins[-1] + self.horizon - 1]
+        columns = [
+            "model",
+            "low",
+            "high",
+            "baseline",
+            "difference",
+            "difference_low",
+            "difference_high",
+        ]
+        table = pd.DataFrame(
+            list(rows.values()),
+            pd.MultiIndex.from_tuples(rows, names=["horizon", "metric"]),
+            columns,
+        )
+        first, last = (
+            self.history.index[self.origins[0]],
+            self.history.index[self.origins[-1] + self.horizon - 1],
+        )
         until = self.trained_until
-        seen = None if until is None else int(np.sum(self.history.clock[self.origins] <= np.datetime64(until)))
-        return Evaluation(table, unit, len(self.origins), self.lookback, self.stride, first, last, until, seen)
+        seen = (
+            None
+            if until is None
+            else int(np.sum(self.history.clock[self.origins] <= np.datetime64(until)))
+        )
+        return Evaluation(
+            table, unit, len(self.origins), self.lookback, self.stride, first, last, until, seen
+        )
 
     def _score(self, walk: Piece) -> tuple[str, dict[str, tuple[Floats, Floats | float]]]:
         """For each metric, the model's scores [windows, horizon] and the baseline's."""
         calibrated = self._calibrated_hits(Outline(walk["centre"], walk["yardstick"]))
         own = {name: values[-len(self.origins) :] for name, values in walk.items()}
-        last, outcomes = self._closes(self.origins, -1, 0), self._closes(self.origins, 0, self.horizon)
+        last, outcomes = (
+            self._closes(self.origins, -1, 0),
+            self._closes(self.origins, 0, self.horizon),
+        )
         unit, size = ("%", last / 100) if np.all(last > 0) else ("price", np.ones_like(last))
         predicted, actual = (own["centre"] - last) / size, (outcomes - last) / size
         walk_deviation = own["walk_deviation"] / size
@@ -172,7 +212,10 @@ class WalkForward:
             "rank_correlation": (scores.rank_products(predicted, actual), 0.0),
             "crps": (own["crps"] / size, scores.normal_crps(actual, walk_deviation)),
             "coverage": (calibrated, walk_hits),
-            "raw_coverage": (1.0 * ((own["low"] <= outcomes) & (outcomes <= own["high"])), walk_hits),
+            "raw_coverage": (
+                1.0 * ((own["low"] <= outcomes) & (outcomes <= own["high"])),
+                walk_hits,
+            ),
         }
 
     def _calibrated_hits(self, walk: Outline) -> Floats:
@@ -197,7 +240,11 @@ class WalkForward:
 
 
 def evaluate(
-    predictor: KronosPredictor, bars: Bars, *arguments: Any, progress: Progress | None = None, **options: Any
+    predictor: KronosPredictor,
+    bars: Bars,
+    *arguments: Any,
+    progress: Progress | None = None,
+    **options: Any,
 ) -> Evaluation:
     """Run a whole `WalkForward`, whose arguments this takes. `progress` counts forecasts."""
     walk = WalkForward(predictor, bars, *arguments, **options)

@@ -33,9 +33,14 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
 def read_mql5(folder: Path, manifest: Mapping[str, Any]) -> Arrays:
     """An MQL5 weight folder: one raw little-endian float32 file for each tensor that the manifest lists."""
     try:
-        entries = [(name, folder / entry["file"], tuple(entry["shape"])) for name, entry in manifest["tensors"].items()]
+        entries = [
+            (name, folder / entry["file"], tuple(entry["shape"]))
+            for name, entry in manifest["tensors"].items()
+        ]
     except (KeyError, TypeError, AttributeError) as error:
-        raise ValueError(f"{folder / MANIFEST} should map 'tensors' to a 'file' and a 'shape' each") from error
+        raise ValueError(
+            f"{folder / MANIFEST} should map 'tensors' to a 'file' and a 'shape' each"
+        ) from error
     arrays = {}
     for name, path, shape in entries:
         if path.resolve().parent != folder.resolve():
@@ -44,7 +49,9 @@ def read_mql5(folder: Path, manifest: Mapping[str, Any]) -> Arrays:
             raise ValueError(f"{folder / MANIFEST} gives {name} the impossible shape {list(shape)}")
         expected, found = 4 * math.prod(shape), path.stat().st_size
         if found != expected:
-            raise ValueError(f"{path} should hold {expected:,} bytes for the shape {list(shape)}, found {found:,}")
+            raise ValueError(
+                f"{path} should hold {expected:,} bytes for the shape {list(shape)}, found {found:,}"
+            )
         arrays[name] = np.fromfile(path, "<f4").reshape(shape)
     return arrays
 
@@ -56,6 +63,11 @@ def write_mql5(folder: Path, arrays: Arrays, header: Mapping[str, Any]) -> None:
     for name, array in arrays.items():
         file = re.sub(r"[^A-Za-z0-9]", "_", name) + ".bin"
         (folder / file).write_bytes(array.astype("<f4").tobytes())
-        tensors[name] = {"file": file, "shape": list(array.shape), "dtype": "float32", "count": array.size}
+        tensors[name] = {
+            "file": file,
+            "shape": list(array.shape),
+            "dtype": "float32",
+            "count": array.size,
+        }
     total = sum(array.size for array in arrays.values())
     write_json(folder / MANIFEST, {**header, "total_params": total, "tensors": tensors})

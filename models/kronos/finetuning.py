@@ -24,9 +24,9 @@ import pandas as pd
 import rmat_cl as rc
 from rmat_cl import distributed as dist
 
-from ..interrupts import deferred_interrupt
-from ..run_folders import check_empty, remove_drafts
-from ..sharding import on_any_rank, on_first_rank, share_of, spread
+from ..runs.folder import check_empty, remove_drafts
+from ..runs.interrupts import deferred_interrupt
+from ..runs.ranks import on_any_rank, on_first_rank, share_of, spread
 from . import files
 from .hub import Source
 from .inputs import as_portfolio, naming_series
@@ -73,7 +73,11 @@ def finetune(
     The loss counts the `horizon` bars after each `lookback`, which by default fills the context. With `resume`, the
     same call continues a stopped run. `progress` gets the step, the number of steps and a line of status.
     """
-    for name, value in {"steps": steps, "the batch size": batch_size, "the horizon": horizon}.items():
+    for name, value in {
+        "steps": steps,
+        "the batch size": batch_size,
+        "the horizon": horizon,
+    }.items():
         check_count(name, value)
     check_count("the seed", seed, least=0)
     dist.shard(batch_size)  # refuses more ranks than windows
@@ -83,7 +87,9 @@ def finetune(
     lookback = max(room - horizon, 2) if lookback is None else lookback
     check_count("the lookback", lookback, least=2)
     if lookback + horizon > room:
-        raise ValueError(f"lookback and horizon can have {room} bars together, not {lookback} + {horizon}")
+        raise ValueError(
+            f"lookback and horizon can have {room} bars together, not {lookback} + {horizon}"
+        )
 
     portfolio = as_portfolio(bars)
     histories = []
@@ -135,7 +141,9 @@ def _open_folder(folder: Path, settings: dict[str, Any], resume: bool) -> Finetu
         files.write_json(folder / RECORD, {"format": FORMAT_VERSION, "settings": settings})
         return None
     if not resume:
-        raise FileExistsError(f"{folder} holds an earlier run; choose another folder, or continue it with --resume")
+        raise FileExistsError(
+            f"{folder} holds an earlier run; choose another folder, or continue it with --resume"
+        )
     record = files.read_json(folder / RECORD)
     if record.get("format") != FORMAT_VERSION or not isinstance(record.get("settings"), dict):
         raise ValueError(f"{folder / RECORD} is damaged, or comes from a later release of rmat-cl")
@@ -144,7 +152,11 @@ def _open_folder(folder: Path, settings: dict[str, Any], resume: bool) -> Finetu
             raise ValueError(
                 f"cannot resume {folder}: it began with {name} {earlier}, not {value}; repeat its settings"
             )
-    return Finetuning({int(step): loss for step, loss in record["losses"].items()}) if "losses" in record else None
+    return (
+        Finetuning({int(step): loss for step, loss in record["losses"].items()})
+        if "losses" in record
+        else None
+    )
 
 
 @dataclass
@@ -164,7 +176,9 @@ class _Run:
             self._load_state()
         else:
             on_first_rank(lambda: self.trainer.tokenizer.save_pretrained(self.folder / TOKENIZER))
-        validated_steps = {round(part * self.steps / VALIDATIONS) for part in range(VALIDATIONS + 1)}
+        validated_steps = {
+            round(part * self.steps / VALIDATIONS) for part in range(VALIDATIONS + 1)
+        }
         with deferred_interrupt() as interrupted:
             while self.steps not in self.losses:
                 if on_any_rank(interrupted.is_set()):
@@ -188,14 +202,24 @@ class _Run:
     def _advance(self) -> None:
         self.step += 1
         warm_up = min(1.0, self.step / (WARM_UP * self.steps))
-        self.trainer.set_learning_rate(self.lr * warm_up * (1 + math.cos(math.pi * (self.step - 1) / self.steps)) / 2)
-        origins = self.windows.draw(self.seed, self.step, self.batch_size)[dist.shard(self.batch_size)]
-        _check_finite(self.trainer.step(*self.windows.batch(origins), share_of(self.batch_size)).item())
+        self.trainer.set_learning_rate(
+            self.lr * warm_up * (1 + math.cos(math.pi * (self.step - 1) / self.steps)) / 2
+        )
+        origins = self.windows.draw(self.seed, self.step, self.batch_size)[
+            dist.shard(self.batch_size)
+        ]
+        _check_finite(
+            self.trainer.step(*self.windows.batch(origins), share_of(self.batch_size)).item()
+        )
 
     def _validate(self, interrupted: threading.Event) -> None:
         def summed_loss(first: int) -> float:
             batch = origins[first : first + self.batch_size]
-            return 0.0 if interrupted.is_set() else self.trainer.score(*self.windows.batch(batch)) * len(batch)
+            return (
+                0.0
+                if interrupted.is_set()
+                else self.trainer.score(*self.windows.batch(batch)) * len(batch)
+            )
 
         origins = self.windows.validation
         total = sum(spread(summed_loss, range(0, len(origins), self.batch_size)))
@@ -215,7 +239,10 @@ class _Run:
         model.save_pretrained(self.folder)
 
     def _save_state(self) -> None:
-        run = {"step": np.array(self.step), "losses": np.array(list(self.losses.items())).reshape(-1, 2)}
+        run = {
+            "step": np.array(self.step),
+            "losses": np.array(list(self.losses.items())).reshape(-1, 2),
+        }
         rc.save(self.trainer.state_dict() | run, self.folder / STATE)
 
     def _load_state(self) -> None:

@@ -67,10 +67,14 @@ class Forecast:
             return f"calibrated on {len(self._origins)} earlier windows"
         if not self._calibrate:
             return "the model's raw bands: calibration is off"
-        needed = self._full_lookback + calibration.LEAST_WINDOWS * calibration.spacing(len(self.times))
+        needed = self._full_lookback + calibration.LEAST_WINDOWS * calibration.spacing(
+            len(self.times)
+        )
         return f"the model's raw bands: calibration needs {needed} bars, and there are {len(self._history)}"
 
-    def quantiles(self, levels: float | Sequence[float] = LEVELS, column: str = "close") -> pd.DataFrame:
+    def quantiles(
+        self, levels: float | Sequence[float] = LEVELS, column: str = "close"
+    ) -> pd.DataFrame:
         """A row for each future time and a column for each level. `.attrs["bands"]` repeats `bands`."""
         wanted = np.atleast_1d(np.asarray(levels, float))
         if not np.all((wanted > 0) & (wanted < 1)):
@@ -80,7 +84,10 @@ class Forecast:
         which = COLUMNS.index(column)
         if self.calibrated:
             values = self._band(which).quantiles(wanted)
-            if which in (HIGH, LOW):  # each column is calibrated by itself, so their tails could cross
+            if which in (
+                HIGH,
+                LOW,
+            ):  # each column is calibrated by itself, so their tails could cross
                 bodies = [self._band(body).quantiles(wanted) for body in (OPEN, CLOSE)]
                 values = (np.max if which == HIGH else np.min)([values, *bodies], axis=0)
         else:
@@ -110,12 +117,18 @@ class Forecast:
 
     def to_frame(self) -> pd.DataFrame:
         """Every candle of every path, indexed by path and time."""
-        index = pd.MultiIndex.from_product([range(len(self.paths)), self.times], names=["path", "time"])
-        return pd.DataFrame(self.paths.reshape(-1, len(COLUMNS)), index=index, columns=list(COLUMNS))
+        index = pd.MultiIndex.from_product(
+            [range(len(self.paths)), self.times], names=["path", "time"]
+        )
+        return pd.DataFrame(
+            self.paths.reshape(-1, len(COLUMNS)), index=index, columns=list(COLUMNS)
+        )
 
     def recent(self, count: int) -> pd.DataFrame:
         """The last `count` bars before the forecast, of those that it keeps for its bands and chart."""
-        return pd.DataFrame(self._history.values[:, -count:].T, self._history.index[-count:], list(COLUMNS))
+        return pd.DataFrame(
+            self._history.values[:, -count:].T, self._history.index[-count:], list(COLUMNS)
+        )
 
     def plot(self, path: str | PathLike[str] | None = None, title: str = "") -> Figure:
         """Recent candles and a fan of bands. Saved to `path` if one is given, else left open for `pyplot.show()`."""
@@ -127,7 +140,9 @@ class Forecast:
     def _origins(self) -> range:
         if not self._calibrate:
             return range(0)
-        return calibration.earlier_origins(len(self._history), self.lookback, calibration.spacing(len(self.times)))
+        return calibration.earlier_origins(
+            len(self._history), self.lookback, calibration.spacing(len(self.times))
+        )
 
     @cached_property
     def earlier_paths(self) -> Floats:

@@ -56,10 +56,14 @@ class Generator:
 
         model, tokenizer, width = self.model.config, self.tokenizer.config, self.model.d_model
         floats = (self.model.n_layers + 1) * 2 * width * (history + paths * cached) * bool(cached)
-        floats += working(tokenizer, lookback) + working(model, history + 2 * paths) + horizon * width
+        floats += (
+            working(tokenizer, lookback) + working(model, history + 2 * paths) + horizon * width
+        )
         floats += 4 * paths * 2 ** max(self.model.s1_bits, self.model.s2_bits)
         floats += working(tokenizer, history + paths * horizon)
-        floats += 2 * working(model, self.max_context + paths * horizon) * slides  # windows of growing size
+        floats += (
+            2 * working(model, self.max_context + paths * horizon) * slides
+        )  # windows of growing size
         return int(4 * floats)
 
     def generate(
@@ -76,14 +80,20 @@ class Generator:
     ) -> NDArray[np.float32]:
         """bars [series, lookback, 6] and stamps [series, lookback + horizon, 5] give [series, paths, horizon, 6]."""
         series, lookback, _ = bars.shape
-        request = Request(series, lookback, stamps.shape[1] - lookback, paths, temperature, top_k, top_p)
+        request = Request(
+            series, lookback, stamps.shape[1] - lookback, paths, temperature, top_k, top_p
+        )
         if lookback < 1 or not 1 <= request.horizon <= self.max_context:
-            raise ValueError(f"expected some history and a horizon of 1 to {self.max_context} bars, got {request}")
+            raise ValueError(
+                f"expected some history and a horizon of 1 to {self.max_context} bars, got {request}"
+            )
         key = request, self.model.norm.weight.device
         with self._lock, rc.no_grad():
             if key not in self._runs:
                 if len(self._runs) == KEPT_SIZES:
-                    vars(self._runs.popitem(last=False)[1]).clear()  # frees its memory now, despite its cycles
+                    vars(
+                        self._runs.popitem(last=False)[1]
+                    ).clear()  # frees its memory now, despite its cycles
                 self._runs[key] = _Run(self.tokenizer, self.model, self.max_context, request)
             self._runs.move_to_end(key)
             return self._runs[key].generate(bars, stamps, seeds, progress)
@@ -92,8 +102,15 @@ class Generator:
 class _Run:
     """The device state of forecasts of one size, and their three recordings: begin, step and finish."""
 
-    def __init__(self, tokenizer: KronosTokenizer, model: Kronos, max_context: int, request: Request) -> None:
-        self.tokenizer, self.model, self.max_context, self.request = tokenizer, model, max_context, request
+    def __init__(
+        self, tokenizer: KronosTokenizer, model: Kronos, max_context: int, request: Request
+    ) -> None:
+        self.tokenizer, self.model, self.max_context, self.request = (
+            tokenizer,
+            model,
+            max_context,
+            request,
+        )
         series, lookback, horizon, paths = request[:4]
         self.device, width = model.norm.weight.device, model.d_model
         self.history = min(lookback, max_context)
@@ -111,8 +128,12 @@ class _Run:
         self.history_inputs = empty(series, self.history, width) if slides else None
         self.inputs = empty(series, paths, horizon, width) if slides else None
         self.caches = [
-            F.Cache.empty(series, self.history, paths, self.cached_steps, heads, width // heads, self.device)
-            for heads in ([model.n_heads] * model.n_layers + [CROSS_HEADS] if self.cached_steps else [])
+            F.Cache.empty(
+                series, self.history, paths, self.cached_steps, heads, width // heads, self.device
+            )
+            for heads in (
+                [model.n_heads] * model.n_layers + [CROSS_HEADS] if self.cached_steps else []
+            )
         ]
         self.begin, self.finish = rc.replay(self._begin), rc.replay(self._finish)
         self.step = rc.replay(self._step, persistent=self.device.has_ptx)
@@ -151,7 +172,9 @@ class _Run:
         model, history, table = self.model, self.history, self._table()
         self.tokenizer.assume_unchanged()
         self.steps.fill_(-1)
-        for kept, ids in zip(self.history_tokens, self.tokenizer.encode(bars, half=True), strict=True):
+        for kept, ids in zip(
+            self.history_tokens, self.tokenizer.encode(bars, half=True), strict=True
+        ):
             kept.copy_(ids[:, -history:])
         times = model.time_emb(stamps)
         self.times.copy_(times[:, history:])
@@ -165,7 +188,12 @@ class _Run:
         """File the latest tokens, and give the predictor's input for them: [series * paths, 1, width]."""
         series, _, horizon, paths = self.request[:4]
         x = rc.empty(series * paths, 1, self.model.d_model, device=self.device)
-        run = rc.kernel("kronos/advance.cl", "advance", device=self.device, group=1 if self.device.is_cpu else 256)
+        run = rc.kernel(
+            "kronos/advance.cl",
+            "advance",
+            device=self.device,
+            group=1 if self.device.is_cpu else 256,
+        )
         state = self.inputs, self.tokens, self.steps, self.latest, self._table(), self.times
         run(len(x), x, *state, 2**self.model.s1_bits, len(x), paths, horizon, self.model.d_model)
         return x
@@ -184,7 +212,9 @@ class _Run:
             x = block.infer(x, positions, functools.partial(attend, cache))
         hidden = self.model.norm(x).reshape(series, paths, -1)
         cross = self.model.dep_layer.cross_attn
-        keys, values, logits = _apply_all([cross.k_proj, cross.v_proj, self.model.head.proj_s1], hidden)
+        keys, values, logits = _apply_all(
+            [cross.k_proj, cross.v_proj, self.model.head.proj_s1], hidden
+        )
         new = _cross_heads(keys), _cross_heads(values)
         self._sample(hidden, logits, lambda q: attend(self.caches[-1], q, *new))
 
@@ -199,7 +229,9 @@ class _Run:
 
         positions = F.Positions(fork=F.Fork(shared, max(own, 1)))
         for number, block in enumerate(self.model.transformer):
-            x = block.infer(x, positions, functools.partial(attend_and_keep, caches[number]) if caches else None)
+            x = block.infer(
+                x, positions, functools.partial(attend_and_keep, caches[number]) if caches else None
+            )
         hidden, cross = self.model.norm(x), self.model.dep_layer.cross_attn
         keys, values = map(_cross_heads, _apply_all([cross.k_proj, cross.v_proj], hidden))
         if caches:
@@ -211,18 +243,26 @@ class _Run:
         last = (own_hidden[:, :, -1] if own else hidden[:, -1:].expand(-1, paths, -1)).contiguous()
         self._sample(last, self.model.head.proj_s1(last), lambda q: F.cached_attention(q, window))
 
-    def _sample(self, hidden: Tensor, s1_logits: Tensor, attend: Callable[[Tensor], Tensor]) -> None:
+    def _sample(
+        self, hidden: Tensor, s1_logits: Tensor, attend: Callable[[Tensor], Tensor]
+    ) -> None:
         """Sample s1, then s2 given s1 and hidden [series, paths, width], into `latest`."""
         model, layer, cross = self.model, self.model.dep_layer, self.model.dep_layer.cross_attn
         model.assume_unchanged()
         _, _, _, _, temperature, top_k, top_p = self.request
-        draw = functools.partial(F.sample, step=self.steps, temperature=temperature, top_k=top_k, top_p=top_p)
+        draw = functools.partial(
+            F.sample, step=self.steps, temperature=temperature, top_k=top_k, top_p=top_p
+        )
         s1 = draw(s1_logits, self.seeds, 1, out=self.latest[0])
-        queries = rc.derived(F.linear, [model.embedding.emb_s1.weight, cross.q_proj.weight, cross.q_proj.bias])
+        queries = rc.derived(
+            F.linear, [model.embedding.emb_s1.weight, cross.q_proj.weight, cross.q_proj.bias]
+        )
         mixed = attend(_cross_heads(F.embedding(s1, queries))).flatten(2)
         x = F.residual_linear(mixed, cross.out_proj.weight, cross.out_proj.bias, hidden)
         head = model.head.proj_s2
-        logits = F.normalized_linear(x, F.Norm(layer.norm.weight, layer.norm.eps), head.weight, head.bias)
+        logits = F.normalized_linear(
+            x, F.Norm(layer.norm.weight, layer.norm.eps), head.weight, head.bias
+        )
         draw(logits, self.seeds, 1 + S2_COUNTER, out=self.latest[1])
 
     def _finish(self) -> Tensor:
@@ -233,7 +273,9 @@ class _Run:
             rc.host_step(functools.partial(self._report, done))
             self._advance()
             shared = self.history_inputs[:, done - self.max_context :]
-            self._window(rc.cat([shared, self.inputs[:, :, :done].flatten(1, 2)], 1), own=done, caches=[])
+            self._window(
+                rc.cat([shared, self.inputs[:, :, :done].flatten(1, 2)], 1), own=done, caches=[]
+            )
         self._advance()
         return self._decode()
 
@@ -241,7 +283,9 @@ class _Run:
         tokenizer, (_, _, horizon, paths) = self.tokenizer, self.request[:4]
         tokenizer.assume_unchanged()
         shared = min(self.history, self.max_context - horizon)
-        s1, s2 = rc.cat([self.history_tokens[:, :, self.history - shared :], self.tokens.flatten(2)], 2)
+        s1, s2 = rc.cat(
+            [self.history_tokens[:, :, self.history - shared :], self.tokens.flatten(2)], 2
+        )
         x = tokenizer.post_quant_embed(tokenizer.codes(s1, s2))
         for block in tokenizer.decoder:
             x = block.infer(x, F.Positions(fork=F.Fork(shared, horizon)))

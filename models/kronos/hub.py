@@ -25,9 +25,13 @@ class Published:
 
 PUBLISHED = {
     "NeoQuasar/Kronos-mini": Published(
-        "NeoQuasar/Kronos-Tokenizer-2k", 2048, {"d_model": 256, "n_layers": 4, "n_heads": 4, "ff_dim": 512}
+        "NeoQuasar/Kronos-Tokenizer-2k",
+        2048,
+        {"d_model": 256, "n_layers": 4, "n_heads": 4, "ff_dim": 512},
     ),
-    DEFAULT_MODEL: Published(DEFAULT_TOKENIZER, 512, {"d_model": 512, "n_layers": 8, "n_heads": 8, "ff_dim": 1024}),
+    DEFAULT_MODEL: Published(
+        DEFAULT_TOKENIZER, 512, {"d_model": 512, "n_layers": 8, "n_heads": 8, "ff_dim": 1024}
+    ),
     "NeoQuasar/Kronos-base": Published(
         DEFAULT_TOKENIZER, 512, {"d_model": 832, "n_layers": 12, "n_heads": 16, "ff_dim": 2048}
     ),
@@ -36,7 +40,9 @@ PUBLISHED = {
 
 def published_like(config: Mapping[str, Any]) -> Published | None:
     """The published model of these sizes. A downloaded folder has no name, and its config has no context length."""
-    return next((model for model in PUBLISHED.values() if model.sizes.items() <= config.items()), None)
+    return next(
+        (model for model in PUBLISHED.values() if model.sizes.items() <= config.items()), None
+    )
 
 
 def model_in(source: Source) -> Source:

@@ -19,7 +19,9 @@ TIME_FIELDS = {"minute": 60, "hour": 24, "weekday": 7, "day": 32, "month": 13}
 class Kronos(Pretrained):
     """Upstream's arguments and names. The dropout rates are kept for saving and never applied."""
 
-    TRAINING_SETTINGS = dict.fromkeys(["ffn_dropout_p", "attn_dropout_p", "resid_dropout_p", "token_dropout_p"], 0.0)
+    TRAINING_SETTINGS = dict.fromkeys(
+        ["ffn_dropout_p", "attn_dropout_p", "resid_dropout_p", "token_dropout_p"], 0.0
+    )
 
     def __init__(
         self,
@@ -35,12 +37,16 @@ class Kronos(Pretrained):
         token_dropout_p: float,
         learn_te: bool,
     ) -> None:
-        super().__init__({name: value for name, value in locals().items() if name not in ("self", "__class__")})
+        super().__init__(
+            {name: value for name, value in locals().items() if name not in ("self", "__class__")}
+        )
         self.s1_bits, self.s2_bits = s1_bits, s2_bits
         self.d_model, self.n_heads, self.n_layers = d_model, n_heads, n_layers
         self.embedding = TokenEmbedding(s1_bits, s2_bits, d_model)
         self.time_emb = TimeEmbedding(d_model, learn_te)
-        self.transformer = nn.ModuleList([nn.TransformerBlock(d_model, n_heads, ff_dim) for _ in range(n_layers)])
+        self.transformer = nn.ModuleList(
+            [nn.TransformerBlock(d_model, n_heads, ff_dim) for _ in range(n_layers)]
+        )
         self.norm = nn.RMSNorm(d_model, eps=1e-5)
         self.dep_layer = DependencyLayer(d_model)
         self.head = Heads(s1_bits, s2_bits, d_model)
@@ -69,7 +75,9 @@ class Kronos(Pretrained):
         """The time of the last bar that the weights have seen, if it is known."""
         if "trained_until" in self.notes:
             return datetime.fromisoformat(self.notes["trained_until"])
-        return datetime.fromisoformat(hub.PUBLISHED_UNTIL) if hub.published_like(self.config) else None
+        return (
+            datetime.fromisoformat(hub.PUBLISHED_UNTIL) if hub.published_like(self.config) else None
+        )
 
     def hidden_states(self, s1_ids: Tensor, s2_ids: Tensor, stamp: Tensor) -> Tensor:
         """Ids [batch, bars] and time stamps [batch, bars, 5] to [batch, bars, d_model]."""
@@ -79,7 +87,9 @@ class Kronos(Pretrained):
         hidden: Tensor = self.norm(x)
         return hidden
 
-    def forward(self, s1_ids: Tensor, s2_ids: Tensor, stamp: Tensor, s1_targets: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, s1_ids: Tensor, s2_ids: Tensor, stamp: Tensor, s1_targets: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """Logits of the next s1, and of the next s2 given that s1 is `s1_targets`, exactly as generation has them.
 
         `s1_targets` is [batch, n], and the logits are those of the last n positions.
@@ -94,7 +104,9 @@ def unit_rows(count: int, width: int) -> nn.Embedding:
     """A table whose rows start with a length of about 1, as upstream's do."""
     with nn.uninitialized():
         table = nn.Embedding(count, width)
-    table.weight = nn.initial((count, width), lambda random: random.normal(0, width**-0.5, (count, width)))
+    table.weight = nn.initial(
+        (count, width), lambda random: random.normal(0, width**-0.5, (count, width))
+    )
     return table
 
 
@@ -106,10 +118,17 @@ class TokenEmbedding(nn.Module):
         self.fusion_proj = nn.Linear(2 * width, width)
 
     def sources(self) -> list[Any]:
-        return [self.emb_s1.weight, self.emb_s2.weight, self.fusion_proj.weight, self.fusion_proj.bias]
+        return [
+            self.emb_s1.weight,
+            self.emb_s2.weight,
+            self.fusion_proj.weight,
+            self.fusion_proj.bias,
+        ]
 
     def forward(self, s1_ids: Tensor, s2_ids: Tensor) -> Tensor:
-        s1_table, s2_table = folded_tables(*self.sources()).split([len(self.emb_s1.weight), len(self.emb_s2.weight)])
+        s1_table, s2_table = folded_tables(*self.sources()).split(
+            [len(self.emb_s1.weight), len(self.emb_s2.weight)]
+        )
         return F.embedding(s1_ids, s1_table) + F.embedding(s2_ids, s2_table)
 
 
@@ -125,10 +144,16 @@ class TimeEmbedding(nn.Module):
     def __init__(self, width: int, learned: bool) -> None:
         super().__init__()
         for field, count in TIME_FIELDS.items():
-            setattr(self, f"{field}_embed", unit_rows(count, width) if learned else Sinusoids(count, width))
+            setattr(
+                self,
+                f"{field}_embed",
+                unit_rows(count, width) if learned else Sinusoids(count, width),
+            )
 
     def forward(self, stamps: Tensor) -> Tensor:
-        rows: list[Tensor] = [getattr(self, f"{field}_embed")(stamps[..., i]) for i, field in enumerate(TIME_FIELDS)]
+        rows: list[Tensor] = [
+            getattr(self, f"{field}_embed")(stamps[..., i]) for i, field in enumerate(TIME_FIELDS)
+        ]
         return sum(rows[1:], rows[0])
 
 

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 import rmat_cl as rc
 
 from ..bars import future_times
-from ..progress import progress as progress_bar
-from ..sharding import Job
+from ..runs.progress import progress as progress_bar
+from ..runs.ranks import Job
 from . import calibration, hub
 from .embeddings import embed_history
 from .forecast import CHART_BARS, Forecast
@@ -45,14 +45,18 @@ class KronosPredictor:
     ) -> None:
         if not isinstance(model, Kronos) or not isinstance(tokenizer, KronosTokenizer):
             found = f"{type(model).__name__} and {type(tokenizer).__name__}"
-            raise ValueError(f"expected a Kronos and a KronosTokenizer, in that order, found {found}")
+            raise ValueError(
+                f"expected a Kronos and a KronosTokenizer, in that order, found {found}"
+            )
         if (model.s1_bits, model.s2_bits) != (tokenizer.s1_bits, tokenizer.s2_bits):
             raise ValueError(
                 f"the model expects tokens of {model.s1_bits} + {model.s2_bits} bits, but this tokenizer makes "
                 f"{tokenizer.s1_bits} + {tokenizer.s2_bits}; use the tokenizer that the model was trained with"
             )
         if tokenizer.d_in != len(COLUMNS):
-            raise ValueError(f"expected a tokenizer of {len(COLUMNS)} columns, found one of {tokenizer.d_in}")
+            raise ValueError(
+                f"expected a tokenizer of {len(COLUMNS)} columns, found one of {tokenizer.d_in}"
+            )
         if device is not None:
             _move(model, device)
         tokenizer.to(model.device)
@@ -64,13 +68,19 @@ class KronosPredictor:
         self._generator = Generator(tokenizer, model, self.max_context)
 
     @classmethod
-    def from_pretrained(cls, model: Source = hub.DEFAULT_MODEL, tokenizer: Source | None = None) -> Self:
+    def from_pretrained(
+        cls, model: Source = hub.DEFAULT_MODEL, tokenizer: Source | None = None
+    ) -> Self:
         """Load a folder or a hub name. A published model brings its own tokenizer, and so does a fine-tuned one."""
         network = Kronos.from_pretrained(hub.model_in(model))
         return cls(network, KronosTokenizer.from_pretrained(tokenizer or hub.tokenizer_of(model)))
 
-    def sampler(self, horizon: int, paths: int, temperature: float, top_k: int, top_p: float) -> Sampler:
-        return Sampler(self._generator, self.max_context, self.clip, horizon, paths, temperature, top_k, top_p)
+    def sampler(
+        self, horizon: int, paths: int, temperature: float, top_k: int, top_p: float
+    ) -> Sampler:
+        return Sampler(
+            self._generator, self.max_context, self.clip, horizon, paths, temperature, top_k, top_p
+        )
 
     @overload
     def forecast(
@@ -126,7 +136,9 @@ class KronosPredictor:
         futures: list[pd.DatetimeIndex] = []
         by_length = defaultdict(list)
         previous_index = None
-        for number, (series, given) in enumerate(zip(portfolio, times_for_each(times, len(portfolio)), strict=True)):
+        for number, (series, given) in enumerate(
+            zip(portfolio, times_for_each(times, len(portfolio)), strict=True)
+        ):
             with naming_series(number, len(portfolio)):
                 history = History.of(series)
                 if len(history) < 2:
@@ -146,10 +158,17 @@ class KronosPredictor:
         for length, numbers in by_length.items():
             report = part_of(progress, len(forecasts) * horizon, len(portfolio) * horizon)
             windows = np.stack([histories[number].values[:, -length:] for number in numbers])
-            clock = np.stack([np.concatenate([histories[n].clock[-length:], wall_clock(futures[n])]) for n in numbers])
+            clock = np.stack(
+                [
+                    np.concatenate([histories[n].clock[-length:], wall_clock(futures[n])])
+                    for n in numbers
+                ]
+            )
             candles = sample(windows, clock, seed, report)
             for number, own in zip(numbers, candles, strict=True):
-                forecasts[number] = Forecast(own, futures[number], histories[number], sampler, longest, seed, calibrate)
+                forecasts[number] = Forecast(
+                    own, futures[number], histories[number], sampler, longest, seed, calibrate
+                )
         ordered = [forecasts[number] for number in range(len(portfolio))]
         return ordered if isinstance(bars, Sequence) else ordered[0]
 
@@ -158,7 +177,9 @@ class KronosPredictor:
 
         Window statistics are renewed every `stride` bars, and the work falls as `stride` grows.
         """
-        return embed_history(self.tokenizer, self.model, History.of(bars), self.max_context, self.clip, stride)
+        return embed_history(
+            self.tokenizer, self.model, History.of(bars), self.max_context, self.clip, stride
+        )
 
     def predict(
         self,
@@ -197,14 +218,22 @@ class KronosPredictor:
         windows, clock = upstream_windows(df_list, x_timestamp_list, y_timestamp_list, pred_len)
         stamps = time_stamps(clock)
         if seed is None:  # each series draws anew, even one that is listed twice
-            seeds = np.random.default_rng(fresh_seed()).integers(2**64, size=len(windows), dtype=np.uint64)
+            seeds = np.random.default_rng(fresh_seed()).integers(
+                2**64, size=len(windows), dtype=np.uint64
+            )
         else:
             seeds = window_seeds(seed, windows, stamps)
-        with progress_bar("Forecasting") if verbose and sys.stderr.isatty() else nullcontext() as report:
+        with (
+            progress_bar("Forecasting")
+            if verbose and sys.stderr.isatty()
+            else nullcontext() as report
+        ):
             paths = sampler.generate(windows, Scaling.upstream(windows), stamps, seeds, report)
         return [
             pd.DataFrame(mean, index=pd.Index(times), columns=_COLUMN_INDEX, copy=False)
-            for mean, times in zip(paths.mean(1, dtype=np.float64).astype(np.float32), y_timestamp_list, strict=True)
+            for mean, times in zip(
+                paths.mean(1, dtype=np.float64).astype(np.float32), y_timestamp_list, strict=True
+            )
         ]
 
 

@@ -41,10 +41,16 @@ class Pretrained(nn.Module):
     def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__()
         for name, limit in LIMITS.items():
-            if name in config and not (isinstance(config[name], int) and 1 <= config[name] <= limit):
-                raise ValueError(f"{name} must be a whole number from 1 to {limit}, not {config[name]!r}")
+            if name in config and not (
+                isinstance(config[name], int) and 1 <= config[name] <= limit
+            ):
+                raise ValueError(
+                    f"{name} must be a whole number from 1 to {limit}, not {config[name]!r}"
+                )
         if config["d_model"] % (2 * config["n_heads"]):
-            raise ValueError(f"d_model {config['d_model']} does not split into {config['n_heads']} heads of even size")
+            raise ValueError(
+                f"d_model {config['d_model']} does not split into {config['n_heads']} heads of even size"
+            )
         self.config = dict(config)
         self.notes: dict[str, Any] = {}
 
@@ -54,7 +60,9 @@ class Pretrained(nn.Module):
         raise NotImplementedError
 
     @classmethod
-    def from_pretrained(cls, source: Source, *, revision: str | None = None, **hub_options: Any) -> Self:
+    def from_pretrained(
+        cls, source: Source, *, revision: str | None = None, **hub_options: Any
+    ) -> Self:
         """Load a checkpoint folder, an MQL5 weight folder or a hub name.
 
         `hub_options` go to `huggingface_hub.hf_hub_download`, such as `cache_dir`, `token` or `local_files_only`.
@@ -81,20 +89,28 @@ class Pretrained(nn.Module):
         try:
             sizes = cls.sizes_from({name: array.shape for name, array in arrays.items()})
         except KeyError as error:
-            raise ValueError(f"it has no tensor {error}; are the model and the tokenizer swapped?") from error
+            raise ValueError(
+                f"it has no tensor {error}; are the model and the tokenizer swapped?"
+            ) from error
         except (IndexError, ZeroDivisionError) as error:
             raise ValueError("its tensors have impossible shapes") from error
         # The tensors decide the sizes, so a config cannot make us allocate what the file does not hold.
         for name, size in sizes.items():
             if stated.get(name, size) != size:
-                raise ValueError(f"its config expects {name} = {stated[name]!r}, but its weights have {size}")
+                raise ValueError(
+                    f"its config expects {name} = {stated[name]!r}, but its weights have {size}"
+                )
         notes = _checked_notes(stated.get(NOTES, {}))
-        settings = {name: stated.get(name, default) for name, default in cls.TRAINING_SETTINGS.items()}
+        settings = {
+            name: stated.get(name, default) for name, default in cls.TRAINING_SETTINGS.items()
+        }
         with nn.uninitialized():
             network = cls(**sizes, **settings)
         network.notes = notes
 
-        arrays = {name: array for name, array in arrays.items() if not name.endswith("group_codebook")}
+        arrays = {
+            name: array for name, array in arrays.items() if not name.endswith("group_codebook")
+        }
         for name, own in network.state_dict().items():
             if name in arrays:
                 if not np.isfinite(arrays[name]).all():
@@ -112,7 +128,11 @@ class Pretrained(nn.Module):
     def save_mql5(self, folder: Source) -> None:
         """Write the weight folder that the MQL5 port of Kronos reads."""
         Path(folder).mkdir(parents=True, exist_ok=True)
-        files.write_mql5(Path(folder), self._mql5_arrays(), {"label": type(self).__name__, **self._notes_to_save()})
+        files.write_mql5(
+            Path(folder),
+            self._mql5_arrays(),
+            {"label": type(self).__name__, **self._notes_to_save()},
+        )
 
     def _mql5_arrays(self) -> Arrays:
         return {name: tensor.numpy() for name, tensor in self.state_dict().items()}
@@ -125,7 +145,9 @@ def _checked_notes(notes: object) -> dict[str, Any]:
     if not isinstance(notes, dict):
         raise ValueError(f"{NOTES} should be a JSON object, found {notes!r}")
     if notes.get("format", FORMAT_VERSION) != FORMAT_VERSION:
-        raise ValueError(f"it has format {notes['format']!r}, and this release reads {FORMAT_VERSION}; upgrade rmat-cl")
+        raise ValueError(
+            f"it has format {notes['format']!r}, and this release reads {FORMAT_VERSION}; upgrade rmat-cl"
+        )
     if "trained_until" in notes:
         datetime.fromisoformat(str(notes["trained_until"]))
     return notes
@@ -135,4 +157,8 @@ def block_sizes(shapes: Shapes, stack: str, width: int) -> tuple[int, dict[str, 
     """How many transformer blocks the list `stack` has, and their sizes."""
     count = sum(name.startswith(f"{stack}.") and name.endswith(".norm1.weight") for name in shapes)
     head_size = 2 * shapes[f"{stack}.0.self_attn.rotary.inv_freq"][0]
-    return count, {"d_model": width, "n_heads": width // head_size, "ff_dim": shapes[f"{stack}.0.ffn.w1.weight"][0]}
+    return count, {
+        "d_model": width,
+        "n_heads": width // head_size,
+        "ff_dim": shapes[f"{stack}.0.ffn.w1.weight"][0],
+    }

@@ -45,7 +45,9 @@ def window_seeds(seed: int, windows: Floats, stamps: NDArray[np.int32]) -> NDArr
     last_times = stamps[:, windows.shape[-1] - 1].astype(np.uint8)
     prefix = f"{seed}:".encode()
     rows = np.concatenate([rises, last_times], axis=1)
-    digests = b"".join(hashlib.blake2b(prefix + row.tobytes(), digest_size=8).digest() for row in rows)
+    digests = b"".join(
+        hashlib.blake2b(prefix + row.tobytes(), digest_size=8).digest() for row in rows
+    )
     return np.frombuffer(digests, "<u8").copy()
 
 
@@ -67,9 +69,13 @@ class Sampler:
         check_count("the number of paths", self.paths)
         check_count("top_k", self.top_k, least=0)
         if self.horizon > self.max_context:
-            raise ValueError(f"a horizon of {self.horizon} bars is past the limit, the context of {self.max_context}")
+            raise ValueError(
+                f"a horizon of {self.horizon} bars is past the limit, the context of {self.max_context}"
+            )
         if not 0 < self.temperature < np.inf:
-            raise ValueError(f"the temperature must be above 0, not {self.temperature}; top_k=1 is greedy")
+            raise ValueError(
+                f"the temperature must be above 0, not {self.temperature}; top_k=1 is greedy"
+            )
         if not 0 <= self.top_p <= 1:
             raise ValueError(f"top_p must be between 0 and 1, not {self.top_p}")
 
@@ -111,7 +117,9 @@ class Sampler:
         parts = []
         for first in range(0, series, size):
             batch = slice(first, min(first + size, series))
-            report = part_of(progress, first * self.horizon, series * self.horizon, each=batch.stop - first)
+            report = part_of(
+                progress, first * self.horizon, series * self.horizon, each=batch.stop - first
+            )
             parts.append(
                 self.generator.generate(
                     bars[batch],
@@ -126,10 +134,14 @@ class Sampler:
             )
         paths = scaling.restore(np.concatenate(parts))
         if not np.isfinite(paths).all():
-            raise FloatingPointError("the forecast is not finite: the bars or the model's weights overflow")
+            raise FloatingPointError(
+                "the forecast is not finite: the bars or the model's weights overflow"
+            )
         return paths
 
-    def candles(self, windows: Floats, clock: Clock, seed: int, progress: Progress | None = None) -> Floats:
+    def candles(
+        self, windows: Floats, clock: Clock, seed: int, progress: Progress | None = None
+    ) -> Floats:
         """Valid candles in any unit of price. `clock` [series, lookback + horizon] holds past and future times."""
         stamps = time_stamps(clock)
         seeds = window_seeds(seed, windows, stamps)
@@ -137,8 +149,12 @@ class Sampler:
         repair_candles(paths)
         return paths
 
-    def replay_history(self, history: History, origins: Sequence[int], lookback: int, seed: int) -> Floats:
+    def replay_history(
+        self, history: History, origins: Sequence[int], lookback: int, seed: int
+    ) -> Floats:
         """The forecasts that would have been made when `history` had only `origin` bars, for each origin."""
         windows = np.stack([history.values[:, origin - lookback : origin] for origin in origins])
-        clock = np.stack([history.clock[origin - lookback : origin + self.horizon] for origin in origins])
+        clock = np.stack(
+            [history.clock[origin - lookback : origin + self.horizon] for origin in origins]
+        )
         return self.candles(windows, clock, seed)

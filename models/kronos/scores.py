@@ -19,14 +19,18 @@ def sample_crps(paths: Floats, outcomes: Floats) -> Floats:
     """E|X − y| − E|X − X'| / 2 over `paths` [windows, paths, horizon], without the bias of a small sample."""
     count = paths.shape[1]
     weights = (2 * np.arange(count) - count + 1) / max(1, count * (count - 1))
-    crps: Floats = np.abs(paths - outcomes[:, None]).mean(1) - weights @ np.sort(paths - outcomes[:, None], axis=1)
+    crps: Floats = np.abs(paths - outcomes[:, None]).mean(1) - weights @ np.sort(
+        paths - outcomes[:, None], axis=1
+    )
     return crps
 
 
 def normal_crps(errors: Floats, deviation: Floats) -> Floats:
     z = np.divide(errors, deviation, out=np.copysign(np.inf, errors), where=deviation > 0)
     density = np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
-    crps: Floats = errors * _erf(z / math.sqrt(2)) + deviation * (2 * density - 1 / math.sqrt(math.pi))
+    crps: Floats = errors * _erf(z / math.sqrt(2)) + deviation * (
+        2 * density - 1 / math.sqrt(math.pi)
+    )
     return crps
 
 
@@ -38,7 +42,9 @@ def direction_hits(predicted: Floats, actual: Floats) -> Floats:
 def rank_products(predicted: Floats, actual: Floats) -> Floats:
     """Products of standardised ranks. Their mean over the windows is Spearman's correlation."""
     first, second = (pd.DataFrame(moves).rank() for moves in (predicted, actual))
-    products = (first - first.mean()) / first.std(ddof=0) * (second - second.mean()) / second.std(ddof=0)
+    products = (
+        (first - first.mean()) / first.std(ddof=0) * (second - second.mean()) / second.std(ddof=0)
+    )
     return products.to_numpy()
 
 
@@ -58,6 +64,8 @@ def mean_with_interval(scores: Floats, overlap: int) -> tuple[float, float, floa
     edges = np.linspace(0, len(scores), blocks + 1).astype(int)
     block_means = np.add.reduceat(scores, edges[:-1]) / np.diff(edges)
     # A few blocks of hits and misses can agree by chance, so the error of independent windows is the least.
-    error = max(block_means.std(ddof=1) / math.sqrt(blocks), scores.std(ddof=1) / math.sqrt(len(scores)))
+    error = max(
+        block_means.std(ddof=1) / math.sqrt(blocks), scores.std(ddof=1) / math.sqrt(len(scores))
+    )
     margin = float(student_quantile((1 + CONFIDENCE) / 2, blocks - 1) * error)
     return mean, mean - margin, mean + margin

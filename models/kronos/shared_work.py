@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..sharding import Arrays, Job
+from ..runs.ranks import Arrays, Job
 from .forecast import Forecast
 from .sampler import Progress, Sampler, part_of
 from .windows import Clock, Floats
@@ -18,12 +18,19 @@ if TYPE_CHECKING:
 PIECE_SERIES = 16
 
 
-def job_of(predictor: "KronosPredictor", portfolio: Iterable[pd.DataFrame], *settings: object) -> Job:
+def job_of(
+    predictor: "KronosPredictor", portfolio: Iterable[pd.DataFrame], *settings: object
+) -> Job:
     def inputs() -> Iterator[ArrayLike]:
         for network in (predictor.model, predictor.tokenizer):
             yield from network.state_dict().values()
         for bars in portfolio:
-            yield from (bars.to_numpy(), str(bars.index.dtype), list(bars.columns), bars.index.to_numpy("M8[us]"))
+            yield from (
+                bars.to_numpy(),
+                str(bars.index.dtype),
+                list(bars.columns),
+                bars.index.to_numpy("M8[us]"),
+            )
 
     return Job((predictor.max_context, predictor.clip, predictor.model.config, *settings), inputs())
 
@@ -38,7 +45,9 @@ def sample_together(
         piece = slice(first, first + PIECE_SERIES)
         return {"candles": sampler.candles(windows[piece], clock[piece], seed, report)}
 
-    return np.concatenate([piece["candles"] for piece in job.spread(sample, range(0, len(windows), PIECE_SERIES))])
+    return np.concatenate(
+        [piece["candles"] for piece in job.spread(sample, range(0, len(windows), PIECE_SERIES))]
+    )
 
 
 def calibrate_together(job: Job, forecasts: Sequence[Forecast], progress: Progress) -> None:

@@ -50,13 +50,19 @@ class KronosTokenizer(Pretrained):
         zeta: float,
         group_size: int,
     ) -> None:
-        super().__init__({name: value for name, value in locals().items() if name not in ("self", "__class__")})
+        super().__init__(
+            {name: value for name, value in locals().items() if name not in ("self", "__class__")}
+        )
         self.d_in, self.d_model, self.n_heads = d_in, d_model, n_heads
         self.s1_bits, self.s2_bits, self.codebook_dim = s1_bits, s2_bits, s1_bits + s2_bits
         self.embed = nn.Linear(d_in, d_model)
         self.head = nn.Linear(d_model, d_in)
-        self.encoder = nn.ModuleList([nn.TransformerBlock(d_model, n_heads, ff_dim) for _ in range(n_enc_layers - 1)])
-        self.decoder = nn.ModuleList([nn.TransformerBlock(d_model, n_heads, ff_dim) for _ in range(n_dec_layers - 1)])
+        self.encoder = nn.ModuleList(
+            [nn.TransformerBlock(d_model, n_heads, ff_dim) for _ in range(n_enc_layers - 1)]
+        )
+        self.decoder = nn.ModuleList(
+            [nn.TransformerBlock(d_model, n_heads, ff_dim) for _ in range(n_dec_layers - 1)]
+        )
         self.quant_embed = nn.Linear(d_model, self.codebook_dim)
         self.post_quant_embed = nn.Linear(self.codebook_dim, d_model)
         # Only upstream's pre-training reads these two, but its checkpoints must have them.
@@ -100,7 +106,9 @@ class KronosTokenizer(Pretrained):
         with rc.no_grad():
             latents = self.latents(x)
         if half:
-            return signs_to_ids(latents, 0, self.s1_bits), signs_to_ids(latents, self.s1_bits, self.s2_bits)
+            return signs_to_ids(latents, 0, self.s1_bits), signs_to_ids(
+                latents, self.s1_bits, self.s2_bits
+            )
         return signs_to_ids(latents, 0, self.codebook_dim)
 
     def codes(self, s1: Tensor, s2: Tensor) -> Tensor:
@@ -111,7 +119,9 @@ class KronosTokenizer(Pretrained):
         """What `encode` gave, back to normalised bars."""
         if isinstance(x, Tensor) == half:
             raise ValueError("decode takes one tensor of ids, or the pair (s1, s2) with half=True")
-        codes = ids_to_codes(x, x, self.codebook_dim, 0) if isinstance(x, Tensor) else self.codes(*x)
+        codes = (
+            ids_to_codes(x, x, self.codebook_dim, 0) if isinstance(x, Tensor) else self.codes(*x)
+        )
         z = self.post_quant_embed(codes)
         for block in self.decoder:
             z = block(z)
@@ -128,7 +138,15 @@ def signs_to_ids(latents: Tensor, first: int, bits: int) -> Tensor:
     """Bit i of an id is `latents[..., first + i] > 0`."""
     ids = rc.empty(latents.shape[:-1], dtype=rc.int32, device=latents.device)
     kernel = rc.kernel("kronos/tokens.cl", "signs_to_ids", group=GROUP, device=ids.device)
-    kernel(-(-ids.numel() // GROUP), latents.contiguous(), ids, ids.numel(), latents.shape[-1], first, bits)
+    kernel(
+        -(-ids.numel() // GROUP),
+        latents.contiguous(),
+        ids,
+        ids.numel(),
+        latents.shape[-1],
+        first,
+        bits,
+    )
     return ids
 
 

@@ -9,7 +9,7 @@ from rmat_cl import Tensor, nn, optim
 from rmat_cl import distributed as dist
 from rmat_cl.nn import functional as F
 
-from ..run_folders import section
+from ..runs.folder import section
 from .files import Arrays
 from .model import Kronos
 from .tokenizer import KronosTokenizer
@@ -64,7 +64,11 @@ class Trainer:
 
     def state_dict(self) -> dict[str, Any]:
         parts = {"model": self.model.state_dict(), "optimizer": self.optimizer.state_dict()}
-        return {f"{part}.{name}": value for part, state in parts.items() for name, value in state.items()}
+        return {
+            f"{part}.{name}": value
+            for part, state in parts.items()
+            for name, value in state.items()
+        }
 
     def load_state_dict(self, state: Arrays) -> None:
         self.model.load_state_dict(section(state, "model"))

@@ -11,7 +11,9 @@ from .windows import History, Scaling, time_stamps
 VALIDATION_PARTS = 5  # the last fifth is held out
 MOST_VALIDATION_WINDOWS = 128
 
-Batch = tuple[NDArray[np.float32], NDArray[np.int32]]  # bars [windows, bars, 6] and stamps [windows, bars, 5]
+Batch = tuple[
+    NDArray[np.float32], NDArray[np.int32]
+]  # bars [windows, bars, 6] and stamps [windows, bars, 5]
 
 
 class TrainingWindows:
@@ -21,7 +23,9 @@ class TrainingWindows:
     before it, and validation counts only bars from it on. A window is known by its origin, its first counted bar.
     """
 
-    def __init__(self, histories: Sequence[History], lookback: int, horizon: int, clip: float) -> None:
+    def __init__(
+        self, histories: Sequence[History], lookback: int, horizon: int, clip: float
+    ) -> None:
         if not histories:
             raise ValueError("fine-tuning needs at least one series")
         needed = lookback + VALIDATION_PARTS * horizon
@@ -43,7 +47,9 @@ class TrainingWindows:
         for history in histories:
             before = int(np.searchsorted(history.instants, split))
             training.append(offset + np.arange(lookback, before - horizon + 1))
-            validation.append(offset + np.arange(max(before, lookback), len(history) - horizon + 1, horizon))
+            validation.append(
+                offset + np.arange(max(before, lookback), len(history) - horizon + 1, horizon)
+            )
             offset += len(history)
         self.training, held_out = np.concatenate(training), np.concatenate(validation)
         self.validation = held_out[:: -(-len(held_out) // MOST_VALIDATION_WINDOWS)]

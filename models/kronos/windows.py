@@ -13,7 +13,9 @@ from ..bars.dates import instants_of
 
 COLUMNS = ("open", "high", "low", "close", "volume", "amount")
 OPEN, HIGH, LOW, CLOSE, VOLUME, AMOUNT = range(6)
-PLAIN_LAYOUTS = {(*COLUMNS[:count], *extra): count for count in (4, 5, 6) for extra in ((), ("spread",))}
+PLAIN_LAYOUTS = {
+    (*COLUMNS[:count], *extra): count for count in (4, 5, 6) for extra in ((), ("spread",))
+}
 
 Floats = NDArray[np.floating[Any]]
 Clock = NDArray[np.datetime64]
@@ -29,7 +31,9 @@ def six_columns(frame: pd.DataFrame) -> Floats:
     names = frame.columns.tolist()
     used = COLUMNS[: 4 if "volume" not in names else 5 if "amount" not in names else 6]
     if any(names.count(name) != 1 for name in used):
-        raise ValueError(f"expected the columns open, high, low and close, once each; found {names}")
+        raise ValueError(
+            f"expected the columns open, high, low and close, once each; found {names}"
+        )
     return _completed(frame[list(used)].to_numpy(np.float64).T)
 
 
@@ -53,7 +57,11 @@ def _completed(given: Floats) -> Floats:
 def wall_clock(times: Times) -> Clock:
     """Times as their own clock shows them, which is what the model embeds."""
     dtype = getattr(times, "dtype", None)
-    if isinstance(times, pd.Index | pd.Series) and isinstance(dtype, np.dtype) and dtype.kind == "M":
+    if (
+        isinstance(times, pd.Index | pd.Series)
+        and isinstance(dtype, np.dtype)
+        and dtype.kind == "M"
+    ):
         return np.asarray(times.values)
     index = pd.Index(times)
     if index.dtype.kind in "iufb":
@@ -84,7 +92,12 @@ def time_stamps(clock: Clock) -> NDArray[np.int32]:
 
 
 def _is_sound(values: Floats, index: pd.DatetimeIndex) -> bool:
-    if not (len(index) > 1 and index.is_monotonic_increasing and index.is_unique and np.isfinite(values).all()):
+    if not (
+        len(index) > 1
+        and index.is_monotonic_increasing
+        and index.is_unique
+        and np.isfinite(values).all()
+    ):
         return False
     return bool(np.minimum(values[HIGH] - values[LOW], values[VOLUME]).min() >= 0)
 
@@ -151,7 +164,9 @@ class Scaling:
 
     def restore(self, paths: Floats) -> Floats:
         """[series, paths, horizon, 6] back in each window's units."""
-        columns = np.moveaxis(paths, -1, 1).astype(self.mean.dtype, order="C")  # NumPy is slow on rows of six
+        columns = np.moveaxis(paths, -1, 1).astype(
+            self.mean.dtype, order="C"
+        )  # NumPy is slow on rows of six
         columns *= self.deviation[..., None]
         columns += self.mean[..., None]
         return np.moveaxis(columns, 1, -1)

@@ -1,14 +1,14 @@
 """The R-MAT trader: train it, test it on unseen bars, and ask it for the next position."""
 
-from .agent import LagGate
-from .backtesting import Backtest, backtest
-from .features import bar_features
-from .instrument import Instrument
+from .deployment.signals import Account, Signal, signal
+from .evaluation.backtesting import Backtest, backtest
+from .evaluation.walk_forward import WalkForward, WalkResult
+from .learning.agent import LagGate
+from .learning.features import bar_features
+from .learning.training import train
+from .market.instrument import Instrument
 from .settings import Settings
-from .signals import Account, Signal, signal
 from .trader import Trader
-from .training import train
-from .walk import WalkForward, WalkResult
 
 __all__ = [
     "Account",

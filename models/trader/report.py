@@ -16,14 +16,20 @@ from matplotlib.ticker import PercentFormatter
 
 from rmat_cl import write_atomically
 
-from . import summary as tables
-from .backtesting import Backtest
-from .walk import WalkResult
+from .evaluation import summary as tables
+from .evaluation.backtesting import Backtest
+from .evaluation.walk_forward import WalkResult
 
 LISTED_TRADES = 2000
 MARKED_TRADES = 150  # more arrows than this hide the price
 BLUE, GREEN, RED, GREY = "#1f5fa8", "#1a7f4b", "#c0392b", "#8a8f98"
-COLOURS = {"trader": BLUE, "gated": GREEN, "buy_and_hold": "#d08a1d", "ridge": "#8657b5", "random": GREY}
+COLOURS = {
+    "trader": BLUE,
+    "gated": GREEN,
+    "buy_and_hold": "#d08a1d",
+    "ridge": "#8657b5",
+    "random": GREY,
+}
 
 
 class Section(NamedTuple):
@@ -40,7 +46,9 @@ def write_report(result: Backtest | WalkResult, path: str | PathLike[str]) -> No
         title="Backtest" if is_backtest else "Walk-forward",
         heading=tables.heading(result.summary),
         verdict=result.summary["verdict"],
-        sections=_backtest_sections(result) if isinstance(result, Backtest) else _walk_sections(result),
+        sections=_backtest_sections(result)
+        if isinstance(result, Backtest)
+        else _walk_sections(result),
     )
     write_atomically(path, page.encode(errors="replace"))
 
@@ -53,9 +61,15 @@ def _backtest_sections(test: Backtest) -> list[Section]:
         f"the chance that one does as well as the trader is {test.summary['random_as_good']:.1%}."
     )
     return [
-        Section("Figures", f"{test.ledger.market.instrument.describe()} {random}", tables.backtest_table(test.summary)),
+        Section(
+            "Figures",
+            f"{test.ledger.market.instrument.describe()} {random}",
+            tables.backtest_table(test.summary),
+        ),
         Section("Balance, equity and drawdown", image=_equity_chart(test)),
-        Section("Trades on the price", _latest(len(trades), MARKED_TRADES), image=_price_chart(test)),
+        Section(
+            "Trades on the price", _latest(len(trades), MARKED_TRADES), image=_price_chart(test)
+        ),
         Section("Training", trained, image=_training_chart(test)),
         Section("Trades", _latest(len(trades), LISTED_TRADES), _trade_table(test)),
     ]
@@ -67,39 +81,67 @@ def _walk_sections(walk: WalkResult) -> list[Section]:
     axes.plot(growth.index, growth.to_numpy(), color=BLUE, linewidth=0.5, alpha=0.35)
     for name, colour in COLOURS.items():
         mean = walk.returns[[name]].mean(axis=1)
-        axes.plot((1 + mean).cumprod() - 1, color=colour, linewidth=1.3, label=tables.STRATEGIES[name])
+        axes.plot(
+            (1 + mean).cumprod() - 1, color=colour, linewidth=1.3, label=tables.STRATEGIES[name]
+        )
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     _finish(axes, "Return")
     pieces_note = "Validated says whether validation showed an edge. The baselines' columns are Sharpe ratios."
     return [
-        Section("All periods", "An equal share in every seed, after costs.", tables.overall_table(walk.summary)),
+        Section(
+            "All periods",
+            "An equal share in every seed, after costs.",
+            tables.overall_table(walk.summary),
+        ),
         Section("Growth", "The thin lines are the trader's single seeds.", image=_png(figure)),
         Section("Each period and seed", pieces_note, tables.pieces_table(walk.summary)),
     ]
 
 
 def _latest(count: int, limit: int) -> str:
-    return f"The last {limit:,} of {count:,} trades; --trade-list writes all of them." if count > limit else ""
+    return (
+        f"The last {limit:,} of {count:,} trades; --trade-list writes all of them."
+        if count > limit
+        else ""
+    )
 
 
 def _trade_table(test: Backtest) -> tables.Table:
     digits = max(-math.floor(math.log10(test.trader.instrument.point)), 0)
     rows = [
         [
-            *(f"{trade['open_time']:%Y-%m-%d %H:%M}", f"{trade['close_time']:%Y-%m-%d %H:%M}", trade["side"]),
-            *(f"{trade['lots']:,.10g}", f"{trade['open_price']:.{digits}f}", f"{trade['close_price']:.{digits}f}"),
+            *(
+                f"{trade['open_time']:%Y-%m-%d %H:%M}",
+                f"{trade['close_time']:%Y-%m-%d %H:%M}",
+                trade["side"],
+            ),
+            *(
+                f"{trade['lots']:,.10g}",
+                f"{trade['open_price']:.{digits}f}",
+                f"{trade['close_price']:.{digits}f}",
+            ),
             *(f"{trade['costs']:,.2f}", f"{trade['profit']:,.2f}", trade["closed_by"]),
         ]
         for trade in test.trades.tail(LISTED_TRADES).to_dict("records")
     ]
-    return [["Opened", "Closed", "Side", "Lots", "Entry", "Exit", "Costs", "Profit", "Closed by"], *rows]
+    return [
+        ["Opened", "Closed", "Side", "Lots", "Entry", "Exit", "Costs", "Profit", "Closed by"],
+        *rows,
+    ]
 
 
 def _equity_chart(test: Backtest) -> str:
     figure, (money, drawdown) = _figure(2, height=5.5, height_ratios=[3, 1], sharex=True)
     for name, ledger in test.baselines.items():
-        money.plot(ledger.curve["equity"], color=COLOURS[name], linewidth=0.8, label=tables.STRATEGIES[name])
-    money.plot(test.curve["balance"], color=GREEN, linewidth=1, label="Balance", drawstyle="steps-post")
+        money.plot(
+            ledger.curve["equity"],
+            color=COLOURS[name],
+            linewidth=0.8,
+            label=tables.STRATEGIES[name],
+        )
+    money.plot(
+        test.curve["balance"], color=GREEN, linewidth=1, label="Balance", drawstyle="steps-post"
+    )
     money.plot(test.curve["equity"], color=BLUE, linewidth=1.5, label="Equity")
     money.ticklabel_format(axis="y", style="plain", useOffset=False)
     drawdown.plot(-test.curve["drawdown"], color=RED, linewidth=1)
@@ -123,7 +165,9 @@ def _price_chart(test: Backtest) -> str:
                 own[["open_price", "close_price"]].to_numpy().T,
             )
             price.plot(times, prices, color=colour, linewidth=0.8)
-            price.plot(times[0], prices[0], marker, color=colour, markersize=5, label=side.capitalize())
+            price.plot(
+                times[0], prices[0], marker, color=colour, markersize=5, label=side.capitalize()
+            )
     position.plot(curve["lots"], color=BLUE, linewidth=0.8, drawstyle="steps-post")
     _finish(price, "Price")
     _finish(position, "Lots")
@@ -136,7 +180,9 @@ def _training_chart(test: Backtest) -> str:
     smoothed: pd.DataFrame = history.rolling(max(len(history) // 20, 1)).mean()
     for name, colour in zip(smoothed, (BLUE, GREEN, RED), strict=True):
         losses.plot(smoothed[name], color=colour, linewidth=1, label=str(name).capitalize())
-    validation.fill_between(rounds["step"], rounds["low"], rounds["high"], color=BLUE, alpha=0.12, linewidth=0)
+    validation.fill_between(
+        rounds["step"], rounds["low"], rounds["high"], color=BLUE, alpha=0.12, linewidth=0
+    )
     validation.plot(rounds["step"], rounds["sharpe"], "o-", color=BLUE)
     validation.axhline(0, color=GREY, linewidth=0.8)
     validation.set_xlabel("Study step")

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from rmat_cl import load_arrays, write_atomically
 
-from ..run_folders import check_empty
-from .features import Scaler
-from .instrument import Instrument
+from ..runs.folder import check_empty
+from .learning.features import Scaler
+from .market.instrument import Instrument
 from .settings import Settings
 
 FORMAT = 1
@@ -47,7 +47,9 @@ class Description:
     def load(cls, folder: Path) -> Self:
         path = folder / DESCRIPTION
         if not path.is_file():
-            raise FileNotFoundError(f"{folder} is not a run: it has no {DESCRIPTION}; make one with `rmat-cl train`")
+            raise FileNotFoundError(
+                f"{folder} is not a run: it has no {DESCRIPTION}; make one with `rmat-cl train`"
+            )
         with damage_named(path):
             values = read_json(path)
             values["settings"] = Settings.from_mapping(values["settings"])
@@ -68,8 +70,14 @@ class Description:
     def _check(self) -> None:
         width = len(self.scaler.names)
         numbers = np.array([self.scaler.mean, self.scaler.deviation, *self.ridge], dtype=np.float64)
-        if not (1 <= width <= 256 and 1 <= len(self.ridge) <= self.settings.window and numbers.shape[1:] == (width,)):
-            raise ValueError("the features' names, statistics and ridge weights do not fit together")
+        if not (
+            1 <= width <= 256
+            and 1 <= len(self.ridge) <= self.settings.window
+            and numbers.shape[1:] == (width,)
+        ):
+            raise ValueError(
+                "the features' names, statistics and ridge weights do not fit together"
+            )
         if not np.isfinite([*numbers.ravel(), self.last_price, self.bar_seconds]).all():
             raise ValueError("a statistic is not a number")
         np.array([self.first_bar, self.last_bar, self.first_validation_bar], dtype="M8[us]")
@@ -88,22 +96,30 @@ def damage_named(path: Path) -> Iterator[None]:
 
 def read_checkpoint(folder: Path) -> dict[str, NDArray[Any]]:
     if not (folder / CHECKPOINT).is_file():
-        raise FileNotFoundError(f"{folder} has no {CHECKPOINT} yet; go on with `rmat-cl train --resume`")
+        raise FileNotFoundError(
+            f"{folder} has no {CHECKPOINT} yet; go on with `rmat-cl train --resume`"
+        )
     return load_arrays(folder / CHECKPOINT)
 
 
 def check_vacant(folder: Path) -> None:
     if (folder / DESCRIPTION).exists():
-        raise FileExistsError(f"{folder} already holds a run; go on with --resume, or choose another folder")
+        raise FileExistsError(
+            f"{folder} already holds a run; go on with --resume, or choose another folder"
+        )
     check_empty(folder)
 
 
 def write_json(path: Path, values: Mapping[str, Any]) -> None:
-    write_atomically(path, json.dumps({"format": FORMAT, **values}, indent=1, allow_nan=False).encode())
+    write_atomically(
+        path, json.dumps({"format": FORMAT, **values}, indent=1, allow_nan=False).encode()
+    )
 
 
 def read_json(path: Path) -> dict[str, Any]:
     values: dict[str, Any] = json.loads(path.read_text(encoding="utf-8-sig"))
     if (found := values.pop("format")) != FORMAT:
-        raise ValueError(f"it has format {found!r}, and this release reads format {FORMAT}; upgrade rmat-cl")
+        raise ValueError(
+            f"it has format {found!r}, and this release reads format {FORMAT}; upgrade rmat-cl"
+        )
     return values

@@ -9,7 +9,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self, get_args, get_type_hints
 
-CHOICES = {"encoder": ("rmat", "mlp", "linear"), "kind": ("forex", "gold", "silver", "crypto", "share")}
+CHOICES = {
+    "encoder": ("rmat", "mlp", "linear"),
+    "kind": ("forex", "gold", "silver", "crypto", "share"),
+}
 
 # The lowest and highest value of each number. They also keep a damaged run folder from asking for absurd sizes.
 LIMITS: dict[str, tuple[float, float]] = {
@@ -47,15 +50,21 @@ def check_fields(instance: Any) -> None:
     for name, hint in get_type_hints(type(instance)).items():
         value, allowed = getattr(instance, name), get_args(hint) or (hint,)
         kind = type(value)
-        if kind not in allowed and not (float in allowed and (kind is int or isinstance(value, float))):
-            wanted = {int: "a whole number", float: "a number", str: "text", bool: "true or false"}[allowed[0]]
+        if kind not in allowed and not (
+            float in allowed and (kind is int or isinstance(value, float))
+        ):
+            wanted = {int: "a whole number", float: "a number", str: "text", bool: "true or false"}[
+                allowed[0]
+            ]
             raise ValueError(f"{name} must be {wanted}, not {value!r}")
         if value is None:
             continue
         if name in CHOICES and value not in CHOICES[name]:
             raise ValueError(f"{name} must be one of {', '.join(CHOICES[name])}, not {value!r}")
         if name in LIMITS and not LIMITS[name][0] <= value <= LIMITS[name][1]:
-            raise ValueError(f"{name} must be from {LIMITS[name][0]:g} to {LIMITS[name][1]:g}, not {value!r}")
+            raise ValueError(
+                f"{name} must be from {LIMITS[name][0]:g} to {LIMITS[name][1]:g}, not {value!r}"
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,7 +121,9 @@ class Settings:
         for name in values:
             if name not in known:
                 close = difflib.get_close_matches(name.lower(), known, n=1)
-                hint = f"did you mean {close[0]}?" if close else f"the settings are {', '.join(known)}"
+                hint = (
+                    f"did you mean {close[0]}?" if close else f"the settings are {', '.join(known)}"
+                )
                 raise ValueError(f"there is no setting {name!r}; {hint}")
         return cls(**values)
 

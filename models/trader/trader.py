@@ -11,13 +11,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..bars import period
-from ..run_folders import section
-from .agent import Agent, EncoderFactory
-from .features import Features, bar_features, compute
-from .instrument import Instrument, kind_of_symbol
-from .learner import LOSSES
-from .market import MOVE_BARS, Market, wall_clock
-from .rollout import Scene
+from ..runs.folder import section
+from .learning.agent import Agent, EncoderFactory
+from .learning.features import Features, bar_features, compute
+from .learning.learner import LOSSES
+from .learning.rollout import Scene
+from .market.instrument import Instrument, kind_of_symbol
+from .market.quotes import MOVE_BARS, Market, wall_clock
 from .run import CHECKPOINT, Description, damage_named, read_checkpoint
 
 Day = str | date | None
@@ -33,21 +33,34 @@ class Trader:
     agent: Agent
     features: Features
     losses: pd.DataFrame  # a row for each study step
-    validation: pd.DataFrame  # a row for each round: the Sharpe ratio, and an interval widened for picking the best
+    validation: (
+        pd.DataFrame
+    )  # a row for each round: the Sharpe ratio, and an interval widened for picking the best
 
     @classmethod
     def load(
-        cls, folder: str | PathLike[str], *, encoder: EncoderFactory | None = None, features: Features | None = None
+        cls,
+        folder: str | PathLike[str],
+        *,
+        encoder: EncoderFactory | None = None,
+        features: Features | None = None,
     ) -> Self:
         """A run holds no code, so one that was trained with your own encoder or features needs them again."""
         folder = Path(folder)
         description = Description.load(folder)
-        parts = {"encoder": (description.own_encoder, encoder), "features": (description.own_features, features)}
+        parts = {
+            "encoder": (description.own_encoder, encoder),
+            "features": (description.own_features, features),
+        }
         for name, (is_own, given) in parts.items():
             if is_own and given is None:
-                raise ValueError(f"{folder} was trained with its own {name}; in Python, Trader.load(..., {name}=...)")
+                raise ValueError(
+                    f"{folder} was trained with its own {name}; in Python, Trader.load(..., {name}=...)"
+                )
             if given is not None and not is_own:
-                raise ValueError(f"{folder} was trained with the built-in {name}; load it without {name}=")
+                raise ValueError(
+                    f"{folder} was trained with the built-in {name}; load it without {name}="
+                )
 
         arrays = read_checkpoint(folder)
         agent = Agent(description.settings, len(description.scaler.names), encoder).frozen()
@@ -55,7 +68,9 @@ class Trader:
             description.check_owns(arrays["history.run"])
             agent.load_state_dict(section(arrays, "best"))
             losses = pd.DataFrame(arrays["history.losses"], columns=LOSSES, dtype=float)
-            validation = pd.DataFrame(arrays["history.validation"], columns=VALIDATION_COLUMNS, dtype=float)
+            validation = pd.DataFrame(
+                arrays["history.validation"], columns=VALIDATION_COLUMNS, dtype=float
+            )
         return cls(description, agent, features or bar_features, losses, validation)
 
     @property
@@ -71,7 +86,11 @@ class Trader:
     def verdict(self) -> str:
         """What validation showed, in words."""
         done, steps = len(self.losses), self.description.settings.steps
-        unfinished = f" Training stopped at step {done:,} of {steps:,}; --resume finishes it." if done < steps else ""
+        unfinished = (
+            f" Training stopped at step {done:,} of {steps:,}; --resume finishes it."
+            if done < steps
+            else ""
+        )
         if self.validation.empty:
             return f"No checkpoint has been validated, so there is no edge to trade.{unfinished}"
         chosen = self._chosen
@@ -85,7 +104,9 @@ class Trader:
         """Refuse a symbol, or a file's name, that plainly belongs to another kind of instrument than the run's."""
         own = self.instrument
         if (kind := kind_of_symbol(symbol)) not in (None, own.kind, kind_of_symbol(own.symbol)):
-            raise ValueError(f"{symbol} is {kind}, but the run has the sizes and costs of {own.kind}; train one on it")
+            raise ValueError(
+                f"{symbol} is {kind}, but the run has the sizes and costs of {own.kind}; train one on it"
+            )
 
     def scene(self, bars: pd.DataFrame, first: int, instrument: Instrument) -> tuple[Scene, int]:
         """What deciding from row `first` on needs, and the first row of that scene at which a decision can be made."""
@@ -99,7 +120,9 @@ class Trader:
         self._check_same_market(bars)
         first = max(first, needed - 1)
         cut = history_start(first, window)
-        scene = Scene(Market(bars.iloc[cut:], instrument), description.scaler(table.iloc[cut:]), window)
+        scene = Scene(
+            Market(bars.iloc[cut:], instrument), description.scaler(table.iloc[cut:]), window
+        )
         return scene, first - cut
 
     @property
@@ -110,11 +133,19 @@ class Trader:
         description = self.description
         seconds = bar_seconds(wall_clock(bars))
         if not 0.8 < seconds / description.bar_seconds < 1.25:
-            found, trained = (pd.Timedelta(seconds=value) for value in (seconds, description.bar_seconds))
-            raise ValueError(f"these bars last {found}, but the run was trained on bars of {trained}")
+            found, trained = (
+                pd.Timedelta(seconds=value) for value in (seconds, description.bar_seconds)
+            )
+            raise ValueError(
+                f"these bars last {found}, but the run was trained on bars of {trained}"
+            )
         nearest = np.abs(wall_clock(bars) - pd.Timestamp(description.last_bar)).argmin()
         price = typical_price(bars.iloc[max(nearest - MOVE_BARS + 1, 0) : nearest + 1])
-        if not description.last_price / PRICE_DRIFT <= price <= description.last_price * PRICE_DRIFT:
+        if (
+            not description.last_price / PRICE_DRIFT
+            <= price
+            <= description.last_price * PRICE_DRIFT
+        ):
             raise ValueError(
                 f"these bars are near {price:g}, but the run's sizes, stops and costs are for prices near "
                 f"{description.last_price:g}; train a run on this instrument"
@@ -128,10 +159,14 @@ def history_start(first: int, window: int) -> int:
 
 def rows_of(bars: pd.DataFrame, start: Day, end: Day) -> range:
     """The rows from `start` to `end`, whole days included."""
-    numbered: NDArray[np.int64] = period(bars[[]].assign(row=np.arange(len(bars))), start, end)["row"].to_numpy()
+    numbered: NDArray[np.int64] = period(bars[[]].assign(row=np.arange(len(bars))), start, end)[
+        "row"
+    ].to_numpy()
     if not len(numbered):
         wanted = f"from {start or 'the start'} to {end or 'the end'}"
-        raise ValueError(f"there are no bars {wanted}; they run from {bars.index[0]} to {bars.index[-1]}")
+        raise ValueError(
+            f"there are no bars {wanted}; they run from {bars.index[0]} to {bars.index[-1]}"
+        )
     return range(numbered[0], numbered[-1] + 1)
 
 

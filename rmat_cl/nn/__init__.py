@@ -2,9 +2,25 @@
 
 # ruff: noqa: F401
 from . import functional, init, utils
-from .activations import ELU, GELU, LeakyReLU, LogSoftmax, ReLU, Sigmoid, SiLU, Softmax, Softplus, Tanh
+from .activations import (
+    ELU,
+    GELU,
+    LeakyReLU,
+    LogSoftmax,
+    ReLU,
+    Sigmoid,
+    SiLU,
+    Softmax,
+    Softplus,
+    Tanh,
+)
 from .activations import Dropout, Flatten, Identity, Transpose
-from .attention import AttentionPooling, MultiheadAttention, TransformerEncoder, TransformerEncoderLayer
+from .attention import (
+    AttentionPooling,
+    MultiheadAttention,
+    TransformerEncoder,
+    TransformerEncoderLayer,
+)
 from .containers import ModuleDict, ModuleList, Sequential
 from .convolution import AdaptiveAvgPool1d, AdaptiveMaxPool1d, AvgPool1d, Conv1d, MaxPool1d
 from .linear import Embedding, Linear

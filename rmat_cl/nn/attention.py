@@ -27,13 +27,23 @@ class MultiheadAttention(Module):
     """Self- or cross-attention on [tokens, batch, embed_dim], or [batch, tokens, embed_dim] with `batch_first`."""
 
     def __init__(
-        self, embed_dim: int, num_heads: int, dropout: float = 0.0, bias: bool = True, *, batch_first: bool = False
+        self,
+        embed_dim: int,
+        num_heads: int,
+        dropout: float = 0.0,
+        bias: bool = True,
+        *,
+        batch_first: bool = False,
     ) -> None:
         if num_heads < 1 or embed_dim % num_heads:
-            raise ValueError(f"expected a width that {num_heads} heads can share equally, got {embed_dim}")
+            raise ValueError(
+                f"expected a width that {num_heads} heads can share equally, got {embed_dim}"
+            )
         self.embed_dim, self.num_heads = embed_dim, num_heads
         self.dropout, self.batch_first = check_probability(dropout), batch_first
-        self.in_proj_weight = uniform((3 * embed_dim, embed_dim), embed_dim / 1.5)  # Xavier's bound, √(6 / 4·width)
+        self.in_proj_weight = uniform(
+            (3 * embed_dim, embed_dim), embed_dim / 1.5
+        )  # Xavier's bound, √(6 / 4·width)
         self.in_proj_bias = initial((3 * embed_dim,), lambda _: 0.0) if bias else None
         self.out_proj = Linear(embed_dim, embed_dim, bias)
         self.out_proj.bias = initial((embed_dim,), lambda _: 0.0) if bias else None
@@ -49,7 +59,9 @@ class MultiheadAttention(Module):
             parts += map(linear, (query, key, value), weight.split(sizes), biases)
         order = (0, 2, 1, 3) if self.batch_first else (1, 2, 0, 3)
         stacks = [part.unflatten(2, (-1, self.embed_dim // self.num_heads)) for part in parts]
-        return [heads.permute(order) for stack in stacks for heads in stack.split(self.num_heads, 2)]
+        return [
+            heads.permute(order) for stack in stacks for heads in stack.split(self.num_heads, 2)
+        ]
 
     def forward(
         self,
@@ -85,9 +97,12 @@ class MultiheadAttention(Module):
             bias = _padding_bias(key_padding_mask, batch, keys).reshape(batch, 1, 1, keys)
         if attn_mask is not None and not is_causal:
             if attn_mask.shape not in (shapes := [(queries, keys), (batch * heads, queries, keys)]):
-                raise ValueError(f"expected an attn_mask of shape {shapes[0]} or {shapes[1]}, got {attn_mask.shape}")
+                raise ValueError(
+                    f"expected an attn_mask of shape {shapes[0]} or {shapes[1]}, got {attn_mask.shape}"
+                )
             pairs = as_bias(
-                attn_mask if attn_mask.ndim == 2 else attn_mask.unflatten(0, (batch, heads)), true_hides=True
+                attn_mask if attn_mask.ndim == 2 else attn_mask.unflatten(0, (batch, heads)),
+                true_hides=True,
             )
             bias = pairs if bias is None else bias + pairs
         if need_weights:
@@ -95,7 +110,9 @@ class MultiheadAttention(Module):
             mixed, weights = weights @ v, weights.mean(1) if average_attn_weights else weights
         else:
             mixed = scaled_dot_product_attention(q, k, v, bias, p, is_causal)
-        return self.out_proj(mixed.permute((0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3)).flatten(2)), weights
+        return self.out_proj(
+            mixed.permute((0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3)).flatten(2)
+        ), weights
 
 
 class TransformerEncoderLayer(Module):
@@ -114,16 +131,25 @@ class TransformerEncoderLayer(Module):
         bias: bool = True,
     ) -> None:
         if isinstance(activation, str) and activation not in ("relu", "gelu"):
-            raise ValueError(f"expected the activation 'relu', 'gelu' or a function, got {activation!r}")
+            raise ValueError(
+                f"expected the activation 'relu', 'gelu' or a function, got {activation!r}"
+            )
         self.self_attn = MultiheadAttention(d_model, nhead, dropout, bias, batch_first=batch_first)
-        self.linear1, self.linear2 = Linear(d_model, dim_feedforward, bias), Linear(dim_feedforward, d_model, bias)
+        self.linear1, self.linear2 = (
+            Linear(d_model, dim_feedforward, bias),
+            Linear(dim_feedforward, d_model, bias),
+        )
         self.norm1, self.norm2 = (LayerNorm(d_model, layer_norm_eps, bias=bias) for _ in range(2))
         self.dropout, self.dropout1, self.dropout2 = (Dropout(dropout) for _ in range(3))
         self.activation, self.norm_first = activation, norm_first
 
     def _feed_forward(self, x: Tensor) -> Tensor:
         x = self.linear1(x)
-        x = elementwise.apply(self.activation, x) if isinstance(self.activation, str) else self.activation(x)
+        x = (
+            elementwise.apply(self.activation, x)
+            if isinstance(self.activation, str)
+            else self.activation(x)
+        )
         y: Tensor = self.dropout2(self.linear2(self.dropout(x)))
         return y
 
@@ -135,7 +161,9 @@ class TransformerEncoderLayer(Module):
         is_causal: bool = False,
     ) -> Tensor:
         def attend(x: Tensor) -> Tensor:
-            mixed, _ = self.self_attn(x, x, x, src_key_padding_mask, False, src_mask, is_causal=is_causal)
+            mixed, _ = self.self_attn(
+                x, x, x, src_key_padding_mask, False, src_mask, is_causal=is_causal
+            )
             y: Tensor = self.dropout1(mixed)
             return y
 
@@ -174,7 +202,9 @@ class AttentionPooling(Module):
 
     def forward(self, x: Tensor, padding_mask: Tensor | None = None) -> Tensor:
         if x.ndim != 3:
-            raise ValueError(f"expected an input of shape [batch, tokens, {self.w1.in_features}], got {x.shape}")
+            raise ValueError(
+                f"expected an input of shape [batch, tokens, {self.w1.in_features}], got {x.shape}"
+            )
         scores: Tensor = self.w2(linear(x, self.w1.weight, activation="tanh")).mT
         if padding_mask is not None:
             scores = scores + _padding_bias(padding_mask, *x.shape[:2]).unsqueeze(1)

@@ -74,7 +74,11 @@ class Sequential(ModuleList):
         while waiting:
             module = waiting.pop()
             following = waiting[-1] if waiting else None
-            if type(module) in (Linear, Conv1d) and isinstance(following, Activation) and following.is_epilogue():
+            if (
+                type(module) in (Linear, Conv1d)
+                and isinstance(following, Activation)
+                and following.is_epilogue()
+            ):
                 x = module(x, waiting.pop())
             else:
                 x = module(x)

@@ -29,11 +29,20 @@ class Conv1d(Module):
         bias: bool = True,
     ) -> None:
         self.in_channels, self.out_channels = in_channels, out_channels
-        self.kernel_size, self.stride = as_size(kernel_size, "kernel_size"), as_size(stride, "stride")
-        self.padding, self.dilation, self.groups = padding, as_size(dilation, "dilation"), as_size(groups, "groups")
+        self.kernel_size, self.stride = (
+            as_size(kernel_size, "kernel_size"),
+            as_size(stride, "stride"),
+        )
+        self.padding, self.dilation, self.groups = (
+            padding,
+            as_size(dilation, "dilation"),
+            as_size(groups, "groups"),
+        )
         padding_sides(padding, 0)
         if in_channels % groups or out_channels % groups:
-            raise ValueError(f"{groups} groups must divide both channel counts, {in_channels} and {out_channels}")
+            raise ValueError(
+                f"{groups} groups must divide both channel counts, {in_channels} and {out_channels}"
+            )
         inputs = in_channels // groups * self.kernel_size
         self.weight = uniform((out_channels, in_channels // groups, self.kernel_size), inputs)
         self.bias = uniform((out_channels,), inputs) if bias else None

@@ -9,15 +9,20 @@ from ..ops.gathering import one_hot
 from ..ops.indexing import embedding
 from ..ops.linear import linear
 from ..ops.losses import huber_loss, l1_loss, mse_loss, quantile_loss, smooth_l1_loss
-from ..ops.losses import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy, nll_loss
+from ..ops.losses import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    nll_loss,
+)
 from ..ops.masked_attention import scaled_dot_product_attention
 from ..ops.pooling import adaptive_avg_pool1d, adaptive_max_pool1d, avg_pool1d, max_pool1d
 from ..ops.random import dropout
 from ..ops.rows import layer_norm, log_softmax, rms_norm, softmax
 from ..ops.statistics import normalize
 from ..ops.attention import Fork, attention, relative_attention
-from ..ops.chain import weighted_sum
-from ..ops.decoding import Cache, cached_attention, sample
+from ..fusion.chain import weighted_sum
+from ..inference.decoding import Cache, cached_attention, sample
 from ..ops.gram import gram_linear
-from ..ops.projections import Norm, normalized_linear, residual_linear
+from ..inference.projections import Norm, normalized_linear, residual_linear
 from ..ops.rotary import Positions, rope

@@ -42,7 +42,14 @@ def normal_(x: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor on a weight's deviation that makes up for this activation. `param` is a leaky ReLU's slope."""
     leaky = math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))
-    gains = {"linear": 1, "conv1d": 1, "sigmoid": 1, "tanh": 5 / 3, "relu": math.sqrt(2), "leaky_relu": leaky}
+    gains = {
+        "linear": 1,
+        "conv1d": 1,
+        "sigmoid": 1,
+        "tanh": 5 / 3,
+        "relu": math.sqrt(2),
+        "leaky_relu": leaky,
+    }
     if nonlinearity not in gains:
         raise ValueError(f"expected one of {list(gains)}, got {nonlinearity!r}")
     return gains[nonlinearity]
@@ -66,15 +73,21 @@ def xavier_normal_(x: Tensor, gain: float = 1.0) -> Tensor:
     return normal_(x, std=gain * math.sqrt(2 / sum(_fans(x).values())))
 
 
-def kaiming_uniform_(x: Tensor, a: float = 0, mode: Fan = "fan_in", nonlinearity: str = "leaky_relu") -> Tensor:
+def kaiming_uniform_(
+    x: Tensor, a: float = 0, mode: Fan = "fan_in", nonlinearity: str = "leaky_relu"
+) -> Tensor:
     return _uniform_with(x, calculate_gain(nonlinearity, a) / math.sqrt(_fans(x)[mode]))
 
 
-def kaiming_normal_(x: Tensor, a: float = 0, mode: Fan = "fan_in", nonlinearity: str = "leaky_relu") -> Tensor:
+def kaiming_normal_(
+    x: Tensor, a: float = 0, mode: Fan = "fan_in", nonlinearity: str = "leaky_relu"
+) -> Tensor:
     return normal_(x, std=calculate_gain(nonlinearity, a) / math.sqrt(_fans(x)[mode]))
 
 
 def orthogonal_(x: Tensor, gain: float = 1.0) -> Tensor:
     """Orthonormal rows, or columns if those are fewer, times `gain`."""
-    left, _, right = np.linalg.svd(host_generator().normal(size=(x.shape[0], _fans(x)["fan_in"])), full_matrices=False)
+    left, _, right = np.linalg.svd(
+        host_generator().normal(size=(x.shape[0], _fans(x)["fan_in"])), full_matrices=False
+    )
     return _fill(x, gain * (left @ right).reshape(x.shape))

@@ -23,7 +23,9 @@ class Linear(Module):
     def forward(self, x: Tensor, then: Activation | None = None) -> Tensor:
         if then is None:
             return linear(x, self.weight, self.bias)
-        return linear(x, self.weight, self.bias, activation=then.formula, slope=assume(then, "negative_slope"))
+        return linear(
+            x, self.weight, self.bias, activation=then.formula, slope=assume(then, "negative_slope")
+        )
 
 
 class Embedding(Module):

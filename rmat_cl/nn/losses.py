@@ -23,7 +23,9 @@ class _Loss(Module):
                 setattr(self, name, value)
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        return self._function(input, target, **{name: getattr(self, name) for name in self._settings})
+        return self._function(
+            input, target, **{name: getattr(self, name) for name in self._settings}
+        )
 
 
 class MSELoss(_Loss):
@@ -58,7 +60,10 @@ class BCELoss(_Loss):
 
 class BCEWithLogitsLoss(_Loss):
     def __init__(
-        self, weight: Tensor | None = None, reduction: Reduction = "mean", pos_weight: Tensor | None = None
+        self,
+        weight: Tensor | None = None,
+        reduction: Reduction = "mean",
+        pos_weight: Tensor | None = None,
     ) -> None:
         function = losses.binary_cross_entropy_with_logits
         super().__init__(function, weight=weight, reduction=reduction, pos_weight=pos_weight)
@@ -73,12 +78,22 @@ class CrossEntropyLoss(_Loss):
         reduction: Reduction = "mean",
         label_smoothing: float = 0.0,
     ) -> None:
-        settings = {"ignore_index": ignore_index, "reduction": reduction, "label_smoothing": label_smoothing}
+        settings = {
+            "ignore_index": ignore_index,
+            "reduction": reduction,
+            "label_smoothing": label_smoothing,
+        }
         super().__init__(losses.cross_entropy, weight=weight, **settings)
 
 
 class NLLLoss(_Loss):
     def __init__(
-        self, weight: Tensor | None = None, *, ignore_index: int = -100, reduction: Reduction = "mean"
+        self,
+        weight: Tensor | None = None,
+        *,
+        ignore_index: int = -100,
+        reduction: Reduction = "mean",
     ) -> None:
-        super().__init__(losses.nll_loss, weight=weight, ignore_index=ignore_index, reduction=reduction)
+        super().__init__(
+            losses.nll_loss, weight=weight, ignore_index=ignore_index, reduction=reduction
+        )

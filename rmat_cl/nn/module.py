@@ -53,12 +53,16 @@ def initial(shape: Shape, draw: Callable[[np.random.Generator], npt.ArrayLike]) 
     if any(not isinstance(size, int | np.integer) or size < 0 for size in shape):
         raise ValueError(f"expected sizes that are whole and not negative, got {shape}")
     data = allocate(tuple(map(int, shape)), current_device())
-    return Parameter(data.upload(np.broadcast_to(draw(host_generator()), shape)) if _building.filled else data)
+    return Parameter(
+        data.upload(np.broadcast_to(draw(host_generator()), shape)) if _building.filled else data
+    )
 
 
 def uniform(shape: Shape, inputs: float) -> Parameter:
     """PyTorch's default for a layer with this many inputs: uniform within ±1/sqrt(inputs)."""
-    return initial(shape, lambda random: (2 * random.random(shape, np.float32) - 1) * (inputs or 1) ** -0.5)
+    return initial(
+        shape, lambda random: (2 * random.random(shape, np.float32) - 1) * (inputs or 1) ** -0.5
+    )
 
 
 def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
@@ -87,13 +91,17 @@ class Module:
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in vars(self) or vars(self)[name] is not value:
             if name in vars(self) and name != "_revision":
-                assume(self, "_revision")  # a replay would not repeat this, so a recording under way serves only once
+                assume(
+                    self, "_revision"
+                )  # a replay would not repeat this, so a recording under way serves only once
             object.__setattr__(self, "_revision", object())
         object.__setattr__(self, name, value)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = object.__new__(type(self))
-        kept = {name: value for name, value in vars(self).items() if not hasattr(value, "__wrapped__")}  # no replays
+        kept = {
+            name: value for name, value in vars(self).items() if not hasattr(value, "__wrapped__")
+        }  # no replays
         vars(twin).update(copy.deepcopy(kept, memo))
         return twin
 
@@ -127,7 +135,9 @@ class Module:
     def modules(self) -> Iterator[Module]:
         return iter(dict.fromkeys(module for _, module in self.named_modules()))
 
-    def _tensors(self, wanted: Callable[[Tensor, bool | None], bool]) -> Iterator[tuple[str, Tensor]]:
+    def _tensors(
+        self, wanted: Callable[[Tensor, bool | None], bool]
+    ) -> Iterator[tuple[str, Tensor]]:
         """`wanted` takes a tensor and whether it is a persistent buffer (None if it is no buffer)."""
         for prefix, module in self.named_modules():
             buffers = vars(module).get("_buffers", {})
@@ -160,7 +170,9 @@ class Module:
 
     def state_dict(self) -> dict[str, Tensor]:
         """Parameters and persistent buffers by name. They share the module's memory, as in PyTorch."""
-        saved = self._tensors(lambda value, persistent: isinstance(value, Parameter) or bool(persistent))
+        saved = self._tensors(
+            lambda value, persistent: isinstance(value, Parameter) or bool(persistent)
+        )
         return {name: value.detach() for name, value in saved}
 
     def load_state_dict(self, values: Mapping[str, Any], strict: bool = True) -> None:
@@ -170,15 +182,22 @@ class Module:
         if strict:
             problems += [f"{name} is missing" for name in own if name not in values]
             problems += [f"{name} is unexpected" for name in values if name not in own]
-        found = {name: value if isinstance(value, Tensor) else np.asarray(value) for name, value in values.items()}
+        found = {
+            name: value if isinstance(value, Tensor) else np.asarray(value)
+            for name, value in values.items()
+        }
         for name in (name for name in own if name in found):
             if own[name].shape != found[name].shape:
-                problems.append(f"{name} should have shape {own[name].shape} but has {found[name].shape}")
+                problems.append(
+                    f"{name} should have shape {own[name].shape} but has {found[name].shape}"
+                )
             elif (own[name].dtype.kind == "f") != (found[name].dtype.kind == "f"):
                 problems.append(f"{name} should be {own[name].dtype} but is {found[name].dtype}")
         if problems:
             more = f"; and {len(problems) - 5} more" if len(problems) > 5 else ""
-            raise ValueError(f"the state dict does not fit {type(self).__name__}: {'; '.join(problems[:5])}{more}")
+            raise ValueError(
+                f"the state dict does not fit {type(self).__name__}: {'; '.join(problems[:5])}{more}"
+            )
         for name, value in found.items():
             if name in own:
                 own[name].copy_(value.detach() if isinstance(value, Tensor) else value)
@@ -203,16 +222,33 @@ class Module:
     def to(self, device: DeviceSpec) -> Self:
         """Move parameters and buffers, in place. Make the optimiser afterwards."""
         target = find_device(device)
-        moving = [value for value in (*self.parameters(), *self.buffers()) if value.device is not target]
+        moving = [
+            value for value in (*self.parameters(), *self.buffers()) if value.device is not target
+        ]
         for value in moving:
             moved = value.detach().to(target)
-            value.storage, value.offset, value.strides, value.grad = moved.storage, moved.offset, moved.strides, None
+            value.storage, value.offset, value.strides, value.grad = (
+                moved.storage,
+                moved.offset,
+                moved.strides,
+                None,
+            )
         for module in self.modules() if moving else ():
             module._revision = object()
         return self
 
     def __repr__(self) -> str:
-        plain = {name: value for name, value in vars(self).items() if isinstance(value, int | float | str | tuple)}
-        lines = [f"{name}={value!r}" for name, value in plain.items() if name != "training" and name[0] != "_"]
-        children = "".join(f"\n({name}): {child!r}".replace("\n", "\n  ") for name, child in self.named_children())
+        plain = {
+            name: value
+            for name, value in vars(self).items()
+            if isinstance(value, int | float | str | tuple)
+        }
+        lines = [
+            f"{name}={value!r}"
+            for name, value in plain.items()
+            if name != "training" and name[0] != "_"
+        ]
+        children = "".join(
+            f"\n({name}): {child!r}".replace("\n", "\n  ") for name, child in self.named_children()
+        )
         return f"{type(self).__name__}({', '.join(lines)}{children}{chr(10) if children else ''})"

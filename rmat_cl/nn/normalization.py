@@ -22,7 +22,9 @@ class LayerNorm(Module):
     ) -> None:
         self.normalized_shape, self.eps = as_shape([normalized_shape]), eps
         self.weight = initial(self.normalized_shape, lambda _: 1.0) if elementwise_affine else None
-        self.bias = initial(self.normalized_shape, lambda _: 0.0) if elementwise_affine and bias else None
+        self.bias = (
+            initial(self.normalized_shape, lambda _: 0.0) if elementwise_affine and bias else None
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         return layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
@@ -32,7 +34,10 @@ class RMSNorm(Module):
     """x / sqrt(mean(x²) + eps) * weight, over the last axes. The default eps is float32's, as in PyTorch."""
 
     def __init__(self, normalized_shape: int | Sequence[int], eps: float | None = None) -> None:
-        self.normalized_shape, self.eps = as_shape([normalized_shape]), 2**-23 if eps is None else eps
+        self.normalized_shape, self.eps = (
+            as_shape([normalized_shape]),
+            2**-23 if eps is None else eps,
+        )
         self.weight = initial(self.normalized_shape, lambda _: 1.0)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -49,7 +54,9 @@ class BatchNorm1d(Module):
     running_var: Tensor
     num_batches_tracked: Tensor
 
-    def __init__(self, num_features: int, eps: float = 1e-5, momentum: float = 0.1, affine: bool = True) -> None:
+    def __init__(
+        self, num_features: int, eps: float = 1e-5, momentum: float = 0.1, affine: bool = True
+    ) -> None:
         if momentum is None or not 0 <= momentum <= 1:
             raise ValueError(f"expected a momentum in [0, 1], got {momentum}")
         self.num_features, self.eps, self.momentum = num_features, eps, momentum

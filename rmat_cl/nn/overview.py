@@ -44,8 +44,20 @@ def summary(model: Module, *inputs: Any, depth: int = 2) -> str:
     for name, module in model.named_modules():
         if name and name.count(".") < depth:
             count = sum(x.numel() for x in module.parameters())
-            rows.append(("  " * name.count(".") + name, type(module).__name__, shapes.get(module, ""), f"{count:,}"))
+            rows.append(
+                (
+                    "  " * name.count(".") + name,
+                    type(module).__name__,
+                    shapes.get(module, ""),
+                    f"{count:,}",
+                )
+            )
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join([*map(str.ljust, row[:3], widths), row[3].rjust(widths[3])]) for row in rows]
-    total, learned = (sum(x.numel() for x in model.parameters() if x.requires_grad or all_) for all_ in (True, False))
-    return "\n".join([*lines, f"{type(model).__name__}: {total:,} parameters, {learned:,} trainable"])
+    total, learned = (
+        sum(x.numel() for x in model.parameters() if x.requires_grad or all_)
+        for all_ in (True, False)
+    )
+    return "\n".join(
+        [*lines, f"{type(model).__name__}: {total:,} parameters, {learned:,} trainable"]
+    )

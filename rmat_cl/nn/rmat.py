@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ..fusion.chain import fuse, weighted_sum
 from ..ops.attention import relative_attention
-from ..ops.chain import fuse, weighted_sum
 from ..ops.gram import gram_linear
 from ..ops.rows import layer_norm
 from ..tensor import Tensor
@@ -41,19 +41,34 @@ class RelativeSelfAttention(Module):
     def forward(self, x: Tensor, then: Callable[[Tensor], Tensor] = lambda y: y) -> Tensor:
         """`then` is a per-token layer to apply to the result, in the same kernel."""
         if x.shape[1:] != (self.tokens, self.width):
-            raise ValueError(f"expected an input of shape [batch, {self.tokens}, {self.width}], got {x.shape}")
-        (key_mix, key_squash, key_out), (value_mix, value_squash, value_out) = self.key_bias, self.value_bias
+            raise ValueError(
+                f"expected an input of shape [batch, {self.tokens}, {self.width}], got {x.shape}"
+            )
+        (key_mix, key_squash, key_out), (value_mix, value_squash, value_out) = (
+            self.key_bias,
+            self.value_bias,
+        )
 
         def project(x: Tensor, for_keys: Tensor, for_values: Tensor) -> tuple[Tensor, ...]:
             for_keys, for_values = key_squash(for_keys), value_squash(for_values)
-            return self.query(x), self.key(x), self.value(x), key_out(for_keys), value_out(for_values)
+            return (
+                self.query(x),
+                self.key(x),
+                self.value(x),
+                key_out(for_keys),
+                value_out(for_values),
+            )
 
         def mix_heads(x: Tensor, heads: Tensor) -> Tensor:
             pooled = weighted_sum(self.pool(heads).softmax(-1), heads)
             return then(layer_norm(x + self.scale(pooled), self.width))
 
-        distances = gram_linear(x, [key_mix.weight, value_mix.weight], [key_mix.bias, value_mix.bias])
-        q, k, v, bk, bv = (part.unflatten(-1, (self.heads, -1)) for part in fuse(project, x, *distances))
+        distances = gram_linear(
+            x, [key_mix.weight, value_mix.weight], [key_mix.bias, value_mix.bias]
+        )
+        q, k, v, bk, bv = (
+            part.unflatten(-1, (self.heads, -1)) for part in fuse(project, x, *distances)
+        )
         heads = relative_attention(q, k, v, bk, bv, self.content_bias, self.position_bias)
         return fuse(mix_heads, x, heads.flatten(2))
 

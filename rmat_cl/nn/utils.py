@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ..ops import foreach
+from ..launch import foreach
 from ..ops.copying import zeros
 from ..tensor import Tensor, allocate
 
@@ -17,7 +17,13 @@ def clip_grad_norm_(parameters: Tensor | Iterable[Tensor], max_norm: float) -> T
         return zeros()
     device = gradients[0].device
     sums = allocate((sum(-(-x.numel() // foreach.chunk_size(device)) for x in gradients),), device)
-    foreach.launch("common/optimizers.cl", "sum_squares", [foreach.Job([x.contiguous()]) for x in gradients], 0, sums)
+    foreach.launch(
+        "generic/optimizers.cl",
+        "sum_squares",
+        [foreach.Job([x.contiguous()]) for x in gradients],
+        0,
+        sums,
+    )
     norm = sums.sum().sqrt()
     foreach.update("clip", "a * s", gradients, gradients, (max_norm / (norm + 1e-6)).clamp(max=1.0))
     return norm

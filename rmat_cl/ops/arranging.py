@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 from ..autograd import record
+from ..launch.elementwise import map_new
 from ..tensor import Tensor, as_shape, constant, int32
 from . import copying, elementwise, gathering, indexing, views
-from .mapping import map_new
 
 Axes = int | Sequence[int]
 
@@ -29,7 +29,9 @@ def repeat(x: Tensor, *counts: Axes) -> Tensor:
     if len(times) < x.ndim or any(count < 0 for count in times):
         raise ValueError(f"expected a count of at least 0 for each axis of {x.shape}, got {times}")
     pairs = list(zip(times, (1,) * (len(times) - x.ndim) + x.shape, strict=True))
-    tiles = x.reshape([n for _, size in pairs for n in (1, size)]).expand([n for pair in pairs for n in pair])
+    tiles = x.reshape([n for _, size in pairs for n in (1, size)]).expand(
+        [n for pair in pairs for n in pair]
+    )
     return tiles.clone().reshape([count * size for count, size in pairs])
 
 
@@ -38,14 +40,25 @@ def repeat_interleave(x: Tensor, repeats: int, dim: int | None = None) -> Tensor
     if dim is None:
         x, dim = x.flatten(), 0
     after = views.axis(dim, x.ndim) + 1
-    return x.unsqueeze(after).expand(*x.shape[:after], repeats, *x.shape[after:]).clone().flatten(after - 1, after)
+    return (
+        x.unsqueeze(after)
+        .expand(*x.shape[:after], repeats, *x.shape[after:])
+        .clone()
+        .flatten(after - 1, after)
+    )
 
 
 def flip(x: Tensor, dims: Axes, *more: int) -> Tensor:
-    axes = {views.axis(dim, x.ndim) for dim in (*as_shape([dims]), *more)} if x.numel() > 1 else set()
+    axes = (
+        {views.axis(dim, x.ndim) for dim in (*as_shape([dims]), *more)} if x.numel() > 1 else set()
+    )
     strides = tuple(-stride if dim in axes else stride for dim, stride in enumerate(x.strides))
-    backwards = x.restride(x.shape, strides, sum((x.shape[dim] - 1) * x.strides[dim] for dim in axes))
-    return record(map_new("copy", "a", x.dtype, a=backwards), [x], lambda g: [flip(g, dims, *more)], ())
+    backwards = x.restride(
+        x.shape, strides, sum((x.shape[dim] - 1) * x.strides[dim] for dim in axes)
+    )
+    return record(
+        map_new("copy", "a", x.dtype, a=backwards), [x], lambda g: [flip(g, dims, *more)], ()
+    )
 
 
 def roll(x: Tensor, shifts: Axes, dims: Axes | None = None) -> Tensor:
@@ -66,9 +79,16 @@ def pad(
     value: float = 0,
 ) -> Tensor:
     """Add (before, after) elements to the last axis, then to the one before it, and so on. Negative counts cut."""
-    modes: dict[str, Any] = {"constant": None, "replicate": "edge", "reflect": "reflect", "circular": "wrap"}
+    modes: dict[str, Any] = {
+        "constant": None,
+        "replicate": "edge",
+        "reflect": "reflect",
+        "circular": "wrap",
+    }
     if len(pad) % 2 or len(pad) > 2 * x.ndim or mode not in modes:
-        raise ValueError(f"expected up to {x.ndim} pairs of counts and one of {list(modes)}, got {pad} and {mode!r}")
+        raise ValueError(
+            f"expected up to {x.ndim} pairs of counts and one of {list(modes)}, got {pad} and {mode!r}"
+        )
     sides = [(0, 0)] * (x.ndim - len(pad) // 2) + list(zip(pad[::2], pad[1::2], strict=True))[::-1]
     for dim, (before, after) in enumerate(sides):
         if before < 0 or after < 0:
@@ -79,7 +99,9 @@ def pad(
     if modes[mode]:
         return x
     shape = [size + sum(side) for size, side in zip(x.shape, sides, strict=True)]
-    inside = tuple(slice(before, before + size) for size, (before, _) in zip(x.shape, sides, strict=True))
+    inside = tuple(
+        slice(before, before + size) for size, (before, _) in zip(x.shape, sides, strict=True)
+    )
     out = copying.full(shape, value, x.dtype, device=x.device)
     out[inside] = x.detach()
     return record(out, [x], lambda g: [g[inside]], ())
@@ -88,7 +110,9 @@ def pad(
 def _triangle(x: Tensor, comparison: str, diagonal: int) -> Tensor:
     if x.ndim < 2:
         raise ValueError(f"expected a matrix or a batch of them, got shape {x.shape}")
-    columns, rows = (constant(at, x.device) for at in (_positions(x, -1), _positions(x, -2)[:, None] + diagonal))
+    columns, rows = (
+        constant(at, x.device) for at in (_positions(x, -1), _positions(x, -2)[:, None] + diagonal)
+    )
     return elementwise.masked_fill(x, elementwise.apply(comparison, columns, rows), 0)
 
 
@@ -106,7 +130,9 @@ def unfold(x: Tensor, dimension: int, size: int, step: int) -> Tensor:
     dim = views.axis(dimension, x.ndim)
     length, stride = x.shape[dim], x.strides[dim]
     if not 1 <= size <= length or step < 1:
-        raise ValueError(f"expected a window of 1 to {length} elements and a positive step, got {size} and {step}")
+        raise ValueError(
+            f"expected a window of 1 to {length} elements and a positive step, got {size} and {step}"
+        )
     count = (length - size) // step + 1
     shape = (*x.shape[:dim], count, *x.shape[dim + 1 :], size)
     y = x.restride(shape, (*x.strides[:dim], stride * step, *x.strides[dim + 1 :], stride))
@@ -125,4 +151,6 @@ def windows(series: Tensor, starts: Tensor, length: int) -> Tensor:
 
     A window that does not lie inside the series raises at the next read.
     """
-    return indexing.index_select(unfold(series.contiguous(), 0, length, 1).movedim(-1, 1), 0, starts)
+    return indexing.index_select(
+        unfold(series.contiguous(), 0, length, 1).movedim(-1, 1), 0, starts
+    )

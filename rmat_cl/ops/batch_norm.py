@@ -6,9 +6,9 @@ import math
 from typing import Any
 
 from ..autograd import Gradient, Summands, record, wants_grad
+from ..launch.grid import ceil_div
 from ..runtime.kernel import kernel
 from ..tensor import Tensor, allocate
-from .product import divide_up
 
 MOST_PARTS = 128
 
@@ -29,29 +29,58 @@ def batch_norm(
     """
     for vector in (running_mean, running_var, weight, bias):
         if vector is not None and (x.shape[1:2] != vector.shape or not vector.is_contiguous()):
-            raise ValueError(f"expected an input of shape [batch, {vector.numel()}, ...], got {x.shape}")
+            raise ValueError(
+                f"expected an input of shape [batch, {vector.numel()}, ...], got {x.shape}"
+            )
     if (running_mean is None) != (running_var is None) or (running_mean is None and not training):
         raise ValueError("expected both running statistics, or neither and training=True")
     if x.ndim < 2 or (training and x.numel() < 2 * x.shape[1]):
-        raise ValueError(f"training needs more than one value for each channel, got an input of shape {x.shape}")
+        raise ValueError(
+            f"training needs more than one value for each channel, got an input of shape {x.shape}"
+        )
     device, (samples, channels), length = x.device, x.shape[:2], math.prod(x.shape[2:])
     if device.is_cpu:
-        group, team, per_group, elements = 1, 1, 16 if length == 1 else 1, 256 if length == 1 else 8192
+        group, team, per_group, elements = (
+            1,
+            1,
+            16 if length == 1 else 1,
+            256 if length == 1 else 8192,
+        )
     else:
         group, team = 256, 4 if length == 1 else 256
         per_group, elements = group // team, 16 * team
-    span = max(divide_up(elements, max(length, 1)), divide_up(samples, MOST_PARTS))  # samples in a part
-    grid = divide_up(channels, per_group), max(1, divide_up(samples, span))
+    span = max(
+        ceil_div(elements, max(length, 1)), ceil_div(samples, MOST_PARTS)
+    )  # samples in a part
+    grid = ceil_div(channels, per_group), max(1, ceil_div(samples, span))
 
     def launch(name: str, out: Tensor, *arguments: Any) -> Tensor:
-        run = kernel("common/batch_norm.cl", name, device=device, group=group, team=team, flat=length == 1)
+        run = kernel(
+            "generic/batch_norm.cl", name, device=device, group=group, team=team, flat=length == 1
+        )
         run(grid, out, *arguments, samples, channels, length, span)
         return out
 
     source, used = x.detach().contiguous(), allocate((2, channels), device)
-    moments = launch("batch_moments", allocate((grid[1], 2, channels), device), source) if training else None
+    moments = (
+        launch("batch_moments", allocate((grid[1], 2, channels), device), source)
+        if training
+        else None
+    )
     y = allocate(x.shape, device)
-    launch("batch_norm", y, used, running_mean, running_var, moments, source, weight, bias, momentum, eps)
+    launch(
+        "batch_norm",
+        y,
+        used,
+        running_mean,
+        running_var,
+        moments,
+        source,
+        weight,
+        bias,
+        momentum,
+        eps,
+    )
     to_input = wants_grad(x)
 
     def backward(g: Tensor) -> list[Gradient]:

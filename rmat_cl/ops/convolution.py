@@ -1,4 +1,4 @@
-"""The 1-D convolution. common/convolution.cl gives its formula."""
+"""The 1-D convolution. include/convolution.cl gives its formula."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..autograd import Gradient, record, wants_grad
+from ..launch.formulas import FORMULAS
+from ..launch.grid import ceil_div
 from ..runtime.kernel import kernel
 from ..tensor import Tensor, allocate
-from .formulas import FORMULAS
 from .linear import activation_backward, check_activation, summed
-from .product import divide_up
 
 Size = int | Sequence[int]  # PyTorch also takes a tuple of one
 CPU_ROWS = 264
@@ -37,7 +37,9 @@ def padding_sides(padding: Size | str, reach: int) -> tuple[int, int]:
         return (as_size(padding, "padding", 0),) * 2
     named = {"valid": (0, 0), "same": (reach // 2, reach - reach // 2), "causal": (reach, 0)}
     if padding not in named:
-        raise ValueError(f"expected padding to be a number, 'valid', 'same' or 'causal', got {padding!r}")
+        raise ValueError(
+            f"expected padding to be a number, 'valid', 'same' or 'causal', got {padding!r}"
+        )
     return named[padding]
 
 
@@ -47,8 +49,19 @@ def _geometry(y: Tensor, x: Tensor, shape: Sequence[int], window: _Window) -> tu
 
 def _gpu_options(x: Tensor, shape: Sequence[int], tiles_of_64: int) -> dict[str, Any]:
     _, outputs, _, taps = shape
-    tile = 0 if outputs < FEWEST_TILED else 64 if outputs > 32 and tiles_of_64 >= x.device.units else 32
-    return {"device": x.device, "group": 128, "tile": tile, "known_taps": taps if x.device.has_ptx else 0}
+    tile = (
+        0
+        if outputs < FEWEST_TILED
+        else 64
+        if outputs > 32 and tiles_of_64 >= x.device.units
+        else 32
+    )
+    return {
+        "device": x.device,
+        "group": 128,
+        "tile": tile,
+        "known_taps": taps if x.device.has_ptx else 0,
+    }
 
 
 def _convolve(
@@ -66,13 +79,26 @@ def _convolve(
     activation = then and FORMULAS[then].value
     if device.is_cpu:
         rows = CPU_ROWS if outputs >= FEWEST_TILED else 1
-        panels = divide_up(4096, min(rows, outputs) * inputs * taps + 16)
-        launch = kernel("cpu/convolution.cl", "convolve", device=device, group=1, rows=rows, activation=activation)
-        grid = divide_up(samples * divide_up(length, 16), 4 * panels), divide_up(outputs, rows), groups
+        panels = ceil_div(4096, min(rows, outputs) * inputs * taps + 16)
+        launch = kernel(
+            "cpu/convolution.cl",
+            "convolve",
+            device=device,
+            group=1,
+            rows=rows,
+            activation=activation,
+        )
+        grid = ceil_div(samples * ceil_div(length, 16), 4 * panels), ceil_div(outputs, rows), groups
         launch(grid, panels, *arguments)
     else:
-        options = _gpu_options(x, w.shape, divide_up(samples * length, 64) * divide_up(outputs, 64) * groups)
-        grid = divide_up(samples * length, options["tile"] or 128), divide_up(outputs, options["tile"] or 1), groups
+        options = _gpu_options(
+            x, w.shape, ceil_div(samples * length, 64) * ceil_div(outputs, 64) * groups
+        )
+        grid = (
+            ceil_div(samples * length, options["tile"] or 128),
+            ceil_div(outputs, options["tile"] or 1),
+            groups,
+        )
         kernel("gpu/convolution.cl", "convolve", activation=activation, **options)(grid, *arguments)
 
 
@@ -81,8 +107,13 @@ def _input_gradient(g: Tensor, w: Tensor, window: _Window, shape: tuple[int, ...
     dx, (step, dilation, padding), w = allocate(shape, g.device), window, w.transpose(1, 2)
     period = step // math.gcd(step, dilation)  # between the taps of one phase
     for phase in range(min(step, shape[2])):
-        first = next((tap for tap in range(period) if (phase + padding - tap * dilation) % step == 0), w.shape[3])
-        backwards = _Window(1, -period * dilation // step, (first * dilation - phase - padding) // step)
+        first = next(
+            (tap for tap in range(period) if (phase + padding - tap * dilation) % step == 0),
+            w.shape[3],
+        )
+        backwards = _Window(
+            1, -period * dilation // step, (first * dilation - phase - padding) // step
+        )
         if step == 1:
             _convolve(dx, g, w, backwards)
         else:
@@ -90,21 +121,31 @@ def _input_gradient(g: Tensor, w: Tensor, window: _Window, shape: tuple[int, ...
     return dx
 
 
-def _parameter_gradients(g: Tensor, x: Tensor, shape: Sequence[int], window: _Window) -> list[Gradient]:
+def _parameter_gradients(
+    g: Tensor, x: Tensor, shape: Sequence[int], window: _Window
+) -> list[Gradient]:
     device, (groups, outputs, inputs, taps), columns = x.device, shape, g.shape[0] * g.shape[2]
     if device.is_cpu:
         rows = CPU_ROWS // 4 if outputs >= FEWEST_TILED else 1
-        blocks, wanted, shortest = divide_up(outputs, rows), 4 * device.units, 768
+        blocks, wanted, shortest = ceil_div(outputs, rows), 4 * device.units, 768
         launch = kernel("cpu/convolution.cl", "correlate", device=device, group=1, rows=rows)
     else:
         terms = inputs * taps + 1
-        options = _gpu_options(x, shape, divide_up(outputs, 64) * divide_up(terms, 64) * groups * (columns // 256))
+        options = _gpu_options(
+            x, shape, ceil_div(outputs, 64) * ceil_div(terms, 64) * groups * (columns // 256)
+        )
         tile = options["tile"] or 1
-        blocks, wanted = divide_up(outputs, tile) * divide_up(terms, tile), (4 if tile > 1 else 32) * device.units
+        blocks, wanted = (
+            ceil_div(outputs, tile) * ceil_div(terms, tile),
+            (4 if tile > 1 else 32) * device.units,
+        )
         shortest = 128 if tile > 1 else 1024
         launch = kernel("gpu/convolution.cl", "correlate", **options)
-    parts = max(1, min(divide_up(wanted, blocks * groups), columns // shortest))
-    dw, db = allocate((parts, groups * outputs, inputs, taps), device), allocate((parts, groups * outputs), device)
+    parts = max(1, min(ceil_div(wanted, blocks * groups), columns // shortest))
+    dw, db = (
+        allocate((parts, groups * outputs, inputs, taps), device),
+        allocate((parts, groups * outputs), device),
+    )
     launch((blocks, parts, groups), dw, db, x, g, parts, *_geometry(g, x, shape, window))
     return [summed(dw), summed(db)]
 
@@ -133,14 +174,24 @@ def conv1d(
     """
     if x.ndim == 2:
         settings = stride, padding, dilation, groups
-        return conv1d(x.unsqueeze(0), weight, bias, *settings, activation=activation, slope=slope).squeeze(0)
+        return conv1d(
+            x.unsqueeze(0), weight, bias, *settings, activation=activation, slope=slope
+        ).squeeze(0)
     check_activation(activation)
-    step, dilation, groups = as_size(stride, "stride"), as_size(dilation, "dilation"), as_size(groups, "groups")
+    step, dilation, groups = (
+        as_size(stride, "stride"),
+        as_size(dilation, "dilation"),
+        as_size(groups, "groups"),
+    )
     if weight.ndim != 3 or 0 in weight.shape or weight.shape[0] % groups:
-        raise ValueError(f"expected a weight [filters, channels, window] for {groups} groups, got {weight.shape}")
+        raise ValueError(
+            f"expected a weight [filters, channels, window] for {groups} groups, got {weight.shape}"
+        )
     filters, inputs, taps = weight.shape
     if x.ndim != 3 or x.shape[1] != inputs * groups:
-        raise ValueError(f"expected an input of shape [batch, {inputs * groups}, length], got {x.shape}")
+        raise ValueError(
+            f"expected an input of shape [batch, {inputs * groups}, length], got {x.shape}"
+        )
     if bias is not None and bias.shape != (filters,):
         raise ValueError(f"expected a bias of shape {(filters,)}, got {bias.shape}")
     if padding == "same" and step > 1:
@@ -154,10 +205,21 @@ def conv1d(
 
     source, window, to_input = _along_time(x), _Window(step, dilation, before), wants_grad(x)
     w = weight.restride(
-        (groups, filters // groups, inputs, taps), (filters // groups * weight.strides[0], *weight.strides)
+        (groups, filters // groups, inputs, taps),
+        (filters // groups * weight.strides[0], *weight.strides),
     )
-    y = allocate((x.shape[0], filters, (before + x.shape[2] + after - reach - 1) // step + 1), x.device)
-    _convolve(y, source, w, window, None if bias is None else bias.detach().contiguous(), activation, slope)
+    y = allocate(
+        (x.shape[0], filters, (before + x.shape[2] + after - reach - 1) // step + 1), x.device
+    )
+    _convolve(
+        y,
+        source,
+        w,
+        window,
+        None if bias is None else bias.detach().contiguous(),
+        activation,
+        slope,
+    )
     kept = y.detach() if activation else None
 
     def backward(g: Tensor) -> list[Gradient]:

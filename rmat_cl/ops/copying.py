@@ -10,18 +10,33 @@ import numpy as np
 import numpy.typing as npt
 
 from ..autograd import is_tracked, record
+from ..launch.copies import join, transposed_copy
+from ..launch.elementwise import broadcast_shapes, map_into
 from ..runtime.device import Device, find_device
 from ..runtime.recording import state
-from ..tensor import DeviceSpec, Shape, Tensor, allocate, as_dtype, as_shape, boolean, constant, float32, int64, tensor
+from ..tensor import (
+    DeviceSpec,
+    Shape,
+    Tensor,
+    allocate,
+    as_dtype,
+    as_shape,
+    boolean,
+    constant,
+    float32,
+    int64,
+    tensor,
+)
 from . import elementwise, views
-from .fast_copies import join, transposed_copy
-from .mapping import broadcast_shapes, map_into
 
 Sizes = int | Sequence[int]
 
 
 def empty(
-    *size: Sizes, dtype: npt.DTypeLike = float32, device: DeviceSpec = None, requires_grad: bool = False
+    *size: Sizes,
+    dtype: npt.DTypeLike = float32,
+    device: DeviceSpec = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     shape = as_shape(size)
     if any(n < 0 for n in shape):
@@ -31,7 +46,13 @@ def empty(
 
 
 def full(size: Sizes, value: float, dtype: npt.DTypeLike | None = None, **options: Any) -> Tensor:
-    natural = boolean if isinstance(value, bool) else int64 if isinstance(value, int | np.integer) else float32
+    natural = (
+        boolean
+        if isinstance(value, bool)
+        else int64
+        if isinstance(value, int | np.integer)
+        else float32
+    )
     result = empty(size, dtype=natural if dtype is None else dtype, **options)
     copy_(result.detach(), value)
     return result
@@ -63,7 +84,9 @@ def ones_like(x: Tensor, dtype: npt.DTypeLike | None = None) -> Tensor:
 
 def _from_host(values: npt.NDArray[Any], device: DeviceSpec) -> Tensor:
     uploaded = constant(values, find_device(device))
-    return clone(uploaded) if state.recording else uploaded  # a replay must start from the same values each time
+    return (
+        clone(uploaded) if state.recording else uploaded
+    )  # a replay must start from the same values each time
 
 
 def arange(*bounds: float, dtype: npt.DTypeLike | None = None, device: DeviceSpec = None) -> Tensor:
@@ -75,17 +98,25 @@ def linspace(start: float, end: float, steps: int, device: DeviceSpec = None) ->
     return _from_host(np.linspace(start, end, steps), device)
 
 
-def eye(n: int, m: int | None = None, dtype: npt.DTypeLike = float32, device: DeviceSpec = None) -> Tensor:
+def eye(
+    n: int, m: int | None = None, dtype: npt.DTypeLike = float32, device: DeviceSpec = None
+) -> Tensor:
     return _from_host(np.eye(n, m, dtype=dtype), device)
 
 
 def copy_(target: Tensor, source: Tensor | npt.ArrayLike) -> Tensor:
     """Overwrite `target` with a tensor, an array or a number, broadcast and converted to fit. Outside autograd."""
     if is_tracked(target, source):
-        raise RuntimeError("writing in place has no gradient: use rc.where or rc.cat, or write under rc.no_grad()")
+        raise RuntimeError(
+            "writing in place has no gradient: use rc.where or rc.cat, or write under rc.no_grad()"
+        )
     if isinstance(source, int | float | np.generic):
         return map_into(
-            target, "fill", "a", float32 if target.dtype is boolean else target.dtype, a=np.asarray(source).item()
+            target,
+            "fill",
+            "a",
+            float32 if target.dtype is boolean else target.dtype,
+            a=np.asarray(source).item(),
         )
     shape = source.shape if isinstance(source, Tensor) else np.shape(source)
     if shape != target.shape and broadcast_shapes(shape, target.shape) != target.shape:
@@ -94,21 +125,44 @@ def copy_(target: Tensor, source: Tensor | npt.ArrayLike) -> Tensor:
         return target.upload(np.broadcast_to(np.asarray(source), target.shape))
     if 0 in target.shape:
         return target
-    if 0 in target.strides and any(n > 1 and not step for n, step in zip(target.shape, target.strides, strict=True)):
-        raise ValueError("cannot write into an expanded tensor, whose elements share memory; clone it first")
+    if 0 in target.strides and any(
+        n > 1 and not step for n, step in zip(target.shape, target.strides, strict=True)
+    ):
+        raise ValueError(
+            "cannot write into an expanded tensor, whose elements share memory; clone it first"
+        )
     if source.storage is target.storage:
         if (source.offset, shape, source.strides) == (target.offset, target.shape, target.strides):
             return target
         source = clone(source.detach())  # the two may overlap
-    plain = shape == target.shape and source.dtype is target.dtype and source.is_contiguous() and target.is_contiguous()
-    if plain and not state.recording and (nbytes := target.numel() * target.dtype.itemsize) < 1 << 18:
-        size = target.dtype.itemsize  # the driver's copy needs no kernel, but uses only one core of a CPU
+    plain = (
+        shape == target.shape
+        and source.dtype is target.dtype
+        and source.is_contiguous()
+        and target.is_contiguous()
+    )
+    if (
+        plain
+        and not state.recording
+        and (nbytes := target.numel() * target.dtype.itemsize) < 1 << 18
+    ):
+        size = (
+            target.dtype.itemsize
+        )  # the driver's copy needs no kernel, but uses only one core of a CPU
         target.device.copy(
-            target.storage.buffer, target.offset * size, source.storage.buffer, source.offset * size, nbytes
+            target.storage.buffer,
+            target.offset * size,
+            source.storage.buffer,
+            source.offset * size,
+            nbytes,
         )
         target.storage.version += 1
         return target
-    if shape == target.shape and source.dtype is target.dtype is float32 and transposed_copy(target, source):
+    if (
+        shape == target.shape
+        and source.dtype is target.dtype is float32
+        and transposed_copy(target, source)
+    ):
         return target
     return map_into(target, "copy", "a", source.dtype, a=source)
 
@@ -125,7 +179,9 @@ def contiguous(x: Tensor) -> Tensor:
     return x if x.is_contiguous() else clone(x)
 
 
-def to(x: Tensor, target: Any = None, dtype: npt.DTypeLike | None = None, device: DeviceSpec = None) -> Tensor:
+def to(
+    x: Tensor, target: Any = None, dtype: npt.DTypeLike | None = None, device: DeviceSpec = None
+) -> Tensor:
     """`x` on another device or in another dtype; `x` itself if nothing changes."""
     if isinstance(target, Device | str | int):
         device = target
@@ -145,13 +201,21 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
         raise ValueError("cat expects at least one tensor")
     dim = views.axis(dim, tensors[0].ndim)
     if len({(x.ndim, x.shape[:dim], x.shape[dim + 1 :]) for x in tensors}) > 1:
-        raise ValueError(f"cat expects shapes that differ only on axis {dim}, got {[x.shape for x in tensors]}")
+        raise ValueError(
+            f"cat expects shapes that differ only on axis {dim}, got {[x.shape for x in tensors]}"
+        )
     lengths = [x.shape[dim] for x in tensors]
     shape = (*tensors[0].shape[:dim], sum(lengths), *tensors[0].shape[dim + 1 :])
     out = allocate(shape, tensors[0].device, elementwise.common_dtype(tensors))
     if not join(out, tensors, dim):
         for x, start in zip(tensors, itertools.accumulate(lengths, initial=0), strict=False):
-            map_into(out.restride(x.shape, out.strides, start * out.strides[dim]), "copy", "a", x.dtype, a=x)
+            map_into(
+                out.restride(x.shape, out.strides, start * out.strides[dim]),
+                "copy",
+                "a",
+                x.dtype,
+                a=x,
+            )
     return record(out, tensors, lambda g: views.split(g, lengths, dim), ())
 
 

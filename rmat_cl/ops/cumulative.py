@@ -13,7 +13,14 @@ def _running_sums(x: Tensor, dim: int, reverse: bool) -> Tensor:
     y, length = allocate(lines.shape, device, x.dtype), max(lines.shape[-1], 1)
     group, team = (1, 1) if device.is_cpu else (256, 32 if length <= 512 else 256)
     rows, per_group = y.numel() // length, -(-4096 // length) if device.is_cpu else group // team
-    launch = kernel("common/cumsum.cl", "cumsum", device=device, group=group, team=team, element=C_NAMES[x.dtype])
+    launch = kernel(
+        "generic/cumsum.cl",
+        "cumsum",
+        device=device,
+        group=group,
+        team=team,
+        element=C_NAMES[x.dtype],
+    )
     launch(-(-rows // per_group), y, lines, rows, per_group, length, reverse)
     return y.transpose(dim, -1).contiguous()
 

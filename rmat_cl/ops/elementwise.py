@@ -10,10 +10,10 @@ from typing import Any, Literal
 import numpy as np
 
 from ..autograd import is_tracked, record
+from ..launch.elementwise import Operand, map_new, names_in
+from ..launch.formulas import FORMULAS
 from ..tensor import DType, Shape, Tensor, boolean, float32, int32, int64
 from . import reduce
-from .formulas import FORMULAS
-from .mapping import Operand, map_new, names_in
 from .tracing import traceable
 
 Unary = Callable[[Tensor], Tensor]
@@ -30,20 +30,33 @@ def common_dtype(operands: Sequence[Any]) -> DType:
             if widest is None or _RANKS[x.dtype] > _RANKS[widest]:
                 widest = x.dtype
         elif not isinstance(x, int | float | np.number | np.bool_):
-            raise TypeError(f"expected a tensor or a number, got {type(x).__name__}; convert it with rc.tensor")
+            raise TypeError(
+                f"expected a tensor or a number, got {type(x).__name__}; convert it with rc.tensor"
+            )
     if widest is None:
         raise TypeError("expected a tensor among the operands; convert one with rc.tensor")
     if widest is float32 or any(isinstance(x, float | np.floating) for x in operands):
         return float32
-    return int64 if widest is boolean and not all(isinstance(x, Tensor | bool | np.bool_) for x in operands) else widest
+    return (
+        int64
+        if widest is boolean and not all(isinstance(x, Tensor | bool | np.bool_) for x in operands)
+        else widest
+    )
 
 
 @functools.lru_cache(maxsize=4096)
-def _backward_plan(name: str, *shapes: Shape | None) -> tuple[list[tuple[str, Shape] | None], list[str]]:
+def _backward_plan(
+    name: str, *shapes: Shape | None
+) -> tuple[list[tuple[str, Shape] | None], list[str]]:
     """The expression and shape of each gradient that is wanted, and the letters of the values that those read."""
     pairs = zip(FORMULAS[name].gradients, shapes, strict=True)
-    wanted = [(expression, shape) if expression and shape is not None else None for expression, shape in pairs]
-    return wanted, [letter for letter in "abcy" if any(one and letter in names_in(one[0]) for one in wanted)]
+    wanted = [
+        (expression, shape) if expression and shape is not None else None
+        for expression, shape in pairs
+    ]
+    return wanted, [
+        letter for letter in "abcy" if any(one and letter in names_in(one[0]) for one in wanted)
+    ]
 
 
 @traceable
@@ -56,7 +69,9 @@ def apply(name: str, *operands: Operand) -> Tensor:
     elif compute is float32 and name.startswith("bitwise"):
         raise TypeError(f"{name} expects integer or bool tensors, got float32")
     named: dict[str, Any] = dict(zip("abc", operands, strict=False))
-    y = map_new(name, formula.value, compute, boolean if formula.result == "bool" else compute, **named)
+    y = map_new(
+        name, formula.value, compute, boolean if formula.result == "bool" else compute, **named
+    )
     if not formula.gradients or not is_tracked(*operands):
         return y
 
@@ -66,10 +81,16 @@ def apply(name: str, *operands: Operand) -> Tensor:
     saved = {letter: named[letter] for letter in read}
 
     def gradient(g: Tensor, expression: str, shape: tuple[int, ...]) -> Tensor:
-        full = g if expression == "g" else map_new(f"{name}_backward", expression, float32, float32, g=g, **saved)
+        full = (
+            g
+            if expression == "g"
+            else map_new(f"{name}_backward", expression, float32, float32, g=g, **saved)
+        )
         return reduce.sum_to_shape(full, shape)
 
-    return record(y, operands, lambda g: [w and gradient(g, *w) for w in wanted], list(saved.values()))
+    return record(
+        y, operands, lambda g: [w and gradient(g, *w) for w in wanted], list(saved.values())
+    )
 
 
 def _unary(name: str) -> Unary:
@@ -196,7 +217,9 @@ def lerp(start: Tensor, end: Tensor, weight: Operand) -> Tensor:
     return apply("lerp", start, end, weight)
 
 
-def nan_to_num(x: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Tensor:
+def nan_to_num(
+    x: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
     """Replace NaN and the infinities; these by default with the largest finite numbers."""
     if x.dtype is not float32:
         return x.clone()

@@ -27,11 +27,23 @@ def _search(name: str, x: Tensor, earlier: Tensor | None = None) -> Extremes:
         group, longest, per_group = GPU_GROUP, 8192, GPU_GROUP // team
     span = -(-length // -(-length // longest))
     parts = -(-length // span)
-    values, positions = (allocate((*x.shape[:-1], parts), device, dtype) for dtype in (x.dtype, int64))
+    values, positions = (
+        allocate((*x.shape[:-1], parts), device, dtype) for dtype in (x.dtype, int64)
+    )
     lanes = 16 if device.is_cpu and x.dtype is float32 else 1
     options: dict[str, Any] = {"element": C_NAMES[x.dtype], "lanes": lanes, "team": team}
-    launch = kernel("common/extremes.cl", name, device=device, group=group, **options)
-    launch(-(-values.numel() // per_group), values, positions, x, earlier, values.numel(), per_group, length, parts)
+    launch = kernel("generic/extremes.cl", name, device=device, group=group, **options)
+    launch(
+        -(-values.numel() // per_group),
+        values,
+        positions,
+        x,
+        earlier,
+        values.numel(),
+        per_group,
+        length,
+        parts,
+    )
     return Extremes(values, positions) if parts == 1 else _search(name, values, positions)
 
 
@@ -41,7 +53,9 @@ def _along(name: str, x: Tensor, dim: int, keepdim: bool) -> Extremes:
     dim, shape = views.axis(dim, x.ndim), x.shape
     if shape[dim] == 0:
         raise ValueError(f"an empty axis has no {name[3:]}imum; got shape {shape}")
-    values, indices = (y.transpose(dim, -1) for y in _search(name, x.detach().transpose(dim, -1).contiguous()))
+    values, indices = (
+        y.transpose(dim, -1) for y in _search(name, x.detach().transpose(dim, -1).contiguous())
+    )
     kept = indices.contiguous()
 
     def backward(g: Tensor) -> list[Tensor]:
@@ -53,7 +67,9 @@ def _along(name: str, x: Tensor, dim: int, keepdim: bool) -> Extremes:
 
 def _position(name: str, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
     if dim is None:
-        return _along(name, x.detach().flatten(), 0, False).indices.reshape((1,) * x.ndim if keepdim else ())
+        return _along(name, x.detach().flatten(), 0, False).indices.reshape(
+            (1,) * x.ndim if keepdim else ()
+        )
     return _along(name, x.detach(), dim, keepdim).indices
 
 

@@ -13,8 +13,12 @@ from . import copying, indexing, views
 def _check(x: Tensor, dim: int, index: Tensor) -> None:
     if index.dtype not in (int32, int64):
         raise TypeError(f"indices must be int32 or int64, got {index.dtype}")
-    if index.ndim != x.ndim or any(index.shape[at] > x.shape[at] for at in range(x.ndim) if at != dim):
-        raise ValueError(f"expected indices that fit within shape {x.shape} off axis {dim}, got {index.shape}")
+    if index.ndim != x.ndim or any(
+        index.shape[at] > x.shape[at] for at in range(x.ndim) if at != dim
+    ):
+        raise ValueError(
+            f"expected indices that fit within shape {x.shape} off axis {dim}, got {index.shape}"
+        )
 
 
 def _corner(index: Tensor, dim: int | None = None) -> tuple[slice, ...]:
@@ -28,9 +32,11 @@ def _launch(name: str, out: Tensor, source: Tensor, index: Tensor, dim: int, siz
     work = index.numel() // each
     group, per_group = (1, max(1, 8192 // each)) if device.is_cpu else (128, 128)
     types = {"element": C_NAMES[out.dtype], "index": C_NAMES[index.dtype]}
-    launch = kernel("common/gather.cl", name, device=device, group=group, **types)
+    launch = kernel("generic/gather.cl", name, device=device, group=group, **types)
     source = source.detach().contiguous()
-    launch(-(-work // per_group), out, source, index.contiguous(), work, per_group, count, size, inner)
+    launch(
+        -(-work // per_group), out, source, index.contiguous(), work, per_group, count, size, inner
+    )
     return out
 
 
@@ -45,7 +51,9 @@ def gather(x: Tensor, dim: int, index: Tensor) -> Tensor:
     out = _launch("gather", allocate(index.shape, device, x.dtype), x, index, dim, shape[dim])
 
     def backward(g: Tensor) -> list[Tensor]:
-        return [_launch("scatter_add", copying.zeros(shape, device=device), g, index, dim, shape[dim])]
+        return [
+            _launch("scatter_add", copying.zeros(shape, device=device), g, index, dim, shape[dim])
+        ]
 
     return record(out, [x], backward, [index])
 
@@ -56,14 +64,19 @@ def _scatter(name: str, x: Tensor, dim: int, index: Tensor, source: Tensor | flo
     if not isinstance(source, Tensor):
         source = copying.full(index.shape, source, x.dtype, device=x.device)
     if source.ndim != index.ndim or (source := source[_corner(index)]).shape != index.shape:
-        raise ValueError(f"expected a source of at least the indices' shape {index.shape}, got {source.shape}")
+        raise ValueError(
+            f"expected a source of at least the indices' shape {index.shape}, got {source.shape}"
+        )
     out = x.detach().clone()
     corner = out[_corner(index, dim)]
     corner.copy_(_launch(name, corner.contiguous(), source, index, dim, x.shape[dim]))
     to_source = wants_grad(source)
 
     def backward(g: Tensor) -> list[Tensor | None]:
-        return [g if name == "scatter_add" else scatter(g, dim, index, 0), gather(g, dim, index) if to_source else None]
+        return [
+            g if name == "scatter_add" else scatter(g, dim, index, 0),
+            gather(g, dim, index) if to_source else None,
+        ]
 
     return record(out, [x, source], backward, [index])
 

@@ -13,13 +13,20 @@ from .linear import check_linear
 WIDEST_FUSED = 24
 
 
-def gram_linear(x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor]) -> tuple[Tensor, ...]:
+def gram_linear(
+    x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor]
+) -> tuple[Tensor, ...]:
     """linear(x @ x.mT, weight, bias) for each pair: [batch, tokens, width] gives [batch, tokens, outputs]."""
     if x.ndim != 3 or len({weight.shape for weight in weights}) != 1:
         raise ValueError(
             f"expected x [batch, tokens, width] and like weights, got {x.shape} and {[w.shape for w in weights]}"
         )
-    (batch, tokens, width), outputs, maps, device = x.shape, weights[0].shape[0], len(weights), x.device
+    (batch, tokens, width), outputs, maps, device = (
+        x.shape,
+        weights[0].shape[0],
+        len(weights),
+        x.device,
+    )
     for weight, bias in zip(weights, biases, strict=True):
         check_linear((batch, tokens, tokens), weight, bias)
     if not 0 < min(width, outputs, tokens) <= max(width, outputs) <= WIDEST_FUSED:
@@ -28,7 +35,9 @@ def gram_linear(x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor]) 
     def compiled(name: str, backward: bool) -> Kernel:
         sizes = {"width": width, "outputs": outputs, "maps": maps}
         group = 1 if device.is_cpu else 256
-        return kernel("common/gram.cl", name, device=device, group=group, backward=backward, **sizes)
+        return kernel(
+            "generic/gram.cl", name, device=device, group=group, backward=backward, **sizes
+        )
 
     dense = [operand.detach().contiguous() for operand in (x, *weights, *biases)]
     y = allocate((maps, batch, tokens, outputs), device)
@@ -37,9 +46,18 @@ def gram_linear(x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor]) 
     def backward(*gradients: Tensor | None) -> list[Gradient]:
         dx = allocate((maps, batch, tokens, width), device)
         terms = allocate((maps, batch, (tokens + 1) * outputs), device)
-        incoming = [zeros(batch, tokens, outputs, device=device) if g is None else g.contiguous() for g in gradients]
-        compiled("gram_linear_backward", True)((batch, maps), dx, terms, *dense[: 1 + maps], *incoming, tokens)
+        incoming = [
+            zeros(batch, tokens, outputs, device=device) if g is None else g.contiguous()
+            for g in gradients
+        ]
+        compiled("gram_linear_backward", True)(
+            (batch, maps), dx, terms, *dense[: 1 + maps], *incoming, tokens
+        )
         to_weights, to_biases = terms.split([tokens * outputs, outputs], 2)
-        return [*dx, *map(Summands, to_weights.unflatten(2, (outputs, tokens))), *map(Summands, to_biases)]
+        return [
+            *dx,
+            *map(Summands, to_weights.unflatten(2, (outputs, tokens))),
+            *map(Summands, to_biases),
+        ]
 
     return record_many(list(y), [*[x] * maps, *weights, *biases], backward)

@@ -6,13 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 from ..autograd import is_tracked
+from ..launch.elementwise import Operand
 from ..tensor import Tensor, float32
-from .mapping import Operand
 
 
 def _fitting(x: Tensor, result: Tensor) -> Tensor:
     if result.shape != x.shape or (result.dtype is float32) != (x.dtype is float32):
-        raise ValueError(f"a {result.dtype} result of shape {result.shape} does not fit {x.dtype} {x.shape} in place")
+        raise ValueError(
+            f"a {result.dtype} result of shape {result.shape} does not fit {x.dtype} {x.shape} in place"
+        )
     return result
 
 
@@ -21,7 +23,9 @@ def updating(op: Callable[[Tensor, Operand], Tensor]) -> Callable[[Tensor, Opera
 
     def update(x: Tensor, other: Operand) -> Tensor:
         if is_tracked(x) and x.node is None:
-            raise RuntimeError("a tensor that requires a gradient can be changed in place only under rc.no_grad()")
+            raise RuntimeError(
+                "a tensor that requires a gradient can be changed in place only under rc.no_grad()"
+            )
         result = _fitting(x, op(x, other))
         return result if result.requires_grad else x.copy_(result)
 

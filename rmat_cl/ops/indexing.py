@@ -15,7 +15,9 @@ from ..tensor import C_NAMES, Tensor, allocate, boolean, constant, float32, int3
 from . import copying, views
 
 GPU_GROUP = 256
-SUMMAND_ELEMENTS = 1 << 22  # the most memory that a look-up's backward pass spends on partial tables
+SUMMAND_ELEMENTS = (
+    1 << 22
+)  # the most memory that a look-up's backward pass spends on partial tables
 
 
 def _is_lookup(item: Any) -> bool:
@@ -32,7 +34,9 @@ def _spelled_out(key: Any, rank: int) -> list[Any]:
     named = sum(_axes_named(item) for item in items if item is not None and item is not Ellipsis)
     gaps = [at for at, item in enumerate(items) if item is Ellipsis]
     if named > rank or len(gaps) > 1:
-        raise IndexError(f"expected at most {rank} indices and one ellipsis, got {named} and {len(gaps)}")
+        raise IndexError(
+            f"expected at most {rank} indices and one ellipsis, got {named} and {len(gaps)}"
+        )
     at = gaps[0] if gaps else len(items)
     return [*items[:at], *[slice(None)] * (rank - named), *items[at + 1 :]]
 
@@ -74,16 +78,26 @@ def _looked_up(x: Tensor, items: list[Any], places: list[int]) -> Tensor:
     first, count = places[0], len(places)
     ids = [_as_ids(items[at], x.device) for at in places]
     if places[-1] - first >= count or (count > 1 and any(one.dtype is boolean for one in ids)):
-        raise IndexError("several tensor indices must be integers that stand side by side; permute first")
+        raise IndexError(
+            "several tensor indices must be integers that stand side by side; permute first"
+        )
     axes = ids[0].ndim if ids[0].dtype is boolean else count
     items[first : first + count] = [slice(None)] * axes
     x = x if all(item == slice(None) for item in items) else index(x, tuple(items))
     dim = sum(item is None or isinstance(item, slice) for item in items[:first])
     if count == 1:
-        return _masked(x, dim, ids[0]) if ids[0].dtype is boolean else index_select(x, dim, ids[0], from_end=True)
+        return (
+            _masked(x, dim, ids[0])
+            if ids[0].dtype is boolean
+            else index_select(x, dim, ids[0], from_end=True)
+        )
     flat: Any = 0
-    for size, own in zip(x.shape[dim:], ids, strict=False):  # looking each index up checks it against its own axis
-        flat = flat * size + index_select(copying.arange(size, device=x.device), 0, own, from_end=True)
+    for size, own in zip(
+        x.shape[dim:], ids, strict=False
+    ):  # looking each index up checks it against its own axis
+        flat = flat * size + index_select(
+            copying.arange(size, device=x.device), 0, own, from_end=True
+        )
     return index_select(x.flatten(dim, dim + count - 1), dim, flat)
 
 
@@ -118,7 +132,7 @@ def assign_at(x: Tensor, key: Any, value: Any) -> None:
 
 def _kernel(name: str, device: Device, table: Tensor, ids: Tensor, lanes: int) -> Kernel:
     return kernel(
-        "common/lookup.cl",
+        "generic/lookup.cl",
         name,
         device=device,
         group=1 if device.is_cpu else GPU_GROUP,
@@ -133,7 +147,12 @@ def index_select(x: Tensor, dim: int, ids: Tensor, from_end: bool = False) -> Te
     if ids.dtype not in (int32, int64):
         raise TypeError(f"indices must be int32 or int64, got {ids.dtype}")
     dim, shape, device = views.axis(dim, x.ndim), x.shape, x.device
-    outer, size, inner, count = math.prod(shape[:dim]), shape[dim], math.prod(shape[dim + 1 :]), ids.numel()
+    outer, size, inner, count = (
+        math.prod(shape[:dim]),
+        shape[dim],
+        math.prod(shape[dim + 1 :]),
+        ids.numel(),
+    )
     table, ids = x.detach().reshape(outer, size, inner), ids.contiguous()
     if inner > 1 and table.strides[2] != 1:
         table = table.contiguous()
@@ -144,12 +163,26 @@ def index_select(x: Tensor, dim: int, ids: Tensor, from_end: bool = False) -> Te
     groups = -(-out.numel() // max(per_group, 1))
     lowest = -size if from_end else 0
     look_up = _kernel("look_up", device, table, ids, copied)
-    look_up(groups, out, table, ids, out.numel(), per_group, count, size, lowest, inner, *table.strides[:2])
+    look_up(
+        groups,
+        out,
+        table,
+        ids,
+        out.numel(),
+        per_group,
+        count,
+        size,
+        lowest,
+        inner,
+        *table.strides[:2],
+    )
 
     def backward(g: Tensor) -> list[Tensor | Summands]:
         # No atomics: each work-item owns some entries of one partial table, and scans a share of the indices.
         columns = outer if device.is_cpu else -(-outer * inner // GPU_GROUP)
-        shares = (device.units if device.is_cpu else 2048) // max(columns, 1)  # work-groups wanted for each column
+        shares = (device.units if device.is_cpu else 2048) // max(
+            columns, 1
+        )  # work-groups wanted for each column
         parts = max(1, min(shares, count // 64, 256, SUMMAND_ELEMENTS // max(math.prod(shape), 1)))
         owners = min(size, max(1, shares // parts))
         sums = copying.zeros(parts, *shape, device=device, dtype=float32)

@@ -5,13 +5,18 @@ from __future__ import annotations
 import math
 
 from ..autograd import Gradient, Summands, is_tracked, record, wants_grad
+from ..launch.elementwise import broadcast_shapes, map_new
+from ..launch.formulas import FORMULAS
+from ..launch.gemm import PLAIN, Epilogue, product
 from ..tensor import Tensor
-from .formulas import FORMULAS
-from .mapping import broadcast_shapes, map_new
-from .product import PLAIN, Epilogue, product
 from .tracing import traceable
 
-FUSED_ACTIVATIONS = ("relu", "leaky_relu", "tanh", "sigmoid")  # their derivatives need only the output
+FUSED_ACTIVATIONS = (
+    "relu",
+    "leaky_relu",
+    "tanh",
+    "sigmoid",
+)  # their derivatives need only the output
 
 
 def as_matrix(x: Tensor) -> Tensor:
@@ -28,7 +33,11 @@ def dense_rows(x: Tensor) -> Tensor:
 
 
 def summed(parts: Tensor) -> Tensor | Summands:
-    return Summands(parts) if parts.shape[0] != 1 else parts.restride(parts.shape[1:], parts.strides[1:])
+    return (
+        Summands(parts)
+        if parts.shape[0] != 1
+        else parts.restride(parts.shape[1:], parts.strides[1:])
+    )
 
 
 def check_activation(activation: str | None) -> None:
@@ -37,10 +46,14 @@ def check_activation(activation: str | None) -> None:
 
 
 def activation_backward(activation: str, g: Tensor, y: Tensor | None, slope: float) -> Tensor:
-    return map_new(f"{activation}_backward", str(FORMULAS[activation].gradients[0]), g=g, y=y, b=slope)
+    return map_new(
+        f"{activation}_backward", str(FORMULAS[activation].gradients[0]), g=g, y=y, b=slope
+    )
 
 
-def check_linear(shape: tuple[int, ...], weight: Tensor, bias: Tensor | None, activation: str | None = None) -> None:
+def check_linear(
+    shape: tuple[int, ...], weight: Tensor, bias: Tensor | None, activation: str | None = None
+) -> None:
     check_activation(activation)
     if len(weight.shape) != 2 or shape[-1:] != weight.shape[1:]:
         raise ValueError(
@@ -54,13 +67,22 @@ def check_linear(shape: tuple[int, ...], weight: Tensor, bias: Tensor | None, ac
 
 @traceable
 def linear(
-    x: Tensor, weight: Tensor, bias: Tensor | None = None, *, activation: str | None = None, slope: float = 0.01
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    activation: str | None = None,
+    slope: float = 0.01,
 ) -> Tensor:
     """x·weightᵀ + bias, then one of FUSED_ACTIVATIONS if named: [..., inputs] gives [..., outputs]."""
     check_linear(x.shape, weight, bias, activation)
     tracked, rows, shape = is_tracked(x, weight, bias), as_matrix(x), x.shape
     plain = bias is None and activation is None
-    epilogue = PLAIN if plain else Epilogue(None if bias is None else bias.detach().contiguous(), activation, slope)
+    epilogue = (
+        PLAIN
+        if plain
+        else Epilogue(None if bias is None else bias.detach().contiguous(), activation, slope)
+    )
     y = product(rows, weight, epilogue, fixed_b=not tracked or not weight.requires_grad)
     out = y.reshape(*shape[:-1], weight.shape[0]) if len(shape) != 2 else y.detach()
     if not tracked:
@@ -86,7 +108,10 @@ def _batched(a: Tensor, b: Tensor) -> Tensor:
     """[batch, rows, depth] @ [batch, depth, columns]."""
 
     def backward(g: Tensor) -> list[Gradient]:
-        return [product(g, b) if a.requires_grad else None, product(a.mT, g.mT) if b.requires_grad else None]
+        return [
+            product(g, b) if a.requires_grad else None,
+            product(a.mT, g.mT) if b.requires_grad else None,
+        ]
 
     return record(product(a.detach(), b.detach().mT), [a, b], backward)
 
@@ -96,7 +121,9 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     if not isinstance(b, Tensor):
         raise TypeError(f"expected a tensor, got {type(b).__name__}; convert it with rc.tensor")
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
-        raise ValueError(f"a matrix product expects shapes [..., n, k] and [..., k, m], got {a.shape} and {b.shape}")
+        raise ValueError(
+            f"a matrix product expects shapes [..., n, k] and [..., k, m], got {a.shape} and {b.shape}"
+        )
     if b.ndim == 1:
         return linear(a, b.unsqueeze(0)).squeeze(-1)
     if b.ndim == 2:
@@ -104,5 +131,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     if a.ndim == 1:
         return matmul(a.unsqueeze(0), b).squeeze(-2)
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    a, b = (x.expand(*batch, *x.shape[-2:]).reshape(math.prod(batch), *x.shape[-2:]) for x in (a, b))
+    a, b = (
+        x.expand(*batch, *x.shape[-2:]).reshape(math.prod(batch), *x.shape[-2:]) for x in (a, b)
+    )
     return _batched(a, b).reshape(*batch, a.shape[1], b.shape[2])

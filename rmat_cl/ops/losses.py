@@ -8,10 +8,10 @@ from typing import Any, Literal
 import numpy as np
 
 from ..autograd import record, wants_grad
+from ..launch.elementwise import map_new
 from ..tensor import C_NAMES, Tensor, allocate, constant, float32, int32, int64
 from .elementwise import apply, where
 from .gathering import gather
-from .mapping import map_new
 from .rows import launch_rows, log_softmax
 
 Reduction = Literal["mean", "sum", "none"]
@@ -28,10 +28,17 @@ def _reduced(errors: Tensor, reduction: Reduction) -> Tensor:
 
 
 def _loss(
-    formula: str, input: Tensor, target: Tensor, reduction: Reduction, *more: Any, weight: Tensor | None = None
+    formula: str,
+    input: Tensor,
+    target: Tensor,
+    reduction: Reduction,
+    *more: Any,
+    weight: Tensor | None = None,
 ) -> Tensor:
     if input.shape != target.shape:  # broadcasting [n, 1] against [n] is a classic silent mistake
-        raise ValueError(f"expected a target of the prediction's shape {input.shape}, got {target.shape}")
+        raise ValueError(
+            f"expected a target of the prediction's shape {input.shape}, got {target.shape}"
+        )
     errors = apply(formula, input, target, *more)
     return _reduced(errors if weight is None else errors * weight, reduction)
 
@@ -46,16 +53,24 @@ def l1_loss(input: Tensor, target: Tensor, reduction: Reduction = "mean") -> Ten
     return _loss("absolute_error", input, target, reduction)
 
 
-def huber_loss(input: Tensor, target: Tensor, reduction: Reduction = "mean", delta: float = 1.0) -> Tensor:
+def huber_loss(
+    input: Tensor, target: Tensor, reduction: Reduction = "mean", delta: float = 1.0
+) -> Tensor:
     """Half the squared error up to `delta`, and a straight line beyond."""
     if not delta > 0:
         raise ValueError(f"expected a positive delta, got {delta}")
     return _loss("huber", input, target, reduction, delta)
 
 
-def smooth_l1_loss(input: Tensor, target: Tensor, reduction: Reduction = "mean", beta: float = 1.0) -> Tensor:
+def smooth_l1_loss(
+    input: Tensor, target: Tensor, reduction: Reduction = "mean", beta: float = 1.0
+) -> Tensor:
     """The Huber loss with delta = beta, divided by beta."""
-    return huber_loss(input, target, reduction, beta) / beta if beta else l1_loss(input, target, reduction)
+    return (
+        huber_loss(input, target, reduction, beta) / beta
+        if beta
+        else l1_loss(input, target, reduction)
+    )
 
 
 def quantile_loss(
@@ -71,8 +86,12 @@ def quantile_loss(
     if levels.ndim == 0:
         return _loss("pinball", input, target, reduction, float(levels))
     if input.shape != (*target.shape, len(levels)):
-        raise ValueError(f"expected predictions of shape {(*target.shape, len(levels))}, got {input.shape}")
-    return _reduced(apply("pinball", input, target.unsqueeze(-1), constant(levels, input.device)), reduction)
+        raise ValueError(
+            f"expected predictions of shape {(*target.shape, len(levels))}, got {input.shape}"
+        )
+    return _reduced(
+        apply("pinball", input, target.unsqueeze(-1), constant(levels, input.device)), reduction
+    )
 
 
 def binary_cross_entropy(
@@ -90,13 +109,22 @@ def binary_cross_entropy_with_logits(
     pos_weight: Tensor | None = None,
 ) -> Tensor:
     """The binary cross-entropy of sigmoid(input), exact for logits of any size."""
-    return _loss("logistic", input, target, reduction, 1.0 if pos_weight is None else pos_weight, weight=weight)
+    return _loss(
+        "logistic",
+        input,
+        target,
+        reduction,
+        1.0 if pos_weight is None else pos_weight,
+        weight=weight,
+    )
 
 
 def _classes_last(input: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
     """[classes] or [batch, classes, ...] as [..., classes], after checking the target and the weights."""
     if input.ndim == 0:
-        raise ValueError("expected scores of shape [classes] or [batch, classes, ...], got a single number")
+        raise ValueError(
+            "expected scores of shape [classes] or [batch, classes, ...], got a single number"
+        )
     scores = input.movedim(1, -1) if input.ndim > 2 else input
     expected = input.shape if target.dtype is float32 else scores.shape[:-1]
     if target.shape != expected or target.dtype not in (float32, int32, int64):
@@ -105,7 +133,9 @@ def _classes_last(input: Tensor, target: Tensor, weight: Tensor | None) -> Tenso
             f"{scores.shape[:-1]} or probabilities of their own shape, got {target.dtype} {target.shape}"
         )
     if weight is not None and (weight.shape != scores.shape[-1:] or wants_grad(weight)):
-        raise ValueError(f"expected fixed class weights of shape {scores.shape[-1:]}, got {weight.shape}")
+        raise ValueError(
+            f"expected fixed class weights of shape {scores.shape[-1:]}, got {weight.shape}"
+        )
     return scores
 
 
@@ -125,27 +155,57 @@ def cross_entropy(
     _check_reduction(reduction)
     logits = _classes_last(input, target, weight)
     if not 0 <= label_smoothing <= 1 or not logits.shape[-1]:
-        raise ValueError(f"expected some classes and label_smoothing in [0, 1], got {input.shape}, {label_smoothing}")
+        raise ValueError(
+            f"expected some classes and label_smoothing in [0, 1], got {input.shape}, {label_smoothing}"
+        )
     if target.dtype is float32:
         wanted = target.movedim(1, -1) if target.ndim > 2 else target
         wanted = wanted * (label_smoothing - 1) - label_smoothing / logits.shape[-1]
-        return _reduced((log_softmax(logits) * (wanted if weight is None else wanted * weight)).sum(-1), reduction)
+        return _reduced(
+            (log_softmax(logits) * (wanted if weight is None else wanted * weight)).sum(-1),
+            reduction,
+        )
 
     x, count = logits.detach().contiguous(), target.numel()
     terms, moments = allocate((2, count), x.device), allocate((count, 2), x.device)
-    shared = x, target.contiguous(), None if weight is None else weight.contiguous(), ignore_index, label_smoothing
-    template, options = "common/cross_entropy.cl", {"index": C_NAMES[target.dtype], "smoothed": label_smoothing > 0}
+    shared = (
+        x,
+        target.contiguous(),
+        None if weight is None else weight.contiguous(),
+        ignore_index,
+        label_smoothing,
+    )
+    template, options = (
+        "generic/cross_entropy.cl",
+        {"index": C_NAMES[target.dtype], "smoothed": label_smoothing > 0},
+    )
     launch_rows(template, "cross_entropy", x, terms, moments, *shared, backward=False, **options)
     loss, divisor = (terms if reduction == "none" else terms.sum(1)).unbind()
     loss = map_new("div", "a / b", a=loss, b=divisor) if reduction == "mean" else loss
 
     def backward(g: Tensor) -> list[Tensor]:
         dx = allocate(x.shape, x.device)
-        incoming = g.contiguous(), int(reduction == "none"), divisor if reduction == "mean" else None
-        launch_rows(template, "cross_entropy_backward", x, dx, *incoming, moments, *shared, backward=True, **options)
+        incoming = (
+            g.contiguous(),
+            int(reduction == "none"),
+            divisor if reduction == "mean" else None,
+        )
+        launch_rows(
+            template,
+            "cross_entropy_backward",
+            x,
+            dx,
+            *incoming,
+            moments,
+            *shared,
+            backward=True,
+            **options,
+        )
         return [dx]
 
-    return record(loss.reshape(target.shape if reduction == "none" else ()), [logits], backward, shared)
+    return record(
+        loss.reshape(target.shape if reduction == "none" else ()), [logits], backward, shared
+    )
 
 
 def nll_loss(

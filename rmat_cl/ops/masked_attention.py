@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 
+from ..launch.elementwise import broadcast_shapes
 from ..tensor import Tensor, boolean, float32
 from .arranging import triu
 from .attention import attention
 from .copying import full
 from .elementwise import where
-from .mapping import broadcast_shapes
 from .random import dropout
 
 
@@ -22,7 +22,9 @@ def as_bias(mask: Tensor, true_hides: bool) -> Tensor:
     return mask
 
 
-def attention_weights(q: Tensor, k: Tensor, bias: Tensor | None, causal: bool, scale: float | None = None) -> Tensor:
+def attention_weights(
+    q: Tensor, k: Tensor, bias: Tensor | None, causal: bool, scale: float | None = None
+) -> Tensor:
     """The whole [..., queries, keys] matrix of weights. A query that sees no key gets zeros."""
     scores = (q * (q.shape[-1] ** -0.5 if scale is None else scale)) @ k.mT
     if causal:
@@ -45,7 +47,9 @@ def scaled_dot_product_attention(
     scale: float | None = None,
 ) -> Tensor:
     """softmax(query·keyᵀ · scale + mask)·value, on [batch, heads, tokens, dim]. In a bool mask, True takes part."""
-    if min(query.ndim, key.ndim, value.ndim) < 2 or (key.shape[-2:] != (value.shape[-2], query.shape[-1])):
+    if min(query.ndim, key.ndim, value.ndim) < 2 or (
+        key.shape[-2:] != (value.shape[-2], query.shape[-1])
+    ):
         raise ValueError(
             "expected query [..., queries, dim], key [..., keys, dim] and value [..., keys, width], "
             f"got {query.shape}, {key.shape} and {value.shape}"
@@ -59,7 +63,9 @@ def scaled_dot_product_attention(
     if not (query.ndim <= 4 and same_heads and per_key):
         return dropout(attention_weights(query, key, bias, is_causal, scale), dropout_p) @ value
     lead = (1,) * (4 - query.ndim)
-    q, k, v = ((x.reshape(*lead, *x.shape) if lead else x).transpose(1, 2) for x in (query, key, value))
+    q, k, v = (
+        (x.reshape(*lead, *x.shape) if lead else x).transpose(1, 2) for x in (query, key, value)
+    )
     key_bias = None if bias is None else bias.expand(len(k), 1, 1, k.shape[1]).flatten(1)
     y = attention(q, k, v, is_causal, key_bias, dropout_p, scale).transpose(1, 2)
     return y.reshape(query.shape) if lead else y

@@ -13,10 +13,21 @@ from ..autograd import record
 from ..runtime.device import Device, find_device
 from ..runtime.kernel import kernel
 from ..runtime.recording import refuse_while_recording
-from ..tensor import C_NAMES, DeviceSpec, Tensor, allocate, as_shape, constant, float32, int32, int64, tensor
+from ..tensor import (
+    C_NAMES,
+    DeviceSpec,
+    Tensor,
+    allocate,
+    as_shape,
+    constant,
+    float32,
+    int32,
+    int64,
+    tensor,
+)
 from .copying import Sizes, empty
 
-NORMAL_BLOCK = 1 << 16  # see common/draw.cl
+NORMAL_BLOCK = 1 << 16  # see generic/draw.cl
 
 _seed = secrets.randbits(63)
 _host = np.random.default_rng(_seed)
@@ -54,9 +65,9 @@ def set_rng_state(state: Tensor | npt.ArrayLike, device: DeviceSpec = None) -> N
 
 
 def next_key(device: Device) -> Tensor:
-    """Two fresh words, the key of one op's random numbers (see common/random.cl)."""
+    """Two fresh words, the key of one op's random numbers (see include/random.cl)."""
     key = allocate((2,), device, int32)
-    kernel("common/draw.cl", "next_key", device=device, group=1)(1, key, _state(device))
+    kernel("generic/draw.cl", "next_key", device=device, group=1)(1, key, _state(device))
     return key
 
 
@@ -65,19 +76,30 @@ def _draw(name: str, out: Tensor, low: int = 0, span: int = 0) -> Tensor:
     group, per_group = (1, 4096) if device.is_cpu else (256, 256 if count < 1 << 20 else 1024)
     pairs, rest = divmod(count, 2 * NORMAL_BLOCK)
     draws = pairs * NORMAL_BLOCK + min(rest, NORMAL_BLOCK) if name == "normal" else count
-    launch = kernel("common/draw.cl", name, device=device, group=group, element=C_NAMES[out.dtype], block=NORMAL_BLOCK)
+    launch = kernel(
+        "generic/draw.cl",
+        name,
+        device=device,
+        group=group,
+        element=C_NAMES[out.dtype],
+        block=NORMAL_BLOCK,
+    )
     launch(-(-draws // per_group), out, next_key(device), count, draws, per_group, low, span)
     return out
 
 
 def rand(*size: Sizes, device: DeviceSpec = None, requires_grad: bool = False) -> Tensor:
     """Uniform in [0, 1)."""
-    return _draw("uniform", empty(as_shape(size), dtype=float32, device=device, requires_grad=requires_grad))
+    return _draw(
+        "uniform", empty(as_shape(size), dtype=float32, device=device, requires_grad=requires_grad)
+    )
 
 
 def randn(*size: Sizes, device: DeviceSpec = None, requires_grad: bool = False) -> Tensor:
     """Standard normal."""
-    return _draw("normal", empty(as_shape(size), dtype=float32, device=device, requires_grad=requires_grad))
+    return _draw(
+        "normal", empty(as_shape(size), dtype=float32, device=device, requires_grad=requires_grad)
+    )
 
 
 def rand_like(x: Tensor) -> Tensor:
@@ -89,7 +111,10 @@ def randn_like(x: Tensor) -> Tensor:
 
 
 def randint(
-    *bounds: Any, size: Sequence[int] | None = None, dtype: npt.DTypeLike = int64, device: DeviceSpec = None
+    *bounds: Any,
+    size: Sequence[int] | None = None,
+    dtype: npt.DTypeLike = int64,
+    device: DeviceSpec = None,
 ) -> Tensor:
     """randint(high, size) or randint(low, high, size): whole numbers in [low, high)."""
     if size is None:
@@ -118,11 +143,20 @@ def dropout(x: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     device = x.device
     key, count = next_key(device), x.numel()
     group, per_group = (1, 8192) if device.is_cpu else (256, 1024)
-    launch = kernel("common/dropout.cl", "dropout", device=device, group=group)
+    launch = kernel("generic/dropout.cl", "dropout", device=device, group=group)
 
     def masked(values: Tensor) -> Tensor:
         out, scale = allocate(values.shape, device), 1 / (1 - p) if p < 1 else 0
-        launch(-(-count // per_group), out, values.detach().contiguous(), key, p, scale, count, per_group)
+        launch(
+            -(-count // per_group),
+            out,
+            values.detach().contiguous(),
+            key,
+            p,
+            scale,
+            count,
+            per_group,
+        )
         return out
 
     return record(masked(x), [x], lambda g: [masked(g)], ())

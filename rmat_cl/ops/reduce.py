@@ -6,10 +6,10 @@ import math
 from collections.abc import Sequence
 
 from ..autograd import record
+from ..launch.elementwise import map_new
 from ..runtime.kernel import kernel
 from ..tensor import C_NAMES, Shape, Tensor, allocate, as_shape, boolean, float32, int64
 from . import views
-from .mapping import map_new
 
 Dims = int | Sequence[int] | None
 GPU_GROUP = 256
@@ -41,7 +41,7 @@ def _reduce_middle(name: str, x: Tensor, scale: float) -> Tensor:
     out = allocate((outer, parts, inner), device, x.dtype)
     layout = "rows" if inner == 1 else "columns"
     launch = kernel(
-        "common/reduce.cl",
+        "generic/reduce.cl",
         f"{name}_{layout}",
         device=device,
         group=group,
@@ -53,9 +53,19 @@ def _reduce_middle(name: str, x: Tensor, scale: float) -> Tensor:
     if inner == 1:
         rows_per_group = max(1, 4096 // max(length, 1)) if device.is_cpu else columns
         groups = -(-outer * parts // rows_per_group)
-        launch(groups, out, x, outer * parts, rows_per_group, length, parts, scale if parts == 1 else 1)
+        launch(
+            groups, out, x, outer * parts, rows_per_group, length, parts, scale if parts == 1 else 1
+        )
     else:
-        launch(outer * parts * -(-inner // columns), out, x, length, inner, parts, scale if parts == 1 else 1)
+        launch(
+            outer * parts * -(-inner // columns),
+            out,
+            x,
+            length,
+            inner,
+            parts,
+            scale if parts == 1 else 1,
+        )
     return out if parts == 1 else _reduce_middle(name, out, scale)
 
 
@@ -70,19 +80,28 @@ def _reduce(name: str, x: Tensor, axes: list[int], scale: float = 1) -> Tensor:
     before, after = x.shape[:start], x.shape[end + 1 :]
     rest = [dim for dim in axes if dim < start]
     flat = x.reshape(math.prod(before), math.prod(x.shape[start : end + 1]), math.prod(after))
-    y = _reduce_middle(name, flat, 1 if rest else scale).reshape((*before, *[1] * (end + 1 - start), *after))
+    y = _reduce_middle(name, flat, 1 if rest else scale).reshape(
+        (*before, *[1] * (end + 1 - start), *after)
+    )
     return _reduce(name, y, rest, scale) if rest else y
 
 
 def _drop(y: Tensor, axes: list[int], keepdim: bool) -> Tensor:
-    return y.detach() if keepdim else y.reshape([size for dim, size in enumerate(y.shape) if dim not in axes])
+    return (
+        y.detach()
+        if keepdim
+        else y.reshape([size for dim, size in enumerate(y.shape) if dim not in axes])
+    )
 
 
 def scaled_sum(x: Tensor, axes: list[int], keepdim: bool, scale: float) -> Tensor:
     y, shape = _reduce("sum", x, axes, scale), x.shape
     kept = y.shape
     return record(
-        _drop(y, axes, keepdim), [x], lambda g: [(g if scale == 1 else g * scale).reshape(kept).expand(shape)], ()
+        _drop(y, axes, keepdim),
+        [x],
+        lambda g: [(g if scale == 1 else g * scale).reshape(kept).expand(shape)],
+        (),
     )
 
 

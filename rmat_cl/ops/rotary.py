@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..autograd import is_tracked, record
+from ..launch.derived import derived
+from ..launch.gemm import Rotation
+from ..launch.grid import ceil_div
 from ..runtime.kernel import kernel
 from ..tensor import Tensor, allocate, constant, float32
 from .attention import Fork
-from .derived import derived
-from .product import Rotation, divide_up
 
 _WRAP = 16  # extra columns in the table, so that a vector load may run past the end of a head
 
@@ -39,8 +40,12 @@ def _turns(frequencies: Tensor, length: int) -> Tensor:
 def rotation(frequencies: Tensor, columns: int, tokens: int, positions: Positions) -> Rotation:
     """The epilogue that rotates a product's first `columns`, whose heads have their two halves interleaved."""
     fork = positions.fork or Fork(tokens, 1)
-    turns = _turns(frequencies, positions.first + positions.steps + min(tokens, fork.shared + fork.branch))
-    return Rotation(turns, positions.step, positions.first, 2 * len(frequencies), columns, tokens, *fork)
+    turns = _turns(
+        frequencies, positions.first + positions.steps + min(tokens, fork.shared + fork.branch)
+    )
+    return Rotation(
+        turns, positions.step, positions.first, 2 * len(frequencies), columns, tokens, *fork
+    )
 
 
 def rope(x: Tensor, frequencies: Tensor) -> Tensor:
@@ -50,16 +55,28 @@ def rope(x: Tensor, frequencies: Tensor) -> Tensor:
             f"expected x [batch, tokens, heads, {2 * frequencies.numel()}] for these frequencies, got {x.shape}"
         )
     if is_tracked(frequencies):
-        raise ValueError("rope has no gradient for its frequencies; keep them in a buffer, or detach them")
+        raise ValueError(
+            "rope has no gradient for its frequencies; keep them in a buffer, or detach them"
+        )
     (_, tokens, heads, dim), device = x.shape, x.device
     turns = _turns(frequencies, tokens)
 
     def turn(source: Tensor, direction: int) -> Tensor:
         y, pairs = allocate(source.shape, device), source.numel() // 2
         group, per_group = (1, heads * dim // 2) if device.is_cpu else (256, 256)
-        run = kernel("common/rotate.cl", "rotate", device=device, group=group)
-        groups = divide_up(pairs, max(per_group, 1))
-        run(groups, y, source.detach().contiguous(), turns, pairs, tokens, heads, dim // 2, direction)
+        run = kernel("generic/rotate.cl", "rotate", device=device, group=group)
+        groups = ceil_div(pairs, max(per_group, 1))
+        run(
+            groups,
+            y,
+            source.detach().contiguous(),
+            turns,
+            pairs,
+            tokens,
+            heads,
+            dim // 2,
+            direction,
+        )
         return y
 
     return record(turn(x, 1), [x], lambda g: [turn(g, -1)], ())

@@ -21,8 +21,10 @@ def _rows_per_item(width: int) -> int:
     return max(1, 4096 // (width or 1))
 
 
-def launch_rows(template: str, name: str, like: Tensor, *arguments: Any, **values: Hashable) -> None:
-    """Launch a kernel written with common/rows.cl over the rows of the dense tensor `like`."""
+def launch_rows(
+    template: str, name: str, like: Tensor, *arguments: Any, **values: Hashable
+) -> None:
+    """Launch a kernel written with include/rows.cl over the rows of the dense tensor `like`."""
     device, width = like.device, like.shape[-1]
     if like.numel() == 0:
         return
@@ -30,7 +32,9 @@ def launch_rows(template: str, name: str, like: Tensor, *arguments: Any, **value
     if device.is_cpu:
         group, team, lanes, per_group = 1, 1, 16, _rows_per_item(width)
     else:
-        aligned = width % 4 == 0 and all(x.offset % 4 == 0 for x in arguments if isinstance(x, Tensor))
+        aligned = width % 4 == 0 and all(
+            x.offset % 4 == 0 for x in arguments if isinstance(x, Tensor)
+        )
         lanes = 4 if aligned else 1
         team = 4 if width <= 16 * lanes else 32 if width <= 256 * lanes else GPU_GROUP
         group, per_group = GPU_GROUP, GPU_GROUP // team
@@ -50,9 +54,11 @@ def _softmax(x: Tensor, dim: int, log: bool) -> Tensor:
 
     def launch(name: str, backward: bool, *tensors: Tensor) -> None:
         if dim == y.ndim - 1:
-            launch_rows("common/softmax.cl", name, y, *tensors, log=log, backward=backward)
+            launch_rows("generic/softmax.cl", name, y, *tensors, log=log, backward=backward)
         else:
-            run = kernel("cpu/softmax_columns.cl", name, device=y.device, group=1, log=log, backward=backward)
+            run = kernel(
+                "cpu/softmax_columns.cl", name, device=y.device, group=1, log=log, backward=backward
+            )
             inner = math.prod(y.shape[dim + 1 :])
             run((-(-inner // 16), math.prod(y.shape[:dim])), *tensors, y.shape[dim], inner)
 
@@ -90,40 +96,78 @@ def log_softmax(x: Tensor, dim: int = -1) -> Tensor:
 
 
 @traceable
-def normalize_rows(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, centered: bool) -> Tensor:
+def normalize_rows(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, centered: bool
+) -> Tensor:
     name = "layer_norm" if centered else "rms_norm"
     rows, gain = _dense(x), _dense(weight)
     y = allocate(x.shape, x.device)
-    launch_rows("common/normalize.cl", name, y, y, rows, gain, _dense(bias), eps, centered=centered, backward=False)
+    launch_rows(
+        "generic/normalize.cl",
+        name,
+        y,
+        y,
+        rows,
+        gain,
+        _dense(bias),
+        eps,
+        centered=centered,
+        backward=False,
+    )
 
     def backward(g: Tensor) -> list[Gradient]:
         g, device, count, width = _dense(g), rows.device, math.prod(rows.shape[:-1]), rows.shape[-1]
-        dx, parts = allocate(rows.shape, device), -(-count // _rows_per_item(width)) if device.is_cpu else count
+        dx, parts = (
+            allocate(rows.shape, device),
+            -(-count // _rows_per_item(width)) if device.is_cpu else count,
+        )
         weight_terms = allocate((parts, width), device) if wants_grad(weight) else None
-        bias_terms = allocate((parts, width), device) if wants_grad(bias) and device.is_cpu else None
+        bias_terms = (
+            allocate((parts, width), device) if wants_grad(bias) and device.is_cpu else None
+        )
         arguments = dx, weight_terms, bias_terms, g, rows, gain, eps
-        launch_rows("common/normalize.cl", f"{name}_backward", dx, *arguments, centered=centered, backward=True)
+        launch_rows(
+            "generic/normalize.cl",
+            f"{name}_backward",
+            dx,
+            *arguments,
+            centered=centered,
+            backward=True,
+        )
         return [
             dx,
             None if weight_terms is None else Summands(weight_terms),
-            None if bias is None else Summands(g.reshape(count, width) if bias_terms is None else bias_terms),
+            None
+            if bias is None
+            else Summands(g.reshape(count, width) if bias_terms is None else bias_terms),
         ]
 
     return record(y, [x, weight, bias], backward, [x, weight])
 
 
 def _normalize(
-    x: Tensor, shape: int | Sequence[int], weight: Tensor | None, bias: Tensor | None, eps: float, centered: bool
+    x: Tensor,
+    shape: int | Sequence[int],
+    weight: Tensor | None,
+    bias: Tensor | None,
+    eps: float,
+    centered: bool,
 ) -> Tensor:
     shape = (shape,) if isinstance(shape, int) else tuple(shape)
     if x.shape[-len(shape) :] != shape:
-        raise ValueError(f"expected an input of shape [..., {', '.join(map(str, shape))}], got {x.shape}")
+        raise ValueError(
+            f"expected an input of shape [..., {', '.join(map(str, shape))}], got {x.shape}"
+        )
     for parameter in (weight, bias):
         if parameter is not None and parameter.shape != shape:
-            raise ValueError(f"expected a weight and a bias of shape {shape}, got {parameter.shape}")
+            raise ValueError(
+                f"expected a weight and a bias of shape {shape}, got {parameter.shape}"
+            )
     if len(shape) == 1:
         return normalize_rows(x, weight, bias, eps, centered)
-    weight, bias = (None if parameter is None else parameter.flatten() for parameter in (weight, bias))
+    weight, bias = (
+        None if parameter is None else parameter.flatten() for parameter in (weight, bias)
+    )
     return normalize_rows(x.flatten(-len(shape)), weight, bias, eps, centered).reshape(x.shape)
 
 
@@ -139,7 +183,12 @@ def layer_norm(
 
 
 def rms_norm(
-    x: Tensor, normalized_shape: int | Sequence[int], weight: Tensor | None = None, eps: float | None = None
+    x: Tensor,
+    normalized_shape: int | Sequence[int],
+    weight: Tensor | None = None,
+    eps: float | None = None,
 ) -> Tensor:
     """x / sqrt(mean(x²) + eps) * weight, over the last axes. The default eps is float32's, as in PyTorch."""
-    return _normalize(x, normalized_shape, weight, None, 2**-23 if eps is None else eps, centered=False)
+    return _normalize(
+        x, normalized_shape, weight, None, 2**-23 if eps is None else eps, centered=False
+    )

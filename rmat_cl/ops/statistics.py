@@ -11,19 +11,33 @@ from .reduce import Dims
 
 
 def var(
-    x: Tensor, dim: Dims = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
+    x: Tensor,
+    dim: Dims = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
 ) -> Tensor:
     """The sum of squared deviations over (count - correction). The correction is 1 unless `unbiased` is False."""
     if isinstance(dim, bool):  # PyTorch's x.var(False)
         return var(x, None, dim, keepdim)
     axes = reduce.as_axes(dim, x.ndim)
-    freedom = math.prod(x.shape[one] for one in axes) - (unbiased if correction is None else correction)
-    squares = apply("squared_error", x, x.detach().mean(dim, keepdim=True))  # the mean's own gradient sums to zero
+    freedom = math.prod(x.shape[one] for one in axes) - (
+        unbiased if correction is None else correction
+    )
+    squares = apply(
+        "squared_error", x, x.detach().mean(dim, keepdim=True)
+    )  # the mean's own gradient sums to zero
     return reduce.scaled_sum(squares, axes, keepdim, 1 / freedom if freedom > 0 else math.inf)
 
 
 def std(
-    x: Tensor, dim: Dims = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
+    x: Tensor,
+    dim: Dims = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
 ) -> Tensor:
     return apply("root", var(x, dim, unbiased, keepdim, correction=correction))
 

@@ -8,9 +8,9 @@ import math
 from collections.abc import Sequence
 
 from ..autograd import record, record_many
+from ..launch.elementwise import broadcast_strides, merge_axes
 from ..tensor import Shape, Tensor, as_shape, checked_count, dense_strides
 from . import copying, reduce
-from .mapping import broadcast_strides, merge_axes
 
 
 def axis(dim: int, rank: int) -> int:
@@ -46,13 +46,19 @@ def reshape(x: Tensor, *shape: int | Sequence[int]) -> Tensor:
     """A view where the strides allow one, else a copy."""
     source = x.shape
     target, strides = _reshaped(source, x.strides, as_shape(shape))
-    y = x.detach().clone().restride(target, dense_strides(target)) if strides is None else x.restride(target, strides)
+    y = (
+        x.detach().clone().restride(target, dense_strides(target))
+        if strides is None
+        else x.restride(target, strides)
+    )
     return record(y, [x], lambda g: [reshape(g, source)], ())
 
 
 def view(x: Tensor, *shape: int | Sequence[int]) -> Tensor:
     if _reshaped(x.shape, x.strides, as_shape(shape))[1] is None:
-        raise ValueError(f"shape {x.shape} with strides {x.strides} has no view as {as_shape(shape)}; use reshape")
+        raise ValueError(
+            f"shape {x.shape} with strides {x.strides} has no view as {as_shape(shape)}; use reshape"
+        )
     return reshape(x, *shape)
 
 
@@ -83,7 +89,11 @@ def _permuted(shape: Shape, strides: Shape, dims: Shape) -> tuple[Shape, Shape, 
     order, axes = [axis(dim, len(shape)) for dim in dims], range(len(shape))
     if sorted(order) != list(axes):
         raise ValueError(f"expected each of the {len(shape)} axes once, got {dims}")
-    return tuple(shape[dim] for dim in order), tuple(strides[dim] for dim in order), tuple(map(order.index, axes))
+    return (
+        tuple(shape[dim] for dim in order),
+        tuple(strides[dim] for dim in order),
+        tuple(map(order.index, axes)),
+    )
 
 
 def permute(x: Tensor, *dims: int | Sequence[int]) -> Tensor:
@@ -101,7 +111,9 @@ def transpose(x: Tensor, dim0: int, dim1: int) -> Tensor:
     if first != second:
         shape[first], shape[second] = shape[second], shape[first]
         strides[first], strides[second] = strides[second], strides[first]
-    return record(x.restride(tuple(shape), tuple(strides)), [x], lambda g: [transpose(g, dim0, dim1)], ())
+    return record(
+        x.restride(tuple(shape), tuple(strides)), [x], lambda g: [transpose(g, dim0, dim1)], ()
+    )
 
 
 def expand(x: Tensor, *shape: int | Sequence[int]) -> Tensor:
@@ -109,7 +121,9 @@ def expand(x: Tensor, *shape: int | Sequence[int]) -> Tensor:
     wanted, source = as_shape(shape), x.shape
     padded = (1,) * (len(wanted) - x.ndim) + source
     target = tuple(own if size == -1 else size for own, size in zip(padded, wanted, strict=False))
-    if len(wanted) < x.ndim or any(own not in (1, size) or size < 0 for own, size in zip(padded, target, strict=True)):
+    if len(wanted) < x.ndim or any(
+        own not in (1, size) or size < 0 for own, size in zip(padded, target, strict=True)
+    ):
         raise ValueError(f"cannot expand shape {source} to {wanted}")
     checked_count(target)
     y = x.restride(target, broadcast_strides(source, x.strides, target))
@@ -120,16 +134,24 @@ def split(x: Tensor, size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, .
     """Views of `size` elements each along `dim` (the last may be shorter), or of the listed sizes."""
     dim = axis(dim, x.ndim)
     total, device = x.shape[dim], x.device
-    lengths = [min(size, total - at) for at in range(0, max(total, 1), size)] if isinstance(size, int) else list(size)
+    lengths = (
+        [min(size, total - at) for at in range(0, max(total, 1), size)]
+        if isinstance(size, int)
+        else list(size)
+    )
     if sum(lengths) != total or any(length < 0 for length in lengths):
         raise ValueError(f"sizes {lengths} do not add up to the {total} of axis {dim}")
     shapes = [(*x.shape[:dim], length, *x.shape[dim + 1 :]) for length in lengths]
     starts = itertools.accumulate(lengths, initial=0)
-    parts = [x.restride(shape, x.strides, start * x.strides[dim]) for shape, start in zip(shapes, starts, strict=False)]
+    parts = [
+        x.restride(shape, x.strides, start * x.strides[dim])
+        for shape, start in zip(shapes, starts, strict=False)
+    ]
 
     def backward(*gradients: Tensor | None) -> list[Tensor]:
         filled = [
-            copying.zeros_of(shape, device) if g is None else g for g, shape in zip(gradients, shapes, strict=True)
+            copying.zeros_of(shape, device) if g is None else g
+            for g, shape in zip(gradients, shapes, strict=True)
         ]
         return [copying.cat(filled, dim)]
 
@@ -154,5 +176,7 @@ def narrow(x: Tensor, dim: int, start: int, length: int) -> Tensor:
     dim = axis(dim, x.ndim)
     first = start + x.shape[dim] if start < 0 else start
     if not 0 <= first <= first + length <= x.shape[dim]:
-        raise IndexError(f"{length} elements from {start} do not fit an axis of size {x.shape[dim]}")
+        raise IndexError(
+            f"{length} elements from {start} do not fit an axis of size {x.shape[dim]}"
+        )
     return x[(*[slice(None)] * dim, slice(first, first + length))]

@@ -18,7 +18,9 @@ class LRScheduler:
 
     def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer = optimizer
-        self.base_lrs: list[float] = [group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups]
+        self.base_lrs: list[float] = [
+            group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups
+        ]
         self._go_to(0)
 
     def get_lr(self) -> list[float]:
@@ -45,9 +47,13 @@ class LRScheduler:
         return {"last_epoch": np.array(self.last_epoch, np.int64)} | rates
 
     def load_state_dict(self, values: Mapping[str, Any]) -> None:
-        expected, found = ({name: x.shape for name, x in state.items()} for state in (self.state_dict(), values))
+        expected, found = (
+            {name: x.shape for name, x in state.items()} for state in (self.state_dict(), values)
+        )
         if expected != found:
-            raise ValueError(f"the state dict does not fit this schedule: expected {expected}, got {found}")
+            raise ValueError(
+                f"the state dict does not fit this schedule: expected {expected}, got {found}"
+            )
         self.last_epoch, self.base_lrs = int(values["last_epoch"]), from_bits(values["base_lrs"])
         self._set_rates(from_bits(values["lrs"]))
 
@@ -62,7 +68,9 @@ def _per_group(value: Any, optimizer: Optimizer) -> list[Any]:
     count = len(optimizer.param_groups)
     listed = list(value) if isinstance(value, list | tuple) else [value] * count
     if len(listed) != count:
-        raise ValueError(f"expected one value, or one for each of the {count} parameter groups, got {len(listed)}")
+        raise ValueError(
+            f"expected one value, or one for each of the {count} parameter groups, got {len(listed)}"
+        )
     return listed
 
 
@@ -70,13 +78,18 @@ class LambdaLR(LRScheduler):
     """The initial rate times lr_lambda(step)."""
 
     def __init__(
-        self, optimizer: Optimizer, lr_lambda: Callable[[int], float] | Sequence[Callable[[int], float]]
+        self,
+        optimizer: Optimizer,
+        lr_lambda: Callable[[int], float] | Sequence[Callable[[int], float]],
     ) -> None:
         self.lr_lambdas = _per_group(lr_lambda, optimizer)
         super().__init__(optimizer)
 
     def get_lr(self) -> list[float]:
-        return [base * factor(self.last_epoch) for base, factor in zip(self.base_lrs, self.lr_lambdas, strict=True)]
+        return [
+            base * factor(self.last_epoch)
+            for base, factor in zip(self.base_lrs, self.lr_lambdas, strict=True)
+        ]
 
 
 class _Relative(LRScheduler):
@@ -117,14 +130,22 @@ class LinearLR(_Relative):
     """Moves a factor on the rate from `start_factor` to `end_factor` in `total_iters` steps: a warm-up."""
 
     def __init__(
-        self, optimizer: Optimizer, start_factor: float = 1 / 3, end_factor: float = 1.0, total_iters: int = 5
+        self,
+        optimizer: Optimizer,
+        start_factor: float = 1 / 3,
+        end_factor: float = 1.0,
+        total_iters: int = 5,
     ) -> None:
         _check_positive(start_factor=start_factor, total_iters=total_iters)
 
         def factor(step: int) -> float:
-            return 1 if step < 0 else start_factor + (end_factor - start_factor) * (step / total_iters)
+            return (
+                1 if step < 0 else start_factor + (end_factor - start_factor) * (step / total_iters)
+            )
 
-        super().__init__(optimizer, lambda step: factor(step) / factor(step - 1) if step <= total_iters else 1)
+        super().__init__(
+            optimizer, lambda step: factor(step) / factor(step - 1) if step <= total_iters else 1
+        )
 
 
 def _cosine(progress: float) -> float:
@@ -141,7 +162,9 @@ class CosineAnnealingLR(LRScheduler):
         super().__init__(optimizer)
 
     def get_lr(self) -> list[float]:
-        before, now = (_cosine(step / self.T_max) for step in (max(self.last_epoch - 1, 0), self.last_epoch))
+        before, now = (
+            _cosine(step / self.T_max) for step in (max(self.last_epoch - 1, 0), self.last_epoch)
+        )
         rates, change = (self.get_last_lr(), now / before) if before else (self.base_lrs, now)
         return [self.eta_min + (rate - self.eta_min) * change for rate in rates]
 
@@ -165,7 +188,9 @@ class OneCycleLR(LRScheduler):
         final_div_factor: float = 1e4,
     ) -> None:
         self.total_steps = epochs * steps_per_epoch if total_steps is None else total_steps
-        _check_positive(total_steps=self.total_steps, div_factor=div_factor, final_div_factor=final_div_factor)
+        _check_positive(
+            total_steps=self.total_steps, div_factor=div_factor, final_div_factor=final_div_factor
+        )
         if not 0 <= pct_start <= 1 or anneal_strategy not in ("cos", "linear"):
             raise ValueError(
                 f"expected pct_start in [0, 1] and 'cos' or 'linear', got {pct_start}, {anneal_strategy!r}"
@@ -182,7 +207,11 @@ class OneCycleLR(LRScheduler):
         if step < self._turn:
             start, end, progress = first, middle, step / self._turn
         else:
-            start, end, progress = middle, last, (step - self._turn) / (self.total_steps - 1 - self._turn or 1)
+            start, end, progress = (
+                middle,
+                last,
+                (step - self._turn) / (self.total_steps - 1 - self._turn or 1),
+            )
         return end + (start - end) * (_cosine(progress) if self._is_cosine else 1 - progress)
 
     def get_lr(self) -> list[float]:
@@ -193,15 +222,25 @@ class OneCycleLR(LRScheduler):
         if self._momenta:
             momentum = self._between(*self._momenta)
             for group in self.optimizer.param_groups:
-                group |= {"betas": (momentum, group["betas"][1])} if "betas" in group else {"momentum": momentum}
+                group |= (
+                    {"betas": (momentum, group["betas"][1])}
+                    if "betas" in group
+                    else {"momentum": momentum}
+                )
 
 
 class SequentialLR(LRScheduler):
     """Hands over to the next schedule at each milestone. Each starts from the initial rate."""
 
-    def __init__(self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int]) -> None:
-        if len(milestones) != len(schedulers) - 1 or any(one.optimizer is not optimizer for one in schedulers):
-            raise ValueError("expected schedules of this optimiser, and one milestone fewer than schedules")
+    def __init__(
+        self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int]
+    ) -> None:
+        if len(milestones) != len(schedulers) - 1 or any(
+            one.optimizer is not optimizer for one in schedulers
+        ):
+            raise ValueError(
+                "expected schedules of this optimiser, and one milestone fewer than schedules"
+            )
         self.schedulers, self._starts = schedulers, [0, *milestones]
         super().__init__(optimizer)
 

@@ -8,13 +8,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..launch import foreach
 from ..nn.module import Module, clear_gradients
-from ..ops import foreach
 from ..ops.copying import zeros
 from ..runtime.recording import host_step
 from ..tensor import Tensor, int32
 
-SETTINGS_PER_GROUP = 8  # as in common/optimizers.cl
+SETTINGS_PER_GROUP = 8  # as in generic/optimizers.cl
 _NUMERIC = int, float, np.number, tuple
 Parameters = Iterable[Tensor] | Iterable[dict[str, Any]]
 
@@ -30,7 +30,9 @@ class Optimizer:
 
     def __init__(self, params: Parameters, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor | Module):
-            raise TypeError(f"expected parameters such as model.parameters(), got one {type(params).__name__}")
+            raise TypeError(
+                f"expected parameters such as model.parameters(), got one {type(params).__name__}"
+            )
         listed: list[Any] = list(params)
         groups = listed if listed and isinstance(listed[0], dict) else [{"params": listed}]
         self.param_groups: list[dict[str, Any]] = [
@@ -38,13 +40,17 @@ class Optimizer:
         ]
         self._parameters: list[Tensor] = [x for group in self.param_groups for x in group["params"]]
         _check(self._parameters)
-        self._group_of = [number for number, group in enumerate(self.param_groups) for _ in group["params"]]
+        self._group_of = [
+            number for number, group in enumerate(self.param_groups) for _ in group["params"]
+        ]
         device = self._parameters[0].device
         self._steps = zeros(len(self._parameters), dtype=int32, device=device)
         self._settings = zeros(len(groups), SETTINGS_PER_GROUP, device=device)
         self._uploaded: list[tuple[float, ...]] = []
         self._upload_settings()
-        starts = list(itertools.accumulate((-(-x.numel() // 64) * 64 for x in self._parameters), initial=0))
+        starts = list(
+            itertools.accumulate((-(-x.numel() // 64) * 64 for x in self._parameters), initial=0)
+        )
         flat = {name: zeros(starts[-1], device=device) for name in self.state_names}
         self.state = {
             x: {name: flat[name].restride(x.shape, x.strides, start) for name in flat}
@@ -58,7 +64,9 @@ class Optimizer:
     def _upload_settings(self) -> None:
         settings = [self.kernel_settings(group) for group in self.param_groups]
         if settings != self._uploaded:
-            self._settings.upload([row + (0.0,) * (SETTINGS_PER_GROUP - len(row)) for row in settings])
+            self._settings.upload(
+                [row + (0.0,) * (SETTINGS_PER_GROUP - len(row)) for row in settings]
+            )
             self._uploaded = settings
 
     def zero_grad(self, set_to_none: bool = True) -> None:
@@ -74,14 +82,18 @@ class Optimizer:
                 tensors = [parameter, *self.state[parameter].values(), gradient]
                 updates.append(foreach.Job(tensors, [number, self._group_of[number]]))
         written = 1 + len(self.state_names)
-        foreach.launch("common/optimizers.cl", "check_gradients", checks, 0, self._steps)
-        foreach.launch("common/optimizers.cl", self.kernel_name, updates, written, self._steps, self._settings)
+        foreach.launch("generic/optimizers.cl", "check_gradients", checks, 0, self._steps)
+        foreach.launch(
+            "generic/optimizers.cl", self.kernel_name, updates, written, self._steps, self._settings
+        )
 
     def state_dict(self) -> dict[str, Any]:
         """A flat dict that `rc.save` takes: step counts, each parameter's state, and each group's numeric settings."""
         flat: dict[str, Any] = {"steps": self._steps}
         for number, parameter in enumerate(self._parameters):
-            flat |= {f"state.{number}.{name}": value for name, value in self.state[parameter].items()}
+            flat |= {
+                f"state.{number}.{name}": value for name, value in self.state[parameter].items()
+            }
         for number, group in enumerate(self.param_groups):
             numeric = {name: value for name, value in group.items() if isinstance(value, _NUMERIC)}
             flat |= {f"groups.{number}.{name}": as_bits(value) for name, value in numeric.items()}
@@ -90,7 +102,9 @@ class Optimizer:
     def load_state_dict(self, values: Mapping[str, Any]) -> None:
         own = self.state_dict()
         for name in [*own, *(name for name in values if not name.startswith("groups."))]:
-            expected, found = (mapping[name].shape if name in mapping else "nothing" for mapping in (own, values))
+            expected, found = (
+                mapping[name].shape if name in mapping else "nothing" for mapping in (own, values)
+            )
             if expected != found:
                 raise ValueError(
                     f"the state dict does not fit this optimiser: at {name}, expected {expected}, got {found}"
@@ -99,7 +113,9 @@ class Optimizer:
             if name.startswith("groups."):
                 _, number, setting = name.split(".", 2)
                 restored = from_bits(value)
-                self.param_groups[int(number)][setting] = tuple(restored) if isinstance(restored, list) else restored
+                self.param_groups[int(number)][setting] = (
+                    tuple(restored) if isinstance(restored, list) else restored
+                )
             else:
                 own[name].copy_(value)
 
@@ -124,12 +140,20 @@ def _check(parameters: list[Tensor]) -> None:
         raise ValueError("an optimiser expects dense leaf tensors, such as a model's parameters")
     places = [(x.storage, x.offset) for x in parameters if x.numel()]
     if len(set(places)) < len(places):  # their updates would race
-        raise ValueError("a parameter is listed twice, or two share their memory; tie weights as `b.weight = a.weight`")
+        raise ValueError(
+            "a parameter is listed twice, or two share their memory; tie weights as `b.weight = a.weight`"
+        )
 
 
-def soft_update(targets: Module | Iterable[Tensor], sources: Module | Iterable[Tensor], tau: float) -> None:
+def soft_update(
+    targets: Module | Iterable[Tensor], sources: Module | Iterable[Tensor], tau: float
+) -> None:
     """Move a target network's parameters toward the source's, in one launch: w ← τ·source + (1 − τ)·w."""
-    moved, followed = (list(x.parameters() if isinstance(x, Module) else x) for x in (targets, sources))
+    moved, followed = (
+        list(x.parameters() if isinstance(x, Module) else x) for x in (targets, sources)
+    )
     if len(moved) != len(followed):
-        raise ValueError(f"expected as many targets as sources, got {len(moved)} and {len(followed)}")
+        raise ValueError(
+            f"expected as many targets as sources, got {len(moved)} and {len(followed)}"
+        )
     foreach.update("soft_update", "s * b + (1 - s) * a", moved, followed, tau)

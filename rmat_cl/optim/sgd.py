@@ -22,13 +22,20 @@ class SGD(Optimizer):
         weight_decay: float = 0.0,
         nesterov: bool = False,
     ) -> None:
-        settings = {"momentum": momentum, "dampening": dampening, "weight_decay": weight_decay, "nesterov": nesterov}
+        settings = {
+            "momentum": momentum,
+            "dampening": dampening,
+            "weight_decay": weight_decay,
+            "nesterov": nesterov,
+        }
         super().__init__(params, {"lr": lr} | settings)
 
     def kernel_settings(self, group: dict[str, Any]) -> tuple[float, ...]:
         rate, momentum, decay = group["lr"], group["momentum"], group["weight_decay"]
         if not (rate >= 0 and momentum >= 0 and decay >= 0):
-            raise ValueError(f"expected lr, momentum and weight_decay of at least 0, got {rate}, {momentum}, {decay}")
+            raise ValueError(
+                f"expected lr, momentum and weight_decay of at least 0, got {rate}, {momentum}, {decay}"
+            )
         if group["nesterov"] and (not momentum or group["dampening"]):
             raise ValueError("nesterov expects some momentum and no dampening")
         return rate, momentum, group["dampening"], decay, float(group["nesterov"])

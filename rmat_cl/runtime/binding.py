@@ -20,7 +20,9 @@ _Sizes = c_size_t * 3
 @functools.cache
 def _loader() -> ctypes.CDLL:
     """The OpenCL library that pyopencl itself uses."""
-    library = ctypes.CDLL("OpenCL" if sys.platform == "win32" else sys.modules["pyopencl._cl"].__file__)
+    library = ctypes.CDLL(
+        "OpenCL" if sys.platform == "win32" else sys.modules["pyopencl._cl"].__file__
+    )
     library.clCloneKernel.argtypes, library.clCloneKernel.restype = [c_void_p, c_void_p], c_void_p
     library.clReleaseKernel.argtypes = [c_void_p]
     grid, events = (c_uint, c_void_p, _Sizes, _Sizes), (c_uint, c_void_p, c_void_p)
@@ -37,7 +39,16 @@ class BoundLaunch:
             raise DeviceError(f"the driver could not copy the kernel {prepared.function_name}")
         weakref.finalize(self, _loader().clReleaseKernel, handle).atexit = False
         self._enqueue = _loader().clEnqueueNDRangeKernel
-        self._arguments = c_void_p(handle), len(size), None, _Sizes(*size), _Sizes(*local), 0, None, None
+        self._arguments = (
+            c_void_p(handle),
+            len(size),
+            None,
+            _Sizes(*size),
+            _Sizes(*local),
+            0,
+            None,
+            None,
+        )
 
     def __call__(self, queue: int) -> None:
         if status := self._enqueue(queue, *self._arguments):

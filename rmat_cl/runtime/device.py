@@ -18,7 +18,12 @@ from .memory import MemoryStats, Pool
 
 Schedule = Literal["cpu", "gpu"]
 PORTABLE_LOCAL_BYTES = 32 << 10
-BAD_INDEX, NOT_FINITE, STALLED, BAD_LOGITS = 1, 2, 3, 4  # fault codes, as in kernels/common/faults.cl
+BAD_INDEX, NOT_FINITE, STALLED, BAD_LOGITS = (
+    1,
+    2,
+    3,
+    4,
+)  # fault codes, as in kernels/include/faults.cl
 LAUNCHES_AHEAD = 2048  # each waiting launch holds a few KB of the driver's host memory
 _FROM_HOST = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
 
@@ -34,7 +39,9 @@ class Device:
         self.handle = handle
         self.name: str = handle.name.strip()
         self.driver: str = f"{handle.platform.name} {handle.driver_version}"
-        self.kind: Schedule = "gpu" if handle.type & (cl.device_type.GPU | cl.device_type.ACCELERATOR) else "cpu"
+        self.kind: Schedule = (
+            "gpu" if handle.type & (cl.device_type.GPU | cl.device_type.ACCELERATOR) else "cpu"
+        )
         self.is_cpu = (schedule or self.kind) == "cpu"
         self.units: int = handle.max_compute_units
         self.memory: int = handle.global_mem_size
@@ -42,7 +49,9 @@ class Device:
         nvidia = schedule is None and "cl_nv_device_attribute_query" in handle.extensions
         generation = handle.compute_capability_major_nv if nvidia else 0
         self.has_ptx = generation >= 8
-        self.binds_launches = nvidia and handle.version >= "OpenCL 3"  # elsewhere it gains nothing measurable
+        self.binds_launches = (
+            nvidia and handle.version >= "OpenCL 3"
+        )  # elsewhere it gains nothing measurable
         self.local_bytes: int = PORTABLE_LOCAL_BYTES if schedule else handle.local_mem_size
         if generation == 9:  # the driver reports 48 KB, yet takes static arrays of twice that
             self.local_bytes = 96 << 10
@@ -50,7 +59,9 @@ class Device:
         self.may_have_fault = False
         self.has_stalled = False  # then no more persistent kernels are made for it
         self.profiler: Any = None
-        self.first_launches: list[tuple[str, cl.Event]] = []  # of new kernels, checked at the next read
+        self.first_launches: list[
+            tuple[str, cl.Event]
+        ] = []  # of new kernels, checked at the next read
         self._uploads: list[cl.Event] = []
         self._launches = 0  # since the marker
         self._marker: cl.Event | None = None
@@ -113,7 +124,9 @@ class Device:
                 self._transfer(buffer, array, dst_offset=start)
                 self._uploads.clear()
             else:  # the event keeps the copy alive, and waits when it is dropped
-                self._uploads.append(self._transfer(buffer, array.copy(), dst_offset=start, is_blocking=False))
+                self._uploads.append(
+                    self._transfer(buffer, array.copy(), dst_offset=start, is_blocking=False)
+                )
 
     def read(self, buffer: cl.Buffer, start: int, array: npt.NDArray[Any]) -> None:
         """Download into a contiguous array, and raise any fault that a kernel has reported."""
@@ -127,8 +140,17 @@ class Device:
                 self.may_have_fault = False
                 self._raise_fault()
 
-    def copy(self, target: cl.Buffer, target_start: int, source: cl.Buffer, source_start: int, nbytes: int) -> None:
-        self._transfer(target, source, byte_count=nbytes, src_offset=source_start, dst_offset=target_start)
+    def copy(
+        self,
+        target: cl.Buffer,
+        target_start: int,
+        source: cl.Buffer,
+        source_start: int,
+        nbytes: int,
+    ) -> None:
+        self._transfer(
+            target, source, byte_count=nbytes, src_offset=source_start, dst_offset=target_start
+        )
 
     def explain(self, error: cl.Error) -> DeviceError:
         """The driver's refusal of queued work, in the user's terms. Drivers commit memory at a buffer's first use."""
@@ -136,7 +158,9 @@ class Device:
             return DeviceError(
                 f"out of memory on {self.name}; use a smaller batch, or close other programs that use the device"
             )
-        return DeviceError(f"the driver of {self.name} failed ({error}); test it with `rmat-cl devices`")
+        return DeviceError(
+            f"the driver of {self.name} failed ({error}); test it with `rmat-cl devices`"
+        )
 
     def _transfer(self, target: Any, source: Any, **options: Any) -> cl.Event:
         try:
@@ -168,16 +192,22 @@ class Device:
                 f"a gradient was not finite at optimiser step {first}; that step and those since were skipped"
             )
         if code == BAD_LOGITS:
-            raise FloatingPointError("cannot sample: the logits hold NaN or +inf, or no finite value")
+            raise FloatingPointError(
+                "cannot sample: the logits hold NaN or +inf, or no finite value"
+            )
         self.has_stalled = True
-        raise DeviceError(f"a persistent kernel stalled on {self.name}, which other work may be sharing; run again")
+        raise DeviceError(
+            f"a persistent kernel stalled on {self.name}, which other work may be sharing; run again"
+        )
 
 
 def _check_process() -> None:
     global _driver_process
     _driver_process = _driver_process or os.getpid()
     if _driver_process != os.getpid():
-        raise DeviceError("OpenCL does not survive fork: start worker processes with multiprocessing's 'spawn' method")
+        raise DeviceError(
+            "OpenCL does not survive fork: start worker processes with multiprocessing's 'spawn' method"
+        )
 
 
 def _finish_before_fork() -> None:
@@ -229,7 +259,9 @@ def devices() -> list[Device]:
     with _lock:
         for platform in _platforms():
             with contextlib.suppress(cl.Error):  # one broken driver must not hide the others
-                found += [_device(handle, None) for handle in platform.get_devices() if handle.available]
+                found += [
+                    _device(handle, None) for handle in platform.get_devices() if handle.available
+                ]
     return sorted(found, key=_merit, reverse=True)
 
 
@@ -258,11 +290,17 @@ def find_device(spec: "Device | str | int | None" = None) -> Device:
     if text.isdecimal():
         matches = available[int(text) :]
     elif kind := re.fullmatch(r"(cpu|gpu|cuda)(?::(\d+))?", text):
-        matches = [device for device in available if device.kind == kind[1].replace("cuda", "gpu")][int(kind[2] or 0) :]
+        matches = [device for device in available if device.kind == kind[1].replace("cuda", "gpu")][
+            int(kind[2] or 0) :
+        ]
     else:
-        matches = [device for device in available if text in f"{device.name} {device.driver}".lower()]
+        matches = [
+            device for device in available if text in f"{device.name} {device.driver}".lower()
+        ]
     if not matches:
-        listing = "; ".join(f"{index}: {device.name} ({device.kind})" for index, device in enumerate(available))
+        listing = "; ".join(
+            f"{index}: {device.name} ({device.kind})" for index, device in enumerate(available)
+        )
         raise DeviceError(f"no device matches {spec!r}; choose from {listing}")
     return matches[0]
 

@@ -19,8 +19,9 @@ Grid = int | tuple[int, ...]
 class Kernel:
     """One kernel on one device, with a fixed work-group size: PoCL compiles anew for each.
 
-    Call it with the number of work-groups, then a tensor (or None) for each pointer and a number for each scalar.
-    A last parameter `global int *faults` is supplied for you.
+    Call it with the number of work-groups, then a tensor (or None) for each pointer and a number
+    for each scalar, by position or by the name in the kernel's source. A last parameter
+    `global int *faults` is supplied for you.
     """
 
     def __init__(self, device: Device, text: str, name: str, group: int) -> None:
@@ -30,22 +31,31 @@ class Kernel:
         parameters = self.source.parameters
         self.reports_faults = bool(parameters) and parameters[-1].name == "faults"
         self._given = parameters[:-1] if self.reports_faults else parameters
+        self._names = [parameter.name for parameter in self._given]
         # Per argument: the dtype that a tensor must have, or None for a scalar.
         self._dtypes = [program.C_TYPES[p.c_type] if p.is_pointer else None for p in self._given]
-        self._written = [index for index, parameter in enumerate(self._given) if parameter.is_written]
+        self._written = [
+            index for index, parameter in enumerate(self._given) if parameter.is_written
+        ]
         types: list[Any] = []
         for parameter in parameters:
-            types += [None, np.uint32] if parameter.is_pointer else [program.C_TYPES[parameter.c_type]]
+            types += (
+                [None, np.uint32] if parameter.is_pointer else [program.C_TYPES[parameter.c_type]]
+            )
         self._handle = cl.Kernel(compiled, self.source.symbol)
         self._handle.set_scalar_arg_dtypes(types)
-        self.local_bytes = self._handle.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, device.handle)
+        self.local_bytes = self._handle.get_work_group_info(
+            cl.kernel_work_group_info.LOCAL_MEM_SIZE, device.handle
+        )
         self._is_new = True
 
-    def __call__(self, groups: Grid, *arguments: Any) -> None:
+    def __call__(self, groups: Grid, /, *arguments: Any, **named: Any) -> None:
         device = self.device
+        if named:
+            arguments += self._in_order(named, len(arguments))
         if len(arguments) != len(self._dtypes):
             raise TypeError(
-                f"{self.name} takes ({', '.join(p.name for p in self._given)}), got {len(arguments)} values"
+                f"{self.name} takes ({', '.join(self._names)}), got {len(arguments)} values"
             )
         values: list[Any] = []
         for argument, dtype in zip(arguments, self._dtypes, strict=False):
@@ -53,7 +63,11 @@ class Kernel:
                 values.append(argument)
             elif argument is None:
                 values += (None, 0)
-            elif hasattr(argument, "storage") and argument.dtype is dtype and argument.storage.device is device:
+            elif (
+                hasattr(argument, "storage")
+                and argument.dtype is dtype
+                and argument.storage.device is device
+            ):
                 values += (argument.storage.buffer, argument.offset)
             else:
                 raise self._mismatch(argument, dtype)
@@ -65,20 +79,32 @@ class Kernel:
             size, local = (groups * self.group,), (self.group,)
         if 0 in size:
             return
-        written = [arguments[index].storage for index in self._written if arguments[index] is not None]
+        written = [
+            arguments[index].storage for index in self._written if arguments[index] is not None
+        ]
         for storage in written:
             storage.version += 1
         if recording := state.recording:
-            used = [a.storage for a, dtype in zip(arguments, self._dtypes, strict=True) if dtype and a is not None]
+            used = [
+                a.storage
+                for a, dtype in zip(arguments, self._dtypes, strict=True)
+                if dtype and a is not None
+            ]
             blocks = ({storage.block for storage in storages} for storages in (used, written))
             recording.add(Launch(self, size, local, values, *blocks), used, written)
         try:
             self.enqueue(size, local, values)
-        except (RuntimeError, TypeError, cl.LogicError):  # pyopencl does not say which number it could not convert
+        except (
+            RuntimeError,
+            TypeError,
+            cl.LogicError,
+        ):  # pyopencl does not say which number it could not convert
             for parameter, argument in zip(self._given, arguments, strict=True):
                 kind = numbers.Real if parameter.c_type == "float" else numbers.Integral
                 if not parameter.is_pointer and not isinstance(argument, kind):
-                    raise TypeError(f"{self.name} expects `{parameter.declaration}`, got {argument!r}") from None
+                    raise TypeError(
+                        f"{self.name} expects `{parameter.declaration}`, got {argument!r}"
+                    ) from None
             raise
 
     def enqueue(self, size: tuple[int, ...], local: tuple[int, ...], values: list[Any]) -> None:
@@ -103,15 +129,33 @@ class Kernel:
             self._handle.set_args(*launch.values)
             return BoundLaunch(self._handle, launch.size, launch.local)
 
+    def _in_order(self, named: dict[str, Any], first: int) -> tuple[Any, ...]:
+        """The named arguments, which must be exactly the parameters from number `first` on."""
+        names = self._names[first:]
+        try:
+            if len(named) == len(names):
+                return tuple(map(named.__getitem__, names))
+        except KeyError:
+            pass
+        problems = [f"{name} is missing" for name in names if name not in named]
+        problems += [f"{name} is unexpected" for name in named if name not in names]
+        raise TypeError(f"{self.name} takes ({', '.join(self._names)}): {'; '.join(problems)}")
+
     def _mismatch(self, argument: Any, dtype: object) -> Exception:
         if not hasattr(argument, "storage"):
-            return TypeError(f"{self.name} expects a tensor, got {type(argument).__name__}; convert it with rc.tensor")
+            return TypeError(
+                f"{self.name} expects a tensor, got {type(argument).__name__}; convert it with rc.tensor"
+            )
         if argument.storage.device is not self.device:
-            return ValueError(f"{self.name} runs on {self.device}, got a tensor on {argument.device}; move it with .to")
+            return ValueError(
+                f"{self.name} runs on {self.device}, got a tensor on {argument.device}; move it with .to"
+            )
         return TypeError(f"{self.name} expects a {dtype} tensor, got {argument.dtype}")
 
 
-def kernel(template: str, name: str, *, group: int, device: Device | None = None, **values: Hashable) -> Kernel:
+def kernel(
+    template: str, name: str, *, group: int, device: Device | None = None, **values: Hashable
+) -> Kernel:
     """The kernel `name` of a Mako template under kernels/, compiled once for each set of values.
 
     Templates also see `name`, `group`, `cpu` (the CPU schedules apply) and `ptx` (NVIDIA's instructions are there).
@@ -119,13 +163,17 @@ def kernel(template: str, name: str, *, group: int, device: Device | None = None
     return _from_template(device or current_device(), template, name, group, **values)
 
 
-def kernel_from_source(source: str, name: str, *, group: int = 64, device: Device | None = None) -> Kernel:
+def kernel_from_source(
+    source: str, name: str, *, group: int = 64, device: Device | None = None
+) -> Kernel:
     """The kernel `name` of plain OpenCL C source, compiled once."""
     return _from_source(device or current_device(), source, name, group)
 
 
 @functools.cache
-def _from_template(device: Device, template: str, name: str, group: int, **values: Hashable) -> Kernel:
+def _from_template(
+    device: Device, template: str, name: str, group: int, **values: Hashable
+) -> Kernel:
     known = {"name": name, "group": group, "cpu": device.is_cpu, "ptx": device.has_ptx}
     return _from_source(device, program.render(template, known | values), name, group)
 

@@ -46,8 +46,12 @@ class Pool:
         self._context, self._name, self._capacity = context, device.name.strip(), capacity
         self._largest = device.max_mem_alloc_size
         self._idle: defaultdict[int, list[Block]] = defaultdict(list)
-        self._lock = threading.RLock()  # re-entrant: the garbage collector may free a block at any point
-        self._carved: Counter[cl.Buffer] = Counter()  # how much of each buffer has been cut into blocks
+        self._lock = (
+            threading.RLock()
+        )  # re-entrant: the garbage collector may free a block at any point
+        self._carved: Counter[cl.Buffer] = (
+            Counter()
+        )  # how much of each buffer has been cut into blocks
         self._slab: cl.Buffer | None = None  # the newest
         self.used = self.peak = self.reserved = 0
 
@@ -96,7 +100,9 @@ class Pool:
     def _new_buffer(self, size: int) -> cl.Buffer:
         if self.reserved + size > self._capacity:
             gc.collect()  # dead models and recordings may be waiting in reference cycles
-        if self.reserved + size > min(self._capacity, self.peak + max(self.peak // 4, IDLE_BYTES_ALLOWED) + size):
+        if self.reserved + size > min(
+            self._capacity, self.peak + max(self.peak // 4, IDLE_BYTES_ALLOWED) + size
+        ):
             self.release_idle()
         if size > self._largest or self.reserved + size > self._capacity:
             raise self._out_of_memory(size)

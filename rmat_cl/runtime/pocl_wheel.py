@@ -34,7 +34,9 @@ def _can_link() -> bool:
     """The driver links every kernel with `ld ... -lgcc -lc`."""
     if not (shutil.which("ld") and shutil.which("gcc")):
         return False
-    library = subprocess.run(["gcc", "-print-file-name=libc.so"], capture_output=True, check=False).stdout
+    library = subprocess.run(
+        ["gcc", "-print-file-name=libc.so"], capture_output=True, check=False
+    ).stdout
     return library.startswith(b"/")  # gcc repeats a name that it cannot find
 
 

@@ -20,14 +20,19 @@ class Profile:
         times = defaultdict(list)
         for name, event in self.events:
             times[name].append((event.profile.end - event.profile.start) / 1e6)
-        return {name: (len(times[name]), sum(times[name])) for name in sorted(times, key=lambda n: -sum(times[n]))}
+        return {
+            name: (len(times[name]), sum(times[name]))
+            for name in sorted(times, key=lambda n: -sum(times[n]))
+        }
 
     def __str__(self) -> str:
         rows = self.kernels
         rows["total"] = len(self.events), sum(total for _, total in rows.values())
         lines = [f"{'kernel':<40}{'launches':>9}{'ms':>11}{'us each':>10}"]
         for name, (launches, total) in rows.items():
-            lines.append(f"{name:<40}{launches:>9}{total:>11.3f}{1e3 * total / max(launches, 1):>10.1f}")
+            lines.append(
+                f"{name:<40}{launches:>9}{total:>11.3f}{1e3 * total / max(launches, 1):>10.1f}"
+            )
         return "\n".join(lines)
 
 
@@ -36,7 +41,11 @@ def profile(device: Device | str | int | None = None) -> Iterator[Profile]:
     """Time every launch in the block, replayed ones too."""
     device = find_device(device)
     queue, outer, result = device.queue, device.profiler, Profile()
-    _switch(device, cl.CommandQueue(queue.context, properties=cl.command_queue_properties.PROFILING_ENABLE), result)
+    _switch(
+        device,
+        cl.CommandQueue(queue.context, properties=cl.command_queue_properties.PROFILING_ENABLE),
+        result,
+    )
     try:
         yield result
     finally:

@@ -68,12 +68,18 @@ class Source:
 
 
 def parse(text: str, name: str) -> Source:
-    found = re.search(rf"\b(?:__)?kernel\s+void\s+{re.escape(name)}\s*\(((?://[^\n]*\n|[^{{])*?)\)\s*\{{", text)
+    found = re.search(
+        rf"\b(?:__)?kernel\s+void\s+{re.escape(name)}\s*\(((?://[^\n]*\n|[^{{])*?)\)\s*\{{", text
+    )
     if not found:
         raise CompileError(f"the source has no `kernel void {name}(...)`")
     listed = re.sub(r"//[^\n]*|/\*.*?\*/", "", found[1], flags=re.DOTALL)
-    parameters = tuple(_parameter(" ".join(part.split()), name) for part in listed.split(",") if part.strip())
-    return Source(name, text[: found.start()], parameters, found[0].count("\n"), text[found.end() :])
+    parameters = tuple(
+        _parameter(" ".join(part.split()), name) for part in listed.split(",") if part.strip()
+    )
+    return Source(
+        name, text[: found.start()], parameters, found[0].count("\n"), text[found.end() :]
+    )
 
 
 def _parameter(declaration: str, kernel_name: str) -> Parameter:
@@ -110,10 +116,14 @@ def build(device: Device, text: str, name: str) -> cl.Program:
     except cl.RuntimeError as error:
         raise CompileError(_explain(str(error), text, name)) from None
     seconds = time.perf_counter() - start
-    if seconds > 0.2 and _seconds_compiling < _SECONDS_BEFORE_NOTICE:  # a cached build is far quicker
+    if (
+        seconds > 0.2 and _seconds_compiling < _SECONDS_BEFORE_NOTICE
+    ):  # a cached build is far quicker
         _seconds_compiling += seconds
         if _seconds_compiling >= _SECONDS_BEFORE_NOTICE:
-            logging.getLogger("rmat_cl").warning("Compiling kernels for %s; later runs reuse them.", device.name)
+            logging.getLogger("rmat_cl").warning(
+                "Compiling kernels for %s; later runs reuse them.", device.name
+            )
     return program
 
 
@@ -124,5 +134,7 @@ def _explain(log: str, text: str, name: str) -> str:
     for message in log.splitlines():
         place = re.search(r":(\d+):\d+(?: <[^>]*>)?:\s*(.*)", message)
         if place and "error" in message and int(place[1]) <= len(lines):
-            complaints.append(f"line {place[1]}: {place[2]}\n    {lines[int(place[1]) - 1].strip()}")
+            complaints.append(
+                f"line {place[1]}: {place[2]}\n    {lines[int(place[1]) - 1].strip()}"
+            )
     return f"kernel {name} does not compile:\n" + ("\n".join(complaints[:5]) or log)

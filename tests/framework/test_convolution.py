@@ -1,11 +1,11 @@
 import hypothesis
 import numpy as np
 import pytest
-import reference
 from hypothesis import strategies as st
-from reference import assert_close, check
 
+import reference
 import rmat_cl as rc
+from reference import assert_close, check
 from rmat_cl import nn
 from rmat_cl.nn import functional as F
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-import reference
-from reference import assert_close, check, random_arrays
 
+import reference
 import rmat_cl as rc
+from reference import assert_close, check, random_arrays
 from rmat_cl import nn
 from rmat_cl.nn import functional as F
 

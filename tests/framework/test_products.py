@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from reference import RAGGED, assert_close, check, leaky_relu, random_arrays, sigmoid
 
 import rmat_cl as rc
+from reference import RAGGED, assert_close, check, leaky_relu, random_arrays, sigmoid
 from rmat_cl.nn import functional as F
 
 pytestmark = pytest.mark.usefixtures("schedule")

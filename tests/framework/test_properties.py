@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as drawn
-from reference import assert_close, check
 
 import rmat_cl as rc
+from reference import assert_close, check
 from rmat_cl import nn
 
 SHAPES = st.lists(st.sampled_from([1, 2, 3, 0, 8, 17]), max_size=3).map(tuple)

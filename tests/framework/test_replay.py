@@ -7,8 +7,8 @@ import pytest
 
 import rmat_cl as rc
 from rmat_cl import nn, optim
+from rmat_cl.fusion.merging import pair_products
 from rmat_cl.nn import functional as F
-from rmat_cl.runtime.merging import pair_products
 from rmat_cl.runtime.recording import Recording, recording_into
 
 

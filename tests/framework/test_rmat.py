@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-import reference
-from reference import RAGGED, assert_close, check, check_module, layer_norm, leaky_relu
 
+import reference
 import rmat_cl as rc
+from reference import RAGGED, assert_close, check, check_module, layer_norm, leaky_relu
 from rmat_cl import nn
 from rmat_cl.nn import functional as F
 

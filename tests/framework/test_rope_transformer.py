@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-import reference
-from reference import assert_close, check_module, random_arrays
 
+import reference
 import rmat_cl as rc
+from reference import assert_close, check_module, random_arrays
 from rmat_cl import nn, optim
 
 pytestmark = pytest.mark.usefixtures("schedule")

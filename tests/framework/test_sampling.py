@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-import reference
 
+import reference
 import rmat_cl as rc
 from rmat_cl.nn import functional as F
 

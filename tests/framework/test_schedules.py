@@ -2,9 +2,9 @@ import math
 
 import numpy as np
 import pytest
-from reference import assert_close, random_arrays
 
 import rmat_cl as rc
+from reference import assert_close, random_arrays
 from rmat_cl import nn, optim
 from rmat_cl.optim import lr_scheduler as schedules
 

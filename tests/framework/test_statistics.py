@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from reference import check, random_arrays
 
 import rmat_cl as rc
+from reference import check, random_arrays
 
 
 @pytest.mark.parametrize(

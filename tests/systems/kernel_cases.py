@@ -9,9 +9,9 @@ import numpy as np
 
 import rmat_cl as rc
 from rmat_cl import nn, optim
+from rmat_cl.fusion.merging import pair_products
 from rmat_cl.nn import functional as F
 from rmat_cl.runtime import memory, program
-from rmat_cl.runtime.merging import pair_products
 from rmat_cl.runtime.recording import Recording, recording_into
 
 CASES = {}
@@ -192,9 +192,9 @@ def kronos():
 def trader():
     from rmat_models.bars import synthetic_bars
     from rmat_models.trader import Settings
-    from rmat_models.trader.buffer import EPISODE, Buffer
-    from rmat_models.trader.preparation import prepare
-    from rmat_models.trader.simulator import ACTIONS, Passes
+    from rmat_models.trader.learning.buffer import EPISODE, Buffer
+    from rmat_models.trader.learning.preparation import prepare
+    from rmat_models.trader.market.simulator import ACTIONS, Passes
 
     prepared = prepare(synthetic_bars(1500), Settings(window=2), None, None, own_encoder=False)
     simulator = prepared.scene.simulator

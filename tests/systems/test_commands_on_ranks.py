@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from reference import assert_close
 
 import rmat_cl as rc
+from reference import assert_close
 from rmat_models.bars import synthetic_bars
 from rmat_models.cli import main
 

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from reference import assert_close
-from systems import data_parallel
 
+from reference import assert_close
 from rmat_cl import distributed as dist
+from systems import data_parallel
 
 PREAMBLE = "import os, sys, time, rmat_cl as rc; from rmat_cl import distributed as dist; dist.init(); "
 

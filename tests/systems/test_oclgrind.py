@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from reference import assert_close
 from systems import kernel_cases
 

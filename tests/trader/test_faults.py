@@ -16,7 +16,7 @@ import pytest
 import rmat_cl as rc
 from rmat_models import trader
 from rmat_models.trader import Account, Trader, train
-from rmat_models.trader.learner import Learner
+from rmat_models.trader.learning.learner import Learner
 from rmat_models.trader.run import CHECKPOINT, DESCRIPTION
 
 

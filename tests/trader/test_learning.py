@@ -8,13 +8,13 @@ import rmat_cl as rc
 from rmat_cl import nn
 from rmat_models.bars import synthetic_bars
 from rmat_models.trader import Account, Settings, Trader, backtest, bar_features, signal, train
-from rmat_models.trader.baselines import hold, position_actions
-from rmat_models.trader.buffer import EPISODE, KEPT, Buffer
-from rmat_models.trader.features import WARM_UP
-from rmat_models.trader.ledger import Ledger
-from rmat_models.trader.preparation import prepare
-from rmat_models.trader.simulator import Passes, Simulator
-from rmat_models.trader.statistics import performance
+from rmat_models.trader.evaluation.baselines import hold, position_actions
+from rmat_models.trader.evaluation.statistics import performance
+from rmat_models.trader.learning.buffer import EPISODE, KEPT, Buffer
+from rmat_models.trader.learning.features import WARM_UP
+from rmat_models.trader.learning.preparation import prepare
+from rmat_models.trader.market.ledger import Ledger
+from rmat_models.trader.market.simulator import Passes, Simulator
 
 
 @pytest.fixture(scope="module")
@@ -140,7 +140,7 @@ def test_features_that_look_ahead_are_refused(planted, brief, tmp_path, peek):
 
 
 def test_the_buffer_is_bounded_and_keeps_the_best(planted, small, monkeypatch):
-    monkeypatch.setattr("rmat_models.trader.buffer.MAX_ROWS", 3)
+    monkeypatch.setattr("rmat_models.trader.learning.buffer.MAX_ROWS", 3)
     prepared = prepare(planted, small, None, None, own_encoder=False)
     simulator = prepared.scene.simulator
     buffer, balances = Buffer(simulator, prepared.studied), []

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from rmat_models.bars import synthetic_bars
 from rmat_models.trader import Instrument
-from rmat_models.trader.ledger import Ledger
-from rmat_models.trader.market import CENTS, Market
-from rmat_models.trader.simulator import Passes, Simulator
+from rmat_models.trader.market.ledger import Ledger
+from rmat_models.trader.market.quotes import CENTS, Market
+from rmat_models.trader.market.simulator import Passes, Simulator
 
 # A point, a lot and a lot step are all worth one, and nothing costs anything.
 PLAIN = Instrument(

@@ -1,0 +1,106 @@
+<%namespace name="real" file="/include/real.cl"/>
+<%namespace name="teams" file="/include/team.cl"/>
+<%namespace name="epilogue" file="/include/epilogue.cl"/>
+## out = a·bᵀ for an `a` of few rows, where reading b is the whole cost. Both are read along their rows, as they lie.
+## With `normalize`, each row of a is first scaled to a unit root mean square.
+<% lanes = 16 if cpu else 4 %>
+${real.declare(lanes, aligned=whole_vectors)}
+${teams.declare()}
+${epilogue.declare(lanes)}
+#define ROWS ${tile_rows}
+#define ROW_OF_A(r) (a + min(first_row + (r), rows - 1) * a_stride)
+#define ROW_OF_B(c) (b + min(first_column + (c), columns - 1) * b_stride)
+#define ROW_SCALE(squares) rsqrt((squares) / depth + eps)
+
+kernel void ${name}(global const float *a, global const float *b, int a_stride, int b_stride, int depth, float eps,
+                    ${epilogue.parameters()}) {
+% if cpu:
+    // One work-item makes 16 columns, ROWS x 4 dot products at a time.
+    const int first_column = get_group_id(0) * LANES;
+    for (int first_row = 0; first_row < rows; first_row += ROWS) {
+        real totals[ROWS];
+        for (int block = 0; block < LANES; block += 4) {
+            real sums[ROWS][4] = {0};
+            for (int k = 0; k < depth; k += LANES) {
+                real x[ROWS];
+                UNROLL for (int r = 0; r < ROWS; r++) x[r] = load(ROW_OF_A(r) + k, depth - k);
+                UNROLL for (int c = 0; c < 4; c++) {
+                    const real weights = load(ROW_OF_B(block + c) + k, depth - k);
+                    FETCH_AHEAD(ROW_OF_B(block + c) + k + ${4 if tile_rows == 1 else 16} * b_stride);
+                    UNROLL for (int r = 0; r < ROWS; r++) sums[r][c] += x[r] * weights;
+                }
+            }
+            UNROLL for (int r = 0; r < ROWS; r++) {  // four horizontal sums at once
+                const real left = ADD_PAIRS(sums[r][0], sums[r][1]), right = ADD_PAIRS(sums[r][2], sums[r][3]);
+                const real fours = ADD_PAIRS(left, right);
+                const float8 twos = fours.even + fours.odd;
+                ((float4 *)&totals[r])[block / 4] = twos.even + twos.odd;
+            }
+        }
+        for (int r = 0; r < ROWS; r++) {
+    % if normalize:
+            real squares = 0;
+            for (int k = 0; k < depth; k += LANES)
+                squares += load(ROW_OF_A(r) + k, depth - k) * load(ROW_OF_A(r) + k, depth - k);
+            totals[r] *= ROW_SCALE(lane_sum(squares));
+    % endif
+            ${epilogue.finish("totals[r]", "first_row + r", "first_column")}
+        }
+    }
+% else:
+    // A team of ${team} work-items makes ROWS x 4 outputs; its members share out the depth, four floats at a time.
+    <%
+        merged = min(team, 32) if ptx and tile_rows == 1 else 1  # members that first add up by shuffles
+        kept = team // merged  # partial sums that pass through local memory
+        slots = kept + 1  # padded, against bank conflicts
+    %>
+    local float4 partial_sums[ROWS * ${group // team * slots}];
+    local float partial_squares[ROWS * ${group // team * slots}];
+    const int member = get_local_id(0) % ${team}, team = get_local_id(0) / ${team};
+    const int first_column = (get_group_id(0) * ${group // team} + team) * 4, first_row = get_group_id(1) * ROWS;
+
+    ${epilogue.fetch("first_row + member % ROWS", "first_column")}
+    float4 sums[ROWS] = {0};
+    float squares[ROWS] = {0};
+    #pragma unroll 4
+    for (int turn = 0; turn < ${-(-fixed_depth // (4 * team))}; turn++) {
+        const int k = 4 * (turn * ${team} + member);
+        if (${"true" if fixed_depth % (4 * team) == 0 else f"k < {fixed_depth}"}) {
+            float4 weights[4];
+            UNROLL for (int c = 0; c < 4; c++) weights[c] = *(global const float4 *)(ROW_OF_B(c) + k);
+            UNROLL for (int r = 0; r < ROWS; r++) {
+                const float4 x = *(global const float4 *)(ROW_OF_A(r) + k);
+    % for lane in "xyzw":
+                sums[r] += x.${lane} * (float4)(${", ".join(f"weights[{c}].{lane}" for c in range(4))});
+    % endfor
+    % if normalize:
+                squares[r] += dot(x, x);
+    % endif
+            }
+        }
+    }
+    UNROLL for (int r = 0; r < ROWS; r++) {
+    % if merged > 1:
+        % for part in ["sums[r].x", "sums[r].y", "sums[r].z", "sums[r].w"] + ["squares[r]"] * normalize:
+        ${part} = team_sum(${part}, ${merged}, partial_squares);
+        % endfor
+    % endif
+        const int slot = (team * ROWS + r) * ${slots} + member / ${merged};
+        if (member % ${merged} == 0) partial_sums[slot] = sums[r], partial_squares[slot] = squares[r];
+    }
+    SYNC;
+    if (member < ROWS) {
+        float4 total = 0;
+        float total_squares = 0;
+        for (int i = 0; i < ${kept}; i++) {
+            total += partial_sums[(team * ROWS + member) * ${slots} + i];
+            total_squares += partial_squares[(team * ROWS + member) * ${slots} + i];
+        }
+    % if normalize:
+        total *= ROW_SCALE(total_squares);
+    % endif
+        ${epilogue.apply("total")}
+        ${epilogue.put("total", "first_row + member", "first_column", lanes)}
+    }
+% endif
+}

@@ -1,0 +1,76 @@
+<%namespace name="foreach" file="/include/foreach.cl"/>
+<%namespace name="faults" file="/include/faults.cl"/>
+## An optimiser step is two launches over all parameters: check_gradients, then the update.
+## steps[parameter] counts each parameter's updates; settings[group] holds a group's hyperparameters.
+${foreach.declare()}
+${faults.declare()}
+#define SETTINGS_PER_GROUP 8
+#define OWNS_STEP (start == 0 && get_local_id(0) == 0)
+
+## A fault, new or not yet read, skips the update and takes back the count.
+<%def name="skip_after_fault()">
+    if (faults[0]) {
+        if (OWNS_STEP) {
+            if (faults[0] == NOT_FINITE) atomic_max(faults + 1, steps[number]);  // for the error message
+            steps[number]--;
+        }
+        return;
+    }
+    settings += SETTINGS_PER_GROUP * group;
+</%def>
+
+% if name == "check_gradients":
+kernel void check_gradients(${foreach.parameters()}, global int *steps, global int *faults) {
+    ${foreach.find_job(["gradient"], ["number"])}
+    real poison = 0;
+    EACH poison += 0.0f * AT(gradient);  // NaN if any element is infinite or NaN
+    if (OWNS_STEP) steps[number]++;
+    if (isnan(lane_sum(poison))) report(faults, NOT_FINITE, 0, 0);
+}
+
+% elif name == "adam":
+kernel void adam(${foreach.parameters()}, global int *steps, global const float *settings, global int *faults) {
+    ${foreach.find_job(["parameter", "mean", "square", "gradient"], ["number", "group"])}
+    ${skip_after_fault()}
+    // The betas come as 1 - beta, which float32 holds far more exactly.
+    const float rate = settings[0], forget1 = settings[1], forget2 = settings[2], eps = settings[3];
+    const float penalty = settings[4], shrink = settings[5], step = steps[number];
+    const float stride = rate / -expm1(step * log1p(-forget1)), unbias = rsqrt(-expm1(step * log1p(-forget2)));
+    EACH {
+        const real p = AT(parameter), g = AT(gradient) + penalty * p;
+        const real m = AT(mean) + forget1 * (g - AT(mean)), v = AT(square) + forget2 * (g * g - AT(square));
+        PUT(mean, m);
+        PUT(square, v);
+        PUT(parameter, p - shrink * p - stride * m / (sqrt(v) * unbias + eps));
+    }
+}
+
+% elif name == "sgd":
+kernel void sgd(${foreach.parameters()}, global int *steps, global const float *settings, global int *faults) {
+    ${foreach.find_job(["parameter", "velocity", "gradient"], ["number", "group"])}
+    ${skip_after_fault()}
+    const float rate = settings[0], momentum = settings[1], penalty = settings[3], nesterov = settings[4];
+    const float share = steps[number] == 1 ? 1 : 1 - settings[2];  // the first gradient is not dampened
+    EACH {
+        const real p = AT(parameter), g = AT(gradient) + penalty * p;
+        real direction = g;
+        if (momentum != 0) {
+            const real v = momentum * AT(velocity) + share * g;
+            PUT(velocity, v);
+            direction = nesterov != 0 ? g + momentum * v : v;
+        }
+        PUT(parameter, p - rate * direction);
+    }
+}
+
+% elif name == "sum_squares":
+// One sum for each work-group, towards the gradients' norm.
+kernel void sum_squares(${foreach.parameters()}, global float *sums) {
+    local float scratch[${group}];
+    ${foreach.find_job(["gradient"])}
+    real squares = 0;
+    EACH squares += AT(gradient) * AT(gradient);
+    const float total = team_sum(lane_sum(squares), ${group}, scratch);
+    if (get_local_id(0) == 0) sums[groups_before + get_group_id(0)] = total;
+}
+% endif

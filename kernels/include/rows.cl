@@ -1,0 +1,42 @@
+<%namespace name="real" file="/include/real.cl"/>
+<%namespace name="teams" file="/include/team.cl"/>
+## The schedule of kernels that work on each row of dense [rows][width] tensors: a team of work-items per row on a GPU,
+## and vectors along the row on a CPU. It supplies the macros that row_formulas.cl is written in.
+
+<%def name="declare()">
+${real.declare(lanes, aligned=not cpu)}
+${teams.declare()}
+#define EACH for (int i = get_local_id(0) % ${team} * LANES; i < length; i += ${team} * LANES)
+#define AT(x) load(x + start + i, width - i)
+#define PUT(y, v) store(v, y + start + i, width - i)
+#define PARAMETER(p, absent) (p ? load(p + i, width - i) : (real)(absent))
+% if cpu:
+// Terms of a sum over the rows: a CPU's work-item adds up its own, into one row.
+#define OWN_TERMS(y) y + get_group_id(0) * width + i
+#define PUT_OPTIONAL(y, v) if (y) store((turn ? load(OWN_TERMS(y), width - i) : 0) + (v), OWN_TERMS(y), width - i)
+% else:
+#define PUT_OPTIONAL(y, v) if (y) PUT(y, v)
+% endif
+#define FOLD(result, v, neutral, combine, how)                                                \
+    real result = neutral;                                                                    \
+    EACH {                                                                                    \
+        const real next = LANE_INDEX < width - i ? (v) : (real)(neutral);                     \
+        result = combine(result, next);                                                       \
+    }                                                                                         \
+    result = team_##how(lane_##how(result), ${team}, scratch)
+#define SUM(result, v) FOLD(result, v, 0.0f, PLUS, sum)
+#define MAX(result, v) FOLD(result, v, -INFINITY, LARGER, max)
+</%def>
+
+## The kernel's parameters end with these, and its body is a call of each_row.
+<%def name="parameters()">int rows, int width, int rows_per_group</%def>
+
+<%def name="each_row()">
+    local float scratch[${group}];
+    for (int turn = 0; turn < ${"rows_per_group" if cpu else 1}; turn++) {
+        const int row = get_group_id(0) * rows_per_group + turn + get_local_id(0) / ${team};
+        // A team past the last row walks no elements, yet still meets the barriers.
+        const int length = row < rows ? width : 0, start = min(row, rows - 1) * width;
+        ${caller.body()}
+    }
+</%def>

@@ -1,0 +1,1 @@
+"""Bands, scores, evaluation and charts for any forecaster."""

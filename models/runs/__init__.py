@@ -1,0 +1,1 @@
+"""What every long job needs: a run folder, ranks, progress and clean interrupts."""

@@ -1,0 +1,1 @@
+"""Acting on a trained policy."""

@@ -1,0 +1,1 @@
+"""Backtests, baselines and walk-forward tests."""

@@ -1,0 +1,233 @@
+"""Walk-forward: train on some months, test on the next ones, move on, and do so for several seeds.
+
+The work is a list of independent pieces. Each has its own run folder and leaves its result there, so pieces can be
+done in any order or by any number of processes, and a restart repeats none that is finished.
+"""
+
+import hashlib
+from dataclasses import asdict, dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ...bars import as_bars
+from ...runs.ranks import on_first_rank, spread
+from ..learning.agent import EncoderFactory
+from ..learning.features import Features
+from ..learning.rollout import Progress, quiet
+from ..learning.training import train
+from ..market.quotes import wall_clock
+from ..run import check_vacant, damage_named, read_json, write_json
+from ..settings import Settings
+from ..trader import Day, rows_of
+from .backtesting import backtest, interval_verdict
+from .statistics import sharpe, sharpe_interval
+
+PLAN = "walk-forward.json"
+RESULT = "result.json"
+INSTANT = pd.Timedelta(microseconds=1)
+MIN_TEST_BARS = 2
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Times as text. The test starts where training ends; both ends are included."""
+
+    train_start: str
+    train_end: str
+    test_start: str
+    test_end: str
+    seed: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.test_start[:10]}_seed{self.seed}"
+
+
+@dataclass(frozen=True)
+class WalkResult:
+    """`returns` has a row for each tested bar, and a column for each (strategy, seed)."""
+
+    summary: dict[str, Any]
+    returns: pd.DataFrame
+
+
+class WalkForward:
+    def __init__(
+        self,
+        bars: pd.DataFrame | NDArray[Any],
+        out: str | PathLike[str],
+        settings: Settings | None = None,
+        *,
+        start: Day = None,
+        end: Day = None,
+        train_months: int = 12,
+        test_months: int = 12,
+        seeds: int = 3,
+        encoder: EncoderFactory | None = None,
+        features: Features | None = None,
+    ) -> None:
+        """Plan tests from `start`, by default the earliest possible, to `end`. Seeds count up from the settings'."""
+        if not (1 <= train_months <= 1200 and 1 <= test_months <= 1200 and 1 <= seeds <= 1000):
+            raise ValueError(
+                "train_months and test_months must be from 1 to 1200, and seeds from 1 to 1000"
+            )
+        self.out, self.settings = Path(out), settings or Settings()
+        if self.settings.start or self.settings.end:
+            raise ValueError(
+                "walk-forward sets each training period itself; give start and end outside the settings"
+            )
+        self._encoder, self._features = encoder, features
+        bars = as_bars(bars)
+        self.bars = bars.iloc[: rows_of(bars, start, end).stop]
+        self.pieces = [
+            Piece(*period, seed=self.settings.seed + offset)
+            for period in _periods(self.bars, start, train_months, test_months)
+            for offset in range(seeds)
+        ]
+
+    def open(self) -> None:
+        """Make the folder, or check that it holds this same study. One process does this before any piece is run."""
+        plan = {
+            "settings": asdict(self.settings),
+            "pieces": [asdict(piece) for piece in self.pieces],
+            "own": [self._encoder is not None, self._features is not None],
+            "fingerprint": hashlib.sha256(self.bars.to_numpy().tobytes()).hexdigest(),
+        }
+        if (self.out / PLAN).exists():
+            with damage_named(self.out / PLAN):
+                stored = read_json(self.out / PLAN)
+            if different := [name for name in plan if plan[name] != stored.get(name)]:
+                what = {"pieces": "periods or seeds", "fingerprint": "bars", "own": "code"}.get(
+                    different[0], "settings"
+                )
+                raise FileExistsError(
+                    f"{self.out} holds a walk-forward with other {what}; choose another folder"
+                )
+        else:
+            check_vacant(self.out)
+            self.out.mkdir(parents=True, exist_ok=True)
+            write_json(self.out / PLAN, plan)
+
+    def is_done(self, piece: Piece) -> bool:
+        return (self.out / piece.name / RESULT).exists()
+
+    def run_piece(self, piece: Piece, progress: Progress = quiet) -> None:
+        """Train, going on from a checkpoint if there is one, and test."""
+        if self.is_done(piece):
+            return
+        folder = self.out / piece.name
+        settings = replace(
+            self.settings, start=piece.train_start, end=piece.train_end, seed=piece.seed
+        )
+        own: dict[str, Any] = {"encoder": self._encoder, "features": self._features}
+        trader = train(self.bars, folder, settings, resume=True, progress=progress, **own)
+        test = backtest(trader, self.bars, piece.test_start, piece.test_end, seed=piece.seed)
+        ledgers = {"trader": test.ledger, **test.baselines}
+        result = {
+            "summary": test.summary,
+            "bars_per_year": trader.instrument.bars_per_year,
+            "times": test.curve.index.astype(str).tolist(),
+            "returns": {name: ledger.returns.tolist() for name, ledger in ledgers.items()},
+        }
+        write_json(folder / RESULT, result)
+
+    def run(self, progress: Progress = quiet) -> WalkResult:
+        """Do every piece that is not done, and collect the results. MPI ranks share the pieces."""
+
+        def run_one(piece: Piece) -> None:
+            def report(done: int, total: int, status: str) -> None:
+                progress(
+                    self.pieces.index(piece) * total + done,
+                    len(self.pieces) * total,
+                    f"{piece.name} {status}",
+                )
+
+            self.run_piece(piece, report)
+
+        on_first_rank(self.open)
+        spread(
+            run_one,
+            on_first_rank(lambda: [piece for piece in self.pieces if not self.is_done(piece)]),
+        )
+        return on_first_rank(self.collect)
+
+    def collect(self) -> WalkResult:
+        """Join each seed's tests end to end. "gated" is the trader, but flat where validation showed no edge."""
+        rows, bars_per_year = [], []
+        parts: dict[int, list[pd.DataFrame]] = {}
+        for piece in self.pieces:
+            path = self.out / piece.name / RESULT
+            with damage_named(path):
+                result = read_json(path)
+                returns = pd.DataFrame(result["returns"], index=pd.to_datetime(result["times"]))
+                returns.insert(1, "gated", returns["trader"] * result["summary"]["validation_edge"])
+                rows.append({"seed": piece.seed, **result["summary"]})
+                bars_per_year.append(result["bars_per_year"])
+            parts.setdefault(piece.seed, []).append(returns)
+
+        joined = {seed: pd.concat(periods) for seed, periods in parts.items()}
+        first = next(iter(joined.values()))
+        columns = {
+            (name, seed): table[name].to_numpy() for name in first for seed, table in joined.items()
+        }
+        returns = pd.DataFrame(columns, index=first.index)
+        overall = {
+            str(name): _overall(returns[[name]].to_numpy(), float(np.mean(bars_per_year)))
+            for name in first
+        }
+        summary = {
+            "symbol": rows[0]["symbol"],
+            "start": rows[0]["start"],
+            "end": rows[-1]["end"],
+            "seeds": list(parts),
+            "overall": overall,
+            "pieces": rows,
+            "verdict": interval_verdict(overall["trader"]["sharpe_interval"]),
+        }
+        return WalkResult(summary, returns)
+
+
+def _overall(returns: NDArray[np.float64], bars_per_year: float) -> dict[str, Any]:
+    """The figures of an equal share in every seed, from returns [bars, seeds]."""
+    mean = returns.mean(axis=1)
+    equity = np.cumprod(1 + mean)
+    return {
+        "return": float(equity[-1] - 1),
+        "max_drawdown": float((1 - equity / np.maximum.accumulate(equity).clip(min=1)).max()),
+        "sharpe": sharpe(mean, bars_per_year),
+        "sharpe_interval": list(sharpe_interval(mean, bars_per_year)),
+        "sharpe_by_seed": [sharpe(column, bars_per_year) for column in returns.T],
+    }
+
+
+def _periods(
+    bars: pd.DataFrame, start: Day, train_months: int, test_months: int
+) -> list[tuple[str, str, str, str]]:
+    times, training = wall_clock(bars), pd.DateOffset(months=train_months)
+    earliest = times[0].normalize() + training
+    first = earliest if start is None else pd.Timestamp(start)
+    if first < earliest - pd.Timedelta(days=7):  # a file may begin after a holiday
+        raise ValueError(
+            f"{train_months} months of training let tests start on {earliest.date()}, not on {start}"
+        )
+    periods = []
+    for index in range(len(times)):
+        begin, stop = (
+            first + pd.DateOffset(months=test_months * count) for count in (index, index + 1)
+        )
+        if begin > times[-1]:
+            break
+        if ((times >= begin) & (times < stop)).sum() >= MIN_TEST_BARS:
+            periods.append(
+                (str(begin - training), str(begin - INSTANT), str(begin), str(stop - INSTANT))
+            )
+    if not periods:
+        raise ValueError(
+            f"the bars end at {times[-1]}, before any test could start; train on fewer months"
+        )
+    return periods

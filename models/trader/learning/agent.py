@@ -1,0 +1,135 @@
+"""The three networks: an encoder of the market, an actor that trades and a critic that scores actions."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+import rmat_cl as rc
+from rmat_cl import nn
+from rmat_cl.nn import functional as F
+
+from ..market.simulator import ACTIONS, OBSERVED
+from ..settings import Settings
+
+# Given the window and the number of features, a new module from [batch, window, features] to [batch, any width].
+EncoderFactory = Callable[[int, int], nn.Module]
+
+LATENT = 256
+HIDDEN = 64
+# Where the actor's outputs rest, before the sigmoid, when nothing pulls on them: flat, with wide stops and targets.
+RESTING_LOGITS = np.array([0, 2, 2, 0, 2, 2], np.float32)
+
+
+class LagGate(nn.Module):
+    """One learned factor for each bar of the window. Study pulls them towards zero, so that only useful lags remain."""
+
+    def __init__(self, window: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(np.full((window, 1), 0.5, np.float32))
+
+    def forward(self, x: rc.Tensor) -> rc.Tensor:
+        return x * self.weight
+
+
+def build_encoder(settings: Settings, width: int) -> nn.Module:
+    window = settings.window
+    readout = [LagGate(window), nn.Flatten(), _quiet(nn.Linear(window * width, LATENT))]
+    if settings.encoder == "linear":
+        return nn.Sequential(*readout)
+    if settings.encoder == "mlp":
+        return nn.Sequential(*readout, nn.LeakyReLU(), nn.Linear(LATENT, LATENT))
+    if width < 3:
+        raise ValueError(
+            f"R-MAT normalises across features and needs at least 3, not {width}; add some, or use mlp"
+        )
+    rmat = nn.RMAT(width, settings.key_dim, window, settings.heads, settings.layers)
+    _start_near_identity(rmat)
+    return nn.Sequential(rmat, *readout)
+
+
+def _quiet(layer: nn.Linear) -> nn.Linear:
+    """Start small: what random weights make of the input is noise that study must first undo."""
+    layer.load_state_dict({name: 0.1 * value.numpy() for name, value in layer.state_dict().items()})
+    return layer
+
+
+def _start_near_identity(rmat: nn.Module) -> None:
+    """Let features through at first. Ten random blocks in a row would scramble the faint signal in them."""
+    state = {name: value.numpy() for name, value in rmat.state_dict().items()}
+    for name, value in state.items():
+        if name.endswith("skip.0.weight"):
+            state[name] = np.eye(len(value), dtype=np.float32)
+        elif name.endswith(("skip.0.bias", "main.4.weight", "scale.2.weight", "scale.2.bias")):
+            state[name] = 0.05 * value
+    rmat.load_state_dict(state)
+
+
+class Head(nn.Module):
+    """An MLP over the latent and a few more inputs. The latent's share is worked out once for each bar."""
+
+    def __init__(self, latent: int, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.market = nn.Linear(latent, HIDDEN)
+        self.inputs = nn.Linear(inputs, HIDDEN, bias=False)
+        self.hidden = nn.Linear(HIDDEN, HIDDEN)
+        self.output = _quiet(nn.Linear(HIDDEN, outputs))
+
+    def forward(self, market: rc.Tensor, inputs: rc.Tensor) -> rc.Tensor:
+        """`market` is `self.market(latent)`, and broadcasts over `inputs`."""
+        joined = F.leaky_relu(market + self.inputs(inputs))
+        hidden = F.linear(joined, self.hidden.weight, self.hidden.bias, activation="leaky_relu")
+        output: rc.Tensor = self.output(hidden)
+        return output
+
+
+class Critic(nn.Module):
+    """value = position × forecast of the next bar − the known cost of getting there + an MLP for all the rest."""
+
+    def __init__(self, latent: int) -> None:
+        super().__init__()
+        self.forecast = nn.Linear(latent, 1)
+        self.rest = Head(latent, OBSERVED + ACTIONS, 1)
+
+    def forward(
+        self, latent: rc.Tensor, seen: rc.Tensor, action: rc.Tensor, toll: rc.Tensor
+    ) -> rc.Tensor:
+        """latent [bars, 1, width], seen [bars, n, 12], action [bars, n, 6] and toll [bars, n, 1] give [bars, n, 1]."""
+        position, held = action[..., 0:1] - action[..., 3:4], seen[..., 3:4] - seen[..., 4:5]
+        rest = self.rest(self.rest.market(latent), rc.cat([seen, action], -1))
+        value: rc.Tensor = position * self.forecast(latent) - toll * (position - held).abs() + rest
+        return value
+
+
+class Agent(nn.Module):
+    def __init__(
+        self, settings: Settings, width: int, encoder: EncoderFactory | None = None
+    ) -> None:
+        super().__init__()
+        if isinstance(encoder, nn.Module):
+            raise ValueError(
+                "pass a function (window, features) that makes the encoder, so that the seed applies"
+            )
+        self.encoder = (
+            encoder(settings.window, width) if encoder else build_encoder(settings, width)
+        )
+        latent = _latent_width(self.encoder, settings.window, width) if encoder else LATENT
+        self.actor = Head(latent, OBSERVED, ACTIONS)
+        self.critic = Critic(latent)
+        self._resting = rc.tensor(RESTING_LOGITS)
+
+    def squash(self, logits: rc.Tensor) -> rc.Tensor:
+        """The actor's output as an action."""
+        return (logits + self._resting).sigmoid()
+
+    def frozen(self) -> "Agent":
+        return self.requires_grad_(False).eval()
+
+
+def _latent_width(encoder: nn.Module, window: int, width: int) -> int:
+    with rc.no_grad():
+        shape: tuple[int, ...] = encoder(rc.zeros(2, window, width)).shape
+    if len(shape) != 2 or shape[0] != 2:
+        raise ValueError(
+            f"the encoder must map [2, {window}, {width}] to [2, any width], but gave {list(shape)}"
+        )
+    return shape[1]

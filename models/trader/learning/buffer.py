@@ -1,0 +1,133 @@
+"""The replay buffer: the best few trajectories over each stretch of history.
+
+Trajectories compete only with others over the same bars. Competing across history would favour the bars on which the
+policy was lucky, and study would then see a market that confirms whatever it already believes.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+import rmat_cl as rc
+
+from ..market.simulator import ACCOUNT, ACTIONS, OBSERVED, Passes, Simulator, launch
+
+EPISODE = 64  # bars in a trajectory
+KEPT = 4  # trajectories of an episode; one more slot is for real trades
+MAX_ROWS = 2048  # episodes held at once, 58 MB; in a longer history they share rows
+DRAWS = 4  # (account, action) pairs for each sampled bar, before mirroring
+IMITATION = 0.02  # the weight of a profitable trajectory's actions in the actor's loss
+REAL_IMITATION = 1.0
+
+
+class Transitions(NamedTuple):
+    """Each is [bars, 2 × DRAWS, width]; kernels/trader/transitions.cl says how they are drawn."""
+
+    seen: rc.Tensor
+    seen_next: rc.Tensor
+    action: rc.Tensor
+    reward: rc.Tensor
+    toll: rc.Tensor
+    imitation: rc.Tensor
+
+
+class Buffer:
+    def __init__(self, simulator: Simulator, studied: range) -> None:
+        self._simulator, self._first_bar = simulator, studied.start
+        self.starts = np.arange(
+            studied.start, studied.stop - EPISODE + 1, EPISODE
+        )  # of each episode
+        slots = (min(len(self.starts), MAX_ROWS), KEPT + 1)
+        self._state: dict[str, NDArray[Any]] = {
+            "episodes": np.full(slots[0], -1, np.int64),
+            "weights": np.full(slots, -1, np.float32),
+            "accounts": np.zeros((*slots, EPISODE, ACCOUNT.itemsize // 8), np.int64),
+            "actions": np.zeros((*slots, EPISODE, ACTIONS), np.float32),
+            "balances": np.zeros(slots, np.int64),  # at the end
+        }
+        self._on_device = {
+            name: rc.tensor(self._state[name], dtype=self._state[name].dtype)
+            for name in ("episodes", "weights", "accounts", "actions")
+        }
+
+    def add(self, passes: Passes, real: bool = False) -> None:
+        """Keep each pass that is among the best of its episode. Real trades are never displaced."""
+        state, journal, actions = self._state, passes.journal(), passes.actions()
+        accounts = np.ascontiguousarray(journal["before"])[..., None].view(np.int64)
+        episodes = (journal["before"]["bar"][:, 0] - self._first_bar) // EPISODE
+        for index, (episode, balance) in enumerate(
+            zip(episodes, journal["balance"][:, -1], strict=True)
+        ):
+            row = episode % len(state["episodes"])
+            if state["episodes"][row] != episode:
+                if state["weights"][row, KEPT] >= 0 and not real:
+                    continue
+                state["episodes"][row], state["weights"][row] = episode, -1
+
+            is_better = (state["weights"][row, :KEPT] >= 0) & (
+                state["balances"][row, :KEPT] >= balance
+            )
+            slot = KEPT if real else int(is_better.sum())
+            if slot == KEPT and not real:
+                continue
+            weight = (REAL_IMITATION if real else IMITATION) * (
+                balance > self._simulator.market.balance
+            )
+            new = {
+                "weights": weight,
+                "accounts": accounts[index],
+                "actions": actions[index],
+                "balances": balance,
+            }
+            for name, value in new.items():
+                slots = state[name][row]
+                slots[slot + 1 : KEPT] = slots[slot : KEPT - 1]
+                slots[slot] = value
+        self._upload()
+
+    def transitions(self, bars: rc.Tensor) -> Transitions:
+        """Simulate one bar on from each of `bars`, on the device."""
+        samples = bars.shape[0]
+        drawn = Transitions(
+            *(
+                rc.empty(samples, 2 * DRAWS, width)
+                for width in (OBSERVED, OBSERVED, ACTIONS, 1, 1, 1)
+            )
+        )
+        arguments = (
+            *self._simulator.tables,
+            *self._on_device.values(),
+            *(bars, rc.rand(samples, DRAWS, 2 * ACTIONS + 1), *drawn),
+            *(samples, DRAWS, len(self._state["episodes"]), self._first_bar),
+        )
+        launch(
+            "trader/transitions.cl",
+            "transitions",
+            samples * 2 * DRAWS,
+            arguments,
+            episode=EPISODE,
+            kept=KEPT,
+        )
+        return drawn
+
+    def state_dict(self) -> dict[str, NDArray[Any]]:
+        return self._state
+
+    def load_state_dict(self, state: Mapping[str, NDArray[Any]]) -> None:
+        for name, array in self._state.items():
+            if name not in state or state[name].shape != array.shape:
+                raise ValueError(f"the buffer's {name} must have the shape {array.shape}")
+            array[...] = state[name]
+        # The kernel indexes bars with what the stored accounts say.
+        bars = (
+            self._first_bar + EPISODE * self._state["episodes"][:, None, None] + np.arange(EPISODE)
+        )
+        if (self._state["accounts"][..., 0] != bars)[self._state["weights"] >= 0].any():
+            raise ValueError("the buffer's trajectories are not over the bars that it says")
+        self._upload()
+
+    def _upload(self) -> None:
+        for name, tensor in self._on_device.items():
+            tensor.copy_(rc.tensor(self._state[name], dtype=tensor.dtype))

@@ -1,0 +1,103 @@
+"""What the encoder sees of each bar."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import talib
+from numpy.typing import NDArray
+
+Features = Callable[[pd.DataFrame], pd.DataFrame]
+
+WARM_UP = (
+    400  # bars after which RSI and MACD have forgotten, to float32, where their averages started
+)
+CLIP = 6.0  # deviations
+
+
+def bar_features(bars: pd.DataFrame) -> pd.DataFrame:
+    """The article's nine features, NaN until an indicator has enough bars.
+
+    As in MetaTrader, ATR and the MACD signal are simple moving averages.
+    """
+    open_, high, low, close = (bars[name].to_numpy() for name in ("open", "high", "low", "close"))
+    macd = talib.EMA(close, 12) - talib.EMA(close, 26)
+    columns = {
+        "close-open": close - open_,
+        "high-open": high - open_,
+        "low-open": low - open_,
+        "volume": bars["volume"].to_numpy(),
+        "rsi": talib.RSI(close, 14),
+        "cci": talib.CCI(high, low, close, 14),
+        "atr": talib.SMA(talib.TRANGE(high, low, close), 14),
+        "macd": macd,
+        "macd signal": talib.SMA(macd, 9),
+    }
+    return pd.DataFrame(columns, index=bars.index)
+
+
+def compute(features: Features, bars: pd.DataFrame) -> tuple[pd.DataFrame, int]:
+    """The features of `bars`, and the number of leading rows that are still warming up."""
+    table = pd.DataFrame(features(bars.copy())).astype(np.float64).rename(columns=str)
+    if len(table) != len(bars) or not 1 <= table.shape[1] <= 256:
+        raise ValueError(
+            f"features must have {len(bars)} rows, one a bar, and 1 to 256 columns, not {table.shape}"
+        )
+    finite = np.isfinite(table.to_numpy())
+    complete = finite.all(axis=1)
+    warming_up = int(complete.argmax()) if complete.any() else len(bars)
+    if not complete[warming_up:].all():
+        row, column = np.argwhere(~finite[warming_up:])[0]
+        raise ValueError(
+            f"feature {table.columns[column]!r} is not a number at {bars.index[warming_up + row]}"
+        )
+    return table, warming_up
+
+
+def check_causal(features: Features, bars: pd.DataFrame, table: pd.DataFrame) -> None:
+    """Refuse features that change when later bars are taken away. This catches the usual slips, not every one."""
+    for count in (len(bars) // 2, len(bars) * 3 // 4, len(bars) - 1):
+        earlier = compute(features, bars.iloc[:count])[0]
+        same = np.isclose(
+            earlier,
+            table.iloc[:count],
+            rtol=1e-6,
+            atol=1e-9 * table.std().to_numpy(),
+            equal_nan=True,
+        )
+        if not same.all():
+            name = table.columns[int(same.all(axis=0).argmin())]
+            raise ValueError(
+                f"feature {name!r} looks ahead: it changes when later bars are removed"
+            )
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """Standardises features with the statistics of the bars that were studied."""
+
+    names: list[str]
+    mean: list[float]
+    deviation: list[float]
+
+    @classmethod
+    def fit(cls, table: pd.DataFrame) -> Self:
+        values = table.to_numpy()
+        varies = values.max(axis=0) > values.min(axis=0)
+        return cls(
+            list(table.columns),
+            values.mean(axis=0).tolist(),
+            (values.std(axis=0) * varies).tolist(),
+        )
+
+    def __call__(self, table: pd.DataFrame) -> NDArray[np.float32]:
+        if list(table.columns) != self.names:
+            raise ValueError(
+                f"the run was trained on the features {self.names}, not {list(table.columns)}"
+            )
+        # A feature that never varied in training taught nothing, so it stays at zero.
+        deviation = np.where(np.array(self.deviation) > 0, self.deviation, np.inf)
+        scaled = np.nan_to_num((table.to_numpy() - self.mean) / deviation)
+        return np.ascontiguousarray(scaled.clip(-CLIP, CLIP), dtype=np.float32)

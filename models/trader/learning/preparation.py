@@ -1,0 +1,87 @@
+"""From bars and settings to what training works on. Nothing after the training period is ever read."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..evaluation.baselines import fit_ridge
+from ..market.instrument import Instrument
+from ..market.quotes import Market, wall_clock
+from ..run import Description
+from ..settings import Settings
+from ..trader import bar_seconds, history_start, rows_of, typical_price
+from .features import Features, Scaler, bar_features, check_causal, compute
+from .real_trades import real_actions
+from .rollout import Scene
+
+MIN_BARS = 400  # to study and validate on, beyond the warm-up and the gap
+MAX_VALIDATION_BARS = 10_000
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """`studied` and `validated` are the scene's bars at whose close a decision is made."""
+
+    description: Description
+    scene: Scene
+    studied: range
+    validated: range
+    real_actions: NDArray[np.float32] | None
+
+
+def prepare(
+    bars: pd.DataFrame,
+    settings: Settings,
+    features: Features | None,
+    trades: pd.DataFrame | None,
+    own_encoder: bool,
+) -> Prepared:
+    rows, window = rows_of(bars, settings.start, settings.end), settings.window
+    bars = bars.iloc[: rows.stop]
+    table, warming_up = compute(features or bar_features, bars)
+    first = max(
+        rows.start, warming_up + window - 1, 1
+    )  # earlier bars, where the file has them, serve as warm-up
+    needed = first - rows.start + window + MIN_BARS + 1
+    if len(rows) < needed:
+        raise ValueError(
+            f"the training period has {len(rows):,} bars and needs at least {needed:,}; "
+            "use a longer period, shorter bars or a smaller window"
+        )
+    if features:
+        check_causal(features, bars, table)
+
+    # | warm-up | studied | a gap of one window | validated |
+    cut = history_start(first, window)
+    decisions = range(first - cut, len(bars) - 1 - cut)
+    tail = min(round((len(decisions) - window) * settings.validation), MAX_VALIDATION_BARS)
+    studied, validated = decisions[: -tail - window], decisions[-tail:]
+
+    instrument = Instrument.infer(bars.iloc[rows.start :], settings)
+    market = Market(bars.iloc[cut:], instrument)
+    scaler = Scaler.fit(table.iloc[first : cut + studied.stop])
+    scene = Scene(market, scaler(table.iloc[cut:]), window)
+    actions, used = (None, 0) if trades is None else real_actions(trades, market, studied)
+
+    fingerprint = hashlib.sha256(market.times.as_unit("us").to_numpy().tobytes())
+    for array in (market.table, scene.features, actions):
+        fingerprint.update(b"" if array is None else array.tobytes())
+    description = Description(
+        settings=settings,
+        instrument=instrument,
+        scaler=scaler,
+        first_bar=str(wall_clock(bars)[rows.start]),
+        last_bar=str(market.times[-1]),
+        first_validation_bar=str(market.times[validated.start + 1]),
+        last_price=typical_price(bars),
+        bar_seconds=bar_seconds(market.times),
+        real_trades=used,
+        own_encoder=own_encoder,
+        own_features=features is not None,
+        fingerprint=fingerprint.hexdigest(),
+        ridge=fit_ridge(scene.features, market.next_returns(), window, studied, validated).tolist(),
+    )
+    return Prepared(description, scene, studied, validated, actions)

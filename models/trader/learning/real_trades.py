@@ -1,0 +1,99 @@
+"""A real trader's history as actions, for the simulator to replay into trajectories (Real-ORL)."""
+
+import re
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..evaluation.baselines import position_actions
+from ..market.quotes import Market
+
+COLUMNS = ("open_time", "close_time", "side", "volume", "open_price")
+
+
+def real_actions(
+    trades: pd.DataFrame, market: Market, studied: range
+) -> tuple[NDArray[np.float32], int]:
+    """An action for each bar of the market, and the number of trades behind them.
+
+    Trades open and close at the nearest bar's open. Only those that close within the studied bars count, and the
+    largest position that they add up to is a full one.
+    """
+    if missing := [name for name in COLUMNS if name not in trades]:
+        raise ValueError(
+            f"the trades have no {missing[0]} column; read them with rmat_models.bars.read_trades"
+        )
+    times = market.times[: studied.stop + 1]
+    trades = _of_symbol(trades, market.instrument.symbol)
+    trades = trades[
+        (trades["close_time"] <= times[-1]) & (trades["close_time"] > times[studied.start])
+    ]
+    opened, closed = (_nearest_bar(times, trades[name]) for name in ("open_time", "close_time"))
+    lasting = closed > opened
+    trades, opened, closed = trades[lasting], opened[lasting], closed[lasting]
+    if trades.empty:
+        raise ValueError(
+            f"no trade lasts a bar and closes between {times[studied.start]} and {times[-1]}, the bars that are "
+            "studied; choose a training period that holds the trades, or shorter bars"
+        )
+    _check_prices(trades, opened, market)
+
+    # The position held from a bar's open was decided at the close before it.
+    spans = [slice(max(first - 1, 0), last - 1) for first, last in zip(opened, closed, strict=True)]
+    positions = np.zeros(len(market.times))
+    for span, lots in zip(spans, trades["side"] * trades["volume"], strict=True):
+        positions[span] += lots
+    actions = position_actions(positions / (np.abs(positions).max() or 1))
+
+    closes = market.bars["close"].to_numpy()
+    reach = market.instrument.max_distance * market.instrument.point
+    for name, column, direction in (("take_profit", 1, 1), ("stop_loss", 2, -1)):
+        for span, side, level in zip(spans, trades["side"], trades.get(name, []), strict=False):
+            # A history holds each level as it stood at the end. One that the price had crossed was set later.
+            distance = direction * side * (level - closes[span]) / reach
+            if (distance > 0).all():
+                actions[span, column if side > 0 else column + 3] = distance.clip(max=1)
+    return actions, len(trades)
+
+
+def _of_symbol(trades: pd.DataFrame, symbol: str) -> pd.DataFrame:
+    """Brokers add endings, as in EURUSD.m, and the run's symbol may be a file's name, as in EURUSD_H1."""
+    if "symbol" not in trades or trades["symbol"].nunique() < 2:
+        return trades
+
+    def letters(name: object) -> str:
+        return re.sub(r"[^A-Z0-9]", "", str(name).upper())
+
+    matches = trades["symbol"].map(
+        lambda name: bool(letters(name)) and letters(name)[:6] in letters(symbol)
+    )
+    if not matches.any():
+        found = ", ".join(sorted(map(str, trades["symbol"].unique()))[:8])
+        raise ValueError(
+            f"the trades are in {found}, not in {symbol or 'one symbol'}; name yours with --symbol"
+        )
+    return trades[matches]
+
+
+def _nearest_bar(times: pd.DatetimeIndex, moments: pd.Series) -> NDArray[np.int64]:
+    opens = np.maximum.accumulate(times.to_numpy())  # the wall clock goes back in autumn
+    half_bar = np.median(np.diff(opens)) / 2
+    return np.asarray(np.searchsorted(opens, moments.to_numpy() - half_bar), dtype=np.int64)
+
+
+def _check_prices(trades: pd.DataFrame, opened: NDArray[np.int64], market: Market) -> None:
+    """Trades of another instrument, or on another clock, would teach nonsense."""
+    inside = opened > 0
+    around = [market.bars.iloc[opened[inside] - back] for back in (0, 1)]
+    low = np.minimum(*(bars["low"].to_numpy() for bars in around))
+    high = np.maximum(*(bars["high"].to_numpy() for bars in around))
+    instrument = market.instrument
+    slack = (instrument.spread + instrument.typical_move / 10) * instrument.point
+    prices = trades["open_price"].to_numpy()[inside]
+    strays = int(((prices < low - slack) | (prices > high + slack)).sum())
+    if strays > len(prices) / 4:
+        raise ValueError(
+            f"{strays} of {len(prices)} trades open at prices that the bars did not reach at that time; "
+            "check that both files are of the same instrument and on the same clock"
+        )

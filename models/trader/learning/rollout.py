@@ -1,0 +1,94 @@
+"""Lets an agent trade. The encoder does not see the account, so it runs first, on all the bars in large batches."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+import rmat_cl as rc
+
+from ...runs.ranks import spread
+from ..market.quotes import Market
+from ..market.simulator import ACTIONS, Passes, Simulator
+from .agent import Agent
+
+Progress = Callable[[int, int, str], None]  # work done, all work, a few words
+
+
+def quiet(done: int, total: int, status: str) -> None:
+    """Show no progress."""
+
+
+class Scene:
+    """All that an agent meets: a simulator, and the standardised features of the same bars."""
+
+    def __init__(self, market: Market, features: NDArray[np.float32], window: int) -> None:
+        self.market, self.features = market, features
+        self.simulator = Simulator(market)
+        self._features = rc.tensor(features)
+        self._lags = rc.tensor(np.arange(1 - window, 1), dtype=rc.int64)
+
+    def windows(self, bars: rc.Tensor) -> rc.Tensor:
+        """[bars, window, features]: each window ends with its bar."""
+        return self._features[bars.reshape(-1, 1) + self._lags]
+
+
+def roll(
+    agent: Agent,
+    scene: Scene,
+    accounts: NDArray[np.void],
+    length: int,
+    noise: float = 0,
+    progress: Progress = quiet,
+    together: bool = False,
+) -> Passes:
+    """Trade `length` bars from each account's own bar on. `noise` is added to the actor's output.
+
+    With `together`, all ranks make this call, and share the encoding.
+    """
+    starts, start_of_pass = np.unique(accounts["bar"], return_inverse=True)
+    passes = Passes(scene.simulator, accounts, length)
+    with rc.no_grad():
+        market = _encode(
+            agent, scene, (starts[:, None] + np.arange(length)).ravel(), progress, together
+        )
+        row_of_bar_zero = rc.tensor(start_of_pass * length - accounts["bar"], dtype=rc.int64)
+
+        @rc.replay
+        def trade_one_bar() -> None:
+            logits = agent.actor(market[row_of_bar_zero + passes.bars], passes.observations)
+            if noise:
+                logits = logits + noise * rc.randn(passes.count, ACTIONS)
+            passes.step(agent.squash(logits))
+
+        passes.look()
+        for _ in range(length):
+            trade_one_bar()
+    if not np.isfinite(passes.actions()).all():
+        raise FloatingPointError("the actor's output is not finite")
+    return passes
+
+
+def _encode(
+    agent: Agent, scene: Scene, bars: NDArray[np.int64], progress: Progress, together: bool
+) -> rc.Tensor:
+    """The actor's view of each bar. Batches have one size, so that a signal has the same bits as a backtest."""
+    size = 64 if rc.current_device().is_cpu else 512
+    batches = rc.tensor(
+        np.pad(bars, (0, -len(bars) % size), mode="edge").reshape(-1, size), dtype=rc.int64
+    )
+
+    @rc.replay
+    def encode(batch: rc.Tensor) -> rc.Tensor:
+        market: rc.Tensor = agent.actor.market(agent.encoder(scene.windows(batch)))
+        return market
+
+    def part(index: int) -> NDArray[np.float32]:
+        encoded = encode(batches[index]).numpy()
+        progress(min((index + 1) * size, len(bars)), len(bars), "")
+        return encoded
+
+    indices = range(batches.shape[0])
+    return rc.tensor(
+        np.concatenate(spread(part, indices) if together else list(map(part, indices)))
+    )

@@ -1,0 +1,1 @@
+"""An instrument's terms, and the simulator that trades on them."""

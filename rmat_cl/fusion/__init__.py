@@ -1,0 +1,1 @@
+"""Fewer launches: traced chains of ops, and merged launches of a recording."""

@@ -1,0 +1,300 @@
+"""Turns a traced chain of per-token ops into the instructions of fusion/chain.cl, forward or backward."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ..launch.elementwise import names_in
+from ..launch.formulas import FORMULAS
+
+
+class Step(NamedTuple):
+    """One op. Its result is the next value after the chain's inputs and the earlier steps' results."""
+
+    op: str
+    width: int
+    operands: tuple[int | float, ...]  # an int numbers a value; a float is a constant
+    parameters: tuple[int | None, ...] = ()
+    settings: tuple[Any, ...] = ()
+    kinds: tuple[
+        bool, ...
+    ] = ()  # which operands are values: in a cache key, value 1 would equal the constant 1.0
+
+
+class Chain(NamedTuple):
+    input_widths: tuple[int, ...]
+    parameter_sizes: tuple[int, ...]
+    steps: tuple[Step, ...]
+    outputs: tuple[int, ...]
+
+
+@dataclass(eq=False)
+class Value:
+    """`width` rows of the kernel's scratch memory, from `row` on."""
+
+    width: int
+    row: int = -1
+
+
+@dataclass
+class Instruction:
+    name: str  # a def of the template
+    arguments: dict[str, Any]
+    writes: list[Value]
+    waits: bool = False  # for the work-group's earlier instructions
+
+    @property
+    def values(self) -> list[Value]:
+        return [argument for argument in self.arguments.values() if isinstance(argument, Value)]
+
+
+@dataclass(eq=False)
+class Program:
+    instructions: list[Instruction] = field(default_factory=list)
+    scratch_rows: int = 0
+    # Those that a backward program gives a gradient, by number.
+    reached_inputs: list[int] = field(default_factory=list)
+    reached_parameters: set[int | None] = field(default_factory=set)
+
+    def add(self, name: str, writes: list[Value], /, **arguments: Any) -> None:
+        self.instructions.append(Instruction(name, arguments, writes))
+
+    def finish(self) -> Program:
+        self._drop_unused()
+        self._place_values()
+        self._place_barriers()
+        return self
+
+    def _drop_unused(self) -> None:
+        needed: set[Value] = set()
+        kept = []
+        for instruction in reversed(self.instructions):
+            if not instruction.writes or needed.intersection(instruction.writes):
+                needed.update(instruction.values)
+                kept.append(instruction)
+        self.instructions = kept[::-1]
+
+    def _place_values(self) -> None:
+        """Give each value the first rows that are free for as long as it lives."""
+        last_use = {
+            value: at
+            for at, instruction in enumerate(self.instructions)
+            for value in instruction.values
+        }
+        alive: list[Value] = []
+        for at, instruction in enumerate(self.instructions):
+            for value in (value for value in instruction.values if value.row < 0):
+                value.row = 0
+                for other in sorted(alive, key=lambda other: other.row):
+                    if other.row < value.row + value.width:
+                        value.row = max(value.row, other.row + other.width)
+                alive.append(value)
+                self.scratch_rows = max(self.scratch_rows, value.row + value.width)
+            alive = [value for value in alive if last_use[value] > at]
+
+    def _place_barriers(self) -> None:
+        def rows(values: list[Value]) -> set[int]:
+            return {row for value in values for row in range(value.row, value.row + value.width)}
+
+        touched, written = (
+            set(range(self.scratch_rows)),
+            set[int](),
+        )  # the previous tile may still be in use
+        for instruction in self.instructions:
+            instruction.waits = bool(
+                rows(instruction.writes) & touched or rows(instruction.values) & written
+            )
+            if instruction.waits:
+                touched, written = set(), set()
+            touched |= rows(instruction.values)
+            written |= rows(instruction.writes)
+
+
+def _literal(number: float) -> str:
+    return (
+        f"{number!r}f" if math.isfinite(number) else repr(number).upper().replace("INF", "INFINITY")
+    )
+
+
+class _Builder:
+    def __init__(self, chain: Chain) -> None:
+        self.chain, self.program = chain, Program()
+        self.values = [
+            Value(width) for width in (*chain.input_widths, *(step.width for step in chain.steps))
+        ]
+        self.results = self.values[len(chain.input_widths) :]
+        self.gradients: dict[Value, Value] = {}
+
+    def operands(self, step: Step) -> list[Any]:
+        return [
+            self.values[operand] if isinstance(operand, int) else _literal(operand)
+            for operand in step.operands
+        ]
+
+    def forward(self, write_outputs: bool) -> None:
+        for number, value in enumerate(self.values[: len(self.chain.input_widths)]):
+            self.program.add("read", [value], to=value, tensor=f"input{number}")
+        for step, y in zip(self.chain.steps, self.results, strict=True):
+            self.forward_step(step, y)
+            for number in self.output_numbers(y) if write_outputs else ():
+                self.program.add("write", [], source=y, tensor=f"output{number}")
+
+    def output_numbers(self, value: Value) -> list[int]:
+        return [
+            number
+            for number, output in enumerate(self.chain.outputs)
+            if self.values[output] is value
+        ]
+
+    def forward_step(self, step: Step, y: Value) -> None:
+        add, operands = self.program.add, self.operands(step)
+        x = operands[0]
+        match step.op, step.settings:
+            case "linear", (activation, slope):
+                weight, bias = step.parameters
+                expression = activation and FORMULAS[activation].value
+                add(
+                    "linear",
+                    [y],
+                    to=y,
+                    source=x,
+                    weight=weight,
+                    bias=bias,
+                    activation=expression,
+                    slope=slope,
+                )
+            case "elementwise", (name,):
+                named = dict(zip("abc", operands, strict=False))
+                add("elementwise", [y], to=y, expression=FORMULAS[name].value, **named)
+            case "softmax", (log,):
+                add("row_formula", [y], formula="softmax", variant=log, x=x, y=y)
+            case "normalize", (centered, eps):
+                weight, bias = step.parameters
+                details = {
+                    "formula": "normalize",
+                    "variant": centered,
+                    "weight": weight,
+                    "bias": bias,
+                    "eps": eps,
+                }
+                add("row_formula", [y], **details, x=x, y=y)
+            case _:  # weighted_sum
+                add(
+                    "contract",
+                    [y],
+                    to=y,
+                    count=x.width,
+                    a=x,
+                    a_row="n",
+                    b=operands[1],
+                    b_row=f"n * {y.width} + i",
+                )
+
+    def send(
+        self,
+        name: str,
+        value: Value,
+        target: str = "to",
+        also: Value | None = None,
+        /,
+        **arguments: Any,
+    ) -> None:
+        """Add an instruction whose result goes into the gradient of `value`."""
+        add = value in self.gradients
+        gradient = self.gradients.setdefault(value, Value(value.width))
+        self.program.add(
+            name, [gradient, *filter(None, [also])], **{target: gradient}, add=add, **arguments
+        )
+
+    def backward(self, inputs_wanted: tuple[bool, ...], outputs_used: tuple[bool, ...]) -> None:
+        """Steps that lead only to unused outputs are left out: zero times an infinite derivative would be NaN."""
+        for step, y in reversed(list(zip(self.chain.steps, self.results, strict=True))):
+            for number in self.output_numbers(y):
+                if outputs_used[number]:
+                    self.send("read", y, tensor=f"gradient{number}", is_gradient=True)
+            if y in self.gradients:
+                self.backward_step(step, y, self.gradients[y])
+                self.program.reached_parameters.update(step.parameters)
+        for number, wanted in enumerate(inputs_wanted):
+            if wanted and (gradient := self.gradients.get(self.values[number])):
+                self.program.add("write", [], source=gradient, tensor=f"output{number}")
+                self.program.reached_inputs.append(number)
+
+    def backward_step(self, step: Step, y: Value, g: Value) -> None:
+        add, send, operands = self.program.add, self.send, self.operands(step)
+        x = operands[0]
+        weight, bias = step.parameters or (None, None)
+        match step.op, step.settings:
+            case "linear", (activation, slope):
+                if activation:
+                    derivative = FORMULAS[activation].gradients[0]
+                    add(
+                        "elementwise", [g], to=g, expression=derivative, g=g, y=y, b=_literal(slope)
+                    )
+                send("linear", x, source=g, weight=weight, transposed=True)
+                add("sum_tokens", [], number=weight, g=g, x=x)
+            case "elementwise", (name,):
+                named = dict(zip("abc", operands, strict=False)) | {"y": y, "g": g}
+                for operand, expression in zip(operands, FORMULAS[name].gradients, strict=True):
+                    if isinstance(operand, Value):
+                        used = {
+                            letter: named[letter]
+                            for letter in named
+                            if letter in names_in(str(expression))
+                        }
+                        send("elementwise", operand, expression=expression, **used)
+            case "softmax", (log,):
+                send("row_formula", x, "dx", formula="softmax_backward", variant=log, g=g, y=y)
+            case "normalize", (centered, eps):
+                terms = None if weight is None else Value(y.width)
+                details = {
+                    "formula": "normalize_backward",
+                    "variant": centered,
+                    "weight": weight,
+                    "eps": eps,
+                }
+                send("row_formula", x, "dx", terms, **details, g=g, x=x, weight_terms=terms)
+                if terms:
+                    add("sum_tokens", [], number=weight, g=terms)
+            case _:  # weighted_sum
+                send(
+                    "contract",
+                    x,
+                    count=y.width,
+                    a=g,
+                    a_row="n",
+                    b=operands[1],
+                    b_row=f"i * {y.width} + n",
+                )
+                send(
+                    "contract",
+                    operands[1],
+                    count=1,
+                    a=x,
+                    a_row=f"i / {y.width}",
+                    b=g,
+                    b_row=f"i % {y.width}",
+                )
+        if bias is not None:
+            add("sum_tokens", [], number=bias, g=g)
+
+
+@functools.cache
+def forward_program(chain: Chain) -> Program:
+    builder = _Builder(chain)
+    builder.forward(write_outputs=True)
+    return builder.program.finish()
+
+
+@functools.cache
+def backward_program(
+    chain: Chain, inputs_wanted: tuple[bool, ...], outputs_used: tuple[bool, ...]
+) -> Program:
+    """It runs the chain again rather than storing its values, which costs less than the memory traffic would."""
+    builder = _Builder(chain)
+    builder.forward(write_outputs=False)
+    builder.backward(inputs_wanted, outputs_used)
+    return builder.program.finish()

@@ -1,0 +1,1 @@
+"""Generating from a transformer: the KV cache, fused projections and sampling."""

@@ -1,0 +1,84 @@
+"""A transformer's projections for inference: normalisation, product, and rotation, gate or residual in one launch.
+
+They have no gradients. Their weights are joined and reordered ahead of time, and again whenever they change.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..launch.derived import derived
+from ..launch.gemm import Epilogue, product
+from ..ops.copying import cat, stack
+from ..ops.linear import as_matrix, check_linear
+from ..ops.rotary import Positions, rotation
+from ..tensor import Tensor
+
+
+class Norm(NamedTuple):
+    """An RMS normalisation to apply first. Its gain is folded into the weights."""
+
+    gain: Tensor
+    eps: float
+
+
+def _joined_qkv(q: Tensor, k: Tensor, v: Tensor, head: int) -> Tensor:
+    """Weights or biases, with the two halves of q's and k's heads interleaved: that changes no q·k."""
+    return cat(
+        [*(x.unflatten(0, (-1, 2, head // 2)).transpose(1, 2).flatten(0, 2) for x in (q, k)), v]
+    )
+
+
+def _scaled_qkv(q: Tensor, k: Tensor, v: Tensor, gain: Tensor, head: int) -> Tensor:
+    return _joined_qkv(q, k, v, head) * gain
+
+
+def _scaled_pairs(gate: Tensor, up: Tensor, gain: Tensor) -> Tensor:
+    return stack([gate, up], 1).flatten(0, 1) * gain
+
+
+def _scaled(weight: Tensor, gain: Tensor) -> Tensor:
+    return weight * gain
+
+
+def _project(x: Tensor, weight: Tensor, epilogue: Epilogue, norm: Norm | None) -> Tensor:
+    check_linear(x.shape, weight, epilogue.bias)
+    y = product(as_matrix(x.detach()), weight, epilogue, eps=norm and norm.eps, fixed_b=True)
+    return y.reshape(*x.shape[:-1], y.shape[1])
+
+
+def rotated_qkv(
+    x: Tensor,
+    norm: Norm,
+    weights: Sequence[Tensor],
+    biases: Sequence[Tensor],
+    frequencies: Tensor,
+    positions: Positions,
+) -> tuple[Tensor, ...]:
+    """x [batch, tokens, width] gives q, k and v, each [batch, tokens, heads, dim]. q and k are rotated, interleaved."""
+    head = 2 * len(frequencies)
+    turn = rotation(frequencies, 2 * len(weights[0]), x.shape[1], positions)
+    epilogue = Epilogue(derived(_joined_qkv, biases, head), rotation=turn)
+    y = _project(x, derived(_scaled_qkv, [*weights, norm.gain], head), epilogue, norm)
+    return y.unflatten(2, (3, -1, head)).unbind(2)
+
+
+def gated(x: Tensor, norm: Norm, gate: Tensor, up: Tensor) -> Tensor:
+    """silu(x·gateᵀ) * (x·upᵀ), of the normalised x."""
+    return _project(
+        x, derived(_scaled_pairs, [gate, up, norm.gain]), Epilogue(activation="swiglu"), norm
+    )
+
+
+def normalized_linear(x: Tensor, norm: Norm, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return _project(x, derived(_scaled, [weight, norm.gain]), Epilogue(bias), norm)
+
+
+def residual_linear(x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor) -> Tensor:
+    """residual + x·weightᵀ + bias."""
+    if residual.shape != (*x.shape[:-1], len(weight)):
+        raise ValueError(
+            f"expected a residual of shape {(*x.shape[:-1], len(weight))}, got {residual.shape}"
+        )
+    return _project(x, weight, Epilogue(bias, residual=residual.detach().contiguous()), None)

@@ -1,0 +1,151 @@
+"""Every elementwise function and its derivatives, as OpenCL C expressions.
+
+Elementwise kernels, the matrix product's epilogue and fused chains all paste these in. Operands are a, b and c;
+y is the result and g its gradient. An expression must suit scalars and vectors alike, and let NaN through.
+"""
+
+from typing import Literal, NamedTuple
+
+
+class Formula(NamedTuple):
+    value: str
+    gradients: tuple[str | None, ...] = ()  # one per operand
+    result: Literal["promoted", "float", "bool"] = "promoted"
+
+
+def _real(value: str, *gradients: str | None) -> Formula:
+    return Formula(value, gradients, "float")
+
+
+def _choice(a_wins: str) -> Formula:
+    """Maximum or minimum. A tie shares the gradient, as in PyTorch."""
+    tie = "a == b ? 0.5f * g"
+    return Formula(
+        f"({a_wins}) | (a != a) ? a : b",
+        (f"{tie} : {a_wins} ? g : 0.0f", f"{tie} : {a_wins} ? 0.0f : g"),
+    )
+
+
+_GELU_GATE = "sigmoid(a * (1.59576912f + 0.0713548163f * a * a))"  # equals (1 + tanh(√(2/π)·(a + 0.044715·a³))) / 2
+_LOG, _LOG_REST = "LARGER(log(a), (real)-100)", "LARGER(log1p(-a), (real)-100)"
+_CLIPPED = "(a - b > c ? c : a - b < -c ? -c : a - b)"
+
+FORMULAS = {
+    "copy": Formula("a", ("g",)),
+    "add": Formula("a + b", ("g", "g")),
+    "sub": Formula("a - b", ("g", "-g")),
+    "mul": Formula("a * b", ("g * b", "g * a")),
+    "div": _real("a / b", "g / b", "-g * y / b"),
+    "pow": _real(
+        "pow(a, b)",
+        "b == 0 ? 0.0f : g * b * pow(a, b - 1)",
+        "(a == 0) & (b >= 0) ? 0.0f : g * y * log(a)",
+    ),
+    "small_power": _real(
+        "exp2(b * log2(a))", "g * b * exp2((b - 1) * log2(a))", None
+    ),  # b is not whole
+    "floor_divide": Formula("FLOOR_DIVIDE(a, b)"),
+    "remainder": Formula("REMAINDER(a, b)", ("g", "-g * FLOOR_DIVIDE(a, b)")),
+    "maximum": _choice("a > b"),
+    "minimum": _choice("a < b"),
+    "clamp": Formula(
+        "(a > c) | (b > c) ? c : a < b ? b : a",
+        (
+            "(a >= b) & (a <= c) ? g : 0.0f",
+            "(a < b) & (b <= c) ? g : 0.0f",
+            "(a > c) | (b > c) ? g : 0.0f",
+        ),
+    ),
+    "where": Formula("a != 0 ? b : c", (None, "a != 0 ? g : 0.0f", "a != 0 ? 0.0f : g")),
+    "neg": Formula("-a", ("-g",)),
+    "abs": Formula("a < 0 ? -a : a", ("a > 0 ? g : a < 0 ? -g : 0.0f",)),
+    "sign": Formula("a > 0 ? (value)1 : a < 0 ? (value)-1 : a", ("0.0f * g",)),
+    "square": Formula("a * a", ("2 * a * g",)),
+    "cube": Formula("a * a * a", ("3 * a * a * g",)),
+    "sqrt": _real("sqrt(a)", "0.5f * g / y"),
+    "rsqrt": _real("rsqrt(a)", "-0.5f * g * y * y * y"),
+    "root": _real(
+        "sqrt(a)", "y == 0 ? 0.0f : 0.5f * g / y"
+    ),  # of a sum of squares, which has a corner at zero
+    "reciprocal": _real("1 / a", "-g * y * y"),
+    "floor": _real("floor(a)", "0.0f * g"),
+    "ceil": _real("ceil(a)", "0.0f * g"),
+    "round": _real("rint(a)", "0.0f * g"),
+    "trunc": _real("trunc(a)", "0.0f * g"),
+    "lerp": _real("a + c * (b - a)", "g * (1 - c)", "g * c", "g * (b - a)"),
+    "nan_to_num": _real(
+        "a != a ? b : a > MAXFLOAT ? c : a < -MAXFLOAT ? -c : a",
+        "fabs(a) <= MAXFLOAT ? g : 0.0f",
+        None,
+        None,
+    ),
+    "exp": _real("exp(a)", "g * y"),
+    "log": _real("log(a)", "g / a"),
+    "expm1": _real("expm1(a)", "g * exp(a)"),
+    "log1p": _real("log1p(a)", "g / (1 + a)"),
+    "log2": _real("log2(a)", "g * M_LOG2E_F / a"),
+    "log10": _real("log10(a)", "g * M_LOG10E_F / a"),
+    "erf": _real("erf(a)", "g * M_2_SQRTPI_F * fast_exp(-a * a)"),
+    "tan": _real("tan(a)", "g * (1 + y * y)"),
+    "atan": _real("atan(a)", "g / (1 + a * a)"),
+    "sin": _real("sin(a)", "g * cos(a)"),
+    "cos": _real("cos(a)", "-g * sin(a)"),
+    "tanh": _real("fast_tanh(a)", "g * (1 - y * y)"),
+    "sigmoid": _real("sigmoid(a)", "g * y * (1 - y)"),
+    "relu": _real("a < 0 ? 0.0f : a", "y <= 0 ? 0.0f : g"),
+    "leaky_relu": _real(
+        "a > 0 ? a : b * a", "y > 0 ? g : b * g", None
+    ),  # slopes are never negative
+    "silu": _real("a * sigmoid(a)", "g * sigmoid(a) * (1 + a * sigmoid(-a))"),
+    "gelu": _real("a * normal_below(a)", "g * (normal_below(a) + a * normal_density(a))"),
+    "gelu_tanh": _real(
+        f"a * {_GELU_GATE}",
+        f"g * {_GELU_GATE} * (1 + a * (1 - {_GELU_GATE}) * (1.59576912f + 0.214064449f * a * a))",
+    ),
+    "elu": _real("a > 0 ? a : b * expm1(a)", "a > 0 ? g : g * b * fast_exp(a)", None),
+    "softplus": _real("softplus(a * b) / b", "g * sigmoid(a * b)", None),
+    "logsigmoid": _real("-softplus(-a)", "g * sigmoid(-a)"),
+    "swiglu": _real(
+        "a * sigmoid(a) * b", "g * b * sigmoid(a) * (1 + a * sigmoid(-a))", "g * a * sigmoid(a)"
+    ),
+    "squared_error": _real("(a - b) * (a - b)", "2 * g * (a - b)", "2 * g * (b - a)"),
+    # In the losses, a is the prediction and b the target.
+    "absolute_error": _real(
+        "fabs(a - b)", "a == b ? 0.0f : a > b ? g : -g", "a == b ? 0.0f : a > b ? -g : g"
+    ),
+    "huber": _real(
+        f"{_CLIPPED} * (a - b - 0.5f * {_CLIPPED})", f"g * {_CLIPPED}", f"-g * {_CLIPPED}", None
+    ),
+    "pinball": _real(
+        "(b - a) * (a > b ? c - 1 : c)", "g * (a > b ? 1 - c : -c)", "g * (a > b ? c - 1 : c)", None
+    ),
+    "binary_cross_entropy": _real(
+        f"-b * {_LOG} - (1 - b) * {_LOG_REST}",
+        "g * (a - b) / LARGER(a * (1 - a), (real)1e-12f)",
+        f"g * ({_LOG_REST} - {_LOG})",
+    ),
+    "logistic": _real(  # c weighs the positive class
+        "(a > 0 ? (1 - b) * a : -c * b * a) + (1 - b + c * b) * softplus(-fabs(a))",
+        "g * ((1 - b) * sigmoid(a) - c * b * sigmoid(-a))",
+        "g * (c * softplus(-a) - softplus(a))",
+        "g * b * softplus(-a)",
+    ),
+    "isnan": Formula("a != a", result="bool"),
+    "isinf": Formula("fabs((float)a) == INFINITY", result="bool"),
+    "isfinite": Formula("fabs((float)a) < INFINITY", result="bool"),
+    "logical_and": Formula("(a != 0) & (b != 0)", result="bool"),
+    "logical_or": Formula("(a != 0) | (b != 0)", result="bool"),
+    "logical_not": Formula("a == 0", result="bool"),
+    "eq": Formula("a == b", result="bool"),
+    "ne": Formula("a != b", result="bool"),
+    "lt": Formula("a < b", result="bool"),
+    "le": Formula("a <= b", result="bool"),
+    "gt": Formula("a > b", result="bool"),
+    "ge": Formula("a >= b", result="bool"),
+    "bitwise_and": Formula("a & b"),
+    "bitwise_or": Formula("a | b"),
+    "bitwise_xor": Formula("a ^ b"),
+    "bitwise_not": Formula("~a"),
+    "bitwise_left_shift": Formula("a << b"),
+    "bitwise_right_shift": Formula("a >> b"),
+}

@@ -1,0 +1,11 @@
+"""Sizing a grid of work-groups."""
+
+
+def ceil_div(count: int, size: int) -> int:
+    """How many pieces of `size` it takes to cover `count`."""
+    return -(-count // size)
+
+
+def round_up(count: int, size: int) -> int:
+    """The smallest multiple of `size` that is at least `count`."""
+    return ceil_div(count, size) * size

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..launch.derived import derived
-from ..launch.gemm import Epilogue, product
+from ..launch.epilogue import Epilogue
+from ..launch.gemm import gemm
 from ..ops.copying import cat, stack
 from ..ops.linear import as_matrix, check_linear
 from ..ops.rotary import Positions, rotation
@@ -44,7 +45,7 @@ def _scaled(weight: Tensor, gain: Tensor) -> Tensor:
 
 def _project(x: Tensor, weight: Tensor, epilogue: Epilogue, norm: Norm | None) -> Tensor:
     check_linear(x.shape, weight, epilogue.bias)
-    y = product(as_matrix(x.detach()), weight, epilogue, eps=norm and norm.eps, fixed_b=True)
+    y = gemm(as_matrix(x.detach()), weight, epilogue, eps=norm and norm.eps, fixed_b=True)
     return y.reshape(*x.shape[:-1], y.shape[1])
 
 

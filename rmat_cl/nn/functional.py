@@ -20,7 +20,8 @@ from ..ops.pooling import adaptive_avg_pool1d, adaptive_max_pool1d, avg_pool1d, 
 from ..ops.random import dropout
 from ..ops.rows import layer_norm, log_softmax, rms_norm, softmax
 from ..ops.statistics import normalize
-from ..ops.attention import Fork, attention, relative_attention
+from ..launch.attention import Fork
+from ..ops.attention import attention, relative_attention
 from ..fusion.chain import weighted_sum
 from ..inference.decoding import Cache, cached_attention, sample
 from ..ops.gram import gram_linear

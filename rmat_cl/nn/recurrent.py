@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from ..launch.recurrent import MAX_HIDDEN
 from ..ops.copying import cat, stack
 from ..ops.linear import linear
 from ..ops.random import check_probability, dropout
-from ..ops.recurrent import MOST_HIDDEN, gru_recurrence
+from ..ops.recurrent import gru_recurrence
 from ..tensor import Tensor
 from .module import Module, uniform
 
@@ -27,9 +28,9 @@ class GRU(Module):
         dropout: float = 0.0,
         bidirectional: bool = False,
     ) -> None:
-        if not 1 <= hidden_size <= MOST_HIDDEN or num_layers < 1:
+        if not 1 <= hidden_size <= MAX_HIDDEN or num_layers < 1:
             raise ValueError(
-                f"expected 1 to {MOST_HIDDEN} hidden units and some layers, got {hidden_size}, {num_layers}"
+                f"expected 1 to {MAX_HIDDEN} hidden units and some layers, got {hidden_size}, {num_layers}"
             )
         self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
         self.batch_first, self.dropout, self.bidirectional = (

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..autograd import Gradient, Summands, is_tracked, record, wants_grad
+from ..launch.attention import Fork
 from ..launch.grid import ceil_div
 from ..runtime.device import Device
 from ..runtime.kernel import kernel
@@ -19,13 +20,6 @@ MOST_SPLITS = 32
 SPLIT_ELEMENTS = (
     1 << 24
 )  # the memory that splits may take for their shares of the queries' gradient
-
-
-class Fork(NamedTuple):
-    """A sequence of `shared` tokens of history, then branches of `branch` tokens that each continue that history."""
-
-    shared: int
-    branch: int
 
 
 class _Tiling(NamedTuple):

@@ -6,8 +6,9 @@ import math
 
 from ..autograd import Gradient, Summands, is_tracked, record, wants_grad
 from ..launch.elementwise import broadcast_shapes, map_new
+from ..launch.epilogue import PLAIN, Epilogue
 from ..launch.formulas import FORMULAS
-from ..launch.gemm import PLAIN, Epilogue, product
+from ..launch.gemm import gemm
 from ..tensor import Tensor
 from .tracing import traceable
 
@@ -83,7 +84,7 @@ def linear(
         if plain
         else Epilogue(None if bias is None else bias.detach().contiguous(), activation, slope)
     )
-    y = product(rows, weight, epilogue, fixed_b=not tracked or not weight.requires_grad)
+    y = gemm(rows, weight, epilogue, fixed_b=not tracked or not weight.requires_grad)
     out = y.reshape(*shape[:-1], weight.shape[0]) if len(shape) != 2 else y.detach()
     if not tracked:
         return out
@@ -96,8 +97,8 @@ def linear(
         elif g.strides[1] != 1:
             g = g.contiguous()
         return [
-            product(g, weight.T).reshape(shape) if to_input else None,
-            summed(product(g.T, rows.T, parts=True)) if weight.requires_grad else None,
+            gemm(g, weight.T).reshape(shape) if to_input else None,
+            summed(gemm(g.T, rows.T, parts=True)) if weight.requires_grad else None,
             Summands(g) if wants_grad(bias) else None,
         ]
 
@@ -109,11 +110,11 @@ def _batched(a: Tensor, b: Tensor) -> Tensor:
 
     def backward(g: Tensor) -> list[Gradient]:
         return [
-            product(g, b) if a.requires_grad else None,
-            product(a.mT, g.mT) if b.requires_grad else None,
+            gemm(g, b) if a.requires_grad else None,
+            gemm(a.mT, g.mT) if b.requires_grad else None,
         ]
 
-    return record(product(a.detach(), b.detach().mT), [a, b], backward)
+    return record(gemm(a.detach(), b.detach().mT), [a, b], backward)
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:

@@ -5,14 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from ..autograd import Gradient, Summands, is_tracked, record, wants_grad
-from ..launch.gemm import product
+from ..launch.gemm import gemm
 from ..launch.grid import ceil_div
 from ..runtime.device import Device
 from ..runtime.kernel import Kernel, kernel
 from ..tensor import Tensor, allocate
 from .linear import as_matrix, summed
-
-MOST_HIDDEN = 2048  # four floats per unit fill the 32 KB of local memory that every device has
 
 
 def _kernel(device: Device, sequences: int, hidden: int, backward: bool) -> tuple[Kernel, int]:
@@ -92,9 +90,7 @@ def gru_recurrence(
         d_start = allocate((sequences, hidden), device)
         launch(True, d_projected, d_state, d_start, _aligned(g), kept, _aligned(weight))
         d_state, earlier = as_matrix(d_state), as_matrix(kept)[:, 4 * hidden :]
-        d_weight = (
-            summed(product(d_state.T, earlier.T, parts=True)) if weight.requires_grad else None
-        )
+        d_weight = summed(gemm(d_state.T, earlier.T, parts=True)) if weight.requires_grad else None
         return [d_projected, d_start, d_weight, Summands(d_state) if wants_grad(bias) else None]
 
     return record(y, [projected, start, weight, bias], backward, [weight])

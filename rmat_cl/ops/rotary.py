@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..autograd import is_tracked, record
+from ..launch.attention import Fork
 from ..launch.derived import derived
-from ..launch.gemm import Rotation
+from ..launch.epilogue import Rotation
 from ..launch.grid import ceil_div
 from ..runtime.kernel import kernel
 from ..tensor import Tensor, allocate, constant, float32
-from .attention import Fork
 
 _WRAP = 16  # extra columns in the table, so that a vector load may run past the end of a head
 

@@ -1,6 +1,7 @@
 """The times of bars to come, inferred from the calendar of those before.
 
-Times are int64 microseconds here. Weeks run from Sunday to Saturday, so that clocks change between them.
+Times are int64 microseconds here. Weeks run from Sunday to Saturday, so that clocks change
+between them.
 """
 
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from .dates import instants_of
 
-Ticks = NDArray[np.int64]
+Micros = NDArray[np.int64]
 
 HOUR = 3_600 * 10**6
 DAY = 24 * HOUR
@@ -29,8 +30,12 @@ def future_times(
 ) -> pd.DatetimeIndex:
     """The times of the `count` bars that follow `index`, in its time zone.
 
-    The last weeks give the trading days, hours and breaks. Weekly and monthly bars keep their place in the week or
-    month. Holidays to come are not known.
+    The last weeks give the trading days, hours and breaks. Weekly and monthly bars keep their
+    place in the week or month. Holidays to come are not known.
+
+    Args:
+        index: The times of at least two bars, oldest first.
+        count: How many bars to add.
     """
     index = _as_index(index, count)
     recent = _wall_clock(index, RECENT_BARS)
@@ -42,35 +47,29 @@ def future_times(
     steps = steps[steps > 0]
     step = int(steps[(len(steps) - 1) // 2])
     even = steps[0] == steps[-1]
-    spare = (
-        0 if index.tz is None else count + HOUR // step
-    )  # some wall-clock times do not exist in a zone
+    # Some wall-clock times do not exist in a zone.
+    spare = 0 if index.tz is None else count + HOUR // step
 
     if step >= 28 * DAY and not (even and len(steps) > 3):
         return _in_zone(index, _next_months(recent, count + spare), count)
     if step >= 5 * DAY:
-        wall = (
-            _evenly(recent[-1], step, count + spare)
-            if even
-            else _next_weeks(recent, step, count + spare)
-        )
-        return _in_zone(index, wall, count)
+        if even:
+            return _in_zone(index, _evenly(recent[-1], step, count + spare), count)
+        return _in_zone(index, _next_weeks(recent, step, count + spare), count)
 
     weeks = _recent_weeks(index)
-    instants = _ticks(instants_of(index)[-weeks:])
+    instants = _micros(instants_of(index)[-weeks:])
     within_day = step < DAY - HOUR
     if (within_day or recent[-1] % DAY) and (instants[1:] - instants[:-1] == step).all():
         return _from_instants(index, _evenly(instants[-1], step, count))
     history = instants if index.tz is None else _wall_clock(index, weeks)
-    if (
-        not within_day
-    ):  # a daily bar's hour moves with daylight saving, even across midnight; the latest one holds
+    if not within_day:
+        # A daily bar's hour moves with daylight saving, even across midnight. The latest holds.
         history = history[-1] + (history - history[-1] + DAY // 2) // DAY * DAY
         step = (step + DAY // 2) // DAY * DAY
     wall = _next_sessions(history, step, count + spare)
-    if (
-        within_day and spare and wall[count - 1] - history[-1] == count * step
-    ):  # an open market ignores clock changes
+    if within_day and spare and wall[count - 1] - history[-1] == count * step:
+        # An open market ignores clock changes.
         return _from_instants(index, _evenly(instants[-1], step, count))
     return _in_zone(index, wall, count)
 
@@ -87,16 +86,16 @@ def _as_index(times: Any, count: int) -> pd.DatetimeIndex:
     return times if isinstance(times, pd.DatetimeIndex) else pd.DatetimeIndex(times)
 
 
-def _ticks(times: NDArray[Any]) -> Ticks:
+def _micros(times: NDArray[Any]) -> Micros:
     if np.isnat(times).any():
         raise ValueError("a time is missing (NaT); fill it in or delete the bar")
     return times.astype("M8[us]", copy=False).view(np.int64)
 
 
-def _wall_clock(index: pd.DatetimeIndex, last: int) -> Ticks:
-    return _ticks(
-        index.to_numpy()[-last:] if index.tz is None else index[-last:].tz_localize(None).to_numpy()
-    )
+def _wall_clock(index: pd.DatetimeIndex, last: int) -> Micros:
+    if index.tz is None:
+        return _micros(index.to_numpy()[-last:])
+    return _micros(index[-last:].tz_localize(None).to_numpy())
 
 
 def _recent_weeks(index: pd.DatetimeIndex) -> int:
@@ -106,37 +105,35 @@ def _recent_weeks(index: pd.DatetimeIndex) -> int:
     return min(max(len(times) - int(start), RECENT_BARS), MAX_BARS)
 
 
-def _from_instants(index: pd.DatetimeIndex, instants: Ticks) -> pd.DatetimeIndex:
+def _from_instants(index: pd.DatetimeIndex, instants: Micros) -> pd.DatetimeIndex:
     times = pd.DatetimeIndex(
         instants.view("M8[us]").astype(f"M8[{index.unit}]", copy=False), name=index.name
     )
     return times if index.tz is None else times.tz_localize("UTC").tz_convert(index.tz)
 
 
-def _in_zone(index: pd.DatetimeIndex, wall: Ticks, count: int) -> pd.DatetimeIndex:
+def _in_zone(index: pd.DatetimeIndex, wall: Micros, count: int) -> pd.DatetimeIndex:
     if index.tz is not None:
         times = pd.DatetimeIndex(wall.view("M8[us]"))
         times = times.tz_localize(
             index.tz, ambiguous=np.zeros(len(wall), bool), nonexistent="shift_forward"
         )
-        wall = np.unique(_ticks(instants_of(times)))
+        wall = np.unique(_micros(instants_of(times)))
     return _from_instants(index, wall[:count])
 
 
-def _evenly(last: int, step: int, count: int) -> Ticks:
+def _evenly(last: int, step: int, count: int) -> Micros:
     return last + step * np.arange(1, count + 1)
 
 
-def _next_months(history: Ticks, count: int) -> Ticks:
-    """Bars on one day of the month, or on its last day, or on its first or last weekday: whichever fits best."""
+def _next_months(history: Micros, count: int) -> Micros:
+    """Bars on one day of the month, its last day, or its first or last weekday: the best fit."""
     days = history.view("M8[us]").astype("M8[D]")
     past = days.astype("M8[M]")
     step = max(1, int(np.median(np.diff(past).view(np.int64))))
     months = np.append(past, past[-1] + step * np.arange(1, count + 1) * np.timedelta64(1, "M"))
-    first, last = (
-        months.astype("M8[D]"),
-        (months + np.timedelta64(1, "M")).astype("M8[D]") - np.timedelta64(1, "D"),
-    )
+    first = months.astype("M8[D]")
+    last = (months + np.timedelta64(1, "M")).astype("M8[D]") - np.timedelta64(1, "D")
     usual_day = np.bincount((days - first[: len(days)]).view(np.int64)).argmax()
     rules = [
         last,
@@ -145,23 +142,22 @@ def _next_months(history: Ticks, count: int) -> Ticks:
         np.busday_offset(first, 0, roll="forward"),
     ]
     best = max(rules, key=lambda rule: np.count_nonzero(rule[: len(days)] == days))
-    future: Ticks = best[len(days) :].view(np.int64) * DAY + history[-1] % DAY
+    future: Micros = best[len(days) :].view(np.int64) * DAY + history[-1] % DAY
     return future
 
 
-def _next_weeks(history: Ticks, step: int, count: int) -> Ticks:
-    """Bars on the usual weekday, from which a holiday or an unfinished week may have moved the last one."""
+def _next_weeks(history: Micros, step: int, count: int) -> Micros:
+    """Bars on the usual weekday. A holiday or an unfinished week may have moved the last one."""
     weekdays = (history - SUNDAY) // DAY % 7
     usual = int(np.bincount(weekdays).argmax())
     move = usual - int(weekdays[-1])
-    if (
-        WEEKEND[usual] or WEEKEND[weekdays[-1]]
-    ):  # at the edge of the week the nearest such day is meant
+    if WEEKEND[usual] or WEEKEND[weekdays[-1]]:
+        # At the edge of the week the nearest such day is meant.
         move = (move + 3) % 7 - 3
     return _evenly(history[-1] + move * DAY, round(step / WEEK) * WEEK, count)
 
 
-def _next_sessions(history: Ticks, step: int, count: int) -> Ticks:
+def _next_sessions(history: Micros, step: int, count: int) -> Micros:
     """Daily and shorter bars, by the timetable of the recent weeks."""
     last = int(history[-1])
     if history[0] // DAY == last // DAY or (history[1:] - history[:-1] == step).all():
@@ -175,22 +171,20 @@ def _next_sessions(history: Ticks, step: int, count: int) -> Ticks:
     return times[times > last][:count]
 
 
-def _repeating_week(history: Ticks) -> Ticks | None:
-    """The last seven days' bars, if the weeks before were just the same. That is the common case, and quick."""
+def _repeating_week(history: Micros) -> Micros | None:
+    """The last seven days' bars, if the weeks before were the same: the common, quick case."""
     size = len(history) - int(history.searchsorted(history[-1] - WEEK, side="right"))
     weeks = history[-RECENT_WEEKS * size :]
-    return (
-        weeks[-size:]
-        if len(weeks) >= 2 * size and (weeks[size:] - weeks[:-size] == WEEK).all()
-        else None
-    )
+    repeats = len(weeks) >= 2 * size and (weeks[size:] - weeks[:-size] == WEEK).all()
+    return weeks[-size:] if repeats else None
 
 
-def _usual_week(history: Ticks, step: int) -> Ticks:
+def _usual_week(history: Micros, step: int) -> Micros:
     """The times that the current week's bars would have if it were an ordinary one."""
     week_start = (int(history[-1]) - SUNDAY) // WEEK * WEEK + SUNDAY
     this_week = history[history >= week_start]
-    # Whole weeks vote alone if there are enough, so that every weekday is on the same side of a clock change.
+    # Whole weeks vote alone if there are enough, so that every weekday is on the same side of
+    # a clock change.
     whole_weeks = history[(history < week_start) & (history >= week_start - RECENT_WEEKS * WEEK)]
     enough = len(whole_weeks) > 0 and whole_weeks[-1] - whole_weeks[0] > 2 * WEEK
     if not enough:
@@ -204,22 +198,23 @@ def _usual_week(history: Ticks, step: int) -> Ticks:
         hits = this_week.take(this_week.searchsorted(expected), mode="clip") == expected
         return len(expected) + len(this_week) - 2 * int(np.count_nonzero(hits))
 
-    # Where the bars' clock and the exchange's differ in daylight saving, the whole timetable moves by an hour.
+    # Where the bars' clock and the exchange's differ in daylight saving, the timetable moves.
     openings = week[np.diff(week, prepend=week[-1] - WEEK) > step]
     shifts = [shift for shift in (HOUR, -HOUR) if (openings + shift == this_week[0]).any()]
     return week + min([0, *shifts], key=mismatches)
 
 
-def _timetable(history: Ticks, step: int, since: int, until: int) -> Ticks:
-    """The usual times of bars, counted from Sunday at midnight. `history` is complete from `since` to `until`."""
+def _timetable(history: Micros, step: int, since: int, until: int) -> Micros:
+    """The usual times of bars, counted from Sunday at midnight.
+
+    `history` is complete from `since` to `until`.
+    """
     start = (int(history[0]) - SUNDAY) // WEEK * WEEK + SUNDAY
     days, clock = np.divmod(history - start, DAY)
-    # With less than a day's trading to go by, the hours between the last bar's and the first one's count as open.
-    unseen = (
-        np.arange(clock[-1], clock[0], step)
-        if np.count_nonzero(days[1:] != days[:-1]) == 1
-        else clock[:0]
-    )
+    unseen = clock[:0]
+    if np.count_nonzero(days[1:] != days[:-1]) == 1:
+        # With less than a day's trading to go by, the hours not yet seen count as open.
+        unseen = np.arange(clock[-1], clock[0], step)
     slots = np.unique(np.append(clock, unseen))
 
     # These have the shape weeks × weekdays × slots.
@@ -229,8 +224,9 @@ def _timetable(history: Ticks, step: int, since: int, until: int) -> Ticks:
     covered = (times >= since) & (times <= until)
     traded = np.asarray(present.any(axis=2, keepdims=True))
 
-    # A slot is open if it was on most such weekdays with any trading. All days together settle a tie.
-    seen, chances = present.sum(axis=0), (covered & traded).sum(axis=0)
+    # A slot is open if it was on most such weekdays with any trading. All days settle a tie.
+    seen = present.sum(axis=0)
+    chances = (covered & traded).sum(axis=0)
     usual = 2 * seen.sum(axis=0) >= chances.sum(axis=0)
     is_open = np.where(2 * seen == chances, usual, 2 * seen > chances)
     if seen[is_open].sum() < 0.97 * chances[is_open].sum():  # a thin market skips bars at random
@@ -238,12 +234,11 @@ def _timetable(history: Ticks, step: int, since: int, until: int) -> Ticks:
 
     # Monday to Friday are open, and the weekend is closed, unless the history shows otherwise.
     days_traded = traded.sum(axis=(0, 2))
-    days_covered = (covered.any(axis=2) & traded.any(axis=1)).sum(
-        axis=0
-    )  # a week without trading says nothing
+    # A week without trading says nothing.
+    days_covered = (covered.any(axis=2) & traded.any(axis=1)).sum(axis=0)
     weekend_open = 2 * days_traded > days_covered
     weekday_open = (3 * days_traded >= days_covered) | (days_covered < 2)
     is_open &= np.where(WEEKEND, weekend_open, weekday_open)[:, None]
     weekday, slot = np.nonzero(is_open)
-    timetable: Ticks = weekday * DAY + slots[slot]
+    timetable: Micros = weekday * DAY + slots[slot]
     return timetable

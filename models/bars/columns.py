@@ -4,18 +4,22 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+QUALIFIER = re.compile(r"[\d(\[]")
+
 
 @dataclass(frozen=True)
 class Schema:
     """The columns of one kind of table."""
 
-    # Our name: the vendors' names as `spelling` writes them, best first. "time#2" is the second column called "time".
+    # Our name: the vendors' names as `spelling` writes them, best first.
+    # "time#2" is the second column called "time".
     names: Mapping[str, str]
     required: tuple[str, ...]
     prices: tuple[str, ...]
     times: tuple[str, ...]
     words: tuple[str, ...] = ()
-    # A pattern over the kinds of a row's cells (see `kind_of`): the columns of such a row, "-" for one to ignore.
+    # A pattern over the kinds of a row's cells (see `kind_of`): the columns of such a row,
+    # with "-" for one to ignore.
     layouts: Mapping[str, str] = field(default_factory=dict)
     end: str = ""  # a pattern for the heading of a further table in the same file
 
@@ -23,18 +27,16 @@ class Schema:
         """The position of each column that the header names."""
         positions: dict[str, int] = {}
         # Plain names go first, so that "close" wins over "close_1" or "Close (adjusted)".
-        for position, cell in sorted(
-            enumerate(header), key=lambda item: bool(re.search(r"[\d(\[]", str(item[1])))
-        ):
+        cells = sorted(enumerate(header), key=lambda item: bool(QUALIFIER.search(str(item[1]))))
+        for position, cell in cells:
             name = spelling(cell)
             positions.setdefault(f"{name}#2" if name in positions else name, position)
         found = {}
         for ours, theirs in self.names.items():
             if name := next((name for name in theirs.split() if name in positions), ""):
                 found[ours] = positions[name]
-        by_coin = [
-            position for name, position in positions.items() if name.startswith("volume")
-        ]  # "Volume BTC"
+        # Such as "Volume BTC".
+        by_coin = [position for name, position in positions.items() if name.startswith("volume")]
         if by_coin:
             found.setdefault("volume", by_coin[0])
         if all(f"{name}#2" in positions for name in ("open", "high", "low", "close")):
@@ -44,7 +46,7 @@ class Schema:
         return found
 
     def match_layout(self, row: Sequence[str]) -> dict[str, int]:
-        """The position of each column in a row of a file without a header, if the layout is a known one."""
+        """The position of each column in a file without a header, if the layout is a known one."""
         kinds = "".join(map(kind_of, row))
         layout = next(
             (names for pattern, names in self.layouts.items() if re.match(pattern, kinds)), ""
@@ -63,7 +65,7 @@ class Schema:
 
 
 def spelling(name: object) -> str:
-    """A column's name in small letters alone: `<TICKVOL>` is tickvol, `Time (UTC)` is time and `Price.1` is price."""
+    """A column's name in small letters alone: `<TICKVOL>` is tickvol, `Time (UTC)` is time."""
     return re.sub(r"\(.*\)|\[.*\]|[\W\d_]", "", str(name).casefold().replace("ё", "е"))
 
 
@@ -85,8 +87,8 @@ def kind_of(cell: str) -> str:
 
 BARS = Schema(
     names={
-        "time": "datetime timestamps gmttime localtime time opentime timestamp datetimeutc timeutc unix unixtime "
-        "unixtimestamp время 时间",
+        "time": "datetime timestamps gmttime localtime time opentime timestamp datetimeutc "
+        "timeutc unix unixtime unixtimestamp время 时间",
         "date": "date tradedate day дата 日期",
         "open": "open openprice bidopen o откр открытие 开盘 开盘价",
         "high": "high highprice bidhigh h макс максимум 最高 最高价",

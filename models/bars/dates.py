@@ -21,6 +21,11 @@ def period(
     """The bars from `start` to `end`, both included, by the bars' own clock.
 
     A date includes its whole day, "2024-01" its month and "2024" its year. The result may be empty.
+
+    Args:
+        bars: Any frame with a DatetimeIndex.
+        start: The first time to keep, with the year first. None keeps the oldest bars.
+        end: The last time to keep, likewise.
     """
     index = pd.DatetimeIndex(bars.index)
     chosen = np.ones(len(index), bool)
@@ -46,9 +51,9 @@ def _span(moment: Moment, index: pd.DatetimeIndex) -> tuple[pd.Timestamp, pd.Tim
             return whole.start_time, whole.end_time
         if re.match(r"\d{4}[-./]", text):
             exact = pd.Timestamp(text)
-            exact = (exact.tz_convert(index.tz) if exact.tz and index.tz else exact).tz_localize(
-                None
-            )
+            if exact.tz and index.tz:
+                exact = exact.tz_convert(index.tz)
+            exact = exact.tz_localize(None)
             return exact, exact
     except ValueError:
         pass

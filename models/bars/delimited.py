@@ -21,9 +21,8 @@ SEPARATORS = "\t;|, "  # the comma and the space come last, since cells may hold
 SAMPLE_LINES = 100
 SAMPLE_BYTES = 2**16
 CHUNK_CELLS = 2**20  # bounds the parser's memory
-TEXT_CELL = (
-    "S48"  # longer than any time; fixed-width bytes spare pandas a Python object for each cell
-)
+# Longer than any time. Fixed-width bytes spare pandas a Python object for each cell.
+TEXT_CELL = "S48"
 
 
 @dataclass(frozen=True)
@@ -44,11 +43,8 @@ def read_text(text: bytes, schema: Schema, decimal: Decimal | None) -> Table:
     start = sum(map(len, head[: layout.first_line]))
     if schema.end and (end := re.compile(schema.end.encode()).search(text, start)):
         text = text[: end.start() + 1]
-    tail = (
-        text[max(start, len(text) - SAMPLE_BYTES) :]
-        .decode(errors="replace")
-        .splitlines()[1:][-SAMPLE_LINES:]
-    )
+    ending = text[max(start, len(text) - SAMPLE_BYTES) :].decode(errors="replace")
+    tail = ending.splitlines()[1:][-SAMPLE_LINES:]
     sample = [_split(line, layout.separator) for line in lines[layout.first_line :] + tail]
 
     def records() -> Iterator[tuple[str, list[str]]]:
@@ -73,15 +69,12 @@ def read_text(text: bytes, schema: Schema, decimal: Decimal | None) -> Table:
     except pd.errors.ParserError:
         raise ValueError(_explain_parser_error(records(), layout.width)) from None
     table = Table(columns, np.arange(len(columns[schema.prices[0]])), look_up)
-    if (
-        not text.endswith((b"\n", b"\r"))
-        and 1 < len(sample[-1]) < len(sample[0])
-        and any(sample[-1])
-    ):
+    unterminated = not text.endswith((b"\n", b"\r"))
+    if unterminated and 1 < len(sample[-1]) < len(sample[0]) and any(sample[-1]):
         raise ValueError(
             f"{table.place(-1)}: the last row is cut short; export the file again or delete the row"
         )
-    return _without_filler(table, layout, schema)
+    return _without_blank_rows(table, layout, schema)
 
 
 def _from(text: bytes, start: int) -> BytesIO:
@@ -95,11 +88,13 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _find_layout(lines: list[str], schema: Schema) -> Layout:
-    """The first line that is a complete header or a row of a known layout decides. Lines above it are titles."""
+    """The first complete header or row of a known layout decides. Lines above it are titles."""
     if not any(line.strip() for line in lines):
         raise ValueError("the file is empty")
-    # A header that falls short must not pass for a title, or the columns below it would be taken by position.
-    complaint, recognised = "", -1
+    # A header that falls short must not pass for a title, or the columns below it would be
+    # taken by position.
+    complaint = ""
+    recognised = -1
     for number, line in enumerate(lines):
         for separator in filter(line.__contains__, SEPARATORS):
             cells = _split(line, separator)
@@ -135,7 +130,8 @@ def _below_header(
         position = header.index("Price") if "Price" in header else 0
         if position in found.values():
             raise ValueError(
-                f"line {number + 1}: the header has no column for the time or date; add or rename it"
+                f"line {number + 1}: the header has no column for the time or date; "
+                "add or rename it"
             )
         found["time"] = position
     for first_line in range(number + 1, len(lines)):
@@ -175,7 +171,8 @@ def _find_decimal(sample: list[list[str]], layout: Layout, schema: Schema) -> De
 def _parse(
     stream: BytesIO, layout: Layout, schema: Schema, decimal: Decimal
 ) -> dict[str, NDArray[Any]]:
-    # One column more than the header lets a row end in a separator. Anything in it means that cells have shifted.
+    # One column more than the header lets a row end in a separator. Anything in it means that
+    # cells have shifted.
     spare = layout.width
     types = dict.fromkeys(range(spare + 1), "S1")
     for name, position in layout.positions.items():
@@ -197,10 +194,8 @@ def _parse(
         chunksize=CHUNK_CELLS // spare,
     ) as chunks:
         for chunk in chunks:
-            if (
-                not isinstance(chunk.index, pd.RangeIndex)
-                or (np.asarray(chunk[spare], "S1") != b"").any()
-            ):
+            overflows = (np.asarray(chunk[spare], "S1") != b"").any()
+            if overflows or not isinstance(chunk.index, pd.RangeIndex):
                 raise pd.errors.ParserError
             for name, position in layout.positions.items():
                 cells = chunk[position].to_numpy()
@@ -219,20 +214,23 @@ def _explain_parser_error(records: Iterator[tuple[str, list[str]]], width: int) 
     last_whole = "the first row"
     for place, cells in records:
         if len(cells) > width + 1 or any(cells[width:]):
-            return f"{place}: {len(cells)} cells where {width} are expected; quote any cell that holds the separator"
+            return (
+                f"{place}: {len(cells)} cells where {width} are expected; "
+                "quote any cell that holds the separator"
+            )
         if any(re.search("[\r\n]", cell) for cell in cells):
             break
         last_whole = place
     return f"a quotation mark opens after {last_whole} and never closes; delete it"
 
 
-def _without_filler(table: Table, layout: Layout, schema: Schema) -> Table:
+def _without_blank_rows(table: Table, layout: Layout, schema: Schema) -> Table:
     time_name = next(name for name in schema.times if name in table.columns)
     times = table.columns[time_name]
-    filler = times == b""
-    if filler.any():
+    blank = times == b""
+    if blank.any():
         for name, values in table.columns.items():
-            filler &= np.isnan(values) if schema.holds_numbers(name) else values == b""
+            blank &= np.isnan(values) if schema.holds_numbers(name) else values == b""
     if layout.header and (title := layout.header[layout.positions[time_name]].strip().encode()):
-        filler |= (times == title) | (times == "\ufeff".encode() + title)  # files joined end to end
-    return table.take(~filler) if filler.any() else table
+        blank |= (times == title) | (times == "\ufeff".encode() + title)  # files joined end to end
+    return table.take(~blank) if blank.any() else table

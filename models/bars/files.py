@@ -11,7 +11,11 @@ import pandas as pd
 MAX_BYTES = 2 * 2**30
 MAX_ROWS = 20_000_000
 
-ZIP, GZIP, PARQUET = b"PK\x03\x04", b"\x1f\x8b", b"PAR1"  # how such files begin
+# The magic numbers with which such files begin.
+ZIP = b"PK\x03\x04"
+GZIP = b"\x1f\x8b"
+PARQUET = b"PAR1"
+
 ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "cp1251", "cp1252", "gb18030"]
 
 
@@ -90,12 +94,14 @@ def _read_parquet(path: Path) -> pd.DataFrame:
         raise ValueError("reading Parquet needs an extra: pip install 'rmat-cl[parquet]'") from None
     try:
         with parquet.ParquetFile(path) as file:
-            about = file.metadata
+            metadata = file.metadata
             stored = sum(
-                about.row_group(group).total_byte_size for group in range(about.num_row_groups)
+                metadata.row_group(group).total_byte_size
+                for group in range(metadata.num_row_groups)
             )
             check_size(
-                size=max(stored, 8 * about.num_rows * about.num_columns), rows=about.num_rows
+                size=max(stored, 8 * metadata.num_rows * metadata.num_columns),
+                rows=metadata.num_rows,
             )
             frame: pd.DataFrame = file.read(use_pandas_metadata=True).to_pandas()
     except ArrowException as error:

@@ -13,7 +13,8 @@ Decimal = Literal["point", "comma"]
 
 SWAP_MARKS = str.maketrans(".,", ",.")
 NUMBER = re.compile(r"^[-+]?(?:\d+|\d{1,3}(?:[.,\s']\d{3})+)(?:[.,]\d+)?(?:[eE][-+]?\d+|[KMB%])?$")
-# These two take a decimal point; with the marks swapped they serve for the decimal comma. 1.234 alone proves nothing.
+# These two take a decimal point; with the marks swapped they serve for the decimal comma.
+# 1.234 alone proves nothing.
 PROVES_POINT = re.compile(
     r"\.(?:\d\d?|\d{4,})(?!\d)|(?:^-?0|\d{4}|[,\s']\d{3})\.\d+(?![\d.,])|,\d{3},|\.\d+[eEKMB%]"
 )
@@ -35,17 +36,17 @@ REPLACEMENTS = {
 def decimal_mark(
     prices: Sequence[str], others: Sequence[str], semicolons: bool = False
 ) -> Decimal | None:
-    """The decimal mark of a sample of price cells, with other cells as a second witness. None if they cannot tell."""
+    """The decimal mark that price cells show, or else other cells. None if they cannot tell."""
     for cells in (prices, others):
         # Several cells vote, so that a single slip is reported as such.
         if votes := list(islice(filter(None, map(_proven_mark, cells)), 9)):
             return max(votes, key=votes.count)
     if not any("," in cell for cell in prices):
         return "point"
-    # Every price is like 145,123. Semicolons go with the decimal comma, and a bare 2100 shows that nothing is grouped.
-    return (
-        "comma" if semicolons and any(re.fullmatch(r"\d{4,7}", cell) for cell in others) else None
-    )
+    # Every price is like 145,123. Semicolons go with the decimal comma, and a bare 2100 shows
+    # that nothing is grouped.
+    ungrouped = any(re.fullmatch(r"\d{4,7}", cell) for cell in others)
+    return "comma" if semicolons and ungrouped else None
 
 
 def _proven_mark(cell: str) -> Decimal | None:

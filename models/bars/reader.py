@@ -17,7 +17,8 @@ from .times import DateOrder, Times, join_date_and_clock, parse_times
 
 COLUMNS = ("open", "high", "low", "close", "volume", "amount", "spread")
 CLEAN_LAYOUTS = {COLUMNS, COLUMNS[:5], COLUMNS[:6], (*COLUMNS[:5], "spread")}
-# The key in `DataFrame.attrs` of the times to which a file's clock was set back, so that `as_bars` accepts the repeat.
+# The key in `DataFrame.attrs` of the times to which a file's clock was set back, so that
+# `as_bars` accepts the repeat.
 CLOCK_CHANGES = "clock_changes"
 HOUR = np.timedelta64(1, "h")
 
@@ -27,9 +28,16 @@ def read_bars(
 ) -> pd.DataFrame:
     """The bars of a text, zip, gzip or Parquet file, oldest first.
 
-    The index holds the file's wall clock, without a zone. The columns are float64 `open high low close volume`, plus
-    `amount` and `spread` where the file has them. `date_order` and `decimal` settle what the file leaves open: whether
-    01/02/2024 has the day or the month first, and what marks decimals. A faulty file raises ValueError with its line.
+    The index holds the file's wall clock, without a zone. The columns are float64 `open high low
+    close volume`, plus `amount` and `spread` where the file has them.
+
+    Args:
+        path: The file, as its vendor exports it.
+        date_order: "dmy" or "mdy", if the file does not show which comes first in 01/02/2024.
+        decimal: "point" or "comma", if the file does not show what marks decimals.
+
+    Raises:
+        ValueError: The file is faulty. The message names the line and the cause.
     """
     with opened(path, BARS, date_order, decimal) as source:
         if isinstance(source, pd.DataFrame):
@@ -42,32 +50,35 @@ def read_bars(
 def as_bars(
     data: pd.DataFrame | NDArray[Any], *, date_order: DateOrder | None = None
 ) -> pd.DataFrame:
-    """Bars as `read_bars` gives them, from a DataFrame or a `copy_rates` array. A time zone is kept.
+    """Bars as `read_bars` gives them, from a DataFrame or a `copy_rates` array.
 
-    Clean bars are checked and returned as they are, not copied. `data` is never changed.
+    A time zone is kept. Clean bars are checked and returned as they are, not copied.
+
+    Args:
+        data: The bars, with their times in the index or in a column. It is never changed.
+        date_order: As for `read_bars`.
     """
     if isinstance(data, pd.DataFrame):
         return data if _is_clean(data) else _from_frame(data, _check_values, date_order)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return _from_frame(pd.DataFrame(data), _check_values, date_order)
     raise ValueError(
-        f"bars must be a DataFrame or an array with named fields, not a plain {type(data).__name__}; "
-        "read_bars reads a file"
+        "bars must be a DataFrame or an array with named fields, "
+        f"not a plain {type(data).__name__}; read_bars reads a file"
     )
 
 
 def _is_clean(frame: pd.DataFrame) -> bool:
     index = frame.index
-    if not (
-        isinstance(index, pd.DatetimeIndex)
-        and len(index)
-        and tuple(frame.columns.tolist()) in CLEAN_LAYOUTS
-    ):
+    if not isinstance(index, pd.DatetimeIndex) or not len(index):
+        return False
+    if tuple(frame.columns.tolist()) not in CLEAN_LAYOUTS:
         return False
     if set(frame.dtypes.tolist()) != {np.dtype(np.float64)}:
         return False
-    values, ticks = frame.to_numpy().T, instants_of(index).view(np.int64)
-    in_order = ticks[0] != pd.NaT.value and (ticks[1:] > ticks[:-1]).all()
+    values = frame.to_numpy().T
+    stamps = instants_of(index).view(np.int64)
+    in_order = stamps[0] != pd.NaT.value and (stamps[1:] > stamps[:-1]).all()
     return bool(
         in_order
         and np.isfinite(values).all()
@@ -85,22 +96,18 @@ def _from_frame(
     found = match_frame(frame, BARS)
     dated = frame.index if isinstance(frame.index, pd.DatetimeIndex) else None
     if dated is None and "time" not in found and "date" not in found:
-        if (
-            frame.index.name is None
-            and frame.index.dtype.kind in "iuf"
-            and not (np.asarray(frame.index) > 1e7).any()
-        ):
+        unnamed_numbers = frame.index.name is None and frame.index.dtype.kind in "iuf"
+        if unnamed_numbers and not (np.asarray(frame.index) > 1e7).any():
             raise ValueError(
                 "the bars have no times; give them a DatetimeIndex or a column called time"
             )
         frame = frame.to_timestamp() if isinstance(frame.index, pd.PeriodIndex) else frame
         frame = frame.reset_index(allow_duplicates=True)
         found = {"time": 0} | match_frame(frame, BARS)
-    if (
-        dated is None
-        and (column := frame.iloc[:, found.get("time", found.get("date", 0))]).dtype.kind == "M"
-    ):
-        dated = pd.DatetimeIndex(column)
+    if dated is None:
+        column = frame.iloc[:, found.get("time", found.get("date", 0))]
+        if column.dtype.kind == "M":
+            dated = pd.DatetimeIndex(column)
     if dated is not None:
         found = {name: position for name, position in found.items() if name not in BARS.times}
 
@@ -152,15 +159,15 @@ def _check_values(table: Table) -> None:
 def _check_file_values(table: Table) -> None:
     """A file is allowed its vendor's blanks, and is also checked for signs of a misread."""
     for name in COLUMNS[4:]:  # blank where nothing was traded or recorded
-        if (
-            name in table.columns
-            and (blank := np.isnan(table.columns[name])).any()
-            and not blank.all()
-        ):
+        if name not in table.columns:
+            continue
+        blank = np.isnan(table.columns[name])
+        if blank.any() and not blank.all():
             table.columns[name] = np.where(blank, 0, table.columns[name])
     _check_values(table)
     _check_ranges(table)
-    high, low = table.columns["high"], table.columns["low"]
+    high = table.columns["high"]
+    low = table.columns["low"]
     zeros = (high == 0) & (low == 0)  # how some vendors write a day without trading
     if zeros.any() and not zeros.all() and low[~zeros].min() > 0:
         table.refuse(
@@ -169,8 +176,9 @@ def _check_file_values(table: Table) -> None:
 
 
 def _check_ranges(table: Table) -> None:
-    """Settlement prices and rounding put a few opens and closes just outside their bar. More than that is a misread."""
-    high, low = table.columns["high"], table.columns["low"]
+    """Settlements and rounding put a few opens and closes outside their bar. More is a misread."""
+    high = table.columns["high"]
+    low = table.columns["low"]
     for name in ("open", "close"):
         excess = np.maximum(table.columns[name] - high, low - table.columns[name])
         if (outside := excess > 0).any():
@@ -191,11 +199,14 @@ def _in_order(table: Table, times: Times, zone: tzinfo | None = None) -> pd.Data
     wall, instant = times
     if not (instant[1:] > instant[:-1]).all():
         order = np.argsort(instant, kind="stable")
-        table, wall, instant = table.take(order), wall[order], instant[order]
+        table = table.take(order)
+        wall = wall[order]
+        instant = instant[order]
         repeats = np.append(False, instant[1:] == instant[:-1])
         if repeats.any():
             _refuse_conflicts(table, wall, repeats)
-            table, wall = table.take(~repeats), wall[~repeats]
+            table = table.take(~repeats)
+            wall = wall[~repeats]
 
     names = [name for name in COLUMNS if name in table.columns]
     index = pd.DatetimeIndex(wall, name="time")
@@ -212,8 +223,9 @@ def _refuse_conflicts(table: Table, wall: NDArray[np.datetime64], repeats: Mask)
         row = int(conflicts.argmax())
         table.refuse(
             conflicts,
-            f"a different bar has the same time, {pd.Timestamp(wall[row])}, at {table.place(row - 1)}; "
-            "delete one, keep to one instrument, or give the times UTC offsets if the clock changed",
+            f"a different bar has the same time, {pd.Timestamp(wall[row])}, "
+            f"at {table.place(row - 1)}; delete one, keep to one instrument, "
+            "or give the times UTC offsets if the clock changed",
         )
 
 

@@ -24,7 +24,7 @@ FilePath = str | PathLike[str]
 def opened(
     path: FilePath, schema: Schema, date_order: DateOrder | None, decimal: Decimal | None
 ) -> Iterator[Table | pd.DataFrame]:
-    """A text file's table or a Parquet file's frame. Errors raised inside the block get the file's name."""
+    """A text file's table or a Parquet file's frame. Errors in the block get the file's name."""
     if date_order not in (None, "dmy", "mdy"):
         raise ValueError(f"date_order must be 'dmy' or 'mdy', not {date_order!r}")
     if decimal not in (None, "point", "comma"):
@@ -44,7 +44,8 @@ def match_frame(frame: pd.DataFrame, schema: Schema) -> dict[str, int]:
     found = max(map(schema.match, levels), key=len)
     if missing := schema.missing(found):
         raise ValueError(
-            f"there is no column for {' or '.join(missing)} among {levels[0][:20]}; add or rename it"
+            f"there is no column for {' or '.join(missing)} among {levels[0][:20]}; "
+            "add or rename it"
         )
     return found
 

@@ -20,10 +20,18 @@ def synthetic_bars(
 ) -> pd.DataFrame:
     """Hourly bars, Monday to Friday, that start at `price` and lie on a grid of `digits` decimals.
 
-    A bar's return, `close - open`, is the sum of `weight` × the return `k` bars earlier over `lags={k: weight}`, plus
-    normal noise. Without `lags` the series is a random walk. Each bar opens at the previous close. Wicks and volumes
-    are random and say nothing about later bars. `noise` and `spread` are in points, the grid's steps. A longer series
-    with the same seed starts with the same bars.
+    A bar's return, `close - open`, is `r[t] = Σ weight × r[t - k] + noise`. Each bar opens at the
+    previous close. Wicks and volumes are random and say nothing about later bars.
+
+    Args:
+        count: The number of bars. A longer series with the same seed starts with the same bars.
+        seed: Fixes the random numbers.
+        lags: `{k: weight}` of the formula. Without it the series is a random walk.
+        noise: The standard deviation of the normal noise, in points, the grid's steps.
+        spread: The value of the spread column, in points.
+        price: The first open.
+        digits: The decimals of a price.
+        start: The first bar's date.
     """
     if count < 1:
         raise ValueError(f"count must be at least 1, not {count}")
@@ -45,7 +53,7 @@ def synthetic_bars(
 
 
 def _returns(shocks: NDArray[np.float64], lags: Mapping[int, float]) -> NDArray[np.float64]:
-    """Returns in whole points. Each builds on rounded earlier ones, so the rule holds for the prices as written."""
+    """Returns in whole points, built on rounded ones, so the rule holds for prices as written."""
     if not lags:
         return np.rint(shocks)
     if min(lags) < 1:

@@ -1,4 +1,4 @@
-"""Columns on their way from a file or a DataFrame to a checked result, with the means to say where a fault is."""
+"""Columns on their way to a checked result, with the means to say where a fault is."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -12,12 +12,13 @@ Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Table:
-    # Numbers are float64: NaN where a cell is empty, infinite where it is unreadable. Words and times are UTF-8 bytes,
-    # except that a DataFrame's times may be numbers or datetime64 already.
+    # Numbers are float64: NaN where a cell is empty, infinite where it is unreadable. Words and
+    # times are UTF-8 bytes, except that a DataFrame's times may be numbers or datetime64 already.
     columns: dict[str, NDArray[Any]]
     # Each row's position in the source.
     rows: NDArray[np.intp]
-    # From such a position to its name, as "line 7", and its cells as written. Only errors call this, so it may be slow.
+    # From such a position to its name, as "line 7", and its cells as written. Only errors call
+    # this, so it may be slow.
     look_up: Callable[[int], tuple[str, Mapping[str, str]]]
 
     def take(self, selection: Mask | NDArray[np.intp]) -> "Table":
@@ -28,7 +29,7 @@ class Table:
         return self.look_up(int(self.rows[row]))[0]
 
     def refuse(self, faulty: Mask, cause: str) -> None:
-        """Raise for the first faulty row, if there is one. `cause` may quote that row's cells, as `{high}`."""
+        """Raise for the first faulty row, if any. `cause` may quote its cells, as `{high}`."""
         if faulty.any():
             place, cells = self.look_up(int(self.rows[faulty.argmax()]))
             quoted = {name: repr(cell.strip()[:50]) for name, cell in cells.items()}

@@ -1,7 +1,8 @@
 """Dates and times as vendors and spreadsheets write them.
 
-Cells that differ only in their digits share a shape. A pattern finds the fields in one cell of each shape, and NumPy
-then reads them from all such cells at once. That keeps each row's own UTC offset, which `pandas.to_datetime` cannot.
+Cells that differ only in their digits share a shape. A pattern finds the fields in one cell of
+each shape, and NumPy then reads them from all such cells at once. That keeps each row's own UTC
+offset, which `pandas.to_datetime` cannot.
 """
 
 import re
@@ -15,27 +16,13 @@ from numpy.typing import NDArray
 from .table import Mask
 
 DateOrder = Literal["dmy", "mdy"]
-Refuse = Callable[
-    [Mask, str], None
-]  # raises for the first faulty cell, if any, with the cause to follow its text
+# Raises for the first faulty cell, if any, with the cause to follow its text.
+Refuse = Callable[[Mask, str], None]
 Fields = dict[str, NDArray[np.int32]]
 
 SECOND = 10**6  # times are counted in microseconds
 DAY = 86_400 * SECOND
-MONTHS = [
-    b"jan",
-    b"feb",
-    b"mar",
-    b"apr",
-    b"may",
-    b"jun",
-    b"jul",
-    b"aug",
-    b"sep",
-    b"oct",
-    b"nov",
-    b"dec",
-]
+MONTHS = b"jan feb mar apr may jun jul aug sep oct nov dec".split()
 UNREADABLE = "is not a date or time; write it like 2024-01-31 13:00, or delete the row"
 
 DATES = [
@@ -46,12 +33,14 @@ DATES = [
     rb"(?P<name>[a-z]{3})[a-z]*\.? (?P<day>\d\d?),? (?P<year>\d{4})",
 ]
 CLOCK = (
-    rb"(?:(?:[T_,]|\s)*(?P<hour>\d\d?)(?::?(?P<minute>\d\d)(?::?(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,6})\d*)?)?)?"
+    rb"(?:(?:[T_,]|\s)*(?P<hour>\d\d?)"
+    rb"(?::?(?P<minute>\d\d)(?::?(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,6})\d*)?)?)?"
     rb"\s?(?P<half>[AP]M)?"
     rb"\s?(?P<zone>Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?)?"
 )
 SPACE = rb"(?: |\xc2\xa0|\xe2\x80\xaf)"  # spreadsheets also write no-break spaces
 PATTERNS = [date + CLOCK.replace(rb"\s", SPACE) for date in DATES]
+ROUNDED = re.compile(rb"\d([.,]\d{1,5})?e\+?\d+", re.IGNORECASE)  # 1.70407E+12
 NUMERIC_FIELDS = ("year", "month", "day", "first", "second_field", "hour", "minute", "second")
 
 
@@ -69,12 +58,9 @@ def parse_times(cells: NDArray[Any], date_order: DateOrder | None, refuse: Refus
         refuse(cells == b"", "is missing; fill it in or delete the row")
         if not re.fullmatch(rb"-?\d+([.,]\d+)?(e\+?\d+)?", cells[0], re.IGNORECASE):
             return _from_text(cells, date_order, refuse)
-        refuse(
-            np.strings.startswith(cells, b"0") & (cells != b"0"), UNREADABLE
-        )  # 050124 is no day number
-        if all(
-            re.fullmatch(rb"\d([.,]\d{1,5})?e\+?\d+", cell, re.IGNORECASE) for cell in cells[:100]
-        ):
+        # 050124 is no day number.
+        refuse(np.strings.startswith(cells, b"0") & (cells != b"0"), UNREADABLE)
+        if all(ROUNDED.fullmatch(cell) for cell in cells[:100]):
             refuse(
                 cells == cells[0],
                 "was rounded to six digits, as spreadsheets do; use the original file",
@@ -88,10 +74,12 @@ def join_date_and_clock(dates: NDArray[Any], clocks: NDArray[Any]) -> NDArray[An
     dates = dates.astype("M8[D]").astype("S10") if dates.dtype.kind == "M" else dates
     if clocks.dtype.kind == "f" and (clocks % 1 == 0).all():
         clocks = clocks.astype(np.int64)
-    first_date, first_clock = dates[:1].astype("S")[0], clocks[:1].astype("S")[0]
+    first_date = dates[:1].astype("S")[0]
+    first_clock = clocks[:1].astype("S")[0]
     if not re.fullmatch(rb"\d\d?:\d\d.*|\d{0,6}", first_clock):
         return dates if b":" in first_date else clocks
-    dates, clocks = dates.astype("S", copy=False), clocks.astype("S", copy=False)
+    dates = dates.astype("S", copy=False)
+    clocks = clocks.astype("S", copy=False)
     if first_clock.isdigit():  # spreadsheets drop the leading zeros of 093000 and 0930
         clocks = np.strings.zfill(clocks, 6 if np.strings.str_len(clocks).max() > 4 else 4)
     if (clocks == b"").all():
@@ -113,33 +101,26 @@ def _as_floats(cells: NDArray[np.bytes_], refuse: Refuse) -> NDArray[np.float64]
 
 
 def _from_numbers(values: NDArray[np.float64], refuse: Refuse) -> Times:
-    """Dates such as 20240131, a spreadsheet's day numbers, or epochs from seconds to nanoseconds."""
+    """Dates such as 20240131, a spreadsheet's day numbers, or epochs from s to ns."""
     refuse(~np.isfinite(values), "is missing")
     typical = float(np.median(np.abs(values)))
     if _are_compact_dates(values, typical):
         return _from_text(values.astype(np.int64).astype("S14"), None, refuse)
     if typical < 1e8:
-        refuse(
-            (values < 10_000) | (values > 80_000), UNREADABLE
-        )  # 1927 to 2119; anything else counts rows
+        # 1927 to 2119. Anything else counts rows.
+        refuse((values < 10_000) | (values > 80_000), UNREADABLE)
         micros = np.rint((values - 25_569) * 86_400) * SECOND
     else:
         unit = next(scale for scale in (1e6, 1e3, 1, 1e-3) if typical * scale < 2e16 or scale < 1)
         micros = values * unit
-        if unit in (
-            1e3,
-            1,
-        ):  # Binance went from milliseconds to microseconds in 2025, and users join its files
-            micros = np.where(
-                values > 1e15,
-                values,
-                np.where((values > 1e12) & (values < 1e13), values * 1e3, micros),
-            )
+        if unit in (1e3, 1):
+            # Binance went from milliseconds to microseconds in 2025, and users join its files.
+            micros = np.where((values > 1e12) & (values < 1e13), values * 1e3, micros)
+            micros = np.where(values > 1e15, values, micros)
         refuse(np.abs(micros) > 9e15, UNREADABLE)
         years = 1970 + micros / (365.25 * DAY)
-        if (
-            years.max() > 2000 and not ((years >= 1976) & (years <= 2000)).any()
-        ):  # lost digits land in the early 1970s
+        if years.max() > 2000 and not ((years >= 1976) & (years <= 2000)).any():
+            # Lost digits land in the early 1970s.
             refuse(
                 years < 1976,
                 "has fewer digits than the other rows' times; correct or delete the row",
@@ -153,17 +134,19 @@ def _are_compact_dates(values: NDArray[np.float64], typical: float) -> bool:
         return True
     if not 1900e6 <= typical < 2200e6:
         return False
-    # 2024013113 is also an epoch in seconds, but a column of those does not keep to valid months, days and hours.
-    month, day, hour = values // 1e4 % 100, values // 100 % 100, values % 100
+    # 2024013113 is also an epoch in seconds, but a column of those does not keep to valid months,
+    # days and hours.
+    month = values // 1e4 % 100
+    day = values // 100 % 100
+    hour = values % 100
     return bool(((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31) & (hour < 24)).all())
 
 
 def _from_text(cells: NDArray[np.bytes_], date_order: DateOrder | None, refuse: Refuse) -> Times:
     fields = _read_fields(np.ascontiguousarray(cells), refuse)
     if "short_year" in fields:
-        fields["year"] += fields["short_year"] * np.where(fields["year"] < 69, 2000, 1900).astype(
-            np.int32
-        )
+        century = np.where(fields["year"] < 69, 2000, 1900).astype(np.int32)
+        fields["year"] += fields["short_year"] * century
     if "first" in fields:
         _place_day_and_month(fields, date_order, refuse)
     year, month, day = fields["year"], fields["month"], fields["day"]
@@ -208,7 +191,8 @@ def _read_fields(cells: NDArray[np.bytes_], refuse: Refuse) -> Fields:
             rows = slice(None) if len(unread) == len(cells) and alike.all() else unread[alike]
             for name, values in _fields_of_shape(found, characters[rows]).items():
                 fields[name][rows] = values
-        unread, shapes = unread[~alike], shapes[~alike]
+        unread = unread[~alike]
+        shapes = shapes[~alike]
     return fields
 
 
@@ -234,9 +218,8 @@ def _fields_of_shape(found: re.Match[bytes], characters: NDArray[np.uint8]) -> d
         fields["hour"] = fields["hour"] % 12 + (12 if text["half"] == b"pm" else 0)
     if "zone" in text or "sign" in text:
         fields["zoned"] = 1
-        fields["offset"] = (number("zone_hour") * 60 + number("zone_minute")) * (
-            -1 if text.get("sign") == b"-" else 1
-        )
+        sign = -1 if text.get("sign") == b"-" else 1
+        fields["offset"] = sign * (number("zone_hour") * 60 + number("zone_minute"))
     return fields
 
 
@@ -268,7 +251,8 @@ def _place_day_and_month(fields: Fields, date_order: DateOrder | None, refuse: R
 def _evident_order(
     first: NDArray[np.int32], second: NDArray[np.int32], year: NDArray[np.int32], dotted: bool
 ) -> DateOrder | None:
-    day_first, month_first = np.count_nonzero(first > 12), np.count_nonzero(second > 12)
+    day_first = np.count_nonzero(first > 12)
+    month_first = np.count_nonzero(second > 12)
     if day_first or month_first:
         return "dmy" if day_first >= month_first else "mdy"
 

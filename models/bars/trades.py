@@ -25,7 +25,8 @@ SIDES = {
 }
 # Movements of money, and pending orders: one that was filled appears as a plain buy or sell.
 NOT_A_TRADE = re.compile(
-    r"balance|баланс|credit|deposit|withdraw|bonus|charge|commission|correction|dividend|interest|tax|(buy|sell).?(limit|stop)"
+    r"balance|баланс|credit|deposit|withdraw|bonus|charge|commission|correction"
+    r"|dividend|interest|tax|(buy|sell).?(limit|stop)"
 )
 NUMBERS = ("volume", "open_price", "close_price")
 OPTIONAL_NUMBERS = ("stop_loss", "take_profit", "profit")
@@ -34,11 +35,16 @@ OPTIONAL_NUMBERS = ("stop_loss", "take_profit", "profit")
 def read_trades(
     path: FilePath, *, date_order: DateOrder | None = None, decimal: Decimal | None = None
 ) -> pd.DataFrame:
-    """Closed trades in order of opening. Deposits, pending orders and positions still open are left out.
+    """Closed trades in order of opening, without deposits, pending orders and open positions.
 
-    Columns: `open_time` and `close_time` (the file's wall clock), `side` (1 buys, -1 sells), `volume`, `open_price` and
-    `close_price`, plus `symbol`, `stop_loss`, `take_profit` (NaN where none was set) and `profit` where the file has
-    them. `date_order` and `decimal` are those of `read_bars`.
+    The columns are `open_time` and `close_time` (the file's wall clock), `side` (1 buys, -1
+    sells), `volume`, `open_price` and `close_price`, plus `symbol`, `stop_loss`, `take_profit`
+    (NaN where none was set) and `profit` where the file has them.
+
+    Args:
+        path: The history, as it was exported.
+        date_order: As for `read_bars`.
+        decimal: As for `read_bars`.
     """
     with opened(path, TRADES, date_order, decimal) as table:
         if isinstance(table, pd.DataFrame):
@@ -62,9 +68,8 @@ def _closed_trades(table: Table) -> Table:
     skipped = np.array([bool(NOT_A_TRADE.match(word.lower())) for word in words], bool)[which]
 
     unpriced = np.isnan(columns["open_price"]) & np.isnan(columns["close_price"])
-    if (
-        "symbol" in columns
-    ):  # the signals service sums up old history in a "trade" of the symbol "profit"
+    if "symbol" in columns:
+        # The signals service sums up old history in a "trade" of the symbol "profit".
         skipped |= unpriced & (columns["symbol"] == b"profit")
     skipped |= unpriced & np.array([not word for word in words], bool)[which]  # totals
     close_times = columns["close_time"]
@@ -92,7 +97,8 @@ def _check_numbers(table: Table) -> None:
 
 
 def _to_frame(table: Table, date_order: DateOrder | None) -> pd.DataFrame:
-    columns, count = table.columns, len(table.rows)
+    columns = table.columns
+    count = len(table.rows)
 
     def refuse(faulty: Mask, cause: str) -> None:
         table.refuse(faulty[:count], f"the open time {{open_time}} {cause}")
@@ -104,7 +110,8 @@ def _to_frame(table: Table, date_order: DateOrder | None) -> pd.DataFrame:
     )
     table.refuse(
         instant[count:] < instant[:count],
-        "the trade closes at {close_time}, before it opens at {open_time}; correct or delete the row",
+        "the trade closes at {close_time}, before it opens at {open_time}; "
+        "correct or delete the row",
     )
     trades = pd.DataFrame({"open_time": wall[:count], "close_time": wall[count:]})
     for name in ("side", *NUMBERS):
@@ -113,14 +120,12 @@ def _to_frame(table: Table, date_order: DateOrder | None) -> pd.DataFrame:
         symbols, which = _words(columns["symbol"])
         trades["symbol"] = np.array(symbols, object)[which]
     for name in OPTIONAL_NUMBERS:
-        if name in columns:
-            trades[name] = (
-                columns[name]
-                if name == "profit"
-                else np.where(columns[name] == 0, np.nan, columns[name])
-            )
+        if name == "profit" and name in columns:
+            trades[name] = columns[name]
+        elif name in columns:
+            trades[name] = np.where(columns[name] == 0, np.nan, columns[name])
 
-    # Robots do open equal trades within a second, so only a repeated ticket shows that a row is a copy.
+    # Robots do open equal trades within a second, so only a repeated ticket shows a copy.
     copies = np.zeros(count, bool)
     if "ticket" in columns:
         tickets = columns["ticket"]

@@ -5,7 +5,7 @@
 ##
 ## The table lists the phases. Each has a HEADER (its kind and number of arguments, its grid, and two blocks to fetch
 ## ahead for a later phase), then its arguments. An entry is a buffer's number and a value to add to its address.
-${phases.declare(kinds)}
+${phases.declare(kernels)}
 ${faults.declare()}
 #define HEADER 8
 #define MOST_POLLS (1 << 22)  // a second or two
@@ -29,7 +29,7 @@ INLINE bool all_arrive(global uint *arrivals, uint expected) {
 kernel void persistent(global const long *table, global uint *counters, int entries, int count,
                        ${", ".join(f"global const float *buffer{slot}" for slot in range(slots))}, global int *faults) {
     local phase_memory memory;
-    local ulong resolved[${most_entries}], addresses[${slots} + 1];
+    local ulong resolved[${max_entries}], addresses[${slots} + 1];
     local int stalled;
     const int id = get_local_id(0), groups = get_num_groups(0);
     uint expected = counters[1];
@@ -60,10 +60,10 @@ kernel void persistent(global const long *table, global uint *counters, int entr
             if (task >= groups) barrier(CLK_LOCAL_MEM_FENCE);
             const uint3 place = place_of(task, grid);
             switch ((int)(phase[0] & 0xffff)) {
-% for number, kind in enumerate(kinds):
+% for number, kernel in enumerate(kernels):
             case ${number}:
                 phase_${number}(place, grid, &memory.of_${number},
-                                ${", ".join(argument(p, at) for at, p in enumerate(kind.parameters))});
+                                ${", ".join(argument(p, at) for at, p in enumerate(kernel.source.parameters))});
                 break;
 % endfor
             }

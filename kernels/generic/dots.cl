@@ -4,6 +4,8 @@
 ## out = a·bᵀ for an `a` of few rows, where reading b is the whole cost. Both are read along their rows, as they lie.
 ## With `normalize`, each row of a is first scaled to a unit root mean square.
 <% lanes = 16 if cpu else 4 %>
+<% merging.allow("persistent") %>
+<% merging.defines(macros="ROWS ROW_OF_A ROW_OF_B ROW_SCALE") %>
 ${real.declare(lanes, aligned=whole_vectors)}
 ${teams.declare()}
 ${epilogue.declare(lanes)}
@@ -54,8 +56,8 @@ kernel void ${name}(global const float *a, global const float *b, int a_stride, 
         kept = team // merged  # partial sums that pass through local memory
         slots = kept + 1  # padded, against bank conflicts
     %>
-    local float4 partial_sums[ROWS * ${group // team * slots}];
-    local float partial_squares[ROWS * ${group // team * slots}];
+    ${merging.local_array("float4", "partial_sums", tile_rows * (group // team) * slots)}
+    ${merging.local_array("float", "partial_squares", tile_rows * (group // team) * slots)}
     const int member = get_local_id(0) % ${team}, team = get_local_id(0) / ${team};
     const int first_column = (get_group_id(0) * ${group // team} + team) * 4, first_row = get_group_id(1) * ROWS;
 

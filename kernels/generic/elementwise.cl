@@ -1,6 +1,8 @@
 <%namespace name="real" file="/include/real.cl"/>
 ## out = expression, for tensors and numbers named by single letters. Broadcast axes have stride zero.
 <% strided = ["out"] + [letter for letter, _ in tensors]; last = rank - 1 %>
+<% merging.allow("persistent") %>
+<% merging.defines(macros="value REMAINDER FLOOR_DIVIDE load_strided store_strided") %>
 ${real.declare(lanes, aligned=not cpu)}
 #define value ${"real" if compute == "float" else compute}
 

@@ -1,6 +1,8 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="faults" file="/include/faults.cl"/>
 ## out[outer][count][inner] = table[outer][ids[count]][inner], and its gradient.
+<% merging.allow("persistent") %>
+<% merging.defines(macros="ROW IS_OWNED") %>
 ${real.declare(lanes)}
 ${faults.declare()}
 
@@ -50,7 +52,7 @@ kernel void look_up_backward(global float *sums, global const float *g, global c
     }
     % else:
     // Most indices belong to other groups. The work-items first find ours together, as a bit for each of 32 indices.
-    local uint found[${group}];
+    ${merging.local_array("uint", "found", group)}
     for (int first = start; first < end; first += 32 * ${group}) {
         const int own = first + 32 * get_local_id(0);
         uint bits = 0;

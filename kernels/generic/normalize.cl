@@ -1,6 +1,7 @@
 <%namespace name="rows" file="/include/rows.cl"/>
 <%namespace name="formulas" file="/include/row_formulas.cl"/>
 ## weight, bias, weight_terms and bias_terms may be null.
+<% merging.allow("persistent") %>
 ${rows.declare()}
 
 % if not backward:

@@ -5,6 +5,9 @@
 ##
 ## The largest logit + Gumbel noise among any set of entries is a fair draw from that set. Both filters keep the entries
 ## above some level. So draw; if the winner is one that top-p drops, raise the level past it and draw again.
+<% merging.allow("persistent") %>
+<% merging.defines(macros="LOGIT FIRST TO_REAL") %>
+<% merging.defines(functions="ranked") %>
 ${rows.declare()}
 ${random.declare(lanes)}
 ${faults.declare()}
@@ -19,7 +22,7 @@ INLINE float ranked(int n) { return as_float(n < 0 ? INT_MIN - n : n); }
 kernel void sample(global int *out, global float *noisy, global const float *logits, global const long *seeds,
                    global const int *step, int stride, int paths, int counter, float coldness, int top_k, float top_p,
                    int width, global int *faults) {
-    local float scratch[${group}];
+    ${merging.local_array("float", "scratch", group)}
     const int row = get_group_id(0), start = row * width, length = width;
     const long seed = seeds[row / paths];
     counter += step ? *step : 0;

@@ -1,5 +1,6 @@
 <%namespace name="rows" file="/include/rows.cl"/>
 <%namespace name="formulas" file="/include/row_formulas.cl"/>
+<% merging.allow("persistent") %>
 ${rows.declare()}
 
 % if not backward:

@@ -5,6 +5,8 @@
 ## its share of the keys, BATCH at a time so that many loads are in flight, and the teams merge at the end.
 ## `merged` teams share a warp, and merge by shuffles first.
 <% merged = 32 // team if ptx else 1 %>
+<% merging.allow("persistent") %>
+<% merging.defines(macros="DIM PATHS TEAMS CHUNKS EACH_CHUNK EACH_PATH PLACE CHUNK_OF EXP") %>
 ${real.declare(4, aligned=aligned)}
 ${teams.declare()}
 #define DIM ${dim}
@@ -46,9 +48,9 @@ ${teams.declare()}
 #define EXP(v) fast_exp((real)(v)).x
 
 kernel void ${name}(${cached.parameters()}) {
-    local float4 team_mixed[PATHS * TEAMS / ${merged} * CHUNKS * ${team}];
-    local float2 team_softmax[PATHS * TEAMS / ${merged}];  // peak and total
-    local float scratch[${group}];
+    ${merging.local_array("float4", "team_mixed", f"PATHS * TEAMS / {merged} * CHUNKS * {team}")}
+    ${merging.local_array("float2", "team_softmax", f"PATHS * TEAMS / {merged}")}
+    ${merging.local_array("float", "scratch", group)}
     ${cached.enter()}
     const int team = get_local_id(0) / ${team}, member = get_local_id(0) % ${team};
     float4 queries[PATHS][CHUNKS], mixed[PATHS][CHUNKS] = {0};

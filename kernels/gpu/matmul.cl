@@ -13,6 +13,8 @@
         start = f"{which} * TILE / 2" + ("" if transposed else f" * {strides[False]}")
         return f"{operand}_ring[slice % STAGES] + {start}", strides[transposed], transposed
 %>
+<% merging.allow("pair") %>
+<% merging.defines(macros="TILE DEPTH STAGES") %>
 ${real.declare(2, aligned=whole_vectors)}
 ${warp.declare()}
 ${epilogue.declare(2)}
@@ -35,8 +37,8 @@ ${epilogue.declare(2)}
 
 kernel void ${name}(global const float *a, global const float *b, ${epilogue.batch_parameters()},
                     ${epilogue.parameters()}) {
-    local float a_ring[STAGES][TILE * (DEPTH + 4)] __attribute__((aligned(16)));
-    local float b_ring[STAGES][TILE * (DEPTH + 4)] __attribute__((aligned(16)));
+    ${merging.local_array("float", "a_ring", "STAGES", "TILE * (DEPTH + 4)", align=16)}
+    ${merging.local_array("float", "b_ring", "STAGES", "TILE * (DEPTH + 4)", align=16)}
     ${epilogue.enter_batch()}
     const int column_tiles = DIVIDE_UP(columns, TILE), slices = DIVIDE_UP(depth, DEPTH);
     const int first_column = get_group_id(0) % column_tiles * TILE, first_row = get_group_id(0) / column_tiles * TILE;

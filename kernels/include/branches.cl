@@ -2,6 +2,8 @@
 ## Position and visibility follow from this. An ordinary sequence is all history.
 
 <%def name="declare()">
+<% merging.defines(macros="IS_VISIBLE") %>
+<% merging.defines(functions="branch_start position_of") %>
 // The first token of the branch that holds `token`.
 INLINE int branch_start(int token, int shared, int branch) {
     return token < shared ? shared : token - (token - shared) % branch;

@@ -14,6 +14,7 @@
 
 ## Axis 0 of the grid is (series, head, tile of PATHS paths).
 <%def name="enter()">
+<% merging.defines(macros="PATH ROW NEW SLOT OWN_KEY OWN_VALUE OUT") %>
     const int tiles = DIVIDE_UP(paths, PATHS), first_path = get_group_id(0) % tiles * PATHS;
     const int head = get_group_id(0) / tiles % heads, series = get_group_id(0) / tiles / heads;
     const int stored = min(own_count + (step ? *step : 0), slots), own = stored + (new_k != 0);

@@ -5,6 +5,7 @@
 ## Rotating and gating work on pairs of neighbouring columns, so the weights' rows are interleaved ahead of time.
 
 <%def name="declare(lanes)">
+<% merging.defines(macros="SWAP_PAIRS") %>
 ${branches.declare()}
 #define SWAP_PAIRS(x) (x).s${"".join(f"{lane ^ 1:x}" for lane in range(lanes))}
 </%def>

@@ -1,6 +1,8 @@
 ## Kernels report bad data in `faults`, and the host raises it at its next read. The codes match runtime/device.py.
 
 <%def name="declare()">
+<% merging.defines(macros="BAD_INDEX NOT_FINITE STALLED BAD_LOGITS") %>
+<% merging.defines(functions="report") %>
 #define BAD_INDEX 1
 #define NOT_FINITE 2
 #define STALLED 3

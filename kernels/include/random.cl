@@ -2,6 +2,8 @@
 ## from a key and a counter, with no state. Needs real.cl; each lane has its own counter.
 
 <%def name="declare(lanes)">
+<% merging.defines(macros="word as_word READ_KEY") %>
+<% merging.defines(functions="threefry unit_interval random_uniform") %>
 #define word uint${lanes if lanes > 1 else ""}
 #define as_word as_uint${lanes if lanes > 1 else ""}
 

@@ -4,6 +4,11 @@
 ## aligned addresses and whole vectors, which spares a GPU the checks before its wide loads.
 
 <%def name="declare(lanes, aligned=False)">
+<% merging.defines(macros="LANES real whole as_real as_whole LANE_INDEX INLINE UNROLL") %>
+<% merging.defines(macros="DIVIDE_UP LARGER SMALLER PLUS ADD_PAIRS FETCH_AHEAD") %>
+<% merging.defines(functions="load store load_strided store_strided fast_exp sigmoid") %>
+<% merging.defines(functions="normal_density normal_below softplus fast_tanh lane_sum lane_max") %>
+<% merging.defines(functions="lane_min") %>
 #define LANES ${lanes}
 #define real float${lanes if lanes > 1 else ""}
 #define whole int${lanes if lanes > 1 else ""}

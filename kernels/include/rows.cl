@@ -4,6 +4,7 @@
 ## and vectors along the row on a CPU. It supplies the macros that row_formulas.cl is written in.
 
 <%def name="declare()">
+<% merging.defines(macros="EACH AT PUT PARAMETER OWN_TERMS PUT_OPTIONAL FOLD SUM MAX") %>
 ${real.declare(lanes, aligned=not cpu)}
 ${teams.declare()}
 #define EACH for (int i = get_local_id(0) % ${team} * LANES; i < length; i += ${team} * LANES)
@@ -32,7 +33,7 @@ ${teams.declare()}
 <%def name="parameters()">int rows, int width, int rows_per_group</%def>
 
 <%def name="each_row()">
-    local float scratch[${group}];
+    ${merging.local_array("float", "scratch", group)}
     for (int turn = 0; turn < ${"rows_per_group" if cpu else 1}; turn++) {
         const int row = get_group_id(0) * rows_per_group + turn + get_local_id(0) / ${team};
         // A team past the last row walks no elements, yet still meets the barriers.

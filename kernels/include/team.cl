@@ -2,6 +2,8 @@
 ## them. The kernel supplies `scratch`, one element of local memory per work-item.
 
 <%def name="declare(element='float')">
+<% merging.defines(macros="SPREAD SYNC") %>
+<% merging.defines(functions="exchange team_sum team_max team_min") %>
 // The value of the work-item whose index differs from ours in the bit `step`.
 INLINE ${element} exchange(${element} x, int step, local ${element} *scratch) {
 % if ptx and element == "float":

@@ -17,6 +17,8 @@
 </%def>
 
 <%def name="declare()">
+<% merging.defines(macros="WARP QUAD PAIR COMMIT_COPIES AWAIT_COPIES") %>
+<% merging.defines(functions="tf32_product exact_product load_blocks copy_1 copy_4") %>
 #define WARP ((int)get_local_id(0) / 32)
 #define QUAD ((int)get_local_id(0) % 32 / 4)
 #define PAIR ((int)get_local_id(0) % 4 * 2)

@@ -1,5 +1,6 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="teams" file="/include/team.cl"/>
+<% merging.allow("persistent") %>
 ${real.declare(16 if cpu else 1)}
 ${teams.declare()}
 

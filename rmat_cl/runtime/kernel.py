@@ -10,6 +10,7 @@ import pyopencl as cl
 
 from . import program
 from .binding import BoundLaunch
+from .declarations import Declarations
 from .device import Device, current_device
 from .recording import Launch, state
 
@@ -26,6 +27,7 @@ class Kernel:
 
     def __init__(self, device: Device, text: str, name: str, group: int) -> None:
         self.device, self.name, self.group = device, name, group
+        self.declarations = Declarations()  # a template's take their place
         self.source = program.parse(text, name)
         compiled = program.build(device, self.source.with_offsets(group), name)
         parameters = self.source.parameters
@@ -159,6 +161,7 @@ def kernel(
     """The kernel `name` of a Mako template under kernels/, compiled once for each set of values.
 
     Templates also see `name`, `group`, `cpu` (the CPU schedules apply) and `ptx` (NVIDIA's instructions are there).
+    They declare what merging needs to know through `merging` (declarations.py).
     """
     return _from_template(device or current_device(), template, name, group, **values)
 
@@ -175,7 +178,11 @@ def _from_template(
     device: Device, template: str, name: str, group: int, **values: Hashable
 ) -> Kernel:
     known = {"name": name, "group": group, "cpu": device.is_cpu, "ptx": device.has_ptx}
-    return _from_source(device, program.render(template, known | values), name, group)
+    declarations = Declarations()
+    text = program.render(template, known | values | {"merging": declarations})
+    compiled = _from_source(device, text, name, group)
+    compiled.declarations = declarations
+    return compiled
 
 
 _from_source = functools.cache(Kernel)

@@ -1,19 +1,25 @@
 """Device time per kernel."""
 
 import contextlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import pyopencl as cl
 
 from .device import Device, find_device
+from .recording import state
 
 
 class Profile:
-    """`kernels` maps each name to its launches and its milliseconds, slowest first. Print it for a table."""
+    """What ran in a block. Print it for a table.
+
+    `kernels` maps each name to its launches and its milliseconds, slowest first. `unfused` counts
+    the times that a fused path did not apply, by "path: reason".
+    """
 
     def __init__(self) -> None:
         self.events: list[tuple[str, cl.Event]] = []
+        self.unfused: Counter[str] = Counter()
 
     @property
     def kernels(self) -> dict[str, tuple[int, float]]:
@@ -33,7 +39,20 @@ class Profile:
             lines.append(
                 f"{name:<40}{launches:>9}{total:>11.3f}{1e3 * total / max(launches, 1):>10.1f}"
             )
+        lines += [f"not fused, {count} x {note}" for note, count in self.unfused.items()]
         return "\n".join(lines)
+
+
+def note_unfused(device: Device, path: str, reason: str) -> None:
+    """Tell the profile that a fused path does not apply: now, and at each replay of a recording."""
+
+    def note() -> None:
+        if device.profiler:
+            device.profiler.unfused[f"{path}: {reason}"] += 1
+
+    note()
+    if state.recording:
+        state.recording.check_first((path, reason), note)
 
 
 @contextlib.contextmanager
@@ -52,6 +71,7 @@ def profile(device: Device | str | int | None = None) -> Iterator[Profile]:
         _switch(device, queue, outer)
         if outer:
             outer.events += result.events
+            outer.unfused += result.unfused
 
 
 def _switch(device: Device, queue: cl.CommandQueue, profiler: Profile | None) -> None:

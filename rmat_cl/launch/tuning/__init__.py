@@ -8,14 +8,19 @@ import functools
 from dataclasses import dataclass
 
 from ...runtime.device import Device
+from .merging import MergingTuning
 
 
 @dataclass(frozen=True)
 class Tuning:
     """The sections of one device."""
 
+    merging: MergingTuning
+
 
 @functools.cache
 def tuning(device: Device) -> Tuning:
     """The record that launches on `device` follow."""
-    return Tuning()
+    return Tuning(
+        merging=MergingTuning.default(device),
+    )

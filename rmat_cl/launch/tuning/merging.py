@@ -1,0 +1,25 @@
+"""When launches are merged."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from ...runtime.device import Device
+
+
+@dataclass(frozen=True)
+class MergingTuning:
+    """Limits of paired launches and of persistent kernels."""
+
+    max_side_by_side: int = 3  # launches in a pair: each new combination must be compiled
+    max_tasks_per_unit: int = 4  # a larger grid wants more work-groups than stay resident
+    slots: int = 64  # buffers that a persistent kernel takes
+    max_entries: int = 3072  # of its table, which it keeps in local memory
+    # A merged kernel keeps the local arrays that the compiler drops from a lone one.
+    spare_local_bytes: int = 10 << 10
+    min_prefetch_bytes: int = 256 << 10  # weights of these sizes are fetched into L2 ahead of use
+    max_prefetch_bytes: int = 16 << 20
+
+    @classmethod
+    def default(cls, device: Device) -> Self:
+        """The same on every device."""
+        return cls()

@@ -27,7 +27,7 @@ def main():
     print(rc.current_device())
     bars = synthetic_bars(21_000, lags={1: 0.3})
     prepared = prepare(bars, Settings(), None, None, own_encoder=False)
-    simulator = prepared.scene.simulator
+    simulator = prepared.environment.simulator
     actions = np.random.default_rng(0).random((20_000, 6), np.float32)  # trades on nearly every bar
     count = 256 if rc.current_device().is_cpu else 16_384
 
@@ -40,7 +40,7 @@ def main():
         f"simulator, {count} passes: {count * len(actions) / seconds(simulate) / 1e6:,.0f} million bar-steps a second"
     )
 
-    learner = Learner(prepared.scene, prepared.studied, Settings(), None)
+    learner = Learner(prepared.environment, prepared.studied, Settings(), None)
     print(f"study step: {1e3 * seconds(lambda: learner.study().numpy(), 30):.2f} ms")
     print(f"research, 256 passes over 4,096 bars: {seconds(lambda: learner.research(0), 1):.2f} s")
 

@@ -2,9 +2,9 @@
 // the instrument: money is measured in typical bars at a full position.
 <%include file="/trader/account.cl"/>
 
-#define OBSERVED 12
+#define OBSERVATION_SIZE 12
 #define CLOCKS 4
-#define ACTIONS 6 // volume, target and stop for buying, then for selling
+#define ACTION_SIZE 6 // volume, target and stop for buying, then for selling
 
 // What a typical bar earns or loses at a full position.
 float money_unit(long equity, const Terms *terms) {
@@ -29,20 +29,20 @@ Order decide(const Account *account, const float *action, const Bar *bar, const 
 
 float squash_money(long money, float unit) { return clamp(0.25f * money / unit, -4.0f, 4.0f); }
 
-void observe(global float *seen, const Account *account, const Bar *bar, global const float *clocks,
+void observe(global float *observation, const Account *account, const Bar *bar, global const float *clocks,
              const Terms *terms) {
     const long equity = equity_at_close(account, bar);
     const float unit = money_unit(equity, terms);
     const float position = account->steps / full_position(account, bar, terms);
     const float profit = squash_money(equity - account->balance, unit);
-    seen[0] = squash_money(account->balance - account->previous_balance, unit);
-    seen[1] = squash_money(equity - account->previous_balance, unit);
-    seen[2] = squash_money(equity - account->previous_equity, unit);
-    seen[3] = clamp(position, 0.0f, 2.0f);
-    seen[4] = clamp(-position, 0.0f, 2.0f);
-    seen[5] = position > 0 ? profit : 0.0f;
-    seen[6] = position < 0 ? profit : 0.0f;
-    seen[7] = account->age / (account->age + 24.0f);
+    observation[0] = squash_money(account->balance - account->previous_balance, unit);
+    observation[1] = squash_money(equity - account->previous_balance, unit);
+    observation[2] = squash_money(equity - account->previous_equity, unit);
+    observation[3] = clamp(position, 0.0f, 2.0f);
+    observation[4] = clamp(-position, 0.0f, 2.0f);
+    observation[5] = position > 0 ? profit : 0.0f;
+    observation[6] = position < 0 ? profit : 0.0f;
+    observation[7] = account->age / (account->age + 24.0f);
     for (int i = 0; i < CLOCKS; i++)
-        seen[8 + i] = clocks[account->bar * CLOCKS + i];
+        observation[8 + i] = clocks[account->bar * CLOCKS + i];
 }

@@ -15,12 +15,12 @@ kernel void simulate(global const long *bar_table,  // [bars] of Bar
                      global const float *clocks,    // [bars, CLOCKS]
                      global const long *term_table, // Terms
                      global long *accounts,         // [passes] of Account
-                     global float *observations,    // [passes, OBSERVED]
-                     global const ${"long" if scripted else "float"} *decisions, // [rows, 3 or ACTIONS]
+                     global float *observations,    // [passes, OBSERVATION_SIZE]
+                     global const ${"long" if scripted else "float"} *decisions, // [rows, 3 or ACTION_SIZE]
                      global const long *first_rows, // [passes]
                      global const long *starts,     // [passes], the bar of each one's first decision
                      global long *entries,          // [passes, length] of Entry
-                     global float *actions_taken,   // [passes, length, ACTIONS]
+                     global float *actions_taken,   // [passes, length, ACTION_SIZE]
                      int passes, int rows, int count, int length) {
     const long pass = get_global_id(0);
     if (pass >= passes)
@@ -37,11 +37,11 @@ kernel void simulate(global const long *bar_table,  // [bars] of Bar
         const long3 wanted = vload3(row, decisions);
         const Order order = place(&account, wanted.x, wanted.y, wanted.z, &now, &terms);
 % else:
-        float action[ACTIONS];
-        for (int i = 0; i < ACTIONS; i++) {
-            action[i] = decisions[row * ACTIONS + i];
+        float action[ACTION_SIZE];
+        for (int i = 0; i < ACTION_SIZE; i++) {
+            action[i] = decisions[row * ACTION_SIZE + i];
     % if journal:
-            actions_taken[(pass * length + step) * ACTIONS + i] = action[i];
+            actions_taken[(pass * length + step) * ACTION_SIZE + i] = action[i];
     % endif
         }
         const Order order = decide(&account, action, &now, &terms);
@@ -56,5 +56,5 @@ kernel void simulate(global const long *bar_table,  // [bars] of Bar
         row = row + 1 < rows ? row + 1 : 0;
     }
     ((global Account *)accounts)[pass] = account;
-    observe(observations + pass * OBSERVED, &account, &now, clocks, &terms);
+    observe(observations + pass * OBSERVATION_SIZE, &account, &now, clocks, &terms);
 }

@@ -8,9 +8,9 @@
 // their mirrors, a position would give away the next price.
 <%include file="/trader/agent.cl"/>
 
-#define EPISODE ${episode} // bars in a trajectory
+#define EPISODE_LENGTH ${episode} // bars in a trajectory
 #define KEPT ${kept}       // trajectories of an episode, best first; one more slot holds real trades
-#define RANDOMS (2 * ACTIONS + 1)
+#define RANDOMS (2 * ACTION_SIZE + 1)
 
 // The three parts of the reward. Realising a profit earns no money, so the balance counts for little.
 #define BALANCE_WEIGHT 0.02f
@@ -33,7 +33,7 @@ float reward_of(const Account *after, const Events *events, const Terms *terms) 
 }
 
 // What changing the position by a full one costs at the next open, in the reward's units.
-float toll_of(const Bar *now, const Bar *next, const Terms *terms) {
+float trading_cost(const Bar *now, const Bar *next, const Terms *terms) {
     const float commission = magnitude(next->open) * ((float)terms->commission_rate / RATE_UNIT);
     return CENTS * (0.5f * next->spread + terms->slippage + commission) / now->move;
 }
@@ -41,13 +41,13 @@ float toll_of(const Bar *now, const Bar *next, const Terms *terms) {
 kernel void transitions(global const long *bar_table, global const float *clocks, global const long *term_table,
                         global const long *episodes,        // [rows], which episode each row of the buffer holds
                         global const float *stored_weights, // [rows, KEPT + 1], for imitation; negative if empty
-                        global const long *stored_accounts, // [rows, KEPT + 1, EPISODE] of Account
-                        global const float *stored_actions, // [rows, KEPT + 1, EPISODE, ACTIONS]
+                        global const long *stored_accounts, // [rows, KEPT + 1, EPISODE_LENGTH] of Account
+                        global const float *stored_actions, // [rows, KEPT + 1, EPISODE_LENGTH, ACTION_SIZE]
                         global const long *sampled_bars,    // [samples]
                         global const float *randoms,        // [samples, draws, RANDOMS], uniform
-                        global float *seen, global float *seen_next, // [samples, 2 * draws, OBSERVED]
-                        global float *actions,                       // [samples, 2 * draws, ACTIONS]
-                        global float *rewards, global float *tolls, global float *imitation, // [samples, 2 * draws]
+                        global float *observation, global float *next_observation, // [samples, 2 * draws, OBSERVATION_SIZE]
+                        global float *actions,                       // [samples, 2 * draws, ACTION_SIZE]
+                        global float *rewards, global float *costs, global float *imitation, // [samples, 2 * draws]
                         int samples, int draws, int rows, int first_bar) {
     const int item = get_global_id(0);
     if (item >= samples * draws * 2)
@@ -61,37 +61,37 @@ kernel void transitions(global const long *bar_table, global const float *clocks
     const Bar now = bars[bar], next = bars[bar + 1];
 
     // Squaring a uniform number favours the first slots, which hold the best trajectories.
-    const long episode = (bar - first_bar) / EPISODE, row = episode % rows;
+    const long episode = (bar - first_bar) / EPISODE_LENGTH, row = episode % rows;
     const bool is_real = draw == 0 && stored_weights[row * (KEPT + 1) + KEPT] >= 0;
-    const float luck = random[2 * ACTIONS];
+    const float luck = random[2 * ACTION_SIZE];
     const long slot = row * (KEPT + 1) + (is_real ? KEPT : min((int)(luck * luck * KEPT), KEPT - 1));
     const bool is_stored = draw < 2 && episodes[row] == episode && stored_weights[slot] >= 0;
     const bool is_recorded = is_stored && draw == 0;
-    const long stored = slot * EPISODE + (bar - first_bar) % EPISODE;
+    const long stored = slot * EPISODE_LENGTH + (bar - first_bar) % EPISODE_LENGTH;
 
-    float action[ACTIONS];
+    float action[ACTION_SIZE];
     Account account;
     if (is_stored) {
         account = ((global const Account *)stored_accounts)[stored];
     } else {
         const Bar before = bars[bar - 1];
-        for (int i = 0; i < ACTIONS; i++)
-            action[i] = random[ACTIONS + i];
+        for (int i = 0; i < ACTION_SIZE; i++)
+            action[i] = random[ACTION_SIZE + i];
         account = new_account(bar - 1, &terms);
         advance(&account, decide(&account, action, &before, &terms), false, &before, &now, &terms);
     }
     if (is_mirror)
         account = mirrored(account, &now);
-    for (int i = 0; i < ACTIONS; i++) {
-        const int source = is_mirror ? (i + ACTIONS / 2) % ACTIONS : i;
-        action[i] = is_recorded ? stored_actions[stored * ACTIONS + source] : random[source];
-        actions[item * ACTIONS + i] = action[i];
+    for (int i = 0; i < ACTION_SIZE; i++) {
+        const int source = is_mirror ? (i + ACTION_SIZE / 2) % ACTION_SIZE : i;
+        action[i] = is_recorded ? stored_actions[stored * ACTION_SIZE + source] : random[source];
+        actions[item * ACTION_SIZE + i] = action[i];
     }
 
-    observe(seen + item * OBSERVED, &account, &now, clocks, &terms);
+    observe(observation + item * OBSERVATION_SIZE, &account, &now, clocks, &terms);
     const Events events = advance(&account, decide(&account, action, &now, &terms), false, &now, &next, &terms);
-    observe(seen_next + item * OBSERVED, &account, &next, clocks, &terms);
+    observe(next_observation + item * OBSERVATION_SIZE, &account, &next, clocks, &terms);
     rewards[item] = reward_of(&account, &events, &terms);
-    tolls[item] = toll_of(&now, &next, &terms);
+    costs[item] = trading_cost(&now, &next, &terms);
     imitation[item] = is_recorded && !is_mirror ? stored_weights[slot] : 0.0f;
 }

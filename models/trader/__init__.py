@@ -1,11 +1,12 @@
 """The R-MAT trader: train it, test it on unseen bars, and ask it for the next position."""
 
-from .deployment.signals import Account, Signal, signal
+from .deployment.signals import Signal, signal
 from .evaluation.backtesting import Backtest, backtest
 from .evaluation.walk_forward import WalkForward, WalkResult
 from .learning.agent import LagGate
 from .learning.features import bar_features
 from .learning.training import train
+from .market.account import Account
 from .market.instrument import Instrument
 from .settings import Settings
 from .trader import Trader

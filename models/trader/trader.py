@@ -1,27 +1,24 @@
 """A trained trader, as its run folder holds it."""
 
 from dataclasses import dataclass
-from datetime import date
 from os import PathLike
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from ..bars import period
 from ..runs.folder import section
 from .learning.agent import Agent, EncoderFactory
 from .learning.features import Features, bar_features, compute
 from .learning.learner import LOSSES
-from .learning.rollout import Scene
+from .learning.rollout import Environment
+from .learning.validation import VALIDATION_COLUMNS, best_round
 from .market.instrument import Instrument, kind_of_symbol
+from .market.periods import bar_seconds, history_start, typical_price
 from .market.quotes import MOVE_BARS, Market, wall_clock
 from .run import CHECKPOINT, Description, damage_named, read_checkpoint
 
-Day = str | date | None
-VALIDATION_COLUMNS = ("step", "sharpe", "low", "high")
 PRICE_DRIFT = 5  # bars whose prices are further than this factor from training's are taken for another instrument
 
 
@@ -108,8 +105,10 @@ class Trader:
                 f"{symbol} is {kind}, but the run has the sizes and costs of {own.kind}; train one on it"
             )
 
-    def scene(self, bars: pd.DataFrame, first: int, instrument: Instrument) -> tuple[Scene, int]:
-        """What deciding from row `first` on needs, and the first row of that scene at which a decision can be made."""
+    def environment(
+        self, bars: pd.DataFrame, first: int, instrument: Instrument
+    ) -> tuple[Environment, int]:
+        """What deciding from row `first` on needs, and the first row of that environment at which a decision can be made."""
         description, window = self.description, self.description.settings.window
         table, warming_up = compute(self.features, bars)
         needed = warming_up + window
@@ -120,14 +119,14 @@ class Trader:
         self._check_same_market(bars)
         first = max(first, needed - 1)
         cut = history_start(first, window)
-        scene = Scene(
+        environment = Environment(
             Market(bars.iloc[cut:], instrument), description.scaler(table.iloc[cut:]), window
         )
-        return scene, first - cut
+        return environment, first - cut
 
     @property
     def _chosen(self) -> pd.Series:
-        return self.validation.iloc[int(self.validation["sharpe"].argmax())]
+        return self.validation.iloc[best_round(self.validation.to_numpy())]
 
     def _check_same_market(self, bars: pd.DataFrame) -> None:
         description = self.description
@@ -150,30 +149,3 @@ class Trader:
                 f"these bars are near {price:g}, but the run's sizes, stops and costs are for prices near "
                 f"{description.last_price:g}; train a run on this instrument"
             )
-
-
-def history_start(first: int, window: int) -> int:
-    """The earliest row that a decision at row `first` reads, once the features are made."""
-    return max(first - max(window, MOVE_BARS), 0)
-
-
-def rows_of(bars: pd.DataFrame, start: Day, end: Day) -> range:
-    """The rows from `start` to `end`, whole days included."""
-    numbered: NDArray[np.int64] = period(bars[[]].assign(row=np.arange(len(bars))), start, end)[
-        "row"
-    ].to_numpy()
-    if not len(numbered):
-        wanted = f"from {start or 'the start'} to {end or 'the end'}"
-        raise ValueError(
-            f"there are no bars {wanted}; they run from {bars.index[0]} to {bars.index[-1]}"
-        )
-    return range(numbered[0], numbered[-1] + 1)
-
-
-def bar_seconds(times: pd.Index) -> float:
-    """The length of a bar. Weekends and nights leave gaps, but most bars follow straight on."""
-    return float(np.median(np.diff(times.to_numpy()) / np.timedelta64(1, "s")))
-
-
-def typical_price(bars: pd.DataFrame) -> float:
-    return float(bars["close"].iloc[-MOVE_BARS:].abs().mean())

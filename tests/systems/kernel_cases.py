@@ -192,15 +192,15 @@ def kronos():
 def trader():
     from rmat_models.bars import synthetic_bars
     from rmat_models.trader import Settings
-    from rmat_models.trader.learning.buffer import EPISODE, Buffer
+    from rmat_models.trader.learning.buffer import EPISODE_LENGTH, ReplayBuffer
     from rmat_models.trader.learning.preparation import prepare
-    from rmat_models.trader.market.simulator import ACTIONS, Passes
+    from rmat_models.trader.market.simulator import ACTION_SIZE, Passes
 
     prepared = prepare(synthetic_bars(1500), Settings(window=2), None, None, own_encoder=False)
-    simulator = prepared.scene.simulator
-    buffer = Buffer(simulator, prepared.studied)
-    passes = Passes(simulator, simulator.new_accounts(buffer.starts[:3]), EPISODE)
-    passes.follow(np.random.default_rng(0).random((EPISODE, ACTIONS), np.float32), first_rows=[0, 1, 2])
+    simulator = prepared.environment.simulator
+    buffer = ReplayBuffer(simulator, prepared.studied)
+    passes = Passes(simulator, simulator.new_accounts(buffer.starts[:3]), EPISODE_LENGTH)
+    passes.follow(np.random.default_rng(0).random((EPISODE_LENGTH, ACTION_SIZE), np.float32), first_rows=[0, 1, 2])
     buffer.add(passes)
     yield passes.journal()["balance"]
     yield from buffer.transitions(rc.tensor(buffer.starts[:5] + 7))

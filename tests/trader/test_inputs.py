@@ -6,9 +6,9 @@ import pytest
 
 from rmat_models.bars import synthetic_bars
 from rmat_models.trader import Instrument, Settings, bar_features
-from rmat_models.trader.evaluation.statistics import sharpe, sharpe_interval
 from rmat_models.trader.learning.features import WARM_UP, Scaler
 from rmat_models.trader.market.instrument import COSTS
+from rmat_models.trader.market.returns import sharpe, sharpe_interval
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,13 @@ import rmat_cl as rc
 from rmat_cl import nn
 from rmat_models.bars import synthetic_bars
 from rmat_models.trader import Account, Settings, Trader, backtest, bar_features, signal, train
-from rmat_models.trader.evaluation.baselines import hold, position_actions
+from rmat_models.trader.evaluation.baselines import hold
 from rmat_models.trader.evaluation.statistics import performance
-from rmat_models.trader.learning.buffer import EPISODE, KEPT, Buffer
+from rmat_models.trader.learning.buffer import EPISODE_LENGTH, KEPT, ReplayBuffer
 from rmat_models.trader.learning.features import WARM_UP
 from rmat_models.trader.learning.preparation import prepare
 from rmat_models.trader.market.ledger import Ledger
-from rmat_models.trader.market.simulator import Passes, Simulator
+from rmat_models.trader.market.simulator import Passes, Simulator, position_actions
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +87,7 @@ def test_a_signal_equals_the_backtests_decision(trained, planted, result):
 def test_validation_follows_a_gap_and_shapes_no_feature_statistic(planted, small):
     prepared = prepare(planted, small, None, None, own_encoder=False)
     assert prepared.validated.start - prepared.studied.stop == small.window
-    studied = prepared.scene.features[prepared.studied]
+    studied = prepared.environment.features[prepared.studied]
     np.testing.assert_allclose(studied[:, 0].mean(), 0, atol=1e-6)
 
 
@@ -142,11 +142,11 @@ def test_features_that_look_ahead_are_refused(planted, brief, tmp_path, peek):
 def test_the_buffer_is_bounded_and_keeps_the_best(planted, small, monkeypatch):
     monkeypatch.setattr("rmat_models.trader.learning.buffer.MAX_ROWS", 3)
     prepared = prepare(planted, small, None, None, own_encoder=False)
-    simulator = prepared.scene.simulator
-    buffer, balances = Buffer(simulator, prepared.studied), []
+    simulator = prepared.environment.simulator
+    buffer, balances = ReplayBuffer(simulator, prepared.studied), []
     for episode, seed in ((0, 0), (3, 1), (3, 2)):  # episode 3 takes the row of episode 0
-        passes = Passes(simulator, simulator.new_accounts([buffer.starts[episode]] * 10), EPISODE)
-        passes.follow(np.random.default_rng(seed).random((999, 6)), first_rows=np.arange(10) * EPISODE)
+        passes = Passes(simulator, simulator.new_accounts([buffer.starts[episode]] * 10), EPISODE_LENGTH)
+        passes.follow(np.random.default_rng(seed).random((999, 6)), first_rows=np.arange(10) * EPISODE_LENGTH)
         buffer.add(passes)
         balances += passes.accounts()["balance"].tolist()
     state = buffer.state_dict()
@@ -154,11 +154,12 @@ def test_the_buffer_is_bounded_and_keeps_the_best(planted, small, monkeypatch):
     assert state["balances"][0, :KEPT].tolist() == sorted(balances[10:], reverse=True)[:KEPT]
 
     drawn = buffer.transitions(rc.tensor(np.full(400, buffer.starts[3] + 5), dtype=rc.int64))
-    seen, action = drawn.seen.numpy(), drawn.action.numpy()
+    observation = drawn.observation.numpy()
+    action = drawn.action.numpy()
     counts = [(action[:, 0] == kept).all(axis=1).sum() for kept in state["actions"][0, :KEPT, 5]]
     assert sum(counts) == 400 and counts[0] > 2 * counts[-1] > 0
     np.testing.assert_array_equal(action[:, 1::2], np.roll(action[:, ::2], 3, axis=-1))
-    np.testing.assert_array_equal(seen[:, 1::2, 3:7], seen[:, ::2][..., [4, 3, 6, 5]])
+    np.testing.assert_array_equal(observation[:, 1::2, 3:7], observation[:, ::2][..., [4, 3, 6, 5]])
 
 
 def history(bars, rows, sides, length=1):

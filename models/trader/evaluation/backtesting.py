@@ -8,11 +8,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ...bars import as_bars
-from ..deployment.signals import Account
-from ..learning.rollout import Progress, quiet, roll
+from ..learning.ridge import ridge_forecast
+from ..learning.rollout import Progress, no_progress, rollout
+from ..market.account import Account
 from ..market.ledger import Ledger
+from ..market.periods import Day, rows_of
 from ..market.quotes import wall_clock
-from ..trader import Day, Trader, rows_of
+from ..market.simulator import position_actions
+from ..trader import Trader
 from . import baselines
 from .statistics import performance
 
@@ -51,7 +54,7 @@ def backtest(
     *,
     symbol: str | None = None,
     seed: int = 0,
-    progress: Progress = quiet,
+    progress: Progress = no_progress,
     **costs: float | None,
 ) -> Backtest:
     """Trade from `start`, by default the first bar after training, to `end`. Earlier bars serve as warm-up.
@@ -76,23 +79,25 @@ def backtest(
                 "add later bars, or give --start for an in-sample test"
             )
 
-    scene, first = trader.scene(bars, rows.start - 1, trader.instrument.with_costs(**costs))
-    market, simulator = scene.market, scene.simulator
+    environment, first = trader.environment(
+        bars, rows.start - 1, trader.instrument.with_costs(**costs)
+    )
+    market, simulator = environment.market, environment.simulator
     decided = range(first, len(market.times) - 1)
     if len(decided) < 2:
         raise ValueError(
             "fewer than two bars are left to trade after the warm-up; choose a longer period"
         )
-    passes = roll(
-        trader.agent, scene, simulator.new_accounts(first), len(decided), progress=progress
+    passes = rollout(
+        trader.agent, environment, simulator.new_accounts(first), len(decided), progress=progress
     )
     ledger = Ledger(passes.journal()[0], market)
 
-    forecast = baselines.ridge_forecast(scene.features, np.array(description.ridge), decided)
+    forecast = ridge_forecast(environment.features, np.array(description.ridge), decided)
     balances, median_pass = baselines.random_trading(simulator, passes.actions()[0], first, seed)
     others = {
         "buy_and_hold": Ledger(baselines.hold(simulator, np.ones(len(decided)), first), market),
-        "ridge": Ledger(simulator.play(baselines.position_actions(forecast), first), market),
+        "ridge": Ledger(simulator.play(position_actions(forecast), first), market),
         "random": Ledger(median_pass, market),
     }
 

@@ -1,23 +1,12 @@
 """What the trader has to beat. All go through the same simulator and pay the same costs."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from ..market.quotes import CENTS
-from ..market.simulator import ACTIONS, Passes, Simulator
+from ..market.simulator import Passes, Simulator
 
 RANDOM_PASSES = 199
-RIDGE_INPUTS = 2048  # of a wider window, only the latest bars are used
-RIDGE_BARS = 50_000
-RIDGE_PENALTIES = (0.01, 0.1, 1, 10, 100)  # for each bar fitted
-
-
-def position_actions(positions: NDArray[np.floating]) -> NDArray[np.float32]:
-    """Actions for positions from -1 to 1, with the widest stop and target."""
-    actions = np.ones((len(positions), ACTIONS), np.float32)
-    actions[:, 0], actions[:, 3] = positions.clip(0, 1), (-positions).clip(0, 1)
-    return actions
 
 
 def hold(simulator: Simulator, sides: NDArray[np.floating], start: int) -> NDArray[np.void]:
@@ -57,49 +46,3 @@ def random_trading(
     balances = passes.accounts()["balance"]
     median = shifts[np.argsort(balances)[RANDOM_PASSES // 2]]
     return balances, simulator.play(np.roll(actions, -median, axis=0), start)
-
-
-def fit_ridge(
-    features: NDArray[np.float32],
-    returns: NDArray[np.float32],
-    window: int,
-    studied: range,
-    validated: range,
-) -> NDArray[np.float64]:
-    """Weights, [lags, features], scaled to a deviation of half a full position. Validation picks the penalty."""
-    lags = min(window, RIDGE_INPUTS // features.shape[1])
-    windows = sliding_window_view(features, (lags, features.shape[1]))[:, 0]
-    studied = studied[-RIDGE_BARS:]
-    gram, moment = np.zeros((windows[0].size,) * 2), np.zeros(windows[0].size)
-    for first in studied[::4096]:
-        bars = np.arange(first, min(first + 4096, studied.stop))
-        inputs = windows[bars - lags + 1].reshape(len(bars), -1)
-        gram += inputs.T @ inputs / len(studied)
-        moment += returns[bars] @ inputs / len(studied)
-
-    values, vectors = np.linalg.eigh(gram)
-    candidates = [vectors @ (moment @ vectors / (values + penalty)) for penalty in RIDGE_PENALTIES]
-
-    def error(weights: NDArray[np.float64]) -> float:
-        return float(
-            np.mean(
-                (
-                    ridge_forecast(features, weights.reshape(lags, -1), validated)
-                    - returns[validated]
-                )
-                ** 2
-            )
-        )
-
-    best: NDArray[np.float64] = min(candidates, key=error)
-    return best.reshape(lags, -1) / (2 * float(np.sqrt(best @ gram @ best)) or 1)
-
-
-def ridge_forecast(
-    features: NDArray[np.float32], weights: NDArray[np.float64], bars: range
-) -> NDArray[np.float64]:
-    seen = features[bars.start - len(weights) + 1 : bars.stop].astype(np.float64)
-    forecast: NDArray[np.float64] = np.sum(
-        [np.correlate(*pair) for pair in zip(seen.T, weights.T, strict=True)], axis=0
-    )
-    return forecast

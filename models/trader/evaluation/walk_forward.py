@@ -1,7 +1,8 @@
 """Walk-forward: train on some months, test on the next ones, move on, and do so for several seeds.
 
-The work is a list of independent pieces. Each has its own run folder and leaves its result there, so pieces can be
-done in any order or by any number of processes, and a restart repeats none that is finished.
+The work is a list of independent pieces. Each has its own run folder and leaves its result there,
+so pieces can be done in any order or by any number of processes, and a restart repeats none that
+is finished.
 """
 
 import hashlib
@@ -18,14 +19,14 @@ from ...bars import as_bars
 from ...runs.ranks import on_first_rank, spread
 from ..learning.agent import EncoderFactory
 from ..learning.features import Features
-from ..learning.rollout import Progress, quiet
+from ..learning.rollout import Progress, no_progress
 from ..learning.training import train
+from ..market.periods import Day, rows_of
 from ..market.quotes import wall_clock
+from ..market.returns import sharpe, sharpe_interval
 from ..run import check_vacant, damage_named, read_json, write_json
 from ..settings import Settings
-from ..trader import Day, rows_of
 from .backtesting import backtest, interval_verdict
-from .statistics import sharpe, sharpe_interval
 
 PLAN = "walk-forward.json"
 RESULT = "result.json"
@@ -57,6 +58,21 @@ class WalkResult:
 
 
 class WalkForward:
+    """A plan of trainings and tests. `run()` carries it out.
+
+    Args:
+        bars: As `read_bars` gives them.
+        out: The folder that keeps each finished piece.
+        settings: For every training. Seeds count up from its seed.
+        start: The first tested day; by default the earliest possible.
+        end: The last tested day.
+        train_months: The length of each training period.
+        test_months: The length of each test, and so how often to retrain.
+        seeds: Runs for each period.
+        encoder: As for `train`.
+        features: As for `train`.
+    """
+
     def __init__(
         self,
         bars: pd.DataFrame | NDArray[Any],
@@ -71,17 +87,19 @@ class WalkForward:
         encoder: EncoderFactory | None = None,
         features: Features | None = None,
     ) -> None:
-        """Plan tests from `start`, by default the earliest possible, to `end`. Seeds count up from the settings'."""
         if not (1 <= train_months <= 1200 and 1 <= test_months <= 1200 and 1 <= seeds <= 1000):
             raise ValueError(
                 "train_months and test_months must be from 1 to 1200, and seeds from 1 to 1000"
             )
-        self.out, self.settings = Path(out), settings or Settings()
+        self.out = Path(out)
+        self.settings = settings or Settings()
         if self.settings.start or self.settings.end:
             raise ValueError(
-                "walk-forward sets each training period itself; give start and end outside the settings"
+                "walk-forward sets each training period itself; "
+                "give start and end outside the settings"
             )
-        self._encoder, self._features = encoder, features
+        self._encoder = encoder
+        self._features = features
         bars = as_bars(bars)
         self.bars = bars.iloc[: rows_of(bars, start, end).stop]
         self.pieces = [
@@ -91,7 +109,7 @@ class WalkForward:
         ]
 
     def open(self) -> None:
-        """Make the folder, or check that it holds this same study. One process does this before any piece is run."""
+        """Make the folder, or check that it holds this study. One process does this first."""
         plan = {
             "settings": asdict(self.settings),
             "pieces": [asdict(piece) for piece in self.pieces],
@@ -102,9 +120,8 @@ class WalkForward:
             with damage_named(self.out / PLAN):
                 stored = read_json(self.out / PLAN)
             if different := [name for name in plan if plan[name] != stored.get(name)]:
-                what = {"pieces": "periods or seeds", "fingerprint": "bars", "own": "code"}.get(
-                    different[0], "settings"
-                )
+                names = {"pieces": "periods or seeds", "fingerprint": "bars", "own": "code"}
+                what = names.get(different[0], "settings")
                 raise FileExistsError(
                     f"{self.out} holds a walk-forward with other {what}; choose another folder"
                 )
@@ -116,7 +133,7 @@ class WalkForward:
     def is_done(self, piece: Piece) -> bool:
         return (self.out / piece.name / RESULT).exists()
 
-    def run_piece(self, piece: Piece, progress: Progress = quiet) -> None:
+    def run_piece(self, piece: Piece, progress: Progress = no_progress) -> None:
         """Train, going on from a checkpoint if there is one, and test."""
         if self.is_done(piece):
             return
@@ -136,7 +153,7 @@ class WalkForward:
         }
         write_json(folder / RESULT, result)
 
-    def run(self, progress: Progress = quiet) -> WalkResult:
+    def run(self, progress: Progress = no_progress) -> WalkResult:
         """Do every piece that is not done, and collect the results. MPI ranks share the pieces."""
 
         def run_one(piece: Piece) -> None:
@@ -157,8 +174,9 @@ class WalkForward:
         return on_first_rank(self.collect)
 
     def collect(self) -> WalkResult:
-        """Join each seed's tests end to end. "gated" is the trader, but flat where validation showed no edge."""
-        rows, bars_per_year = [], []
+        """Join each seed's tests. "gated" is the trader, flat where validation showed no edge."""
+        rows = []
+        bars_per_year = []
         parts: dict[int, list[pd.DataFrame]] = {}
         for piece in self.pieces:
             path = self.out / piece.name / RESULT
@@ -208,18 +226,19 @@ def _overall(returns: NDArray[np.float64], bars_per_year: float) -> dict[str, An
 def _periods(
     bars: pd.DataFrame, start: Day, train_months: int, test_months: int
 ) -> list[tuple[str, str, str, str]]:
-    times, training = wall_clock(bars), pd.DateOffset(months=train_months)
+    times = wall_clock(bars)
+    training = pd.DateOffset(months=train_months)
     earliest = times[0].normalize() + training
     first = earliest if start is None else pd.Timestamp(start)
     if first < earliest - pd.Timedelta(days=7):  # a file may begin after a holiday
         raise ValueError(
-            f"{train_months} months of training let tests start on {earliest.date()}, not on {start}"
+            f"{train_months} months of training let tests start on {earliest.date()}, "
+            f"not on {start}"
         )
     periods = []
     for index in range(len(times)):
-        begin, stop = (
-            first + pd.DateOffset(months=test_months * count) for count in (index, index + 1)
-        )
+        begin = first + pd.DateOffset(months=test_months * index)
+        stop = first + pd.DateOffset(months=test_months * (index + 1))
         if begin > times[-1]:
             break
         if ((times >= begin) & (times < stop)).sum() >= MIN_TEST_BARS:

@@ -8,7 +8,7 @@ import rmat_cl as rc
 from rmat_cl import nn
 from rmat_cl.nn import functional as F
 
-from ..market.simulator import ACTIONS, OBSERVED
+from ..market.simulator import ACTION_SIZE, OBSERVATION_SIZE
 from ..settings import Settings
 
 # Given the window and the number of features, a new module from [batch, window, features] to [batch, any width].
@@ -33,7 +33,7 @@ class LagGate(nn.Module):
 
 def build_encoder(settings: Settings, width: int) -> nn.Module:
     window = settings.window
-    readout = [LagGate(window), nn.Flatten(), _quiet(nn.Linear(window * width, LATENT))]
+    readout = [LagGate(window), nn.Flatten(), _scaled_down(nn.Linear(window * width, LATENT))]
     if settings.encoder == "linear":
         return nn.Sequential(*readout)
     if settings.encoder == "mlp":
@@ -47,7 +47,7 @@ def build_encoder(settings: Settings, width: int) -> nn.Module:
     return nn.Sequential(rmat, *readout)
 
 
-def _quiet(layer: nn.Linear) -> nn.Linear:
+def _scaled_down(layer: nn.Linear) -> nn.Linear:
     """Start small: what random weights make of the input is noise that study must first undo."""
     layer.load_state_dict({name: 0.1 * value.numpy() for name, value in layer.state_dict().items()})
     return layer
@@ -72,7 +72,7 @@ class Head(nn.Module):
         self.market = nn.Linear(latent, HIDDEN)
         self.inputs = nn.Linear(inputs, HIDDEN, bias=False)
         self.hidden = nn.Linear(HIDDEN, HIDDEN)
-        self.output = _quiet(nn.Linear(HIDDEN, outputs))
+        self.output = _scaled_down(nn.Linear(HIDDEN, outputs))
 
     def forward(self, market: rc.Tensor, inputs: rc.Tensor) -> rc.Tensor:
         """`market` is `self.market(latent)`, and broadcasts over `inputs`."""
@@ -88,15 +88,18 @@ class Critic(nn.Module):
     def __init__(self, latent: int) -> None:
         super().__init__()
         self.forecast = nn.Linear(latent, 1)
-        self.rest = Head(latent, OBSERVED + ACTIONS, 1)
+        self.rest = Head(latent, OBSERVATION_SIZE + ACTION_SIZE, 1)
 
     def forward(
-        self, latent: rc.Tensor, seen: rc.Tensor, action: rc.Tensor, toll: rc.Tensor
+        self, latent: rc.Tensor, observation: rc.Tensor, action: rc.Tensor, cost: rc.Tensor
     ) -> rc.Tensor:
-        """latent [bars, 1, width], seen [bars, n, 12], action [bars, n, 6] and toll [bars, n, 1] give [bars, n, 1]."""
-        position, held = action[..., 0:1] - action[..., 3:4], seen[..., 3:4] - seen[..., 4:5]
-        rest = self.rest(self.rest.market(latent), rc.cat([seen, action], -1))
-        value: rc.Tensor = position * self.forecast(latent) - toll * (position - held).abs() + rest
+        """latent [bars, 1, width], observation [bars, n, 12], action [bars, n, 6] and cost [bars, n, 1] give [bars, n, 1]."""
+        position, held = (
+            action[..., 0:1] - action[..., 3:4],
+            observation[..., 3:4] - observation[..., 4:5],
+        )
+        rest = self.rest(self.rest.market(latent), rc.cat([observation, action], -1))
+        value: rc.Tensor = position * self.forecast(latent) - cost * (position - held).abs() + rest
         return value
 
 
@@ -113,7 +116,7 @@ class Agent(nn.Module):
             encoder(settings.window, width) if encoder else build_encoder(settings, width)
         )
         latent = _latent_width(self.encoder, settings.window, width) if encoder else LATENT
-        self.actor = Head(latent, OBSERVED, ACTIONS)
+        self.actor = Head(latent, OBSERVATION_SIZE, ACTION_SIZE)
         self.critic = Critic(latent)
         self._resting = rc.tensor(RESTING_LOGITS)
 

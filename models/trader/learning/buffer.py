@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 import rmat_cl as rc
 
-from ..market.simulator import ACCOUNT, ACTIONS, OBSERVED, Passes, Simulator, launch
+from ..market.simulator import ACCOUNT, ACTION_SIZE, OBSERVATION_SIZE, Passes, Simulator, launch
 
-EPISODE = 64  # bars in a trajectory
+EPISODE_LENGTH = 64  # bars in a trajectory
 KEPT = 4  # trajectories of an episode; one more slot is for real trades
 MAX_ROWS = 2048  # episodes held at once, 58 MB; in a longer history they share rows
 DRAWS = 4  # (account, action) pairs for each sampled bar, before mirroring
@@ -25,26 +25,26 @@ REAL_IMITATION = 1.0
 class Transitions(NamedTuple):
     """Each is [bars, 2 × DRAWS, width]; kernels/trader/transitions.cl says how they are drawn."""
 
-    seen: rc.Tensor
-    seen_next: rc.Tensor
+    observation: rc.Tensor
+    next_observation: rc.Tensor
     action: rc.Tensor
     reward: rc.Tensor
-    toll: rc.Tensor
+    cost: rc.Tensor
     imitation: rc.Tensor
 
 
-class Buffer:
+class ReplayBuffer:
     def __init__(self, simulator: Simulator, studied: range) -> None:
         self._simulator, self._first_bar = simulator, studied.start
         self.starts = np.arange(
-            studied.start, studied.stop - EPISODE + 1, EPISODE
+            studied.start, studied.stop - EPISODE_LENGTH + 1, EPISODE_LENGTH
         )  # of each episode
         slots = (min(len(self.starts), MAX_ROWS), KEPT + 1)
         self._state: dict[str, NDArray[Any]] = {
             "episodes": np.full(slots[0], -1, np.int64),
             "weights": np.full(slots, -1, np.float32),
-            "accounts": np.zeros((*slots, EPISODE, ACCOUNT.itemsize // 8), np.int64),
-            "actions": np.zeros((*slots, EPISODE, ACTIONS), np.float32),
+            "accounts": np.zeros((*slots, EPISODE_LENGTH, ACCOUNT.itemsize // 8), np.int64),
+            "actions": np.zeros((*slots, EPISODE_LENGTH, ACTION_SIZE), np.float32),
             "balances": np.zeros(slots, np.int64),  # at the end
         }
         self._on_device = {
@@ -56,7 +56,7 @@ class Buffer:
         """Keep each pass that is among the best of its episode. Real trades are never displaced."""
         state, journal, actions = self._state, passes.journal(), passes.actions()
         accounts = np.ascontiguousarray(journal["before"])[..., None].view(np.int64)
-        episodes = (journal["before"]["bar"][:, 0] - self._first_bar) // EPISODE
+        episodes = (journal["before"]["bar"][:, 0] - self._first_bar) // EPISODE_LENGTH
         for index, (episode, balance) in enumerate(
             zip(episodes, journal["balance"][:, -1], strict=True)
         ):
@@ -93,13 +93,13 @@ class Buffer:
         drawn = Transitions(
             *(
                 rc.empty(samples, 2 * DRAWS, width)
-                for width in (OBSERVED, OBSERVED, ACTIONS, 1, 1, 1)
+                for width in (OBSERVATION_SIZE, OBSERVATION_SIZE, ACTION_SIZE, 1, 1, 1)
             )
         )
         arguments = (
             *self._simulator.tables,
             *self._on_device.values(),
-            *(bars, rc.rand(samples, DRAWS, 2 * ACTIONS + 1), *drawn),
+            *(bars, rc.rand(samples, DRAWS, 2 * ACTION_SIZE + 1), *drawn),
             *(samples, DRAWS, len(self._state["episodes"]), self._first_bar),
         )
         launch(
@@ -107,7 +107,7 @@ class Buffer:
             "transitions",
             samples * 2 * DRAWS,
             arguments,
-            episode=EPISODE,
+            episode=EPISODE_LENGTH,
             kept=KEPT,
         )
         return drawn
@@ -122,7 +122,9 @@ class Buffer:
             array[...] = state[name]
         # The kernel indexes bars with what the stored accounts say.
         bars = (
-            self._first_bar + EPISODE * self._state["episodes"][:, None, None] + np.arange(EPISODE)
+            self._first_bar
+            + EPISODE_LENGTH * self._state["episodes"][:, None, None]
+            + np.arange(EPISODE_LENGTH)
         )
         if (self._state["accounts"][..., 0] != bars)[self._state["weights"] >= 0].any():
             raise ValueError("the buffer's trajectories are not over the bars that it says")

@@ -15,11 +15,11 @@ from ...runs.ranks import share_of
 from ..market.simulator import Passes
 from ..settings import Settings
 from .agent import Agent, EncoderFactory, LagGate
-from .buffer import EPISODE, KEPT, Buffer, Transitions
-from .rollout import Scene, roll
+from .buffer import EPISODE_LENGTH, KEPT, ReplayBuffer, Transitions
+from .rollout import Environment, rollout
 
 LOSSES = ("forecast", "critic", "actor")
-STRETCH = 8  # a batch is made of runs of this many bars, so that a bar's successor needs no encoding of its own
+SEQUENCE_LENGTH = 8  # a batch is made of runs of this many bars, so that a bar's successor needs no encoding of its own
 TAU = 0.01  # the target networks average over about 1 / TAU steps
 EXPLORATION = 1.0  # the deviation of research's noise, before the sigmoid
 LOGIT_PENALTY = 0.02
@@ -31,13 +31,17 @@ class Learner:
     """`agent` takes the gradients. `target` follows it softly, and being the steadier one it also does the trading."""
 
     def __init__(
-        self, scene: Scene, studied: range, settings: Settings, encoder: EncoderFactory | None
+        self,
+        environment: Environment,
+        studied: range,
+        settings: Settings,
+        encoder: EncoderFactory | None,
     ) -> None:
-        self.scene, self.studied, self.settings = scene, studied, settings
-        self.agent = Agent(settings, scene.features.shape[1], encoder)
+        self.environment, self.studied, self.settings = environment, studied, settings
+        self.agent = Agent(settings, environment.features.shape[1], encoder)
         dist.broadcast_parameters(self.agent)
         self.target = copy.deepcopy(self.agent).frozen()
-        self.buffer = Buffer(scene.simulator, studied)
+        self.buffer = ReplayBuffer(environment.simulator, studied)
 
         self._gates = [
             module.weight for module in self.agent.modules() if isinstance(module, LagGate)
@@ -51,24 +55,26 @@ class Learner:
             HEAD_RATE: [*self.agent.actor.parameters(), *self.agent.critic.parameters()],
             GATE_RATE: self._gates,
         }
-        self.optimiser = optim.Adam(
+        self.optimizer = optim.Adam(
             [
                 {"params": group, "lr": rate * settings.learning_rate}
                 for rate, group in groups.items()
                 if group
             ]
         )
-        self._returns = rc.tensor(scene.market.next_returns())
-        self._stretch = rc.tensor(np.arange(STRETCH), dtype=rc.int64)
+        self._returns = rc.tensor(environment.market.next_returns())
+        self._stretch = rc.tensor(np.arange(SEQUENCE_LENGTH), dtype=rc.int64)
 
     def add_real_trades(self, actions: NDArray[np.float32]) -> None:
         """Replay `actions`, one for each bar of the market, over every episode in which they hold a position."""
         starts = self.buffer.starts
         is_holding = actions[:, 0] != actions[:, 3]
-        starts = starts[is_holding[starts[:, None] + np.arange(EPISODE)].any(axis=1)]
+        starts = starts[is_holding[starts[:, None] + np.arange(EPISODE_LENGTH)].any(axis=1)]
         if len(starts):
             passes = Passes(
-                self.scene.simulator, self.scene.simulator.new_accounts(starts), EPISODE
+                self.environment.simulator,
+                self.environment.simulator.new_accounts(starts),
+                EPISODE_LENGTH,
             )
             passes.follow(actions, first_rows=starts)
             self.buffer.add(passes, real=True)
@@ -78,17 +84,24 @@ class Learner:
         shuffled = np.random.default_rng(self.settings.seed).permutation(self.buffer.starts)
         count = min(self.settings.passes // KEPT, len(shuffled))
         starts = shuffled.take(round_number * count + np.arange(count), mode="wrap")
-        accounts = self.scene.simulator.new_accounts(np.resize(starts, self.settings.passes))
+        accounts = self.environment.simulator.new_accounts(np.resize(starts, self.settings.passes))
         self.buffer.add(
-            roll(self.target, self.scene, accounts, EPISODE, EXPLORATION, together=True)
+            rollout(
+                self.target,
+                self.environment,
+                accounts,
+                EPISODE_LENGTH,
+                EXPLORATION,
+                across_ranks=True,
+            )
         )
 
     @rc.replay
     def study(self) -> rc.Tensor:
         """One step, wholly on the device. Returns the LOSSES of this rank's share of the batch."""
-        agent, stretches = self.agent, self.settings.batch // STRETCH
+        agent, stretches = self.agent, self.settings.batch // SEQUENCE_LENGTH
         bars = (
-            rc.randint(self.studied.start, self.studied.stop - STRETCH + 1, (stretches, 1))
+            rc.randint(self.studied.start, self.studied.stop - SEQUENCE_LENGTH + 1, (stretches, 1))
             + self._stretch
         )
         drawn = self.buffer.transitions(bars[:, :-1].reshape(-1).contiguous())
@@ -96,19 +109,22 @@ class Learner:
         if share < 1:  # every rank draws the whole batch, and studies its own stretches of it
             own = dist.shard(stretches)
             drawn = Transitions(
-                *(x[own.start * (STRETCH - 1) : own.stop * (STRETCH - 1)] for x in drawn)
+                *(
+                    x[own.start * (SEQUENCE_LENGTH - 1) : own.stop * (SEQUENCE_LENGTH - 1)]
+                    for x in drawn
+                )
             )
             bars, stretches = bars[own], own.stop - own.start
-        latent = agent.encoder(self.scene.windows(bars))
-        by_stretch = latent.reshape(stretches, STRETCH, -1)
-        now = by_stretch[:, :-1].reshape(stretches * (STRETCH - 1), 1, -1)
+        latent = agent.encoder(self.environment.windows(bars))
+        by_stretch = latent.reshape(stretches, SEQUENCE_LENGTH, -1)
+        now = by_stretch[:, :-1].reshape(stretches * (SEQUENCE_LENGTH - 1), 1, -1)
         following = by_stretch.detach()[:, 1:].reshape(*now.shape)
 
         losses = [
             F.mse_loss(agent.critic.forecast(latent), self._returns[bars.reshape(-1, 1)]),
             F.mse_loss(
-                agent.critic(now, drawn.seen, drawn.action, drawn.toll),
-                self._wanted_value(following, drawn),
+                agent.critic(now, drawn.observation, drawn.action, drawn.cost),
+                self._td_target(following, drawn),
             ),
             self._actor_loss(now.detach(), drawn),
         ]
@@ -117,27 +133,27 @@ class Learner:
         for gate in self._gates:
             total = total + GATE_PENALTY / math.sqrt(bars_seen) * gate.abs().sum()
 
-        self.optimiser.zero_grad()
+        self.optimizer.zero_grad()
         total.backward()
         dist.average_gradients(agent.parameters(), share)
         nn.utils.clip_grad_norm_(agent.parameters(), 10.0)
-        self.optimiser.step()
+        self.optimizer.step()
         optim.soft_update(self.target.parameters(), agent.parameters(), TAU)
         return rc.cat([loss.detach().reshape(1) for loss in losses])
 
-    def _wanted_value(self, following: rc.Tensor, drawn: Transitions) -> rc.Tensor:
+    def _td_target(self, following: rc.Tensor, drawn: Transitions) -> rc.Tensor:
         """The temporal-difference target: the reward, and what the target networks expect from the next bar on."""
         target = self.target
-        action = target.squash(target.actor(target.actor.market(following), drawn.seen_next))
-        value: rc.Tensor = target.critic(following, drawn.seen_next, action, drawn.toll)
+        action = target.squash(target.actor(target.actor.market(following), drawn.next_observation))
+        value: rc.Tensor = target.critic(following, drawn.next_observation, action, drawn.cost)
         return drawn.reward + self.settings.discount * value
 
     def _actor_loss(self, latent: rc.Tensor, drawn: Transitions) -> rc.Tensor:
         """Climb the critic's value, imitate profitable trajectories, and keep the sigmoids from saturating."""
         actor = self.agent.actor
-        logits = actor(actor.market(latent), drawn.seen)
+        logits = actor(actor.market(latent), drawn.observation)
         action = self.agent.squash(logits)
-        value: rc.Tensor = self.target.critic(latent, drawn.seen, action, drawn.toll)
+        value: rc.Tensor = self.target.critic(latent, drawn.observation, action, drawn.cost)
         miss = action - drawn.action
         penalties: rc.Tensor = LOGIT_PENALTY * logits * logits + drawn.imitation * miss * miss
         return (penalties.sum(-1, keepdim=True) - value).mean()

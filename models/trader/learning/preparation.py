@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..evaluation.baselines import fit_ridge
 from ..market.instrument import Instrument
+from ..market.periods import bar_seconds, history_start, rows_of, typical_price
 from ..market.quotes import Market, wall_clock
 from ..run import Description
 from ..settings import Settings
-from ..trader import bar_seconds, history_start, rows_of, typical_price
 from .features import Features, Scaler, bar_features, check_causal, compute
 from .real_trades import real_actions
-from .rollout import Scene
+from .ridge import fit_ridge
+from .rollout import Environment
 
 MIN_BARS = 400  # to study and validate on, beyond the warm-up and the gap
 MAX_VALIDATION_BARS = 10_000
@@ -23,10 +23,10 @@ MAX_VALIDATION_BARS = 10_000
 
 @dataclass(frozen=True)
 class Prepared:
-    """`studied` and `validated` are the scene's bars at whose close a decision is made."""
+    """`studied` and `validated` are the environment's bars at whose close a decision is made."""
 
     description: Description
-    scene: Scene
+    environment: Environment
     studied: range
     validated: range
     real_actions: NDArray[np.float32] | None
@@ -63,11 +63,11 @@ def prepare(
     instrument = Instrument.infer(bars.iloc[rows.start :], settings)
     market = Market(bars.iloc[cut:], instrument)
     scaler = Scaler.fit(table.iloc[first : cut + studied.stop])
-    scene = Scene(market, scaler(table.iloc[cut:]), window)
+    environment = Environment(market, scaler(table.iloc[cut:]), window)
     actions, used = (None, 0) if trades is None else real_actions(trades, market, studied)
 
     fingerprint = hashlib.sha256(market.times.as_unit("us").to_numpy().tobytes())
-    for array in (market.table, scene.features, actions):
+    for array in (market.table, environment.features, actions):
         fingerprint.update(b"" if array is None else array.tobytes())
     description = Description(
         settings=settings,
@@ -82,6 +82,8 @@ def prepare(
         own_encoder=own_encoder,
         own_features=features is not None,
         fingerprint=fingerprint.hexdigest(),
-        ridge=fit_ridge(scene.features, market.next_returns(), window, studied, validated).tolist(),
+        ridge=fit_ridge(
+            environment.features, market.next_returns(), window, studied, validated
+        ).tolist(),
     )
-    return Prepared(description, scene, studied, validated, actions)
+    return Prepared(description, environment, studied, validated, actions)

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..evaluation.baselines import position_actions
 from ..market.quotes import Market
+from ..market.simulator import position_actions
 
 COLUMNS = ("open_time", "close_time", "side", "volume", "open_price")
 

@@ -9,17 +9,17 @@ import rmat_cl as rc
 
 from ...runs.ranks import spread
 from ..market.quotes import Market
-from ..market.simulator import ACTIONS, Passes, Simulator
+from ..market.simulator import ACTION_SIZE, Passes, Simulator
 from .agent import Agent
 
 Progress = Callable[[int, int, str], None]  # work done, all work, a few words
 
 
-def quiet(done: int, total: int, status: str) -> None:
+def no_progress(done: int, total: int, status: str) -> None:
     """Show no progress."""
 
 
-class Scene:
+class Environment:
     """All that an agent meets: a simulator, and the standardised features of the same bars."""
 
     def __init__(self, market: Market, features: NDArray[np.float32], window: int) -> None:
@@ -33,24 +33,28 @@ class Scene:
         return self._features[bars.reshape(-1, 1) + self._lags]
 
 
-def roll(
+def rollout(
     agent: Agent,
-    scene: Scene,
+    environment: Environment,
     accounts: NDArray[np.void],
     length: int,
     noise: float = 0,
-    progress: Progress = quiet,
-    together: bool = False,
+    progress: Progress = no_progress,
+    across_ranks: bool = False,
 ) -> Passes:
     """Trade `length` bars from each account's own bar on. `noise` is added to the actor's output.
 
-    With `together`, all ranks make this call, and share the encoding.
+    With `across_ranks`, all ranks make this call, and share the encoding.
     """
     starts, start_of_pass = np.unique(accounts["bar"], return_inverse=True)
-    passes = Passes(scene.simulator, accounts, length)
+    passes = Passes(environment.simulator, accounts, length)
     with rc.no_grad():
         market = _encode(
-            agent, scene, (starts[:, None] + np.arange(length)).ravel(), progress, together
+            agent,
+            environment,
+            (starts[:, None] + np.arange(length)).ravel(),
+            progress,
+            across_ranks,
         )
         row_of_bar_zero = rc.tensor(start_of_pass * length - accounts["bar"], dtype=rc.int64)
 
@@ -58,7 +62,7 @@ def roll(
         def trade_one_bar() -> None:
             logits = agent.actor(market[row_of_bar_zero + passes.bars], passes.observations)
             if noise:
-                logits = logits + noise * rc.randn(passes.count, ACTIONS)
+                logits = logits + noise * rc.randn(passes.count, ACTION_SIZE)
             passes.step(agent.squash(logits))
 
         passes.look()
@@ -70,7 +74,11 @@ def roll(
 
 
 def _encode(
-    agent: Agent, scene: Scene, bars: NDArray[np.int64], progress: Progress, together: bool
+    agent: Agent,
+    environment: Environment,
+    bars: NDArray[np.int64],
+    progress: Progress,
+    across_ranks: bool,
 ) -> rc.Tensor:
     """The actor's view of each bar. Batches have one size, so that a signal has the same bits as a backtest."""
     size = 64 if rc.current_device().is_cpu else 512
@@ -80,7 +88,7 @@ def _encode(
 
     @rc.replay
     def encode(batch: rc.Tensor) -> rc.Tensor:
-        market: rc.Tensor = agent.actor.market(agent.encoder(scene.windows(batch)))
+        market: rc.Tensor = agent.actor.market(agent.encoder(environment.windows(batch)))
         return market
 
     def part(index: int) -> NDArray[np.float32]:
@@ -90,5 +98,5 @@ def _encode(
 
     indices = range(batches.shape[0])
     return rc.tensor(
-        np.concatenate(spread(part, indices) if together else list(map(part, indices)))
+        np.concatenate(spread(part, indices) if across_ranks else list(map(part, indices)))
     )

@@ -1,4 +1,4 @@
-"""Alternates research and study, validates after each round, and keeps a checkpoint from which it can go on."""
+"""Alternates research and study, and validates and saves a checkpoint after each round."""
 
 from dataclasses import asdict
 from os import PathLike
@@ -16,8 +16,6 @@ from ...bars import as_bars
 from ...runs.folder import remove_drafts, section
 from ...runs.interrupts import deferred_interrupt
 from ...runs.ranks import on_any_rank, on_first_rank, share_of
-from ..evaluation.statistics import sharpe, sharpe_interval
-from ..market.ledger import equity_returns
 from ..run import (
     CHECKPOINT,
     DESCRIPTION,
@@ -27,17 +25,13 @@ from ..run import (
     read_checkpoint,
 )
 from ..settings import Settings
-from ..trader import VALIDATION_COLUMNS, Trader
+from ..trader import Trader
 from .agent import EncoderFactory
 from .features import Features
-from .learner import LOSSES, STRETCH, Learner
+from .learner import LOSSES, SEQUENCE_LENGTH, Learner
 from .preparation import Prepared, prepare
-from .rollout import Progress, quiet, roll
-
-FALSE_EDGE_RATE = 0.05  # for the whole run: each round's validation gets an equal share
-VALIDATION_PASS_BARS = (
-    256  # validation is cut into passes of at least this many bars, which run side by side
-)
+from .rollout import Progress, no_progress
+from .validation import VALIDATION_COLUMNS, best_round, validate
 
 
 def train(
@@ -49,12 +43,21 @@ def train(
     encoder: EncoderFactory | None = None,
     features: Features | None = None,
     resume: bool = False,
-    progress: Progress = quiet,
+    progress: Progress = no_progress,
 ) -> Trader:
     """Train into the new folder `out`, and return the checkpoint that did best on validation.
 
-    With `resume`, go on with the run in `out` if there is one, and end with the bits of a run that was never stopped.
-    Ctrl-C saves a checkpoint before it takes effect. `trades` are real ones to learn from, as `read_trades` gives them.
+    Ctrl-C saves a checkpoint before it takes effect.
+
+    Args:
+        bars: As `read_bars` gives them.
+        out: The run folder.
+        settings: By default the stored run's, or else `Settings()`.
+        trades: Real trades to learn from, as `read_trades` gives them.
+        encoder: Given the window and the number of features, makes your own encoder.
+        features: Given bars, makes your own features: a row for each bar.
+        resume: Go on with the run in `out`, if there is one, to the bits of an unbroken run.
+        progress: Called with the steps done, all steps and a few words.
     """
     folder = Path(out)
     stored = Description.load(folder) if resume and (folder / DESCRIPTION).exists() else None
@@ -75,20 +78,21 @@ def train(
 
 class Training:
     def __init__(self, prepared: Prepared, encoder: EncoderFactory | None, folder: Path) -> None:
-        self.prepared, self.folder = prepared, folder
+        self.prepared = prepared
+        self.folder = folder
         self.settings = settings = prepared.description.settings
-        if settings.batch < STRETCH * (ranks := dist.get_world_size()):
+        ranks = dist.get_world_size()
+        if settings.batch < (needed := SEQUENCE_LENGTH * ranks):
             raise ValueError(
-                f"{ranks} ranks need a batch of at least {STRETCH * ranks}; use --set batch={STRETCH * ranks}"
+                f"{ranks} ranks need a batch of at least {needed}; use --set batch={needed}"
             )
         rc.manual_seed(settings.seed)
-        self.learner = Learner(prepared.scene, prepared.studied, settings, encoder)
+        self.learner = Learner(prepared.environment, prepared.studied, settings, encoder)
         if prepared.real_actions is not None:
             self.learner.add_real_trades(prepared.real_actions)
         rounds = min(settings.rounds, settings.steps)
-        self.boundaries = [
-            number * settings.steps // rounds for number in range(rounds + 1)
-        ]  # of rounds, in steps
+        # The steps at which rounds begin and end.
+        self.boundaries = [number * settings.steps // rounds for number in range(rounds + 1)]
         self.step = 0
         self.losses = np.zeros((settings.steps, len(LOSSES)), np.float32)
         self.validation = np.zeros((0, len(VALIDATION_COLUMNS)), np.float32)
@@ -112,8 +116,8 @@ class Training:
                     self._advance()
                 except FloatingPointError as error:
                     raise FloatingPointError(
-                        f"training diverged at step {number}: {error}. The last good checkpoint stays in "
-                        f"{self.folder}; train anew with a lower learning_rate"
+                        f"training diverged at step {number}: {error}. The last good checkpoint "
+                        f"stays in {self.folder}; train anew with a lower learning_rate"
                     ) from None
                 progress(self.step, self.settings.steps, self._status())
                 if on_any_rank(interrupted.is_set()):
@@ -126,7 +130,7 @@ class Training:
             "best": self.best,
             "agent": learner.agent.state_dict(),
             "target": learner.target.state_dict(),
-            "optimiser": learner.optimiser.state_dict(),
+            "optimiser": learner.optimizer.state_dict(),
             "buffer": learner.buffer.state_dict(),
             "random": {"state": rc.get_rng_state()},
             "history": {
@@ -143,23 +147,25 @@ class Training:
         rc.save(flat, self.folder / CHECKPOINT)
 
     def load(self) -> None:
-        learner, arrays = self.learner, read_checkpoint(self.folder)
+        learner = self.learner
+        arrays = read_checkpoint(self.folder)
         with damage_named(self.folder / CHECKPOINT):
             self.prepared.description.check_owns(arrays["history.run"])
             learner.agent.load_state_dict(section(arrays, "agent"))
             learner.target.load_state_dict(section(arrays, "target"))
-            learner.optimiser.load_state_dict(section(arrays, "optimiser"))
+            learner.optimizer.load_state_dict(section(arrays, "optimiser"))
             learner.buffer.load_state_dict(section(arrays, "buffer"))
             rc.set_rng_state(arrays["random.state"])
-            self.best, self.validation = section(arrays, "best"), arrays["history.validation"]
+            self.best = section(arrays, "best")
+            self.validation = arrays["history.validation"]
             self.step = len(arrays["history.losses"])
             self.losses[: self.step] = arrays["history.losses"]
 
     def _advance(self) -> None:
-        """One study step, with research before it if it opens a round, and validation after it if it ends one."""
+        """One study step. Research opens a round, and validation ends it."""
         if self.step in self.boundaries:
             self.learner.research(self.boundaries.index(self.step))
-        losses = self.learner.study().numpy() * share_of(self.settings.batch // STRETCH)
+        losses = self.learner.study().numpy() * share_of(self.settings.batch // SEQUENCE_LENGTH)
         self.losses[self.step] = sum(dist.all_gather(losses))
         if not np.isfinite(self.losses[self.step]).all():
             raise FloatingPointError("a loss is not finite")
@@ -169,27 +175,12 @@ class Training:
             on_first_rank(self.save)
 
     def _validate(self) -> None:
-        scene, bars = self.prepared.scene, self.prepared.validated
-        count = max(len(bars) // VALIDATION_PASS_BARS, 1)
-        length = len(bars) // count
-        accounts = scene.simulator.new_accounts(bars.stop - length * np.arange(count, 0, -1))
-        journal = roll(self.learner.target, scene, accounts, length, together=True).journal()
-        returns, bars_per_year = (
-            equity_returns(journal, scene.market.balance).ravel(),
-            scene.market.instrument.bars_per_year,
-        )
-        tail = min(FALSE_EDGE_RATE / (len(self.boundaries) - 1), 0.025)
-        row = np.array(
-            [
-                [
-                    self.step,
-                    sharpe(returns, bars_per_year),
-                    *sharpe_interval(returns, bars_per_year, tail),
-                ]
-            ]
-        )
-        self.validation = np.concatenate([self.validation, row], dtype=np.float32)
-        if self.validation[:, 1].argmax() == len(self.validation) - 1:
+        prepared = self.prepared
+        rounds = len(self.boundaries) - 1
+        policy = self.learner.target
+        row = validate(policy, prepared.environment, prepared.validated, self.step, rounds)
+        self.validation = np.concatenate([self.validation, row[None]])
+        if best_round(self.validation) == len(self.validation) - 1:
             self.best = _arrays(self.learner.target.state_dict())
 
     def _status(self) -> str:
@@ -204,9 +195,11 @@ def _check_same_run(stored: Description, wanted: Description, folder: Path) -> N
     for name, value in asdict(stored.settings).items():
         if (now := getattr(wanted.settings, name)) != value:
             raise ValueError(
-                f"{folder} was started with {name} = {value!r}, not {now!r}; resume it as it was started"
+                f"{folder} was started with {name} = {value!r}, not {now!r}; "
+                "resume it as it was started"
             )
     if (stored.own_encoder, stored.fingerprint) != (wanted.own_encoder, wanted.fingerprint):
         raise ValueError(
-            f"{folder} was started with other bars, trades, features or encoder; resume it with the same"
+            f"{folder} was started with other bars, trades, features or encoder; "
+            "resume it with the same"
         )

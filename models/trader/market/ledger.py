@@ -7,17 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .quotes import CENTS, FAR, Market
+from .returns import equity_returns
 from .simulator import EXIT_REASONS
-
-
-def equity_returns(journal: NDArray[np.void], balance: int) -> NDArray[np.float64]:
-    """Each bar's change in equity over the equity before it, along the last axis. A ruined account returns 0."""
-    equity = journal["equity"].astype(np.float64).clip(min=0)
-    before = np.insert(equity[..., :-1], 0, balance, axis=-1)
-    returns: NDArray[np.float64] = np.divide(
-        equity - before, before, out=np.zeros_like(equity), where=before > 0
-    )
-    return returns
 
 
 class Ledger:

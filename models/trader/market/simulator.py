@@ -10,8 +10,8 @@ import rmat_cl as rc
 
 from .quotes import Market
 
-OBSERVED = 12
-ACTIONS = 6
+OBSERVATION_SIZE = 12
+ACTION_SIZE = 6
 
 
 def _integers(*names: str) -> list[tuple[str, Any]]:
@@ -36,6 +36,14 @@ ENTRY = np.dtype(
     ]
 )
 EXIT_REASONS = ("order", "stop", "target", "stop-out", "end")
+
+
+def position_actions(positions: NDArray[np.floating]) -> NDArray[np.float32]:
+    """Actions for positions from -1 to 1, with the widest stop and target."""
+    actions = np.ones((len(positions), ACTION_SIZE), np.float32)
+    actions[:, 0] = positions.clip(0, 1)
+    actions[:, 3] = (-positions).clip(0, 1)
+    return actions
 
 
 def to_device(records: NDArray[np.void]) -> rc.Tensor:
@@ -92,7 +100,7 @@ class Passes:
                 f"passes over bars {starts.min()} to {starts.max() + length} leave the market's {bars}"
             )
         self.count, self.length = len(accounts), length
-        self.observations = rc.zeros(self.count, OBSERVED)
+        self.observations = rc.zeros(self.count, OBSERVATION_SIZE)
         self._simulator, self._keeps_journal = simulator, journal
         self._accounts = to_device(accounts)
         self.bars = self._accounts[:, 0]  # where each pass has got to
@@ -100,7 +108,7 @@ class Passes:
         self._own_rows = rc.tensor(np.arange(self.count), dtype=rc.int64)
         kept = (self.count, length) if journal else (1, 1)
         self._entries = rc.zeros(*kept, ENTRY.itemsize // 8, dtype=rc.int64)
-        self._actions = rc.zeros(*kept, ACTIONS)
+        self._actions = rc.zeros(*kept, ACTION_SIZE)
 
     def look(self) -> None:
         """Fill `observations` without trading."""
@@ -113,7 +121,7 @@ class Passes:
     def follow(self, decisions: NDArray[Any], first_rows: ArrayLike) -> None:
         """Trade to the end. Each pass reads `decisions` (see `Simulator.play`) from its own row on, in a circle."""
         scripted = decisions.dtype.kind == "i"
-        if decisions.shape[1:] != (3 if scripted else ACTIONS,):
+        if decisions.shape[1:] != (3 if scripted else ACTION_SIZE,):
             raise ValueError(
                 f"decisions must be [bars, 6] floats or [bars, 3] integers, not {decisions.shape}"
             )

@@ -9,10 +9,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, StrictFloat, StrictInt, StrictStr
+from pydantic import BeforeValidator, StrictFloat, StrictInt, StrictStr
 
+from ..runs.validation import within
 from .market.terms import Terms
-from .schema import record, within
+from .schema import record
 
 # TOML reads a bare date as a date.
 DateText = Annotated[
@@ -50,7 +51,7 @@ class Settings(Terms):
 
     steps: Annotated[StrictInt, within(1, 10_000_000)] = 1600
     rounds: Annotated[StrictInt, within(1, 1000)] = 8
-    batch: Annotated[StrictInt, Field(multiple_of=8), within(8, 8192)] = 32
+    batch: Annotated[StrictInt, within(8, 8192)] = 32
     passes: Annotated[StrictInt, within(4, 4096)] = 256
     learning_rate: Annotated[StrictFloat, within(1e-8, 1)] = 3e-4
     discount: Annotated[StrictFloat, within(0, 0.999)] = 0.9
@@ -61,6 +62,10 @@ class Settings(Terms):
     layers: Annotated[StrictInt, within(1, 32)] = 5
     heads: Annotated[StrictInt, within(1, 16)] = 4
     key_dim: Annotated[StrictInt, within(1, 128)] = 16
+
+    def __post_init__(self) -> None:
+        if self.batch % 8:
+            raise ValueError(f"batch must be a multiple of 8, not {self.batch}")
 
     @classmethod
     def from_mapping(cls, values: Mapping[str, Any]) -> Self:

@@ -19,20 +19,27 @@ from .market.periods import bar_seconds, history_start, typical_price
 from .market.quotes import MOVE_BARS, Market, wall_clock
 from .run import CHECKPOINT, Description, damage_named, read_checkpoint
 
-PRICE_DRIFT = 5  # bars whose prices are further than this factor from training's are taken for another instrument
+MAX_PRICE_RATIO = 5  # prices further than this factor from training's are another instrument's
 
 
 @dataclass(frozen=True)
 class Trader:
-    """`agent` is the checkpoint that did best on validation."""
+    """A run, opened with `Trader.load` or returned by `train`.
+
+    Args:
+        description: What run.json holds.
+        agent: The checkpoint that did best on validation.
+        features: Makes the encoder's inputs from bars.
+        losses: A row for each study step.
+        validation: A row for each round: the Sharpe ratio, and an interval that is widened for
+            picking the best.
+    """
 
     description: Description
     agent: Agent
     features: Features
-    losses: pd.DataFrame  # a row for each study step
-    validation: (
-        pd.DataFrame
-    )  # a row for each round: the Sharpe ratio, and an interval widened for picking the best
+    losses: pd.DataFrame
+    validation: pd.DataFrame
 
     @classmethod
     def load(
@@ -42,7 +49,13 @@ class Trader:
         encoder: EncoderFactory | None = None,
         features: Features | None = None,
     ) -> Self:
-        """A run holds no code, so one that was trained with your own encoder or features needs them again."""
+        """Open a run. It holds no code, so your own encoder or features must be given again.
+
+        Args:
+            folder: What `train` wrote.
+            encoder: As given to `train`.
+            features: As given to `train`.
+        """
         folder = Path(folder)
         description = Description.load(folder)
         parts = {
@@ -52,7 +65,8 @@ class Trader:
         for name, (is_own, given) in parts.items():
             if is_own and given is None:
                 raise ValueError(
-                    f"{folder} was trained with its own {name}; in Python, Trader.load(..., {name}=...)"
+                    f"{folder} was trained with its own {name}; "
+                    f"in Python, Trader.load(..., {name}=...)"
                 )
             if given is not None and not is_own:
                 raise ValueError(
@@ -76,45 +90,48 @@ class Trader:
 
     @property
     def has_edge(self) -> bool:
-        """Whether the chosen checkpoint's validation result, after costs, can be told from chance."""
+        """Whether the kept checkpoint's validation result, after costs, is more than chance."""
         return len(self.validation) > 0 and bool(self._chosen["low"] > 0)
 
     @property
     def verdict(self) -> str:
         """What validation showed, in words."""
-        done, steps = len(self.losses), self.description.settings.steps
-        unfinished = (
-            f" Training stopped at step {done:,} of {steps:,}; --resume finishes it."
-            if done < steps
-            else ""
-        )
+        done = len(self.losses)
+        steps = self.description.settings.steps
+        unfinished = ""
+        if done < steps:
+            unfinished = f" Training stopped at step {done:,} of {steps:,}; --resume finishes it."
         if self.validation.empty:
             return f"No checkpoint has been validated, so there is no edge to trade.{unfinished}"
         chosen = self._chosen
         return (
-            f"Validation shows {'an' if self.has_edge else 'no'} edge after costs: the best checkpoint, at step "
-            f"{chosen['step']:,.0f}, has a Sharpe ratio of {chosen['sharpe']:.2f} "
-            f"({chosen['low']:.2f} to {chosen['high']:.2f}, allowing for the choice among checkpoints).{unfinished}"
+            f"Validation shows {'an' if self.has_edge else 'no'} edge after costs: the best "
+            f"checkpoint, at step {chosen['step']:,.0f}, has a Sharpe ratio of "
+            f"{chosen['sharpe']:.2f} ({chosen['low']:.2f} to {chosen['high']:.2f}, "
+            f"allowing for the choice among checkpoints).{unfinished}"
         )
 
     def check_symbol(self, symbol: str) -> None:
-        """Refuse a symbol, or a file's name, that plainly belongs to another kind of instrument than the run's."""
+        """Refuse a symbol, or a file's name, that is plainly of another kind than the run's."""
         own = self.instrument
         if (kind := kind_of_symbol(symbol)) not in (None, own.kind, kind_of_symbol(own.symbol)):
             raise ValueError(
-                f"{symbol} is {kind}, but the run has the sizes and costs of {own.kind}; train one on it"
+                f"{symbol} is {kind}, but the run has the sizes and costs of {own.kind}; "
+                "train one on it"
             )
 
     def environment(
         self, bars: pd.DataFrame, first: int, instrument: Instrument
     ) -> tuple[Environment, int]:
-        """What deciding from row `first` on needs, and the first row of that environment at which a decision can be made."""
-        description, window = self.description, self.description.settings.window
+        """The environment for deciding from row `first` on, and its first row that can decide."""
+        description = self.description
+        window = description.settings.window
         table, warming_up = compute(self.features, bars)
         needed = warming_up + window
         if len(bars) < needed:
             raise ValueError(
-                f"{len(bars)} bars are too few: indicators and a window of {window} need at least {needed}"
+                f"{len(bars)} bars are too few: indicators and a window of {window} "
+                f"need at least {needed}"
             )
         self._check_same_market(bars)
         first = max(first, needed - 1)
@@ -132,20 +149,15 @@ class Trader:
         description = self.description
         seconds = bar_seconds(wall_clock(bars))
         if not 0.8 < seconds / description.bar_seconds < 1.25:
-            found, trained = (
-                pd.Timedelta(seconds=value) for value in (seconds, description.bar_seconds)
-            )
+            found = pd.Timedelta(seconds=seconds)
+            trained = pd.Timedelta(seconds=description.bar_seconds)
             raise ValueError(
                 f"these bars last {found}, but the run was trained on bars of {trained}"
             )
         nearest = np.abs(wall_clock(bars) - pd.Timestamp(description.last_bar)).argmin()
         price = typical_price(bars.iloc[max(nearest - MOVE_BARS + 1, 0) : nearest + 1])
-        if (
-            not description.last_price / PRICE_DRIFT
-            <= price
-            <= description.last_price * PRICE_DRIFT
-        ):
+        if not 1 / MAX_PRICE_RATIO <= price / description.last_price <= MAX_PRICE_RATIO:
             raise ValueError(
-                f"these bars are near {price:g}, but the run's sizes, stops and costs are for prices near "
-                f"{description.last_price:g}; train a run on this instrument"
+                f"these bars are near {price:g}, but the run's sizes, stops and costs are for "
+                f"prices near {description.last_price:g}; train a run on this instrument"
             )

@@ -1,4 +1,4 @@
-"""From bars and settings to what training works on. Nothing after the training period is ever read."""
+"""From bars and settings to what training works on. No bar after the period is ever read."""
 
 import hashlib
 from dataclasses import dataclass
@@ -39,12 +39,13 @@ def prepare(
     trades: pd.DataFrame | None,
     own_encoder: bool,
 ) -> Prepared:
-    rows, window = rows_of(bars, settings.start, settings.end), settings.window
+    """Split the training period, and settle the instrument's terms and the features' scale."""
+    window = settings.window
+    rows = rows_of(bars, settings.start, settings.end)
     bars = bars.iloc[: rows.stop]
     table, warming_up = compute(features or bar_features, bars)
-    first = max(
-        rows.start, warming_up + window - 1, 1
-    )  # earlier bars, where the file has them, serve as warm-up
+    # Earlier bars, where the file has them, serve as warm-up.
+    first = max(rows.start, warming_up + window - 1, 1)
     needed = first - rows.start + window + MIN_BARS + 1
     if len(rows) < needed:
         raise ValueError(
@@ -58,7 +59,8 @@ def prepare(
     cut = history_start(first, window)
     decisions = range(first - cut, len(bars) - 1 - cut)
     tail = min(round((len(decisions) - window) * settings.validation), MAX_VALIDATION_BARS)
-    studied, validated = decisions[: -tail - window], decisions[-tail:]
+    studied = decisions[: -tail - window]
+    validated = decisions[-tail:]
 
     instrument = Instrument.infer(bars.iloc[rows.start :], settings)
     market = Market(bars.iloc[cut:], instrument)

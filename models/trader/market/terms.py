@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import StrictFloat, StrictInt, StrictStr
 
-from ..schema import record, within
+from ...runs.validation import within
+from ..schema import record
 
 Kind = Literal["forex", "gold", "silver", "crypto", "share"]
 Point = Annotated[StrictFloat, within(1e-18, 1e6)]

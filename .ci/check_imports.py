@@ -1,6 +1,7 @@
-"""Check that imports point one way, models -> rmat_cl -> kernels, and that models use public names only."""
+"""Check that imports point one way, form no cycle, and that models use public names only."""
 
 import ast
+import graphlib
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,10 +20,80 @@ PUBLIC_MODULES = {
     "rmat_cl.optim",
     "rmat_cl.optim.lr_scheduler",
 }
+# Parts, lowest first. A part imports only from earlier rows; those of one row know nothing of
+# each other. The parts of a folder that are not listed answer to the check for cycles alone.
+LAYERS = {
+    "rmat_cl": [
+        ["runtime"],
+        ["methods"],
+        ["tensor"],
+        ["launch"],
+        ["autograd"],
+        ["ops"],
+        ["fusion"],
+        ["inference"],
+        ["nn"],
+        ["optim"],
+        ["replay", "distributed"],
+    ],
+    "models": [["bars"], ["runs"], ["forecasting"], ["kronos", "chronos", "trader"], ["cli"]],
+    "models.trader": [["market"], ["learning"], ["evaluation"], ["deployment"]],
+}
+# A tensor's methods must reach the ops, which are written in terms of tensors.
+LATE_BINDING = {"rmat_cl.tensor", "rmat_cl.methods"}, ("rmat_cl.ops", "rmat_cl.autograd")
+
+
+def module_name(path: Path) -> str:
+    return ".".join(path.with_suffix("").parts).removesuffix(".__init__")
+
+
+def modules_imported(path: Path, tree: ast.AST, modules: set[str]) -> Iterator[tuple[int, str]]:
+    """The line and target of each relative import, those inside functions and for typing too."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            base = ".".join([*path.parts[: -node.level], *filter(None, [node.module])])
+            for alias in node.names:
+                name = f"{base}.{alias.name}"
+                yield node.lineno, name if name in modules else base
+
+
+def is_upward(source: str, target: str) -> bool:
+    for folder, rows in LAYERS.items():
+        places = [
+            next(
+                (
+                    (height, part)
+                    for height, row in enumerate(rows)
+                    for part in row
+                    if f"{name}.".startswith(f"{folder}.{part}.")
+                ),
+                None,
+            )
+            for name in (source, target)
+        ]
+        if places[0] and places[1] and places[0] != places[1] and places[0][0] <= places[1][0]:
+            return True
+    return False
+
+
+def direction_faults(trees: dict[Path, ast.AST]) -> Iterator[str]:
+    graph: dict[str, set[str]] = {module_name(path): set() for path in trees}
+    for path, tree in trees.items():
+        source = module_name(path)
+        for line, target in sorted(set(modules_imported(path, tree, set(graph)))):
+            if source in LATE_BINDING[0] and target.startswith(LATE_BINDING[1]):
+                continue
+            graph[source].add(target)
+            if is_upward(source, target):
+                yield f"{path}:{line}: {target}: this layer may not import that one"
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        yield f"import cycle: {' -> '.join(reversed(error.args[1]))}"
 
 
 def names_used(tree: ast.AST) -> Iterator[tuple[int, str]]:
-    """The line and full dotted name of each absolute import, and of each attribute reached through one."""
+    """The line and dotted name of each absolute import, and of each attribute reached by one."""
     imported = {}
     for node in ast.walk(tree):
         if isinstance(node, ast.Import) or (isinstance(node, ast.ImportFrom) and node.level == 0):
@@ -58,6 +129,8 @@ def broken_rule(path: Path, name: str) -> str | None:
     floor, package = path.parts[0], name.partition(".")[0]
     if package == "pyopencl" and path.parts[:2] != ("rmat_cl", "runtime"):
         return "only rmat_cl/runtime may use pyopencl"
+    if package == floor == "rmat_cl":
+        return "imports inside the framework are relative"
     if package in ("rmat_models", "models"):
         return (
             "imports inside models are relative"
@@ -74,13 +147,18 @@ def broken_rule(path: Path, name: str) -> str | None:
 
 
 def main() -> int:
-    faults = [
-        f"{path.relative_to(ROOT)}:{line}: {name}: {rule}"
+    trees: dict[Path, ast.AST] = {
+        path.relative_to(ROOT): ast.parse(path.read_bytes())
         for floor in ("kernels", "rmat_cl", "models")
         for path in sorted((ROOT / floor).rglob("*.py"))
-        for line, name in names_used(ast.parse(path.read_bytes()))
-        if (rule := broken_rule(path.relative_to(ROOT), name))
+    }
+    faults = [
+        f"{path}:{line}: {name}: {rule}"
+        for path, tree in trees.items()
+        for line, name in names_used(tree)
+        if (rule := broken_rule(path, name))
     ]
+    faults += direction_faults(trees)
     print("\n".join(faults) or "Imports point one way.")
     return 1 if faults else 0
 

@@ -4,14 +4,11 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .binding import BoundLaunch
 from .device import Device
 from .memory import Block, PrivatePool, Storage
-
-if TYPE_CHECKING:
-    from .kernel import Kernel
 
 
 class _State(threading.local):
@@ -23,7 +20,7 @@ state = _State()
 
 @dataclass
 class Launch:
-    kernel: "Kernel"
+    kernel: Any  # a Kernel, whose module builds on this one
     size: tuple[int, ...]
     local: tuple[int, ...]
     values: list[Any]  # a buffer and an offset for each pointer, a number for each scalar
@@ -65,7 +62,7 @@ class Segment:
 
 
 class Recording:
-    """What one call did: its launches, its host steps, and the Python attributes that it read and set."""
+    """What one call did: its launches and host steps, and the attributes that it read and set."""
 
     def __init__(self) -> None:
         self.device: Device | None = None  # the first that it uses

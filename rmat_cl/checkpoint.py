@@ -13,7 +13,12 @@ from .tensor import DeviceSpec, Tensor, tensor
 
 
 def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
-    """Replace `path` in one step: a crash or a full disk leaves the earlier file whole."""
+    """Replace `path` in one step: a crash or a full disk leaves the earlier file whole.
+
+    Args:
+        path: The file to write.
+        content: All of its bytes.
+    """
     path = Path(path)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
     try:
@@ -33,22 +38,28 @@ def save(
     path: str | os.PathLike[str],
     metadata: Mapping[str, str] | None = None,
 ) -> None:
-    """Write a flat dict of tensors or arrays, such as a state dict, atomically."""
+    """Write a flat dict of tensors or arrays, such as a state dict, atomically.
+
+    Args:
+        tensors: The values by name.
+        path: The safetensors file to write.
+        metadata: Text to keep in the file's header.
+    """
     arrays = {name: np.asarray(value, order="C") for name, value in tensors.items()}
     for name, array in arrays.items():
         if array.dtype.kind not in "biuf":
             raise TypeError(
-                f"save takes a flat dict of tensors, but {name!r} is a {type(tensors[name]).__name__}"
+                f"save takes a flat dict of tensors, "
+                f"but {name!r} is a {type(tensors[name]).__name__}"
             )
     write_atomically(path, safetensors.numpy.save(arrays, dict(metadata) if metadata else None))
 
 
 def load_arrays(path: str | os.PathLike[str]) -> dict[str, np.ndarray[Any, Any]]:
-    """Read a safetensors file into NumPy arrays, without opening a device."""
+    """Read the safetensors file `path` into NumPy arrays, without opening a device."""
     if not Path(path).is_file():
-        raise FileNotFoundError(
-            f"expected a safetensors file at {path}, found {'a folder' if Path(path).is_dir() else 'nothing'}"
-        )
+        found = "a folder" if Path(path).is_dir() else "nothing"
+        raise FileNotFoundError(f"expected a safetensors file at {path}, found {found}")
     try:
         return safetensors.numpy.load_file(path)
     except (safetensors.SafetensorError, TypeError) as error:
@@ -58,5 +69,10 @@ def load_arrays(path: str | os.PathLike[str]) -> dict[str, np.ndarray[Any, Any]]
 
 
 def load(path: str | os.PathLike[str], device: DeviceSpec = None) -> dict[str, Tensor]:
-    """Read a safetensors file onto a device."""
+    """Read a safetensors file onto a device.
+
+    Args:
+        path: The file.
+        device: By default, the current one.
+    """
     return {name: tensor(array, device=device) for name, array in load_arrays(path).items()}

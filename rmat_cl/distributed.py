@@ -32,18 +32,19 @@ from .tensor import DeviceSpec, Tensor, allocate
 Value = TypeVar("Value")
 # Where launchers put the number of processes: MPICH, Intel MPI and MS-MPI; Open MPI; Slurm's srun.
 _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
-_HEAD_START = (
-    1.0  # seconds for rank 0 to report an error that all ranks have, so that it is printed once
-)
+# Seconds for rank 0 to report an error that all ranks have, so that it is printed once.
+_HEAD_START = 1.0
 
 _mpi: Any = None
 _group: Any = None  # the ranks that work together just now; None is this one alone
 
 
 def init(device: DeviceSpec = None) -> None:
-    """Join the launcher's other processes, if there are any, and from then on end them all when one fails.
+    """Join the launcher's other processes, if any, and from then on end them all when one fails.
 
-    Ranks on one machine take turns among the devices that are like `device`, by default the best.
+    Args:
+        device: Ranks on one machine take turns among the devices that are like this one, by
+            default the best.
     """
     global _mpi, _group
     launched = next((int(os.environ[name]) for name in _SIZE_VARIABLES if name in os.environ), 1)
@@ -60,10 +61,12 @@ def init(device: DeviceSpec = None) -> None:
         ) from error
     if MPI.COMM_WORLD.size != launched:
         raise OSError(
-            f"the launcher started {launched} processes, but MPI sees {MPI.COMM_WORLD.size}: use the mpiexec of the "
-            "MPI library that mpi4py loads, or under Slurm `srun --mpi=pmi2` (MPICH) or `--mpi=pmix` (Open MPI)"
+            f"the launcher started {launched} processes, but MPI sees {MPI.COMM_WORLD.size}: "
+            "use the mpiexec of the MPI library that mpi4py loads, "
+            "or under Slurm `srun --mpi=pmi2` (MPICH) or `--mpi=pmix` (Open MPI)"
         )
-    _mpi, _group = MPI, MPI.COMM_WORLD.Dup()
+    _mpi = MPI
+    _group = MPI.COMM_WORLD.Dup()
     sys.excepthook = _abort_on_error
     atexit.register(_leave)
     set_device(_own_device(find_device(device), _group.Split_type(MPI.COMM_TYPE_SHARED).rank))
@@ -79,10 +82,12 @@ def _own_device(first: Device, rank_on_machine: int) -> Device:
 
 
 def get_rank() -> int:
+    """This process's number, from 0."""
     return _group.rank if _group else 0
 
 
 def get_world_size() -> int:
+    """The number of ranks; 1 without a launcher."""
     return _group.size if _group else 1
 
 
@@ -90,7 +95,8 @@ def get_world_size() -> int:
 def alone() -> Iterator[None]:
     """Within the block this process is the only rank, so it can do a piece of work of its own."""
     global _group
-    outer, _group = _group, None
+    outer = _group
+    _group = None
     try:
         yield
     finally:
@@ -99,10 +105,12 @@ def alone() -> Iterator[None]:
 
 def shard(count: int) -> slice:
     """This rank's part of a batch of `count`. Parts differ in size by one at most."""
-    rank, ranks = get_rank(), get_world_size()
+    rank = get_rank()
+    ranks = get_world_size()
     if count < ranks:
         raise ValueError(
-            f"a batch of {count} cannot be shared among {ranks} ranks; use a larger batch or fewer ranks"
+            f"a batch of {count} cannot be shared among {ranks} ranks; "
+            "use a larger batch or fewer ranks"
         )
     return slice(count * rank // ranks, count * (rank + 1) // ranks)
 
@@ -114,7 +122,7 @@ def barrier() -> None:
 
 
 def all_gather(value: Value) -> list[Value]:
-    """Each rank's Python value, in the order of ranks."""
+    """Each rank's `value`, which is any Python object, in the order of ranks."""
     if not _group:
         return [value]
     _meet("gathers values")
@@ -134,9 +142,11 @@ def broadcast_parameters(model: Module | Iterable[Tensor]) -> None:
 
 
 def average_gradients(parameters: Iterable[Tensor], share: float | None = None) -> None:
-    """Replace each gradient by its mean over the ranks, in one message. All ranks get the same bits.
+    """Replace each gradient by its mean over the ranks, in one all-reduce. All get the same bits.
 
-    Where ranks have unequal parts of the batch, `share` is this one's fraction of it.
+    Args:
+        parameters: The same list on every rank.
+        share: This rank's fraction of the batch, where the ranks' parts are unequal.
     """
     if not _group:
         return
@@ -163,7 +173,7 @@ def average_gradients(parameters: Iterable[Tensor], share: float | None = None) 
 
 
 def abort(message: str, status: int = 1) -> NoReturn:
-    """Print the message, and end every rank with that exit status."""
+    """Print `message`, and end every rank with the exit status `status`."""
     rank = _mpi.COMM_WORLD.rank if _mpi else 0
     time.sleep(_HEAD_START if rank else 0)
     sys.stdout.flush()
@@ -196,10 +206,11 @@ def _digest(value: object) -> int:
 
 
 def _meet(action: str, details: object = None) -> None:
-    """Wait for all ranks, and check that they came to do the same. MPI itself would hang, or mix their data."""
+    """Wait for all ranks, and check that they came to do the same. MPI would hang, or mix data."""
     own = _digest((action, details))
     extremes = np.array([own, -own], np.int64)
-    request, start = _group.Iallreduce(_mpi.IN_PLACE, extremes, _mpi.MAX), time.perf_counter()
+    request = _group.Iallreduce(_mpi.IN_PLACE, extremes, _mpi.MAX)
+    start = time.perf_counter()
     while not request.Test():  # a blocking call would spin on a core that a CPU device needs
         if (waited := time.perf_counter() - start) > 1e-3:
             time.sleep(min(waited / 50, 0.01))

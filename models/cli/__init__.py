@@ -1,4 +1,4 @@
-"""The `rmat-cl` command. Subcommands import heavy libraries inside their function, so that `--help` is quick."""
+"""The `rmat-cl` command. Subcommands import heavy libraries late, so that `--help` is quick."""
 
 import io
 import sys
@@ -10,7 +10,7 @@ import typer
 
 from .ranks import fail, on_ranks
 
-# Subcommand: the module of this package that holds a function of the same name. The order is that of `--help`.
+# Each subcommand's module, which holds a function of the module's name, in the order of `--help`.
 COMMANDS: dict[str, str] = {
     "demo": "demo",
     "forecast": "forecast",
@@ -64,13 +64,19 @@ def describe(error: BaseException) -> str:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command and return its exit status: 1 for a user's mistake, 2 for wrong usage, 130 after Ctrl-C."""
+    """Run the command.
+
+    Args:
+        arguments: The words after `rmat-cl`; by default, those of the command line.
+
+    Returns:
+        The exit status: 1 for a user's mistake, 2 for wrong usage, 130 after Ctrl-C.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(
-            errors="backslashreplace"
-        )  # a name that the console cannot spell must not cost a result
+        # A name that the console cannot spell must not cost a result.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        # Given None, Typer reads the command line itself, and expands wildcards such as *.csv on Windows.
+        # Given None, Typer reads the command line itself, and expands *.csv on Windows.
         status = build_app()(arguments, prog_name="rmat-cl", standalone_mode=False)
     except typer.Abort:
         return fail("", 130)

@@ -23,7 +23,7 @@ End = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
-# Every command that reads a file passes these two on: read_bars(path, date_order=date_order, decimal=decimal).
+# Every command that reads a file passes these two on to `read_bars`.
 DateOrder = Annotated[
     Literal["dmy", "mdy"] | None,
     typer.Option(
@@ -54,7 +54,7 @@ def note(message: str) -> None:
 
 
 def check_output(path: Path | None, suffixes: tuple[str, ...], *others: Path | None) -> None:
-    """Refuse, before the work, a path that cannot be written or that is one of the command's `others`."""
+    """Refuse, before the work, a path that cannot be written or that is among the `others`."""
     if path is None:
         return
     if path.suffix.lower() not in suffixes:
@@ -70,5 +70,6 @@ def check_output(path: Path | None, suffixes: tuple[str, ...], *others: Path | N
             else path.resolve() == other.resolve()
         ):
             raise ValueError(
-                f"{path} is an input of this command, or another of its outputs; choose another name"
+                f"{path} is an input of this command, or another of its outputs; "
+                "choose another name"
             )

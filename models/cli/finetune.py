@@ -61,7 +61,8 @@ def finetune(
         print(f"{step:>6}   {loss:.4f}   {', '.join(remarks)}".rstrip())
     if result.best_step == 0:
         print(
-            f"Fine-tuning did not help, so {out} holds the untuned model. Try more bars or a lower --lr."
+            f"Fine-tuning did not help, so {out} holds the untuned model. "
+            "Try more bars or a lower --lr."
         )
     else:
         folder = f'"{out}"' if " " in str(out) else out

@@ -7,13 +7,8 @@ from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout
 from typing import Any
 
-SHARED_COMMANDS = {
-    "forecast",
-    "evaluate",
-    "finetune",
-    "train",
-    "walk-forward",
-}  # rank 0 does the others alone
+# Rank 0 does the others alone.
+SHARED_COMMANDS = {"forecast", "evaluate", "finetune", "train", "walk-forward"}
 
 
 def on_ranks(name: str, command: Callable[..., None]) -> Callable[..., None]:
@@ -40,7 +35,7 @@ def on_ranks(name: str, command: Callable[..., None]) -> Callable[..., None]:
 
 
 def fail(message: str, status: int) -> int:
-    """Report a failure and give its exit status. Other ranks would wait for this one, so it ends them too."""
+    """Report a failure and give its exit status. It ends the other ranks, which would wait."""
     dist = sys.modules.get("rmat_cl.distributed")
     if dist and dist.get_world_size() > 1:
         dist.abort(message, status)

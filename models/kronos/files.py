@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import rmat_cl as rc
 
-Arrays = dict[str, NDArray[Any]]
+from ..runs.ranks import Arrays as Arrays
+
 MANIFEST = "manifest.json"
 
 
@@ -31,7 +31,7 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
 
 
 def read_mql5(folder: Path, manifest: Mapping[str, Any]) -> Arrays:
-    """An MQL5 weight folder: one raw little-endian float32 file for each tensor that the manifest lists."""
+    """An MQL5 weight folder: a raw little-endian float32 file for each tensor in the manifest."""
     try:
         entries = [
             (name, folder / entry["file"], tuple(entry["shape"]))
@@ -47,10 +47,12 @@ def read_mql5(folder: Path, manifest: Mapping[str, Any]) -> Arrays:
             raise ValueError(f"{folder / MANIFEST} points outside its folder for {name}, to {path}")
         if not all(isinstance(size, int) and size > 0 for size in shape):
             raise ValueError(f"{folder / MANIFEST} gives {name} the impossible shape {list(shape)}")
-        expected, found = 4 * math.prod(shape), path.stat().st_size
+        expected = 4 * math.prod(shape)
+        found = path.stat().st_size
         if found != expected:
             raise ValueError(
-                f"{path} should hold {expected:,} bytes for the shape {list(shape)}, found {found:,}"
+                f"{path} should hold {expected:,} bytes for the shape {list(shape)}, "
+                f"found {found:,}"
             )
         arrays[name] = np.fromfile(path, "<f4").reshape(shape)
     return arrays

@@ -9,7 +9,8 @@ from typing import Any
 
 Source = str | PathLike[str]
 
-CONFIG, WEIGHTS = "config.json", "model.safetensors"
+CONFIG = "config.json"
+WEIGHTS = "model.safetensors"
 DEFAULT_MODEL = "NeoQuasar/Kronos-small"
 DEFAULT_TOKENIZER = "NeoQuasar/Kronos-Tokenizer-base"
 DEFAULT_CONTEXT = 512
@@ -39,20 +40,20 @@ PUBLISHED = {
 
 
 def published_like(config: Mapping[str, Any]) -> Published | None:
-    """The published model of these sizes. A downloaded folder has no name, and its config has no context length."""
+    """The published model of these sizes, since a folder states neither name nor context length."""
     return next(
         (model for model in PUBLISHED.values() if model.sizes.items() <= config.items()), None
     )
 
 
 def model_in(source: Source) -> Source:
-    """`source` itself, or its `model` folder if it holds the predictor beside a `tokenizer` folder."""
+    """`source` itself, or its `model` folder if that holds the predictor."""
     inner = Path(source) / "model"
     return inner if inner.is_dir() and not (Path(source) / CONFIG).exists() else source
 
 
 def tokenizer_of(model: Source) -> Source:
-    """The tokenizer that belongs to a predictor. Any other gives nonsense, so this never guesses."""
+    """The tokenizer that belongs to a predictor. Any other gives nonsense, so it never guesses."""
     folder = Path(model)
     if not folder.is_dir() and str(model) in PUBLISHED:
         return PUBLISHED[str(model)].tokenizer
@@ -61,7 +62,8 @@ def tokenizer_of(model: Source) -> Source:
     if folder.name == "model" and (folder.parent / "tokenizer").is_dir():
         return folder.parent / "tokenizer"
     raise ValueError(
-        f"{model} does not come with a tokenizer; name the one that it was trained with (--tokenizer, or tokenizer=)"
+        f"{model} does not come with a tokenizer; "
+        "name the one that it was trained with (--tokenizer, or tokenizer=)"
     )
 
 
@@ -76,7 +78,8 @@ def locate(source: Source, revision: str | None, **options: Any) -> Path:
         )
     if not isinstance(source, str) or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source):
         raise FileNotFoundError(
-            f"there is no folder {source}; name a checkpoint folder, or a hub model as {DEFAULT_MODEL}"
+            f"there is no folder {source}; "
+            f"name a checkpoint folder, or a hub model as {DEFAULT_MODEL}"
         )
 
     from huggingface_hub import hf_hub_download
@@ -90,6 +93,7 @@ def locate(source: Source, revision: str | None, **options: Any) -> Path:
     except Exception as error:  # the hub's errors and those of its HTTP library share no base class
         cause = " ".join(str(error.__cause__ or error).split()[:40])
         raise OSError(
-            f"{source} is not a folder here, and downloading it failed ({cause}). To work without the hub, put its "
-            f"{CONFIG} and {WEIGHTS} in a folder and name that folder (--model and --tokenizer, or from_pretrained)"
+            f"{source} is not a folder here, and downloading it failed ({cause}). "
+            f"To work without the hub, put its {CONFIG} and {WEIGHTS} in a folder and name that "
+            "folder (--model and --tokenizer, or from_pretrained)"
         ) from error

@@ -35,7 +35,7 @@ Shapes = Mapping[str, tuple[int, ...]]
 class Pretrained(nn.Module):
     """A network whose `config` is its constructor's arguments, as in upstream's checkpoints."""
 
-    # Arguments that only upstream's pre-training uses. They are kept for saving, and default to these.
+    # Arguments that only upstream's pre-training uses, with their defaults. Saving keeps them.
     TRAINING_SETTINGS: ClassVar[Mapping[str, float]]
 
     def __init__(self, config: Mapping[str, Any]) -> None:
@@ -49,7 +49,8 @@ class Pretrained(nn.Module):
                 )
         if config["d_model"] % (2 * config["n_heads"]):
             raise ValueError(
-                f"d_model {config['d_model']} does not split into {config['n_heads']} heads of even size"
+                f"d_model {config['d_model']} does not split into {config['n_heads']} heads "
+                "of even size"
             )
         self.config = dict(config)
         self.notes: dict[str, Any] = {}
@@ -65,7 +66,11 @@ class Pretrained(nn.Module):
     ) -> Self:
         """Load a checkpoint folder, an MQL5 weight folder or a hub name.
 
-        `hub_options` go to `huggingface_hub.hf_hub_download`, such as `cache_dir`, `token` or `local_files_only`.
+        Args:
+            source: The folder or the name.
+            revision: A branch, tag or commit on the hub.
+            hub_options: For `huggingface_hub.hf_hub_download`, such as `cache_dir`, `token` or
+                `local_files_only`.
         """
         folder = hub.locate(source, revision, **hub_options)
         if (folder / hub.WEIGHTS).is_file():
@@ -77,7 +82,8 @@ class Pretrained(nn.Module):
         else:
             found = ", ".join(sorted(path.name for path in folder.iterdir())[:8]) or "nothing"
             raise FileNotFoundError(
-                f"expected {hub.CONFIG} and {hub.WEIGHTS}, or an MQL5 {files.MANIFEST}, in {folder}; found {found}"
+                f"expected {hub.CONFIG} and {hub.WEIGHTS}, or an MQL5 {files.MANIFEST}, "
+                f"in {folder}; found {found}"
             )
         try:
             return cls._from_arrays(arrays, stated)
@@ -94,7 +100,7 @@ class Pretrained(nn.Module):
             ) from error
         except (IndexError, ZeroDivisionError) as error:
             raise ValueError("its tensors have impossible shapes") from error
-        # The tensors decide the sizes, so a config cannot make us allocate what the file does not hold.
+        # The tensors decide the sizes, so a config cannot ask for more than the file holds.
         for name, size in sizes.items():
             if stated.get(name, size) != size:
                 raise ValueError(
@@ -120,7 +126,7 @@ class Pretrained(nn.Module):
         return network.eval()
 
     def save_pretrained(self, folder: Source) -> None:
-        """Write config.json and model.safetensors, each atomically. Upstream loads them."""
+        """Write config.json and model.safetensors into `folder`, atomically. Upstream loads them."""
         Path(folder).mkdir(parents=True, exist_ok=True)
         files.write_json(Path(folder) / hub.CONFIG, {**self.config, **self._notes_to_save()})
         rc.save(self.state_dict(), Path(folder) / hub.WEIGHTS)
@@ -146,7 +152,8 @@ def _checked_notes(notes: object) -> dict[str, Any]:
         raise ValueError(f"{NOTES} should be a JSON object, found {notes!r}")
     if notes.get("format", FORMAT_VERSION) != FORMAT_VERSION:
         raise ValueError(
-            f"it has format {notes['format']!r}, and this release reads {FORMAT_VERSION}; upgrade rmat-cl"
+            f"it has format {notes['format']!r}, and this release reads {FORMAT_VERSION}; "
+            "upgrade rmat-cl"
         )
     if "trained_until" in notes:
         datetime.fromisoformat(str(notes["trained_until"]))

@@ -5,22 +5,29 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+import rmat_cl as rc
+
 from .inputs import naming_series
 from .windows import History, Scaling, time_stamps
 
 VALIDATION_PARTS = 5  # the last fifth is held out
-MOST_VALIDATION_WINDOWS = 128
+MAX_VALIDATION_WINDOWS = 128
 
-Batch = tuple[
-    NDArray[np.float32], NDArray[np.int32]
-]  # bars [windows, bars, 6] and stamps [windows, bars, 5]
+# Bars [windows, bars, 6] and stamps [windows, bars, 5].
+Batch = tuple[NDArray[np.float32], NDArray[np.int32]]
 
 
 class TrainingWindows:
-    """A window is `lookback` bars, which alone give its statistics, then the `horizon` bars that the loss counts.
+    """Training and validation windows, each known by its origin: its first counted bar.
 
-    One moment splits all series, since related markets would otherwise leak into each other. Training windows end
-    before it, and validation counts only bars from it on. A window is known by its origin, its first counted bar.
+    One moment splits all series, since related markets would otherwise leak into each other.
+    Training windows end before it, and validation counts only bars from it on.
+
+    Args:
+        histories: The series.
+        lookback: The bars that open a window, and alone give its statistics.
+        horizon: The bars after them, which the loss counts.
+        clip: The limit of a normalised value.
     """
 
     def __init__(
@@ -33,17 +40,22 @@ class TrainingWindows:
             with naming_series(number, len(histories)):
                 if len(history) < needed:
                     raise ValueError(
-                        f"fine-tuning needs at least {needed:,} bars for a lookback of {lookback} and a horizon of "
-                        f"{horizon}, found {len(history):,}; add bars, or shorten either"
+                        f"fine-tuning needs at least {needed:,} bars for a lookback of {lookback} "
+                        f"and a horizon of {horizon}, found {len(history):,}; "
+                        "add bars, or shorten either"
                     )
-        self.lookback, self.horizon, self.clip = lookback, horizon, clip
+        self.lookback = lookback
+        self.horizon = horizon
+        self.clip = clip
         self.values = np.concatenate([history.values for history in histories], axis=1)
         self.stamps = np.concatenate([time_stamps(history.clock) for history in histories])
         self.last_time = max(history.clock[-1] for history in histories)
 
         counted = np.sort(np.concatenate([history.instants[lookback:] for history in histories]))
         split = counted[-(len(counted) // VALIDATION_PARTS)]
-        training, validation, offset = [], [], 0
+        training = []
+        validation = []
+        offset = 0
         for history in histories:
             before = int(np.searchsorted(history.instants, split))
             training.append(offset + np.arange(lookback, before - horizon + 1))
@@ -51,11 +63,12 @@ class TrainingWindows:
                 offset + np.arange(max(before, lookback), len(history) - horizon + 1, horizon)
             )
             offset += len(history)
-        self.training, held_out = np.concatenate(training), np.concatenate(validation)
-        self.validation = held_out[:: -(-len(held_out) // MOST_VALIDATION_WINDOWS)]
+        self.training = np.concatenate(training)
+        held_out = np.concatenate(validation)
+        self.validation = held_out[:: rc.ceil_div(len(held_out), MAX_VALIDATION_WINDOWS)]
 
     def draw(self, seed: int, step: int, count: int) -> NDArray[np.int64]:
-        """A step's training origins. They depend on nothing else, so a resumed run draws the same."""
+        """A step's training origins. Nothing else settles them, so a resumed run draws the same."""
         return np.random.default_rng([seed, step]).choice(self.training, count)
 
     def batch(self, origins: NDArray[np.int64]) -> Batch:

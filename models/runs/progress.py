@@ -1,4 +1,4 @@
-"""The progress bar of the commands, and of library calls that upstream's users expect to draw one."""
+"""The progress bar of the commands, and of the library calls that draw one as upstream's do."""
 
 import sys
 from collections.abc import Iterator
@@ -16,6 +16,10 @@ def progress(label: str, total: int | None = None) -> Iterator[Report]:
 
     with progress("Training", steps) as report:
         report(step, status=f"loss {loss:.3f}")
+
+    Args:
+        label: What is being done.
+        total: The number of steps, if it is known before the first report.
     """
     if not sys.stderr.isatty():
         yield lambda done, total=None, status="": None

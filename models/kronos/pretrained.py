@@ -126,7 +126,7 @@ class Pretrained(nn.Module):
         return network.eval()
 
     def save_pretrained(self, folder: Source) -> None:
-        """Write config.json and model.safetensors into `folder`, atomically. Upstream loads them."""
+        """Write config.json and model.safetensors into `folder`, as upstream does."""
         Path(folder).mkdir(parents=True, exist_ok=True)
         files.write_json(Path(folder) / hub.CONFIG, {**self.config, **self._notes_to_save()})
         rc.save(self.state_dict(), Path(folder) / hub.WEIGHTS)

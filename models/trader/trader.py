@@ -17,7 +17,7 @@ from .learning.validation import VALIDATION_COLUMNS, best_round
 from .market.instrument import Instrument, kind_of_symbol
 from .market.periods import bar_seconds, history_start, typical_price
 from .market.quotes import MOVE_BARS, Market, wall_clock
-from .run import CHECKPOINT, Description, damage_named, read_checkpoint
+from .run import Description, open_checkpoint
 
 MAX_PRICE_RATIO = 5  # prices further than this factor from training's are another instrument's
 
@@ -73,9 +73,8 @@ class Trader:
                     f"{folder} was trained with the built-in {name}; load it without {name}="
                 )
 
-        arrays = read_checkpoint(folder)
         agent = Agent(description.settings, len(description.scaler.names), encoder).frozen()
-        with damage_named(folder / CHECKPOINT):
+        with open_checkpoint(folder) as arrays:
             description.check_owns(arrays["history.run"])
             agent.load_state_dict(section(arrays, "best"))
             losses = pd.DataFrame(arrays["history.losses"], columns=LOSSES, dtype=float)

@@ -5,18 +5,22 @@ so pieces can be done in any order or by any number of processes, and a restart 
 is finished.
 """
 
-import hashlib
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rmat_cl import distributed as dist
+
 from ...bars import as_bars
+from ...runs.fingerprint import fingerprint
+from ...runs.folder import RunDescription, RunFolder
 from ...runs.ranks import on_first_rank, spread
+from ...runs.records import Record, damage_named
 from ..learning.agent import EncoderFactory
 from ..learning.features import Features
 from ..learning.rollout import Progress, no_progress
@@ -24,11 +28,9 @@ from ..learning.training import train
 from ..market.periods import Day, rows_of
 from ..market.quotes import wall_clock
 from ..market.returns import sharpe, sharpe_interval
-from ..run import check_vacant, damage_named, read_json, write_json
 from ..settings import Settings
 from .backtesting import backtest, interval_verdict
 
-PLAN = "walk-forward.json"
 RESULT = "result.json"
 INSTANT = pd.Timedelta(microseconds=1)
 MIN_TEST_BARS = 2
@@ -47,6 +49,35 @@ class Piece:
     @property
     def name(self) -> str:
         return f"{self.test_start[:10]}_seed{self.seed}"
+
+
+class Plan(RunDescription):
+    """The study that a walk-forward folder holds."""
+
+    FILE = "walk-forward.json"
+
+    settings: Settings
+    pieces: list[Piece]
+    own: tuple[bool, bool]  # whether the encoder and the features are the user's
+    fingerprint: str  # of the bars
+
+    def check_resumes(self, stored: Self, folder: Path) -> None:
+        words = {"pieces": "periods or seeds", "own": "code", "fingerprint": "bars"}
+        for name, value in self:
+            if value != getattr(stored, name):
+                raise FileExistsError(
+                    f"{folder} holds a walk-forward with other {words.get(name, name)}; "
+                    "choose another folder"
+                )
+
+
+class PieceResult(Record):
+    """The test of one piece. `returns` has each strategy's return at each of the `times`."""
+
+    summary: dict[str, Any]
+    bars_per_year: float
+    times: list[str]
+    returns: dict[str, list[float]]
 
 
 @dataclass(frozen=True)
@@ -110,25 +141,8 @@ class WalkForward:
 
     def open(self) -> None:
         """Make the folder, or check that it holds this study. One process does this first."""
-        plan = {
-            "settings": asdict(self.settings),
-            "pieces": [asdict(piece) for piece in self.pieces],
-            "own": [self._encoder is not None, self._features is not None],
-            "fingerprint": hashlib.sha256(self.bars.to_numpy().tobytes()).hexdigest(),
-        }
-        if (self.out / PLAN).exists():
-            with damage_named(self.out / PLAN):
-                stored = read_json(self.out / PLAN)
-            if different := [name for name in plan if plan[name] != stored.get(name)]:
-                names = {"pieces": "periods or seeds", "fingerprint": "bars", "own": "code"}
-                what = names.get(different[0], "settings")
-                raise FileExistsError(
-                    f"{self.out} holds a walk-forward with other {what}; choose another folder"
-                )
-        else:
-            check_vacant(self.out)
-            self.out.mkdir(parents=True, exist_ok=True)
-            write_json(self.out / PLAN, plan)
+        with dist.alone(), RunFolder(self.out).open(self._plan(), resume=True):
+            pass
 
     def is_done(self, piece: Piece) -> bool:
         return (self.out / piece.name / RESULT).exists()
@@ -145,13 +159,13 @@ class WalkForward:
         trader = train(self.bars, folder, settings, resume=True, progress=progress, **own)
         test = backtest(trader, self.bars, piece.test_start, piece.test_end, seed=piece.seed)
         ledgers = {"trader": test.ledger, **test.baselines}
-        result = {
-            "summary": test.summary,
-            "bars_per_year": trader.instrument.bars_per_year,
-            "times": test.curve.index.astype(str).tolist(),
-            "returns": {name: ledger.returns.tolist() for name, ledger in ledgers.items()},
-        }
-        write_json(folder / RESULT, result)
+        result = PieceResult(
+            summary=test.summary,
+            bars_per_year=trader.instrument.bars_per_year,
+            times=test.curve.index.astype(str).tolist(),
+            returns={name: ledger.returns.tolist() for name, ledger in ledgers.items()},
+        )
+        result.write(folder / RESULT)
 
     def run(self, progress: Progress = no_progress) -> WalkResult:
         """Do every piece that is not done, and collect the results. MPI ranks share the pieces."""
@@ -166,12 +180,10 @@ class WalkForward:
 
             self.run_piece(piece, report)
 
-        on_first_rank(self.open)
-        spread(
-            run_one,
-            on_first_rank(lambda: [piece for piece in self.pieces if not self.is_done(piece)]),
-        )
-        return on_first_rank(self.collect)
+        with RunFolder(self.out).open(self._plan(), resume=True):
+            left = on_first_rank(lambda: [each for each in self.pieces if not self.is_done(each)])
+            spread(run_one, left)
+            return on_first_rank(self.collect)
 
     def collect(self) -> WalkResult:
         """Join each seed's tests. "gated" is the trader, flat where validation showed no edge."""
@@ -180,12 +192,12 @@ class WalkForward:
         parts: dict[int, list[pd.DataFrame]] = {}
         for piece in self.pieces:
             path = self.out / piece.name / RESULT
+            result = PieceResult.read(path)
             with damage_named(path):
-                result = read_json(path)
-                returns = pd.DataFrame(result["returns"], index=pd.to_datetime(result["times"]))
-                returns.insert(1, "gated", returns["trader"] * result["summary"]["validation_edge"])
-                rows.append({"seed": piece.seed, **result["summary"]})
-                bars_per_year.append(result["bars_per_year"])
+                returns = pd.DataFrame(result.returns, index=pd.to_datetime(result.times))
+                returns.insert(1, "gated", returns["trader"] * result.summary["validation_edge"])
+                rows.append({"seed": piece.seed, **result.summary})
+                bars_per_year.append(result.bars_per_year)
             parts.setdefault(piece.seed, []).append(returns)
 
         joined = {seed: pd.concat(periods) for seed, periods in parts.items()}
@@ -208,6 +220,14 @@ class WalkForward:
             "verdict": interval_verdict(overall["trader"]["sharpe_interval"]),
         }
         return WalkResult(summary, returns)
+
+    def _plan(self) -> Plan:
+        return Plan(
+            settings=self.settings,
+            pieces=self.pieces,
+            own=(self._encoder is not None, self._features is not None),
+            fingerprint=fingerprint([self.bars.to_numpy()]),
+        )
 
 
 def _overall(returns: NDArray[np.float64], bars_per_year: float) -> dict[str, Any]:

@@ -1,12 +1,12 @@
 """From bars and settings to what training works on. No bar after the period is ever read."""
 
-import hashlib
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ...runs.fingerprint import fingerprint
 from ..market.instrument import Instrument
 from ..market.periods import bar_seconds, history_start, rows_of, typical_price
 from ..market.quotes import Market, wall_clock
@@ -68,9 +68,7 @@ def prepare(
     environment = Environment(market, scaler(table.iloc[cut:]), window)
     actions, used = (None, 0) if trades is None else real_actions(trades, market, studied)
 
-    fingerprint = hashlib.sha256(market.times.as_unit("us").to_numpy().tobytes())
-    for array in (market.table, environment.features, actions):
-        fingerprint.update(b"" if array is None else array.tobytes())
+    inputs = (market.times.as_unit("us").to_numpy(), market.table, environment.features, actions)
     description = Description(
         settings=settings,
         instrument=instrument,
@@ -83,7 +81,7 @@ def prepare(
         real_trades=used,
         own_encoder=own_encoder,
         own_features=features is not None,
-        fingerprint=fingerprint.hexdigest(),
+        fingerprint=fingerprint(part for part in inputs if part is not None),
         ridge=fit_ridge(
             environment.features, market.next_returns(), window, studied, validated
         ).tolist(),

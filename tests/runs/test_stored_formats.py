@@ -1,0 +1,88 @@
+"""What release 0.1.0 stored still opens and resumes. Never make the folders in format-1/ anew.
+
+They were made from the synthetic bars beside them, with the calls that these tests repeat:
+
+    stopped-trader     Ctrl-C at step 4 of 6; expected.json has the losses of the unbroken run
+    walk-forward       one of two pieces done; its checkpoint, which is never read again, is left out
+    untuned            a tiny Kronos with random weights
+    tuned              its finished fine-tuning
+    stopped-finetune   the same, after Ctrl-C at step 4 of 10
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rmat_cl as rc
+from rmat_models import trader
+from rmat_models.bars import read_bars
+from rmat_models.kronos import KronosPredictor, finetune
+
+STORED = Path(__file__).parent / "format-1"
+EXPECTED = json.loads((STORED / "expected.json").read_text())
+TUNING = {"steps": 10, "batch_size": 4, "horizon": 16, "lookback": 24, "lr": 1e-2}
+
+
+@pytest.fixture(scope="module")
+def bars():
+    return read_bars(STORED / "bars.csv")
+
+
+@pytest.fixture
+def copy(tmp_path):
+    return lambda name: shutil.copytree(STORED / name, tmp_path / name)
+
+
+def steps_into(seen):
+    return lambda done, total, status: seen.append(done)
+
+
+def tuned_losses():
+    losses = json.loads((STORED / "tuned/finetune.json").read_text())["losses"]
+    return {int(step): loss for step, loss in losses.items()}
+
+
+def test_a_stopped_trader_opens_and_resumes(bars, copy):
+    folder = copy("stopped-trader")
+    assert "stopped at step 4 of 6" in trader.Trader.load(folder).verdict
+    seen = []
+    run = trader.train(bars, folder, resume=True, progress=steps_into(seen))
+    assert seen == [5, 6]
+    np.testing.assert_allclose(run.losses, EXPECTED["trader"]["losses"], rtol=1e-3, atol=1e-6)
+
+
+def test_a_walk_forward_keeps_its_finished_piece_and_does_the_other(bars, copy):
+    folder = copy("walk-forward")
+    settings = trader.Settings(encoder="linear", window=2, steps=6, rounds=2, passes=4, batch=8)
+    study = trader.WalkForward(bars, folder, settings, train_months=1, test_months=1, seeds=1)
+    seen = []
+    result = study.run(steps_into(seen))
+    assert seen == [7, 8, 9, 10, 11, 12]
+    assert len(result.returns) == EXPECTED["walk_forward"]["bars"]
+    kept = json.loads((STORED / "walk-forward/2020-02-06_seed0/result.json").read_text())
+    for name, returns in kept["returns"].items():
+        assert result.returns[name, 0].tolist()[: len(returns)] == returns
+
+
+def test_a_stopped_fine_tuning_resumes(bars, copy):
+    folder = copy("stopped-finetune")
+    predictor = KronosPredictor.from_pretrained(STORED / "untuned")
+    seen = []
+    run = finetune(predictor, bars[:200], folder, **TUNING, resume=True, progress=steps_into(seen))
+    assert seen[0] == 4
+    assert run.losses == pytest.approx(tuned_losses(), rel=1e-4)
+    found, wanted = (rc.load_arrays(at / "model.safetensors") for at in (folder, STORED / "tuned"))
+    np.testing.assert_allclose(found["head.proj_s1.weight"], wanted["head.proj_s1.weight"], atol=1e-4)
+
+
+def test_a_finished_fine_tuning_opens_with_its_notes_and_losses(bars, copy):
+    folder = copy("tuned")
+    tuned = KronosPredictor.from_pretrained(folder)
+    assert tuned.model.trained_until == bars.index[199]
+    stored = rc.load_arrays(folder / "model.safetensors")
+    np.testing.assert_equal({name: x.numpy() for name, x in tuned.model.state_dict().items()}, stored)
+    predictor = KronosPredictor.from_pretrained(STORED / "untuned")
+    assert finetune(predictor, bars[:200], folder, **TUNING, resume=True).losses == tuned_losses()

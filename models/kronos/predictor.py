@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 import rmat_cl as rc
 
 from ..bars import future_times
+from ..runs.pieces import Job
 from ..runs.progress import progress as progress_bar
-from ..runs.ranks import Job
 from . import calibration, hub
 from .embeddings import embed_history
 from .forecast import CHART_BARS, Forecast

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..runs.ranks import Arrays, Job
+from ..runs.pieces import Job
+from ..runs.ranks import Arrays
 from .forecast import Forecast
 from .sampler import Progress, Sampler, part_of
 from .windows import Clock, Floats

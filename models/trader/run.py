@@ -1,4 +1,4 @@
-"""The trader's run folder: run.json says what is trained, and the checkpoint how far it has come."""
+"""The trader's run folder: run.json says what is trained, and the checkpoint how far it came."""
 
 from contextlib import AbstractContextManager
 from dataclasses import asdict

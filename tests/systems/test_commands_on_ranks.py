@@ -41,8 +41,8 @@ def single(capsys):
 def start(mpiexec, tmp_path):
     """Start a command on two ranks, which keep their pieces in tmp_path / "pieces"."""
     code = (
-        "import sys, pathlib; from rmat_models import cli, sharding; "
-        f"sharding.pieces_folder = lambda: pathlib.Path({str(tmp_path / 'pieces')!r}); sys.exit(cli.main())"
+        "import sys, pathlib; from rmat_models import cli; from rmat_models.runs import pieces; "
+        f"pieces.pieces_folder = lambda: pathlib.Path({str(tmp_path / 'pieces')!r}); sys.exit(cli.main())"
     )
     jobs = []
 

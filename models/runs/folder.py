@@ -123,7 +123,7 @@ def _drafts(folder: Path) -> set[Path]:
 
 def flatten(state: Mapping[str, Any]) -> dict[str, Any]:
     """`{"a": {"b": x}}` as `{"a.b": x}`."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in state.items():
         if isinstance(value, Mapping):
             flat |= {f"{name}.{key}": inner for key, inner in value.items()}

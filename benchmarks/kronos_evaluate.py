@@ -12,8 +12,8 @@ import numpy as np
 
 import rmat_cl as rc
 from rmat_models.bars import synthetic_bars
+from rmat_models.forecasting.bands import spacing
 from rmat_models.kronos import KronosPredictor, evaluate
-from rmat_models.kronos.calibration import spacing
 
 LOOKBACK, HORIZON, PATHS, SERIES = 256, 24, 8, 64
 

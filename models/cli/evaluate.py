@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from . import kronos_options as kronos
+from . import forecast_options as options
 from .common import DateOrder, Decimal, Device, End, Json, Seed, Start, progress
 
 if TYPE_CHECKING:
-    from ..kronos import Evaluation
+    from ..forecasting import Evaluation
 
-# Metric: its heading, its baseline's, its number format, and the sign of a better score (0 if neither is better).
+# Metric: its heading, its baseline's, its number format, and the sign of a better score, if any.
 METRICS = {
     "error": ("Mean absolute error of the median ({unit})", "no change", ".4g", -1),
     "direction": ("Direction accuracy", "coin", ".1%", 1),
@@ -25,12 +25,12 @@ METRICS = {
 
 
 def evaluate(
-    files: kronos.Files,
-    horizon: kronos.Horizon = 24,
-    paths: kronos.Paths = 32,
-    lookback: kronos.Lookback = None,
-    model: kronos.Model = None,
-    tokenizer: kronos.Tokenizer = None,
+    files: options.Files,
+    horizon: options.Horizon = 24,
+    paths: options.Paths = 32,
+    lookback: options.Lookback = None,
+    model: options.Model = None,
+    tokenizer: options.Tokenizer = None,
     start: Start = None,
     end: End = None,
     stride: Annotated[
@@ -38,24 +38,23 @@ def evaluate(
         typer.Option(help="Bars between forecasts. [default: a little over the horizon]"),
     ] = None,
     as_json: Json = False,
-    temperature: kronos.Temperature = 1.0,
-    top_k: kronos.TopK = 0,
-    top_p: kronos.TopP = 0.9,
+    temperature: options.Temperature = 1.0,
+    top_k: options.TopK = 0,
+    top_p: options.TopP = 0.9,
     seed: Seed = 0,
     device: Device = None,
     date_order: DateOrder = None,
     decimal: Decimal = None,
 ) -> None:
     """Score Kronos's forecasts of the close over past bars, beside a random walk's."""
-    from ..kronos import WalkForward
-    from ..kronos.inputs import naming_series
-    from ..kronos.shared_work import job_of
+    from ..forecasting import WalkForward
+    from ..forecasting.inputs import naming_series
 
-    portfolio = kronos.read_portfolio(files, date_order, decimal)
-    predictor = kronos.load_predictor(model, tokenizer, device)
+    portfolio = options.read_portfolio(files, date_order, decimal)
+    predictor = options.load_predictor(model, tokenizer, device)
     walks = {}
     for number, (symbol, bars) in enumerate(portfolio.items()):
-        with kronos.naming_files(files), naming_series(number, len(files)):
+        with options.naming_files(files), naming_series(number, len(files)):
             walks[symbol] = WalkForward(
                 predictor,
                 bars,
@@ -73,7 +72,7 @@ def evaluate(
 
     work = [(symbol, piece) for symbol, walk in walks.items() for piece in walk.pieces]
     settings = horizon, paths, lookback, seed, temperature, top_k, top_p
-    job = job_of(predictor, portfolio.values(), "evaluate", work, *settings)
+    job = options.job_of(predictor, portfolio.values(), "evaluate", work, *settings)
     with progress("Evaluating", len(work)) as report:
         results = iter(job.spread(lambda piece: walks[piece[0]].run(piece[1]), work, report))
     evaluations = {
@@ -81,23 +80,18 @@ def evaluate(
     }
 
     if as_json:
-        print(
-            json.dumps(
-                {symbol: result.to_dict() for symbol, result in evaluations.items()}, indent=2
-            )
-        )
+        values = {symbol: result.to_dict() for symbol, result in evaluations.items()}
+        print(json.dumps(values, indent=2))
     else:
-        print(
-            "\n\n".join(
-                _describe(symbol, result, horizon) for symbol, result in evaluations.items()
-            )
-        )
+        texts = [_describe(symbol, result, horizon) for symbol, result in evaluations.items()]
+        print("\n\n".join(texts))
     job.finish()
 
 
 def _describe(symbol: str, result: "Evaluation", horizon: int) -> str:
     lines = [
-        f"{symbol}: {result.windows:,} forecasts from {result.first} to {result.last}, {result.stride} bars apart",
+        f"{symbol}: {result.windows:,} forecasts from {result.first} to {result.last}, "
+        f"{result.stride} bars apart",
         result.caveat,
     ]
     for metric, (heading, baseline, style, better) in METRICS.items():
@@ -107,17 +101,14 @@ def _describe(symbol: str, result: "Evaluation", horizon: int) -> str:
             f"{'horizon':>9}{'model':>11}{'95% interval':>24}{baseline:>14}",
         ]
         table = result.table.xs(metric, level="metric")
-        for step in kronos.shown_horizons(horizon, most=4):
+        for step in options.shown_horizons(horizon, most=4):
             row = table.iloc[step - 1]
             own, low, high, other = (
                 _number(row[name], style) for name in ("model", "low", "high", "baseline")
             )
             interval = "too few windows" if math.isnan(row["low"]) else f"{low} to {high}"
-            verdict = (
-                _verdict(better * row["difference_low"], better * row["difference_high"])
-                if better
-                else ""
-            )
+            gains = (better * row["difference_low"], better * row["difference_high"])
+            verdict = _verdict(*gains) if better else ""
             lines.append(f"{step:>9}{own:>11}{interval:>24}{other:>14}   {verdict}".rstrip())
     return "\n".join(lines)
 

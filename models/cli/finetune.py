@@ -5,15 +5,15 @@ from typing import Annotated
 
 import typer
 
-from . import kronos_options as kronos
+from . import forecast_options as options
 from .common import DateOrder, Decimal, Device, End, Seed, Start, note, progress
 
 
 def finetune(
-    files: kronos.Files,
+    files: options.Files,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the checkpoint.")],
-    model: kronos.Model = None,
-    tokenizer: kronos.Tokenizer = None,
+    model: options.Model = None,
+    tokenizer: options.Tokenizer = None,
     start: Start = None,
     end: End = None,
     steps: Annotated[int, typer.Option(help="Optimiser steps.")] = 500,
@@ -22,7 +22,7 @@ def finetune(
     horizon: Annotated[
         int, typer.Option(help="Bars after each lookback that the loss counts.")
     ] = 64,
-    lookback: kronos.Lookback = None,
+    lookback: options.Lookback = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Continue the stopped run in --out.")
     ] = False,
@@ -34,10 +34,10 @@ def finetune(
     """Train Kronos further on your bars, and keep the model that does best on their last fifth."""
     from ..kronos import finetune
 
-    portfolio = kronos.read_portfolio(files, date_order, decimal, start, end)
-    predictor = kronos.load_predictor(model, tokenizer, device)
+    portfolio = options.read_portfolio(files, date_order, decimal, start, end)
+    predictor = options.load_predictor(model, tokenizer, device)
     try:
-        with progress("Fine-tuning", steps) as report, kronos.naming_files(files):
+        with progress("Fine-tuning", steps) as report, options.naming_files(files):
             result = finetune(
                 predictor,
                 list(portfolio.values()),

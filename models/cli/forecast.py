@@ -7,24 +7,25 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from . import kronos_options as kronos
+from . import forecast_options as options
 from .common import DateOrder, Decimal, Device, End, Seed, check_output, progress
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..kronos import Forecast
+    from ..forecasting import Forecast
+    from ..runs.pieces import Job
 
-MOST_CHARTS = 12
+MAX_CHARTS = 12
 
 
 def forecast(
-    files: kronos.Files,
-    horizon: kronos.Horizon = 24,
-    paths: kronos.Paths = 32,
-    lookback: kronos.Lookback = None,
-    model: kronos.Model = None,
-    tokenizer: kronos.Tokenizer = None,
+    files: options.Files,
+    horizon: options.Horizon = 24,
+    paths: options.Paths = 32,
+    lookback: options.Lookback = None,
+    model: options.Model = None,
+    tokenizer: options.Tokenizer = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Write the quantiles of the close.")
     ] = None,
@@ -38,24 +39,23 @@ def forecast(
         bool, typer.Option(help="Fit the bands to the errors of ten earlier forecasts.")
     ] = True,
     end: End = None,
-    temperature: kronos.Temperature = 1.0,
-    top_k: kronos.TopK = 0,
-    top_p: kronos.TopP = 0.9,
+    temperature: options.Temperature = 1.0,
+    top_k: options.TopK = 0,
+    top_p: options.TopP = 0.9,
     seed: Seed = 0,
     device: Device = None,
     date_order: DateOrder = None,
     decimal: Decimal = None,
 ) -> None:
     """Forecast the bars that follow each file, with Kronos."""
-    from ..kronos.shared_work import calibrate_together, job_of
     from ..runs.ranks import on_first_rank
 
     _check_outputs(files, out, paths_out, plot)
-    portfolio = kronos.read_portfolio(files, date_order, decimal, end=end)
-    predictor = kronos.load_predictor(model, tokenizer, device)
+    portfolio = options.read_portfolio(files, date_order, decimal, end=end)
+    predictor = options.load_predictor(model, tokenizer, device)
     settings = horizon, paths, lookback, seed, temperature, top_k, top_p, calibrate
-    job = job_of(predictor, portfolio.values(), "forecast", *settings)
-    with progress("Forecasting") as report, kronos.naming_files(files):
+    job = options.job_of(predictor, portfolio.values(), "forecast", *settings)
+    with progress("Forecasting") as report, options.naming_files(files):
         results = predictor.forecast(
             list(portfolio.values()),
             horizon,
@@ -69,12 +69,19 @@ def forecast(
             progress=report if sys.stderr.isatty() else None,
             job=job,
         )
-    with progress("Calibrating") as report:
-        calibrate_together(job, results, report)
-    on_first_rank(
-        lambda: _publish(dict(zip(portfolio, results, strict=True)), out, paths_out, plot)
-    )
+    _calibrate_together(job, results)
+    forecasts = dict(zip(portfolio, results, strict=True))
+    on_first_rank(lambda: _publish(forecasts, out, paths_out, plot))
     job.finish()
+
+
+def _calibrate_together(job: "Job", forecasts: "list[Forecast]") -> None:
+    """Share among ranks the earlier forecasts that each one's bands need."""
+    wanted = [forecast for forecast in forecasts if forecast.calibrated]
+    with progress("Calibrating") as report:
+        pieces = job.spread(lambda forecast: {"paths": forecast.earlier_paths}, wanted, report)
+    for forecast, piece in zip(wanted, pieces, strict=True):
+        forecast.earlier_paths = piece["paths"]
 
 
 def _publish(
@@ -86,14 +93,11 @@ def _publish(
     if paths_out:
         _write_csv({symbol: result.to_frame() for symbol, result in forecasts.items()}, paths_out)
     if plot:
-        from ..kronos.chart import draw
+        from ..forecasting.chart import draw
 
-        draw(forecasts, plot)
-    print(
-        "\n\n".join(
-            _describe(symbol, forecasts[symbol], summary) for symbol, summary in summaries.items()
-        )
-    )
+        draw({symbol: result.fan() for symbol, result in forecasts.items()}, plot)
+    texts = [_describe(symbol, forecasts[symbol], table) for symbol, table in summaries.items()]
+    print("\n\n".join(texts))
 
 
 def _check_outputs(
@@ -102,8 +106,8 @@ def _check_outputs(
     check_output(out, (".csv",), *files)
     check_output(paths_out, (".csv",), *files, out)
     check_output(plot, (".png", ".svg", ".pdf", ".jpg"), *files)
-    if plot and len(files) > MOST_CHARTS:
-        raise ValueError(f"--plot draws at most {MOST_CHARTS} series, not {len(files)}")
+    if plot and len(files) > MAX_CHARTS:
+        raise ValueError(f"--plot draws at most {MAX_CHARTS} series, not {len(files)}")
 
 
 def _write_csv(tables: "dict[str, pd.DataFrame]", path: Path) -> None:
@@ -125,13 +129,10 @@ def as_text(name: str) -> str:
 
 def _describe(symbol: str, result: "Forecast", summary: "pd.DataFrame") -> str:
     """A heading, and the first, the last and some other rows of the summary."""
-    horizon = len(summary)
-    shown = summary.iloc[[step - 1 for step in kronos.shown_horizons(horizon, most=24)]].drop(
-        columns="bands"
-    )
-    shown = shown.set_axis(
-        [*(f"{int(name[1:])}%" for name in shown.columns[:-1]), "higher"], axis=1
-    ).rename_axis(None)
+    rows = [step - 1 for step in options.shown_horizons(len(summary), most=24)]
+    shown = summary.iloc[rows].drop(columns="bands")
+    headings = [f"{int(name[1:])}%" for name in shown.columns[:-1]]
+    shown = shown.set_axis([*headings, "higher"], axis=1).rename_axis(None)
     decimals = max(0, 5 - math.floor(math.log10(abs(result.last_close) or 1)))
     table = shown.to_string(
         float_format=f"{{:.{decimals}f}}".format, formatters={"higher": "{:.0%}".format}

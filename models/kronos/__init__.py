@@ -1,8 +1,7 @@
 """Kronos, the foundation model for candles: forecasting, evaluation and fine-tuning."""
 
-from .evaluation import Evaluation, WalkForward, evaluate
+from ..forecasting import Evaluation, Forecast, WalkForward, evaluate
 from .finetuning import Finetuning, finetune
-from .forecast import Forecast
 from .model import Kronos
 from .predictor import KronosPredictor
 from .tokenizer import KronosTokenizer

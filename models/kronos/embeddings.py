@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 import rmat_cl as rc
 
+from ..forecasting.history import History
+from ..forecasting.inputs import check_count
 from .model import Kronos
-from .sampler import check_count
 from .tokenizer import KronosTokenizer
-from .windows import History, Scaling, time_stamps
+from .windows import Scaling, time_stamps
 
 BATCH_TOKENS = 4096
 

@@ -20,6 +20,8 @@ import pandas as pd
 
 from rmat_cl import distributed as dist
 
+from ..forecasting.history import Bars, History
+from ..forecasting.inputs import as_portfolio, naming_series
 from ..runs.fingerprint import fingerprint
 from ..runs.folder import RunFolder, remove_drafts
 from ..runs.loop import Progress, ResumableLoop
@@ -27,11 +29,9 @@ from ..runs.ranks import Arrays, on_any_rank, on_first_rank, share_of, spread
 from ..runs.validation import one_line_errors
 from .finetuning_settings import FinetuneDescription, FinetuneSettings, StoredSettings
 from .hub import Source
-from .inputs import as_portfolio, naming_series
 from .predictor import KronosPredictor
 from .trainer import Trainer
 from .training_windows import TrainingWindows
-from .windows import Bars, History
 
 TOKENIZER = "tokenizer"
 VALIDATIONS = 10

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
+from ..forecasting.inputs import check_count
 from ..runs.folder import RunDescription
-from .sampler import check_count
 
 
 def _count(name: str, least: int = 1) -> BeforeValidator:

@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 
 import rmat_cl as rc
 
-from .inputs import naming_series
-from .windows import History, Scaling, time_stamps
+from ..forecasting.history import History
+from ..forecasting.inputs import naming_series
+from .windows import Scaling, time_stamps
 
 VALIDATION_PARTS = 5  # the last fifth is held out
 MAX_VALIDATION_WINDOWS = 128

@@ -46,7 +46,7 @@ def test_forecast_from_a_date_ignores_later_bars(run, bars, bar_file):
 
 @pytest.mark.filterwarnings("error:Glyph")
 def test_a_name_in_another_script_is_drawn_with_a_font_that_has_it(run, bars, monkeypatch):
-    monkeypatch.setattr("rmat_models.kronos.chart.NAME_FONTS", ["Not installed", "STIXGeneral"])
+    monkeypatch.setattr("rmat_models.forecasting.chart.NAME_FONTS", ["Not installed", "STIXGeneral"])
     bars.to_csv("の.csv")  # of Matplotlib's own fonts, only STIX has this letter
     status, _, errors = run("forecast", "の.csv", "--paths=8", "--plot=fan.png")
     assert status == 0 and "font" not in errors

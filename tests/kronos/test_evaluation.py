@@ -6,12 +6,12 @@ import pandas as pd
 import pytest
 
 from rmat_models.bars import synthetic_bars
-from rmat_models.kronos import WalkForward, calibration, evaluate, evaluation, scores
-from rmat_models.kronos.calibration import Band, Outline
+from rmat_models.forecasting import WalkForward, evaluate, evaluation, scores
+from rmat_models.forecasting.bands import Band, Summary, student_quantile
 
 
 def test_student_quantiles_match_the_tables():
-    found = [calibration.student_quantile(level, freedom) for level, freedom in [(0.975, 3), (0.9, 10), (0.005, 29)]]
+    found = [student_quantile(level, df) for level, df in [(0.975, 3), (0.9, 10), (0.005, 29)]]
     assert np.allclose(found, [3.1824, 1.3722, -2.7564], atol=1e-3)
 
 
@@ -19,10 +19,10 @@ def test_student_quantiles_match_the_tables():
 def test_calibration_repairs_bands_that_are_far_too_narrow(windows):
     random = np.random.default_rng(0)
     levels, below = [0.01, 0.1, 0.5, 0.75], []
-    for yardsticks in random.uniform(1, 3, (10_000, windows + 1, 1)):
-        outcomes = random.normal(0, 6 * yardsticks)
-        errors = Outline(0 * yardsticks, yardsticks).errors(outcomes)
-        band = Band.of(Outline(np.zeros(1), yardsticks[0]), errors[1:])
+    for scales in random.uniform(1, 3, (10_000, windows + 1, 1)):
+        outcomes = random.normal(0, 6 * scales)
+        errors = Summary(0 * scales, scales).errors(outcomes)
+        band = Band.of(Summary(np.zeros(1), scales[0]), errors[1:])
         below.append(outcomes[0] < band.quantiles(levels)[0])
     assert np.allclose(np.mean(below, 0), levels, atol=0.01)
 

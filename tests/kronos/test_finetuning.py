@@ -10,10 +10,10 @@ import pytest
 
 import rmat_cl as rc
 from rmat_models.bars import synthetic_bars
+from rmat_models.forecasting.history import History
 from rmat_models.kronos import Kronos, KronosPredictor, finetune
 from rmat_models.kronos.trainer import Trainer
 from rmat_models.kronos.training_windows import TrainingWindows
-from rmat_models.kronos.windows import History
 
 QUICK = {"steps": 10, "batch_size": 4, "horizon": 16, "lookback": 24, "lr": 1e-3}
 

@@ -109,7 +109,7 @@ def test_both_filters_apply(predictor, bars):
 
 
 def test_the_default_lookback_never_slides_but_keeps_half_the_context(predictor):
-    assert [predictor.sampler(horizon, 1, 1.0, 0, 1.0).lookback(None) for horizon in (1, 8, 33, 64)] == [64, 57, 32, 32]
+    assert [predictor.default_lookback(horizon) for horizon in (1, 8, 33, 64)] == [64, 57, 32, 32]
 
 
 def test_future_times_skip_the_weekend_or_are_given(predictor, bars):

@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 
 import rmat_cl as rc
+from rmat_models.forecasting.history import COLUMNS, wall_clock
 from rmat_models.kronos import Kronos, KronosPredictor, KronosTokenizer
-from rmat_models.kronos.windows import COLUMNS, time_stamps, wall_clock
+from rmat_models.kronos.windows import time_stamps
 
 
 def arguments(bars, lookback=48, horizon=8):

@@ -1,8 +1,8 @@
-"""What `KronosPredictor.forecast` returns."""
+"""What `Forecaster.forecast` returns."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING
@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from . import calibration
-from .calibration import Band, Outline
-from .sampler import Sampler
-from .windows import CLOSE, COLUMNS, HIGH, LOW, OPEN, Floats, History
+from . import bands
+from .bands import Band, Summary
+from .history import CLOSE, COLUMNS, HIGH, LOW, OPEN, Floats, History, Windows
+from .settings import Settings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from .chart import Fan
 
 LEVELS = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)
 CHART_BARS = 160
@@ -25,8 +27,16 @@ CHART_BARS = 160
 class Forecast:
     """Sampled futures of one series.
 
-    `paths` is [paths, horizon, 6], with the columns open, high, low, close, volume and amount, at `times`. They are
-    the model's own. The first call that needs calibrated bands forecasts up to ten earlier windows of the history.
+    The first call that needs calibrated bands forecasts up to ten earlier windows of the history.
+
+    Args:
+        paths: The model's own, [paths, horizon, 6]: open, high, low, close, volume and amount.
+        times: The future times.
+        history: The bars before them.
+        predict: The model, for earlier windows.
+        settings: Those of the forecast.
+        seed: Likewise.
+        calibrate: Whether to fit the bands to earlier errors.
     """
 
     def __init__(
@@ -34,18 +44,18 @@ class Forecast:
         paths: Floats,
         times: pd.DatetimeIndex,
         history: History,
-        sampler: Sampler,
-        lookback: int,
+        predict: Callable[[Windows], Floats],
+        settings: Settings,
         seed: int,
         calibrate: bool,
     ) -> None:
         self.paths = paths
         self.times = times
-        self.lookback = min(lookback, len(history))
-        self._full_lookback = lookback
+        self.lookback = min(settings.lookback, len(history))
+        self._settings = settings
         self.seed = seed
         self._history = history
-        self._sampler = sampler
+        self._predict = predict
         self._calibrate = calibrate
 
     def __repr__(self) -> str:
@@ -67,15 +77,21 @@ class Forecast:
             return f"calibrated on {len(self._origins)} earlier windows"
         if not self._calibrate:
             return "the model's raw bands: calibration is off"
-        needed = self._full_lookback + calibration.LEAST_WINDOWS * calibration.spacing(
-            len(self.times)
+        needed = self._settings.lookback + bands.MIN_WINDOWS * bands.spacing(len(self.times))
+        return (
+            f"the model's raw bands: calibration needs {needed} bars, "
+            f"and there are {len(self._history)}"
         )
-        return f"the model's raw bands: calibration needs {needed} bars, and there are {len(self._history)}"
 
     def quantiles(
         self, levels: float | Sequence[float] = LEVELS, column: str = "close"
     ) -> pd.DataFrame:
-        """A row for each future time and a column for each level. `.attrs["bands"]` repeats `bands`."""
+        """A row for each future time and a column for each level. `.attrs` repeats `bands`.
+
+        Args:
+            levels: Between 0 and 1.
+            column: One of the six.
+        """
         wanted = np.atleast_1d(np.asarray(levels, float))
         if not np.all((wanted > 0) & (wanted < 1)):
             raise ValueError(f"quantile levels lie between 0 and 1, as 0.9 does; got {levels}")
@@ -84,10 +100,7 @@ class Forecast:
         which = COLUMNS.index(column)
         if self.calibrated:
             values = self._band(which).quantiles(wanted)
-            if which in (
-                HIGH,
-                LOW,
-            ):  # each column is calibrated by itself, so their tails could cross
+            if which in (HIGH, LOW):  # each column is calibrated by itself, so tails could cross
                 bodies = [self._band(body).quantiles(wanted) for body in (OPEN, CLOSE)]
                 values = (np.max if which == HIGH else np.min)([values, *bodies], axis=0)
         else:
@@ -99,7 +112,7 @@ class Forecast:
         return table
 
     def probability_up(self) -> pd.Series[float]:
-        """For each future time, the probability of a close above the last known one. It agrees with `quantiles`."""
+        """For each future time, the probability of a close above the last known one."""
         if self.calibrated:
             values = self._band(CLOSE).probability_above(self.last_close)
         else:
@@ -109,7 +122,7 @@ class Forecast:
         return series
 
     def summary(self) -> pd.DataFrame:
-        """Quantiles of the close (`q05` to `q95`), `probability_up`, and whether the `bands` are calibrated or raw."""
+        """Quantiles of the close (`q05` to `q95`), `probability_up`, and the kind of `bands`."""
         table = self.quantiles().set_axis([f"q{round(level * 100):02}" for level in LEVELS], axis=1)
         table["probability_up"] = self.probability_up().to_numpy()
         table["bands"] = "calibrated" if self.calibrated else "raw"
@@ -125,33 +138,50 @@ class Forecast:
         )
 
     def recent(self, count: int) -> pd.DataFrame:
-        """The last `count` bars before the forecast, of those that it keeps for its bands and chart."""
+        """The last `count` bars before the forecast, of those that it keeps."""
         return pd.DataFrame(
             self._history.values[:, -count:].T, self._history.index[-count:], list(COLUMNS)
         )
 
     def plot(self, path: str | PathLike[str] | None = None, title: str = "") -> Figure:
-        """Recent candles and a fan of bands. Saved to `path` if one is given, else left open for `pyplot.show()`."""
+        """Recent candles and a fan of bands.
+
+        Args:
+            path: Where to save the chart. Without one, it is left open for `pyplot.show()`.
+            title: Shown above it.
+        """
         from .chart import draw
 
-        return draw({title: self}, path)
+        return draw({title: self.fan()}, path)
+
+    def fan(self) -> Fan:
+        """What the chart shows of this forecast."""
+        from .chart import Fan
+
+        return Fan(
+            recent=self.recent(int(np.clip(3 * len(self.times), 48, CHART_BARS))),
+            quantiles=self.quantiles(),
+            closes=self.paths[..., CLOSE],
+            caption=f"{len(self.paths)} paths; {self.bands}",
+        )
 
     @cached_property
     def _origins(self) -> range:
         if not self._calibrate:
             return range(0)
-        return calibration.earlier_origins(
-            len(self._history), self.lookback, calibration.spacing(len(self.times))
+        return bands.earlier_origins(
+            len(self._history), self.lookback, bands.spacing(len(self.times))
         )
 
     @cached_property
     def earlier_paths(self) -> Floats:
-        """[windows, paths, horizon, 6]: the forecasts from past origins that calibrate the bands."""
-        return self._sampler.replay_history(self._history, self._origins, self.lookback, self.seed)
+        """[windows, paths, horizon, 6]: the earlier forecasts that calibrate the bands."""
+        windows = Windows.at(self._history, self._origins, self.lookback, len(self.times))
+        return self._predict(windows)
 
     def _band(self, column: int) -> Band:
         values = self._history.values[column]
         pasts = np.stack([values[origin - self.lookback : origin] for origin in self._origins])
         outcomes = np.stack([values[origin : origin + len(self.times)] for origin in self._origins])
-        errors = Outline.of(self.earlier_paths[..., column], pasts).errors(outcomes)
-        return Band.of(Outline.of(self.paths[..., column], values[-self.lookback :]), errors)
+        errors = Summary.of(self.earlier_paths[..., column], pasts).errors(outcomes)
+        return Band.of(Summary.of(self.paths[..., column], values[-self.lookback :]), errors)

@@ -1,7 +1,8 @@
-"""What the Kronos commands share."""
+"""What `forecast`, `evaluate` and `finetune` share."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -12,8 +13,11 @@ from .common import use_device
 
 if TYPE_CHECKING:
     import pandas as pd
+    from numpy.typing import ArrayLike
 
+    from ..forecasting import Forecaster
     from ..kronos import KronosPredictor
+    from ..runs.pieces import Job
 
 Files = Annotated[
     list[Path], typer.Argument(metavar="BARS...", help="Bar files, one for each series.")
@@ -58,7 +62,7 @@ def read_portfolio(
     start: str | None = None,
     end: str | None = None,
 ) -> "dict[str, pd.DataFrame]":
-    """Each file's bars, under the file's name without its ending, or its whole path where names clash."""
+    """Each file's bars, under its name without the ending, or its path where names clash."""
     from ..bars import period, read_bars
 
     stems = Counter(file.stem for file in files)
@@ -71,15 +75,32 @@ def read_portfolio(
         portfolio[symbol] = period(bars, start, end)
         if portfolio[symbol].empty:
             raise ValueError(
-                f"{file} has no bars in that period: it runs from {bars.index[0]} to {bars.index[-1]}"
+                f"{file} has no bars in that period: "
+                f"it runs from {bars.index[0]} to {bars.index[-1]}"
             )
     return portfolio
+
+
+def job_of(
+    predictor: "Forecaster", portfolio: "Iterable[pd.DataFrame]", *settings: object
+) -> "Job":
+    """The job that ranks share, known by its model, bars and settings."""
+    from ..runs.pieces import Job
+
+    def inputs() -> "Iterator[ArrayLike]":
+        yield from predictor.identity()
+        for bars in portfolio:
+            yield bars.to_numpy()
+            yield [str(bars.index.dtype), *bars.columns]
+            yield bars.index.to_numpy("M8[us]")
+
+    return Job(settings, inputs())
 
 
 @contextmanager
 def naming_files(files: list[Path]) -> Iterator[None]:
     """Name the file, where the library names a series by its number."""
-    from ..kronos.inputs import SeriesError
+    from ..forecasting.inputs import SeriesError
 
     try:
         yield
@@ -88,6 +109,6 @@ def naming_files(files: list[Path]) -> Iterator[None]:
 
 
 def shown_horizons(horizon: int, most: int) -> list[int]:
-    """Every step if there are at most `most`, else the first and evenly spaced ones up to the last."""
-    every = -(-horizon // most)
+    """Every step if there are at most `most`, else the first and evenly spaced ones to the last."""
+    every = math.ceil(horizon / most)
     return sorted({1, *range(every, horizon, every), horizon})

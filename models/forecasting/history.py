@@ -1,0 +1,146 @@
+"""A series' checked bars as arrays, and the windows of them that a model reads.
+
+Arrays are [..., 6, bars], so that statistics run along memory.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..bars import as_bars
+from ..bars.dates import instants_of
+
+COLUMNS = ("open", "high", "low", "close", "volume", "amount")
+OPEN, HIGH, LOW, CLOSE, VOLUME, AMOUNT = range(6)
+PLAIN_LAYOUTS = {
+    (*COLUMNS[:count], *extra): count for count in (4, 5, 6) for extra in ((), ("spread",))
+}
+
+Floats = NDArray[np.floating[Any]]
+Clock = NDArray[np.datetime64]
+Bars = pd.DataFrame | NDArray[Any]
+Times = pd.Index | pd.Series | Sequence[Any] | Clock
+
+
+def six_columns(frame: pd.DataFrame) -> Floats:
+    """[6, bars]. A missing amount is volume × the mean price; a missing volume makes both zero."""
+    values = _from_plain_layout(frame)
+    if values is not None:
+        return values
+    names = frame.columns.tolist()
+    used = COLUMNS[:VOLUME]
+    if "volume" in names:
+        used = COLUMNS if "amount" in names else COLUMNS[:AMOUNT]
+    if any(names.count(name) != 1 for name in used):
+        raise ValueError(
+            f"expected the columns open, high, low and close, once each; found {names}"
+        )
+    return _completed(frame[list(used)].to_numpy(np.float64).T)
+
+
+def _from_plain_layout(frame: pd.DataFrame) -> Floats | None:
+    """The quick way, for numbers in the usual order: pandas is slow to select columns."""
+    count = PLAIN_LAYOUTS.get(tuple(frame.columns.tolist()))
+    if count is None:
+        return None
+    given = frame.to_numpy().T
+    return _completed(given[:count]) if given.dtype.kind == "f" else None
+
+
+def _completed(given: Floats) -> Floats:
+    values = np.zeros((len(COLUMNS), given.shape[1]))
+    values[: len(given)] = given
+    if len(given) == AMOUNT:
+        values[AMOUNT] = values[VOLUME] * np.add.reduce(values[:VOLUME]) / 4
+    return values
+
+
+def wall_clock(times: Times) -> Clock:
+    """Times as their own clock shows them, without a zone."""
+    dtype = getattr(times, "dtype", None)
+    is_naive = isinstance(dtype, np.dtype) and dtype.kind == "M"
+    if is_naive and isinstance(times, pd.Index | pd.Series):
+        return np.asarray(times.values)
+    index = pd.Index(times)
+    if index.dtype.kind in "iufb":
+        raise ValueError("expected times, found numbers; convert them with pd.to_datetime")
+    return pd.DatetimeIndex(index).tz_localize(None).to_numpy()
+
+
+def _is_sound(values: Floats, index: pd.DatetimeIndex) -> bool:
+    in_order = len(index) > 1 and index.is_monotonic_increasing and index.is_unique
+    if not (in_order and np.isfinite(values).all()):
+        return False
+    return bool(np.minimum(values[HIGH] - values[LOW], values[VOLUME]).min() >= 0)
+
+
+@dataclass(frozen=True)
+class History:
+    """A series' checked bars, as a copy that later changes to the caller's frame do not reach."""
+
+    values: Floats  # [6, bars]
+    index: pd.DatetimeIndex
+    clock: Clock
+
+    @classmethod
+    def of(cls, bars: Bars) -> Self:
+        """Check a DataFrame or a `copy_rates` array."""
+        # Plainly sound bars skip `as_bars`, which would take most of a portfolio's host time.
+        if isinstance(bars, pd.DataFrame) and isinstance(index := bars.index, pd.DatetimeIndex):
+            values = _from_plain_layout(bars)
+            if values is not None and _is_sound(values, index):
+                return cls(values, index, wall_clock(index))
+        frame = as_bars(bars)
+        assert isinstance(frame.index, pd.DatetimeIndex)
+        return cls(six_columns(frame), frame.index, wall_clock(frame.index))
+
+    def tail(self, count: int) -> "History":
+        """The last `count` bars."""
+        if count >= len(self):
+            return self
+        return History(self.values[:, -count:].copy(), self.index[-count:], self.clock[-count:])
+
+    @property
+    def instants(self) -> Clock:
+        """Times that never fall, even where the wall clock is put back."""
+        return np.maximum.accumulate(instants_of(self.index))
+
+    def __len__(self) -> int:
+        return len(self.clock)
+
+
+@dataclass(frozen=True)
+class Windows:
+    """All that a model may know for a batch of forecasts of one lookback."""
+
+    values: Floats  # [windows, 6, lookback]
+    clock: Clock  # [windows, lookback + horizon]: past and future times
+
+    @classmethod
+    def at(cls, history: History, origins: Sequence[int], lookback: int, horizon: int) -> Self:
+        """What was known when `history` had only `origin` bars, for each origin."""
+        values = [history.values[:, origin - lookback : origin] for origin in origins]
+        clock = [history.clock[origin - lookback : origin + horizon] for origin in origins]
+        return cls(np.stack(values), np.stack(clock))
+
+    @classmethod
+    def latest(
+        cls, histories: Sequence[History], futures: Sequence[pd.DatetimeIndex], lookback: int
+    ) -> Self:
+        """The last `lookback` bars of each history, and its future times."""
+        values = [history.values[:, -lookback:] for history in histories]
+        clock = [
+            np.concatenate([history.clock[-lookback:], wall_clock(future)])
+            for history, future in zip(histories, futures, strict=True)
+        ]
+        return cls(np.stack(values), np.stack(clock))
+
+    def __getitem__(self, part: slice) -> "Windows":
+        return Windows(self.values[part], self.clock[part])
+
+    def __len__(self) -> int:
+        return len(self.values)

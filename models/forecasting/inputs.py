@@ -1,0 +1,83 @@
+"""Checks on what callers pass to a forecaster."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from numbers import Integral
+
+import pandas as pd
+
+from .history import Bars, History, Times, wall_clock
+
+
+class SeriesError(ValueError):
+    """A mistake in one series of a portfolio.
+
+    Args:
+        number: The series, counted from 0.
+        cause: What is wrong with it.
+    """
+
+    def __init__(self, number: int, cause: str) -> None:
+        super().__init__(number, cause)
+        self.number = number
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"series {self.number}: {self.cause}"
+
+
+@contextmanager
+def naming_series(number: int, count: int) -> Iterator[None]:
+    """Say which series of a portfolio a mistake is in."""
+    try:
+        yield
+    except ValueError as error:
+        if count == 1:
+            raise
+        raise SeriesError(number, str(error)) from error
+
+
+def check_count(name: str, value: object, least: int = 1) -> int:
+    """`value` as an int, if it is a whole number of at least `least`."""
+    if not isinstance(value, int | Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def as_portfolio(bars: Bars | Sequence[Bars]) -> list[Bars]:
+    """One series or several, as a list."""
+    return list(bars) if isinstance(bars, Sequence) and not isinstance(bars, str) else [bars]
+
+
+def times_for_each(times: Times | Sequence[Times] | None, count: int) -> list[Times | None]:
+    """Future times given once for all series, or as a list with an entry for each."""
+    if not (isinstance(times, list | tuple) and times and pd.api.types.is_list_like(times[0])):
+        return [times] * count
+    if len(times) != count:
+        raise ValueError(
+            f"expected future times for each of {count} series, found them for {len(times)}"
+        )
+    return list(times)
+
+
+def checked_future(times: Times, history: History, horizon: int) -> pd.DatetimeIndex:
+    """The caller's future times, if there is one for each bar and they follow `history`."""
+    clock = wall_clock(times)
+    if len(clock) != horizon:
+        raise ValueError(
+            f"expected {horizon} future times, one for each bar of the horizon, found {len(clock)}"
+        )
+    future = pd.DatetimeIndex(pd.Index(times))
+    last = history.index[-1]
+    if future.tz is not None and last.tz is not None:
+        # Models read the hour, so one clock must serve past and future.
+        future = future.tz_convert(last.tz)
+        follows = future[0] > last
+    else:
+        follows = clock[0] > history.clock[-1]
+    if not (follows and future.is_monotonic_increasing and future.is_unique):
+        raise ValueError(
+            f"future times must rise and follow the last bar, {last}; "
+            f"found {future[0]} to {future[-1]}"
+        )
+    return future

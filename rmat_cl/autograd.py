@@ -1,4 +1,4 @@
-"""The tape. An op calls `record` with a function from its output's gradient to its inputs' gradients."""
+"""The tape. An op calls `record` with a function from its output's gradient to its inputs'."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from .launch import foreach
+from .launch.copies import dense, fill
+from .launch.elementwise import add_all
+from .launch.reduce import sum_axis
 from .runtime.recording import assume, state
 from .tensor import Tensor, allocate
-
-# Larger summands are summed at once, to free their memory; so are taller ones, which want more work-groups.
-DEFERRED_ELEMENTS, DEFERRED_PARTS = 2 << 20, 4096
 
 
 class _Mode(threading.local):
@@ -27,7 +28,8 @@ _clock = itertools.count()
 
 @contextlib.contextmanager
 def set_grad_enabled(enabled: bool) -> Iterator[None]:
-    outer, mode.enabled = mode.enabled, enabled
+    outer = mode.enabled
+    mode.enabled = enabled
     try:
         yield
     finally:
@@ -39,6 +41,11 @@ def no_grad() -> contextlib._GeneratorContextManager[None]:
     return set_grad_enabled(False)
 
 
+def is_grad_enabled() -> bool:
+    """Whether ops are recorded here, as they are outside `no_grad`."""
+    return mode.enabled
+
+
 @dataclass
 class Summands:
     """A gradient that is the sum of `parts` over its first axis; each part is dense.
@@ -48,12 +55,9 @@ class Summands:
 
     parts: Tensor
 
-    @property
-    def can_wait(self) -> bool:
-        return self.parts.numel() <= DEFERRED_ELEMENTS and self.parts.shape[0] <= DEFERRED_PARTS
-
 
 Gradient = Tensor | Summands | None
+Backward = Callable[..., Sequence[Gradient]]
 
 
 class Node:
@@ -62,17 +66,42 @@ class Node:
     __slots__ = ("backward", "edges", "outputs", "saved", "time")
 
     def __init__(
-        self,
-        backward: Callable[..., Sequence[Gradient]],
-        inputs: Sequence[Any],
-        outputs: int,
-        saved: Sequence[Any],
+        self, backward: Backward, inputs: Sequence[Any], outputs: int, saved: Sequence[Any]
     ) -> None:
-        self.backward: Callable[..., Sequence[Gradient]] | None = backward
-        self.edges = [(x.node or x, x.output) if wants_grad(x) else None for x in inputs]
+        self.backward: Backward | None = backward
+        self.edges = [
+            (x.node or x, x.output) if isinstance(x, Tensor) and x.requires_grad else None
+            for x in inputs
+        ]
         self.saved = [(x.storage, x.storage.version) for x in saved if isinstance(x, Tensor)]
         self.outputs = outputs
         self.time = next(_clock)
+
+    def run(self, incoming: list[list[Tensor]]) -> Sequence[Gradient]:
+        """Each input's gradient, from the terms of each output's."""
+        if self.backward is None:
+            raise RuntimeError(
+                "this graph was freed by an earlier backward(); pass retain_graph=True to that call"
+            )
+        for storage, version in self.saved:
+            if storage.version != version:
+                raise RuntimeError(
+                    "a tensor that backward() needs was changed in place after it was used"
+                )
+        totals = [add_all(terms) if terms else None for terms in incoming]
+        incoming.clear()  # frees the terms' memory for the op
+        gradients = self.backward(*totals)
+        if isinstance(gradients, Tensor) or len(gradients) != len(self.edges):
+            raise TypeError(
+                f"an op's backward must return a list of {len(self.edges)}: "
+                "a gradient, or None, for each input"
+            )
+        return gradients
+
+    def free(self) -> None:
+        self.backward = None
+        self.saved = []
+        self.edges = []
 
 
 def wants_grad(x: object) -> bool:
@@ -83,13 +112,9 @@ def is_tracked(*inputs: object) -> bool:
     """Whether an op on these inputs must be recorded."""
     if not mode.enabled:
         return False
-    if state.recording:  # freezing or thawing a parameter must record anew
+    if recording := state.recording:  # freezing or thawing a parameter must record anew
         for x in inputs:
-            if (
-                isinstance(x, Tensor)
-                and x.node is None
-                and x.storage.pool is not state.recording.pool
-            ):
+            if isinstance(x, Tensor) and x.node is None and x.storage.pool is not recording.pool:
                 assume(x, "requires_grad")
     for x in inputs:  # noqa: SIM110 (every op comes through here, and `any` takes twice as long)
         if isinstance(x, Tensor) and x.requires_grad:
@@ -103,10 +128,15 @@ def record(
     backward: Callable[[Tensor], Sequence[Gradient]],
     saved: Sequence[Any] | None = None,
 ) -> Tensor:
-    """Put an op on the tape, if any input needs it. `backward` gives one gradient, or None, per input.
+    """Put an op on the tape, if any input needs it, and return its output.
 
-    `saved` names the tensors that `backward` reads (by default the inputs): changing one before then is an error.
-    `backward` must hold `output.detach()` rather than the output, which would never be freed.
+    Args:
+        output: The op's result.
+        inputs: What it was computed from.
+        backward: Takes the output's gradient, and gives a gradient or None for each input. It must
+            hold `output.detach()` rather than the output, which would never be freed.
+        saved: The tensors that `backward` reads, by default the inputs. Changing one before then
+            is an error.
     """
     if is_tracked(*inputs):
         output.requires_grad = True
@@ -117,24 +147,32 @@ def record(
 def record_many(
     outputs: Sequence[Tensor],
     inputs: Sequence[Any],
-    backward: Callable[..., Sequence[Gradient]],
+    backward: Backward,
     saved: Sequence[Any] | None = None,
 ) -> tuple[Tensor, ...]:
-    """Like `record`, for several outputs. `backward` takes a gradient for each, or None for an unused one."""
+    """Like `record`, for several outputs. `backward` takes a gradient, or None, for each."""
     if is_tracked(*inputs):
         node = Node(backward, inputs, len(outputs), inputs if saved is None else saved)
         for number, output in enumerate(outputs):
-            output.requires_grad, output.node, output.output = True, node, number
+            output.requires_grad = True
+            output.node = node
+            output.output = number
     return tuple(outputs)
 
 
 def backward(root: Tensor, gradient: Tensor | None = None, retain_graph: bool = False) -> None:
-    """Add the gradient of `root` to the `.grad` of every leaf that it was computed from."""
+    """Add the gradient of `root` to the `.grad` of every leaf that it was computed from.
+
+    Args:
+        root: Usually the loss.
+        gradient: The weight of each of its elements; needed unless there is only one.
+        retain_graph: Keep the tape, for another call.
+    """
     if not root.requires_grad:
         raise RuntimeError("this tensor was not computed from any tensor that requires a gradient")
     if gradient is None and root.numel() != 1:
         raise ValueError(f"backward() needs a scalar or a `gradient`, got shape {root.shape}")
-    seed = ops.full_like(root, 1.0) if gradient is None else gradient.detach()
+    seed = fill(allocate(root.shape, root.device), 1.0) if gradient is None else gradient.detach()
     if seed.shape != root.shape:
         raise ValueError(f"expected a gradient of shape {root.shape}, got {seed.shape}")
     with no_grad():
@@ -142,80 +180,59 @@ def backward(root: Tensor, gradient: Tensor | None = None, retain_graph: bool = 
         _accumulate(leaves, shared=[seed])
 
 
+def _summed(gradient: Tensor | Summands) -> Tensor:
+    return gradient if isinstance(gradient, Tensor) else sum_axis(gradient.parts)
+
+
 def _propagate(
     root: Tensor, seed: Tensor, retain_graph: bool
 ) -> dict[Tensor, list[Tensor | Summands]]:
-    """Run the nodes from newest to oldest, so that each has all its gradients. Returns what reached the leaves."""
+    """Run the nodes from newest to oldest, so that each has all its gradients.
+
+    Returns what reached the leaves.
+    """
     leaves: dict[Tensor, list[Tensor | Summands]] = {}
     arrived: dict[Node, list[list[Tensor]]] = {}
     ready: list[tuple[int, Node]] = []
 
     def send(target: Node | Tensor, output: int, gradient: Tensor | Summands) -> None:
-        if isinstance(target, Tensor) and not target.requires_grad:  # frozen since the forward pass
-            return
-        if isinstance(gradient, Summands) and (isinstance(target, Node) or not gradient.can_wait):
-            gradient = gradient.parts.sum(0)
-        if isinstance(target, Tensor):
-            leaves.setdefault(target, []).append(gradient)
-        elif isinstance(gradient, Tensor):
+        if isinstance(target, Node):
             if target not in arrived:
                 arrived[target] = [[] for _ in range(target.outputs)]
                 heapq.heappush(ready, (-target.time, target))
-            arrived[target][output].append(gradient)
+            arrived[target][output].append(_summed(gradient))
+        elif target.requires_grad:  # unless it was frozen since the forward pass
+            if isinstance(gradient, Summands) and not foreach.can_defer_sum(gradient.parts):
+                gradient = _summed(gradient)
+            leaves.setdefault(target, []).append(gradient)
 
     send(root.node or root, root.output, seed)
     while ready:
         _, node = heapq.heappop(ready)
-        if node.backward is None:
-            raise RuntimeError(
-                "this graph was freed by an earlier backward(); pass retain_graph=True to that call"
-            )
-        if any(storage.version != version for storage, version in node.saved):
-            raise RuntimeError(
-                "a tensor that backward() needs was changed in place after it was used"
-            )
-        gradients = node.backward(
-            *(ops.add_all(terms) if terms else None for terms in arrived.pop(node))
-        )
-        if isinstance(gradients, Tensor) or len(gradients) != len(node.edges):
-            raise TypeError(
-                f"an op's backward must return a list of {len(node.edges)}: a gradient, or None, for each input"
-            )
-        for edge, gradient in zip(node.edges, gradients, strict=True):
+        for edge, gradient in zip(node.edges, node.run(arrived.pop(node)), strict=True):
             if edge and gradient is not None:
                 send(*edge, gradient)
-        del gradients
         if not retain_graph:
-            node.backward, node.saved, node.edges = None, [], []
+            node.free()
     return leaves
 
 
 def _accumulate(leaves: dict[Tensor, list[Tensor | Summands]], shared: list[Tensor]) -> None:
-    """Give each leaf a dense gradient that shares memory with no other. `shared` belongs to the caller."""
+    """Give each leaf a dense gradient that shares memory with no other, nor with `shared`."""
     taken = {x.storage for x in shared}
     sums = []
     for leaf, terms in leaves.items():
-        if len(terms) > 1:
-            terms = [
-                ops.add_all(
-                    [term if isinstance(term, Tensor) else term.parts.sum(0) for term in terms]
-                )
-            ]
-        term, existing = terms[0], leaf.grad
+        term = terms[0] if len(terms) == 1 else add_all([_summed(term) for term in terms])
+        existing = leaf.grad
         if isinstance(term, Tensor):
-            if not term.is_contiguous():
-                term = term.contiguous()
+            term = dense(term)
             if existing is None and term.storage not in taken:
                 taken.add(term.storage)
                 leaf.grad = term
                 continue
-            term = Summands(term.unsqueeze(0))
-        if existing is None or not existing.is_contiguous():
-            leaf.grad = (
-                allocate(leaf.shape, leaf.device) if existing is None else existing.contiguous()
-            )
-        sums.append((leaf._grad, term.parts, existing is not None))
-    ops.foreach.sum_parts(sums)
-
-
-from . import ops  # noqa: E402
+            term = Summands(term.restride((1, *term.shape), (0, *term.strides)))
+        target = allocate(leaf.shape, leaf.device) if existing is None else dense(existing)
+        if target is not existing:
+            leaf.grad = target
+        sums.append(foreach.Sum(target, term.parts, add=existing is not None))
+    foreach.sum_parts(sums)

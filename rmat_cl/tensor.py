@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import numpy.typing as npt
@@ -14,6 +14,9 @@ from .methods import Methods
 from .runtime.device import Device, find_device
 from .runtime.memory import Storage
 from .runtime.recording import assign, assume, recording_into, refuse_while_recording, state
+
+if TYPE_CHECKING:
+    from .autograd import Node
 
 Shape = tuple[int, ...]
 DType = np.dtype[Any]
@@ -53,9 +56,7 @@ class Tensor(Methods):
         self.strides = strides  # in elements
         self.dtype = dtype
         self.requires_grad = False
-        self.node: autograd.Node | None = (
-            None  # the op that made this tensor, as its output number `output`
-        )
+        self.node: Node | None = None  # the op that made this tensor, as its output number `output`
         self.output = 0
         self._grad: Tensor | None = None
 
@@ -161,7 +162,7 @@ class Tensor(Methods):
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Tensor]:
-        return iter(ops.unbind(self))
+        return iter(self.unbind())
 
     def __repr__(self) -> str:
         if state.recording:
@@ -176,18 +177,18 @@ class Tensor(Methods):
         return id(self)
 
     def __eq__(self, other: Any) -> Any:
-        return ops.eq(self, other) if isinstance(other, _OPERANDS) else NotImplemented
+        return self.eq(other) if isinstance(other, _OPERANDS) else NotImplemented
 
     def __ne__(self, other: Any) -> Any:
-        return ops.ne(self, other) if isinstance(other, _OPERANDS) else NotImplemented
+        return self.ne(other) if isinstance(other, _OPERANDS) else NotImplemented
 
     @property
     def T(self) -> Tensor:
-        return ops.reverse_axes(self)
+        return self.permute(range(len(self.shape) - 1, -1, -1))
 
     @property
     def mT(self) -> Tensor:
-        return ops.transpose(self, -2, -1)
+        return self.transpose(-2, -1)
 
     def t(self) -> Tensor:
         return self.T
@@ -197,29 +198,29 @@ class Tensor(Methods):
         return self
 
     def expand_as(self, other: Tensor) -> Tensor:
-        return ops.expand(self, other.shape)
+        return self.expand(other.shape)
 
     def type_as(self, other: Tensor) -> Tensor:
-        return ops.to(self, other.dtype)
+        return self.to(other.dtype)
 
     def new_zeros(self, *size: int | Sequence[int]) -> Tensor:
         return allocate(as_shape(size), self.device, self.dtype).zero_()
 
     def view_as(self, other: Tensor) -> Tensor:
-        return ops.view(self, other.shape)
+        return self.view(other.shape)
 
     # These hide the builtins from the rest of the class body, so they come last.
     def float(self) -> Tensor:
-        return ops.to(self, float32)
+        return self.to(float32)
 
     def bool(self) -> Tensor:
-        return ops.to(self, boolean)
+        return self.to(boolean)
 
     def int(self) -> Tensor:
-        return ops.to(self, int32)
+        return self.to(int32)
 
     def long(self) -> Tensor:
-        return ops.to(self, int64)
+        return self.to(int64)
 
 
 _SEQUENCES = tuple, list, range, np.ndarray  # far quicker to test for than Sequence
@@ -301,6 +302,3 @@ def constant(values: npt.NDArray[Any], device: Device) -> Tensor:
     """Upload values that never change. Unlike `tensor`, this is allowed while recording."""
     with recording_into(None):
         return tensor(values, device=device)
-
-
-from . import autograd, ops  # noqa: E402

@@ -3,10 +3,11 @@
 ## may be null.
 ${real.declare(lanes, aligned=not cpu)}
 
-kernel void join(global float *out, int rows, int width, int per_group
+kernel void join(
 % for n in range(slots):
-    , global const float *x${n}, int width${n}, int stride${n}
+    global const float *x${n}, int width${n}, int stride${n},
 % endfor
+    global float *out, int rows, int width, int per_group
 ) {
     global const float *x = x0;
     int own_width = width0, stride = stride0;

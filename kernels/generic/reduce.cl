@@ -5,8 +5,10 @@
 <%
     bound = {"float": "INFINITY", "int": "INT_MAX", "long": "LONG_MAX", "uchar": "1"}[element]
     lowest = {"float": "-INFINITY", "uchar": "0"}.get(element, f"-{bound} - 1")
-    magnitude, lowest = ("fabs", "0") if name.startswith("peak") else ("", lowest)
-    combine, neutral = {"sum": ("PLUS", "0"), "max": ("LARGER", lowest), "min": ("SMALLER", bound)}[operation]
+    magnitude = "fabs" if operation == "max_abs" else ""
+    fold = operation.removesuffix("_abs")
+    combine = {"sum": "PLUS", "max": "LARGER", "min": "SMALLER"}[fold]
+    neutral = {"max": lowest, "min": bound}.get(operation, "0")
 %>
 ${real.declare(lanes)}
 ${teams.declare(element)}
@@ -15,7 +17,7 @@ ${teams.declare(element)}
 #define value real
 #define READ(from, count) (LANE_INDEX < (count) ? load(from, count) : (real)NEUTRAL)
 #define WRITE store
-#define ACROSS_LANES lane_${operation}
+#define ACROSS_LANES lane_${fold}
 % else:
 #define value ${element}
 #define READ(from, count) ((count) > 0 ? *(from) : NEUTRAL)
@@ -41,13 +43,13 @@ kernel void ${name}(global ${element} *out, global const ${element} *x, int rows
                 FOLD(totals[k], READ(from + at, end - at));
             }
         UNROLL for (int k = 1; k < 4; k++) FOLD(totals[0], totals[k]);
-        const ${element} total = team_${operation}(ACROSS_LANES(totals[0]), ${team}, scratch);
+        const ${element} total = team_${fold}(ACROSS_LANES(totals[0]), ${team}, scratch);
         if (member == 0 && row < rows) out[row] = total * scale;
     }
 }
 % else:
 // Neighbouring work-items, or lanes, take neighbouring columns; `team` of them share each column's rows.
-<% vectors = 4 if cpu else 1; across = group // team %>
+<% across = group // team %>
 kernel void ${name}(global ${element} *out, global const ${element} *x, int length, int inner, int parts,
                     ${element} scale) {
     const int blocks = DIVIDE_UP(inner, ${across * vectors} * LANES), span = DIVIDE_UP(length, parts);

@@ -14,8 +14,8 @@ ${teams.declare()}
 </%def>
 
 ## The kernel's parameters start with these. groups_before counts the work-groups of earlier launches for the same jobs.
-<%def name="parameters()">global const int *table, int jobs, int groups_before,
-    ${", ".join(f"global const float *buffer{slot}" for slot in range(slots))}</%def>
+<%def name="parameters()">${", ".join(f"global const float *buffer{slot}" for slot in range(slots))},
+    global const int *table, int jobs, int groups_before</%def>
 
 ## Declares the named pointers and details, and the chunk's `start` and `end`.
 <%def name="find_job(tensors, details=())">

@@ -12,7 +12,7 @@ from ..autograd import Gradient, Summands, mode, record_many
 from ..launch.formulas import FORMULAS
 from ..launch.grid import ceil_div
 from ..ops.linear import as_matrix, check_linear, dense_rows, linear
-from ..ops.tracing import traceable, tracing
+from ..ops.registry import Call, op, trace, tracing
 from ..runtime.device import Device
 from ..runtime.kernel import Kernel, kernel
 from ..tensor import Shape, Tensor, allocate, dense_strides, float32
@@ -51,13 +51,17 @@ class _Traced(Tensor):
 
 
 class _Tracer:
-    """Has a method for each traceable op."""
+    """Has a method, of the op's name, for each op that a chain can hold."""
 
     def __init__(self, inputs: Sequence[Tensor]) -> None:
         self.leading, self.taping = inputs[0].shape[:-1], mode.enabled
         self.inputs = [_Traced(number, x.shape) for number, x in enumerate(inputs)]
         self.steps: list[Step] = []
         self.parameters: list[Tensor] = []
+
+    def __call__(self, call: Call) -> Any:
+        method = getattr(self, call.name, None)
+        return method(*call.args, **call.kwargs) if method else call.run()
 
     def _step(
         self,
@@ -92,7 +96,7 @@ class _Tracer:
         check_linear(x.shape, weight, bias, activation)
         return self._step("linear", weight.shape[0], [x], [weight, bias], activation, float(slope))
 
-    def apply(self, name: str, *operands: Any) -> Tensor:
+    def elementwise(self, name: str, *operands: Any) -> Tensor:
         shapes = {x.shape for x in operands if isinstance(x, Tensor)}
         gradients = itertools.zip_longest(operands, FORMULAS[name].gradients)
         smooth = all(
@@ -104,7 +108,9 @@ class _Tracer:
             raise _CannotFuse
         return self._step("elementwise", shapes.pop()[-1], operands, [], name)
 
-    def softmax_rows(self, x: Tensor, log: bool) -> Tensor:
+    def softmax(self, x: Tensor, dim: int, log: bool) -> Tensor:
+        if dim != x.ndim - 1:
+            raise _CannotFuse
         return self._step("softmax", x.shape[-1], [x], [], log)
 
     def normalize_rows(
@@ -124,7 +130,7 @@ def _part_width(weights: Tensor, values: Tensor) -> int:
     return values.shape[-1] // weights.shape[-1]
 
 
-@traceable
+@op()
 def weighted_sum(weights: Tensor, values: Tensor) -> Tensor:
     """Mix the equal parts of each row: weights [..., parts] and values [..., parts * width] give [..., width]."""
     return (weights.unsqueeze(-1) * values.unflatten(-1, (-1, _part_width(weights, values)))).sum(
@@ -141,11 +147,8 @@ def _trace(
         for x in inputs
     ):
         raise _CannotFuse
-    tracer = tracing.tracer = _Tracer(inputs)
-    try:
-        result = function(*tracer.inputs)
-    finally:
-        tracing.tracer = None
+    tracer = _Tracer(inputs)
+    result = trace(tracer, function, *tracer.inputs)
     outputs = result if type(result) is tuple else (result,)
     if not all(isinstance(y, _Traced) and y.number >= len(inputs) for y in outputs):
         raise _CannotFuse

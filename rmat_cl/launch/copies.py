@@ -1,89 +1,170 @@
-"""Copies that have kernels of their own. Each returns False if the layout is not its kind. Outside autograd."""
+"""Filling, copying and joining: by the driver, by a kernel for the layout, or elementwise."""
 
 from __future__ import annotations
 
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from ..runtime.device import Device
 from ..runtime.kernel import kernel
-from ..tensor import Shape, Tensor, float32
-from .elementwise import merge_axes
+from ..runtime.recording import state
+from ..tensor import DType, Shape, Tensor, allocate, boolean, float32
+from .elementwise import map_into, merge_axes
+from .grid import CPU_LANES, GPU_LANES, ceil_div
+from .tuning import tuning
 
-JOINED_AT_ONCE = 8
+
+def fill(target: Tensor, value: float) -> Tensor:
+    """Set every element of `target`."""
+    compute = float32 if target.dtype is boolean else target.dtype
+    return map_into(target, "fill", "a", compute, a=value)
+
+
+def zeros(shape: Shape, device: Device, dtype: DType = float32) -> Tensor:
+    """A new dense tensor of zeros."""
+    return fill(allocate(shape, device, dtype), 0)
+
+
+def dense_copy(x: Tensor) -> Tensor:
+    """A new dense tensor with the values of `x`."""
+    return copy_into(allocate(x.shape, x.storage.device, x.dtype), x)
+
+
+def dense(x: Tensor) -> Tensor:
+    """`x` itself if it is dense, else a dense copy."""
+    return x if x.is_contiguous() else dense_copy(x)
+
+
+def copy_into(target: Tensor, source: Tensor) -> Tensor:
+    """Write `source`, broadcast and converted, into a tensor of its device that it does not overlap."""
+    if 0 in target.shape:
+        return target
+    alike = source.shape == target.shape and source.dtype is target.dtype
+    if alike and (_driver_copy(target, source) or _transposed_copy(target, source)):
+        return target
+    return map_into(target, "copy", "a", source.dtype, a=source)
+
+
+def _driver_copy(target: Tensor, source: Tensor) -> bool:
+    """Copy a small dense tensor with no kernel. A recording holds only kernels."""
+    if state.recording or not (source.is_contiguous() and target.is_contiguous()):
+        return False
+    device = target.storage.device
+    size = target.dtype.itemsize
+    nbytes = target.numel() * size
+    if nbytes >= tuning(device).copy.max_driver_bytes:
+        return False
+    destination = target.storage.buffer, target.offset * size
+    device.copy(*destination, source.storage.buffer, source.offset * size, nbytes)
+    target.storage.version += 1
+    return True
+
+
+class _Transposition(NamedTuple):
+    """The sizes and strides of generic/transpose.cl."""
+
+    matrices: int
+    rows: int
+    columns: int
+    out_matrix_stride: int
+    x_matrix_stride: int
+    out_row_stride: int
+    x_column_stride: int
 
 
 @functools.lru_cache(maxsize=4096)
-def _as_transposition(shape: Shape, target_strides: Shape, source_strides: Shape) -> Shape | None:
-    """The number of matrices, then the sizes and strides of generic/transpose.cl."""
-    axes = merge_axes(shape, [target_strides, source_strides])
+def _as_transposition(shape: Shape, out_strides: Shape, x_strides: Shape) -> _Transposition | None:
+    axes = merge_axes(shape, [out_strides, x_strides])
     if not 2 <= len(axes) <= 3:
         return None
-    columns, (unit, column_stride) = axes.pop()
-    *batch, (rows, (row_stride, other_unit)) = sorted(axes, key=lambda axis: axis[1][1] == 1)
-    if unit != 1 or other_unit != 1 or min(rows, columns) < 8:
+    columns, (out_column_stride, x_column_stride) = axes.pop()
+    axes.sort(key=lambda axis: axis[1][1] == 1)  # the source's dense axis comes last
+    rows, (out_row_stride, x_row_stride) = axes.pop()
+    if out_column_stride != 1 or x_row_stride != 1:
         return None
-    matrices, matrix_strides = batch[0] if batch else (1, (0, 0))
-    return matrices, rows, columns, *matrix_strides, row_stride, column_stride
-
-
-def transposed_copy(target: Tensor, source: Tensor) -> bool:
-    layout = _as_transposition(target.shape, target.strides, source.strides)
-    if layout is None:
-        return False
-    (matrices, rows, columns, *strides), device = layout, target.storage.device
-    group, tile = (1, 128) if device.is_cpu else (128, 32)
-    launch = kernel(
-        "generic/transpose.cl", "transposed_copy", device=device, group=group, tile=tile
+    matrices, (out_matrix_stride, x_matrix_stride) = axes[0] if axes else (1, (0, 0))
+    return _Transposition(
+        matrices, rows, columns, out_matrix_stride, x_matrix_stride, out_row_stride, x_column_stride
     )
-    launch(
-        matrices * -(-rows // tile) * -(-columns // tile), target, source, rows, columns, *strides
+
+
+def _transposed_copy(target: Tensor, source: Tensor) -> bool:
+    """Copy tile by tile, if the two are dense along different axes."""
+    layout = _as_transposition(target.shape, target.strides, source.strides)
+    if layout is None or source.dtype is not float32:
+        return False
+    device = target.storage.device
+    tuned = tuning(device).copy
+    if min(layout.rows, layout.columns) < tuned.min_transpose_side:
+        return False
+    tile = tuned.transpose_tile
+    group = tuned.transpose_group
+    run = kernel("generic/transpose.cl", "transposed_copy", device=device, group=group, tile=tile)
+    run(
+        layout.matrices * ceil_div(layout.rows, tile) * ceil_div(layout.columns, tile),
+        out=target,
+        x=source,
+        rows=layout.rows,
+        columns=layout.columns,
+        out_matrix_stride=layout.out_matrix_stride,
+        x_matrix_stride=layout.x_matrix_stride,
+        out_row_stride=layout.out_row_stride,
+        x_column_stride=layout.x_column_stride,
     )
     return True
 
 
 @functools.lru_cache(maxsize=4096)
-def _as_rows(shape: Shape, strides: Shape, dim: int) -> Shape | None:
-    """The width and stride of rows that hold the axes from `dim` on, if those are dense and evenly spaced."""
-    outer, inner = (
-        merge_axes(shape[:dim], [strides[:dim]]),
-        merge_axes(shape[dim:], [strides[dim:]]),
-    )
+def _as_rows(shape: Shape, strides: Shape, dim: int) -> tuple[int, int] | None:
+    """The width and stride of rows that hold the axes from `dim` on, if dense and evenly spaced."""
+    outer = merge_axes(shape[:dim], [strides[:dim]])
+    inner = merge_axes(shape[dim:], [strides[dim:]])
     if len(outer) > 1 or any(step != (1,) for _, step in inner):
         return None
     return math.prod(shape[dim:]), outer[0][1][0] if outer else 0
 
 
-def join(out: Tensor, tensors: Sequence[Tensor], dim: int) -> bool:
-    """Fill `out` with the tensors side by side along `dim`, several to a launch."""
+def join(tensors: Sequence[Tensor], dim: int, dtype: DType) -> Tensor:
+    """A new tensor with these side by side along `dim`, the only axis on which they differ."""
+    first = tensors[0]
+    length = sum(x.shape[dim] for x in tensors)
+    out = allocate((*first.shape[:dim], length, *first.shape[dim + 1 :]), first.device, dtype)
     layouts: list[Any] = [x.dtype is float32 and _as_rows(x.shape, x.strides, dim) for x in tensors]
-    if not all(layouts):
-        return False
-    device, rows, width = out.storage.device, math.prod(out.shape[:dim]), math.prod(out.shape[dim:])
-    aligned = all(
-        n % 4 == 0 for x, layout in zip(tensors, layouts, strict=True) for n in (x.offset, *layout)
-    )
-    group, lanes, per_group = (1, 16, 16384) if device.is_cpu else (256, 4 if aligned else 1, 2048)
-    launch = kernel(
-        "generic/join.cl", "join", device=device, group=group, lanes=lanes, slots=JOINED_AT_ONCE
-    )
-    sources: list[Any] = [(x, *layout) for x, layout in zip(tensors, layouts, strict=True)]
+    if all(layouts):
+        sources: list[Any] = [(x, *rows) for x, rows in zip(tensors, layouts, strict=True)]
+        _join_rows(out, sources, dim)
+        return out
     skip = 0
-    for first in range(0, len(sources), JOINED_AT_ONCE):
-        batch = sources[first : first + JOINED_AT_ONCE]
-        widths, slots = (
-            [source[1] for source in batch],
-            batch + [(None, 0, 0)] * (JOINED_AT_ONCE - len(batch)),
-        )
-        grid = -(-rows * max(widths) // per_group), len(batch)
-        launch(
-            grid,
-            out.restride((), (), skip),
-            rows,
-            width,
-            per_group,
-            *(value for slot in slots for value in slot),
-        )
+    for x in tensors:
+        map_into(out.restride(x.shape, out.strides, skip), "copy", "a", x.dtype, a=x)
+        skip += x.shape[dim] * out.strides[dim]
+    return out
+
+
+def _join_rows(out: Tensor, sources: list[tuple[Any, int, int]], dim: int) -> None:
+    """Each source is a tensor with the width and stride of its rows. Several go in one launch."""
+    device = out.storage.device
+    tuned = tuning(device).copy
+    rows = math.prod(out.shape[:dim])
+    width = math.prod(out.shape[dim:])
+    if device.is_cpu:
+        lanes = CPU_LANES
+    else:
+        aligned = all(n % GPU_LANES == 0 for x, *layout in sources for n in (x.offset, *layout))
+        lanes = GPU_LANES if aligned else 1
+    slots = tuned.join_sources
+    run = kernel(
+        "generic/join.cl", "join", device=device, group=tuned.join_group, lanes=lanes, slots=slots
+    )
+    skip = 0
+    for first in range(0, len(sources), slots):
+        batch = sources[first : first + slots]
+        widths = [own_width for _, own_width, _ in batch]
+        grid = ceil_div(rows * max(widths), tuned.join_elements), len(batch)
+        batch += [(None, 0, 0)] * (slots - len(batch))
+        arguments = [value for source in batch for value in source]
+        target = out.restride((), (), skip)
+        run(grid, *arguments, out=target, rows=rows, width=width, per_group=tuned.join_elements)
         skip += sum(widths)
-    return True

@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,16 +11,22 @@ import numpy as np
 from ..runtime.device import Device
 from ..runtime.kernel import Kernel, kernel
 from ..tensor import C_NAMES, DType, Shape, Tensor, allocate, boolean, float32, int64
+from .grid import CPU_LANES, GPU_LANES, ceil_div
+from .tuning import tuning
+from .tuning.elementwise import ElementwiseTuning
 
 Operand = Tensor | float
-GPU_GROUP = 256
-CPU_RUN = 8192  # elements per work-item
+Layout = tuple[Shape, Shape, DType, int]  # shape, strides, dtype and the offset within a vector
+MIN_CPU_RANK = 3  # fewer axes are padded to this, so that one compiled kernel serves most layouts
 
 
 class _Plan(NamedTuple):
-    rank: int
-    dense: bool  # every operand's innermost axis can be read four elements at a time
+    """A launch, but for its operands. Positions count in (out, *operands)."""
+
+    kernel: Kernel
     groups: int
+    tensor_positions: list[int]
+    number_positions: list[int]
     sizes: Shape  # the kernel's size and stride arguments
 
 
@@ -28,137 +35,117 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     try:
         return np.broadcast_shapes(*shapes)
     except ValueError:
-        raise ValueError(
-            f"shapes {' and '.join(map(str, shapes))} do not broadcast together"
-        ) from None
+        listed = " and ".join(map(str, shapes))
+        raise ValueError(f"shapes {listed} do not broadcast together") from None
 
 
 def broadcast_strides(shape: Shape, strides: Shape, target: Shape) -> Shape:
+    """The strides that read a tensor as if it had the shape `target`."""
     own = tuple(0 if size == 1 else stride for size, stride in zip(shape, strides, strict=True))
     return (0,) * (len(target) - len(shape)) + own
 
 
 def merge_axes(shape: Shape, all_strides: list[Shape]) -> list[tuple[int, Shape]]:
-    """Join the neighbouring axes that every operand walks as one. Gives each axis's size and the operands' strides."""
+    """Join the neighbouring axes that every operand walks as one.
+
+    Returns each remaining axis's size, and the operands' strides along it.
+    """
     axes: list[tuple[int, Shape]] = []
     for size, strides in zip(shape, zip(*all_strides, strict=True), strict=True):
         if size == 1:
             continue
-        if axes and all(
-            outer == size * inner for outer, inner in zip(axes[-1][1], strides, strict=True)
-        ):
+        if axes and axes[-1][1] == tuple(size * stride for stride in strides):
             size *= axes.pop()[0]
         axes.append((size, strides))
     return axes
 
 
-def _plan(cpu: bool, aligned: bool, *layouts: tuple[Shape, Shape]) -> _Plan:
-    """The first layout is the output's."""
-    shape = layouts[0][0]
-    axes = merge_axes(shape, [broadcast_strides(*layout, shape) for layout in layouts]) or [
-        (1, (1,) * len(layouts))
-    ]
-    count, (inner, inner_strides) = math.prod(shape), axes[-1]
-    outer_strides = [stride for _, strides in axes[:-1] for stride in strides]
-    dense = (
-        not cpu
-        and aligned
-        and set(inner_strides) == {1}
-        and all(n % 4 == 0 for n in (inner, *outer_strides))
-    )
-    rank = (
-        max(len(axes), 3) if cpu else len(axes)
-    )  # one compiled kernel serves most layouts on a CPU
-    axes = [(1, (0,) * len(layouts))] * (rank - len(axes)) + axes
-    per_group = CPU_RUN if cpu else GPU_GROUP * (4 if dense else 1)
-    return _Plan(
-        rank,
-        dense,
-        -(-count // per_group),
-        (count, *(n for size, strides in axes for n in (size, *strides))),
-    )
-
-
 @functools.cache
 def names_in(expression: str) -> frozenset[str]:
+    """The operands that an expression reads."""
     return frozenset(re.findall(r"\b[a-z]\b", expression))
 
 
-@functools.cache
-def _kernel(
-    device: Device,
-    name: str,
-    expression: str,
-    types: tuple[DType, DType],
-    operands: tuple[tuple[str, DType | None], ...],
-    rank: int,
-    dense: bool,
-) -> Kernel:
-    compute, result = types
-    only_floats = all(
-        dtype is float32
-        for dtype in (*types, *(dtype for _, dtype in operands if dtype is not None))
-    )
-    return kernel(
-        "generic/elementwise.cl",
-        name,
-        device=device,
-        group=1 if device.is_cpu else GPU_GROUP,
-        expression=expression,
-        compute="int" if compute is boolean else C_NAMES[compute],
-        result=C_NAMES[result],
-        tensors=tuple((letter, C_NAMES[dtype]) for letter, dtype in operands if dtype is not None),
-        numbers=tuple(letter for letter, dtype in operands if dtype is None),
-        rank=rank,
-        lanes=1 if not only_floats else 16 if device.is_cpu else 4 if dense else 1,
-        run=CPU_RUN,
-    )
+def _lanes(device: Device, compute: DType, layouts: list[Layout], axes: list[Any]) -> int:
+    """Elements per vector. A GPU's wide loads need dense, aligned rows."""
+    if compute is not float32 or any(dtype is not float32 for _, _, dtype, _ in layouts):
+        return 1
+    if device.is_cpu:
+        return CPU_LANES
+    width, inner_strides = axes[-1]
+    starts = [offset for *_, offset in layouts]
+    starts += [stride for _, strides in axes[:-1] for stride in strides]
+    aligned = all(count % GPU_LANES == 0 for count in (width, *starts))
+    return GPU_LANES if aligned and set(inner_strides) == {1} else 1
 
 
 @functools.lru_cache(maxsize=4096)
-def _prepared(
+def _plan(
     device: Device,
+    tuned: ElementwiseTuning,
     name: str,
     expression: str,
     compute: DType,
     letters: tuple[str, ...],
     *layouts: Any,
-) -> tuple[Kernel | None, _Plan, list[int], list[int]]:
-    """The kernel and its plan, then which of (out, *operands) are the tensors and the numbers that it takes."""
-    used = [at for at, letter in enumerate(letters, 1) if letter in names_in(expression)]
-    tensors, numbers = (
-        [0, *(at for at in used if layouts[at])],
-        [at for at in used if not layouts[at]],
+) -> _Plan | None:
+    """`layouts` has the output's first, and None for a number. Empty outputs need no launch."""
+    shape, _, result, _ = layouts[0]
+    count = math.prod(shape)
+    if count == 0:
+        return None
+    read = {at: letter for at, letter in enumerate(letters, 1) if letter in names_in(expression)}
+    tensors = [at for at in read if layouts[at]]
+    numbers = [at for at in read if not layouts[at]]
+    walked: list[Layout] = [layouts[at] for at in (0, *tensors)]
+    axes = merge_axes(shape, [broadcast_strides(*layout[:2], shape) for layout in walked])
+    axes = axes or [(1, (1,) * len(walked))]
+    lanes = _lanes(device, compute, walked, axes)
+    if device.is_cpu:
+        axes = [(1, (0,) * len(walked))] * (MIN_CPU_RANK - len(axes)) + axes
+    run = kernel(
+        "generic/elementwise.cl",
+        name,
+        device=device,
+        group=tuned.group,
+        expression=expression,
+        compute="int" if compute is boolean else C_NAMES[compute],
+        result=C_NAMES[result],
+        tensors=tuple((read[at], C_NAMES[layouts[at][2]]) for at in tensors),
+        numbers=tuple(read[at] for at in numbers),
+        rank=len(axes),
+        lanes=lanes,
+        run=tuned.run,
     )
-    aligned = compute is float32 and all(
-        layouts[at][2] is float32 and not layouts[at][3] for at in tensors
-    )
-    plan = _plan(device.is_cpu, aligned, *(layouts[at][:2] for at in tensors))
-    kinds = tuple((letters[at - 1], layouts[at] and layouts[at][2]) for at in used)
-    types = compute, layouts[0][2]
-    launch = (
-        _kernel(device, name, expression, types, kinds, plan.rank, plan.dense)
-        if plan.groups
-        else None
-    )
-    return launch, plan, tensors, numbers
+    groups = ceil_div(count, tuned.run if device.is_cpu else tuned.group * lanes)
+    sizes = [number for size, strides in axes for number in (size, *strides)]
+    return _Plan(run, groups, [0, *tensors], numbers, (count, *sizes))
 
 
 def map_into(
     out: Tensor, name: str, expression: str, compute: DType, **operands: Operand
 ) -> Tensor:
-    """out = expression, in the arithmetic of `compute`. Operands are single letters, and broadcast to `out`."""
+    """out = expression.
+
+    Args:
+        out: The tensor to write, of any layout.
+        name: The kernel's name, as a profile shows it.
+        expression: OpenCL C, in the operands' names.
+        compute: The type in which it is evaluated.
+        operands: Tensors that broadcast to `out`, and numbers, named by single letters.
+    """
     given = out, *operands.values()
     layouts = [
-        (x.shape, x.strides, x.dtype, x.offset % 4) if isinstance(x, Tensor) else None
+        (x.shape, x.strides, x.dtype, x.offset % GPU_LANES) if isinstance(x, Tensor) else None
         for x in given
     ]
-    launch, plan, tensors, numbers = _prepared(
-        out.storage.device, name, expression, compute, tuple(operands), *layouts
-    )
-    if launch:
+    device = out.storage.device
+    tuned = tuning(device).elementwise
+    plan = _plan(device, tuned, name, expression, compute, tuple(operands), *layouts)
+    if plan:
+        run, groups, tensors, numbers, sizes = plan
         scalars = [_as_number(given[at], compute) for at in numbers] if numbers else ()
-        launch(plan.groups, *map(given.__getitem__, tensors), *scalars, *plan.sizes)
+        run(groups, *map(given.__getitem__, tensors), *scalars, *sizes)
     return out
 
 
@@ -169,11 +156,19 @@ def map_new(
     result: DType | None = None,
     **operands: Any,
 ) -> Tensor:
-    """A new tensor of the operands' broadcast shape, from `expression`. Outside autograd."""
+    """Like `map_into`, into a new tensor of the operands' broadcast shape and the type `result`."""
     tensors = [x for x in operands.values() if isinstance(x, Tensor)]
     shape = broadcast_shapes(*[x.shape for x in tensors])
     out = allocate(shape, tensors[0].storage.device, compute if result is None else result)
     return map_into(out, name, expression, compute, **operands)
+
+
+def add_all(terms: Sequence[Tensor]) -> Tensor:
+    """The sum of float tensors, four to a launch."""
+    if len(terms) == 1:
+        return terms[0]
+    named: dict[str, Any] = dict(zip("abcd", terms, strict=False))
+    return add_all([map_new("add", " + ".join(named), **named), *terms[4:]])
 
 
 def _as_number(number: Any, compute: DType) -> float:

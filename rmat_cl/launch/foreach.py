@@ -1,10 +1,10 @@
-"""One launch over many tensors. A table tells each work-group its tensor and chunk (see include/foreach.cl)."""
+"""One launch over many tensors. A table gives each work-group its chunk (include/foreach.cl)."""
 
 from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,21 +12,28 @@ import numpy as np
 from ..runtime.device import Device
 from ..runtime.kernel import kernel
 from ..runtime.recording import state
-from ..tensor import Tensor, constant, float32
+from ..tensor import Tensor, allocate, constant, float32
+from .copies import dense
+from .grid import ceil_div
+from .tuning import tuning
 
-MOST_BUFFERS = 64  # what fits the 1,024 bytes of arguments that every device takes
-GPU_GROUP = 256
+MAX_BUFFERS = 64  # what fits the 1,024 bytes of arguments that every device takes
+FEW_BUFFERS = 16  # most launches need no more, and get a kernel with fewer arguments
 
 
 class Job(NamedTuple):
-    """Dense float32 tensors to walk side by side, as far as the first goes, and integers for the kernel."""
+    """Dense float32 tensors, walked side by side as far as the first goes, and the kernel's ints."""
 
     tensors: Sequence[Tensor]
     details: Sequence[int] = ()
 
 
-def chunk_size(device: Device) -> int:
-    return 16384 if device.is_cpu else 2048
+class Sum(NamedTuple):
+    """target = parts.sum(0), or with `add`, target += that. The target and each part are dense."""
+
+    target: Tensor
+    parts: Tensor
+    add: bool
 
 
 @functools.lru_cache(maxsize=256)
@@ -35,14 +42,15 @@ def _table(device: Device, rows: tuple[int, ...]) -> Tensor:
 
 
 def _batches(jobs: Sequence[Job]) -> Iterator[tuple[list[Job], dict[int, Tensor]]]:
-    """As many jobs at a time as one launch can reach, with a tensor in each of their buffers. Usually all of them."""
+    """As many jobs at a time as one launch can reach, with a tensor in each of their buffers."""
     device = jobs[0].tensors[0].device
     batch: list[Job] = []
     buffers: dict[int, Tensor] = {}
     for job in jobs:
-        if len(buffers) + len(job.tensors) > MOST_BUFFERS:
+        if len(buffers) + len(job.tensors) > MAX_BUFFERS:
             yield batch, buffers
-            batch, buffers = [], {}
+            batch = []
+            buffers = {}
         batch.append(job)
         for x in job.tensors:
             if x.storage.device is not device or x.dtype is not float32:
@@ -53,21 +61,42 @@ def _batches(jobs: Sequence[Job]) -> Iterator[tuple[list[Job], dict[int, Tensor]
     yield batch, buffers
 
 
+def _note_writes(batch: list[Job], written: int) -> None:
+    """The kernel's arguments are whole buffers, so the launch itself cannot tell what it writes."""
+    changed = [x.storage for job in batch for x in job.tensors[:written]]
+    for storage in changed:
+        storage.version += 1
+    if state.recording:
+        state.recording.touch([x.storage for job in batch for x in job.tensors], changed)
+
+
 def launch(
     template: str,
     name: str,
     jobs: Sequence[Job],
+    *,
     written: int,
-    *arguments: Any,
     chunk: int = 0,
-    **values: Hashable,
+    values: Mapping[str, Hashable] | None = None,
+    **arguments: Any,
 ) -> None:
-    """Run a kernel written with include/foreach.cl. It may write to the first `written` tensors of each job."""
+    """Run a kernel that is written with include/foreach.cl.
+
+    Args:
+        template: The kernel's file.
+        name: The kernel's name.
+        jobs: The work, all on one device.
+        written: The kernel may write to this many tensors of each job, from the first.
+        chunk: Elements per work-group, if not the device's usual number.
+        values: What the template needs, besides its schedule.
+        arguments: The kernel's own arguments.
+    """
     if not jobs:
         return
     device = jobs[0].tensors[0].device
-    chunk = chunk or chunk_size(device)
-    done = 0
+    tuned = tuning(device).foreach
+    chunk = chunk or tuned.chunk
+    groups_before = 0
     for batch, buffers in _batches(jobs):
         numbers = {key: number for number, key in enumerate(buffers)}
         rows: list[int] = []
@@ -77,46 +106,57 @@ def launch(
             rows += (groups, size, *details)
             for x in tensors:
                 rows += (numbers[id(x.storage.buffer)], x.offset)
-            groups += -(-size // chunk)
-        changed = [x.storage for job in batch for x in job.tensors[:written]]
-        for storage in changed:
-            storage.version += 1
-        if state.recording:
-            state.recording.touch([x.storage for job in batch for x in job.tensors], changed)
-        slots = 16 if len(buffers) <= 16 else MOST_BUFFERS
-        starts = [x.restride((), (), -x.offset) for x in buffers.values()] + [None] * (
-            slots - len(buffers)
-        )
-        group = 1 if device.is_cpu else GPU_GROUP
-        run = kernel(template, name, device=device, group=group, slots=slots, chunk=chunk, **values)
-        run(groups, _table(device, tuple(rows)), len(batch), done, *starts, *arguments)
-        done += groups
+            groups += ceil_div(size, chunk)
+        _note_writes(batch, written)
+        slots = FEW_BUFFERS if len(buffers) <= FEW_BUFFERS else MAX_BUFFERS
+        starts: list[Tensor | None] = [x.restride((), (), -x.offset) for x in buffers.values()]
+        starts += [None] * (slots - len(buffers))
+        options: dict[str, Any] = {"slots": slots, "chunk": chunk, **(values or {})}
+        run = kernel(template, name, device=device, group=tuned.group, **options)
+        table = _table(device, tuple(rows))
+        run(groups, *starts, table=table, jobs=len(batch), groups_before=groups_before, **arguments)
+        groups_before += groups
 
 
-def sum_parts(sums: Sequence[tuple[Any, Tensor, bool]]) -> None:
-    """For each (target, parts, add): target = parts.sum(0), or target += that. Each part is dense."""
-    for device in {target.device for target, _, _ in sums}:
-        jobs = [
-            Job((target, parts), (parts.shape[0], parts.strides[0], add))
-            for target, parts, add in sums
-            if target.device is device
-        ]
-        if device.is_cpu:
-            launch("generic/sum_parts.cl", "sum_parts", jobs, 1, chunk=512)
-            continue
-        # A GPU's work-group is a grid of parts by elements. The extremes are worth a launch with a grid of their own.
-        wide = sum(job.tensors[0].numel() for job in jobs if job.details[0] <= 8) > 1 << 20
+def can_defer_sum(parts: Tensor) -> bool:
+    """Whether this sum over the first axis is small enough to wait for `sum_parts`."""
+    tuned = tuning(parts.storage.device).foreach
+    small = parts.numel() <= tuned.max_deferred_elements
+    return small and parts.shape[0] <= tuned.max_deferred_parts
+
+
+def sum_parts(sums: Sequence[Sum]) -> None:
+    """Do all these sums, usually in one launch for each device.
+
+    A GPU's work-group is a grid of parts by elements, and very tall or flat sums are worth a
+    launch with a grid of their own.
+    """
+    for device in {one.target.device for one in sums}:
+        tuned = tuning(device).foreach
+        own = [one for one in sums if one.target.storage.device is device]
+        flat = sum(one.target.numel() for one in own if one.parts.shape[0] <= tuned.flat_parts)
         by_chunk = defaultdict(list)
-        for job in jobs:
-            by_chunk[
-                8
-                if job.details[0] > 1024
-                else chunk_size(device)
-                if wide and job.details[0] <= 8
-                else 32
-            ].append(job)
-        for chunk, alike in by_chunk.items():
-            launch("generic/sum_parts.cl", "sum_parts", alike, 1, chunk=chunk)
+        for target, parts, add in own:
+            count = parts.shape[0]
+            if count > tuned.tall_parts:
+                chunk = tuned.tall_sum_chunk
+            elif count <= tuned.flat_parts and flat > tuned.flat_elements:
+                chunk = tuned.flat_sum_chunk
+            else:
+                chunk = tuned.sum_chunk
+            by_chunk[chunk].append(Job((target, parts), (count, parts.strides[0], add)))
+        for chunk, jobs in by_chunk.items():
+            launch("generic/sum_parts.cl", "sum_parts", jobs, written=1, chunk=chunk)
+
+
+def sums_of_squares(tensors: Sequence[Tensor]) -> Tensor:
+    """A vector that adds up to the sum of all squared elements of some dense tensors."""
+    device = tensors[0].device
+    chunk = tuning(device).foreach.chunk
+    sums = allocate((sum(ceil_div(x.numel(), chunk) for x in tensors),), device)
+    jobs = [Job([x]) for x in tensors]
+    launch("generic/optimizers.cl", "sum_squares", jobs, written=0, sums=sums)
+    return sums
 
 
 def update(
@@ -126,13 +166,27 @@ def update(
     sources: Sequence[Tensor],
     s: Tensor | float,
 ) -> None:
-    """target = expression for each pair, where a is the target, b the source and s a number or a one-element tensor."""
+    """target = expression, for each pair of tensors.
+
+    Args:
+        name: The kernel's name, as a profile shows it.
+        expression: OpenCL C in a (the target), b (the source) and s.
+        targets: Dense tensors.
+        sources: A tensor of each target's shape.
+        s: A number, or a tensor of one element.
+    """
+    jobs = []
     for target, source in zip(targets, sources, strict=True):
         if target.shape != source.shape or not target.is_contiguous():
             raise ValueError(f"expected a dense tensor of shape {source.shape}, got {target.shape}")
-    jobs = [
-        Job((target, source.detach().contiguous()))
-        for target, source in zip(targets, sources, strict=True)
-    ]
-    arguments = (s, 0.0) if isinstance(s, Tensor) else (None, s)
-    launch("generic/update.cl", name, jobs, 1, *arguments, expression=expression)
+        jobs.append(Job((target, dense(source))))
+    on_device = isinstance(s, Tensor)
+    launch(
+        "generic/update.cl",
+        name,
+        jobs,
+        written=1,
+        values={"expression": expression},
+        on_device=s if on_device else None,
+        given=0.0 if on_device else s,
+    )

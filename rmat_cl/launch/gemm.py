@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..ops import reduce, rows
 from ..runtime.device import Device
 from ..runtime.kernel import kernel
 from ..tensor import Tensor, allocate, float32
 from .derived import derived
 from .epilogue import PLAIN, Epilogue
 from .grid import ceil_div
+from .reduce import column_max_abs
+from .rows import normalize_rows
 
 CPU_MOST_ROWS = 528  # a multiple of the register tile's 6 rows and the packed strip's 48
 
@@ -67,7 +68,7 @@ def gemm(
         out = _halves(a, b, epilogue, eps, fixed_b, shape)
     else:
         if eps is not None:
-            a = rows.normalize_rows(a.detach(), None, None, eps, False)
+            a = normalize_rows(a, None, None, eps, False)
         out = (_cpu_tiles if device.is_cpu else _gpu_tiles)(a, b, epilogue, shape)
     if parts:
         return out
@@ -169,7 +170,7 @@ def _split(x: Tensor, eps: float | None = None) -> Tensor:
         )
     else:
         split = kernel("gpu/split_halves.cl", "split_columns", **options)
-        peaks = reduce.column_peaks(x.detach().T)
+        peaks = column_max_abs(x.detach().T)
         split((blocks, ceil_div(height, 32)), halves, x, peaks, height, depth, x.strides[1])
     return halves
 

@@ -1,5 +1,8 @@
 """Sizing a grid of work-groups."""
 
+CPU_LANES = 16  # floats in a vector of the CPU schedules
+GPU_LANES = 4  # floats in a GPU's widest load
+
 
 def ceil_div(count: int, size: int) -> int:
     """How many pieces of `size` it takes to cover `count`."""

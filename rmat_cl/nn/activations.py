@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from ..ops import elementwise, random, rows
+from ..ops import activations, elementwise, random, rows
 from ..ops.linear import FUSED_ACTIVATIONS
 from ..tensor import Tensor
 from .module import Module
@@ -51,7 +51,7 @@ class LeakyReLU(Activation):
         self.negative_slope = negative_slope
 
     def forward(self, x: Tensor) -> Tensor:
-        return elementwise.leaky_relu(x, self.negative_slope)
+        return activations.leaky_relu(x, self.negative_slope)
 
 
 class GELU(Module):
@@ -59,7 +59,7 @@ class GELU(Module):
         self.approximate = approximate
 
     def forward(self, x: Tensor) -> Tensor:
-        return elementwise.gelu(x, self.approximate)
+        return activations.gelu(x, self.approximate)
 
 
 class ELU(Module):
@@ -67,7 +67,7 @@ class ELU(Module):
         self.alpha = alpha
 
     def forward(self, x: Tensor) -> Tensor:
-        return elementwise.elu(x, self.alpha)
+        return activations.elu(x, self.alpha)
 
 
 class Softplus(Module):
@@ -75,7 +75,7 @@ class Softplus(Module):
         self.beta = beta
 
     def forward(self, x: Tensor) -> Tensor:
-        return elementwise.softplus(x, self.beta)
+        return activations.softplus(x, self.beta)
 
 
 class Dropout(Module):

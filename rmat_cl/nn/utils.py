@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ..launch import foreach
 from ..ops.copying import zeros
-from ..tensor import Tensor, allocate
+from ..tensor import Tensor
 
 
 def clip_grad_norm_(parameters: Tensor | Iterable[Tensor], max_norm: float) -> Tensor:
@@ -15,15 +15,6 @@ def clip_grad_norm_(parameters: Tensor | Iterable[Tensor], max_norm: float) -> T
     gradients = [gradient for parameter in listed if (gradient := parameter.grad) is not None]
     if not gradients:
         return zeros()
-    device = gradients[0].device
-    sums = allocate((sum(-(-x.numel() // foreach.chunk_size(device)) for x in gradients),), device)
-    foreach.launch(
-        "generic/optimizers.cl",
-        "sum_squares",
-        [foreach.Job([x.contiguous()]) for x in gradients],
-        0,
-        sums,
-    )
-    norm = sums.sum().sqrt()
+    norm = foreach.sums_of_squares([x.contiguous() for x in gradients]).sum().sqrt()
     foreach.update("clip", "a * s", gradients, gradients, (max_norm / (norm + 1e-6)).clamp(max=1.0))
     return norm

@@ -11,6 +11,7 @@ from ..autograd import record
 from ..launch.elementwise import map_new
 from ..tensor import Tensor, as_shape, constant, int32
 from . import copying, elementwise, gathering, indexing, views
+from .registry import export
 
 Axes = int | Sequence[int]
 
@@ -23,6 +24,7 @@ def _positions(x: Tensor, dim: int) -> Any:
     return np.arange(x.shape[views.axis(dim, x.ndim)])
 
 
+@export("Tensor")
 def repeat(x: Tensor, *counts: Axes) -> Tensor:
     """Tile `x` this many times along each axis. More counts than axes add leading ones."""
     times = as_shape(counts)
@@ -35,6 +37,7 @@ def repeat(x: Tensor, *counts: Axes) -> Tensor:
     return tiles.clone().reshape([count * size for count, size in pairs])
 
 
+@export("rc", "Tensor")
 def repeat_interleave(x: Tensor, repeats: int, dim: int | None = None) -> Tensor:
     """Each element `repeats` times in a row."""
     if dim is None:
@@ -48,6 +51,7 @@ def repeat_interleave(x: Tensor, repeats: int, dim: int | None = None) -> Tensor
     )
 
 
+@export("rc", "Tensor")
 def flip(x: Tensor, dims: Axes, *more: int) -> Tensor:
     axes = (
         {views.axis(dim, x.ndim) for dim in (*as_shape([dims]), *more)} if x.numel() > 1 else set()
@@ -61,6 +65,7 @@ def flip(x: Tensor, dims: Axes, *more: int) -> Tensor:
     )
 
 
+@export("rc", "Tensor")
 def roll(x: Tensor, shifts: Axes, dims: Axes | None = None) -> Tensor:
     """Move elements toward the end; those that pass it come back at the start."""
     if dims is None:
@@ -72,6 +77,7 @@ def roll(x: Tensor, shifts: Axes, dims: Axes | None = None) -> Tensor:
     return x
 
 
+@export("F")
 def pad(
     x: Tensor,
     pad: Sequence[int],
@@ -116,15 +122,18 @@ def _triangle(x: Tensor, comparison: str, diagonal: int) -> Tensor:
     return elementwise.masked_fill(x, elementwise.apply(comparison, columns, rows), 0)
 
 
+@export("rc", "Tensor")
 def tril(x: Tensor, diagonal: int = 0) -> Tensor:
     """Zero what lies above a diagonal of the last two axes."""
     return _triangle(x, "gt", diagonal)
 
 
+@export("rc", "Tensor")
 def triu(x: Tensor, diagonal: int = 0) -> Tensor:
     return _triangle(x, "lt", diagonal)
 
 
+@export("Tensor")
 def unfold(x: Tensor, dimension: int, size: int, step: int) -> Tensor:
     """A view of the windows of `size` elements along an axis, `step` apart. Their elements form a new last axis."""
     dim = views.axis(dimension, x.ndim)
@@ -146,6 +155,7 @@ def unfold(x: Tensor, dimension: int, size: int, step: int) -> Tensor:
     return record(y, [x], backward, ())
 
 
+@export("rc")
 def windows(series: Tensor, starts: Tensor, length: int) -> Tensor:
     """series[start : start + length] for each start, in one launch: [steps, ...] gives [len(starts), length, ...].
 

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 from ..autograd import Gradient, Summands, is_tracked, record, wants_grad
 from ..launch.attention import Fork
 from ..launch.grid import ceil_div
+from ..launch.random import next_key
 from ..runtime.device import Device
 from ..runtime.kernel import kernel
 from ..tensor import Tensor, allocate
 from .linear import dense_rows, summed
-from .random import next_key
+from .registry import op
 
 LARGEST_HEAD = 2048  # the CPU schedule keeps a few blocks of 64 heads on its stack
 MOST_SPLITS = 32
@@ -149,6 +150,7 @@ def _check(q: Tensor, k: Tensor, v: Tensor) -> None:
         )
 
 
+@op("F")
 def attention(
     q: Tensor,
     k: Tensor,
@@ -191,6 +193,7 @@ def attention(
     return record(out.detach(), [q, k, v], backward, [q, k, v, key_bias, out])
 
 
+@op("F")
 def relative_attention(
     q: Tensor, k: Tensor, v: Tensor, bk: Tensor, bv: Tensor, gc: Tensor, gp: Tensor
 ) -> Tensor:

@@ -9,10 +9,12 @@ from ..autograd import Gradient, Summands, record, wants_grad
 from ..launch.grid import ceil_div
 from ..runtime.kernel import kernel
 from ..tensor import Tensor, allocate
+from .registry import op
 
 MOST_PARTS = 128
 
 
+@op("F")
 def batch_norm(
     x: Tensor,
     running_mean: Tensor | None,

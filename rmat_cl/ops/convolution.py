@@ -12,6 +12,7 @@ from ..launch.grid import ceil_div
 from ..runtime.kernel import kernel
 from ..tensor import Tensor, allocate
 from .linear import activation_backward, check_activation, summed
+from .registry import op
 
 Size = int | Sequence[int]  # PyTorch also takes a tuple of one
 CPU_ROWS = 264
@@ -155,6 +156,7 @@ def _along_time(x: Tensor) -> Tensor:
     return x.detach().contiguous() if x.device.is_cpu and x.strides[2] != 1 else x.detach()
 
 
+@op("F")
 def conv1d(
     x: Tensor,
     weight: Tensor,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from ..autograd import is_tracked, record
-from ..launch.copies import join, transposed_copy
+from ..launch import copies
 from ..launch.elementwise import broadcast_shapes, map_into
 from ..runtime.device import Device, find_device
 from ..runtime.recording import state
@@ -28,10 +27,12 @@ from ..tensor import (
     tensor,
 )
 from . import elementwise, views
+from .registry import export
 
 Sizes = int | Sequence[int]
 
 
+@export("rc")
 def empty(
     *size: Sizes,
     dtype: npt.DTypeLike = float32,
@@ -45,6 +46,7 @@ def empty(
     return result.requires_grad_() if requires_grad else result
 
 
+@export("rc")
 def full(size: Sizes, value: float, dtype: npt.DTypeLike | None = None, **options: Any) -> Tensor:
     natural = (
         boolean
@@ -58,26 +60,32 @@ def full(size: Sizes, value: float, dtype: npt.DTypeLike | None = None, **option
     return result
 
 
+@export("rc")
 def zeros(*size: Sizes, **options: Any) -> Tensor:
     return full(as_shape(size), 0.0, **options)
 
 
+@export("rc")
 def ones(*size: Sizes, **options: Any) -> Tensor:
     return full(as_shape(size), 1.0, **options)
 
 
+@export("rc")
 def empty_like(x: Tensor, dtype: npt.DTypeLike | None = None) -> Tensor:
     return allocate(x.shape, x.device, x.dtype if dtype is None else as_dtype(dtype))
 
 
+@export("rc")
 def full_like(x: Tensor, value: float, dtype: npt.DTypeLike | None = None) -> Tensor:
     return copy_(empty_like(x, dtype), value)
 
 
+@export("rc")
 def zeros_like(x: Tensor, dtype: npt.DTypeLike | None = None) -> Tensor:
     return full_like(x, 0, dtype)
 
 
+@export("rc")
 def ones_like(x: Tensor, dtype: npt.DTypeLike | None = None) -> Tensor:
     return full_like(x, 1, dtype)
 
@@ -89,21 +97,25 @@ def _from_host(values: npt.NDArray[Any], device: DeviceSpec) -> Tensor:
     )  # a replay must start from the same values each time
 
 
+@export("rc")
 def arange(*bounds: float, dtype: npt.DTypeLike | None = None, device: DeviceSpec = None) -> Tensor:
     """arange(end) or arange(start, end, step=1)."""
     return _from_host(np.arange(*bounds, dtype=dtype), device)
 
 
+@export("rc")
 def linspace(start: float, end: float, steps: int, device: DeviceSpec = None) -> Tensor:
     return _from_host(np.linspace(start, end, steps), device)
 
 
+@export("rc")
 def eye(
     n: int, m: int | None = None, dtype: npt.DTypeLike = float32, device: DeviceSpec = None
 ) -> Tensor:
     return _from_host(np.eye(n, m, dtype=dtype), device)
 
 
+@export("Tensor", "Tensor.fill_")
 def copy_(target: Tensor, source: Tensor | npt.ArrayLike) -> Tensor:
     """Overwrite `target` with a tensor, an array or a number, broadcast and converted to fit. Outside autograd."""
     if is_tracked(target, source):
@@ -135,50 +147,25 @@ def copy_(target: Tensor, source: Tensor | npt.ArrayLike) -> Tensor:
         if (source.offset, shape, source.strides) == (target.offset, target.shape, target.strides):
             return target
         source = clone(source.detach())  # the two may overlap
-    plain = (
-        shape == target.shape
-        and source.dtype is target.dtype
-        and source.is_contiguous()
-        and target.is_contiguous()
-    )
-    if (
-        plain
-        and not state.recording
-        and (nbytes := target.numel() * target.dtype.itemsize) < 1 << 18
-    ):
-        size = (
-            target.dtype.itemsize
-        )  # the driver's copy needs no kernel, but uses only one core of a CPU
-        target.device.copy(
-            target.storage.buffer,
-            target.offset * size,
-            source.storage.buffer,
-            source.offset * size,
-            nbytes,
-        )
-        target.storage.version += 1
-        return target
-    if (
-        shape == target.shape
-        and source.dtype is target.dtype is float32
-        and transposed_copy(target, source)
-    ):
-        return target
-    return map_into(target, "copy", "a", source.dtype, a=source)
+    return copies.copy_into(target, source)
 
 
+@export("Tensor")
 def zero_(x: Tensor) -> Tensor:
     return copy_(x, 0)
 
 
+@export("Tensor")
 def clone(x: Tensor) -> Tensor:
     return record(copy_(allocate(x.shape, x.device, x.dtype), x.detach()), [x], lambda g: [g], ())
 
 
+@export("Tensor")
 def contiguous(x: Tensor) -> Tensor:
     return x if x.is_contiguous() else clone(x)
 
 
+@export("Tensor")
 def to(
     x: Tensor, target: Any = None, dtype: npt.DTypeLike | None = None, device: DeviceSpec = None
 ) -> Tensor:
@@ -195,6 +182,7 @@ def to(
     return x
 
 
+@export("rc")
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors along an axis that they have."""
     if not tensors:
@@ -205,20 +193,11 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
             f"cat expects shapes that differ only on axis {dim}, got {[x.shape for x in tensors]}"
         )
     lengths = [x.shape[dim] for x in tensors]
-    shape = (*tensors[0].shape[:dim], sum(lengths), *tensors[0].shape[dim + 1 :])
-    out = allocate(shape, tensors[0].device, elementwise.common_dtype(tensors))
-    if not join(out, tensors, dim):
-        for x, start in zip(tensors, itertools.accumulate(lengths, initial=0), strict=False):
-            map_into(
-                out.restride(x.shape, out.strides, start * out.strides[dim]),
-                "copy",
-                "a",
-                x.dtype,
-                a=x,
-            )
+    out = copies.join(tensors, dim, elementwise.common_dtype(tensors))
     return record(out, tensors, lambda g: views.split(g, lengths, dim), ())
 
 
+@export("rc")
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors of one shape along a new axis."""
     if len({x.shape for x in tensors}) > 1:

@@ -6,6 +6,7 @@ from ..autograd import record
 from ..runtime.kernel import kernel
 from ..tensor import C_NAMES, Tensor, allocate, float32, int64
 from . import views
+from .registry import export
 
 
 def _running_sums(x: Tensor, dim: int, reverse: bool) -> Tensor:
@@ -25,6 +26,7 @@ def _running_sums(x: Tensor, dim: int, reverse: bool) -> Tensor:
     return y.transpose(dim, -1).contiguous()
 
 
+@export("rc", "Tensor")
 def cumsum(x: Tensor, dim: int) -> Tensor:
     """Each element plus all those before it along `dim`."""
     if x.ndim == 0:
@@ -33,6 +35,7 @@ def cumsum(x: Tensor, dim: int) -> Tensor:
     return record(y, [x], lambda g: [_running_sums(g, dim, True)], ())
 
 
+@export("rc", "Tensor")
 def diff(x: Tensor, *, dim: int = -1) -> Tensor:
     """Each element minus the one before it along `dim`, which becomes one shorter."""
     length = x.shape[views.axis(dim, x.ndim)] - 1

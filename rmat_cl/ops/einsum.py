@@ -7,6 +7,7 @@ import re
 
 from ..tensor import Tensor
 from .linear import matmul
+from .registry import export
 
 
 def _arranged(x: Tensor, letters: str, *groups: str) -> Tensor:
@@ -18,6 +19,7 @@ def _arranged(x: Tensor, letters: str, *groups: str) -> Tensor:
     return x.reshape([math.prod(sizes[letter] for letter in group) for group in groups])
 
 
+@export("rc")
 def einsum(equation: str, *operands: Tensor) -> Tensor:
     """Multiply, and sum over the letters that the result lacks, as in "bij,bjk->bik". Operands join left to right."""
     parsed = re.fullmatch(r"([a-zA-Z,]*)->([a-zA-Z]*)", equation.replace(" ", ""))
@@ -55,9 +57,11 @@ def einsum(equation: str, *operands: Tensor) -> Tensor:
     return _arranged(x, letters, *result)
 
 
+@export("rc")
 def dot(a: Tensor, b: Tensor) -> Tensor:
     return einsum("i,i->", a, b)
 
 
+@export("rc")
 def outer(a: Tensor, b: Tensor) -> Tensor:
     return einsum("i,j->ij", a, b)

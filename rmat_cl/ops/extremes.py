@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from ..autograd import record
 from ..runtime.kernel import kernel
 from ..tensor import C_NAMES, Tensor, allocate, float32, int64
-from . import copying, elementwise, gathering, reduce, views
+from . import arithmetic, copying, gathering, reduce, views
+from .registry import export
 
 GPU_GROUP = 256
 
@@ -73,23 +74,27 @@ def _position(name: str, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
     return _along(name, x.detach(), dim, keepdim).indices
 
 
+@export("rc", "Tensor")
 def argmax(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The position of the first maximum, or of the first NaN. Without `dim`, in the flattened tensor."""
     return _position("argmax", x, dim, keepdim)
 
 
+@export("rc", "Tensor")
 def argmin(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     return _position("argmin", x, dim, keepdim)
 
 
+@export("rc", "Tensor")
 def max(x: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
     """max(x) is the largest element, max(x, dim) gives (values, indices), and max(x, y) is `maximum`."""
     if isinstance(dim, Tensor):
-        return elementwise.maximum(x, dim)
+        return arithmetic.maximum(x, dim)
     return reduce.amax(x) if dim is None else _along("argmax", x, dim, keepdim)
 
 
+@export("rc", "Tensor")
 def min(x: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
     if isinstance(dim, Tensor):
-        return elementwise.minimum(x, dim)
+        return arithmetic.minimum(x, dim)
     return reduce.amin(x) if dim is None else _along("argmin", x, dim, keepdim)

@@ -8,6 +8,7 @@ from ..autograd import record, wants_grad
 from ..runtime.kernel import kernel
 from ..tensor import C_NAMES, Tensor, allocate, int32, int64
 from . import copying, indexing, views
+from .registry import export
 
 
 def _check(x: Tensor, dim: int, index: Tensor) -> None:
@@ -40,6 +41,7 @@ def _launch(name: str, out: Tensor, source: Tensor, index: Tensor, dim: int, siz
     return out
 
 
+@export("rc", "Tensor")
 def gather(x: Tensor, dim: int, index: Tensor) -> Tensor:
     """For dim=1, out[i, j, k] = x[i, index[i, j, k], k]. A bad index raises at the next read."""
     dim = views.axis(dim, x.ndim)
@@ -81,16 +83,19 @@ def _scatter(name: str, x: Tensor, dim: int, index: Tensor, source: Tensor | flo
     return record(out, [x, source], backward, [index])
 
 
+@export("rc", "Tensor", "Tensor.scatter_")
 def scatter(x: Tensor, dim: int, index: Tensor, source: Tensor | float) -> Tensor:
     """A copy of `x` where, for dim=1, out[i, index[i, j, k], k] = source[i, j, k]. Of equal indices, the last wins."""
     return _scatter("scatter", x, dim, index, source)
 
 
+@export("rc", "Tensor", "Tensor.scatter_add_")
 def scatter_add(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """Like `scatter`, but adding to `x`."""
     return _scatter("scatter_add", x, dim, index, source)
 
 
+@export("F")
 def one_hot(ids: Tensor, num_classes: int) -> Tensor:
     """[...] gives int64 [..., num_classes], with a one at each index."""
     blank = copying.zeros(*ids.shape, num_classes, dtype=int64, device=ids.device)

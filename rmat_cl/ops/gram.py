@@ -9,10 +9,12 @@ from ..runtime.kernel import Kernel, kernel
 from ..tensor import Tensor, allocate
 from .copying import cat, zeros
 from .linear import check_linear
+from .registry import op
 
 WIDEST_FUSED = 24
 
 
+@op("F")
 def gram_linear(
     x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor]
 ) -> tuple[Tensor, ...]:

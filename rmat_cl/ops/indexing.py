@@ -13,6 +13,7 @@ from ..runtime.device import Device
 from ..runtime.kernel import Kernel, kernel
 from ..tensor import C_NAMES, Tensor, allocate, boolean, constant, float32, int32, int64, tensor
 from . import copying, views
+from .registry import export
 
 GPU_GROUP = 256
 SUMMAND_ELEMENTS = (
@@ -101,6 +102,7 @@ def _looked_up(x: Tensor, items: list[Any], places: list[int]) -> Tensor:
     return index_select(x.flatten(dim, dim + count - 1), dim, flat)
 
 
+@export("Tensor.__getitem__")
 def index(x: Tensor, key: Any) -> Tensor:
     """x[key], with integers, slices, None, an ellipsis, and tensors, arrays or lists of integers, or one mask."""
     items = _spelled_out(key, x.ndim)
@@ -118,6 +120,7 @@ def index(x: Tensor, key: Any) -> Tensor:
     return record(_slice(x, items), [x], backward, ())
 
 
+@export("Tensor.__setitem__")
 def assign_at(x: Tensor, key: Any, value: Any) -> None:
     """x[key] = value, for integers and slices, or for a mask of the leading axes and one value."""
     if isinstance(key, Tensor) and key.dtype is boolean and np.shape(value) == ():
@@ -142,6 +145,7 @@ def _kernel(name: str, device: Device, table: Tensor, ids: Tensor, lanes: int) -
     )
 
 
+@export("rc", "Tensor")
 def index_select(x: Tensor, dim: int, ids: Tensor, from_end: bool = False) -> Tensor:
     """Entries of `x` along `dim`, which gives way to the shape of `ids`. A bad index raises at the next read."""
     if ids.dtype not in (int32, int64):
@@ -193,6 +197,7 @@ def index_select(x: Tensor, dim: int, ids: Tensor, from_end: bool = False) -> Te
     return record(out, [x], backward, [ids])
 
 
+@export("F")
 def embedding(ids: Tensor, weight: Tensor) -> Tensor:
     """The rows of `weight` that `ids` name: [...] gives [..., width]."""
     return index_select(weight, 0, ids)

@@ -10,7 +10,7 @@ from ..launch.epilogue import PLAIN, Epilogue
 from ..launch.formulas import FORMULAS
 from ..launch.gemm import gemm
 from ..tensor import Tensor
-from .tracing import traceable
+from .registry import export, op
 
 FUSED_ACTIVATIONS = (
     "relu",
@@ -66,7 +66,7 @@ def check_linear(
         )
 
 
-@traceable
+@op("F")
 def linear(
     x: Tensor,
     weight: Tensor,
@@ -105,6 +105,7 @@ def linear(
     return record(out, [x, weight, bias], backward, [rows, weight, kept])
 
 
+@op(name="bmm")
 def _batched(a: Tensor, b: Tensor) -> Tensor:
     """[batch, rows, depth] @ [batch, depth, columns]."""
 
@@ -117,6 +118,7 @@ def _batched(a: Tensor, b: Tensor) -> Tensor:
     return record(gemm(a.detach(), b.detach().mT), [a, b], backward)
 
 
+@export("rc", "rc.mm", "rc.bmm", "Tensor", "Tensor.__matmul__")
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """a @ b, with NumPy's rules for vectors and for broadcasting batches."""
     if not isinstance(b, Tensor):

@@ -8,11 +8,15 @@ from typing import Any, Literal
 import numpy as np
 
 from ..autograd import record, wants_grad
+from ..launch.copies import dense
+from ..launch.cross_entropy import CrossEntropy
 from ..launch.elementwise import map_new
-from ..tensor import C_NAMES, Tensor, allocate, constant, float32, int32, int64
+from ..launch.reduce import sum_axis
+from ..tensor import Tensor, constant, float32, int32, int64
 from .elementwise import apply, where
 from .gathering import gather
-from .rows import launch_rows, log_softmax
+from .registry import export, op
+from .rows import log_softmax
 
 Reduction = Literal["mean", "sum", "none"]
 
@@ -43,16 +47,19 @@ def _loss(
     return _reduced(errors if weight is None else errors * weight, reduction)
 
 
+@export("F")
 def mse_loss(input: Tensor, target: Tensor, reduction: Reduction = "mean") -> Tensor:
     """The mean of (input - target)²."""
     return _loss("squared_error", input, target, reduction)
 
 
+@export("F")
 def l1_loss(input: Tensor, target: Tensor, reduction: Reduction = "mean") -> Tensor:
     """The mean of |input - target|."""
     return _loss("absolute_error", input, target, reduction)
 
 
+@export("F")
 def huber_loss(
     input: Tensor, target: Tensor, reduction: Reduction = "mean", delta: float = 1.0
 ) -> Tensor:
@@ -62,6 +69,7 @@ def huber_loss(
     return _loss("huber", input, target, reduction, delta)
 
 
+@export("F")
 def smooth_l1_loss(
     input: Tensor, target: Tensor, reduction: Reduction = "mean", beta: float = 1.0
 ) -> Tensor:
@@ -73,6 +81,7 @@ def smooth_l1_loss(
     )
 
 
+@export("F")
 def quantile_loss(
     input: Tensor, target: Tensor, quantiles: float | Sequence[float], reduction: Reduction = "mean"
 ) -> Tensor:
@@ -94,6 +103,7 @@ def quantile_loss(
     )
 
 
+@export("F")
 def binary_cross_entropy(
     input: Tensor, target: Tensor, weight: Tensor | None = None, reduction: Reduction = "mean"
 ) -> Tensor:
@@ -101,6 +111,7 @@ def binary_cross_entropy(
     return _loss("binary_cross_entropy", input, target, reduction, weight=weight)
 
 
+@export("F")
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -139,6 +150,7 @@ def _classes_last(input: Tensor, target: Tensor, weight: Tensor | None) -> Tenso
     return scores
 
 
+@export("F")
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -166,48 +178,35 @@ def cross_entropy(
             reduction,
         )
 
-    x, count = logits.detach().contiguous(), target.numel()
-    terms, moments = allocate((2, count), x.device), allocate((count, 2), x.device)
-    shared = (
-        x,
-        target.contiguous(),
-        None if weight is None else weight.contiguous(),
-        ignore_index,
-        label_smoothing,
-    )
-    template, options = (
-        "generic/cross_entropy.cl",
-        {"index": C_NAMES[target.dtype], "smoothed": label_smoothing > 0},
-    )
-    launch_rows(template, "cross_entropy", x, terms, moments, *shared, backward=False, **options)
-    loss, divisor = (terms if reduction == "none" else terms.sum(1)).unbind()
-    loss = map_new("div", "a / b", a=loss, b=divisor) if reduction == "mean" else loss
+    return _class_cross_entropy(logits, target, weight, ignore_index, reduction, label_smoothing)
+
+
+@op(name="cross_entropy")
+def _class_cross_entropy(
+    logits: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    ignore_index: int,
+    reduction: Reduction,
+    label_smoothing: float,
+) -> Tensor:
+    """For logits [..., classes] and class numbers [...]."""
+    weight = None if weight is None else dense(weight)
+    inputs = CrossEntropy(dense(logits), dense(target), weight, ignore_index, label_smoothing)
+    terms, moments = inputs.forward()
+    loss, divisor = (terms if reduction == "none" else sum_axis(terms, 1)).unbind()
+    if reduction == "mean":
+        loss = map_new("div", "a / b", a=loss, b=divisor)
 
     def backward(g: Tensor) -> list[Tensor]:
-        dx = allocate(x.shape, x.device)
-        incoming = (
-            g.contiguous(),
-            int(reduction == "none"),
-            divisor if reduction == "mean" else None,
-        )
-        launch_rows(
-            template,
-            "cross_entropy_backward",
-            x,
-            dx,
-            *incoming,
-            moments,
-            *shared,
-            backward=True,
-            **options,
-        )
-        return [dx]
+        return [inputs.backward(g, moments, divisor if reduction == "mean" else None)]
 
     return record(
-        loss.reshape(target.shape if reduction == "none" else ()), [logits], backward, shared
+        loss.reshape(target.shape if reduction == "none" else ()), [logits], backward, inputs
     )
 
 
+@export("F")
 def nll_loss(
     input: Tensor,
     target: Tensor,

@@ -11,6 +11,7 @@ from .attention import attention
 from .copying import full
 from .elementwise import where
 from .random import dropout
+from .registry import export
 
 
 def as_bias(mask: Tensor, true_hides: bool) -> Tensor:
@@ -37,6 +38,7 @@ def attention_weights(
     return weights
 
 
+@export("F")
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,

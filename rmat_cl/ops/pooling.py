@@ -9,6 +9,7 @@ from ..autograd import record
 from ..runtime.kernel import kernel
 from ..tensor import Tensor, allocate, int32
 from .convolution import Size, as_size
+from .registry import export
 
 
 def _pool(
@@ -66,6 +67,7 @@ def _sliding(name: str, x: Tensor, kernel_size: Size, stride: Size | None, paddi
     return _pool(name, x, (padded - size) // step + 1, size, step, padding)
 
 
+@export("F")
 def max_pool1d(
     x: Tensor, kernel_size: Size, stride: Size | None = None, padding: Size = 0
 ) -> Tensor:
@@ -73,6 +75,7 @@ def max_pool1d(
     return _sliding("max_pool", x, kernel_size, stride, padding)
 
 
+@export("F")
 def avg_pool1d(
     x: Tensor, kernel_size: Size, stride: Size | None = None, padding: Size = 0
 ) -> Tensor:
@@ -80,6 +83,7 @@ def avg_pool1d(
     return _sliding("avg_pool", x, kernel_size, stride, padding)
 
 
+@export("F")
 def adaptive_max_pool1d(x: Tensor, output_size: Size) -> Tensor:
     """The maxima of `output_size` windows that cover the input, whatever its length."""
     windows = as_size(output_size, "output_size")
@@ -88,6 +92,7 @@ def adaptive_max_pool1d(x: Tensor, output_size: Size) -> Tensor:
     return _pool("max_pool", x, windows)
 
 
+@export("F")
 def adaptive_avg_pool1d(x: Tensor, output_size: Size) -> Tensor:
     windows = as_size(output_size, "output_size")
     return (

@@ -11,6 +11,7 @@ from ..runtime.device import Device
 from ..runtime.kernel import Kernel, kernel
 from ..tensor import Tensor, allocate
 from .linear import as_matrix, summed
+from .registry import op
 
 
 def _kernel(device: Device, sequences: int, hidden: int, backward: bool) -> tuple[Kernel, int]:
@@ -51,6 +52,7 @@ def _aligned(x: Tensor | None) -> Any:
     return x if x is None else x.detach().clone() if x.offset % 4 else x.detach().contiguous()
 
 
+@op()
 def gru_recurrence(
     projected: Tensor,
     start: Tensor | None,

@@ -9,8 +9,10 @@ from collections.abc import Sequence
 
 from ..autograd import record, record_many
 from ..launch.elementwise import broadcast_strides, merge_axes
+from ..launch.reduce import sum_to_shape
 from ..tensor import Shape, Tensor, as_shape, checked_count, dense_strides
-from . import copying, reduce
+from . import copying
+from .registry import export
 
 
 def axis(dim: int, rank: int) -> int:
@@ -42,6 +44,7 @@ def _reshaped(shape: Shape, strides: Shape, wanted: Shape) -> tuple[Shape, Shape
     return target, tuple(reversed(new_strides))
 
 
+@export("rc", "Tensor")
 def reshape(x: Tensor, *shape: int | Sequence[int]) -> Tensor:
     """A view where the strides allow one, else a copy."""
     source = x.shape
@@ -54,6 +57,7 @@ def reshape(x: Tensor, *shape: int | Sequence[int]) -> Tensor:
     return record(y, [x], lambda g: [reshape(g, source)], ())
 
 
+@export("Tensor")
 def view(x: Tensor, *shape: int | Sequence[int]) -> Tensor:
     if _reshaped(x.shape, x.strides, as_shape(shape))[1] is None:
         raise ValueError(
@@ -62,22 +66,26 @@ def view(x: Tensor, *shape: int | Sequence[int]) -> Tensor:
     return reshape(x, *shape)
 
 
+@export("rc", "Tensor")
 def flatten(x: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     start, end = axis(start_dim, x.ndim), axis(end_dim, x.ndim) + 1
     return reshape(x, *x.shape[:start], math.prod(x.shape[start:end]), *x.shape[end:])
 
 
+@export("Tensor")
 def unflatten(x: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     dim = axis(dim, x.ndim)
     sizes, _ = _reshaped((x.shape[dim],), (1,), tuple(sizes))
     return reshape(x, *x.shape[:dim], *sizes, *x.shape[dim + 1 :])
 
 
+@export("rc", "Tensor")
 def unsqueeze(x: Tensor, dim: int) -> Tensor:
     dim = axis(dim, x.ndim + 1)
     return reshape(x, (*x.shape[:dim], 1, *x.shape[dim:]))
 
 
+@export("rc", "Tensor")
 def squeeze(x: Tensor, dim: int | None = None) -> Tensor:
     dropped = range(x.ndim) if dim is None else [axis(dim, x.ndim)]
     return reshape(x, [size for at, size in enumerate(x.shape) if size != 1 or at not in dropped])
@@ -96,6 +104,7 @@ def _permuted(shape: Shape, strides: Shape, dims: Shape) -> tuple[Shape, Shape, 
     )
 
 
+@export("rc", "Tensor")
 def permute(x: Tensor, *dims: int | Sequence[int]) -> Tensor:
     shape, strides, undo = _permuted(x.shape, x.strides, as_shape(dims))
     return record(x.restride(shape, strides), [x], lambda g: [permute(g, undo)], ())
@@ -105,6 +114,7 @@ def reverse_axes(x: Tensor) -> Tensor:
     return record(x.restride(x.shape[::-1], x.strides[::-1]), [x], lambda g: [reverse_axes(g)], ())
 
 
+@export("rc", "Tensor")
 def transpose(x: Tensor, dim0: int, dim1: int) -> Tensor:
     shape, strides = list(x.shape), list(x.strides)
     first, second = axis(dim0, len(shape)), axis(dim1, len(shape))
@@ -116,6 +126,7 @@ def transpose(x: Tensor, dim0: int, dim1: int) -> Tensor:
     )
 
 
+@export("Tensor")
 def expand(x: Tensor, *shape: int | Sequence[int]) -> Tensor:
     """Repeat axes of size one, and add leading ones, without a copy. -1 keeps a size."""
     wanted, source = as_shape(shape), x.shape
@@ -127,9 +138,10 @@ def expand(x: Tensor, *shape: int | Sequence[int]) -> Tensor:
         raise ValueError(f"cannot expand shape {source} to {wanted}")
     checked_count(target)
     y = x.restride(target, broadcast_strides(source, x.strides, target))
-    return record(y, [x], lambda g: [reduce.sum_to_shape(g, source)], ())
+    return record(y, [x], lambda g: [sum_to_shape(g, source)], ())
 
 
+@export("rc", "Tensor")
 def split(x: Tensor, size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Views of `size` elements each along `dim` (the last may be shorter), or of the listed sizes."""
     dim = axis(dim, x.ndim)
@@ -158,20 +170,24 @@ def split(x: Tensor, size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, .
     return record_many(parts, [x], backward, ())
 
 
+@export("rc", "Tensor")
 def chunk(x: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     return split(x, max(1, -(-x.shape[axis(dim, x.ndim)] // chunks)), dim)
 
 
+@export("rc", "Tensor")
 def unbind(x: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     return tuple(squeeze(part, dim) for part in split(x, [1] * x.shape[axis(dim, x.ndim)], dim))
 
 
+@export("rc", "Tensor")
 def movedim(x: Tensor, source: int, destination: int) -> Tensor:
     order = list(range(x.ndim))
     order.insert(axis(destination, x.ndim), order.pop(axis(source, x.ndim)))
     return permute(x, order)
 
 
+@export("rc", "Tensor")
 def narrow(x: Tensor, dim: int, start: int, length: int) -> Tensor:
     dim = axis(dim, x.ndim)
     first = start + x.shape[dim] if start < 0 else start

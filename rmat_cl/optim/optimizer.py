@@ -82,9 +82,16 @@ class Optimizer:
                 tensors = [parameter, *self.state[parameter].values(), gradient]
                 updates.append(foreach.Job(tensors, [number, self._group_of[number]]))
         written = 1 + len(self.state_names)
-        foreach.launch("generic/optimizers.cl", "check_gradients", checks, 0, self._steps)
         foreach.launch(
-            "generic/optimizers.cl", self.kernel_name, updates, written, self._steps, self._settings
+            "generic/optimizers.cl", "check_gradients", checks, written=0, steps=self._steps
+        )
+        foreach.launch(
+            "generic/optimizers.cl",
+            self.kernel_name,
+            updates,
+            written=written,
+            steps=self._steps,
+            settings=self._settings,
         )
 
     def state_dict(self) -> dict[str, Any]:

@@ -8,6 +8,16 @@ import functools
 from dataclasses import dataclass
 
 from ...runtime.device import Device
+from .elementwise import CopyTuning, ElementwiseTuning, ForeachTuning, RandomTuning
+from .indexing import IndexingTuning
+from .reductions import (
+    ArgmaxTuning,
+    BatchNormTuning,
+    PoolingTuning,
+    ReduceTuning,
+    RowTuning,
+    ScanTuning,
+)
 from .merging import MergingTuning
 
 
@@ -15,6 +25,17 @@ from .merging import MergingTuning
 class Tuning:
     """The sections of one device."""
 
+    elementwise: ElementwiseTuning
+    copy: CopyTuning
+    random: RandomTuning
+    foreach: ForeachTuning
+    indexing: IndexingTuning
+    reduce: ReduceTuning
+    rows: RowTuning
+    argmax: ArgmaxTuning
+    scan: ScanTuning
+    batch_norm: BatchNormTuning
+    pooling: PoolingTuning
     merging: MergingTuning
 
 
@@ -22,5 +43,16 @@ class Tuning:
 def tuning(device: Device) -> Tuning:
     """The record that launches on `device` follow."""
     return Tuning(
+        elementwise=ElementwiseTuning.default(device),
+        copy=CopyTuning.default(device),
+        random=RandomTuning.default(device),
+        foreach=ForeachTuning.default(device),
+        indexing=IndexingTuning.default(device),
+        reduce=ReduceTuning.default(device),
+        rows=RowTuning.default(device),
+        argmax=ArgmaxTuning.default(device),
+        scan=ScanTuning.default(device),
+        batch_norm=BatchNormTuning.default(device),
+        pooling=PoolingTuning.default(device),
         merging=MergingTuning.default(device),
     )

@@ -54,14 +54,17 @@ def edged_bars(edge, seed):
         return bars, sum(weight * returns.shift(lag - 1) for lag, weight in edge.items())
     bars = synthetic_bars(2 * BARS, seed)
     shocks = np.rint((bars["close"] - bars["open"]).to_numpy() * 1e5)
-    returns, expected = [0, 0], [0]
+    returns = [0, 0]
+    expected = [0]
     for shock in shocks:
         returns.append(round(shock + expected[-1]))
         expected.append(NONLINEAR[edge](returns))
-    above, below = bars["high"] - bars[["open", "close"]].max(axis=1), bars[["open", "close"]].min(axis=1) - bars["low"]
+    above = bars["high"] - bars[["open", "close"]].max(axis=1)
+    below = bars[["open", "close"]].min(axis=1) - bars["low"]
     bars["close"] = (110_000 + np.cumsum(returns[2:])) / 1e5
     bars["open"] = bars["close"].shift(fill_value=1.1)
-    bars["high"], bars["low"] = bars[["open", "close"]].max(axis=1) + above, bars[["open", "close"]].min(axis=1) - below
+    bars["high"] = bars[["open", "close"]].max(axis=1) + above
+    bars["low"] = bars[["open", "close"]].min(axis=1) - below
     return bars.round(5), pd.Series(expected[1:], bars.index)
 
 
@@ -80,7 +83,8 @@ def run_edge(edge, settings):
     # Bars have seeds of their own, apart from those that the recipe was chosen on.
     bars, expected = edged_bars(edge, 1000 + settings.seed)
     result = train_and_test(bars, replace(settings, end=str(bars.index[BARS - 1])))
-    market, first = result.ledger.market, result.ledger.journal["before"]["bar"][0]
+    market = result.ledger.market
+    first = result.ledger.journal["before"]["bar"][0]
     oracle = hold(Simulator(market), expected[result.decisions.index].to_numpy(), first)
     return figures(result) | {"oracle": performance(Ledger(oracle, market))["sharpe"]}
 

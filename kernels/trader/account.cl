@@ -1,7 +1,8 @@
 // The rules of trading. Training, backtests and signals all go through this file.
 //
-// Prices are bid prices in points, and volumes are lot steps, negative when short. Money is in hundredths of what one
-// point earns on one lot step, so that every sum is exact. models/trader/simulator.py lists the same structures.
+// Prices are bid prices in points, and volumes are lot steps, negative when short. Money is in
+// hundredths of what one point earns on one lot step, so that every sum is exact.
+// models/trader/market/ lists the same structures, in quotes.py and simulator.py.
 
 #define CENTS 100L           // money per point and lot step
 #define FAR (1L << 40)       // the distance of a stop or target that is not set
@@ -51,7 +52,9 @@ long side_of(long steps) { return (steps > 0) - (steps < 0); }
 long magnitude(long value) { return abs(value); } // abs itself is unsigned
 
 // A long closes at the bid, and a short at the ask.
-long closing_price(long steps, long bid, const Bar *bar) { return steps < 0 ? bid + bar->spread : bid; }
+long closing_price(long steps, long bid, const Bar *bar) {
+    return steps < 0 ? bid + bar->spread : bid;
+}
 
 long open_profit(const Account *account, long bid, const Bar *bar) {
     return account->steps * closing_price(account->steps, bid, bar) * CENTS - account->basis;
@@ -65,13 +68,13 @@ Account new_account(long bar, const Terms *terms) {
     return (Account){bar, terms->balance, 0, 0, 0, 0, terms->balance, terms->balance};
 }
 
-// The order for a wanted position, at the close of `bar`. A distance of 0 sets no stop, or no target.
-Order place(const Account *account, long steps, long target_distance, long stop_distance, const Bar *bar,
-            const Terms *terms) {
+// The order for a wanted position, at the close of `bar`. A distance of 0 sets no stop or target.
+Order place(const Account *account, long steps, long target_distance, long stop_distance,
+            const Bar *bar, const Terms *terms) {
     const long side = side_of(steps);
     const long held = max(side * account->steps, 0L);
-    const long buying_power = clamp(equity_at_close(account, bar), 0L, terms->max_equity) * terms->leverage;
-    const long affordable = buying_power / (max(magnitude(bar->close), 1L) * CENTS);
+    const long equity = clamp(equity_at_close(account, bar), 0L, terms->max_equity);
+    const long affordable = equity * terms->leverage / (max(magnitude(bar->close), 1L) * CENTS);
     const long size = min(magnitude(steps), max(affordable, held));
     if (size < terms->minimum_steps)
         return (Order){0, 0, 0};
@@ -83,17 +86,25 @@ Order place(const Account *account, long steps, long target_distance, long stop_
     return (Order){side * size, stop, price + side * (target_distance ? target_distance : FAR)};
 }
 
-// Buys `steps`, or sells if it is negative, while the bid is `bid`. It never crosses from long to short.
-Fill deal(Account *account, long steps, long bid, long slippage, const Bar *bar, const Terms *terms) {
+// On one lot step, rounded up.
+long commission_at(long price, const Terms *terms) {
+    return (magnitude(price) * CENTS * terms->commission_rate + RATE_UNIT - 1) / RATE_UNIT;
+}
+
+// Buys `steps`, or sells if it is negative, while the bid is `bid`. It never reverses a position.
+Fill deal(Account *account, long steps, long bid, long slippage, const Bar *bar,
+          const Terms *terms) {
     const long size = magnitude(steps);
     const long spread = steps > 0 ? bar->spread : 0;
     const long price = bid + spread + side_of(steps) * slippage;
-    const long commission = size * ((magnitude(price) * CENTS * terms->commission_rate + RATE_UNIT - 1) / RATE_UNIT);
+    const long commission = size * commission_at(price, terms);
 
     long profit = 0;
     if (side_of(steps) == -side_of(account->steps)) {
-        // A partial close takes the average entry price. What that rounds away is settled by the last close.
-        const long released = steps == -account->steps ? account->basis : account->basis / account->steps * -steps;
+        // A partial close takes the average entry price. The last close settles the rounding.
+        const bool is_partial = steps != -account->steps;
+        const long released =
+            is_partial ? account->basis / account->steps * -steps : account->basis;
         profit = -steps * price * CENTS - released;
         account->basis -= released;
     } else {
@@ -104,15 +115,20 @@ Fill deal(Account *account, long steps, long bid, long slippage, const Bar *bar,
     return (Fill){steps, price, profit, commission, size * spread * CENTS, size * slippage * CENTS};
 }
 
-// Closes the position if the bar reaches its stop, its margin's limit or its target. The worse outcome counts first.
-// Prices here are closing prices times the side, so that higher is better for longs and shorts alike.
-void exit_inside(Account *account, Events *events, bool is_last, const Bar *bar, const Terms *terms) {
-    const long steps = account->steps, side = side_of(steps), size = magnitude(steps);
+// Closes the position if the bar reaches its stop, its margin's limit or its target. The worse
+// outcome counts first. Prices here are closing prices times the side, so that higher is better
+// for longs and shorts alike.
+void exit_inside(Account *account, Events *events, bool is_last, const Bar *bar,
+                 const Terms *terms) {
+    const long steps = account->steps;
+    const long side = side_of(steps);
+    const long size = magnitude(steps);
     const long open = side * closing_price(steps, bar->open, bar);
     const long worst = side * closing_price(steps, side > 0 ? bar->low : bar->high, bar);
     const long best = side * closing_price(steps, side > 0 ? bar->high : bar->low, bar);
 
-    long stop = side * account->stop, reason = STOP;
+    long stop = side * account->stop;
+    long reason = STOP;
     const long margin = size * magnitude(bar->open) * CENTS / terms->leverage;
     const long needed = margin / 100 * terms->stop_out_percent - account->balance + account->basis;
     if (size * CENTS * worst <= needed) {
@@ -139,27 +155,34 @@ void exit_inside(Account *account, Events *events, bool is_last, const Bar *bar,
 }
 
 // Fills an order placed at the close of `now` at the open of `next`, and lives through that bar.
-Events advance(Account *account, Order order, bool is_last, const Bar *now, const Bar *next, const Terms *terms) {
+Events advance(Account *account, Order order, bool is_last, const Bar *now, const Bar *next,
+               const Terms *terms) {
     Events events = {order};
     account->previous_balance = account->balance;
     account->previous_equity = equity_at_close(account, now);
 
-    events.swap = magnitude(account->steps) * (account->steps > 0 ? next->swap_long : next->swap_short);
+    const long swap = account->steps > 0 ? next->swap_long : next->swap_short;
+    events.swap = magnitude(account->steps) * swap;
     account->balance -= events.swap;
 
     const long side = side_of(account->steps);
     const long kept = side * clamp(side * order.steps, 0L, magnitude(account->steps));
+    const long slippage = terms->slippage;
     if (kept != account->steps)
-        events.reduce = deal(account, kept - account->steps, next->open, terms->slippage, next, terms);
+        events.reduce = deal(account, kept - account->steps, next->open, slippage, next, terms);
     if (order.steps != kept)
-        events.add = deal(account, order.steps - kept, next->open, terms->slippage, next, terms);
+        events.add = deal(account, order.steps - kept, next->open, slippage, next, terms);
     account->stop = order.stop;
     if (account->steps)
         exit_inside(account, &events, is_last, next, terms);
 
     account->bar += 1;
-    account->age = account->steps ? (kept ? account->age : 0) + 1 : 0;
-    account->stop = account->steps ? account->stop : 0;
+    if (account->steps) {
+        account->age = kept ? account->age + 1 : 1;
+    } else {
+        account->age = 0;
+        account->stop = 0;
+    }
     events.balance = account->balance;
     events.equity = equity_at_close(account, next);
     return events;

@@ -1,5 +1,5 @@
-// What the networks see of an account, and what their actions mean. Nothing here depends on the account's size or on
-// the instrument: money is measured in typical bars at a full position.
+// What the networks observe of an account, and what their actions mean. Nothing here depends on
+// the account's size or on the instrument: money is measured in typical bars at a full position.
 <%include file="/trader/account.cl"/>
 
 #define OBSERVATION_SIZE 12
@@ -29,8 +29,8 @@ Order decide(const Account *account, const float *action, const Bar *bar, const 
 
 float squash_money(long money, float unit) { return clamp(0.25f * money / unit, -4.0f, 4.0f); }
 
-void observe(global float *observation, const Account *account, const Bar *bar, global const float *clocks,
-             const Terms *terms) {
+void observe(global float *observation, const Account *account, const Bar *bar,
+             global const float *clocks, const Terms *terms) {
     const long equity = equity_at_close(account, bar);
     const float unit = money_unit(equity, terms);
     const float position = account->steps / full_position(account, bar, terms);

@@ -1,24 +1,25 @@
 // Passes over history, side by side: one work-item for each.
 //
-// `scripted`: decisions are exact orders (lot steps, target distance, stop distance) instead of actions.
+// `scripted`: decisions are exact orders (lot steps, target distance, stop distance), not actions.
 // `journal`: keep every bar's account, events and action.
 <%include file="/trader/agent.cl"/>
+<% decision = "long" if scripted else "float" %>
 
 typedef struct {
     Account before;
     Events events;
 } Entry;
 
-// Moves each account on by `count` bars, which may be none, and says what it then sees.
+// Moves each account on by `count` bars, which may be none, and says what it then observes.
 // A pass reads `decisions` from its row in `first_rows` on, and wraps around at the end.
 kernel void simulate(global const long *bar_table,  // [bars] of Bar
                      global const float *clocks,    // [bars, CLOCKS]
                      global const long *term_table, // Terms
                      global long *accounts,         // [passes] of Account
                      global float *observations,    // [passes, OBSERVATION_SIZE]
-                     global const ${"long" if scripted else "float"} *decisions, // [rows, 3 or ACTION_SIZE]
+                     global const ${decision} *decisions, // [rows, 3 or ACTION_SIZE]
                      global const long *first_rows, // [passes]
-                     global const long *starts,     // [passes], the bar of each one's first decision
+                     global const long *starts,     // [passes], the bar of the first decision
                      global long *entries,          // [passes, length] of Entry
                      global float *actions_taken,   // [passes, length, ACTION_SIZE]
                      int passes, int rows, int count, int length) {

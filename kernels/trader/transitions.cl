@@ -1,18 +1,19 @@
-// The transitions of a study step. Prices do not depend on our actions, so one bar serves several accounts and actions:
+// The transitions of a study step. Prices do not depend on our actions, so one bar serves several
+// accounts and actions:
 //
 //   draw 0    a stored trajectory's account, and its action    (a real trader's, if there is one)
 //   draw 1    a stored trajectory's account, and a random action
 //   others    the account after a random action on the bar before, and a random action
 //
-// Each draw is followed by its mirror image, short for long. Good trajectories were picked with hindsight; without
-// their mirrors, a position would give away the next price.
+// Each draw is followed by its mirror image, short for long. Good trajectories were picked with
+// hindsight; without their mirrors, a position would give away the next price.
 <%include file="/trader/agent.cl"/>
 
 #define EPISODE_LENGTH ${episode} // bars in a trajectory
-#define KEPT ${kept}       // trajectories of an episode, best first; one more slot holds real trades
+#define KEPT ${kept} // trajectories of an episode, best first; one more slot holds real trades
 #define RANDOMS (2 * ACTION_SIZE + 1)
 
-// The three parts of the reward. Realising a profit earns no money, so the balance counts for little.
+// The reward's parts. Realising a profit earns no money, so the balance counts for little.
 #define BALANCE_WEIGHT 0.02f
 #define EQUITY_WEIGHT 0.98f
 #define FLAT_PENALTY 0.002f
@@ -38,17 +39,23 @@ float trading_cost(const Bar *now, const Bar *next, const Terms *terms) {
     return CENTS * (0.5f * next->spread + terms->slippage + commission) / now->move;
 }
 
-kernel void transitions(global const long *bar_table, global const float *clocks, global const long *term_table,
-                        global const long *episodes,        // [rows], which episode each row of the buffer holds
-                        global const float *stored_weights, // [rows, KEPT + 1], for imitation; negative if empty
-                        global const long *stored_accounts, // [rows, KEPT + 1, EPISODE_LENGTH] of Account
-                        global const float *stored_actions, // [rows, KEPT + 1, EPISODE_LENGTH, ACTION_SIZE]
-                        global const long *sampled_bars,    // [samples]
-                        global const float *randoms,        // [samples, draws, RANDOMS], uniform
-                        global float *observation, global float *next_observation, // [samples, 2 * draws, OBSERVATION_SIZE]
-                        global float *actions,                       // [samples, 2 * draws, ACTION_SIZE]
-                        global float *rewards, global float *costs, global float *imitation, // [samples, 2 * draws]
-                        int samples, int draws, int rows, int first_bar) {
+kernel void transitions(
+    global const long *bar_table,       // [bars] of Bar
+    global const float *clocks,         // [bars, CLOCKS]
+    global const long *term_table,      // Terms
+    global const long *episodes,        // [rows], which episode each row of the buffer holds
+    global const float *stored_weights, // [rows, KEPT + 1], for imitation; negative if empty
+    global const long *stored_accounts, // [rows, KEPT + 1, EPISODE_LENGTH] of Account
+    global const float *stored_actions, // [rows, KEPT + 1, EPISODE_LENGTH, ACTION_SIZE]
+    global const long *sampled_bars,    // [samples]
+    global const float *randoms,        // [samples, draws, RANDOMS], uniform
+    global float *observations,         // [samples, 2 * draws, OBSERVATION_SIZE]
+    global float *next_observations,    // likewise
+    global float *actions,              // [samples, 2 * draws, ACTION_SIZE]
+    global float *rewards,              // [samples, 2 * draws]
+    global float *costs,                // likewise
+    global float *imitation,            // likewise
+    int samples, int draws, int rows, int first_bar) {
     const int item = get_global_id(0);
     if (item >= samples * draws * 2)
         return;
@@ -58,13 +65,16 @@ kernel void transitions(global const long *bar_table, global const float *clocks
     global const Bar *bars = (global const Bar *)bar_table;
     const Terms terms = *(global const Terms *)term_table;
     const long bar = sampled_bars[item / 2 / draws];
-    const Bar now = bars[bar], next = bars[bar + 1];
+    const Bar now = bars[bar];
+    const Bar next = bars[bar + 1];
 
     // Squaring a uniform number favours the first slots, which hold the best trajectories.
-    const long episode = (bar - first_bar) / EPISODE_LENGTH, row = episode % rows;
+    const long episode = (bar - first_bar) / EPISODE_LENGTH;
+    const long row = episode % rows;
     const bool is_real = draw == 0 && stored_weights[row * (KEPT + 1) + KEPT] >= 0;
-    const float luck = random[2 * ACTION_SIZE];
-    const long slot = row * (KEPT + 1) + (is_real ? KEPT : min((int)(luck * luck * KEPT), KEPT - 1));
+    const float uniform = random[2 * ACTION_SIZE];
+    const int rank = min((int)(uniform * uniform * KEPT), KEPT - 1);
+    const long slot = row * (KEPT + 1) + (is_real ? KEPT : rank);
     const bool is_stored = draw < 2 && episodes[row] == episode && stored_weights[slot] >= 0;
     const bool is_recorded = is_stored && draw == 0;
     const long stored = slot * EPISODE_LENGTH + (bar - first_bar) % EPISODE_LENGTH;
@@ -78,7 +88,8 @@ kernel void transitions(global const long *bar_table, global const float *clocks
         for (int i = 0; i < ACTION_SIZE; i++)
             action[i] = random[ACTION_SIZE + i];
         account = new_account(bar - 1, &terms);
-        advance(&account, decide(&account, action, &before, &terms), false, &before, &now, &terms);
+        const Order order = decide(&account, action, &before, &terms);
+        advance(&account, order, false, &before, &now, &terms);
     }
     if (is_mirror)
         account = mirrored(account, &now);
@@ -88,9 +99,10 @@ kernel void transitions(global const long *bar_table, global const float *clocks
         actions[item * ACTION_SIZE + i] = action[i];
     }
 
-    observe(observation + item * OBSERVATION_SIZE, &account, &now, clocks, &terms);
-    const Events events = advance(&account, decide(&account, action, &now, &terms), false, &now, &next, &terms);
-    observe(next_observation + item * OBSERVATION_SIZE, &account, &next, clocks, &terms);
+    observe(observations + item * OBSERVATION_SIZE, &account, &now, clocks, &terms);
+    const Order order = decide(&account, action, &now, &terms);
+    const Events events = advance(&account, order, false, &now, &next, &terms);
+    observe(next_observations + item * OBSERVATION_SIZE, &account, &next, clocks, &terms);
     rewards[item] = reward_of(&account, &events, &terms);
     costs[item] = trading_cost(&now, &next, &terms);
     imitation[item] = is_recorded && !is_mirror ? stored_weights[slot] : 0.0f;

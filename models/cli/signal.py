@@ -31,7 +31,7 @@ def signal(
     date_order: DateOrder = None,
     decimal: Decimal = None,
 ) -> None:
-    """Print the position, stop and target for the next bar as JSON. The file must end with a closed bar."""
+    """Print the position, stop and target for the next bar as JSON. All bars must be closed."""
     from .. import trader
     from ..bars import read_bars
 

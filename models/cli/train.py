@@ -65,8 +65,9 @@ def train(
     print(trained.instrument.describe())
     if history is not None:
         print(
-            f"Learned from {description.real_trades:,} of {len(history):,} real trades. Trades in other symbols, "
-            "those shorter than a bar and those that close outside the studied bars are left out."
+            f"Learned from {description.real_trades:,} of {len(history):,} real trades. "
+            "Trades in other symbols, those shorter than a bar "
+            "and those that close outside the studied bars are left out."
         )
     print(
         f"Trained on {description.first_bar[:16]} to {description.last_bar[:16]}, "
@@ -74,7 +75,8 @@ def train(
     )
     if settings.end is None:
         print(
-            "Every bar of the file was used, so none is left to backtest on; --end DATE keeps later ones unseen."
+            "Every bar of the file was used, so none is left to backtest on; "
+            "--end DATE keeps later ones unseen."
         )
     print(trained.verdict)
     if not trained.has_edge:

@@ -39,7 +39,7 @@ def walk_forward(
     date_order: DateOrder = None,
     decimal: Decimal = None,
 ) -> None:
-    """Retrain and test over rolling periods and several seeds. --start and --end bound the tests."""
+    """Retrain and test over rolling periods and seeds. --start and --end bound the tests."""
     from ..bars import read_bars
     from ..runs.ranks import on_first_rank
     from ..trader import WalkForward
@@ -61,9 +61,8 @@ def walk_forward(
     on_first_rank(study.open)
     report = report or out / "report.html"
     options.check_report(report)
-    note(
-        f"{len(study.pieces)} trainings, {sum(map(study.is_done, study.pieces))} of them done already."
-    )
+    done = sum(map(study.is_done, study.pieces))
+    note(f"{len(study.pieces)} trainings, {done} of them done already.")
     with progress("Walking forward") as report_progress:
         result = study.run(report_progress)
     note(f"The report goes to {report}.")

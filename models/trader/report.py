@@ -1,4 +1,4 @@
-"""One self-contained HTML page for a backtest or a walk-forward. It has no scripts, and all text is escaped."""
+"""One self-contained HTML page for a backtest or a walk-forward: no scripts, all text escaped."""
 
 import base64
 import io
@@ -22,7 +22,10 @@ from .evaluation.walk_forward import WalkResult
 
 LISTED_TRADES = 2000
 MARKED_TRADES = 150  # more arrows than this hide the price
-BLUE, GREEN, RED, GREY = "#1f5fa8", "#1a7f4b", "#c0392b", "#8a8f98"
+BLUE = "#1f5fa8"
+GREEN = "#1a7f4b"
+RED = "#c0392b"
+GREY = "#8a8f98"
 COLOURS = {
     "trader": BLUE,
     "gated": GREEN,
@@ -40,6 +43,12 @@ class Section(NamedTuple):
 
 
 def write_report(result: Backtest | WalkResult, path: str | PathLike[str]) -> None:
+    """Write the page.
+
+    Args:
+        result: A backtest or a walk-forward.
+        path: The HTML file.
+    """
     is_backtest = isinstance(result, Backtest)
     source = resources.files(__package__).joinpath("report.html.mako").read_text(encoding="utf-8")
     page = Template(source, default_filters=["str", "h"]).render(
@@ -54,11 +63,14 @@ def write_report(result: Backtest | WalkResult, path: str | PathLike[str]) -> No
 
 
 def _backtest_sections(test: Backtest) -> list[Section]:
-    trades, description = test.trades, test.trader.description
-    trained = f"Trained on {description.first_bar[:16]} to {description.last_bar[:16]}. {test.trader.verdict}"
+    trades = test.trades
+    description = test.trader.description
+    period = f"{description.first_bar[:16]} to {description.last_bar[:16]}"
+    trained = f"Trained on {period}. {test.trader.verdict}"
     random = (
-        "Random is the median of passes that make the trader's own decisions at random other times; "
-        f"the chance that one does as well as the trader is {test.summary['random_as_good']:.1%}."
+        "Random is the median of passes that make the trader's own decisions at random other "
+        "times; the chance that one does as well as the trader is "
+        f"{test.summary['random_as_good']:.1%}."
     )
     return [
         Section(
@@ -86,7 +98,10 @@ def _walk_sections(walk: WalkResult) -> list[Section]:
         )
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     _finish(axes, "Return")
-    pieces_note = "Validated says whether validation showed an edge. The baselines' columns are Sharpe ratios."
+    pieces_note = (
+        "Validated says whether validation showed an edge. "
+        "The baselines' columns are Sharpe ratios."
+    )
     return [
         Section(
             "All periods",
@@ -110,17 +125,15 @@ def _trade_table(test: Backtest) -> tables.Table:
     digits = max(-math.floor(math.log10(test.trader.instrument.point)), 0)
     rows = [
         [
-            *(
-                f"{trade['open_time']:%Y-%m-%d %H:%M}",
-                f"{trade['close_time']:%Y-%m-%d %H:%M}",
-                trade["side"],
-            ),
-            *(
-                f"{trade['lots']:,.10g}",
-                f"{trade['open_price']:.{digits}f}",
-                f"{trade['close_price']:.{digits}f}",
-            ),
-            *(f"{trade['costs']:,.2f}", f"{trade['profit']:,.2f}", trade["closed_by"]),
+            f"{trade['open_time']:%Y-%m-%d %H:%M}",
+            f"{trade['close_time']:%Y-%m-%d %H:%M}",
+            trade["side"],
+            f"{trade['lots']:,.10g}",
+            f"{trade['open_price']:.{digits}f}",
+            f"{trade['close_price']:.{digits}f}",
+            f"{trade['costs']:,.2f}",
+            f"{trade['profit']:,.2f}",
+            trade["closed_by"],
         ]
         for trade in test.trades.tail(LISTED_TRADES).to_dict("records")
     ]
@@ -153,17 +166,16 @@ def _equity_chart(test: Backtest) -> str:
 
 def _price_chart(test: Backtest) -> str:
     figure, (price, position) = _figure(2, height=5.5, height_ratios=[3, 1], sharex=True)
-    trades, curve = test.trades.tail(MARKED_TRADES), test.curve
+    trades = test.trades.tail(MARKED_TRADES)
+    curve = test.curve
     if len(trades) < len(test.trades):
         curve = curve[curve.index >= trades["open_time"].iloc[0]]
     price.plot(curve["close"], color=GREY, linewidth=0.8, label="Close")
     for side, marker, colour in (("long", "^", GREEN), ("short", "v", RED)):
         own = trades[trades["side"] == side]
         if len(own):
-            times, prices = (
-                own[["open_time", "close_time"]].to_numpy().T,
-                own[["open_price", "close_price"]].to_numpy().T,
-            )
+            times = own[["open_time", "close_time"]].to_numpy().T
+            prices = own[["open_price", "close_price"]].to_numpy().T
             price.plot(times, prices, color=colour, linewidth=0.8)
             price.plot(
                 times[0], prices[0], marker, color=colour, markersize=5, label=side.capitalize()
@@ -176,7 +188,8 @@ def _price_chart(test: Backtest) -> str:
 
 def _training_chart(test: Backtest) -> str:
     figure, (losses, validation) = _figure(2, height=5, sharex=True)
-    history, rounds = test.trader.losses, test.trader.validation
+    history = test.trader.losses
+    rounds = test.trader.validation
     smoothed: pd.DataFrame = history.rolling(max(len(history) // 20, 1)).mean()
     for name, colour in zip(smoothed, (BLUE, GREEN, RED), strict=True):
         losses.plot(smoothed[name], color=colour, linewidth=1, label=str(name).capitalize())

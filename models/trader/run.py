@@ -11,13 +11,12 @@ from pydantic import model_validator
 
 from ..runs.folder import RunDescription, RunFolder
 from ..runs.ranks import Arrays
-from .learning.features import Scaler
+from .learning.features import MAX_FEATURES, Scaler
 from .market.instrument import Instrument
 from .settings import Settings
 
 DESCRIPTION = "run.json"
 CHECKPOINT = "checkpoint.safetensors"
-MAX_FEATURES = 256
 
 
 class Description(RunDescription):

@@ -1,4 +1,4 @@
-"""The wanted position for the next bar. It comes from the same code as a backtest's, and no order is placed."""
+"""The wanted position for the next bar, from the same code as a backtest's. No order is placed."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,9 +17,10 @@ from ..trader import Trader
 
 @dataclass(frozen=True)
 class Signal:
-    """`lots` is the position to hold from the next bar's open, negative when short, and `change` what to trade for it.
+    """The position to hold from the next bar's open.
 
-    A long's stop and target are bid prices, and a short's are ask prices.
+    `lots` is negative when short, and `change` is what to trade for it. A long's stop and target
+    are bid prices, and a short's are ask prices.
     """
 
     last_bar: str
@@ -42,12 +43,19 @@ def signal(
 ) -> Signal:
     """The decision at the close of the last of `bars`, which must all be closed.
 
-    If validation showed no edge, the answer is flat unless `force` is set.
+    Args:
+        trader: The run.
+        bars: As `read_bars` gives them.
+        account: By default flat, with the run's starting balance.
+        force: Give the policy's answer even if validation showed no edge. Otherwise it is flat.
     """
-    bars, account = as_bars(bars), account or Account()
+    bars = as_bars(bars)
+    account = account or Account()
     environment, last = trader.environment(bars, len(bars) - 1, trader.instrument)
     records = account.to_records(environment.market, last)
-    steps, stop, target, reason = 0, None, None, trader.verdict
+    steps = 0
+    stop = target = None
+    reason = trader.verdict
     if trader.has_edge or force:
         journal = rollout(trader.agent, environment, records, 1).journal()[0]
         steps = int(journal["order"]["steps"][0])

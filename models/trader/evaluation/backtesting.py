@@ -57,19 +57,26 @@ def backtest(
     progress: Progress = no_progress,
     **costs: float | None,
 ) -> Backtest:
-    """Trade from `start`, by default the first bar after training, to `end`. Earlier bars serve as warm-up.
+    """Trade a period with the policy, beside the baselines. Earlier bars serve as warm-up.
 
-    `costs` replace the run's: spread, slippage, commission_percent, swap_long_percent and swap_short_percent.
-    `symbol` names the bars, if not as in training. `seed` is for the random baseline; the trader draws nothing.
+    Args:
+        trader: The run.
+        bars: As `read_bars` gives them.
+        start: The first day; by default the first bar after training.
+        end: The last day, included in full.
+        symbol: Names the bars, if not as in training.
+        seed: For the random baseline; the trader draws nothing.
+        progress: Called with the bars done, all bars and a few words.
+        costs: Replace the run's spread, slippage, commission_percent, swap_long_percent or
+            swap_short_percent.
     """
-    bars, description = as_bars(bars), trader.description
+    bars = as_bars(bars)
+    description = trader.description
     trader.check_symbol(symbol or "")
     rows = rows_of(bars, start, end)
     bars = bars.iloc[: rows.stop]
-    trained_from, trained_to = (
-        pd.Timestamp(description.first_bar),
-        pd.Timestamp(description.last_bar),
-    )
+    trained_from = pd.Timestamp(description.first_bar)
+    trained_to = pd.Timestamp(description.last_bar)
     if start is None:
         seen = np.flatnonzero(wall_clock(bars) <= trained_to)
         rows = rows[seen[-1] + 1 :] if len(seen) else rows
@@ -82,7 +89,8 @@ def backtest(
     environment, first = trader.environment(
         bars, rows.start - 1, trader.instrument.with_costs(**costs)
     )
-    market, simulator = environment.market, environment.simulator
+    market = environment.market
+    simulator = environment.simulator
     decided = range(first, len(market.times) - 1)
     if len(decided) < 2:
         raise ValueError(
@@ -133,7 +141,8 @@ def _verdict(summary: dict[str, Any]) -> str:
     sentences = []
     if summary["in_sample"]:
         sentences.append(
-            "IN-SAMPLE: these bars overlap the training period, so the result is no evidence of an edge."
+            "IN-SAMPLE: these bars overlap the training period, "
+            "so the result is no evidence of an edge."
         )
     elif summary["before_training"]:
         sentences.append(
@@ -146,10 +155,12 @@ def _verdict(summary: dict[str, Any]) -> str:
         if summary["sharpe_interval"][0] > 0 and summary["random_as_good"] > 0.05:
             share = summary["random_as_good"]
             sentences.append(
-                f"But its timing cannot be told from chance: {share:.0%} of random passes did as well."
+                f"But its timing cannot be told from chance: "
+                f"{share:.0%} of random passes did as well."
             )
     if not summary["validation_edge"]:
         sentences.append(
-            "Validation showed no edge, so `signal` answers flat; this test traded the policy anyway."
+            "Validation showed no edge, so `signal` answers flat; "
+            "this test traded the policy anyway."
         )
     return " ".join(sentences)

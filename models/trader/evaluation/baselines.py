@@ -10,7 +10,7 @@ RANDOM_PASSES = 199
 
 
 def hold(simulator: Simulator, sides: NDArray[np.floating], start: int) -> NDArray[np.void]:
-    """The journal of holding a fixed size, the first bar's full position, on the given side of each bar."""
+    """The journal of holding the first bar's full position on the given side of each bar."""
     market = simulator.market
     size = market.balance * market.instrument.risk / market.table["move"][start]
     affordable = (
@@ -26,13 +26,12 @@ def hold(simulator: Simulator, sides: NDArray[np.floating], start: int) -> NDArr
 def random_trading(
     simulator: Simulator, actions: NDArray[np.float32], start: int, seed: int
 ) -> tuple[NDArray[np.int64], NDArray[np.void]]:
-    """The trader's own actions, moved to random times: the same exposure, sizes and turnover, without the timing.
+    """The trader's own actions at random times: its exposure and turnover, without the timing.
 
     Returns each pass's final balance, and the journal of the median one.
     """
-    margin = max(
-        len(actions) // 8, 1
-    )  # an action moved only a little would still know its bars, or their future
+    # An action moved only a little would still know its bars, or their future.
+    margin = max(len(actions) // 8, 1)
     shifts = np.random.default_rng(seed).integers(
         margin, len(actions) - margin, RANDOM_PASSES, endpoint=True
     )

@@ -11,7 +11,8 @@ from ..market.returns import sharpe, sharpe_interval
 def trade_statistics(trades: pd.DataFrame) -> dict[str, Any]:
     """None stands where there is nothing to divide by or to average."""
     profits = trades["profit"].to_numpy()
-    wins, losses = profits[profits > 0], profits[profits < 0]
+    wins = profits[profits > 0]
+    losses = profits[profits < 0]
     return {
         "trades": len(profits),
         "win_rate": len(wins) / len(profits) if len(profits) else None,
@@ -26,7 +27,8 @@ def trade_statistics(trades: pd.DataFrame) -> dict[str, Any]:
 
 def performance(ledger: Ledger) -> dict[str, Any]:
     """All the figures of one pass. Rates, drawdown and exposure are fractions."""
-    instrument, trades = ledger.market.instrument, ledger.trades
+    instrument = ledger.market.instrument
+    trades = ledger.trades
     overall = trade_statistics(trades)
     return overall | {
         "return": overall["net_profit"] / instrument.balance,

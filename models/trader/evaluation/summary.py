@@ -68,10 +68,13 @@ def overall_table(summary: Mapping[str, Any]) -> Table:
 
 
 def pieces_table(summary: Mapping[str, Any]) -> Table:
-    keys, others = ("trades", "return", "sharpe"), ("buy_and_hold", "ridge", "random")
+    keys = ("trades", "return", "sharpe")
+    others = ("buy_and_hold", "ridge", "random")
     rows = [
         [
-            *(piece["start"][:10], str(piece["seed"]), "yes" if piece["validation_edge"] else "no"),
+            piece["start"][:10],
+            str(piece["seed"]),
+            "yes" if piece["validation_edge"] else "no",
             *(_cell(piece, key) for key in keys),
             *(_cell(piece["baselines"][name], "sharpe") for name in others),
         ]
@@ -108,7 +111,8 @@ def walk_text(summary: Mapping[str, Any]) -> str:
 def _cell(figures: Mapping[str, Any], key: str) -> str:
     if key not in figures:
         return ""
-    value, pattern = figures[key], FIGURES[key][1]
+    value = figures[key]
+    pattern = FIGURES[key][1]
     if isinstance(value, list):
         return " to ".join(format(end, pattern) for end in value)
     return "-" if value is None else format(value, pattern)

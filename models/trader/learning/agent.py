@@ -1,4 +1,4 @@
-"""The three networks: an encoder of the market, an actor that trades and a critic that scores actions."""
+"""The networks: an encoder of the market, an actor that trades, a critic that scores actions."""
 
 from collections.abc import Callable
 
@@ -11,17 +11,22 @@ from rmat_cl.nn import functional as F
 from ..market.simulator import ACTION_SIZE, OBSERVATION_SIZE
 from ..settings import Settings
 
-# Given the window and the number of features, a new module from [batch, window, features] to [batch, any width].
+# Given the window and the number of features, a new module from [batch, window, features] to
+# [batch, any width].
 EncoderFactory = Callable[[int, int], nn.Module]
 
 LATENT = 256
 HIDDEN = 64
-# Where the actor's outputs rest, before the sigmoid, when nothing pulls on them: flat, with wide stops and targets.
+# The actor's logits when nothing pulls on them: flat, with wide stops and targets.
 RESTING_LOGITS = np.array([0, 2, 2, 0, 2, 2], np.float32)
 
 
 class LagGate(nn.Module):
-    """One learned factor for each bar of the window. Study pulls them towards zero, so that only useful lags remain."""
+    """y[t] = weight[t] × x[t]. An L1 penalty in training leaves only the useful lags.
+
+    Args:
+        window: The number of bars, each of which gets one learned factor.
+    """
 
     def __init__(self, window: int) -> None:
         super().__init__()
@@ -40,7 +45,8 @@ def build_encoder(settings: Settings, width: int) -> nn.Module:
         return nn.Sequential(*readout, nn.LeakyReLU(), nn.Linear(LATENT, LATENT))
     if width < 3:
         raise ValueError(
-            f"R-MAT normalises across features and needs at least 3, not {width}; add some, or use mlp"
+            f"R-MAT normalises across features and needs at least 3, not {width}; "
+            "add some, or use mlp"
         )
     rmat = nn.RMAT(width, settings.key_dim, window, settings.heads, settings.layers)
     _start_near_identity(rmat)
@@ -54,7 +60,7 @@ def _scaled_down(layer: nn.Linear) -> nn.Linear:
 
 
 def _start_near_identity(rmat: nn.Module) -> None:
-    """Let features through at first. Ten random blocks in a row would scramble the faint signal in them."""
+    """Let features through at first. Ten random blocks would scramble their faint signal."""
     state = {name: value.numpy() for name, value in rmat.state_dict().items()}
     for name, value in state.items():
         if name.endswith("skip.0.weight"):
@@ -65,7 +71,7 @@ def _start_near_identity(rmat: nn.Module) -> None:
 
 
 class Head(nn.Module):
-    """An MLP over the latent and a few more inputs. The latent's share is worked out once for each bar."""
+    """An MLP over the latent and a few more inputs. The latent is projected once for each bar."""
 
     def __init__(self, latent: int, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -83,7 +89,7 @@ class Head(nn.Module):
 
 
 class Critic(nn.Module):
-    """value = position × forecast of the next bar − the known cost of getting there + an MLP for all the rest."""
+    """Q = position × forecast of the next bar − the cost of getting there + an MLP for the rest."""
 
     def __init__(self, latent: int) -> None:
         super().__init__()
@@ -93,24 +99,25 @@ class Critic(nn.Module):
     def forward(
         self, latent: rc.Tensor, observation: rc.Tensor, action: rc.Tensor, cost: rc.Tensor
     ) -> rc.Tensor:
-        """latent [bars, 1, width], observation [bars, n, 12], action [bars, n, 6] and cost [bars, n, 1] give [bars, n, 1]."""
-        position, held = (
-            action[..., 0:1] - action[..., 3:4],
-            observation[..., 3:4] - observation[..., 4:5],
-        )
+        """[bars, n, 1], from latent [bars, 1, width] and n observations, actions and costs."""
+        position = action[..., 0:1] - action[..., 3:4]
+        held = observation[..., 3:4] - observation[..., 4:5]
         rest = self.rest(self.rest.market(latent), rc.cat([observation, action], -1))
         value: rc.Tensor = position * self.forecast(latent) - cost * (position - held).abs() + rest
         return value
 
 
 class Agent(nn.Module):
+    """Encoder, actor and critic, for `width` features. `encoder` replaces the built-in one."""
+
     def __init__(
         self, settings: Settings, width: int, encoder: EncoderFactory | None = None
     ) -> None:
         super().__init__()
         if isinstance(encoder, nn.Module):
             raise ValueError(
-                "pass a function (window, features) that makes the encoder, so that the seed applies"
+                "pass a function (window, features) that makes the encoder, "
+                "so that the seed applies"
             )
         self.encoder = (
             encoder(settings.window, width) if encoder else build_encoder(settings, width)

@@ -1,7 +1,7 @@
 """The replay buffer: the best few trajectories over each stretch of history.
 
-Trajectories compete only with others over the same bars. Competing across history would favour the bars on which the
-policy was lucky, and study would then see a market that confirms whatever it already believes.
+Trajectories compete only with others over the same bars. Competing across history would favour the
+bars on which the policy was lucky, and study would then see a market that confirms its beliefs.
 """
 
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 import rmat_cl as rc
 
-from ..market.simulator import ACCOUNT, ACTION_SIZE, OBSERVATION_SIZE, Passes, Simulator, launch
+from ..market.simulator import ACCOUNT, ACTION_SIZE, OBSERVATION_SIZE, Passes, Simulator, launcher
 
 EPISODE_LENGTH = 64  # bars in a trajectory
 KEPT = 4  # trajectories of an episode; one more slot is for real trades
@@ -34,11 +34,13 @@ class Transitions(NamedTuple):
 
 
 class ReplayBuffer:
+    """Trajectories over the `studied` bars of `simulator`, on the host and on the device."""
+
     def __init__(self, simulator: Simulator, studied: range) -> None:
-        self._simulator, self._first_bar = simulator, studied.start
-        self.starts = np.arange(
-            studied.start, studied.stop - EPISODE_LENGTH + 1, EPISODE_LENGTH
-        )  # of each episode
+        self._simulator = simulator
+        self._first_bar = studied.start
+        # The first bar of each episode.
+        self.starts = np.arange(studied.start, studied.stop - EPISODE_LENGTH + 1, EPISODE_LENGTH)
         slots = (min(len(self.starts), MAX_ROWS), KEPT + 1)
         self._state: dict[str, NDArray[Any]] = {
             "episodes": np.full(slots[0], -1, np.int64),
@@ -54,7 +56,9 @@ class ReplayBuffer:
 
     def add(self, passes: Passes, real: bool = False) -> None:
         """Keep each pass that is among the best of its episode. Real trades are never displaced."""
-        state, journal, actions = self._state, passes.journal(), passes.actions()
+        state = self._state
+        journal = passes.journal()
+        actions = passes.actions()
         accounts = np.ascontiguousarray(journal["before"])[..., None].view(np.int64)
         episodes = (journal["before"]["bar"][:, 0] - self._first_bar) // EPISODE_LENGTH
         for index, (episode, balance) in enumerate(
@@ -64,17 +68,16 @@ class ReplayBuffer:
             if state["episodes"][row] != episode:
                 if state["weights"][row, KEPT] >= 0 and not real:
                     continue
-                state["episodes"][row], state["weights"][row] = episode, -1
+                state["episodes"][row] = episode
+                state["weights"][row] = -1
 
-            is_better = (state["weights"][row, :KEPT] >= 0) & (
-                state["balances"][row, :KEPT] >= balance
-            )
+            is_filled = state["weights"][row, :KEPT] >= 0
+            is_better = is_filled & (state["balances"][row, :KEPT] >= balance)
             slot = KEPT if real else int(is_better.sum())
             if slot == KEPT and not real:
                 continue
-            weight = (REAL_IMITATION if real else IMITATION) * (
-                balance > self._simulator.market.balance
-            )
+            is_profitable = balance > self._simulator.market.balance
+            weight = (REAL_IMITATION if real else IMITATION) * is_profitable
             new = {
                 "weights": weight,
                 "accounts": accounts[index],
@@ -90,27 +93,36 @@ class ReplayBuffer:
     def transitions(self, bars: rc.Tensor) -> Transitions:
         """Simulate one bar on from each of `bars`, on the device."""
         samples = bars.shape[0]
-        drawn = Transitions(
-            *(
-                rc.empty(samples, 2 * DRAWS, width)
-                for width in (OBSERVATION_SIZE, OBSERVATION_SIZE, ACTION_SIZE, 1, 1, 1)
-            )
-        )
-        arguments = (
-            *self._simulator.tables,
-            *self._on_device.values(),
-            *(bars, rc.rand(samples, DRAWS, 2 * ACTION_SIZE + 1), *drawn),
-            *(samples, DRAWS, len(self._state["episodes"]), self._first_bar),
-        )
-        launch(
+        widths = (OBSERVATION_SIZE, OBSERVATION_SIZE, ACTION_SIZE, 1, 1, 1)
+        batch = Transitions(*(rc.empty(samples, 2 * DRAWS, width) for width in widths))
+        sample = launcher(
             "trader/transitions.cl",
             "transitions",
             samples * 2 * DRAWS,
-            arguments,
             episode=EPISODE_LENGTH,
             kept=KEPT,
         )
-        return drawn
+        stored = self._on_device
+        sample(
+            **self._simulator.tables,
+            episodes=stored["episodes"],
+            stored_weights=stored["weights"],
+            stored_accounts=stored["accounts"],
+            stored_actions=stored["actions"],
+            sampled_bars=bars,
+            randoms=rc.rand(samples, DRAWS, 2 * ACTION_SIZE + 1),
+            observations=batch.observation,
+            next_observations=batch.next_observation,
+            actions=batch.action,
+            rewards=batch.reward,
+            costs=batch.cost,
+            imitation=batch.imitation,
+            samples=samples,
+            draws=DRAWS,
+            rows=len(self._state["episodes"]),
+            first_bar=self._first_bar,
+        )
+        return batch
 
     def state_dict(self) -> dict[str, NDArray[Any]]:
         return self._state

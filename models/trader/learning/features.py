@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 
 Features = Callable[[pd.DataFrame], pd.DataFrame]
 
-WARM_UP = (
-    400  # bars after which RSI and MACD have forgotten, to float32, where their averages started
-)
+WARM_UP = 400  # bars after which RSI and MACD have forgotten their start, to float32
+MAX_FEATURES = 256
 CLIP = 6.0  # deviations
 
 
@@ -21,6 +20,9 @@ def bar_features(bars: pd.DataFrame) -> pd.DataFrame:
     """The article's nine features, NaN until an indicator has enough bars.
 
     As in MetaTrader, ATR and the MACD signal are simple moving averages.
+
+    Args:
+        bars: With the columns open, high, low, close and volume.
     """
     open_, high, low, close = (bars[name].to_numpy() for name in ("open", "high", "low", "close"))
     macd = talib.EMA(close, 12) - talib.EMA(close, 26)
@@ -41,9 +43,10 @@ def bar_features(bars: pd.DataFrame) -> pd.DataFrame:
 def compute(features: Features, bars: pd.DataFrame) -> tuple[pd.DataFrame, int]:
     """The features of `bars`, and the number of leading rows that are still warming up."""
     table = pd.DataFrame(features(bars.copy())).astype(np.float64).rename(columns=str)
-    if len(table) != len(bars) or not 1 <= table.shape[1] <= 256:
+    if len(table) != len(bars) or not 1 <= table.shape[1] <= MAX_FEATURES:
         raise ValueError(
-            f"features must have {len(bars)} rows, one a bar, and 1 to 256 columns, not {table.shape}"
+            f"features must have {len(bars)} rows, one a bar, "
+            f"and 1 to {MAX_FEATURES} columns, not {table.shape}"
         )
     finite = np.isfinite(table.to_numpy())
     complete = finite.all(axis=1)
@@ -57,7 +60,7 @@ def compute(features: Features, bars: pd.DataFrame) -> tuple[pd.DataFrame, int]:
 
 
 def check_causal(features: Features, bars: pd.DataFrame, table: pd.DataFrame) -> None:
-    """Refuse features that change when later bars are taken away. This catches the usual slips, not every one."""
+    """Refuse features that change when later bars are taken away. It catches the usual slips."""
     for count in (len(bars) // 2, len(bars) * 3 // 4, len(bars) - 1):
         earlier = compute(features, bars.iloc[:count])[0]
         same = np.isclose(

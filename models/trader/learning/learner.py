@@ -1,4 +1,4 @@
-"""Research, which gathers trajectories, and study, which learns from them."""
+"""The article's two phases: research collects trajectories, and study updates the networks."""
 
 import copy
 import math
@@ -19,16 +19,19 @@ from .buffer import EPISODE_LENGTH, KEPT, ReplayBuffer, Transitions
 from .rollout import Environment, rollout
 
 LOSSES = ("forecast", "critic", "actor")
-SEQUENCE_LENGTH = 8  # a batch is made of runs of this many bars, so that a bar's successor needs no encoding of its own
+# A batch is made of runs of this many bars, so that a bar's successor is encoded already.
+SEQUENCE_LENGTH = 8
 TAU = 0.01  # the target networks average over about 1 / TAU steps
 EXPLORATION = 1.0  # the deviation of research's noise, before the sigmoid
 LOGIT_PENALTY = 0.02
 GATE_PENALTY = 0.5  # over the root of the number of bars seen, as the noise in a lag's gradient is
-HEAD_RATE, GATE_RATE = 3, 30  # learning rates, as multiples of the encoder's
+# Learning rates, as multiples of the encoder's.
+HEAD_RATE = 3
+GATE_RATE = 30
 
 
 class Learner:
-    """`agent` takes the gradients. `target` follows it softly, and being the steadier one it also does the trading."""
+    """`agent` takes the gradients. `target` is its moving average, and does the trading."""
 
     def __init__(
         self,
@@ -37,7 +40,9 @@ class Learner:
         settings: Settings,
         encoder: EncoderFactory | None,
     ) -> None:
-        self.environment, self.studied, self.settings = environment, studied, settings
+        self.environment = environment
+        self.studied = studied
+        self.settings = settings
         self.agent = Agent(settings, environment.features.shape[1], encoder)
         dist.broadcast_parameters(self.agent)
         self.target = copy.deepcopy(self.agent).frozen()
@@ -63,24 +68,21 @@ class Learner:
             ]
         )
         self._returns = rc.tensor(environment.market.next_returns())
-        self._stretch = rc.tensor(np.arange(SEQUENCE_LENGTH), dtype=rc.int64)
+        self._offsets = rc.tensor(np.arange(SEQUENCE_LENGTH), dtype=rc.int64)
 
     def add_real_trades(self, actions: NDArray[np.float32]) -> None:
-        """Replay `actions`, one for each bar of the market, over every episode in which they hold a position."""
+        """Replay `actions`, one for each bar, over every episode in which they hold a position."""
         starts = self.buffer.starts
         is_holding = actions[:, 0] != actions[:, 3]
         starts = starts[is_holding[starts[:, None] + np.arange(EPISODE_LENGTH)].any(axis=1)]
         if len(starts):
-            passes = Passes(
-                self.environment.simulator,
-                self.environment.simulator.new_accounts(starts),
-                EPISODE_LENGTH,
-            )
+            simulator = self.environment.simulator
+            passes = Passes(simulator, simulator.new_accounts(starts), EPISODE_LENGTH)
             passes.follow(actions, first_rows=starts)
             self.buffer.add(passes, real=True)
 
     def research(self, round_number: int) -> None:
-        """Roll the noisy policy over the next few episodes of a fixed shuffle, several times each."""
+        """Roll out the noisy policy, several times, on the next episodes of a fixed shuffle."""
         shuffled = np.random.default_rng(self.settings.seed).permutation(self.buffer.starts)
         count = min(self.settings.passes // KEPT, len(shuffled))
         starts = shuffled.take(round_number * count + np.arange(count), mode="wrap")
@@ -99,34 +101,31 @@ class Learner:
     @rc.replay
     def study(self) -> rc.Tensor:
         """One step, wholly on the device. Returns the LOSSES of this rank's share of the batch."""
-        agent, stretches = self.agent, self.settings.batch // SEQUENCE_LENGTH
-        bars = (
-            rc.randint(self.studied.start, self.studied.stop - SEQUENCE_LENGTH + 1, (stretches, 1))
-            + self._stretch
-        )
-        drawn = self.buffer.transitions(bars[:, :-1].reshape(-1).contiguous())
-        share = share_of(stretches)
-        if share < 1:  # every rank draws the whole batch, and studies its own stretches of it
-            own = dist.shard(stretches)
-            drawn = Transitions(
-                *(
-                    x[own.start * (SEQUENCE_LENGTH - 1) : own.stop * (SEQUENCE_LENGTH - 1)]
-                    for x in drawn
-                )
-            )
-            bars, stretches = bars[own], own.stop - own.start
-        latent = agent.encoder(self.environment.windows(bars))
-        by_stretch = latent.reshape(stretches, SEQUENCE_LENGTH, -1)
-        now = by_stretch[:, :-1].reshape(stretches * (SEQUENCE_LENGTH - 1), 1, -1)
-        following = by_stretch.detach()[:, 1:].reshape(*now.shape)
+        agent = self.agent
+        sequences = self.settings.batch // SEQUENCE_LENGTH
+        transitions = SEQUENCE_LENGTH - 1  # in a sequence
+        firsts = rc.randint(self.studied.start, self.studied.stop - transitions, (sequences, 1))
+        bars = firsts + self._offsets
+        batch = self.buffer.transitions(bars[:, :-1].reshape(-1).contiguous())
+        share = share_of(sequences)
+        if share < 1:  # every rank draws the whole batch, and studies its own sequences of it
+            own = dist.shard(sequences)
+            rows = slice(own.start * transitions, own.stop * transitions)
+            batch = Transitions(*(tensor[rows] for tensor in batch))
+            bars = bars[own]
+            sequences = own.stop - own.start
+        encoded = agent.encoder(self.environment.windows(bars))
+        by_sequence = encoded.reshape(sequences, SEQUENCE_LENGTH, -1)
+        latent = by_sequence[:, :-1].reshape(sequences * transitions, 1, -1)
+        next_latent = by_sequence.detach()[:, 1:].reshape(*latent.shape)
 
         losses = [
-            F.mse_loss(agent.critic.forecast(latent), self._returns[bars.reshape(-1, 1)]),
+            F.mse_loss(agent.critic.forecast(encoded), self._returns[bars.reshape(-1, 1)]),
             F.mse_loss(
-                agent.critic(now, drawn.observation, drawn.action, drawn.cost),
-                self._td_target(following, drawn),
+                agent.critic(latent, batch.observation, batch.action, batch.cost),
+                self._td_target(next_latent, batch),
             ),
-            self._actor_loss(now.detach(), drawn),
+            self._actor_loss(latent.detach(), batch),
         ]
         total = losses[0] + losses[1] + losses[2]
         bars_seen = min(len(self.studied), self.settings.steps * self.settings.batch)
@@ -141,19 +140,21 @@ class Learner:
         optim.soft_update(self.target.parameters(), agent.parameters(), TAU)
         return rc.cat([loss.detach().reshape(1) for loss in losses])
 
-    def _td_target(self, following: rc.Tensor, drawn: Transitions) -> rc.Tensor:
-        """The temporal-difference target: the reward, and what the target networks expect from the next bar on."""
+    def _td_target(self, next_latent: rc.Tensor, batch: Transitions) -> rc.Tensor:
+        """reward + discount × what the target networks expect from the next bar on."""
         target = self.target
-        action = target.squash(target.actor(target.actor.market(following), drawn.next_observation))
-        value: rc.Tensor = target.critic(following, drawn.next_observation, action, drawn.cost)
-        return drawn.reward + self.settings.discount * value
+        action = target.squash(
+            target.actor(target.actor.market(next_latent), batch.next_observation)
+        )
+        value: rc.Tensor = target.critic(next_latent, batch.next_observation, action, batch.cost)
+        return batch.reward + self.settings.discount * value
 
-    def _actor_loss(self, latent: rc.Tensor, drawn: Transitions) -> rc.Tensor:
-        """Climb the critic's value, imitate profitable trajectories, and keep the sigmoids from saturating."""
+    def _actor_loss(self, latent: rc.Tensor, batch: Transitions) -> rc.Tensor:
+        """Climb the critic's value, imitate profitable trajectories, and keep logits small."""
         actor = self.agent.actor
-        logits = actor(actor.market(latent), drawn.observation)
+        logits = actor(actor.market(latent), batch.observation)
         action = self.agent.squash(logits)
-        value: rc.Tensor = self.target.critic(latent, drawn.observation, action, drawn.cost)
-        miss = action - drawn.action
-        penalties: rc.Tensor = LOGIT_PENALTY * logits * logits + drawn.imitation * miss * miss
+        value: rc.Tensor = self.target.critic(latent, batch.observation, action, batch.cost)
+        miss = action - batch.action
+        penalties: rc.Tensor = LOGIT_PENALTY * logits * logits + batch.imitation * miss * miss
         return (penalties.sum(-1, keepdim=True) - value).mean()

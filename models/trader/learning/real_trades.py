@@ -1,4 +1,4 @@
-"""A real trader's history as actions, for the simulator to replay into trajectories (Real-ORL)."""
+"""A real trader's history as actions, which the simulator replays into trajectories (Real-ORL)."""
 
 import re
 
@@ -17,8 +17,8 @@ def real_actions(
 ) -> tuple[NDArray[np.float32], int]:
     """An action for each bar of the market, and the number of trades behind them.
 
-    Trades open and close at the nearest bar's open. Only those that close within the studied bars count, and the
-    largest position that they add up to is a full one.
+    Trades open and close at the nearest bar's open. Only those that close within the studied bars
+    count, and the largest position that they add up to is a full one.
     """
     if missing := [name for name in COLUMNS if name not in trades]:
         raise ValueError(
@@ -31,11 +31,14 @@ def real_actions(
     ]
     opened, closed = (_nearest_bar(times, trades[name]) for name in ("open_time", "close_time"))
     lasting = closed > opened
-    trades, opened, closed = trades[lasting], opened[lasting], closed[lasting]
+    trades = trades[lasting]
+    opened = opened[lasting]
+    closed = closed[lasting]
     if trades.empty:
         raise ValueError(
-            f"no trade lasts a bar and closes between {times[studied.start]} and {times[-1]}, the bars that are "
-            "studied; choose a training period that holds the trades, or shorter bars"
+            f"no trade lasts a bar and closes between {times[studied.start]} and {times[-1]}, "
+            "the bars that are studied; choose a training period that holds the trades, "
+            "or shorter bars"
         )
     _check_prices(trades, opened, market)
 
@@ -50,7 +53,7 @@ def real_actions(
     reach = market.instrument.max_distance * market.instrument.point
     for name, column, direction in (("take_profit", 1, 1), ("stop_loss", 2, -1)):
         for span, side, level in zip(spans, trades["side"], trades.get(name, []), strict=False):
-            # A history holds each level as it stood at the end. One that the price had crossed was set later.
+            # A history holds each level's last value. One that the price crossed was set later.
             distance = direction * side * (level - closes[span]) / reach
             if (distance > 0).all():
                 actions[span, column if side > 0 else column + 3] = distance.clip(max=1)
@@ -58,7 +61,7 @@ def real_actions(
 
 
 def _of_symbol(trades: pd.DataFrame, symbol: str) -> pd.DataFrame:
-    """Brokers add endings, as in EURUSD.m, and the run's symbol may be a file's name, as in EURUSD_H1."""
+    """Brokers add endings, as in EURUSD.m, and a file's name may be the symbol: EURUSD_H1."""
     if "symbol" not in trades or trades["symbol"].nunique() < 2:
         return trades
 
@@ -94,6 +97,7 @@ def _check_prices(trades: pd.DataFrame, opened: NDArray[np.int64], market: Marke
     strays = int(((prices < low - slack) | (prices > high + slack)).sum())
     if strays > len(prices) / 4:
         raise ValueError(
-            f"{strays} of {len(prices)} trades open at prices that the bars did not reach at that time; "
-            "check that both files are of the same instrument and on the same clock"
+            f"{strays} of {len(prices)} trades open at prices that the bars did not reach at "
+            "that time; check that both files are of the same instrument "
+            "and on the same clock"
         )

@@ -1,4 +1,4 @@
-"""Lets an agent trade. The encoder does not see the account, so it runs first, on all the bars in large batches."""
+"""Lets an agent trade. The encoder does not see the account, so it runs first, in large batches."""
 
 from collections.abc import Callable
 
@@ -23,7 +23,8 @@ class Environment:
     """All that an agent meets: a simulator, and the standardised features of the same bars."""
 
     def __init__(self, market: Market, features: NDArray[np.float32], window: int) -> None:
-        self.market, self.features = market, features
+        self.market = market
+        self.features = features
         self.simulator = Simulator(market)
         self._features = rc.tensor(features)
         self._lags = rc.tensor(np.arange(1 - window, 1), dtype=rc.int64)
@@ -65,7 +66,7 @@ def rollout(
                 logits = logits + noise * rc.randn(passes.count, ACTION_SIZE)
             passes.step(agent.squash(logits))
 
-        passes.look()
+        passes.observe()
         for _ in range(length):
             trade_one_bar()
     if not np.isfinite(passes.actions()).all():
@@ -80,7 +81,7 @@ def _encode(
     progress: Progress,
     across_ranks: bool,
 ) -> rc.Tensor:
-    """The actor's view of each bar. Batches have one size, so that a signal has the same bits as a backtest."""
+    """The actor's view of each bar. Batches have one size, so a signal has a backtest's bits."""
     size = 64 if rc.current_device().is_cpu else 512
     batches = rc.tensor(
         np.pad(bars, (0, -len(bars) % size), mode="edge").reshape(-1, size), dtype=rc.int64

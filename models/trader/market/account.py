@@ -13,14 +13,24 @@ from .simulator import ACCOUNT
 
 @dataclass(frozen=True, kw_only=True)
 class Account:
-    """The account at the latest bar's close. Money is in the currency that prices are quoted in."""
+    """The account at the latest bar's close. Money is in the currency that prices are quoted in.
 
-    balance: float | None = None  # by default the run's starting balance
-    lots: float = 0  # negative when short
-    entry_price: float | None = None  # the position's average
+    Args:
+        balance: By default the run's starting balance.
+        lots: The open position, negative when short.
+        entry_price: Its average entry price.
+        stop: Its stop, which can only tighten.
+        age: The bars that it has been open.
+        previous_balance: At the close before; by default as now.
+        previous_equity: Likewise.
+    """
+
+    balance: float | None = None
+    lots: float = 0
+    entry_price: float | None = None
     stop: float | None = None
-    age: int = 1  # the bars that the position has been open
-    previous_balance: float | None = None  # one bar earlier; by default as now
+    age: int = 1
+    previous_balance: float | None = None
     previous_equity: float | None = None
 
     def __post_init__(self) -> None:
@@ -36,7 +46,8 @@ class Account:
 
     @classmethod
     def from_record(cls, record: np.void, market: Market) -> Self:
-        steps, point = int(record["steps"]), market.instrument.point
+        steps = int(record["steps"])
+        point = market.instrument.point
         return cls(
             lots=float(market.to_lots(record["steps"])),
             entry_price=int(record["basis"]) / (steps * CENTS) * point if steps else None,
@@ -49,7 +60,8 @@ class Account:
         )
 
     def to_records(self, market: Market, bar: int) -> NDArray[np.void]:
-        instrument, latest = market.instrument, market.table[bar]
+        instrument = market.instrument
+        latest = market.table[bar]
         balance = market.balance if self.balance is None else market.to_money(self.balance)
         steps = round(self.lots / instrument.lot_step)
         if abs(steps - self.lots / instrument.lot_step) > 1e-6 * max(abs(steps), 1):

@@ -12,8 +12,11 @@ from .simulator import EXIT_REASONS
 
 
 class Ledger:
+    """One pass over `market`, from the simulator's `journal` of it."""
+
     def __init__(self, journal: NDArray[np.void], market: Market) -> None:
-        self.journal, self.market = journal, market
+        self.journal = journal
+        self.market = market
         self._decided = journal["before"]["bar"]
 
     @cached_property
@@ -22,8 +25,9 @@ class Ledger:
 
     @cached_property
     def curve(self) -> pd.DataFrame:
-        """For each bar traded: its close, the lots held from its open, and balance, equity and drawdown at its end."""
-        market, traded = self.market, self._decided + 1
+        """Each bar's close, the lots held from its open, and the account at its end."""
+        market = self.market
+        traded = self._decided + 1
         equity = self.journal["equity"]
         columns = {
             "close": market.to_prices(market.table["close"][traded]),
@@ -36,7 +40,7 @@ class Ledger:
 
     @cached_property
     def decisions(self) -> pd.DataFrame:
-        """For each close at which a decision was made: the wanted lots, and the prices of stop and target."""
+        """For each deciding close: the wanted lots, and the prices of stop and target."""
         order = self.journal["order"]
         columns = {"lots": self.market.to_lots(order["steps"])}
         for name in ("stop", "target"):
@@ -58,18 +62,18 @@ class Ledger:
     def trades(self) -> pd.DataFrame:
         """One row for each position, from leaving flat to being flat or reversed.
 
-        Additions and partial closes belong to their position: `lots` is its largest size, the prices are averages,
-        and `profit` is after all `costs`.
+        Additions and partial closes belong to their position: `lots` is its largest size, the
+        prices are averages, and `profit` is after all `costs`.
         """
-        market, fills = self.market, self._fills
+        market = self.market
+        fills = self._fills
         held = np.cumsum(fills["steps"])
         is_entry = np.arange(len(fills)) % 3 == 1
         opens = is_entry & (held != 0) & (held == fills["steps"])
         size = np.abs(fills["steps"]).astype(np.float64)
         swap = np.zeros(len(fills), np.int64)
-        swap[::3] = self.journal[
-            "swap"
-        ]  # charged before the bar's first fill, to the position carried into it
+        # Charged before the bar's first fill, to the position that was carried into it.
+        swap[::3] = self.journal["swap"]
         reason = np.zeros(len(fills), np.int64)
         reason[2::3] = self.journal["exit_reason"]
         legs = pd.DataFrame(
@@ -87,7 +91,9 @@ class Ledger:
             }
         )
         grouped = legs[(size != 0) | (swap != 0)].groupby("trade")
-        first, last, total = grouped.first(), grouped.last(), grouped.sum()
+        first = grouped.first()
+        last = grouped.last()
+        total = grouped.sum()
         return pd.DataFrame(
             {
                 "open_time": market.times[first["bar"].to_numpy()],

@@ -29,10 +29,14 @@ def wall_clock(bars: pd.DataFrame) -> pd.DatetimeIndex:
 
 
 class Market:
-    """Row t of every table is known at the close of bar t. One flat bar is added, for the last decision to fill on."""
+    """The simulator's tables. Row t of each is known at the close of bar t.
+
+    One flat bar is added, for the last decision to fill on.
+    """
 
     def __init__(self, bars: pd.DataFrame, instrument: Instrument) -> None:
-        self.bars, self.instrument = bars, instrument
+        self.bars = bars
+        self.instrument = instrument
         self.times = wall_clock(bars)
         self.money_unit = instrument.point_value * instrument.lot_step / CENTS
         self.table = self._bar_table()
@@ -79,7 +83,8 @@ class Market:
             points = np.rint(self.bars[name].to_numpy() / instrument.point)
             if np.abs(points).max() >= MAX_POINTS:
                 raise ValueError(
-                    f"prices reach {MAX_POINTS:,} points of {instrument.point:g}; set a larger point"
+                    f"prices reach {MAX_POINTS:,} points of {instrument.point:g}; "
+                    "set a larger point"
                 )
             table[name] = points
             padded[name][-1] = round(self.bars["close"].iloc[-1] / instrument.point)
@@ -94,9 +99,8 @@ class Market:
         # Sums of whole numbers are exact, so the result does not depend on where the file starts.
         changes = pd.Series(table["close"]).diff().abs().rolling(MOVE_BARS, min_periods=1).mean()
         move = changes.fillna(instrument.typical_move).to_numpy() * DEVIATION_PER_MEAN_CHANGE
-        table["move"] = np.ceil(
-            CENTS * np.maximum(move, instrument.typical_move / 4)
-        )  # a lull is no reason to bet all
+        floor = instrument.typical_move / 4  # a lull is no reason to bet all
+        table["move"] = np.ceil(CENTS * np.maximum(move, floor))
         padded["move"][-1] = table["move"][-1]
 
         nights = np.diff(self.times.to_numpy().astype("M8[D]")).astype(np.int64).clip(min=0)

@@ -1,6 +1,7 @@
 """Launches the simulator: many passes over the same bars, side by side on the device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,10 +52,10 @@ def to_device(records: NDArray[np.void]) -> rc.Tensor:
     return rc.tensor(np.ascontiguousarray(records)[..., None].view(np.int64), dtype=rc.int64)
 
 
-def launch(template: str, name: str, items: int, arguments: Sequence[Any], **values: Any) -> None:
-    """Run a kernel with one work-item for each of `items`."""
+def launcher(template: str, name: str, items: int, **values: Any) -> Callable[..., None]:
+    """A kernel with one work-item for each of `items`. Call it with named arguments."""
     group = 1 if rc.current_device().is_cpu else 32
-    rc.kernel(template, name, group=group, **values)(-(-items // group), *arguments)
+    return partial(rc.kernel(template, name, group=group, **values), rc.ceil_div(items, group))
 
 
 class Simulator:
@@ -62,11 +63,11 @@ class Simulator:
 
     def __init__(self, market: Market) -> None:
         self.market = market
-        self.tables = (
-            to_device(market.table),
-            rc.tensor(market.clocks),
-            rc.tensor(market.terms, dtype=rc.int64),
-        )
+        self.tables = {
+            "bar_table": to_device(market.table),
+            "clocks": rc.tensor(market.clocks),
+            "term_table": rc.tensor(market.terms, dtype=rc.int64),
+        }
 
     def new_accounts(self, starts: ArrayLike) -> NDArray[np.void]:
         """Flat accounts with the starting balance, at the close of each of the bars `starts`."""
@@ -79,8 +80,8 @@ class Simulator:
     def play(self, decisions: NDArray[Any], start: int) -> NDArray[np.void]:
         """The journal of one pass that makes a decision at each bar's close from `start` on.
 
-        Decisions are actions, [bars, 6] floats, or orders, [bars, 3] integers: the wanted position in lot steps, and
-        the distances of target and stop in points, 0 for none.
+        Decisions are actions, [bars, 6] floats, or orders, [bars, 3] integers: the wanted position
+        in lot steps, and the distances of target and stop in points, 0 for none.
         """
         passes = Passes(self, self.new_accounts(start), len(decisions))
         passes.follow(decisions, first_rows=[0])
@@ -89,19 +90,30 @@ class Simulator:
 
 
 class Passes:
-    """Accounts that each trade `length` bars, and close what they still hold at the end."""
+    """Accounts that each trade `length` bars, and close what they still hold at the end.
+
+    Args:
+        simulator: The market.
+        accounts: One for each pass, at its own bar.
+        length: The bars to trade.
+        journal: Whether to keep every bar's account, events and action.
+    """
 
     def __init__(
         self, simulator: Simulator, accounts: NDArray[np.void], length: int, journal: bool = True
     ) -> None:
-        starts, bars = accounts["bar"], len(simulator.market.times)
+        starts = accounts["bar"]
+        bars = len(simulator.market.times)
         if starts.min() < 0 or starts.max() + length > bars:
             raise ValueError(
-                f"passes over bars {starts.min()} to {starts.max() + length} leave the market's {bars}"
+                f"passes over bars {starts.min()} to {starts.max() + length} "
+                f"leave the market's {bars}"
             )
-        self.count, self.length = len(accounts), length
+        self.count = len(accounts)
+        self.length = length
         self.observations = rc.zeros(self.count, OBSERVATION_SIZE)
-        self._simulator, self._keeps_journal = simulator, journal
+        self._simulator = simulator
+        self._keeps_journal = journal
         self._accounts = to_device(accounts)
         self.bars = self._accounts[:, 0]  # where each pass has got to
         self._starts = rc.tensor(starts.copy(), dtype=rc.int64)
@@ -110,7 +122,7 @@ class Passes:
         self._entries = rc.zeros(*kept, ENTRY.itemsize // 8, dtype=rc.int64)
         self._actions = rc.zeros(*kept, ACTION_SIZE)
 
-    def look(self) -> None:
+    def observe(self) -> None:
         """Fill `observations` without trading."""
         self._launch(self._actions[0], self._own_rows, 0)
 
@@ -119,7 +131,7 @@ class Passes:
         self._launch(actions, self._own_rows, 1)
 
     def follow(self, decisions: NDArray[Any], first_rows: ArrayLike) -> None:
-        """Trade to the end. Each pass reads `decisions` (see `Simulator.play`) from its own row on, in a circle."""
+        """Trade to the end. Each pass reads `decisions` from its own row on, wrapping around."""
         scripted = decisions.dtype.kind == "i"
         if decisions.shape[1:] != (3 if scripted else ACTION_SIZE,):
             raise ValueError(
@@ -142,25 +154,24 @@ class Passes:
         return self._actions.numpy()
 
     def _launch(self, decisions: rc.Tensor, first_rows: rc.Tensor, bars: int) -> None:
-        arguments = (
-            *self._simulator.tables,
-            *(
-                self._accounts,
-                self.observations,
-                decisions,
-                first_rows,
-                self._starts,
-                self._entries,
-                self._actions,
-            ),
-            *(self.count, decisions.shape[0], bars, self.length),
-        )
-        scripted = decisions.dtype == rc.int64
-        launch(
+        simulate = launcher(
             "trader/simulator.cl",
             "simulate",
             self.count,
-            arguments,
-            scripted=scripted,
+            scripted=decisions.dtype == rc.int64,
             journal=self._keeps_journal,
+        )
+        simulate(
+            **self._simulator.tables,
+            accounts=self._accounts,
+            observations=self.observations,
+            decisions=decisions,
+            first_rows=first_rows,
+            starts=self._starts,
+            entries=self._entries,
+            actions_taken=self._actions,
+            passes=self.count,
+            rows=decisions.shape[0],
+            count=bars,
+            length=self.length,
         )

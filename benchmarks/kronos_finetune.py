@@ -22,7 +22,7 @@ import torch
 import rmat_cl as rc
 from kronos_parity import save_random
 from rmat_models.kronos import KronosPredictor, hub
-from rmat_models.kronos.trainer import BETAS, GRADIENT_NORM, WEIGHT_DECAY, Trainer
+from rmat_models.kronos.trainer import BETAS, MAX_GRADIENT_NORM, WEIGHT_DECAY, Trainer
 
 LR = 1e-4
 
@@ -40,7 +40,7 @@ def upstream_step(folder, device, horizon):
         logits = model(s1[:, :-1], s2[:, :-1], stamps[:, :-1], use_teacher_forcing=True, s1_targets=s1[:, 1:])
         loss, _, _ = model.head.compute_loss(*(x[:, -horizon:] for x in (*logits, s1, s2)))
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), GRADIENT_NORM)
+        torch.nn.utils.clip_grad_norm_(model.parameters(), MAX_GRADIENT_NORM)
         optimizer.step()
         return loss
 

@@ -1,7 +1,8 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="teams" file="/include/team.cl"/>
 <%namespace name="cached" file="/include/cached_attention.cl"/>
-## Keys come 16 at a time, and all paths of a tile use them while they are in the level-1 cache.
+## Attention over a KV cache. Keys come 16 at a time, and all paths of a tile use them while they
+## are in the level-1 cache.
 ${real.declare(16)}
 ${teams.declare()}
 #define DIM ${dim}
@@ -22,26 +23,33 @@ ${teams.declare()}
         UNROLL for (int i = 0; i < LANES / 2; i++)
             if (i < left) scores[i] = ADD_PAIRS(scores[2 * i], scores[2 * i + 1]);
     const real score = first + LANE_INDEX < ${count} ? scores[0] : -INFINITY;
-    const float peak = fmax(peaks[r], lane_max(score));
-    const real fade = fast_exp((real)(peaks[r] - peak)), weights = fast_exp(score - peak);
-    peaks[r] = peak;
-    totals[r] = totals[r] * fade + weights;
+    const float new_max = fmax(row_max[r], lane_max(score));
+    const real rescale = fast_exp((real)(row_max[r] - new_max));
+    const real weights = fast_exp(score - new_max);
+    row_max[r] = new_max;
+    row_sum[r] = row_sum[r] * rescale + weights;
     real sums[CHUNKS] = {0};
     for (int lane = 0; lane < min(LANES, ${count} - first); lane++) {
         const int j = first + lane;
         EACH_CHUNK sums[c] += ((const float *)&weights)[lane] * CHUNK_OF(${value});
     }
-    EACH_CHUNK mixed[r][c] = mixed[r][c] * fade + sums[c];
+    EACH_CHUNK mixed[r][c] = mixed[r][c] * rescale + sums[c];
 </%def>
 
 kernel void ${name}(${cached.parameters()}) {
     ${cached.enter()}
     const int count = min(PATHS, paths - first_path);
-    real queries[PATHS][CHUNKS], mixed[PATHS][CHUNKS], totals[PATHS];
-    float peaks[PATHS];
+    real queries[PATHS][CHUNKS];
+    real mixed[PATHS][CHUNKS];
+    real row_sum[PATHS];
+    float row_max[PATHS];
     for (int r = 0; r < count; r++) {
-        EACH_CHUNK queries[r][c] = scale * CHUNK_OF(q + ROW(r) * q_row + head * DIM), mixed[r][c] = 0;
-        peaks[r] = -FLT_MAX, totals[r] = 0;
+        EACH_CHUNK {
+            queries[r][c] = scale * CHUNK_OF(q + ROW(r) * q_row + head * DIM);
+            mixed[r][c] = 0;
+        }
+        row_max[r] = -FLT_MAX;
+        row_sum[r] = 0;
     }
     for (int first = 0; first < past; first += LANES)
         for (int r = 0; r < count; r++) {
@@ -51,7 +59,7 @@ kernel void ${name}(${cached.parameters()}) {
         for (int first = 0; first < own; first += LANES) {
             ${absorb("own", "OWN_KEY(r, j)", "OWN_VALUE(r, j)")}
         }
-        EACH_CHUNK store(mixed[r][c] / lane_sum(totals[r]), OUT(r) + c * LANES, DIM - c * LANES);
+        EACH_CHUNK store(mixed[r][c] / lane_sum(row_sum[r]), OUT(r) + c * LANES, DIM - c * LANES);
     }
     ${cached.store_new()}
 }

@@ -6,11 +6,13 @@ from math import ceil
 <%namespace name="teams" file="/include/team.cl"/>
 <%namespace name="formulas" file="/include/row_formulas.cl"/>
 <%namespace name="registers" file="/include/registers.cl"/>
-## A chain of per-token ops in one kernel, from a list of instructions (ops/chain_program.py): each is a def below.
+## A chain of per-token ops in one kernel, from a list of instructions (fusion/chain_program.py):
+## each is a def below.
 ##
-## A work-group takes TOKENS tokens at a time. Every value stays in `scratch`, one row per feature with the tokens along
-## it, so all arithmetic is on whole vectors of tokens. A value is given as its first row and its width.
-## On a GPU a work-item takes one token, but four in the products, where that saves reads of local memory.
+## A work-group takes TOKENS tokens at a time. Every value stays in `scratch`, one row per feature
+## with the tokens along it, so all arithmetic is on whole vectors of tokens. A value is given as
+## its first row and its width. On a GPU a work-item takes one token, but four in the linear maps,
+## where that saves reads of local memory.
 ${real.declare(16 if cpu else 1)}
 ${teams.declare()}
 % if cpu:
@@ -46,11 +48,15 @@ ${registers.declare()}
 
 ## Where a parameter lies, or 0 for none. A GPU reads them from a copy in local memory.
 <%def name="parameter(number)">\
-${0 if number is None else f"parameter{number}" if cpu else f"(copies + {starts[number]})"}\
+% if number is None:
+0\
+% else:
+${f"parameter{number}" if cpu else f"(copies + {starts[number]})"}\
+% endif
 </%def>
 
-## How a GPU's work-items share out a value on its way to or from memory. Where it can, a warp takes 8 features of 4
-## tokens: whole memory sectors, and 32 different banks.
+## How a GPU's work-items share out a value on its way to or from memory. Where it can, a warp
+## takes 8 features of 4 tokens: whole memory sectors, and 32 different banks.
 <%def name="spread_rows(value)">
     <%
         in_eights = value.width > 8 and value.width % 8 == 0 and tokens * value.width % group == 0
@@ -68,7 +74,8 @@ ${0 if number is None else f"parameter{number}" if cpu else f"(copies + {starts[
 % endif
 </%def>
 
-## Tokens past the end repeat the last one, with a gradient of zero, so that they stay finite and add nothing.
+## Tokens past the end repeat the last one, with a gradient of zero, so that they stay finite and
+## add nothing.
 <%def name="read(to, tensor, is_gradient=False, add=False)">
     <%
         row = f"{tensor} + (first + min(token, count - 1)) * {tensor}_stride"
@@ -84,7 +91,8 @@ ${0 if number is None else f"parameter{number}" if cpu else f"(copies + {starts[
             }
             transpose(square);
             UNROLL for (int i = 0; i < LANES; i++)
-                if (start + i < ${to.width}) SET(CELL(${to.row} + start + i, t), ${int(add)}, square[i]);
+                if (start + i < ${to.width})
+                    SET(CELL(${to.row} + start + i, t), ${int(add)}, square[i]);
         }
 % else:
     {
@@ -110,7 +118,8 @@ ${0 if number is None else f"parameter{number}" if cpu else f"(copies + {starts[
                 square[i] = CELL(${source.row} + min(start + i, ${source.width - 1}), t);
             transpose(square);
             for (int lane = 0; lane < min(LANES, count - t * LANES); lane++)
-                store(square[lane], ${tensor} + (first + t * LANES + lane) * ${source.width} + start,
+                store(square[lane],
+                      ${tensor} + (first + t * LANES + lane) * ${source.width} + start,
                       ${source.width} - start);
         }
 % else:
@@ -125,57 +134,75 @@ ${0 if number is None else f"parameter{number}" if cpu else f"(copies + {starts[
 </%def>
 
 ## to = weight·source + bias, then the activation. With `transposed` it is the way back.
-<%def name="linear(to, source, weight, bias=None, activation=None, slope=0.0, transposed=False, add=False)">
+<%def name="linear(to, source, weight, bias=None, activation=None, slope=0.0, transposed=False,
+                   add=False)">
     <%
-        # A work-item makes `block` outputs: up to 9 on a CPU; on a GPU up to 4, or fewer to keep the group busy.
-        blocks = ceil(to.width / 9) if cpu else max(ceil(to.width / 4), min(to.width, group * 4 // tokens))
+        # A work-item makes `block` outputs. On a GPU they may be fewer, to keep the group busy.
+        blocks = ceil(to.width / max_outputs)
+        if not cpu:
+            blocks = max(blocks, min(to.width, group * 4 // tokens))
         block = ceil(to.width / blocks)
+        gpu_unroll = 9 if source.width % 9 == 0 else 8
         lanes = [""] if cpu else [".x", ".y", ".z", ".w"]
         place = f"i * {to.width} + OUTPUT(n)" if transposed else f"OUTPUT(n) * {source.width} + i"
     %>
 #undef OUTPUT
 #define OUTPUT(n) ${f"min(top + n, {to.width - 1})" if to.width % block else "(top + n)"}
     SPREAD(unit, ${ceil(to.width / block)} * WIDES) {
-        const int top = unit / WIDES * ${block}, t = unit % WIDES;
+        const int top = unit / WIDES * ${block};
+        const int t = unit % WIDES;
         wide sums[${block}];
-        UNROLL for (int n = 0; n < ${block}; n++) sums[n] = ${parameter(bias)}${"" if bias is None else "[OUTPUT(n)]"};
-        #pragma unroll ${1 if cpu else 9 if source.width % 9 == 0 else 8}
+        UNROLL for (int n = 0; n < ${block}; n++)
+            sums[n] = ${parameter(bias)}${"" if bias is None else "[OUTPUT(n)]"};
+        #pragma unroll ${1 if cpu else gpu_unroll}
         for (int i = 0; i < ${source.width}; i++)
             UNROLL for (int n = 0; n < ${block}; n++)
                 sums[n] += ${parameter(weight)}[${place}] * WIDE_CELL(${source.row} + i, t);
         UNROLL for (int n = 0; n < ${block}; n++) {
 % for lane in lanes if activation else []:
-            { const real a = sums[n]${lane}, b = ${slope}f; sums[n]${lane} = ${activation}; }
+            {
+                const real a = sums[n]${lane};
+                const real b = ${slope}f;
+                sums[n]${lane} = ${activation};
+            }
 % endfor
-            if (top + n < ${to.width}) SET(WIDE_CELL(${to.row} + top + n, t), ${int(add)}, sums[n]);
+            if (top + n < ${to.width})
+                SET(WIDE_CELL(${to.row} + top + n, t), ${int(add)}, sums[n]);
         }
     }
 </%def>
 
-## Adds this tile's sum over tokens of g[o] * x[i], or of g[o] alone, to the group's share of a parameter's gradient.
+## Adds this tile's sum over tokens of g[o] * x[i], or of g[o] alone, to the group's share of a
+## parameter's gradient.
 <%def name="sum_tokens(number, g, x=None)">
     <%
         inputs = x.width if x else 1
-        block = max(n for n in (1, 2, 3, 4) if g.width % n == 0) if x else 1  # rows of g that share a read of x
+        # Rows of g that share a read of x.
+        block = max(n for n in (1, 2, 3, 4) if g.width % n == 0) if x else 1
         times_x = f" * WIDE_CELL({x.row} + i, t)" if x else ""
     %>
     SPREAD(unit, ${g.width // block * inputs}) {
-        const int top = unit / ${inputs} * ${block}, i = unit % ${inputs};
+        const int top = unit / ${inputs} * ${block};
+        const int i = unit % ${inputs};
         global float *share = terms + ${starts[number]} + top * ${inputs} + i;
         float earlier[${block}];
         wide sums[${block}] = {0};
-        UNROLL for (int n = 0; n < ${block}; n++) earlier[n] = is_first_tile ? 0 : share[n * ${inputs}];
+        UNROLL for (int n = 0; n < ${block}; n++)
+            earlier[n] = is_first_tile ? 0 : share[n * ${inputs}];
         #pragma unroll 4
         for (int t = 0; t < WIDES; t++)
-            UNROLL for (int n = 0; n < ${block}; n++) sums[n] += WIDE_CELL(${g.row} + top + n, t)${times_x};
-        UNROLL for (int n = 0; n < ${block}; n++) share[n * ${inputs}] = earlier[n] + WIDE_SUM(sums[n]);
+            UNROLL for (int n = 0; n < ${block}; n++)
+                sums[n] += WIDE_CELL(${g.row} + top + n, t)${times_x};
+        UNROLL for (int n = 0; n < ${block}; n++)
+            share[n * ${inputs}] = earlier[n] + WIDE_SUM(sums[n]);
     }
 </%def>
 
 ## to = an expression of single letters, each a value or a number.
 <%def name="elementwise(to, expression, add=False, **operands)">
     SPREAD(unit, ${to.width} * VECTORS) {
-        const int i = unit / VECTORS, t = unit % VECTORS;
+        const int i = unit / VECTORS;
+        const int t = unit % VECTORS;
 % for letter, operand in operands.items():
         const real ${letter} = ${f"AT({operand.row})" if hasattr(operand, "row") else operand};
 % endfor
@@ -187,10 +214,13 @@ ${0 if number is None else f"parameter{number}" if cpu else f"(copies + {starts[
 ## One of row_formulas.cl, on the named values.
 <%def name="row_formula(formula, variant, weight=None, bias=None, eps=0.0, add=False, **values)">
     SPREAD(t, VECTORS) {
-        enum { ${", ".join(f"{key} = {-1 if value is None else value.row}" for key, value in values.items())} };
+% for key, value in values.items():
+        enum { ${key} = ${-1 if value is None else value.row} };
+% endfor
         enum { width = ${next(iter(values.values())).width}, add = ${int(add)} };
         enum { has_weight = ${int(weight is not None)}, has_bias = ${int(bias is not None)} };
-        ${"global" if cpu else "local"} const float *weight = ${parameter(weight)}, *bias = ${parameter(bias)};
+        ${"global" if cpu else "local"} const float *weight = ${parameter(weight)};
+        ${"global" if cpu else "local"} const float *bias = ${parameter(bias)};
         const float eps = ${eps}f;
         ${getattr(formulas, formula)(variant)}
     }
@@ -199,9 +229,11 @@ ${0 if number is None else f"parameter{number}" if cpu else f"(copies + {starts[
 ## to[i] = the sum over n < count of a * b, whose rows are expressions of i and n.
 <%def name="contract(to, count, a, a_row, b, b_row, add=False)">
     SPREAD(unit, ${to.width} * VECTORS) {
-        const int i = unit / VECTORS, t = unit % VECTORS;
+        const int i = unit / VECTORS;
+        const int t = unit % VECTORS;
         real sum = 0;
-        for (int n = 0; n < ${count}; n++) sum += CELL(${a.row} + ${a_row}, t) * CELL(${b.row} + ${b_row}, t);
+        for (int n = 0; n < ${count}; n++)
+            sum += CELL(${a.row} + ${a_row}, t) * CELL(${b.row} + ${b_row}, t);
         SET(AT(${to.row}), ${int(add)}, sum);
     }
 </%def>
@@ -220,7 +252,8 @@ kernel void ${name}(
 % endfor
     int rows
 ) {
-    ${"" if cpu else "local"} real scratch[${program.scratch_rows} * PITCH] __attribute__((aligned(sizeof(wide))));
+    ${"" if cpu else "local"} real scratch[${program.scratch_rows} * PITCH]
+        __attribute__((aligned(sizeof(wide))));
     terms += get_group_id(0) * ${starts[-1]};
 % if not cpu:
     local float copies[${starts[-1] + 1}];
@@ -241,7 +274,8 @@ kernel void ${name}(
 % endif
         int id = ${0 if cpu else "get_local_id(0)"};
 % if ptx:
-        asm volatile("" : "+r"(id));  // or every instruction's addresses are worked out before the loop, and spill
+        // Or every instruction's addresses are worked out before the loop, and spill.
+        asm volatile("" : "+r"(id));
 % endif
 % for instruction in program.instructions:
         ${"SYNC;" if instruction.waits else ""}

@@ -1,22 +1,26 @@
 <%namespace name="phases" file="/fusion/phases.cl"/>
 <%namespace name="faults" file="/include/faults.cl"/>
-## Many small launches as one. Each becomes a phase: the resident work-groups share out its grid, then all wait for
-## each other. That costs about a microsecond, where a launch costs six.
+## A persistent kernel: many small launches as one. Each becomes a phase: the resident work-groups
+## share out its grid, then all wait for each other. That costs about a microsecond, where a launch
+## costs six.
 ##
-## The table lists the phases. Each has a HEADER (its kind and number of arguments, its grid, and two blocks to fetch
-## ahead for a later phase), then its arguments. An entry is a buffer's number and a value to add to its address.
+## The table lists the phases. Each has a HEADER (its kernel and number of arguments, its grid, and
+## two blocks to prefetch for a later phase), then its arguments. An entry is a buffer's number and
+## a value to add to its address.
 ${phases.declare(kernels)}
 ${faults.declare()}
 #define HEADER 8
-#define MOST_POLLS (1 << 22)  // a second or two
+#define MAX_POLLS (1 << 22)  // a second or two
 
-// OpenCL does not promise that work-groups run together, so the wait is bounded. Returns whether all arrived.
+// OpenCL does not promise that work-groups run together, so the wait is bounded.
+// Returns whether all arrived.
 INLINE bool all_arrive(global uint *arrivals, uint expected) {
 % if ptx:
     asm volatile("red.release.gpu.global.add.u32 [%0], 1;" :: "l"(arrivals) : "memory");
-    for (int poll = 0; poll < MOST_POLLS; poll++) {
+    for (int poll = 0; poll < MAX_POLLS; poll++) {
         uint seen;
-        asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(seen) : "l"(arrivals) : "memory");
+        asm volatile("ld.acquire.gpu.global.u32 %0, [%1];"
+                     : "=r"(seen) : "l"(arrivals) : "memory");
         if ((int)(seen - expected) >= 0) return true;
     }
     return false;
@@ -25,13 +29,19 @@ INLINE bool all_arrive(global uint *arrivals, uint expected) {
 % endif
 }
 
-// counters[0] counts arrivals, and counters[1] holds their number when this launch began. Both wrap around.
+// counters[0] counts arrivals, and counters[1] holds their number when this launch began.
+// Both wrap around.
 kernel void persistent(global const long *table, global uint *counters, int entries, int count,
-                       ${", ".join(f"global const float *buffer{slot}" for slot in range(slots))}, global int *faults) {
+% for slot in range(slots):
+                       global const float *buffer${slot},
+% endfor
+                       global int *faults) {
     local phase_memory memory;
-    local ulong resolved[${max_entries}], addresses[${slots} + 1];
+    local ulong resolved[${max_entries}];
+    local ulong addresses[${slots} + 1];
     local int stalled;
-    const int id = get_local_id(0), groups = get_num_groups(0);
+    const int id = get_local_id(0);
+    const int groups = get_num_groups(0);
     uint expected = counters[1];
     if (id == 0) {
         stalled = faults[0] == STALLED;
@@ -63,7 +73,7 @@ kernel void persistent(global const long *table, global uint *counters, int entr
 % for number, kernel in enumerate(kernels):
             case ${number}:
                 phase_${number}(place, grid, &memory.of_${number},
-                                ${", ".join(argument(p, at) for at, p in enumerate(kernel.source.parameters))});
+                                ${arguments(kernel)});
                 break;
 % endfor
             }
@@ -83,5 +93,11 @@ def argument(parameter, at):
     word = f"phase[HEADER + {at}]"
     if parameter.is_pointer:
         return f"(global {parameter.c_type} *){word}"
-    return f"as_float((uint){word})" if parameter.c_type == "float" else f"({parameter.c_type}){word}"
+    if parameter.c_type == "float":
+        return f"as_float((uint){word})"
+    return f"({parameter.c_type}){word}"
+
+
+def arguments(kernel):
+    return ", ".join(argument(p, at) for at, p in enumerate(kernel.source.parameters))
 %>

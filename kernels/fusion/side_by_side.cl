@@ -1,5 +1,6 @@
 <%namespace name="phases" file="/fusion/phases.cl"/>
-## Launches that do not depend on each other, as one: the first's work-groups, then the second's, and so on.
+## Launches that do not depend on each other, as one: the first's work-groups, then the second's,
+## and so on.
 ${phases.declare(kernels)}
 
 kernel void ${name}(

@@ -1,7 +1,7 @@
 """The predictor's hidden state at each bar, without a look into the future.
 
-Normalising a whole series at once would leak its later prices into every row. So bars go in blocks, each normalised
-by the statistics of the bars up to its first one:
+Normalising a whole series at once would leak its later prices into every row. So bars go in
+blocks, each normalised by the statistics of the bars up to its first one:
 
     window   |------- statistics -------|
                                        |--- block ---|
@@ -29,6 +29,16 @@ def embed_history(
     clip: float,
     stride: int,
 ) -> NDArray[np.float32]:
+    """The hidden state at each bar, [bars, d_model].
+
+    Args:
+        tokenizer: Turns the bars into tokens.
+        model: The predictor.
+        history: The bars.
+        context: The length of a window.
+        clip: The limit of a normalised value.
+        stride: The length of a block.
+    """
     check_count("the stride", stride)
     if stride > context // 2:
         raise ValueError(
@@ -42,7 +52,7 @@ def embed_history(
     stamps = time_stamps(history.clock)
 
     states = np.empty((count, model.d_model), np.float32)
-    # Every batch has one shape, so that appending bars does not even change the rounding of earlier rows.
+    # Every batch has one shape, so that appending bars does not even change earlier rows' rounding.
     size = max(1, BATCH_TOKENS // context)
     for batch in (blocks[first : first + size] for first in range(0, len(blocks), size)):
         # Both networks are causal, so the zeros after a short window change nothing.
@@ -51,9 +61,8 @@ def embed_history(
         firsts = [max(0, start + stride - context) for start, _ in batch]
         for row, (first, (start, stop)) in enumerate(zip(firsts, batch, strict=True)):
             window = history.values[None, :, first:stop]
-            bars[row, : stop - first] = Scaling.unit_free(
-                window[..., : start + 1 - first]
-            ).normalise(window, clip)[0]
+            scaling = Scaling.unit_free(window[..., : start + 1 - first])
+            bars[row, : stop - first] = scaling.normalise(window, clip)[0]
             times[row, : stop - first] = stamps[first:stop]
         with rc.no_grad():
             s1, s2 = tokenizer.encode(rc.tensor(bars, device=model.device), half=True)

@@ -1,5 +1,6 @@
-"""The Kronos predictor: a causal transformer over tokens, which predicts each next token's halves in turn."""
+"""The Kronos predictor: a causal transformer that predicts each next token's halves in turn."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
@@ -17,7 +18,19 @@ TIME_FIELDS = {"minute": 60, "hour": 24, "weekday": 7, "day": 32, "month": 13}
 
 
 class Kronos(Pretrained):
-    """Upstream's arguments and names. The dropout rates are kept for saving and never applied."""
+    """The predictor, with upstream's arguments and names.
+
+    Args:
+        s1_bits: Of a token's coarse half.
+        s2_bits: Of its fine half.
+        n_layers: Transformer blocks.
+        d_model: The size of a token inside them.
+        n_heads: Of each block's attention.
+        ff_dim: The size inside each block's SwiGLU.
+        ffn_dropout_p, attn_dropout_p, resid_dropout_p, token_dropout_p: Kept for saving, and
+            never applied.
+        learn_te: Whether the time embedding's tables are learned, or fixed sinusoids.
+    """
 
     TRAINING_SETTINGS = dict.fromkeys(
         ["ffn_dropout_p", "attn_dropout_p", "resid_dropout_p", "token_dropout_p"], 0.0
@@ -40,8 +53,11 @@ class Kronos(Pretrained):
         super().__init__(
             {name: value for name, value in locals().items() if name not in ("self", "__class__")}
         )
-        self.s1_bits, self.s2_bits = s1_bits, s2_bits
-        self.d_model, self.n_heads, self.n_layers = d_model, n_heads, n_layers
+        self.s1_bits = s1_bits
+        self.s2_bits = s2_bits
+        self.d_model = d_model
+        self.n_heads = n_heads
+        self.n_layers = n_layers
         self.embedding = TokenEmbedding(s1_bits, s2_bits, d_model)
         self.time_emb = TimeEmbedding(d_model, learn_te)
         self.transformer = nn.ModuleList(
@@ -75,13 +91,16 @@ class Kronos(Pretrained):
         """The time of the last bar that the weights have seen, if it is known."""
         if "trained_until" in self.notes:
             return datetime.fromisoformat(self.notes["trained_until"])
-        return (
-            datetime.fromisoformat(hub.PUBLISHED_UNTIL) if hub.published_like(self.config) else None
-        )
+        if hub.published_like(self.config):
+            return datetime.fromisoformat(hub.PUBLISHED_UNTIL)
+        return None
 
     def hidden_states(self, s1_ids: Tensor, s2_ids: Tensor, stamp: Tensor) -> Tensor:
         """Ids [batch, bars] and time stamps [batch, bars, 5] to [batch, bars, d_model]."""
-        x = self.embedding(s1_ids, s2_ids) + self.time_emb(stamp)
+        return self.transform(self.embedding(s1_ids, s2_ids) + self.time_emb(stamp))
+
+    def transform(self, x: Tensor) -> Tensor:
+        """Embedded tokens [batch, bars, d_model] to their hidden states."""
         for block in self.transformer:
             x = block(x)
         hidden: Tensor = self.norm(x)
@@ -90,9 +109,10 @@ class Kronos(Pretrained):
     def forward(
         self, s1_ids: Tensor, s2_ids: Tensor, stamp: Tensor, s1_targets: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Logits of the next s1, and of the next s2 given that s1 is `s1_targets`, exactly as generation has them.
+        """Logits of the next s1, and of the next s2 given that s1 is `s1_targets`.
 
-        `s1_targets` is [batch, n], and the logits are those of the last n positions.
+        `s1_targets` is [batch, n], and the logits are those of the last n positions, exactly as
+        generation has them.
         """
         hidden = self.hidden_states(s1_ids, s2_ids, stamp)
         last = hidden[:, hidden.shape[1] - s1_targets.shape[1] :]
@@ -111,29 +131,40 @@ def unit_rows(count: int, width: int) -> nn.Embedding:
 
 
 class TokenEmbedding(nn.Module):
+    """fusion_proj(√width · [emb_s1(s1), emb_s2(s2)])."""
+
     def __init__(self, s1_bits: int, s2_bits: int, width: int) -> None:
         super().__init__()
+        self.width = width
         self.emb_s1 = unit_rows(2**s1_bits, width)
         self.emb_s2 = unit_rows(2**s2_bits, width)
         self.fusion_proj = nn.Linear(2 * width, width)
 
-    def sources(self) -> list[Any]:
-        return [
-            self.emb_s1.weight,
-            self.emb_s2.weight,
-            self.fusion_proj.weight,
-            self.fusion_proj.bias,
-        ]
+    def table(self) -> Tensor | None:
+        """The whole layer as `folded_tables` gives it; None if one of its parts was replaced."""
+        tables = self.emb_s1, self.emb_s2
+        join = self.fusion_proj
+        if not all(nn.is_stock(table, nn.Embedding) for table in tables):
+            return None
+        if not nn.is_stock(join, nn.Linear) or join.bias is None:
+            return None
+        sources = self.emb_s1.weight, self.emb_s2.weight, join.weight, join.bias
+        if rc.is_grad_enabled():
+            return folded_tables(*sources)
+        return rc.derived(folded_tables, sources)
 
     def forward(self, s1_ids: Tensor, s2_ids: Tensor) -> Tensor:
-        s1_table, s2_table = folded_tables(*self.sources()).split(
-            [len(self.emb_s1.weight), len(self.emb_s2.weight)]
-        )
+        table = self.table()
+        if table is None:
+            halves = rc.cat([self.emb_s1(s1_ids), self.emb_s2(s2_ids)], -1)
+            joined: Tensor = self.fusion_proj(halves * self.width**0.5)
+            return joined
+        s1_table, s2_table = table.split([len(self.emb_s1.weight), len(self.emb_s2.weight)])
         return F.embedding(s1_ids, s1_table) + F.embedding(s2_ids, s2_table)
 
 
 def folded_tables(s1_rows: Tensor, s2_rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """fusion_proj(√width · [emb_s1, emb_s2]) is the sum of a row from each of two tables. This is s1's above s2's."""
+    """A token's embedding is the sum of a row from each of two tables. This is s1's above s2's."""
     for_s1, for_s2 = (weight * len(weight) ** 0.5).chunk(2, 1)
     return rc.cat([F.linear(s1_rows, for_s1, bias), F.linear(s2_rows, for_s2)])
 
@@ -143,12 +174,9 @@ class TimeEmbedding(nn.Module):
 
     def __init__(self, width: int, learned: bool) -> None:
         super().__init__()
+        make_table = unit_rows if learned else Sinusoids
         for field, count in TIME_FIELDS.items():
-            setattr(
-                self,
-                f"{field}_embed",
-                unit_rows(count, width) if learned else Sinusoids(count, width),
-            )
+            setattr(self, f"{field}_embed", make_table(count, width))
 
     def forward(self, stamps: Tensor) -> Tensor:
         rows: list[Tensor] = [
@@ -176,7 +204,8 @@ class Sinusoids(nn.Module):
 class DependencyLayer(nn.Module):
     """Lets s2 depend on s1: the chosen s1 attends to the hidden states so far.
 
-    While generating, upstream has one query at position 0, so its RoPE rotates nothing. Training here does the same.
+    While generating, upstream has one query at position 0, so its RoPE rotates nothing. Training
+    here does the same.
     """
 
     def __init__(self, width: int) -> None:
@@ -185,19 +214,54 @@ class DependencyLayer(nn.Module):
         self.norm = nn.RMSNorm(width, eps=1e-5)
 
     def forward(self, hidden: Tensor, last: Tensor, s1_rows: Tensor) -> Tensor:
-        """`last` is the last n positions of `hidden`, and `s1_rows` [batch, n, width] has a query for each."""
+        """`last` is the last n positions of `hidden`; `s1_rows` has a query for each of them."""
+
+        def attend(q: Tensor) -> Tensor:
+            k, v = self.keys_and_values(hidden)
+            skipped = hidden.shape[1] - last.shape[1]
+            if skipped:  # causal attention lines queries up with keys from the first one
+                q = rc.cat([q.new_zeros(len(q), skipped, *q.shape[2:]), q], 1)
+            return F.attention(q, k, v, causal=True)[:, skipped:]
+
+        return self.condition(last, s1_rows, attend)
+
+    def keys_and_values(self, hidden: Tensor, *others: nn.Module) -> tuple[Tensor, ...]:
+        """Each as [..., heads, dim]; then what `others` make of `hidden`, in the same GEMM."""
         attention = self.cross_attn
-        q, k, v = attention.q_proj(s1_rows), attention.k_proj(hidden), attention.v_proj(hidden)
-        skipped = hidden.shape[1] - last.shape[1]
-        if skipped:  # causal attention lines queries up with keys from the first one
-            q = rc.cat([rc.zeros(len(q), skipped, q.shape[2], device=q.device), q], 1)
-        q, k, v = (x.unflatten(2, (CROSS_HEADS, -1)) for x in (q, k, v))
-        mixed = F.attention(q, k, v, causal=True).flatten(2)[:, skipped:]
-        conditioned: Tensor = self.norm(last + attention.out_proj(mixed))
-        return conditioned
+        k, v, *rest = nn.project_all([attention.k_proj, attention.v_proj, *others], hidden)
+        return _in_heads(k), _in_heads(v), *rest
+
+    def condition(
+        self,
+        last: Tensor,
+        s1: Tensor,
+        attend: Callable[[Tensor], Tensor],
+        before: nn.Module | None = None,
+        then: nn.Module | None = None,
+    ) -> Tensor:
+        """norm(last + attention of s1).
+
+        Args:
+            last: Hidden states [batch, n, width].
+            s1: The embedded s1 for each, or what `before` embeds.
+            attend: Attention of queries [batch, n, heads, dim] over `keys_and_values`.
+            before: A layer to apply to `s1` first, fused if it can be.
+            then: Likewise, a layer to apply to the result.
+        """
+        attention = self.cross_attn
+        mixed = attend(_in_heads(nn.project(attention.q_proj, s1, before)))
+        x = nn.project_onto(attention.out_proj, mixed.flatten(2), last)
+        y: Tensor = self.norm(x) if then is None else nn.project(then, x, self.norm)
+        return y
+
+
+def _in_heads(x: Tensor) -> Tensor:
+    return x.unflatten(-1, (CROSS_HEADS, -1))
 
 
 class Heads(nn.Module):
+    """The linear maps to the logits of a token's two halves."""
+
     def __init__(self, s1_bits: int, s2_bits: int, width: int) -> None:
         super().__init__()
         self.proj_s1 = nn.Linear(width, 2**s1_bits)

@@ -12,13 +12,23 @@ from rmat_cl import Tensor, nn
 from .files import Arrays
 from .pretrained import Pretrained, Shapes, block_sizes
 
-GROUP = 64
+GROUP = 64  # work-items of a work-group, in kronos/tokens.cl
 
 
 class KronosTokenizer(Pretrained):
-    """A causal encoder, binary spherical quantisation and a causal decoder, with upstream's arguments and names.
+    """A causal encoder, binary spherical quantisation and a causal decoder, named as upstream.
 
-    As upstream has it, each side has one block fewer than its number of layers says.
+    Args:
+        d_in: The columns of a bar.
+        d_model: The size of a token inside the blocks.
+        n_heads: Of each block's attention.
+        ff_dim: The size inside each block's SwiGLU.
+        n_enc_layers: One more than the encoder's blocks, as upstream counts.
+        n_dec_layers: Likewise for the decoder.
+        s1_bits: Of a token's coarse half.
+        s2_bits: Of its fine half.
+        ffn_dropout_p, attn_dropout_p, resid_dropout_p: Kept for saving, and never applied.
+        beta, gamma0, gamma, zeta, group_size: Settings of the quantiser's training loss.
     """
 
     TRAINING_SETTINGS = {  # noqa: RUF012
@@ -53,8 +63,12 @@ class KronosTokenizer(Pretrained):
         super().__init__(
             {name: value for name, value in locals().items() if name not in ("self", "__class__")}
         )
-        self.d_in, self.d_model, self.n_heads = d_in, d_model, n_heads
-        self.s1_bits, self.s2_bits, self.codebook_dim = s1_bits, s2_bits, s1_bits + s2_bits
+        self.d_in = d_in
+        self.d_model = d_model
+        self.n_heads = n_heads
+        self.s1_bits = s1_bits
+        self.s2_bits = s2_bits
+        self.codebook_dim = s1_bits + s2_bits
         self.embed = nn.Linear(d_in, d_model)
         self.head = nn.Linear(d_model, d_in)
         self.encoder = nn.ModuleList(
@@ -74,12 +88,12 @@ class KronosTokenizer(Pretrained):
 
     @staticmethod
     def sizes_from(shapes: Shapes) -> dict[str, Any]:
-        width, columns = shapes["embed.weight"][0], shapes["embed.weight"][1]
+        width = shapes["embed.weight"][0]
         encoder_blocks, sizes = block_sizes(shapes, "encoder", width)
         decoder_blocks, _ = block_sizes(shapes, "decoder", width)
         s1_bits = shapes["post_quant_embed_pre.weight"][1]
         return sizes | {
-            "d_in": columns,
+            "d_in": shapes["embed.weight"][1],
             "n_enc_layers": encoder_blocks + 1,
             "n_dec_layers": decoder_blocks + 1,
             "s1_bits": s1_bits,
@@ -88,7 +102,7 @@ class KronosTokenizer(Pretrained):
         }
 
     def latents(self, x: Tensor) -> Tensor:
-        """Normalised bars [batch, bars, d_in] to [batch, bars, bits], whose signs are the tokens."""
+        """Normalised bars [batch, bars, d_in] to [batch, bars, bits], whose signs are tokens."""
         z = self.embed(x)
         for block in self.encoder:
             z = block(z)
@@ -105,11 +119,11 @@ class KronosTokenizer(Pretrained):
         """int32 ids [batch, bars]: of whole tokens, or with `half` the pair (s1, s2)."""
         with rc.no_grad():
             latents = self.latents(x)
-        if half:
-            return signs_to_ids(latents, 0, self.s1_bits), signs_to_ids(
-                latents, self.s1_bits, self.s2_bits
-            )
-        return signs_to_ids(latents, 0, self.codebook_dim)
+        if not half:
+            return signs_to_ids(latents, 0, self.codebook_dim)
+        s1 = signs_to_ids(latents, 0, self.s1_bits)
+        s2 = signs_to_ids(latents, self.s1_bits, self.s2_bits)
+        return s1, s2
 
     def codes(self, s1: Tensor, s2: Tensor) -> Tensor:
         """Ids to their points on the unit sphere, [..., bits] of ±1/√bits."""
@@ -119,13 +133,16 @@ class KronosTokenizer(Pretrained):
         """What `encode` gave, back to normalised bars."""
         if isinstance(x, Tensor) == half:
             raise ValueError("decode takes one tensor of ids, or the pair (s1, s2) with half=True")
-        codes = (
-            ids_to_codes(x, x, self.codebook_dim, 0) if isinstance(x, Tensor) else self.codes(*x)
-        )
+        if isinstance(x, Tensor):
+            return self.bars_of(ids_to_codes(x, x, self.codebook_dim, 0))
+        return self.bars_of(self.codes(*x))
+
+    def bars_of(self, codes: Tensor, first: int = 0) -> Tensor:
+        """Codes [batch, bars, bits] to the normalised bars from number `first` on."""
         z = self.post_quant_embed(codes)
         for block in self.decoder:
             z = block(z)
-        bars: Tensor = self.head(z)
+        bars: Tensor = self.head(z[:, first:] if first else z)
         return bars
 
     def _mql5_arrays(self) -> Arrays:
@@ -139,25 +156,34 @@ def signs_to_ids(latents: Tensor, first: int, bits: int) -> Tensor:
     ids = rc.empty(latents.shape[:-1], dtype=rc.int32, device=latents.device)
     kernel = rc.kernel("kronos/tokens.cl", "signs_to_ids", group=GROUP, device=ids.device)
     kernel(
-        -(-ids.numel() // GROUP),
-        latents.contiguous(),
-        ids,
-        ids.numel(),
-        latents.shape[-1],
-        first,
-        bits,
+        rc.ceil_div(ids.numel(), GROUP),
+        latents=latents.contiguous(),
+        ids=ids,
+        tokens=ids.numel(),
+        width=latents.shape[-1],
+        first=first,
+        bits=bits,
     )
     return ids
 
 
 def ids_to_codes(low: Tensor, high: Tensor, low_bits: int, high_bits: int) -> Tensor:
+    """±1/√bits for each bit of `low`, then for each bit of `high`."""
     if low.shape != high.shape:
         raise ValueError(f"expected s1 and s2 of one shape, found {low.shape} and {high.shape}")
     bits = low_bits + high_bits
     codes = rc.empty((*low.shape, bits), device=low.device)
     kernel = rc.kernel("kronos/tokens.cl", "ids_to_codes", group=GROUP, device=codes.device)
-    ids = low.contiguous(), high.contiguous()
-    kernel(-(-codes.numel() // GROUP), *ids, codes, low.numel(), low_bits, high_bits, bits**-0.5)
+    kernel(
+        rc.ceil_div(codes.numel(), GROUP),
+        low=low.contiguous(),
+        high=high.contiguous(),
+        codes=codes,
+        tokens=low.numel(),
+        low_bits=low_bits,
+        high_bits=high_bits,
+        scale=bits**-0.5,
+    )
     return codes
 
 

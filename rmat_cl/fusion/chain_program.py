@@ -1,4 +1,4 @@
-"""Turns a traced chain of per-token ops into the instructions of fusion/chain.cl, forward or backward."""
+"""Turns a chain of per-token ops into the instructions of its kernel, forward or backward."""
 
 from __future__ import annotations
 
@@ -12,23 +12,34 @@ from ..launch.formulas import FORMULAS
 
 
 class Step(NamedTuple):
-    """One op. Its result is the next value after the chain's inputs and the earlier steps' results."""
+    """One op. Values are numbered: the chain's inputs, then each step's result."""
 
     op: str
     width: int
     operands: tuple[int | float, ...]  # an int numbers a value; a float is a constant
     parameters: tuple[int | None, ...] = ()
     settings: tuple[Any, ...] = ()
-    kinds: tuple[
-        bool, ...
-    ] = ()  # which operands are values: in a cache key, value 1 would equal the constant 1.0
+    # Which operands are values: in a cache key, value 1 would equal the constant 1.0.
+    kinds: tuple[bool, ...] = ()
+
+    @property
+    def values(self) -> tuple[int, ...]:
+        """The numbers of the values that it reads."""
+        return tuple(operand for operand in self.operands if isinstance(operand, int))
 
 
 class Chain(NamedTuple):
+    """A traced function. `outputs` are the numbers of the values that it returns."""
+
     input_widths: tuple[int, ...]
     parameter_sizes: tuple[int, ...]
     steps: tuple[Step, ...]
     outputs: tuple[int, ...]
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """Of every value."""
+        return *self.input_widths, *(step.width for step in self.steps)
 
 
 @dataclass(eq=False)
@@ -41,7 +52,9 @@ class Value:
 
 @dataclass
 class Instruction:
-    name: str  # a def of the template
+    """A call of one def of kernels/fusion/chain.cl."""
+
+    name: str
     arguments: dict[str, Any]
     writes: list[Value]
     waits: bool = False  # for the work-group's earlier instructions
@@ -53,6 +66,8 @@ class Instruction:
 
 @dataclass(eq=False)
 class Program:
+    """A kernel's instructions, with their values placed in scratch memory."""
+
     instructions: list[Instruction] = field(default_factory=list)
     scratch_rows: int = 0
     # Those that a backward program gives a gradient, by number.
@@ -99,32 +114,30 @@ class Program:
         def rows(values: list[Value]) -> set[int]:
             return {row for value in values for row in range(value.row, value.row + value.width)}
 
-        touched, written = (
-            set(range(self.scratch_rows)),
-            set[int](),
-        )  # the previous tile may still be in use
+        touched = set(range(self.scratch_rows))  # the previous tile may still be in use
+        written: set[int] = set()
         for instruction in self.instructions:
             instruction.waits = bool(
                 rows(instruction.writes) & touched or rows(instruction.values) & written
             )
             if instruction.waits:
-                touched, written = set(), set()
+                touched.clear()
+                written.clear()
             touched |= rows(instruction.values)
             written |= rows(instruction.writes)
 
 
 def _literal(number: float) -> str:
-    return (
-        f"{number!r}f" if math.isfinite(number) else repr(number).upper().replace("INF", "INFINITY")
-    )
+    if math.isfinite(number):
+        return f"{number!r}f"
+    return repr(number).upper().replace("INF", "INFINITY")
 
 
 class _Builder:
     def __init__(self, chain: Chain) -> None:
-        self.chain, self.program = chain, Program()
-        self.values = [
-            Value(width) for width in (*chain.input_widths, *(step.width for step in chain.steps))
-        ]
+        self.chain = chain
+        self.program = Program()
+        self.values = [Value(width) for width in chain.widths]
         self.results = self.values[len(chain.input_widths) :]
         self.gradients: dict[Value, Value] = {}
 
@@ -150,22 +163,14 @@ class _Builder:
         ]
 
     def forward_step(self, step: Step, y: Value) -> None:
-        add, operands = self.program.add, self.operands(step)
+        add = self.program.add
+        operands = self.operands(step)
         x = operands[0]
         match step.op, step.settings:
             case "linear", (activation, slope):
                 weight, bias = step.parameters
-                expression = activation and FORMULAS[activation].value
-                add(
-                    "linear",
-                    [y],
-                    to=y,
-                    source=x,
-                    weight=weight,
-                    bias=bias,
-                    activation=expression,
-                    slope=slope,
-                )
+                epilogue = {"activation": activation and FORMULAS[activation].value, "slope": slope}
+                add("linear", [y], to=y, source=x, weight=weight, bias=bias, **epilogue)
             case "elementwise", (name,):
                 named = dict(zip("abc", operands, strict=False))
                 add("elementwise", [y], to=y, expression=FORMULAS[name].value, **named)
@@ -173,25 +178,11 @@ class _Builder:
                 add("row_formula", [y], formula="softmax", variant=log, x=x, y=y)
             case "normalize", (centered, eps):
                 weight, bias = step.parameters
-                details = {
-                    "formula": "normalize",
-                    "variant": centered,
-                    "weight": weight,
-                    "bias": bias,
-                    "eps": eps,
-                }
-                add("row_formula", [y], **details, x=x, y=y)
+                details = {"variant": centered, "weight": weight, "bias": bias, "eps": eps}
+                add("row_formula", [y], formula="normalize", **details, x=x, y=y)
             case _:  # weighted_sum
-                add(
-                    "contract",
-                    [y],
-                    to=y,
-                    count=x.width,
-                    a=x,
-                    a_row="n",
-                    b=operands[1],
-                    b_row=f"n * {y.width} + i",
-                )
+                rows = {"a_row": "n", "b_row": f"n * {y.width} + i"}
+                add("contract", [y], to=y, count=x.width, a=x, b=operands[1], **rows)
 
     def send(
         self,
@@ -210,7 +201,7 @@ class _Builder:
         )
 
     def backward(self, inputs_wanted: tuple[bool, ...], outputs_used: tuple[bool, ...]) -> None:
-        """Steps that lead only to unused outputs are left out: zero times an infinite derivative would be NaN."""
+        """Steps that lead only to unused outputs are left out: 0 · infinity would be NaN."""
         for step, y in reversed(list(zip(self.chain.steps, self.results, strict=True))):
             for number in self.output_numbers(y):
                 if outputs_used[number]:
@@ -224,7 +215,9 @@ class _Builder:
                 self.program.reached_inputs.append(number)
 
     def backward_step(self, step: Step, y: Value, g: Value) -> None:
-        add, send, operands = self.program.add, self.send, self.operands(step)
+        add = self.program.add
+        send = self.send
+        operands = self.operands(step)
         x = operands[0]
         weight, bias = step.parameters or (None, None)
         match step.op, step.settings:
@@ -240,11 +233,8 @@ class _Builder:
                 named = dict(zip("abc", operands, strict=False)) | {"y": y, "g": g}
                 for operand, expression in zip(operands, FORMULAS[name].gradients, strict=True):
                     if isinstance(operand, Value):
-                        used = {
-                            letter: named[letter]
-                            for letter in named
-                            if letter in names_in(str(expression))
-                        }
+                        letters = names_in(str(expression))
+                        used = {letter: named[letter] for letter in named if letter in letters}
                         send("elementwise", operand, expression=expression, **used)
             case "softmax", (log,):
                 send("row_formula", x, "dx", formula="softmax_backward", variant=log, g=g, y=y)
@@ -260,30 +250,18 @@ class _Builder:
                 if terms:
                     add("sum_tokens", [], number=weight, g=terms)
             case _:  # weighted_sum
-                send(
-                    "contract",
-                    x,
-                    count=y.width,
-                    a=g,
-                    a_row="n",
-                    b=operands[1],
-                    b_row=f"i * {y.width} + n",
-                )
-                send(
-                    "contract",
-                    operands[1],
-                    count=1,
-                    a=x,
-                    a_row=f"i / {y.width}",
-                    b=g,
-                    b_row=f"i % {y.width}",
-                )
+                values = operands[1]
+                rows = {"a_row": "n", "b_row": f"i * {y.width} + n"}
+                send("contract", x, count=y.width, a=g, b=values, **rows)
+                rows = {"a_row": f"i / {y.width}", "b_row": f"i % {y.width}"}
+                send("contract", values, count=1, a=x, b=g, **rows)
         if bias is not None:
             add("sum_tokens", [], number=bias, g=g)
 
 
 @functools.cache
 def forward_program(chain: Chain) -> Program:
+    """The instructions that compute the chain's outputs."""
     builder = _Builder(chain)
     builder.forward(write_outputs=True)
     return builder.program.finish()
@@ -293,7 +271,7 @@ def forward_program(chain: Chain) -> Program:
 def backward_program(
     chain: Chain, inputs_wanted: tuple[bool, ...], outputs_used: tuple[bool, ...]
 ) -> Program:
-    """It runs the chain again rather than storing its values, which costs less than the memory traffic would."""
+    """It recomputes the chain's values, which costs less than storing and loading them."""
     builder = _Builder(chain)
     builder.forward(write_outputs=False)
     builder.backward(inputs_wanted, outputs_used)

@@ -27,7 +27,7 @@ def _grid(launch: Launch) -> tuple[int, ...]:
 
 
 def _is_small(launch: Launch) -> bool:
-    device = launch.kernel.device
+    device: Device = launch.kernel.device
     return math.prod(_grid(launch)) <= tuning(device).merging.max_tasks_per_unit * device.units
 
 

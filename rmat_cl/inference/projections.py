@@ -1,6 +1,7 @@
-"""A transformer's projections for inference: normalisation, product, and rotation, gate or residual in one launch.
+"""Projections for inference: normalisation, GEMM, and rotation, gate or residual in one launch.
 
-They have no gradients. Their weights are joined and reordered ahead of time, and again whenever they change.
+They have no gradients. Their weights are joined and reordered ahead of time, and again whenever
+they change.
 """
 
 from __future__ import annotations
@@ -11,24 +12,32 @@ from typing import NamedTuple
 from ..launch.derived import derived
 from ..launch.epilogue import Epilogue
 from ..launch.gemm import gemm
+from ..launch.rotary import Positions, rotation
 from ..ops.copying import cat, stack
-from ..ops.linear import as_matrix, check_linear
-from ..ops.rotary import Positions, rotation
+from ..ops.linear import as_matrix, check_linear, linear
 from ..tensor import Tensor
 
 
 class Norm(NamedTuple):
-    """An RMS normalisation to apply first. Its gain is folded into the weights."""
+    """An RMS normalisation to apply first: x / sqrt(mean(x²) + eps) * gain.
+
+    Args:
+        gain: [width]. It is folded into the weights that follow.
+        eps: Keeps the root above zero.
+    """
 
     gain: Tensor
     eps: float
 
 
+def _joined(*tensors: Tensor) -> Tensor:
+    return cat(tensors)
+
+
 def _joined_qkv(q: Tensor, k: Tensor, v: Tensor, head: int) -> Tensor:
-    """Weights or biases, with the two halves of q's and k's heads interleaved: that changes no q·k."""
-    return cat(
-        [*(x.unflatten(0, (-1, 2, head // 2)).transpose(1, 2).flatten(0, 2) for x in (q, k)), v]
-    )
+    """Weights or biases, with the halves of q's and k's heads interleaved: that changes no q·k."""
+    q, k = (x.unflatten(0, (-1, 2, head // 2)).transpose(1, 2).flatten(0, 2) for x in (q, k))
+    return cat([q, k, v])
 
 
 def _scaled_qkv(q: Tensor, k: Tensor, v: Tensor, gain: Tensor, head: int) -> Tensor:
@@ -57,7 +66,10 @@ def rotated_qkv(
     frequencies: Tensor,
     positions: Positions,
 ) -> tuple[Tensor, ...]:
-    """x [batch, tokens, width] gives q, k and v, each [batch, tokens, heads, dim]. q and k are rotated, interleaved."""
+    """x [batch, tokens, width] gives q, k and v, each [batch, tokens, heads, dim].
+
+    q and k are rotated, and the two halves of their heads interleaved.
+    """
     head = 2 * len(frequencies)
     turn = rotation(frequencies, 2 * len(weights[0]), x.shape[1], positions)
     epilogue = Epilogue(derived(_joined_qkv, biases, head), rotation=turn)
@@ -67,19 +79,40 @@ def rotated_qkv(
 
 def gated(x: Tensor, norm: Norm, gate: Tensor, up: Tensor) -> Tensor:
     """silu(x·gateᵀ) * (x·upᵀ), of the normalised x."""
-    return _project(
-        x, derived(_scaled_pairs, [gate, up, norm.gain]), Epilogue(activation="swiglu"), norm
-    )
+    weight = derived(_scaled_pairs, [gate, up, norm.gain])
+    return _project(x, weight, Epilogue(activation="swiglu"), norm)
+
+
+def joined_linear(
+    x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor]
+) -> tuple[Tensor, ...]:
+    """x·weightᵀ + bias for each weight and bias, as views of one result."""
+    y = linear(x.detach(), derived(_joined, weights), derived(_joined, biases))
+    return y.split([len(weight) for weight in weights], -1)
 
 
 def normalized_linear(x: Tensor, norm: Norm, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """norm(x)·weightᵀ + bias.
+
+    Args:
+        x: [..., inputs].
+        norm: The RMS normalisation.
+        weight: [outputs, inputs].
+        bias: [outputs], or None.
+    """
     return _project(x, derived(_scaled, [weight, norm.gain]), Epilogue(bias), norm)
 
 
 def residual_linear(x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor) -> Tensor:
-    """residual + x·weightᵀ + bias."""
-    if residual.shape != (*x.shape[:-1], len(weight)):
-        raise ValueError(
-            f"expected a residual of shape {(*x.shape[:-1], len(weight))}, got {residual.shape}"
-        )
+    """residual + x·weightᵀ + bias.
+
+    Args:
+        x: [..., inputs].
+        weight: [outputs, inputs].
+        bias: [outputs], or None.
+        residual: [..., outputs].
+    """
+    expected = (*x.shape[:-1], len(weight))
+    if residual.shape != expected:
+        raise ValueError(f"expected a residual of shape {expected}, got {residual.shape}")
     return _project(x, weight, Epilogue(bias, residual=residual.detach().contiguous()), None)

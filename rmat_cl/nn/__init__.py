@@ -23,6 +23,7 @@ from .attention import (
 )
 from .containers import ModuleDict, ModuleList, Sequential
 from .convolution import AdaptiveAvgPool1d, AdaptiveMaxPool1d, AvgPool1d, Conv1d, MaxPool1d
+from .fused import is_stock, project, project_all, project_onto
 from .linear import Embedding, Linear
 from .losses import HuberLoss, L1Loss, MSELoss, QuantileLoss, SmoothL1Loss
 from .losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, NLLLoss

@@ -2,10 +2,12 @@
 
 # ruff: noqa: F401
 from ..fusion.chain import weighted_sum
-from ..inference.decoding import Cache, cached_attention, sample
+from ..inference.decoding import decoding
+from ..inference.kv_cache import Cache, cached_attention
 from ..inference.projections import Norm, normalized_linear, residual_linear
+from ..inference.sampling import sample
 from ..launch.attention import Fork
+from ..launch.rotary import Positions
 from ..ops.registry import EXPORTS as _EXPORTS
-from ..ops.rotary import Positions, rope
 
 globals().update(_EXPORTS["F"])

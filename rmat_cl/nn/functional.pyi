@@ -1,8 +1,8 @@
 # Written by .ci/write_stubs.py from the ops' declarations. Do not edit.
-from rmat_cl.inference.decoding import Cache as Cache
+from rmat_cl.inference.kv_cache import Cache as Cache
 from rmat_cl.launch.attention import Fork as Fork
 from rmat_cl.inference.projections import Norm as Norm
-from rmat_cl.ops.rotary import Positions as Positions
+from rmat_cl.launch.rotary import Positions as Positions
 from rmat_cl.ops.pooling import adaptive_avg_pool1d as adaptive_avg_pool1d
 from rmat_cl.ops.pooling import adaptive_max_pool1d as adaptive_max_pool1d
 from rmat_cl.ops.attention import attention as attention
@@ -10,9 +10,10 @@ from rmat_cl.ops.pooling import avg_pool1d as avg_pool1d
 from rmat_cl.ops.batch_norm import batch_norm as batch_norm
 from rmat_cl.ops.losses import binary_cross_entropy as binary_cross_entropy
 from rmat_cl.ops.losses import binary_cross_entropy_with_logits as binary_cross_entropy_with_logits
-from rmat_cl.inference.decoding import cached_attention as cached_attention
+from rmat_cl.inference.kv_cache import cached_attention as cached_attention
 from rmat_cl.ops.convolution import conv1d as conv1d
 from rmat_cl.ops.losses import cross_entropy as cross_entropy
+from rmat_cl.inference.decoding import decoding as decoding
 from rmat_cl.ops.random import dropout as dropout
 from rmat_cl.ops.activations import elu as elu
 from rmat_cl.ops.indexing import embedding as embedding
@@ -38,7 +39,7 @@ from rmat_cl.ops.activations import relu as relu
 from rmat_cl.inference.projections import residual_linear as residual_linear
 from rmat_cl.ops.rows import rms_norm as rms_norm
 from rmat_cl.ops.rotary import rope as rope
-from rmat_cl.inference.decoding import sample as sample
+from rmat_cl.inference.sampling import sample as sample
 from rmat_cl.ops.masked_attention import scaled_dot_product_attention as scaled_dot_product_attention
 from rmat_cl.ops.activations import sigmoid as sigmoid
 from rmat_cl.ops.activations import silu as silu

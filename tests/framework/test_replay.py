@@ -149,8 +149,9 @@ def test_a_persistent_step_is_one_launch_with_the_same_result(schedule):
 
     @rc.no_grad()
     def decode(x):
-        for block in blocks:
-            x = block.infer(x, F.Positions(9), lambda q, k, v: F.cached_attention(q, cache, step, (k, v)))
+        with F.decoding(F.Positions(9), lambda q, k, v: F.cached_attention(q, cache, step, (k, v))):
+            for block in blocks:
+                x = block(x)
         return x
 
     merged = rc.replay(decode, persistent=True)

@@ -155,7 +155,8 @@ def persistent():
 
     @rc.no_grad()
     def decode(x):
-        return block.infer(x, F.Positions(9), lambda q, k, v: F.cached_attention(q, cache, step, (k, v))).softmax(-1)
+        with F.decoding(F.Positions(9), lambda q, k, v: F.cached_attention(q, cache, step, (k, v))):
+            return block(x).softmax(-1)
 
     merged = rc.replay(decode, persistent=True)
     yield from (merged(normal(1, 1, 64) + shift) for shift in range(2))

@@ -8,8 +8,11 @@ import functools
 from dataclasses import dataclass
 
 from ...runtime.device import Device
+from .chain import ChainTuning
 from .elementwise import CopyTuning, ElementwiseTuning, ForeachTuning, RandomTuning
 from .indexing import IndexingTuning
+from .inference import CachedAttentionTuning, RotaryTuning, SamplingTuning
+from .merging import MergingTuning
 from .reductions import (
     ArgmaxTuning,
     BatchNormTuning,
@@ -18,7 +21,6 @@ from .reductions import (
     RowTuning,
     ScanTuning,
 )
-from .merging import MergingTuning
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ class Tuning:
     scan: ScanTuning
     batch_norm: BatchNormTuning
     pooling: PoolingTuning
+    rotary: RotaryTuning
+    cached_attention: CachedAttentionTuning
+    sampling: SamplingTuning
+    chain: ChainTuning
     merging: MergingTuning
 
 
@@ -54,5 +60,9 @@ def tuning(device: Device) -> Tuning:
         scan=ScanTuning.default(device),
         batch_norm=BatchNormTuning.default(device),
         pooling=PoolingTuning.default(device),
+        rotary=RotaryTuning.default(device),
+        cached_attention=CachedAttentionTuning.default(device),
+        sampling=SamplingTuning.default(device),
+        chain=ChainTuning.default(device),
         merging=MergingTuning.default(device),
     )

@@ -1,8 +1,9 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="teams" file="/include/team.cl"/>
-## Prepares an operand of matmul_halves.cl. Each float becomes a high and a low half, after its row is scaled by a power
-## of two into the range of halves. A block of 32 terms is 128 bytes: 32 high halves, then 32 low ones.
-## `halves` holds [rows][blocks] such blocks, then each row's factor back to the true size.
+## Prepares an operand of gemm_halves.cl. Each float becomes a high and a low FP16 value, after its
+## row is scaled by a power of two into FP16's range. A block of 32 terms is 128 bytes: 32 high
+## halves, then 32 low ones. `halves` holds [rows][blocks] such blocks, then each row's factor back
+## to the true size.
 ${real.declare(4, aligned=aligned)}
 ${teams.declare()}
 
@@ -14,52 +15,66 @@ INLINE uint pack(float2 x) {
 
 // Keeping 11 bits makes the high half exact.
 INLINE void store_halves(float4 x, global float *row, int k) {
-    const float4 high = as_float4((as_uint4(x) + 0x1000u) & 0xffffe000u), low = x - high;
+    const float4 high = as_float4((as_uint4(x) + 0x1000u) & 0xffffe000u);
+    const float4 low = x - high;
     global uint2 *to = (global uint2 *)(row + k / 32 * 32) + k % 32 / 4;
     to[0] = (uint2)(pack(high.lo), pack(high.hi));
     to[8] = (uint2)(pack(low.lo), pack(low.hi));
 }
 
-// The power of two that brings `peak` to about 2^14. Its inverse is a normal float too.
-INLINE float scale_for(float peak) { return as_float(clamp(127 + 14 + 127 - (as_int(peak) >> 23), 1, 253) << 23); }
+// The power of two that brings `absmax` to about 2^14. Its inverse is a normal float too.
+INLINE float scale_for(float absmax) {
+    return as_float(clamp(127 + 14 + 127 - (as_int(absmax) >> 23), 1, 253) << 23);
+}
 
 % if name == "split_rows":
 // A team per row. With eps >= 0 the factor also scales the row to a unit root mean square.
-kernel void split_rows(global float *halves, global const float *x, int rows, int depth, int stride, float eps) {
+kernel void split_rows(global float *halves, global const float *x, int rows, int depth,
+                       int stride, float eps) {
     local float scratch[${group}];
-    const int row = get_global_id(0) / ${team}, first = get_local_id(0) % ${team} * 4;
+    const int row = get_global_id(0) / ${team};
+    const int first = get_local_id(0) % ${team} * 4;
     const int padded = DIVIDE_UP(depth, 32) * 32;
     x += min(row, rows - 1) * stride;
-    float4 peaks = 0, squares = 0;
+    float4 absmax = 0;
+    float4 squares = 0;
     #pragma unroll 4
     for (int k = first; k < depth; k += ${team} * 4) {
         const float4 value = load(x + k, depth - k);
-        peaks = fmax(peaks, fabs(value));
+        absmax = fmax(absmax, fabs(value));
         squares += value * value;
     }
-    const float scale = scale_for(team_max(lane_max(peaks), ${team}, scratch));
-    const float norm = eps < 0 ? 1 : rsqrt(team_sum(lane_sum(squares), ${team}, scratch) / depth + eps);
+    const float scale = scale_for(team_max(lane_max(absmax), ${team}, scratch));
+    const float rstd =
+        eps < 0 ? 1 : rsqrt(team_sum(lane_sum(squares), ${team}, scratch) / depth + eps);
     if (row >= rows) return;
     #pragma unroll 4
     for (int k = first; k < padded; k += ${team} * 4)
         store_halves(load(x + k, depth - k) * scale, halves + row * padded, k);
-    if (first == 0) halves[rows * padded + row] = norm / scale;
+    if (first == 0) halves[rows * padded + row] = rstd / scale;
 }
 % else:
-// The operand's rows are x's columns, and `peaks` their largest magnitudes. A group turns 32 rows x 32 terms.
-kernel void split_columns(global float *halves, global const float *x, global const float *peaks, int rows, int depth,
-                          int stride) {
-    local float turned[32][33];
-    const int id = get_local_id(0), first_row = get_group_id(1) * 32, first = get_group_id(0) * 32;
-    const int row = first_row + id / 8, padded = DIVIDE_UP(depth, 32) * 32, k = id % 8 * 4;
+// The operand's rows are x's columns, and `absmax` their largest magnitudes. A work-group of 256
+// transposes 32 rows x 32 terms.
+kernel void split_columns(global float *halves, global const float *x, global const float *absmax,
+                          int rows, int depth, int stride) {
+    local float transposed[32][33];
+    const int id = get_local_id(0);
+    const int first_row = get_group_id(1) * 32;
+    const int first = get_group_id(0) * 32;
+    const int row = first_row + id / 8;
+    const int padded = DIVIDE_UP(depth, 32) * 32;
+    const int k = id % 8 * 4;
     const float4 value = load(x + (first + id / 8) * stride + first_row + k,
                               first + id / 8 < depth ? rows - first_row - k : 0);
-    turned[k][id / 8] = value.x, turned[k + 1][id / 8] = value.y;
-    turned[k + 2][id / 8] = value.z, turned[k + 3][id / 8] = value.w;
+    transposed[k][id / 8] = value.x;
+    transposed[k + 1][id / 8] = value.y;
+    transposed[k + 2][id / 8] = value.z;
+    transposed[k + 3][id / 8] = value.w;
     SYNC;
     if (row >= rows) return;
-    const float scale = scale_for(peaks[row]);
-    store_halves(vload4(0, turned[id / 8] + k) * scale, halves + row * padded, first + k);
+    const float scale = scale_for(absmax[row]);
+    store_halves(vload4(0, transposed[id / 8] + k) * scale, halves + row * padded, first + k);
     if (first + k == 0) halves[rows * padded + row] = 1 / scale;
 }
 % endif

@@ -1,9 +1,10 @@
-## The register tile that all CPU products are made of: scalars of one operand, broadcast, times vectors of the other.
+## The GEMM micro-kernel that every CPU schedule is made of. It keeps a tile of sums in registers:
+## scalars of one operand, broadcast, times vectors of the other.
 ##
 ##                     STRIP vectors
 ##                  +----+----+----+----+
-##       k -->      | b(k, vector) ...  |      AVX-512: 6 x 4 vectors of sums fill 24 of 32 registers
-##   +-----------+  +----+----+----+----+      others:  6 x 1, which is 12 of AVX2's 16
+##       k -->      | b(k, vector) ...  |    AVX-512: 6 x 4 vectors fill 24 of its 32 registers
+##   +-----------+  +----+----+----+----+    others:  6 x 1, which is 12 of AVX2's 16
 ##   | a(row, k) |  |       sums        |
 ##   +-----------+  +-------------------+
 
@@ -29,9 +30,10 @@ INLINE void transpose(real *square) {
 }
 </%def>
 
-## For each `row` below rows and `vector` below vectors (a constant), run the caller's body on `sum`, the sum over
-## k < depth of the expressions a(row, k) * b(k, vector). Rows run on to a multiple of `tile_rows`.
-<%def name="product(rows, vectors, depth, a, b, tile_rows=6)">
+## For each `row` below rows and `vector` below vectors (a constant), runs the caller's body on
+## `sum`, the sum over k < depth of the expressions a(row, k) * b(k, vector). Rows run on to a
+## multiple of `tile_rows`.
+<%def name="multiply(rows, vectors, depth, a, b, tile_rows=6)">
     for (int first_vector = 0; first_vector < ${vectors}; first_vector += STRIP(${vectors}))
         for (int tile_row = 0; tile_row < ${rows}; tile_row += ${tile_rows}) {
             real sums[${tile_rows}][STRIP(${vectors})] = {0};
@@ -39,12 +41,14 @@ INLINE void transpose(real *square) {
             for (int k = 0; k < ${depth}; k++)
                 UNROLL for (int r = 0; r < ${tile_rows}; r++)
                     UNROLL for (int v = 0; v < STRIP(${vectors}); v++) {
-                        const long row = tile_row + r, vector = first_vector + v;
+                        const long row = tile_row + r;
+                        const long vector = first_vector + v;
                         sums[r][v] += ${a} * ${b};
                     }
             UNROLL for (int r = 0; r < ${tile_rows}; r++)
                 UNROLL for (int v = 0; v < STRIP(${vectors}); v++) {
-                    const int row = tile_row + r, vector = first_vector + v;
+                    const int row = tile_row + r;
+                    const int vector = first_vector + v;
                     const real sum = sums[r][v];
                     ${caller.body()}
                 }

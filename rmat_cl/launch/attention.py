@@ -1,10 +1,214 @@
-"""Launching flash attention."""
+"""Flash attention, ordinary and relative: its tiles and its launches.
 
-from typing import NamedTuple
+kernels/include/attention.cl gives the formulas and the shapes.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..runtime.device import Device
+from ..runtime.kernel import Kernel, kernel
+from ..tensor import Tensor, allocate
+from .copies import dense, fill
+from .grid import GPU_LANES, ceil_div
+from .tuning import tuning
+
+MAX_HEAD = 2048  # the CPU schedule keeps a few blocks of tokens on its stack
+
+# By the parts of a key: the template, its forward kernel and its backward kernel.
+_KERNELS = {
+    1: ("generic/attention.cl", "attention", "attention_backward"),
+    2: (
+        "generic/relative_attention.cl",
+        "MHRelativeAttentionOut",
+        "MHRelativeAttentionInsideGradients",
+    ),
+}
 
 
 class Fork(NamedTuple):
-    """A sequence of `shared` tokens of history, then branches of `branch` tokens that each continue that history."""
+    """A sequence of history, then branches that each continue that history.
+
+    Attributes:
+        shared: The tokens of history.
+        branch: The tokens in each branch.
+    """
 
     shared: int
     branch: int
+
+
+class RelativeBiases(NamedTuple):
+    """What R-MAT's attention takes besides q, k and v. All seven are dense."""
+
+    bk: Tensor
+    bv: Tensor
+    gc: Tensor
+    gp: Tensor
+
+
+class Dropout(NamedTuple):
+    """The random key, and the share of the weights to drop."""
+
+    drop_key: Tensor
+    drop_rate: float
+
+
+class AttentionGradients(NamedTuple):
+    """dq is [parts, splits, *q.shape], and still to be summed. dbk is relative attention's."""
+
+    dq: Tensor
+    dk: Tensor
+    dv: Tensor
+    dbk: Tensor | None
+
+
+class _Tiling(NamedTuple):
+    group: int
+    block: int  # tokens that one work-group keeps
+    tile: int  # tokens that pass by at a time
+    chunk: int  # of a head's dimensions, for one work-group
+    chunks: int
+
+
+def _local_bytes(device: Device, tiling: _Tiling, parts: int, backward: bool) -> int:
+    """An upper bound on the local arrays of gpu/flash_attention.cl."""
+    qk_stride = parts * tiling.chunk + 4
+    v_stride = tiling.chunk + 4
+    per_kept_token = qk_stride + 3
+    if backward:
+        per_kept_token += v_stride
+    if backward or not device.has_ptx:
+        per_kept_token += tiling.tile + 4
+    per_passing_token = qk_stride + v_stride + v_stride // 4 + 2
+    return 4 * (tiling.block * per_kept_token + tiling.tile * per_passing_token)
+
+
+def _tiling(device: Device, dim: int, parts: int, backward: bool) -> _Tiling:
+    """On a GPU, the largest tiles that fit its local memory."""
+    tuned = tuning(device).attention
+    narrow = tuned.narrow_backward if backward else tuned.narrow_forward
+    if device.is_cpu:
+        block, tile = narrow[0] if dim <= tuned.narrow_floats else tuned.wide[0]
+        return _Tiling(1, block, tile, dim, 1)
+    chunks = ceil_div(dim, tuned.chunk_floats // parts)
+    chunk = ceil_div(dim, 8 * chunks) * 8
+    for block, tile in narrow if parts * chunk <= tuned.narrow_floats else tuned.wide:
+        tiling = _Tiling(2 * block, block, tile, chunk, chunks)  # a warp keeps 16 tokens
+        if _local_bytes(device, tiling, parts, backward) <= device.local_bytes:
+            break
+    return tiling
+
+
+@dataclass
+class FlashAttention:
+    """One call's operands. q, k and v are [batch, tokens, heads, dim], with a last stride of 1."""
+
+    q: Tensor
+    k: Tensor
+    v: Tensor
+    scale: float
+    relative: RelativeBiases | None = None
+    key_bias: Tensor | None = None
+    causal: bool = False
+    fork: Fork | None = None
+    dropout: Dropout | None = None
+
+    def forward(self, for_backward: bool) -> tuple[Tensor, Tensor | None]:
+        """The output and, for a backward pass, each query's logsumexp."""
+        batch, queries, heads, dim = self.q.shape
+        device = self.q.storage.device
+        tiling = _tiling(device, dim, self._parts, backward=False)
+        out = allocate(self.q.shape, device)
+        logsumexp = allocate((batch, heads, queries), device) if for_backward else None
+        run = self._kernel(tiling, backward=False)
+        grid = batch * heads * ceil_div(queries, tiling.block), tiling.chunks
+        run(grid, out=out, logsumexp=logsumexp, **self._arguments())
+        return out, logsumexp
+
+    def backward(self, g: Tensor, out: Tensor, logsumexp: Tensor | None) -> AttentionGradients:
+        """The gradients, from that of `out`."""
+        batch, _, heads, dim = self.q.shape
+        device = self.q.storage.device
+        tuned = tuning(device).attention
+        tiling = _tiling(device, dim, self._parts, backward=True)
+        blocks = ceil_div(self.k.shape[1], tiling.block)
+        wanted = tuned.backward_groups // max(batch * heads, 1)
+        affordable = tuned.max_split_elements // max(self.q.numel(), 1)
+        splits = max(1, min(blocks, wanted, affordable, tuned.max_splits))
+        dq = allocate((self._parts, splits, *self.q.shape), device)
+        if blocks == 0 or (self.causal and splits > 1):  # some queries see none of a split's keys
+            fill(dq, 0)
+        names = ("dk", "dv", "dbk") if self.relative else ("dk", "dv")
+        to_keys = {name: allocate(self.k.shape, device) for name in names}
+        g = dense(g)
+        run = self._kernel(tiling, backward=True, g_offset=g.offset)
+        run(
+            (batch * heads * splits, tiling.chunks),
+            dq=dq,
+            g=g,
+            out=out,
+            logsumexp=logsumexp,
+            splits=splits,
+            **to_keys,
+            **self._arguments(),
+        )
+        return AttentionGradients(dq, to_keys["dk"], to_keys["dv"], to_keys.get("dbk"))
+
+    @property
+    def _parts(self) -> int:
+        """Of a query or a key."""
+        return 2 if self.relative else 1
+
+    def _kernel(self, tiling: _Tiling, backward: bool, g_offset: int = 0) -> Kernel:
+        q, k, v = self.q, self.k, self.v
+        sizes = [q.shape[3], *q.strides[:3], *k.strides[:3], *v.strides[:3], g_offset]
+        sizes += [x.offset for x in (q, k, v, *(self.relative or ()))]
+        template, forward_name, backward_name = _KERNELS[self._parts]
+        return kernel(
+            template,
+            backward_name if backward else forward_name,
+            device=q.storage.device,
+            group=tiling.group,
+            block=tiling.block,
+            tile=tiling.tile,
+            chunk=tiling.chunk,
+            chunks=tiling.chunks,
+            dim=q.shape[3],
+            parts=self._parts,
+            causal=self.causal,
+            dropout=self.dropout is not None,
+            aligned=all(size % GPU_LANES == 0 for size in sizes),
+        )
+
+    def _arguments(self) -> dict[str, Any]:
+        """What both passes take."""
+        q, k, v = self.q, self.k, self.v
+        batch, queries, heads, _ = q.shape
+        keys = k.shape[1]
+        shared, branch = self.fork or (max(queries, keys), 1)
+        return {
+            "q": q,
+            "k": k,
+            "v": v,
+            **(self.relative._asdict() if self.relative else {"key_bias": self.key_bias}),
+            **(self.dropout._asdict() if self.dropout else {}),
+            "q_sample": q.strides[0],
+            "q_token": q.strides[1],
+            "q_head": q.strides[2],
+            "k_sample": k.strides[0],
+            "k_token": k.strides[1],
+            "k_head": k.strides[2],
+            "v_sample": v.strides[0],
+            "v_token": v.strides[1],
+            "v_head": v.strides[2],
+            "batch": batch,
+            "heads": heads,
+            "queries": queries,
+            "keys": keys,
+            "shared": shared,
+            "branch": branch,
+            "scale": self.scale,
+        }

@@ -1,19 +1,73 @@
-"""Launching the matrix product: which schedule suits which shape. Outside autograd; see `linear` for the ops."""
+"""GEMM: which schedule and which tiles suit which shape. ops/linear.py has the gradients.
+
+    few rows of a          GEMV, where reading b is the whole cost    generic/gemv.cl
+    large, on NVIDIA       FP16 tensor cores, on operands in halves   gpu/gemm_halves.cl
+    anything else          tiles, with split-K where they are few     cpu/gemm.cl, gpu/gemm.cl
+"""
 
 from __future__ import annotations
 
 from typing import Any
 
-from ..runtime.device import Device
 from ..runtime.kernel import kernel
 from ..tensor import Tensor, allocate, float32
+from .copies import dense, dense_copy
 from .derived import derived
 from .epilogue import PLAIN, Epilogue
-from .grid import ceil_div
-from .reduce import column_max_abs
+from .grid import CPU_LANES, GPU_LANES, ceil_div, round_up
+from .reduce import column_max_abs, sum_axis
 from .rows import normalize_rows
+from .tuning import tuning
+from .tuning.gemm import GemvTuning, SplitK
 
-CPU_MOST_ROWS = 528  # a multiple of the register tile's 6 rows and the packed strip's 48
+FOUR_WARPS = 128  # the work-group of gpu/gemm.cl
+REGISTER_ROWS = 6  # of include/registers.cl
+BLOCK_TERMS = 32  # a split, and a block of halves, holds a multiple of these
+MAX_TENSOR_CORE_TERMS = 512  # they truncate as they add, so longer sums are kept outside them
+
+
+def gemm(
+    a: Tensor,
+    b: Tensor,
+    epilogue: Epilogue = PLAIN,
+    *,
+    eps: float | None = None,
+    fixed_b: bool = False,
+) -> Tensor:
+    """epilogue(a·bᵀ), as [rows, columns].
+
+    Args:
+        a: [rows, depth], with any strides. Both operands may have a batch axis in front.
+        b: [columns, depth].
+        epilogue: What to do with the sums.
+        eps: If given, each row of `a` is first divided by sqrt(mean(a²) + eps).
+        fixed_b: Whether b rarely changes, so that its prepared form is worth keeping.
+    """
+    partials = gemm_partials(a, b, epilogue, eps=eps, fixed_b=fixed_b)
+    if partials.shape[0] > 1:
+        return sum_axis(partials)
+    return partials.restride(partials.shape[1:], partials.strides[1:])
+
+
+def gemm_partials(
+    a: Tensor,
+    b: Tensor,
+    epilogue: Epilogue = PLAIN,
+    *,
+    eps: float | None = None,
+    fixed_b: bool = False,
+) -> Tensor:
+    """Like `gemm`, but the partial sums of split-K are left along a first axis."""
+    a = _with_unit_stride(a)
+    b = _with_unit_stride(b)
+    device = a.storage.device
+    if _suits_gemv(a, b):
+        return _gemv(a, b, epilogue, eps)
+    if device.has_ptx and _suits_halves(a, b, fixed_b):
+        return _gemm_halves(a, b, epilogue, eps, fixed_b)
+    if eps is not None:
+        a = normalize_rows(a, None, None, eps, centered=False)
+    return _cpu_gemm(a, b, epilogue) if device.is_cpu else _gpu_gemm(a, b, epilogue)
 
 
 def _with_unit_stride(x: Tensor) -> Tensor:
@@ -24,199 +78,228 @@ def _with_unit_stride(x: Tensor) -> Tensor:
         return x
     if x.shape[-1] == 1:
         return x.restride(x.shape, (*x.strides[:-1], 1))
-    return x if x.strides[-2] == 1 else x.detach().clone()
+    return x if x.strides[-2] == 1 else dense_copy(x)
 
 
 def _is_aligned(x: Tensor) -> bool:
     """Whether `x` can be read four floats at a time."""
-    along = -1 if x.strides[-1] == 1 else -2
-    others = (*x.strides[:-2], x.strides[-3 - along])
-    return (
-        x.offset % 4 == 0 and x.shape[along] % 4 == 0 and all(stride % 4 == 0 for stride in others)
-    )
+    along, across = (-1, -2) if x.strides[-1] == 1 else (-2, -1)
+    sizes = x.offset, x.shape[along], x.strides[across], *x.strides[:-2]
+    return all(size % GPU_LANES == 0 for size in sizes)
 
 
-def gemm(
-    a: Tensor,
-    b: Tensor,
-    epilogue: Epilogue = PLAIN,
-    *,
-    eps: float | None = None,
-    fixed_b: bool = False,
-    parts: bool = False,
-) -> Tensor:
-    """a·bᵀ: [rows, depth] and [columns, depth] give [rows, columns]. Both may have one more axis, a batch.
+def _allocate_output(a: Tensor, b: Tensor, epilogue: Epilogue, splits: int) -> Tensor:
+    outputs = b.shape[-2] // epilogue.columns_per_output
+    return allocate((max(splits, 1), *a.shape[:-1], outputs), a.storage.device)
 
-    With `eps`, each row of `a` is first divided by sqrt(mean(a²) + eps). `fixed_b` says that b rarely changes, so its
-    packed form is worth keeping. With `parts`, the result has a first axis that is still to be summed.
-    """
-    a, b = _with_unit_stride(a), _with_unit_stride(b)
+
+def _split_depth(split_k: SplitK, depth: int, tiles: int, epilogue: Epilogue) -> int:
+    """The terms in each split. An epilogue needs whole sums."""
+    splits = 1
+    if epilogue is PLAIN:
+        splits = max(1, min(split_k.groups // max(tiles, 1), depth // split_k.min_depth))
+    return max(BLOCK_TERMS, ceil_div(depth, BLOCK_TERMS * splits) * BLOCK_TERMS)
+
+
+def _suits_gemv(a: Tensor, b: Tensor) -> bool:
+    if len(a.shape) != 2 or a.strides[1] != 1 or b.strides[1] != 1:
+        return False
     device = a.storage.device
-    (height, depth), width = a.shape[-2:], b.shape[-2]
-    shape = (*a.shape[:-1], width // 2 if epilogue.activation == "swiglu" else width)
-    single, along_rows = len(a.shape) == 2, a.strides[-1] == b.strides[-1] == 1
-    few = height <= (12 if device.is_cpu else 32) and (
-        device.is_cpu or (_is_aligned(a) and _is_aligned(b))
-    )
-    # Splitting into halves takes one more launch if b's split is kept, and up to six if not.
-    large = min(height, width, depth) >= 128 and height * width * depth >= 1 << (
-        26 if fixed_b else 30
-    )
-    if single and along_rows and few and depth >= 64:
-        out = _dots(a, b, epilogue, eps, allocate((1, *shape), device))
-    elif single and device.has_ptx and large:
-        out = _halves(a, b, epilogue, eps, fixed_b, shape)
-    else:
-        if eps is not None:
-            a = normalize_rows(a, None, None, eps, False)
-        out = (_cpu_tiles if device.is_cpu else _gpu_tiles)(a, b, epilogue, shape)
-    if parts:
-        return out
-    return out.sum(0) if out.shape[0] > 1 else out.restride(shape, out.strides[1:])
+    tuned = tuning(device).gemv
+    rows, depth = a.shape
+    if rows > tuned.max_rows or depth < tuned.min_depth:
+        return False
+    return device.is_cpu or (_is_aligned(a) and _is_aligned(b))
 
 
-def _dots(a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None, out: Tensor) -> Tensor:
-    device, (height, depth), width = a.storage.device, a.shape, b.shape[0]
-    values: dict[str, Any] = {"normalize": eps is not None}
+def _gemv_team(tuned: GemvTuning, rows: int, columns: int, depth: int) -> int:
+    team = tuned.team
+    if rows == 1:
+        largest = tuned.max_wide_team if columns > tuned.wide_columns else tuned.max_team
+        while 2 * team <= min(largest, depth // GPU_LANES):
+            team *= 2
+    return team
+
+
+def _gemv(a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None) -> Tensor:
+    device = a.storage.device
+    tuned = tuning(device).gemv
+    rows, depth = a.shape
+    columns = b.shape[0]
+    tile_rows = tuned.tall_tile_rows if rows > tuned.tall_rows else tuned.tile_rows
+    if rows == 1:
+        tile_rows = 1
+    values: dict[str, Any] = {"tile_rows": tile_rows, "normalize": eps is not None}
     if device.is_cpu:
-        group, values["tile_rows"] = 1, 1 if height == 1 else 4
-        groups: tuple[int, ...] = (ceil_div(width, 16),)
+        grid: tuple[int, ...] = (ceil_div(columns, CPU_LANES),)
     else:
-        group, tile_rows = 256, 1 if height == 1 else 4 if height <= 16 or not device.has_ptx else 8
-        team = 32 if height > 1 or depth < 256 else 64 if width > 1024 or depth < 512 else 128
-        values |= {"tile_rows": tile_rows, "team": team, "fixed_depth": depth}
-        groups = ceil_div(width, 4 * group // team), ceil_div(height, tile_rows)
-    operands = a, b, a.strides[0], b.strides[0], depth, eps or 0
-    epilogue.launch("generic/dots.cl", "dots", groups, group, out, *operands, **values)
+        team = _gemv_team(tuned, rows, columns, depth)
+        values |= {"team": team, "fixed_depth": depth}
+        grid = ceil_div(columns, GPU_LANES * tuned.group // team), ceil_div(rows, tile_rows)
+    run = epilogue.compile("generic/gemv.cl", "gemv", b, group=tuned.group, **values)
+    out = _allocate_output(a, b, epilogue, 1)
+    run(
+        grid,
+        out=out,
+        a=a,
+        b=b,
+        rows=rows,
+        columns=columns,
+        depth=depth,
+        a_stride=a.strides[0],
+        b_stride=b.strides[0],
+        eps=eps or 0,
+        **epilogue.arguments(),
+    )
     return out
 
 
-def _span(depth: int, tiles: int, wanted_tiles: int, shortest: int, epilogue: Epilogue) -> int:
-    """Terms per part. When too few output tiles would leave the device idle, a long sum is cut into parts."""
-    parts = (
-        max(1, min(wanted_tiles // max(tiles, 1), depth // shortest)) if epilogue is PLAIN else 1
-    )
-    return max(32, ceil_div(depth, 32 * parts) * 32)
-
-
-def _batch_arguments(a: Tensor, b: Tensor, span: int) -> tuple[int, ...]:
-    if len(a.shape) == 2:
-        return a.shape[1], span, 1, 0, *a.strides, 0, *b.strides
-    return a.shape[2], span, a.shape[0], *a.strides, *b.strides
-
-
-def _cpu_tiles(a: Tensor, b: Tensor, epilogue: Epilogue, shape: tuple[int, ...]) -> Tensor:
-    device, (height, depth), width = a.storage.device, a.shape[-2:], b.shape[-2]
-    batch = a.shape[0] if len(a.shape) == 3 else 1
-    vectors = 4 if width > 32 else 1
-    panels = ceil_div(width, 16 * vectors)
-    # Tall blocks pay for packing less often, but every core needs a few.
-    for_all_cores = min(ceil_div(4 * device.units, max(panels * batch, 1)), height // 96)
-    blocks = max(ceil_div(height, CPU_MOST_ROWS), for_all_cores, 1)
-    block_rows = max(6, ceil_div(height, 6 * blocks) * 6)
-    span = _span(depth, panels * blocks * batch, 2 * device.units, 1024, epilogue)
-    out = allocate((max(1, ceil_div(depth, span)), *shape), device)
-    groups = panels, ceil_div(height, block_rows), batch * out.shape[0]
-    values = {"vectors": vectors, "a_transposed": a.strides[-1] != 1, "most_rows": CPU_MOST_ROWS}
-    operands = a, b, block_rows, *_batch_arguments(a, b, span)
-    epilogue.launch("cpu/matmul.cl", "matmul", groups, 1, out, *operands, **values)
-    return out
-
-
-def _gpu_tiles(a: Tensor, b: Tensor, epilogue: Epilogue, shape: tuple[int, ...]) -> Tensor:
-    device, (height, depth), width = a.storage.device, a.shape[-2:], b.shape[-2]
-    batch = a.shape[0] if len(a.shape) == 3 else 1
-    large = (
-        min(height, width) > 32
-        and ceil_div(height, 64) * ceil_div(width, 64) * batch >= device.units
-    )
-    tile = 64 if large else 32
-    tiles = ceil_div(height, tile) * ceil_div(width, tile)
-    span = _span(depth, tiles * batch, 4 * device.units, 256, epilogue)
-    out = allocate((max(1, ceil_div(depth, span)), *shape), device)
-    values = {
-        "tile": tile,
-        "a_transposed": a.strides[-1] != 1,
-        "b_transposed": b.strides[-1] != 1,
-        "aligned": _is_aligned(a) and _is_aligned(b),
-        "small_local": device.local_bytes < 64 << 10,
+def _tiled_arguments(a: Tensor, b: Tensor, epilogue: Epilogue) -> dict[str, Any]:
+    """What the kernels that are written with include/gemm.cl take, but for the split."""
+    batched = len(a.shape) == 3
+    return {
+        "a": a,
+        "b": b,
+        "batch": a.shape[0] if batched else 1,
+        "rows": a.shape[-2],
+        "columns": b.shape[-2],
+        "depth": a.shape[-1],
+        "a_batch_stride": a.strides[0] if batched else 0,
+        "a_row_stride": a.strides[-2],
+        "a_depth_stride": a.strides[-1],
+        "b_batch_stride": b.strides[0] if batched else 0,
+        "b_row_stride": b.strides[-2],
+        "b_depth_stride": b.strides[-1],
+        **epilogue.arguments(),
     }
-    groups = tiles, 1, batch * out.shape[0]
-    epilogue.launch(
-        "gpu/matmul.cl", "matmul", groups, 128, out, a, b, *_batch_arguments(a, b, span), **values
+
+
+def _cpu_gemm(a: Tensor, b: Tensor, epilogue: Epilogue) -> Tensor:
+    tuned = tuning(a.storage.device).cpu_gemm
+    arguments = _tiled_arguments(a, b, epilogue)
+    batch = arguments["batch"]
+    rows, depth = a.shape[-2:]
+    columns = b.shape[-2]
+    vectors = tuned.panel_vectors if columns > tuned.narrow_columns else 1
+    panels = ceil_div(columns, CPU_LANES * vectors)
+    for_all_cores = ceil_div(tuned.groups, max(panels * batch, 1))
+    blocks = max(
+        1, ceil_div(rows, tuned.max_block_rows), min(for_all_cores, rows // tuned.min_block_rows)
     )
+    block_rows = round_up(max(1, ceil_div(rows, blocks)), REGISTER_ROWS)
+    split_depth = _split_depth(tuned.split_k, depth, panels * blocks * batch, epilogue)
+    a_transposed = a.strides[-1] != 1
+    run = epilogue.compile(
+        "cpu/gemm.cl",
+        "gemm",
+        b,
+        group=1,
+        vectors=vectors,
+        a_transposed=a_transposed,
+        panel_depth=tuned.transposed_panel_depth if a_transposed else tuned.panel_depth,
+        max_rows=tuned.max_block_rows,
+    )
+    out = _allocate_output(a, b, epilogue, ceil_div(depth, split_depth))
+    grid = panels, ceil_div(rows, block_rows), batch * out.shape[0]
+    run(grid, out=out, block_rows=block_rows, split_depth=split_depth, **arguments)
     return out
 
 
-def _split(x: Tensor, eps: float | None = None) -> Tensor:
-    """The operand as pairs of halves (gpu/split_halves.cl)."""
-    device, (height, depth) = x.storage.device, x.shape
-    blocks = ceil_div(depth, 32)
-    halves = allocate((height * (blocks * 32 + 1),), device)
+def _gpu_gemm(a: Tensor, b: Tensor, epilogue: Epilogue) -> Tensor:
+    tuned = tuning(a.storage.device).gpu_gemm
+    arguments = _tiled_arguments(a, b, epilogue)
+    batch = arguments["batch"]
+    rows, depth = a.shape[-2:]
+    columns = b.shape[-2]
+    tile = tuned.large
+    tiles = ceil_div(rows, tile.size) * ceil_div(columns, tile.size)
+    if min(rows, columns) <= tuned.small.size or tiles * batch < tuned.min_large_tiles:
+        tile = tuned.small
+        tiles = ceil_div(rows, tile.size) * ceil_div(columns, tile.size)
+    split_depth = _split_depth(tuned.split_k, depth, tiles * batch, epilogue)
+    run = epilogue.compile(
+        "gpu/gemm.cl",
+        "gemm",
+        b,
+        group=FOUR_WARPS,
+        tile=tile.size,
+        slice_depth=tile.slice_depth,
+        stages=tile.stages,
+        a_transposed=a.strides[-1] != 1,
+        b_transposed=b.strides[-1] != 1,
+        aligned=_is_aligned(a) and _is_aligned(b),
+    )
+    out = _allocate_output(a, b, epilogue, ceil_div(depth, split_depth))
+    run((tiles, 1, batch * out.shape[0]), out=out, split_depth=split_depth, **arguments)
+    return out
+
+
+def _suits_halves(a: Tensor, b: Tensor, fixed_b: bool) -> bool:
+    if len(a.shape) != 2:
+        return False
+    tuned = tuning(a.storage.device).halves
+    rows, depth = a.shape
+    columns = b.shape[0]
+    min_volume = tuned.min_volume_fixed_b if fixed_b else tuned.min_volume
+    return min(rows, columns, depth) >= tuned.min_side and rows * columns * depth >= min_volume
+
+
+def _split_halves(x: Tensor, eps: float | None = None) -> Tensor:
+    """The operand as pairs of FP16 values (gpu/split_halves.cl)."""
+    device = x.storage.device
+    tuned = tuning(device).halves
+    rows, depth = x.shape
+    blocks = ceil_div(depth, BLOCK_TERMS)
+    halves = allocate((rows * (blocks * BLOCK_TERMS + 1),), device)
     if x.strides[1] != 1 and eps is not None:
-        x = x.detach().contiguous()
-    options: dict[str, Any] = {"device": device, "group": 256, "aligned": _is_aligned(x)}
+        x = dense(x)
+    template = "gpu/split_halves.cl"
+    values: dict[str, Any] = {"device": device, "aligned": _is_aligned(x)}
+    arguments = {"halves": halves, "x": x, "rows": rows, "depth": depth}
     if x.strides[1] == 1:
-        team = 32 if depth <= 2048 else 256
-        split = kernel("gpu/split_halves.cl", "split_rows", team=team, **options)
-        split(
-            ceil_div(height * team, 256),
-            halves,
-            x,
-            height,
-            depth,
-            x.strides[0],
-            -1 if eps is None else eps,
-        )
-    else:
-        split = kernel("gpu/split_halves.cl", "split_columns", **options)
-        peaks = column_max_abs(x.detach().T)
-        split((blocks, ceil_div(height, 32)), halves, x, peaks, height, depth, x.strides[1])
+        team = tuned.row_group if depth > tuned.long_row else tuned.row_team
+        run = kernel(template, "split_rows", group=tuned.row_group, team=team, **values)
+        groups = ceil_div(rows * team, tuned.row_group)
+        run(groups, stride=x.strides[0], eps=-1 if eps is None else eps, **arguments)
+    else:  # a work-group transposes a square
+        run = kernel(template, "split_columns", group=BLOCK_TERMS**2 // GPU_LANES, **values)
+        absmax = column_max_abs(x.restride((depth, rows), x.strides[::-1]))
+        run((blocks, ceil_div(rows, BLOCK_TERMS)), absmax=absmax, stride=x.strides[1], **arguments)
     return halves
 
 
-def _halves_tiling(device: Device, area: int) -> tuple[int, int, int, int]:
-    """A work-group's rows and columns, a warp's rows, and the stages: the largest tiles that fill the device."""
-    if area >= 128 * 128 * 2 * device.units and device.local_bytes >= 96 << 10:
-        return 64, 128, 64, 3
-    return (64, 64, 32, 3) if area >= 64 * 64 * device.units else (32, 64, 16, 4)
-
-
-def _halves(
-    a: Tensor,
-    b: Tensor,
-    epilogue: Epilogue,
-    eps: float | None,
-    fixed_b: bool,
-    shape: tuple[int, ...],
+def _gemm_halves(
+    a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None, fixed_b: bool
 ) -> Tensor:
-    device, (height, depth), width = a.storage.device, a.shape, b.shape[0]
-    area = height * width * (max(1, depth // 1024) if epilogue is PLAIN else 1)
-    high, wide, warp_rows, stages = _halves_tiling(device, area)
-    tiles = ceil_div(height, high) * ceil_div(width, wide)
-    span = _span(depth, tiles, 2 * device.units, 1024, epilogue)
-    out = allocate((ceil_div(depth, span), *shape), device)
-    operands = (
-        _split(a, eps),
-        derived(_split, [b]) if fixed_b else _split(b),
-        ceil_div(depth, 32),
-        span // 32,
+    tuned = tuning(a.storage.device).halves
+    rows, depth = a.shape
+    columns = b.shape[0]
+    most_splits = max(1, depth // tuned.split_k.min_depth) if epilogue is PLAIN else 1
+    area = rows * columns * most_splits
+    tile = next(tile for tile in tuned.tiles if area >= tile.min_tiles * tile.rows * tile.columns)
+    tiles = ceil_div(rows, tile.rows) * ceil_div(columns, tile.columns)
+    split_depth = _split_depth(tuned.split_k, depth, tiles, epilogue)
+    run = epilogue.compile(
+        "gpu/gemm_halves.cl",
+        "gemm_halves",
+        b,
+        group=tile.rows // tile.warp_rows * tile.columns,
+        tile_rows=tile.rows,
+        tile_columns=tile.columns,
+        warp_rows=tile.warp_rows,
+        stages=tile.stages,
+        short=split_depth <= MAX_TENSOR_CORE_TERMS,
     )
-    values = {
-        "high": high,
-        "wide": wide,
-        "warp_rows": warp_rows,
-        "stages": stages,
-        "short": span <= 512,
-    }
-    group = high // warp_rows * wide
-    epilogue.launch(
-        "gpu/matmul_halves.cl",
-        "matmul_halves",
+    out = _allocate_output(a, b, epilogue, ceil_div(depth, split_depth))
+    run(
         (tiles, 1, out.shape[0]),
-        group,
-        out,
-        *operands,
-        **values,
+        out=out,
+        a=_split_halves(a, eps),
+        b=derived(_split_halves, [b]) if fixed_b else _split_halves(b),
+        rows=rows,
+        columns=columns,
+        blocks=ceil_div(depth, BLOCK_TERMS),
+        split_blocks=split_depth // BLOCK_TERMS,
+        **epilogue.arguments(),
     )
     return out

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Sequence
 
-from ..ops import elementwise
+from ..ops.elementwise import gelu, relu
 from ..ops.linear import linear
 from ..ops.masked_attention import as_bias, attention_weights, scaled_dot_product_attention
 from ..ops.random import check_probability, dropout
@@ -16,6 +16,8 @@ from .linear import Linear
 from .module import Module, initial, uniform
 from .normalization import LayerNorm
 
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": relu, "gelu": gelu}
+
 
 def _padding_bias(mask: Tensor, batch: int, keys: int) -> Tensor:
     if mask.shape != (batch, keys):
@@ -23,8 +25,24 @@ def _padding_bias(mask: Tensor, batch: int, keys: int) -> Tensor:
     return as_bias(mask, true_hides=True)
 
 
+def _pair_bias(mask: Tensor, batch: int, heads: int, queries: int, keys: int) -> Tensor:
+    shared = queries, keys
+    per_head = batch * heads, queries, keys
+    if mask.shape not in (shared, per_head):
+        raise ValueError(f"expected an attn_mask of shape {shared} or {per_head}, got {mask.shape}")
+    return as_bias(mask if mask.ndim == 2 else mask.unflatten(0, (batch, heads)), true_hides=True)
+
+
 class MultiheadAttention(Module):
-    """Self- or cross-attention on [tokens, batch, embed_dim], or [batch, tokens, embed_dim] with `batch_first`."""
+    """Self- or cross-attention with several heads (Vaswani et al., "Attention Is All You Need").
+
+    Args:
+        embed_dim: Features of a token, which the heads share equally.
+        num_heads: The number of heads.
+        dropout: The share of the attention weights to drop in training.
+        bias: Whether the projections have biases.
+        batch_first: Inputs are [batch, tokens, embed_dim], and not [tokens, batch, embed_dim].
+    """
 
     def __init__(
         self,
@@ -39,18 +57,21 @@ class MultiheadAttention(Module):
             raise ValueError(
                 f"expected a width that {num_heads} heads can share equally, got {embed_dim}"
             )
-        self.embed_dim, self.num_heads = embed_dim, num_heads
-        self.dropout, self.batch_first = check_probability(dropout), batch_first
-        self.in_proj_weight = uniform(
-            (3 * embed_dim, embed_dim), embed_dim / 1.5
-        )  # Xavier's bound, √(6 / 4·width)
+        self.embed_dim = embed_dim
+        self.num_heads = num_heads
+        self.dropout = check_probability(dropout)
+        self.batch_first = batch_first
+        # This gives Xavier's bound, √(6 / 4·width).
+        self.in_proj_weight = uniform((3 * embed_dim, embed_dim), embed_dim / 1.5)
         self.in_proj_bias = initial((3 * embed_dim,), lambda _: 0.0) if bias else None
         self.out_proj = Linear(embed_dim, embed_dim, bias)
         self.out_proj.bias = initial((embed_dim,), lambda _: 0.0) if bias else None
 
     def _heads(self, query: Tensor, key: Tensor, value: Tensor) -> list[Tensor]:
-        """The three projections, each [batch, heads, tokens, dim]. A shared input takes one product."""
-        weight, bias, parts = self.in_proj_weight, self.in_proj_bias, []
+        """The three projections, each [batch, heads, tokens, dim]. A shared input is one GEMM."""
+        weight = self.in_proj_weight
+        bias = self.in_proj_bias
+        parts = []
         if query is key is value:
             parts.append(linear(query, weight, bias))
         else:
@@ -74,49 +95,68 @@ class MultiheadAttention(Module):
         average_attn_weights: bool = True,
         is_causal: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
-        """The output and, if needed, the weights. In both masks, True hides a key; floats are added to the scores.
+        """The output, shaped like the query, and the attention weights if they are needed.
 
-        `is_causal` needs no `attn_mask`, and takes the place of one. With need_weights=False and no other
-        `attn_mask`, the fused kernel runs, and memory is linear in length.
+        With need_weights=False and no `attn_mask`, flash attention runs, and memory is linear in
+        length. In both masks True hides a key, and floats are added to the scores.
+
+        Args:
+            query: The tokens that attend.
+            key: The tokens that they attend to.
+            value: Shaped like `key`.
+            key_padding_mask: [batch, keys].
+            need_weights: Whether to return the weights, [batch, queries, keys].
+            attn_mask: [queries, keys] or [batch · heads, queries, keys].
+            average_attn_weights: If False, the weights keep an axis of heads after the batch.
+            is_causal: Query i sees only the keys up to i. It takes the place of `attn_mask`.
         """
-        batch_axis = 0 if self.batch_first else 1
-        if (
-            query.ndim != 3
-            or key.ndim != 3
-            or key.shape != value.shape
-            or query.shape[batch_axis] != key.shape[batch_axis]
-        ):
-            axes = "batch, tokens" if self.batch_first else "tokens, batch"
-            raise ValueError(
-                f"expected inputs of shape [{axes}, {self.embed_dim}], got {query.shape}, {key.shape} and {value.shape}"
-            )
+        self._check(query, key, value)
         q, k, v = self._heads(query, key, value)
-        (batch, heads, queries, _), keys = q.shape, k.shape[2]
-        bias, weights, p = None, None, self.dropout if self.training else 0.0
+        batch, _, queries, _ = q.shape
+        keys = k.shape[2]
+        bias = None
         if key_padding_mask is not None:
             bias = _padding_bias(key_padding_mask, batch, keys).reshape(batch, 1, 1, keys)
         if attn_mask is not None and not is_causal:
-            if attn_mask.shape not in (shapes := [(queries, keys), (batch * heads, queries, keys)]):
-                raise ValueError(
-                    f"expected an attn_mask of shape {shapes[0]} or {shapes[1]}, got {attn_mask.shape}"
-                )
-            pairs = as_bias(
-                attn_mask if attn_mask.ndim == 2 else attn_mask.unflatten(0, (batch, heads)),
-                true_hides=True,
-            )
+            pairs = _pair_bias(attn_mask, batch, self.num_heads, queries, keys)
             bias = pairs if bias is None else bias + pairs
+        dropout_p = self.dropout if self.training else 0.0
+        weights = None
         if need_weights:
-            weights = dropout(attention_weights(q, k, bias, is_causal), p)
-            mixed, weights = weights @ v, weights.mean(1) if average_attn_weights else weights
+            weights = dropout(attention_weights(q, k, bias, is_causal), dropout_p)
+            mixed = weights @ v
+            if average_attn_weights:
+                weights = weights.mean(1)
         else:
-            mixed = scaled_dot_product_attention(q, k, v, bias, p, is_causal)
-        return self.out_proj(
-            mixed.permute((0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3)).flatten(2)
-        ), weights
+            mixed = scaled_dot_product_attention(q, k, v, bias, dropout_p, is_causal)
+        order = (0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3)
+        return self.out_proj(mixed.permute(order).flatten(2)), weights
+
+    def _check(self, query: Tensor, key: Tensor, value: Tensor) -> None:
+        batch_axis = 0 if self.batch_first else 1
+        are_sequences = query.ndim == key.ndim == 3 and key.shape == value.shape
+        if not are_sequences or query.shape[batch_axis] != key.shape[batch_axis]:
+            axes = "batch, tokens" if self.batch_first else "tokens, batch"
+            raise ValueError(
+                f"expected inputs of shape [{axes}, {self.embed_dim}], "
+                f"got {query.shape}, {key.shape} and {value.shape}"
+            )
 
 
 class TransformerEncoderLayer(Module):
-    """Self-attention, then a two-layer MLP. Each is added to its input, with a LayerNorm after or, by choice, first."""
+    """Self-attention, then a two-layer MLP. Each is added to its input, and has a LayerNorm.
+
+    Args:
+        d_model: Features of a token.
+        nhead: The number of heads.
+        dim_feedforward: The MLP's hidden width.
+        dropout: The share to drop of the attention weights, the hidden layer and both results.
+        activation: The MLP's: "relu", "gelu" or a function.
+        layer_norm_eps: Added to the variance in both norms.
+        batch_first: Inputs are [batch, tokens, d_model], and not [tokens, batch, d_model].
+        norm_first: Normalise each block's input (pre-norm), and not its residual sum.
+        bias: Whether the linear maps and the norms have biases.
+    """
 
     def __init__(
         self,
@@ -130,26 +170,26 @@ class TransformerEncoderLayer(Module):
         norm_first: bool = False,
         bias: bool = True,
     ) -> None:
-        if isinstance(activation, str) and activation not in ("relu", "gelu"):
+        if isinstance(activation, str) and activation not in _ACTIVATIONS:
             raise ValueError(
                 f"expected the activation 'relu', 'gelu' or a function, got {activation!r}"
             )
         self.self_attn = MultiheadAttention(d_model, nhead, dropout, bias, batch_first=batch_first)
-        self.linear1, self.linear2 = (
-            Linear(d_model, dim_feedforward, bias),
-            Linear(dim_feedforward, d_model, bias),
-        )
-        self.norm1, self.norm2 = (LayerNorm(d_model, layer_norm_eps, bias=bias) for _ in range(2))
-        self.dropout, self.dropout1, self.dropout2 = (Dropout(dropout) for _ in range(3))
-        self.activation, self.norm_first = activation, norm_first
+        self.linear1 = Linear(d_model, dim_feedforward, bias)
+        self.linear2 = Linear(dim_feedforward, d_model, bias)
+        self.norm1 = LayerNorm(d_model, layer_norm_eps, bias=bias)
+        self.norm2 = LayerNorm(d_model, layer_norm_eps, bias=bias)
+        self.dropout = Dropout(dropout)
+        self.dropout1 = Dropout(dropout)
+        self.dropout2 = Dropout(dropout)
+        self.activation = activation
+        self.norm_first = norm_first
 
     def _feed_forward(self, x: Tensor) -> Tensor:
-        x = self.linear1(x)
-        x = (
-            elementwise.apply(self.activation, x)
-            if isinstance(self.activation, str)
-            else self.activation(x)
-        )
+        activation = self.activation
+        if isinstance(activation, str):
+            activation = _ACTIVATIONS[activation]
+        x = activation(self.linear1(x))
         y: Tensor = self.dropout2(self.linear2(self.dropout(x)))
         return y
 
@@ -160,6 +200,8 @@ class TransformerEncoderLayer(Module):
         src_key_padding_mask: Tensor | None = None,
         is_causal: bool = False,
     ) -> Tensor:
+        """The masks and `is_causal` are those of `MultiheadAttention.forward`."""
+
         def attend(x: Tensor) -> Tensor:
             mixed, _ = self.self_attn(
                 x, x, x, src_key_padding_mask, False, src_mask, is_causal=is_causal
@@ -173,7 +215,13 @@ class TransformerEncoderLayer(Module):
 
 
 class TransformerEncoder(Module):
-    """`num_layers` copies of a layer, then `norm` if given."""
+    """`num_layers` copies of a layer, then `norm` if given.
+
+    Args:
+        encoder_layer: The layer to copy, such as a TransformerEncoderLayer.
+        num_layers: The number of copies.
+        norm: A last layer, or None.
+    """
 
     def __init__(self, encoder_layer: Module, num_layers: int, norm: Module | None = None) -> None:
         self.layers = ModuleList(copy.deepcopy(encoder_layer) for _ in range(num_layers))
@@ -192,15 +240,22 @@ class TransformerEncoder(Module):
 
 
 class AttentionPooling(Module):
-    """The R-MAT paper's pooling, softmax(W2·tanh(W1·Hᵀ))·H: [batch, tokens, width] gives [batch, heads · width].
+    """The R-MAT paper's pooling, softmax(W2·tanh(W1·xᵀ))·x: learned weighted means of the tokens.
 
-    Each head is a learned weighted mean of the tokens. True in `padding_mask`, [batch, tokens], leaves a token out.
+    [batch, tokens, width] gives [batch, heads · width].
+
+    Args:
+        width: Features of a token.
+        hidden: The rows of W1.
+        heads: The number of means.
     """
 
     def __init__(self, width: int, hidden: int, heads: int = 1) -> None:
-        self.w1, self.w2 = Linear(width, hidden, bias=False), Linear(hidden, heads, bias=False)
+        self.w1 = Linear(width, hidden, bias=False)
+        self.w2 = Linear(hidden, heads, bias=False)
 
     def forward(self, x: Tensor, padding_mask: Tensor | None = None) -> Tensor:
+        """True in `padding_mask`, [batch, tokens], leaves a token out."""
         if x.ndim != 3:
             raise ValueError(
                 f"expected an input of shape [batch, tokens, {self.w1.in_features}], got {x.shape}"

@@ -1,4 +1,7 @@
-"""R-MAT: self-attention with relative encoding (Maziarka et al.), in D. Gizlyk's form for price series."""
+"""R-MAT: self-attention with relative encoding, in D. Gizlyk's form for price series.
+
+It comes from Maziarka et al., "Relative Molecule Self-Attention Transformer". See docs/rmat.md.
+"""
 
 from __future__ import annotations
 
@@ -21,16 +24,28 @@ def _mlp(width_in: int, hidden: int, activation: Module, width_out: int) -> Sequ
 
 
 class RelativeSelfAttention(Module):
-    """Attention whose keys and values are biased by each token's row of x·xᵀ: [batch, tokens, width] in and out.
+    """Attention whose keys and values are biased by each token's row of x·xᵀ.
 
-    A small MLP weighs the heads of each token, another scales their sum back to the width, and the residual sum is
-    normalised. See `F.relative_attention` for the scores.
+    A small MLP weighs the heads of each token, another scales their sum back to the width, and the
+    residual sum is normalised. `F.relative_attention` gives the scores. The input and the output
+    are [batch, tokens, width].
+
+    Args:
+        width: Features of a token.
+        key_dim: The size of a head.
+        tokens: The length of a sequence. It is fixed, since weights belong to positions.
+        heads: The number of heads.
     """
 
     def __init__(self, width: int, key_dim: int, tokens: int, heads: int) -> None:
-        self.width, self.tokens, self.heads = width, tokens, heads
-        inner, table = heads * key_dim, (tokens, heads, key_dim)
-        self.query, self.key, self.value = (Linear(width, inner) for _ in range(3))
+        self.width = width
+        self.tokens = tokens
+        self.heads = heads
+        inner = heads * key_dim
+        table = tokens, heads, key_dim
+        self.query = Linear(width, inner)
+        self.key = Linear(width, inner)
+        self.value = Linear(width, inner)
         self.key_bias = _mlp(tokens, width, Tanh(), inner)
         self.value_bias = _mlp(tokens, width, Tanh(), inner)
         self.content_bias = initial(table, lambda random: 0.02 * random.standard_normal(table))
@@ -44,37 +59,36 @@ class RelativeSelfAttention(Module):
             raise ValueError(
                 f"expected an input of shape [batch, {self.tokens}, {self.width}], got {x.shape}"
             )
-        (key_mix, key_squash, key_out), (value_mix, value_squash, value_out) = (
-            self.key_bias,
-            self.value_bias,
-        )
+        key_mix, key_squash, key_out = self.key_bias
+        value_mix, value_squash, value_out = self.value_bias
 
         def project(x: Tensor, for_keys: Tensor, for_values: Tensor) -> tuple[Tensor, ...]:
-            for_keys, for_values = key_squash(for_keys), value_squash(for_values)
-            return (
-                self.query(x),
-                self.key(x),
-                self.value(x),
-                key_out(for_keys),
-                value_out(for_values),
-            )
+            for_keys = key_squash(for_keys)
+            for_values = value_squash(for_values)
+            q = self.query(x)
+            k = self.key(x)
+            v = self.value(x)
+            return q, k, v, key_out(for_keys), value_out(for_values)
 
         def mix_heads(x: Tensor, heads: Tensor) -> Tensor:
             pooled = weighted_sum(self.pool(heads).softmax(-1), heads)
             return then(layer_norm(x + self.scale(pooled), self.width))
 
-        distances = gram_linear(
-            x, [key_mix.weight, value_mix.weight], [key_mix.bias, value_mix.bias]
-        )
-        q, k, v, bk, bv = (
-            part.unflatten(-1, (self.heads, -1)) for part in fuse(project, x, *distances)
-        )
+        weights = [key_mix.weight, value_mix.weight]
+        distances = gram_linear(x, weights, [key_mix.bias, value_mix.bias])
+        projections = fuse(project, x, *distances)
+        q, k, v, bk, bv = (part.unflatten(-1, (self.heads, -1)) for part in projections)
         heads = relative_attention(q, k, v, bk, bv, self.content_bias, self.position_bias)
         return fuse(mix_heads, x, heads.flatten(2))
 
 
 class ResidualConv(Module):
-    """Per-token maps of two layers and of one, summed and normalised: [..., width_in] gives [..., width_out]."""
+    """Per-token maps of two layers and of one, summed and normalised.
+
+    Args:
+        width_in: The size of the input's last axis.
+        width_out: That of the output's.
+    """
 
     def __init__(self, width_in: int, width_out: int) -> None:
         self.main = Sequential(
@@ -95,7 +109,15 @@ class ResidualConv(Module):
 
 
 class RMAT(Module):
-    """`layers` times RelativeSelfAttention, then ResidualConv: [batch, tokens, width] in and out."""
+    """`layers` times RelativeSelfAttention, then ResidualConv: [batch, tokens, width] in and out.
+
+    Args:
+        width: Features of a token.
+        key_dim: The size of a head.
+        tokens: The fixed length of a sequence.
+        heads: Heads in each layer.
+        layers: The number of layers.
+    """
 
     def __init__(self, width: int, key_dim: int, tokens: int, heads: int, layers: int) -> None:
         self.layers = Sequential()

@@ -1,61 +1,50 @@
-"""Linear maps over the rows of x·xᵀ, which never exists: memory stays linear in the number of tokens."""
+"""Linear maps over the rows of the Gram matrix x·xᵀ, which never exists in memory."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from ..autograd import Gradient, Summands, record_many
-from ..runtime.kernel import Kernel, kernel
-from ..tensor import Tensor, allocate
-from .copying import cat, zeros
+from ..launch.copies import dense, zeros
+from ..launch.gram import gram_backward, gram_forward, has_gram_kernel
+from ..tensor import Tensor
+from .copying import cat
 from .linear import check_linear
 from .registry import op
-
-WIDEST_FUSED = 24
 
 
 @op("F")
 def gram_linear(
     x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor]
 ) -> tuple[Tensor, ...]:
-    """linear(x @ x.mT, weight, bias) for each pair: [batch, tokens, width] gives [batch, tokens, outputs]."""
+    """linear(x @ x.mT, weight, bias) for each map, as [batch, tokens, outputs].
+
+    Args:
+        x: [batch, tokens, width].
+        weights: [outputs, tokens] for each map.
+        biases: [outputs] for each map.
+    """
     if x.ndim != 3 or len({weight.shape for weight in weights}) != 1:
         raise ValueError(
-            f"expected x [batch, tokens, width] and like weights, got {x.shape} and {[w.shape for w in weights]}"
+            "expected x [batch, tokens, width] and like weights, "
+            f"got {x.shape} and {[weight.shape for weight in weights]}"
         )
-    (batch, tokens, width), outputs, maps, device = (
-        x.shape,
-        weights[0].shape[0],
-        len(weights),
-        x.device,
-    )
+    batch, tokens, _ = x.shape
+    outputs = weights[0].shape[0]
+    maps = len(weights)
     for weight, bias in zip(weights, biases, strict=True):
         check_linear((batch, tokens, tokens), weight, bias)
-    if not 0 < min(width, outputs, tokens) <= max(width, outputs) <= WIDEST_FUSED:
+    if not has_gram_kernel(x, outputs):
         return (x @ (cat(weights) @ x).mT + cat(biases)).chunk(maps, 2)
-
-    def compiled(name: str, backward: bool) -> Kernel:
-        sizes = {"width": width, "outputs": outputs, "maps": maps}
-        group = 1 if device.is_cpu else 256
-        return kernel(
-            "generic/gram.cl", name, device=device, group=group, backward=backward, **sizes
-        )
-
-    dense = [operand.detach().contiguous() for operand in (x, *weights, *biases)]
-    y = allocate((maps, batch, tokens, outputs), device)
-    compiled("gram_linear", False)((batch, maps), y, *dense, tokens)
+    dense_x = dense(x)
+    dense_weights = [dense(weight) for weight in weights]
+    y = gram_forward(dense_x, dense_weights, [dense(bias) for bias in biases])
 
     def backward(*gradients: Tensor | None) -> list[Gradient]:
-        dx = allocate((maps, batch, tokens, width), device)
-        terms = allocate((maps, batch, (tokens + 1) * outputs), device)
-        incoming = [
-            zeros(batch, tokens, outputs, device=device) if g is None else g.contiguous()
-            for g in gradients
-        ]
-        compiled("gram_linear_backward", True)(
-            (batch, maps), dx, terms, *dense[: 1 + maps], *incoming, tokens
-        )
-        to_weights, to_biases = terms.split([tokens * outputs, outputs], 2)
+        shape = batch, tokens, outputs
+        incoming = [zeros(shape, x.device) if g is None else dense(g) for g in gradients]
+        dx, partials = gram_backward(incoming, dense_x, dense_weights)
+        to_weights, to_biases = partials.split([tokens * outputs, outputs], 2)
         return [
             *dx,
             *map(Summands, to_weights.unflatten(2, (outputs, tokens))),

@@ -5,19 +5,16 @@ from __future__ import annotations
 import math
 
 from ..autograd import Gradient, Summands, is_tracked, record, wants_grad
+from ..launch.copies import dense, dense_copy
 from ..launch.elementwise import broadcast_shapes, map_new
 from ..launch.epilogue import PLAIN, Epilogue
 from ..launch.formulas import FORMULAS
-from ..launch.gemm import gemm
+from ..launch.gemm import gemm, gemm_partials
 from ..tensor import Tensor
 from .registry import export, op
 
-FUSED_ACTIVATIONS = (
-    "relu",
-    "leaky_relu",
-    "tanh",
-    "sigmoid",
-)  # their derivatives need only the output
+# An epilogue can apply these, since their derivatives need only the output.
+FUSED_ACTIVATIONS = ("relu", "leaky_relu", "tanh", "sigmoid")
 
 
 def as_matrix(x: Tensor) -> Tensor:
@@ -30,15 +27,14 @@ def as_matrix(x: Tensor) -> Tensor:
 
 def dense_rows(x: Tensor) -> Tensor:
     """`x`, or a copy of it, with a unit stride along its last axis. Outside autograd."""
-    return x if x.strides[-1] == 1 else x.detach().clone()
+    return x if x.strides[-1] == 1 else dense_copy(x)
 
 
-def summed(parts: Tensor) -> Tensor | Summands:
-    return (
-        Summands(parts)
-        if parts.shape[0] != 1
-        else parts.restride(parts.shape[1:], parts.strides[1:])
-    )
+def summed(partials: Tensor) -> Tensor | Summands:
+    """The gradient that is the sum of `partials` over its first axis."""
+    if partials.shape[0] == 1:
+        return partials.restride(partials.shape[1:], partials.strides[1:])
+    return Summands(partials)
 
 
 def check_activation(activation: str | None) -> None:
@@ -47,22 +43,25 @@ def check_activation(activation: str | None) -> None:
 
 
 def activation_backward(activation: str, g: Tensor, y: Tensor | None, slope: float) -> Tensor:
-    return map_new(
-        f"{activation}_backward", str(FORMULAS[activation].gradients[0]), g=g, y=y, b=slope
-    )
+    """The gradient before a fused activation, from its output `y` and that output's gradient."""
+    derivative = str(FORMULAS[activation].gradients[0])
+    return map_new(f"{activation}_backward", derivative, g=g, y=y, b=slope)
 
 
 def check_linear(
     shape: tuple[int, ...], weight: Tensor, bias: Tensor | None, activation: str | None = None
 ) -> None:
+    """Raise unless `linear` takes an input of `shape` with these."""
     check_activation(activation)
     if len(weight.shape) != 2 or shape[-1:] != weight.shape[1:]:
         raise ValueError(
-            f"a weight of shape {weight.shape} expects an input of shape [..., {weight.shape[-1]}], got {shape}"
+            f"a weight of shape {weight.shape} expects an input of shape "
+            f"[..., {weight.shape[-1]}], got {shape}"
         )
     if bias is not None and bias.shape != weight.shape[:1]:
         raise ValueError(
-            f"a weight of shape {weight.shape} expects a bias of shape {weight.shape[:1]}, got {bias.shape}"
+            f"a weight of shape {weight.shape} expects a bias of shape {weight.shape[:1]}, "
+            f"got {bias.shape}"
         )
 
 
@@ -75,34 +74,42 @@ def linear(
     activation: str | None = None,
     slope: float = 0.01,
 ) -> Tensor:
-    """x·weightᵀ + bias, then one of FUSED_ACTIVATIONS if named: [..., inputs] gives [..., outputs]."""
-    check_linear(x.shape, weight, bias, activation)
-    tracked, rows, shape = is_tracked(x, weight, bias), as_matrix(x), x.shape
-    plain = bias is None and activation is None
-    epilogue = (
-        PLAIN
-        if plain
-        else Epilogue(None if bias is None else bias.detach().contiguous(), activation, slope)
-    )
+    """activation(x·weightᵀ + bias), as [..., outputs].
+
+    Args:
+        x: [..., inputs].
+        weight: [outputs, inputs].
+        bias: [outputs], or None.
+        activation: "relu", "leaky_relu", "tanh" or "sigmoid", applied in the same kernel.
+        slope: The leaky ReLU's slope below zero.
+    """
+    shape = x.shape
+    check_linear(shape, weight, bias, activation)
+    tracked = is_tracked(x, weight, bias)
+    rows = as_matrix(x)
+    epilogue = PLAIN
+    if bias is not None or activation is not None:
+        epilogue = Epilogue(None if bias is None else dense(bias), activation, slope)
     y = gemm(rows, weight, epilogue, fixed_b=not tracked or not weight.requires_grad)
     out = y.reshape(*shape[:-1], weight.shape[0]) if len(shape) != 2 else y.detach()
     if not tracked:
         return out
-    to_input, kept = wants_grad(x), y if activation else None
+    to_input = wants_grad(x)
+    saved_output = y if activation else None
 
     def backward(g: Tensor) -> list[Gradient]:
         g = as_matrix(g)
         if activation:
-            g = activation_backward(activation, g, kept, slope)
+            g = activation_backward(activation, g, saved_output, slope)
         elif g.strides[1] != 1:
-            g = g.contiguous()
+            g = dense(g)
         return [
             gemm(g, weight.T).reshape(shape) if to_input else None,
-            summed(gemm(g.T, rows.T, parts=True)) if weight.requires_grad else None,
+            summed(gemm_partials(g.T, rows.T)) if weight.requires_grad else None,
             Summands(g) if wants_grad(bias) else None,
         ]
 
-    return record(out, [x, weight, bias], backward, [rows, weight, kept])
+    return record(out, [x, weight, bias], backward, [rows, weight, saved_output])
 
 
 @op(name="bmm")
@@ -115,17 +122,23 @@ def _batched(a: Tensor, b: Tensor) -> Tensor:
             gemm(a.mT, g.mT) if b.requires_grad else None,
         ]
 
-    return record(gemm(a.detach(), b.detach().mT), [a, b], backward)
+    return record(gemm(a, b.detach().mT), [a, b], backward)
 
 
 @export("rc", "rc.mm", "rc.bmm", "Tensor", "Tensor.__matmul__")
 def matmul(a: Tensor, b: Tensor) -> Tensor:
-    """a @ b, with NumPy's rules for vectors and for broadcasting batches."""
+    """a @ b, with NumPy's rules for vectors and for broadcasting batches.
+
+    Args:
+        a: [..., n, k], or a vector [k].
+        b: [..., k, m], or a vector [k].
+    """
     if not isinstance(b, Tensor):
         raise TypeError(f"expected a tensor, got {type(b).__name__}; convert it with rc.tensor")
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
         raise ValueError(
-            f"a matrix product expects shapes [..., n, k] and [..., k, m], got {a.shape} and {b.shape}"
+            "a matrix product expects shapes [..., n, k] and [..., k, m], "
+            f"got {a.shape} and {b.shape}"
         )
     if b.ndim == 1:
         return linear(a, b.unsqueeze(0)).squeeze(-1)
@@ -134,7 +147,8 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     if a.ndim == 1:
         return matmul(a.unsqueeze(0), b).squeeze(-2)
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    a, b = (
-        x.expand(*batch, *x.shape[-2:]).reshape(math.prod(batch), *x.shape[-2:]) for x in (a, b)
-    )
-    return _batched(a, b).reshape(*batch, a.shape[1], b.shape[2])
+
+    def as_batch(x: Tensor) -> Tensor:
+        return x.expand(*batch, *x.shape[-2:]).reshape(math.prod(batch), *x.shape[-2:])
+
+    return _batched(as_batch(a), as_batch(b)).reshape(*batch, a.shape[-2], b.shape[-1])

@@ -1,4 +1,7 @@
-"""Attention with PyTorch's layout and masks. It is fused unless a mask varies in more than batch and key."""
+"""Attention with PyTorch's layout and masks.
+
+It runs as flash attention unless a mask varies in more than batch and key.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,10 @@ from .registry import export
 
 
 def as_bias(mask: Tensor, true_hides: bool) -> Tensor:
-    """A mask as numbers to add to the scores. PyTorch's layers and its function disagree on what True means."""
+    """A mask as numbers to add to the scores.
+
+    PyTorch's layers and its function disagree on what True means.
+    """
     if mask.dtype is boolean:
         return where(mask, -math.inf, 0.0) if true_hides else where(mask, 0.0, -math.inf)
     if mask.dtype is not float32:
@@ -48,10 +54,19 @@ def scaled_dot_product_attention(
     is_causal: bool = False,
     scale: float | None = None,
 ) -> Tensor:
-    """softmax(query·keyᵀ · scale + mask)·value, on [batch, heads, tokens, dim]. In a bool mask, True takes part."""
-    if min(query.ndim, key.ndim, value.ndim) < 2 or (
-        key.shape[-2:] != (value.shape[-2], query.shape[-1])
-    ):
+    """softmax(query·keyᵀ · scale + attn_mask)·value, as [..., queries, width].
+
+    Args:
+        query: [..., queries, dim], where the first axes are usually batch and heads.
+        key: [..., keys, dim].
+        value: [..., keys, width].
+        attn_mask: Broadcasts to [..., queries, keys]. True takes part; floats are added.
+        dropout_p: The share of the weights to drop.
+        is_causal: Whether query i sees only the keys up to i.
+        scale: By default 1 / sqrt(dim).
+    """
+    are_matrices = min(query.ndim, key.ndim, value.ndim) >= 2
+    if not are_matrices or key.shape[-2:] != (value.shape[-2], query.shape[-1]):
         raise ValueError(
             "expected query [..., queries, dim], key [..., keys, dim] and value [..., keys, width], "
             f"got {query.shape}, {key.shape} and {value.shape}"

@@ -1,8 +1,9 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="teams" file="/include/team.cl"/>
 <%namespace name="epilogue" file="/include/epilogue.cl"/>
-## out = a·bᵀ for an `a` of few rows, where reading b is the whole cost. Both are read along their rows, as they lie.
-## With `normalize`, each row of a is first scaled to a unit root mean square.
+## GEMV, and the skinny GEMM of a decoding step: out = a·bᵀ for an `a` of few rows, where reading b
+## is the whole cost. Both are read along their rows, as they lie. With `normalize`, each row of a
+## is first scaled to a unit root mean square.
 <% lanes = 16 if cpu else 4 %>
 <% merging.allow("persistent") %>
 <% merging.defines(macros="ROWS ROW_OF_A ROW_OF_B ROW_SCALE") %>
@@ -14,10 +15,11 @@ ${epilogue.declare(lanes)}
 #define ROW_OF_B(c) (b + min(first_column + (c), columns - 1) * b_stride)
 #define ROW_SCALE(squares) rsqrt((squares) / depth + eps)
 
-kernel void ${name}(global const float *a, global const float *b, int a_stride, int b_stride, int depth, float eps,
-                    ${epilogue.parameters()}) {
+kernel void gemv(global const float *a, global const float *b, int a_stride, int b_stride,
+                 int depth, float eps, ${epilogue.parameters()}) {
 % if cpu:
     // One work-item makes 16 columns, ROWS x 4 dot products at a time.
+    <% rows_ahead = 4 if tile_rows == 1 else 16 %>
     const int first_column = get_group_id(0) * LANES;
     for (int first_row = 0; first_row < rows; first_row += ROWS) {
         real totals[ROWS];
@@ -28,12 +30,13 @@ kernel void ${name}(global const float *a, global const float *b, int a_stride, 
                 UNROLL for (int r = 0; r < ROWS; r++) x[r] = load(ROW_OF_A(r) + k, depth - k);
                 UNROLL for (int c = 0; c < 4; c++) {
                     const real weights = load(ROW_OF_B(block + c) + k, depth - k);
-                    FETCH_AHEAD(ROW_OF_B(block + c) + k + ${4 if tile_rows == 1 else 16} * b_stride);
+                    FETCH_AHEAD(ROW_OF_B(block + c) + k + ${rows_ahead} * b_stride);
                     UNROLL for (int r = 0; r < ROWS; r++) sums[r][c] += x[r] * weights;
                 }
             }
             UNROLL for (int r = 0; r < ROWS; r++) {  // four horizontal sums at once
-                const real left = ADD_PAIRS(sums[r][0], sums[r][1]), right = ADD_PAIRS(sums[r][2], sums[r][3]);
+                const real left = ADD_PAIRS(sums[r][0], sums[r][1]);
+                const real right = ADD_PAIRS(sums[r][2], sums[r][3]);
                 const real fours = ADD_PAIRS(left, right);
                 const float8 twos = fours.even + fours.odd;
                 ((float4 *)&totals[r])[block / 4] = twos.even + twos.odd;
@@ -50,30 +53,36 @@ kernel void ${name}(global const float *a, global const float *b, int a_stride, 
         }
     }
 % else:
-    // A team of ${team} work-items makes ROWS x 4 outputs; its members share out the depth, four floats at a time.
+    // A team of work-items makes ROWS x 4 outputs. Its members share out the depth, four floats at
+    // a time.
     <%
-        merged = min(team, 32) if ptx and tile_rows == 1 else 1  # members that first add up by shuffles
+        merged = min(team, 32) if ptx and tile_rows == 1 else 1  # members that add by shuffles
         kept = team // merged  # partial sums that pass through local memory
         slots = kept + 1  # padded, against bank conflicts
+        shuffled = [f"sums[r].{lane}" for lane in "xyzw"] + ["squares[r]"] * normalize
     %>
     ${merging.local_array("float4", "partial_sums", tile_rows * (group // team) * slots)}
     ${merging.local_array("float", "partial_squares", tile_rows * (group // team) * slots)}
-    const int member = get_local_id(0) % ${team}, team = get_local_id(0) / ${team};
-    const int first_column = (get_group_id(0) * ${group // team} + team) * 4, first_row = get_group_id(1) * ROWS;
+    const int member = get_local_id(0) % ${team};
+    const int team = get_local_id(0) / ${team};
+    const int first_column = (get_group_id(0) * ${group // team} + team) * 4;
+    const int first_row = get_group_id(1) * ROWS;
 
     ${epilogue.fetch("first_row + member % ROWS", "first_column")}
     float4 sums[ROWS] = {0};
     float squares[ROWS] = {0};
     #pragma unroll 4
-    for (int turn = 0; turn < ${-(-fixed_depth // (4 * team))}; turn++) {
+    for (int turn = 0; turn < DIVIDE_UP(${fixed_depth}, ${4 * team}); turn++) {
         const int k = 4 * (turn * ${team} + member);
         if (${"true" if fixed_depth % (4 * team) == 0 else f"k < {fixed_depth}"}) {
             float4 weights[4];
-            UNROLL for (int c = 0; c < 4; c++) weights[c] = *(global const float4 *)(ROW_OF_B(c) + k);
+            UNROLL for (int c = 0; c < 4; c++)
+                weights[c] = *(global const float4 *)(ROW_OF_B(c) + k);
             UNROLL for (int r = 0; r < ROWS; r++) {
                 const float4 x = *(global const float4 *)(ROW_OF_A(r) + k);
     % for lane in "xyzw":
-                sums[r] += x.${lane} * (float4)(${", ".join(f"weights[{c}].{lane}" for c in range(4))});
+                sums[r] += x.${lane} * (float4)(weights[0].${lane}, weights[1].${lane},
+                                                weights[2].${lane}, weights[3].${lane});
     % endfor
     % if normalize:
                 squares[r] += dot(x, x);
@@ -83,12 +92,15 @@ kernel void ${name}(global const float *a, global const float *b, int a_stride, 
     }
     UNROLL for (int r = 0; r < ROWS; r++) {
     % if merged > 1:
-        % for part in ["sums[r].x", "sums[r].y", "sums[r].z", "sums[r].w"] + ["squares[r]"] * normalize:
-        ${part} = team_sum(${part}, ${merged}, partial_squares);
+        % for value in shuffled:
+        ${value} = team_sum(${value}, ${merged}, partial_squares);
         % endfor
     % endif
         const int slot = (team * ROWS + r) * ${slots} + member / ${merged};
-        if (member % ${merged} == 0) partial_sums[slot] = sums[r], partial_squares[slot] = squares[r];
+        if (member % ${merged} == 0) {
+            partial_sums[slot] = sums[r];
+            partial_squares[slot] = squares[r];
+        }
     }
     SYNC;
     if (member < ROWS) {

@@ -1,22 +1,26 @@
 <%namespace name="real" file="/include/real.cl"/>
+<%namespace name="gemm" file="/include/gemm.cl"/>
 <%namespace name="epilogue" file="/include/epilogue.cl"/>
 <%namespace name="registers" file="/include/registers.cl"/>
-## out = a·bᵀ. One work-item makes block_rows x WIDTH outputs, DEPTH terms at a time. Its panel of b is packed with the
-## columns along the lanes, and stays in the level-2 cache while the rows of a stream past.
+## GEMM on a CPU: out = a·bᵀ. One work-item makes block_rows x WIDTH outputs, DEPTH terms at a time.
+## Its panel of b is packed with the columns along the lanes, and stays in the level-2 cache while
+## the rows of a stream past.
 ${real.declare(16)}
 ${registers.declare()}
 ${epilogue.declare(16)}
 #define VECTORS ${vectors}
 #define WIDTH (VECTORS * LANES)
-#define DEPTH ${128 if a_transposed else 512}
-#define MOST_ROWS ${most_rows}
+#define DEPTH ${panel_depth}
+#define MAX_ROWS ${max_rows}
 
-kernel void ${name}(global const float *a, global const float *b, int block_rows, ${epilogue.batch_parameters()},
-                    ${epilogue.parameters()}) {
-    ${epilogue.enter_batch()}
-    const int first_column = get_group_id(0) * WIDTH, first_row = get_group_id(1) * block_rows;
+kernel void gemm(global const float *a, global const float *b, int block_rows,
+                 ${gemm.parameters()}, ${epilogue.parameters()}) {
+    ${gemm.enter_split()}
+    const int first_column = get_group_id(0) * WIDTH;
+    const int first_row = get_group_id(1) * block_rows;
     const int height = min(block_rows, rows - first_row);
-    real panel[DEPTH][VECTORS], totals[MOST_ROWS][VECTORS];
+    real panel[DEPTH][VECTORS];
+    real totals[MAX_ROWS][VECTORS];
     a += first_row * a_row_stride;
 
     for (int start = 0; start == 0 || start < depth; start += DEPTH) {
@@ -37,7 +41,8 @@ kernel void ${name}(global const float *a, global const float *b, int block_rows
         } else {
             for (int k = 0; k < terms; k++)
                 UNROLL for (int v = 0; v < VECTORS; v++) {
-                    global const float *from = b + (start + k) * b_depth_stride + first_column + v * LANES;
+                    global const float *from =
+                        b + (start + k) * b_depth_stride + first_column + v * LANES;
                     panel[k][v] = load(from, columns - first_column - v * LANES);
                     FETCH_AHEAD(from + 8 * b_depth_stride);
                 }
@@ -52,16 +57,17 @@ kernel void ${name}(global const float *a, global const float *b, int block_rows
                     strip[k][v] = load(from, height - top - v * LANES);
                     FETCH_AHEAD(from + 8 * a_depth_stride);
                 }
-            <%registers:product rows="min(48, height - top)" vectors="VECTORS" depth="terms"
-                                a="((float *)strip[k])[row]" b="panel[k][vector]">
+            <%registers:multiply rows="min(48, height - top)" vectors="VECTORS" depth="terms"
+                                 a="((float *)strip[k])[row]" b="panel[k][vector]">
                 totals[top + row][vector] = start ? totals[top + row][vector] + sum : sum;
-            </%registers:product>
+            </%registers:multiply>
         }
 % else:
-        <%registers:product rows="height" vectors="VECTORS" depth="terms"
-                            a="(a + start + min((int)row, height - 1) * a_row_stride)[k]" b="panel[k][vector]">
+        <%registers:multiply rows="height" vectors="VECTORS" depth="terms"
+                             a="(a + start + min((int)row, height - 1) * a_row_stride)[k]"
+                             b="panel[k][vector]">
             totals[row][vector] = start ? totals[row][vector] + sum : sum;
-        </%registers:product>
+        </%registers:multiply>
 % endif
     }
     for (int r = 0; r < height; r++)

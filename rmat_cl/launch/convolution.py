@@ -1,0 +1,186 @@
+"""The 1-D convolution as an implicit GEMM: its tiles and its launches.
+
+kernels/include/convolution.cl gives the formula. Here a weight is [groups, outputs, inputs, taps],
+with the channels of one group.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+from ..runtime.device import Device
+from ..runtime.kernel import Kernel, kernel
+from ..tensor import Shape, Tensor, allocate
+from .copies import dense
+from .formulas import FORMULAS
+from .gemm import FOUR_WARPS
+from .grid import CPU_LANES, ceil_div
+from .tuning import tuning
+
+CPU_PANEL_VECTORS = 4  # as in cpu/convolution.cl
+
+
+class Window(NamedTuple):
+    """How the filters move along x. `padding` is the zeros before its first element."""
+
+    stride: int
+    dilation: int
+    padding: int
+
+
+def along_time(x: Tensor) -> Tensor:
+    """`x`, or a copy of it, as the kernels want it: a CPU loads vectors along time."""
+    return dense(x).detach() if x.device.is_cpu and x.strides[2] != 1 else x.detach()
+
+
+def convolve(
+    y: Tensor,
+    x: Tensor,
+    w: Tensor,
+    window: Window,
+    bias: Tensor | None = None,
+    activation: str | None = None,
+    slope: float = 0,
+) -> None:
+    """Fill y [batch, filters, length] from x [batch, channels, ·]. Both may have any strides."""
+    device = x.storage.device
+    tuned = tuning(device).convolution
+    groups, outputs, inputs, taps = w.shape
+    samples, _, length = y.shape
+    formula = activation and FORMULAS[activation].value
+    arguments = _geometry(y, x, w.shape, window)
+    if device.is_cpu:
+        rows = tuned.rows if outputs >= tuned.min_tiled_outputs else 1
+        panels = ceil_div(tuned.item_work, min(rows, outputs) * inputs * taps + CPU_LANES)
+        arguments["panels"] = panels
+        run = _cpu_kernel("conv1d", device, rows, tuned.panel_depth, activation=formula)
+        vectors = samples * ceil_div(length, CPU_LANES)
+        grid = ceil_div(vectors, CPU_PANEL_VECTORS * panels), ceil_div(outputs, rows), groups
+    else:
+        columns = samples * length
+        tile = _gpu_tile(device, outputs, columns, groups)
+        run = _gpu_kernel("conv1d", device, tile, taps, activation=formula)
+        grid = ceil_div(columns, tile or FOUR_WARPS), ceil_div(outputs, tile or 1), groups
+    run(
+        grid,
+        w=w,
+        bias=bias,
+        slope=slope,
+        w_group_stride=w.strides[0],
+        w_output_stride=w.strides[1],
+        w_input_stride=w.strides[2],
+        w_tap_stride=w.strides[3],
+        **arguments,
+    )
+
+
+def input_gradient(g: Tensor, w: Tensor, window: Window, shape: Shape) -> Tensor:
+    """The gradient of an x of `shape`, from y's.
+
+    Every stride-th element of x meets the same taps, so each such phase is a convolution of g with
+    those taps.
+    """
+    stride, dilation, padding = window
+    groups, outputs, inputs, taps = w.shape
+    group_stride, output_stride, input_stride, tap_stride = w.strides
+    dx = allocate(shape, g.storage.device)
+    period = stride // math.gcd(stride, dilation)  # between the taps of one phase
+    for phase in range(min(stride, shape[2])):
+        meeting = (tap for tap in range(period) if (phase + padding - tap * dilation) % stride == 0)
+        first = next(meeting, taps)
+        own_taps = w.restride(
+            (groups, inputs, outputs, len(range(first, taps, period))),
+            (group_stride, input_stride, output_stride, tap_stride * period),
+            skip=min(first, taps) * tap_stride,
+        )
+        own_elements = dx.restride(
+            (*shape[:2], ceil_div(shape[2] - phase, stride)), (*dx.strides[:2], stride), skip=phase
+        )
+        backwards = Window(
+            stride=1,
+            dilation=-period * dilation // stride,
+            padding=(first * dilation - phase - padding) // stride,
+        )
+        convolve(own_elements, g, own_taps, backwards)
+    return dx
+
+
+def parameter_gradients(
+    g: Tensor, x: Tensor, shape: Shape, window: Window
+) -> tuple[Tensor, Tensor]:
+    """The gradients of a weight of `shape` and of the bias, as partial sums along a first axis."""
+    device = x.storage.device
+    tuned = tuning(device).convolution
+    groups, outputs, inputs, taps = shape
+    columns = g.shape[0] * g.shape[2]
+    is_tiled = outputs >= tuned.min_tiled_outputs
+    name = "conv1d_weight_gradient"
+    if device.is_cpu:
+        rows = tuned.gradient_rows if is_tiled else 1
+        blocks = ceil_div(outputs, rows)
+        run = _cpu_kernel(name, device, rows, tuned.gradient_panel_depth)
+    else:
+        terms = inputs * taps + 1
+        tile = _gpu_tile(device, outputs, terms, groups * (columns // tuned.large_split_depth))
+        blocks = ceil_div(outputs, tile or 1) * ceil_div(terms, tile or 1)
+        run = _gpu_kernel(name, device, tile, taps)
+    split_k = tuned.split_k if is_tiled else tuned.untiled_split_k
+    splits = max(1, min(ceil_div(split_k.groups, blocks * groups), columns // split_k.min_depth))
+    dw = allocate((splits, groups * outputs, inputs, taps), device)
+    db = allocate((splits, groups * outputs), device)
+    run((blocks, splits, groups), w=dw, bias=db, splits=splits, **_geometry(g, x, shape, window))
+    return dw, db
+
+
+def _geometry(y: Tensor, x: Tensor, shape: Shape, window: Window) -> dict[str, Any]:
+    """What both kernels take, for a weight of `shape`."""
+    return {
+        "y": y,
+        "x": x,
+        "samples": x.shape[0],
+        "outputs": shape[1],
+        "inputs": shape[2],
+        "taps": shape[3],
+        "length": y.shape[2],
+        "x_length": x.shape[2],
+        "stride": window.stride,
+        "dilation": window.dilation,
+        "padding": window.padding,
+        "x_sample_stride": x.strides[0],
+        "x_channel_stride": x.strides[1],
+        "x_time_stride": x.strides[2],
+        "y_sample_stride": y.strides[0],
+        "y_channel_stride": y.strides[1],
+        "y_time_stride": y.strides[2],
+    }
+
+
+def _gpu_tile(device: Device, outputs: int, columns: int, matrices: int) -> int:
+    """The tile for `matrices` results of [outputs, columns], or 0 for none."""
+    tuned = tuning(device).convolution
+    if outputs < tuned.min_tiled_outputs:
+        return 0
+    large = tuned.large_tile
+    tiles = ceil_div(outputs, large) * ceil_div(columns, large) * matrices
+    fills_device = outputs > tuned.small_tile and tiles >= tuned.min_large_tiles
+    return large if fills_device else tuned.small_tile
+
+
+def _cpu_kernel(name: str, device: Device, rows: int, panel_depth: int, **values: Any) -> Kernel:
+    values |= {"rows": rows, "panel_depth": panel_depth}
+    return kernel("cpu/convolution.cl", name, device=device, group=1, **values)
+
+
+def _gpu_kernel(name: str, device: Device, tile: int, taps: int, **values: Any) -> Kernel:
+    tuned = tuning(device).convolution
+    return kernel(
+        "gpu/convolution.cl",
+        name,
+        device=device,
+        group=FOUR_WARPS,
+        tile=tile,
+        slice_depth=tuned.slice_depth,
+        known_taps=taps if tuned.fixed_taps else 0,
+        **values,
+    )

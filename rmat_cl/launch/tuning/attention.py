@@ -1,0 +1,38 @@
+"""Tuning of flash attention (launch/attention.py)."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from ...runtime.device import Device
+
+
+class AttentionTile(NamedTuple):
+    """The tokens that a work-group keeps, and those that pass by at a time."""
+
+    block: int  # a multiple of 16
+    tile: int  # a multiple of 16 on a GPU, and of the register tile's 6 rows on a CPU
+
+
+@dataclass(frozen=True)
+class AttentionTuning:
+    """cpu/flash_attention.cl and gpu/flash_attention.cl.
+
+    Tilings stand largest first. A GPU takes the first that fits its local memory.
+    """
+
+    narrow_forward: tuple[AttentionTile, ...]
+    narrow_backward: tuple[AttentionTile, ...]
+    wide: tuple[AttentionTile, ...]
+    backward_groups: int  # work-groups that fill the device; the keys are split to give as many
+    narrow_floats: int = 32  # of a key that is worked on at once, up to which a head is narrow
+    chunk_floats: int = 64  # a GPU cuts wider keys into chunks
+    max_splits: int = 32
+    max_split_elements: int = 1 << 24  # for the splits' shares of the queries' gradient
+
+    @classmethod
+    def default(cls, device: Device) -> Self:
+        if device.is_cpu:
+            narrow = (AttentionTile(64, 60),)
+            return cls(narrow, narrow, (AttentionTile(64, 36),), backward_groups=2 * device.units)
+        tiles = tuple(AttentionTile(*sizes) for sizes in [(64, 32), (32, 32), (32, 16), (16, 16)])
+        return cls((AttentionTile(64, 64), *tiles), tiles, tiles, backward_groups=4 * device.units)

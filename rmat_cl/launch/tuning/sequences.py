@@ -1,0 +1,75 @@
+"""Tuning of the convolution, the GRU and the Gram matrix's linear maps."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from ...runtime.device import Device
+from .gemm import SplitK
+
+
+@dataclass(frozen=True)
+class ConvolutionTuning:
+    """cpu/convolution.cl and gpu/convolution.cl."""
+
+    split_k: SplitK  # of the weight's gradient
+    untiled_split_k: SplitK
+    min_tiled_outputs: int = 4  # in a group of channels
+    # A GPU's tiles, as in the GEMM.
+    large_tile: int = 64
+    small_tile: int = 32
+    min_large_tiles: int = 0
+    large_split_depth: int = 256  # terms in a split, when the large tiles are counted
+    slice_depth: int = 16
+    fixed_taps: bool = False  # compile for each window size
+    # A CPU's work-item: its outputs, and the terms (or vectors of them) that it packs at a time.
+    rows: int = 264
+    panel_depth: int = 128
+    gradient_rows: int = 66
+    gradient_panel_depth: int = 48
+    item_work: int = 4096  # it takes panels until it has this many multiply-adds for each column
+
+    @classmethod
+    def default(cls, device: Device) -> Self:
+        if device.is_cpu:
+            split_k = SplitK(4 * device.units, 768)
+            return cls(split_k, split_k)
+        return cls(
+            split_k=SplitK(4 * device.units, 128),
+            untiled_split_k=SplitK(32 * device.units, 1024),
+            min_large_tiles=device.units,
+            slice_depth=32 if device.has_ptx else 16,
+            fixed_taps=device.has_ptx,
+        )
+
+
+@dataclass(frozen=True)
+class GruTuning:
+    """generic/gru.cl."""
+
+    group: int
+    rows: tuple[int, ...]  # sequences that a work-group may take, most first
+    local_bytes: int  # that a GPU's work-group may take
+    min_split_depth: int = 8  # terms of a sum for each work-item of a GPU
+    wide_hidden: int = 512  # above this, a CPU does not take the most rows
+
+    @classmethod
+    def default(cls, device: Device) -> Self:
+        local_bytes = min(device.local_bytes, 48 << 10)
+        if device.is_cpu:
+            return cls(group=1, rows=(16, 4, 1), local_bytes=local_bytes)
+        return cls(group=512 if device.has_ptx else 256, rows=(8, 4, 2, 1), local_bytes=local_bytes)
+
+
+@dataclass(frozen=True)
+class GramTuning:
+    """generic/gram.cl."""
+
+    group: int
+    max_width: int = 24  # of x and of the outputs; wider maps are two GEMMs
+    narrow_width: int = 16
+    narrow_tile: int = 128  # tokens in local memory at a time, up to that width
+    tile: int = 64
+
+    @classmethod
+    def default(cls, device: Device) -> Self:
+        return cls(group=1 if device.is_cpu else 256)

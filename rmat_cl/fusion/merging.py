@@ -12,7 +12,7 @@ from ..launch.tuning import tuning
 from ..launch.tuning.merging import MergingTuning
 from ..runtime.device import Device
 from ..runtime.kernel import Kernel, kernel
-from ..runtime.memory import Block
+from ..runtime.pool import Block
 from ..runtime.profiler import note_unfused
 from ..runtime.program import C_TYPES
 from ..runtime.recording import Launch, Recording

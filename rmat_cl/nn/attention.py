@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Sequence
 
-from ..ops.elementwise import gelu, relu
+from ..ops.activations import gelu, relu
 from ..ops.linear import linear
 from ..ops.masked_attention import as_bias, attention_weights, scaled_dot_product_attention
 from ..ops.random import check_probability, dropout

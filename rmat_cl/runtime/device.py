@@ -1,7 +1,6 @@
 """Finding, choosing and talking to OpenCL devices."""
 
 import contextlib
-import ctypes
 import functools
 import os
 import re
@@ -12,59 +11,58 @@ import numpy as np
 import numpy.typing as npt
 import pyopencl as cl
 
-from . import pocl_wheel
+from .drivers import fork, nvidia, pocl, pocl_wheel
 from .errors import DeviceError
-from .memory import MemoryStats, Pool
+from .pool import MemoryStats, Pool
 
 Schedule = Literal["cpu", "gpu"]
 PORTABLE_LOCAL_BYTES = 32 << 10
-BAD_INDEX, NOT_FINITE, STALLED, BAD_LOGITS = (
-    1,
-    2,
-    3,
-    4,
-)  # fault codes, as in kernels/include/faults.cl
 LAUNCHES_AHEAD = 2048  # each waiting launch holds a few KB of the driver's host memory
+MAX_COPIED_UPLOAD_BYTES = 256 << 10
+MAX_WAITING_UPLOADS = 256
+
+# Fault codes, as in kernels/include/faults.cl.
+BAD_INDEX = 1
+NOT_FINITE = 2
+STALLED = 3
+BAD_LOGITS = 4
+
 _FROM_HOST = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
 
 _lock = threading.RLock()
 _current: "Device | None" = None
-_driver_process: int | None = None
 
 
 class Device:
-    """One OpenCL device, with the family of kernel schedules to run on it. It opens at first use."""
+    """One OpenCL device, with the family of kernel schedules to run on it. It opens at first use.
+
+    Args:
+        handle: pyopencl's device.
+        schedule: A family of portable kernels, to run within the limits of the smallest GPUs. By
+            default the device gets its own.
+    """
 
     def __init__(self, handle: cl.Device, schedule: Schedule | None = None) -> None:
         self.handle = handle
         self.name: str = handle.name.strip()
         self.driver: str = f"{handle.platform.name} {handle.driver_version}"
-        self.kind: Schedule = (
-            "gpu" if handle.type & (cl.device_type.GPU | cl.device_type.ACCELERATOR) else "cpu"
-        )
+        is_gpu = handle.type & (cl.device_type.GPU | cl.device_type.ACCELERATOR)
+        self.kind: Schedule = "gpu" if is_gpu else "cpu"
         self.is_cpu = (schedule or self.kind) == "cpu"
         self.units: int = handle.max_compute_units
         self.memory: int = handle.global_mem_size
-        # Asking for the GPU schedule by name gives the portable kernels, within the limits of the smallest GPUs.
-        nvidia = schedule is None and "cl_nv_device_attribute_query" in handle.extensions
-        generation = handle.compute_capability_major_nv if nvidia else 0
-        self.has_ptx = generation >= 8
-        self.binds_launches = (
-            nvidia and handle.version >= "OpenCL 3"
-        )  # elsewhere it gains nothing measurable
-        self.local_bytes: int = PORTABLE_LOCAL_BYTES if schedule else handle.local_mem_size
-        if generation == 9:  # the driver reports 48 KB, yet takes static arrays of twice that
-            self.local_bytes = 96 << 10
+        self.has_ptx = not schedule and nvidia.has_ptx(handle)
+        self.binds_launches = not schedule and nvidia.gains_from_binding(handle)
+        self.local_bytes = PORTABLE_LOCAL_BYTES if schedule else nvidia.local_bytes(handle)
         self.lock = threading.RLock()
         self.may_have_fault = False
         self.has_stalled = False  # then no more persistent kernels are made for it
         self.profiler: Any = None
-        self.first_launches: list[
-            tuple[str, cl.Event]
-        ] = []  # of new kernels, checked at the next read
+        self.first_launches: list[tuple[str, cl.Event]] = []  # checked at the next read
         self._uploads: list[cl.Event] = []
         self._launches = 0  # since the marker
         self._marker: cl.Event | None = None
+        fork.watch(self)
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name}>"
@@ -74,7 +72,7 @@ class Device:
         with _lock:
             if "_opened" in self.__dict__:  # another thread came first
                 return self._opened
-            _check_process()
+            fork.check_process()
             pocl_wheel.prepare(self.handle)
             context = cl.Context([self.handle])
             faults = cl.Buffer(context, _FROM_HOST, hostbuf=np.zeros(4, np.int32))
@@ -103,11 +101,14 @@ class Device:
         """Count queued launches, and wait whenever the host gets far ahead of the device."""
         self._launches += launches
         if self._launches > LAUNCHES_AHEAD:
-            earlier, self._marker, self._launches = self._marker, cl.enqueue_marker(self.queue), 0
+            earlier = self._marker
+            self._marker = cl.enqueue_marker(self.queue)
+            self._launches = 0
             if earlier:
                 earlier.wait()
 
     def memory_stats(self, reset_peak: bool = False) -> MemoryStats:
+        """The pool's bytes. With `reset_peak`, the peak then starts again from what is in use."""
         stats = MemoryStats(self.pool.used, self.pool.peak, self.pool.reserved)
         if reset_peak:
             self.pool.peak = self.pool.used
@@ -118,15 +119,14 @@ class Device:
         return cl.Buffer(self.queue.context, _FROM_HOST, hostbuf=array)
 
     def write(self, buffer: cl.Buffer, start: int, array: npt.NDArray[Any]) -> None:
-        """Upload a contiguous array. Small ones are copied on the host, so that the queue need not drain."""
+        """Upload a contiguous array. A small one is copied first, so the queue need not drain."""
         with self.lock:
-            if array.nbytes > 1 << 18 or len(self._uploads) > 256:
+            if array.nbytes > MAX_COPIED_UPLOAD_BYTES or len(self._uploads) > MAX_WAITING_UPLOADS:
                 self._transfer(buffer, array, dst_offset=start)
                 self._uploads.clear()
             else:  # the event keeps the copy alive, and waits when it is dropped
-                self._uploads.append(
-                    self._transfer(buffer, array.copy(), dst_offset=start, is_blocking=False)
-                )
+                event = self._transfer(buffer, array.copy(), dst_offset=start, is_blocking=False)
+                self._uploads.append(event)
 
     def read(self, buffer: cl.Buffer, start: int, array: npt.NDArray[Any]) -> None:
         """Download into a contiguous array, and raise any fault that a kernel has reported."""
@@ -135,7 +135,7 @@ class Device:
             self._uploads.clear()
             self._launches = 0
             if self.first_launches:
-                self._check_first_launches()
+                pocl.check_first_launches(self.first_launches, self.name)
             if self.may_have_fault:
                 self.may_have_fault = False
                 self._raise_fault()
@@ -153,10 +153,14 @@ class Device:
         )
 
     def explain(self, error: cl.Error) -> DeviceError:
-        """The driver's refusal of queued work, in the user's terms. Drivers commit memory at a buffer's first use."""
+        """The driver's refusal of queued work, in the user's terms.
+
+        Drivers commit memory at a buffer's first use, so this is where they may run out of it.
+        """
         if isinstance(error, cl.MemoryError) or error.code == cl.status_code.OUT_OF_HOST_MEMORY:
             return DeviceError(
-                f"out of memory on {self.name}; use a smaller batch, or close other programs that use the device"
+                f"out of memory on {self.name}; "
+                "use a smaller batch, or close other programs that use the device"
             )
         return DeviceError(
             f"the driver of {self.name} failed ({error}); test it with `rmat-cl devices`"
@@ -167,16 +171,6 @@ class Device:
             return cl.enqueue_copy(self.queue, target, source, **options)
         except (cl.MemoryError, cl.RuntimeError) as error:
             raise self.explain(error) from error
-
-    def _check_first_launches(self) -> None:
-        """PoCL links a kernel at its first launch. If that fails, it skips the launch and tells only its event."""
-        for name, event in self.first_launches:
-            if event.command_execution_status < 0:
-                raise DeviceError(
-                    f"the driver of {self.name} could not run the kernel {name}: PoCL needs the linker `ld` on the "
-                    "PATH, and disk space for its cache"
-                )
-        self.first_launches.clear()
 
     def _raise_fault(self) -> None:
         report = np.empty(4, np.int32)
@@ -189,7 +183,8 @@ class Device:
             raise IndexError(f"index {first} is out of range for an axis of size {second}")
         if code == NOT_FINITE:
             raise FloatingPointError(
-                f"a gradient was not finite at optimiser step {first}; that step and those since were skipped"
+                f"a gradient was not finite at optimiser step {first}; "
+                "that step and those since were skipped"
             )
         if code == BAD_LOGITS:
             raise FloatingPointError(
@@ -201,44 +196,11 @@ class Device:
         )
 
 
-def _check_process() -> None:
-    global _driver_process
-    _driver_process = _driver_process or os.getpid()
-    if _driver_process != os.getpid():
-        raise DeviceError(
-            "OpenCL does not survive fork: start worker processes with multiprocessing's 'spawn' method"
-        )
-
-
-def _finish_before_fork() -> None:
-    """A busy driver holds locks, which nobody would release in the child."""
-    for device in _all_devices:
-        if "queue" in vars(device):
-            device.synchronize()
-
-
-def _forget_after_fork() -> None:
-    """Make the child's next use of a queue or pool fail in `_check_process`, where the driver would hang."""
-    for device in _all_devices:
-        # Releasing these would call into the driver too, so they outlive even the interpreter.
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(vars(device).copy()))
-        for name in ("_opened", "queue", "pool", "faults"):
-            vars(device).pop(name, None)
-
-
-_all_devices: list[Device] = []
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_finish_before_fork, after_in_child=_forget_after_fork)
-
-
-@functools.cache
-def _device(handle: cl.Device, schedule: Schedule | None) -> Device:
-    _all_devices.append(Device(handle, schedule))
-    return _all_devices[-1]
+_device = functools.cache(Device)
 
 
 def _merit(device: Device) -> tuple[bool, bool, bool, int]:
-    """GPUs before CPUs, separate cards before integrated ones, any other driver before the old wheel."""
+    """GPUs before CPUs, separate cards before integrated ones, the old wheel last."""
     handle = device.handle
     separate = device.kind == "gpu" and not handle.host_unified_memory
     current = handle.platform.version != pocl_wheel.VERSION
@@ -246,7 +208,7 @@ def _merit(device: Device) -> tuple[bool, bool, bool, int]:
 
 
 def _platforms() -> list[cl.Platform]:
-    _check_process()
+    fork.check_process()
     try:
         return list(cl.get_platforms())
     except cl.Error:  # the loader's way of saying that there are none
@@ -268,17 +230,18 @@ def devices() -> list[Device]:
 def _why_no_device() -> str:
     if names := sorted({platform.name for platform in _platforms()}):
         return (
-            f"the OpenCL drivers here ({', '.join(names)}) offer no device: a GPU's driver needs access to its card, "
+            f"the OpenCL drivers here ({', '.join(names)}) offer no device: "
+            "a GPU's driver needs access to its card, "
             "and PoCL a cache folder that it can write (set POCL_CACHE_DIR)"
         )
     return (
-        "no OpenCL driver was found: install your GPU's driver, or a CPU one (conda-forge's pocl-cpu, "
-        "or Intel's CPU Runtime for OpenCL on Windows)"
+        "no OpenCL driver was found: install your GPU's driver, or a CPU one "
+        "(conda-forge's pocl-cpu, or Intel's CPU Runtime for OpenCL on Windows)"
     )
 
 
 def find_device(spec: "Device | str | int | None" = None) -> Device:
-    """Resolve `gpu`, `cpu`, `gpu:1`, `cuda:0`, an index or part of a name. None is the current device."""
+    """The device that `spec` names, as for `set_device`. None is the current device."""
     if isinstance(spec, Device):
         return spec
     if spec is None:
@@ -290,9 +253,9 @@ def find_device(spec: "Device | str | int | None" = None) -> Device:
     if text.isdecimal():
         matches = available[int(text) :]
     elif kind := re.fullmatch(r"(cpu|gpu|cuda)(?::(\d+))?", text):
-        matches = [device for device in available if device.kind == kind[1].replace("cuda", "gpu")][
-            int(kind[2] or 0) :
-        ]
+        wanted = kind[1].replace("cuda", "gpu")
+        of_kind = [device for device in available if device.kind == wanted]
+        matches = of_kind[int(kind[2] or 0) :]
     else:
         matches = [
             device for device in available if text in f"{device.name} {device.driver}".lower()
@@ -306,7 +269,12 @@ def find_device(spec: "Device | str | int | None" = None) -> Device:
 
 
 def set_device(spec: Device | str | int, schedule: Schedule | None = None) -> Device:
-    """Choose where new tensors go. `schedule` runs that family of portable kernels on any device, for testing."""
+    """Choose where new tensors go.
+
+    Args:
+        spec: "gpu", "cpu", "gpu:1", "cuda:0", an index into `devices()`, or part of a name.
+        schedule: "gpu" or "cpu" runs that family of portable kernels on any device, for testing.
+    """
     global _current
     device = find_device(spec)
     _current = _device(device.handle, schedule) if schedule else device

@@ -9,7 +9,7 @@ import numpy as np
 import pyopencl as cl
 
 from . import program
-from .binding import BoundLaunch
+from .drivers.binding import BoundLaunch
 from .declarations import Declarations
 from .device import Device, current_device
 from .recording import Launch, state
@@ -26,7 +26,9 @@ class Kernel:
     """
 
     def __init__(self, device: Device, text: str, name: str, group: int) -> None:
-        self.device, self.name, self.group = device, name, group
+        self.device = device
+        self.name = name
+        self.group = group
         self.declarations = Declarations()  # a template's take their place
         self.source = program.parse(text, name)
         compiled = program.build(device, self.source.with_offsets(group), name)
@@ -36,16 +38,9 @@ class Kernel:
         self._names = [parameter.name for parameter in self._given]
         # Per argument: the dtype that a tensor must have, or None for a scalar.
         self._dtypes = [program.C_TYPES[p.c_type] if p.is_pointer else None for p in self._given]
-        self._written = [
-            index for index, parameter in enumerate(self._given) if parameter.is_written
-        ]
-        types: list[Any] = []
-        for parameter in parameters:
-            types += (
-                [None, np.uint32] if parameter.is_pointer else [program.C_TYPES[parameter.c_type]]
-            )
+        self._written = [at for at, parameter in enumerate(self._given) if parameter.is_written]
         self._handle = cl.Kernel(compiled, self.source.symbol)
-        self._handle.set_scalar_arg_dtypes(types)
+        self._handle.set_scalar_arg_dtypes(self.source.scalar_types)
         self.local_bytes = self._handle.get_work_group_info(
             cl.kernel_work_group_info.LOCAL_MEM_SIZE, device.handle
         )
@@ -76,40 +71,27 @@ class Kernel:
         if self.reports_faults:
             values += (device.faults, 0)
         if isinstance(groups, tuple):
-            size, local = (groups[0] * self.group, *groups[1:]), (self.group, 1, 1)[: len(groups)]
+            size = (groups[0] * self.group, *groups[1:])
         else:
-            size, local = (groups * self.group,), (self.group,)
+            size = (groups * self.group,)
+        local = (self.group, 1, 1)[: len(size)]
         if 0 in size:
             return
-        written = [
-            arguments[index].storage for index in self._written if arguments[index] is not None
-        ]
+        written = [arguments[at].storage for at in self._written if arguments[at] is not None]
         for storage in written:
             storage.version += 1
         if recording := state.recording:
-            used = [
-                a.storage
-                for a, dtype in zip(arguments, self._dtypes, strict=True)
-                if dtype and a is not None
-            ]
+            used = [x.storage for x in arguments if hasattr(x, "storage")]
             blocks = ({storage.block for storage in storages} for storages in (used, written))
             recording.add(Launch(self, size, local, values, *blocks), used, written)
         try:
             self.enqueue(size, local, values)
-        except (
-            RuntimeError,
-            TypeError,
-            cl.LogicError,
-        ):  # pyopencl does not say which number it could not convert
-            for parameter, argument in zip(self._given, arguments, strict=True):
-                kind = numbers.Real if parameter.c_type == "float" else numbers.Integral
-                if not parameter.is_pointer and not isinstance(argument, kind):
-                    raise TypeError(
-                        f"{self.name} expects `{parameter.declaration}`, got {argument!r}"
-                    ) from None
+        except (RuntimeError, TypeError, cl.LogicError):
+            self._check_scalars(arguments)  # pyopencl does not say which it could not convert
             raise
 
     def enqueue(self, size: tuple[int, ...], local: tuple[int, ...], values: list[Any]) -> None:
+        """Queue a launch whose values are ready for the driver."""
         device = self.device
         try:
             with device.lock:
@@ -127,6 +109,7 @@ class Kernel:
             device.profiler.events.append((self.name, event))
 
     def bind(self, launch: Launch) -> BoundLaunch:
+        """A recorded launch of this kernel, in the form that is quickest to queue again."""
         with self.device.lock:
             self._handle.set_args(*launch.values)
             return BoundLaunch(self._handle, launch.size, launch.local)
@@ -143,14 +126,24 @@ class Kernel:
         problems += [f"{name} is unexpected" for name in named if name not in names]
         raise TypeError(f"{self.name} takes ({', '.join(self._names)}): {'; '.join(problems)}")
 
+    def _check_scalars(self, arguments: tuple[Any, ...]) -> None:
+        for parameter, argument in zip(self._given, arguments, strict=True):
+            kind = numbers.Real if parameter.c_type == "float" else numbers.Integral
+            if not parameter.is_pointer and not isinstance(argument, kind):
+                raise TypeError(
+                    f"{self.name} expects `{parameter.declaration}`, got {argument!r}"
+                ) from None
+
     def _mismatch(self, argument: Any, dtype: object) -> Exception:
         if not hasattr(argument, "storage"):
             return TypeError(
-                f"{self.name} expects a tensor, got {type(argument).__name__}; convert it with rc.tensor"
+                f"{self.name} expects a tensor, got {type(argument).__name__}; "
+                "convert it with rc.tensor"
             )
         if argument.storage.device is not self.device:
             return ValueError(
-                f"{self.name} runs on {self.device}, got a tensor on {argument.device}; move it with .to"
+                f"{self.name} runs on {self.device}, got a tensor on {argument.device}; "
+                "move it with .to"
             )
         return TypeError(f"{self.name} expects a {dtype} tensor, got {argument.dtype}")
 
@@ -160,8 +153,13 @@ def kernel(
 ) -> Kernel:
     """The kernel `name` of a Mako template under kernels/, compiled once for each set of values.
 
-    Templates also see `name`, `group`, `cpu` (the CPU schedules apply) and `ptx` (NVIDIA's instructions are there).
-    They declare what merging needs to know through `merging` (declarations.py).
+    Args:
+        template: The file's path under kernels/.
+        name: The kernel's name in it.
+        group: Work-items in a work-group.
+        device: By default the current one.
+        values: What the template reads. It also sees `name`, `group`, `cpu` (the CPU schedules
+            apply), `ptx` (NVIDIA's instructions are there) and `merging` (declarations.py).
     """
     return _from_template(device or current_device(), template, name, group, **values)
 
@@ -169,7 +167,14 @@ def kernel(
 def kernel_from_source(
     source: str, name: str, *, group: int = 64, device: Device | None = None
 ) -> Kernel:
-    """The kernel `name` of plain OpenCL C source, compiled once."""
+    """The kernel `name` of plain OpenCL C source, compiled once.
+
+    Args:
+        source: The text. Parameters are numbers and global pointers.
+        name: The kernel's name in it.
+        group: Work-items in a work-group.
+        device: By default the current one.
+    """
     return _from_source(device or current_device(), source, name, group)
 
 

@@ -24,6 +24,7 @@ C_TYPES: dict[str, np.dtype[Any]] = {
     "uchar": np.dtype(np.bool_),
 }
 _QUALIFIERS = {"global", "__global", "const", "restrict", "volatile"}
+_MAX_CACHED_SECONDS = 0.2  # a build that takes longer was not in the cache
 _SECONDS_BEFORE_NOTICE = 1.5
 _seconds_compiling = 0.0
 
@@ -54,9 +55,18 @@ class Source:
         """The name for the driver, where `exp` or `dot` would clash with a built-in."""
         return f"{self.name}_kernel"
 
+    @property
+    def scalar_types(self) -> list[Any]:
+        """For pyopencl, the type of each compiled parameter, or None for a buffer."""
+        types: list[Any] = []
+        for parameter in self.parameters:
+            types += [None, np.uint32] if parameter.is_pointer else [C_TYPES[parameter.c_type]]
+        return types
+
     def with_offsets(self, group: int) -> str:
-        """The text to compile. A tensor is a buffer and an offset, so each pointer gains an offset parameter."""
-        declarations, moves = [], []
+        """The text to compile. A tensor is a buffer and an offset, so each pointer gains one."""
+        declarations = []
+        moves = []
         for parameter in self.parameters:
             declarations.append(parameter.declaration)
             if parameter.is_pointer:
@@ -64,10 +74,12 @@ class Source:
                 moves.append(f"{parameter.name} += {parameter.name}_offset_;")
         head = f"kernel __attribute__((reqd_work_group_size({group}, 1, 1))) void {self.symbol}"
         padding = "\n" * self.line_breaks
-        return f"{self.before}{head}({', '.join(declarations)}){padding} {{ {' '.join(moves)}{self.after}"
+        signature = f"{head}({', '.join(declarations)}){padding}"
+        return f"{self.before}{signature} {{ {' '.join(moves)}{self.after}"
 
 
 def parse(text: str, name: str) -> Source:
+    """Find the kernel `name` in OpenCL C."""
     found = re.search(
         rf"\b(?:__)?kernel\s+void\s+{re.escape(name)}\s*\(((?://[^\n]*\n|[^{{])*?)\)\s*\{{", text
     )
@@ -87,7 +99,8 @@ def _parameter(declaration: str, kernel_name: str) -> Parameter:
     c_type = " ".join(word for word in words if word not in _QUALIFIERS)
     if c_type not in C_TYPES:
         raise CompileError(
-            f"{kernel_name}: `{declaration}` must be one of {', '.join(C_TYPES)}, or a global pointer to one"
+            f"{kernel_name}: `{declaration}` must be one of {', '.join(C_TYPES)}, "
+            "or a global pointer to one"
         )
     is_pointer = "*" in declaration
     return Parameter(name, declaration, c_type, is_pointer, is_pointer and "const" not in words)
@@ -116,9 +129,7 @@ def build(device: Device, text: str, name: str) -> cl.Program:
     except cl.RuntimeError as error:
         raise CompileError(_explain(str(error), text, name)) from None
     seconds = time.perf_counter() - start
-    if (
-        seconds > 0.2 and _seconds_compiling < _SECONDS_BEFORE_NOTICE
-    ):  # a cached build is far quicker
+    if seconds > _MAX_CACHED_SECONDS and _seconds_compiling < _SECONDS_BEFORE_NOTICE:
         _seconds_compiling += seconds
         if _seconds_compiling >= _SECONDS_BEFORE_NOTICE:
             logging.getLogger("rmat_cl").warning(

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from .binding import BoundLaunch
+from .drivers.binding import BoundLaunch
 from .device import Device
-from .memory import Block, PrivatePool, Storage
+from .memory import PrivatePool, Storage
+from .pool import Block
 
 
 class _State(threading.local):

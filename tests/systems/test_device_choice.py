@@ -8,7 +8,7 @@ import pytest
 
 import rmat_cl as rc
 from rmat_cl.runtime import device as runtime
-from rmat_cl.runtime import pocl_wheel
+from rmat_cl.runtime.drivers import pocl_wheel
 from rmat_models import self_test
 from rmat_models.cli import main
 
@@ -83,7 +83,7 @@ def test_an_unknown_device_gets_the_list(machine, spec):
 
 
 def test_importing_opens_no_device(python):
-    assert python("print(rc.runtime.device._driver_process)") == "None\n"
+    assert python("print(rc.runtime.drivers.fork._driver_process)") == "None\n"
 
 
 def test_the_command_tests_every_device(capsys):

@@ -13,7 +13,7 @@ import pytest
 import rmat_cl as rc
 from rmat_cl import nn, optim
 from rmat_cl.nn import functional as F
-from rmat_cl.runtime import pocl_wheel
+from rmat_cl.runtime.drivers import pocl_wheel
 from rmat_cl.tensor import MOST_ELEMENTS
 
 COMPUTE = "print((rc.tensor([1.0, 2.0]) * 3).tolist())"

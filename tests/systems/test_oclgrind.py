@@ -17,7 +17,7 @@ from systems import kernel_cases
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("oclgrind"), reason="Oclgrind is not installed")]
 
 CASES = [name for name in kernel_cases.CASES if name != "faulty"]
-NVIDIA_ONLY = {"gpu/matmul_halves.cl", "gpu/split_halves.cl"}
+NVIDIA_ONLY = {"gpu/gemm_halves.cl", "gpu/split_halves.cl"}
 OPTIONS = [
     *("--data-races", "--max-errors", "3"),
     *("--max-wgsize", "256", "--local-mem-size", "32768"),

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pyopencl as cl
 
-from .errors import DeviceError
+from ..errors import DeviceError
 
 VERSION = "OpenCL 3.0 PoCL 3.0-rc2  Linux, Release, RELOC, LLVM 14.0.6, SLEEF, DISTRO, POCL_DEBUG"
-# Where that one build keeps the compiler's target in its device structure. It has no setting for it.
+# Where that one build keeps the compiler's target in its device structure. It has no setting.
 _TARGET_NAME_OFFSET = 0x280
 _UNKNOWN_TARGET = b"generic"
 # The driver picks its maths library by these same features, and the two must agree.
@@ -34,14 +34,13 @@ def _can_link() -> bool:
     """The driver links every kernel with `ld ... -lgcc -lc`."""
     if not (shutil.which("ld") and shutil.which("gcc")):
         return False
-    library = subprocess.run(
-        ["gcc", "-print-file-name=libc.so"], capture_output=True, check=False
-    ).stdout
+    command = ["gcc", "-print-file-name=libc.so"]
+    library = subprocess.run(command, capture_output=True, check=False).stdout
     return library.startswith(b"/")  # gcc repeats a name that it cannot find
 
 
 def _name_processor(device: cl.Device) -> None:
-    """LLVM 14 calls processors newer than itself "generic", then refuses that name. Give it an older one."""
+    """LLVM 14 calls processors newer than itself "generic", then refuses that name. Rename it."""
     features = Path("/proc/cpuinfo").read_text().split()
     target = next((name for feature, name in _TARGETS.items() if feature in features), None)
     if target is None:

@@ -1,7 +1,8 @@
-"""A launch with its own kernel object and its arguments set, so that running it is one call into the driver.
+"""A launch with its own kernel object and arguments, so that running it is one call to the driver.
 
-This goes past pyopencl for two measured reasons. It takes a third of a millisecond to make a kernel object, and it
-asks for an event with every launch, which costs an NVIDIA GPU two microseconds between kernels.
+This goes past pyopencl for two measured reasons. It takes a third of a millisecond to make a kernel
+object, and it asks for an event with every launch, which costs an NVIDIA GPU two microseconds
+between kernels.
 """
 
 import ctypes
@@ -12,7 +13,7 @@ from ctypes import c_size_t, c_uint, c_void_p
 
 import pyopencl as cl
 
-from .errors import DeviceError
+from ..errors import DeviceError
 
 _Sizes = c_size_t * 3
 
@@ -20,12 +21,13 @@ _Sizes = c_size_t * 3
 @functools.cache
 def _loader() -> ctypes.CDLL:
     """The OpenCL library that pyopencl itself uses."""
-    library = ctypes.CDLL(
-        "OpenCL" if sys.platform == "win32" else sys.modules["pyopencl._cl"].__file__
-    )
-    library.clCloneKernel.argtypes, library.clCloneKernel.restype = [c_void_p, c_void_p], c_void_p
+    path = "OpenCL" if sys.platform == "win32" else sys.modules["pyopencl._cl"].__file__
+    library = ctypes.CDLL(path)
+    library.clCloneKernel.argtypes = [c_void_p, c_void_p]
+    library.clCloneKernel.restype = c_void_p
     library.clReleaseKernel.argtypes = [c_void_p]
-    grid, events = (c_uint, c_void_p, _Sizes, _Sizes), (c_uint, c_void_p, c_void_p)
+    grid = c_uint, c_void_p, _Sizes, _Sizes
+    events = c_uint, c_void_p, c_void_p
     library.clEnqueueNDRangeKernel.argtypes = (c_void_p, c_void_p, *grid, *events)
     return library
 
@@ -39,16 +41,9 @@ class BoundLaunch:
             raise DeviceError(f"the driver could not copy the kernel {prepared.function_name}")
         weakref.finalize(self, _loader().clReleaseKernel, handle).atexit = False
         self._enqueue = _loader().clEnqueueNDRangeKernel
-        self._arguments = (
-            c_void_p(handle),
-            len(size),
-            None,
-            _Sizes(*size),
-            _Sizes(*local),
-            0,
-            None,
-            None,
-        )
+        grid = len(size), None, _Sizes(*size), _Sizes(*local)
+        no_events = 0, None, None
+        self._arguments = c_void_p(handle), *grid, *no_events
 
     def __call__(self, queue: int) -> None:
         if status := self._enqueue(queue, *self._arguments):

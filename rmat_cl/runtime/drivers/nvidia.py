@@ -1,0 +1,25 @@
+"""What NVIDIA's cards can do beyond what OpenCL reports."""
+
+import pyopencl as cl
+
+
+def generation(handle: cl.Device) -> int:
+    """The major compute capability, or 0 for a device of another vendor."""
+    if "cl_nv_device_attribute_query" not in handle.extensions:
+        return 0
+    return int(handle.compute_capability_major_nv)
+
+
+def has_ptx(handle: cl.Device) -> bool:
+    """Whether inline PTX may use TF32 tensor cores and asynchronous copies, as from Ampere on."""
+    return generation(handle) >= 8
+
+
+def gains_from_binding(handle: cl.Device) -> bool:
+    """Whether to replay through binding.py. On other drivers it gains nothing measurable."""
+    return generation(handle) > 0 and handle.version >= "OpenCL 3"
+
+
+def local_bytes(handle: cl.Device) -> int:
+    """A work-group's local memory. Hopper reports 48 KB, yet takes static arrays of twice that."""
+    return 96 << 10 if generation(handle) == 9 else handle.local_mem_size

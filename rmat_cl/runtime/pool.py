@@ -1,0 +1,108 @@
+"""A caching allocator. Reuse needs no waiting, since each device has one in-order queue."""
+
+import gc
+import threading
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+import pyopencl as cl
+
+from .errors import DeviceError
+
+# Small blocks share slabs, so that one launch can reach hundreds of tensors through a few buffers.
+SLAB_BYTES = 32 << 20
+MAX_IN_SLAB = 4 << 20
+IDLE_BYTES_ALLOWED = 256 << 20
+
+Block = tuple[cl.Buffer, int, int]  # buffer, first byte, size
+
+
+@dataclass(frozen=True)
+class MemoryStats:
+    """Bytes held by tensors and recordings, their peak, and the bytes taken from the driver."""
+
+    used: int
+    peak: int
+    reserved: int
+
+
+class Pool:
+    """All of one device's blocks."""
+
+    def __init__(self, context: cl.Context, device: cl.Device, capacity: int) -> None:
+        self._context = context
+        self._name = device.name.strip()
+        self._capacity = capacity
+        self._largest = device.max_mem_alloc_size
+        self._idle: defaultdict[int, list[Block]] = defaultdict(list)
+        self._lock = threading.RLock()  # the garbage collector may free a block at any point
+        self._carved: Counter[cl.Buffer] = Counter()  # each buffer's bytes that are cut into blocks
+        self._slab: cl.Buffer | None = None  # the newest
+        self.used = 0
+        self.peak = 0
+        self.reserved = 0
+
+    def take(self, size: int) -> Block:
+        with self._lock:
+            idle = self._idle[size]
+            block = idle.pop() if idle else self._new_block(size)
+            self.used += size
+            self.peak = max(self.peak, self.used)
+            return block
+
+    def give_back(self, block: Block) -> None:
+        with self._lock:
+            self._idle[block[2]].append(block)
+            self.used -= block[2]
+
+    def release_idle(self) -> None:
+        """Return to the driver every buffer that has no block in use."""
+        with self._lock:
+            by_size = self._idle
+            self._idle = defaultdict(list)
+            blocks = [block for idle in by_size.values() for block in idle]
+            idle_bytes: Counter[cl.Buffer] = Counter()
+            for buffer, _, size in blocks:
+                idle_bytes[buffer] += size
+            unused = {buffer for buffer, size in idle_bytes.items() if size == self._carved[buffer]}
+            for block in blocks:
+                if block[0] not in unused:
+                    self._idle[block[2]].append(block)
+            for buffer in unused:
+                self.reserved -= buffer.size
+                del self._carved[buffer]
+            if self._slab in unused:
+                self._slab = None
+
+    def _new_block(self, size: int) -> Block:
+        if size > MAX_IN_SLAB:
+            buffer = self._new_buffer(size)
+        elif self._slab is None or self._carved[self._slab] + size > SLAB_BYTES:
+            buffer = self._slab = self._new_buffer(SLAB_BYTES)
+        else:
+            buffer = self._slab
+        start = self._carved[buffer]
+        self._carved[buffer] += size
+        return buffer, start, size
+
+    def _new_buffer(self, size: int) -> cl.Buffer:
+        if self.reserved + size > self._capacity:
+            gc.collect()  # dead models and recordings may be waiting in reference cycles
+        allowed = self.peak + max(self.peak // 4, IDLE_BYTES_ALLOWED)
+        if self.reserved > allowed or self.reserved + size > self._capacity:
+            self.release_idle()
+        if size > self._largest or self.reserved + size > self._capacity:
+            raise self._out_of_memory(size)
+        try:
+            buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
+        except (cl.MemoryError, cl.RuntimeError) as error:
+            raise self._out_of_memory(size) from error
+        self.reserved += size
+        return buffer
+
+    def _out_of_memory(self, size: int) -> DeviceError:
+        return DeviceError(
+            f"out of memory on {self._name}: {size >> 20:,} MB asked for, "
+            f"with {self.reserved >> 20:,} of {self._capacity >> 20:,} MB taken "
+            f"and at most {self._largest >> 20:,} MB in one piece; use a smaller batch"
+        )

@@ -92,7 +92,7 @@ def input_gradient(g: Tensor, w: Tensor, window: Window, shape: Shape) -> Tensor
         own_taps = w.restride(
             (groups, inputs, outputs, len(range(first, taps, period))),
             (group_stride, input_stride, output_stride, tap_stride * period),
-            skip=min(first, taps) * tap_stride,
+            skip=first * tap_stride if first < taps else 0,
         )
         own_elements = dx.restride(
             (*shape[:2], ceil_div(shape[2] - phase, stride)), (*dx.strides[:2], stride), skip=phase

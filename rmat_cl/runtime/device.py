@@ -192,7 +192,8 @@ class Device:
             )
         self.has_stalled = True
         raise DeviceError(
-            f"a persistent kernel stalled on {self.name}, which other work may be sharing; run again"
+            f"a persistent kernel stalled on {self.name}, which other work may be sharing; "
+            "run again"
         )
 
 

@@ -1,8 +1,8 @@
 """GEMM: which schedule and which tiles suit which shape. ops/linear.py has the gradients.
 
-    few rows of a          GEMV, where reading b is the whole cost    generic/gemv.cl
-    large, on NVIDIA       FP16 tensor cores, on operands in halves   gpu/gemm_halves.cl
-    anything else          tiles, with split-K where they are few     cpu/gemm.cl, gpu/gemm.cl
+few rows of a          GEMV, where reading b is the whole cost    generic/gemv.cl
+large, on NVIDIA       FP16 tensor cores, on operands in halves   gpu/gemm_halves.cl
+anything else          tiles, with split-K where they are few     cpu/gemm.cl, gpu/gemm.cl
 """
 
 from __future__ import annotations

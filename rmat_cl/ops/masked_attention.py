@@ -68,8 +68,8 @@ def scaled_dot_product_attention(
     are_matrices = min(query.ndim, key.ndim, value.ndim) >= 2
     if not are_matrices or key.shape[-2:] != (value.shape[-2], query.shape[-1]):
         raise ValueError(
-            "expected query [..., queries, dim], key [..., keys, dim] and value [..., keys, width], "
-            f"got {query.shape}, {key.shape} and {value.shape}"
+            "expected query [..., queries, dim], key [..., keys, dim] and value "
+            f"[..., keys, width], got {query.shape}, {key.shape} and {value.shape}"
         )
     bias = None if attn_mask is None else as_bias(attn_mask, true_hides=False)
     scores = (*broadcast_shapes(query.shape[:-2], key.shape[:-2]), query.shape[-2], key.shape[-2])

@@ -5,13 +5,12 @@ import numbers
 from collections.abc import Hashable
 from typing import Any
 
-import numpy as np
 import pyopencl as cl
 
 from . import program
-from .drivers.binding import BoundLaunch
 from .declarations import Declarations
 from .device import Device, current_device
+from .drivers.binding import BoundLaunch
 from .recording import Launch, state
 
 Grid = int | tuple[int, ...]

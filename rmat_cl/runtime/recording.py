@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from .drivers.binding import BoundLaunch
 from .device import Device
+from .drivers.binding import BoundLaunch
 from .memory import PrivatePool, Storage
 from .pool import Block
 

@@ -175,7 +175,7 @@ def test_independent_products_share_a_launch(schedule):
     x.copy_(rc.randn(40, 9))
     with rc.profile() as profile:
         recording.run()
-    assert {name: launches for name, (launches, _) in profile.kernels.items()} == {"matmuls": 1, "matmul": 1}
+    assert {name: launches for name, (launches, _) in profile.kernels.items()} == {"gemms": 1, "gemm": 1}
     if schedule.kind == "gpu":  # only GPUs pair products unasked, and PoCL miscompiles barriers under a condition
         np.testing.assert_array_equal(b.numpy(), F.linear(x, second).numpy())
         np.testing.assert_array_equal(c.numpy(), F.linear(F.linear(x, first), second).numpy())

@@ -11,7 +11,7 @@ import rmat_cl as rc
 from rmat_cl import nn, optim
 from rmat_cl.fusion.merging import pair_products
 from rmat_cl.nn import functional as F
-from rmat_cl.runtime import memory, program
+from rmat_cl.runtime import memory, pool, program
 from rmat_cl.runtime.recording import Recording, recording_into
 
 CASES = {}
@@ -223,7 +223,7 @@ def run(name):
 
 def expose_memory(device):
     """Give each tensor a buffer of its exact size, so that no overrun lands in a neighbour, and start it as NaN."""
-    memory.LARGEST_IN_SLAB, memory.size_class = 0, lambda nbytes: max(nbytes, 1)
+    pool.MAX_IN_SLAB, memory.size_class = 0, lambda nbytes: max(nbytes, 1)
     take = device.pool.take
 
     def take_poisoned(size):

@@ -8,6 +8,9 @@ import functools
 from dataclasses import dataclass
 
 from ...runtime.device import Device
+from .attention import AttentionTuning
+from .gemm import CpuGemmTuning, GemvTuning, GpuGemmTuning, HalvesTuning
+from .sequences import ConvolutionTuning, GramTuning, GruTuning
 from .chain import ChainTuning
 from .elementwise import CopyTuning, ElementwiseTuning, ForeachTuning, RandomTuning
 from .indexing import IndexingTuning
@@ -27,6 +30,14 @@ from .reductions import (
 class Tuning:
     """The sections of one device."""
 
+    gemv: GemvTuning
+    cpu_gemm: CpuGemmTuning
+    gpu_gemm: GpuGemmTuning
+    halves: HalvesTuning
+    attention: AttentionTuning
+    convolution: ConvolutionTuning
+    gru: GruTuning
+    gram: GramTuning
     elementwise: ElementwiseTuning
     copy: CopyTuning
     random: RandomTuning
@@ -49,6 +60,14 @@ class Tuning:
 def tuning(device: Device) -> Tuning:
     """The record that launches on `device` follow."""
     return Tuning(
+        gemv=GemvTuning.default(device),
+        cpu_gemm=CpuGemmTuning.default(device),
+        gpu_gemm=GpuGemmTuning.default(device),
+        halves=HalvesTuning.default(device),
+        attention=AttentionTuning.default(device),
+        convolution=ConvolutionTuning.default(device),
+        gru=GruTuning.default(device),
+        gram=GramTuning.default(device),
         elementwise=ElementwiseTuning.default(device),
         copy=CopyTuning.default(device),
         random=RandomTuning.default(device),

@@ -5,6 +5,8 @@ kernels/include/attention.cl gives the formulas and the shapes.
 
 from __future__ import annotations
 
+import functools
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,6 +16,7 @@ from ..tensor import Tensor, allocate
 from .copies import dense, fill
 from .grid import GPU_LANES, ceil_div
 from .tuning import tuning
+from .tuning.attention import AttentionTuning
 
 MAX_HEAD = 2048  # the CPU schedule keeps a few blocks of tokens on its stack
 
@@ -73,6 +76,21 @@ class _Tiling(NamedTuple):
     chunks: int
 
 
+class _Variant(NamedTuple):
+    dim: int
+    parts: int
+    causal: bool
+    dropout: bool
+    aligned: bool
+
+
+@functools.cache
+def _compiled(device: Device, backward: bool, tiling: _Tiling, variant: _Variant) -> Kernel:
+    template, forward_name, backward_name = _KERNELS[variant.parts]
+    name = backward_name if backward else forward_name
+    return kernel(template, name, device=device, **tiling._asdict(), **variant._asdict())
+
+
 def _local_bytes(device: Device, tiling: _Tiling, parts: int, backward: bool) -> int:
     """An upper bound on the local arrays of gpu/flash_attention.cl."""
     qk_stride = parts * tiling.chunk + 4
@@ -86,9 +104,11 @@ def _local_bytes(device: Device, tiling: _Tiling, parts: int, backward: bool) ->
     return 4 * (tiling.block * per_kept_token + tiling.tile * per_passing_token)
 
 
-def _tiling(device: Device, dim: int, parts: int, backward: bool) -> _Tiling:
+@functools.cache
+def _tiling(
+    device: Device, tuned: AttentionTuning, dim: int, parts: int, backward: bool
+) -> _Tiling:
     """On a GPU, the largest tiles that fit its local memory."""
-    tuned = tuning(device).attention
     narrow = tuned.narrow_backward if backward else tuned.narrow_forward
     if device.is_cpu:
         block, tile = narrow[0] if dim <= tuned.narrow_floats else tuned.wide[0]
@@ -120,7 +140,7 @@ class FlashAttention:
         """The output and, for a backward pass, each query's logsumexp."""
         batch, queries, heads, dim = self.q.shape
         device = self.q.storage.device
-        tiling = _tiling(device, dim, self._parts, backward=False)
+        tiling = _tiling(device, tuning(device).attention, dim, self._parts, False)
         out = allocate(self.q.shape, device)
         logsumexp = allocate((batch, heads, queries), device) if for_backward else None
         run = self._kernel(tiling, backward=False)
@@ -133,7 +153,7 @@ class FlashAttention:
         batch, _, heads, dim = self.q.shape
         device = self.q.storage.device
         tuned = tuning(device).attention
-        tiling = _tiling(device, dim, self._parts, backward=True)
+        tiling = _tiling(device, tuned, dim, self._parts, True)
         blocks = ceil_div(self.k.shape[1], tiling.block)
         wanted = tuned.backward_groups // max(batch * heads, 1)
         affordable = tuned.max_split_elements // max(self.q.numel(), 1)
@@ -166,22 +186,9 @@ class FlashAttention:
         q, k, v = self.q, self.k, self.v
         sizes = [q.shape[3], *q.strides[:3], *k.strides[:3], *v.strides[:3], g_offset]
         sizes += [x.offset for x in (q, k, v, *(self.relative or ()))]
-        template, forward_name, backward_name = _KERNELS[self._parts]
-        return kernel(
-            template,
-            backward_name if backward else forward_name,
-            device=q.storage.device,
-            group=tiling.group,
-            block=tiling.block,
-            tile=tiling.tile,
-            chunk=tiling.chunk,
-            chunks=tiling.chunks,
-            dim=q.shape[3],
-            parts=self._parts,
-            causal=self.causal,
-            dropout=self.dropout is not None,
-            aligned=all(size % GPU_LANES == 0 for size in sizes),
-        )
+        aligned = math.gcd(*sizes) % GPU_LANES == 0
+        variant = _Variant(q.shape[3], self._parts, self.causal, bool(self.dropout), aligned)
+        return _compiled(q.storage.device, backward, tiling, variant)
 
     def _arguments(self) -> dict[str, Any]:
         """What both passes take."""

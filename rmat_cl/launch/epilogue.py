@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -82,7 +83,7 @@ class Epilogue:
         sizes = [columns, self.rotation.head if self.rotation else 0]
         sizes += [x.offset for x in (self.bias, self.residual) if x is not None]
         return {
-            "whole_vectors": all(size % GPU_LANES == 0 for size in sizes),
+            "whole_vectors": math.gcd(*sizes) % GPU_LANES == 0,
             "with_bias": self.bias is not None,
             "with_residual": self.residual is not None,
         }

@@ -7,6 +7,7 @@ anything else          tiles, with split-K where they are few     cpu/gemm.cl, g
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from ..runtime.kernel import kernel
@@ -85,7 +86,7 @@ def _is_aligned(x: Tensor) -> bool:
     """Whether `x` can be read four floats at a time."""
     along, across = (-1, -2) if x.strides[-1] == 1 else (-2, -1)
     sizes = x.offset, x.shape[along], x.strides[across], *x.strides[:-2]
-    return all(size % GPU_LANES == 0 for size in sizes)
+    return math.gcd(*sizes) % GPU_LANES == 0
 
 
 def _allocate_output(a: Tensor, b: Tensor, epilogue: Epilogue, splits: int) -> Tensor:

@@ -16,6 +16,8 @@ Size = int | Sequence[int]  # PyTorch also takes a tuple of one
 
 def as_size(size: Size, name: str, least: int = 1) -> int:
     """The number in the argument called `name`, which must be at least `least`."""
+    if type(size) is int and size >= least:
+        return size
     number = size[0] if isinstance(size, tuple | list) and len(size) == 1 else size
     if isinstance(number, Sequence | float) or number < least:
         raise ValueError(f"expected {name} to be a whole number of at least {least}, got {size!r}")

@@ -2,7 +2,8 @@
 
 import functools
 import numbers
-from collections.abc import Hashable
+import operator
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import pyopencl as cl
@@ -28,6 +29,7 @@ class Kernel:
         self.device = device
         self.name = name
         self.group = group
+        self._local = group, 1, 1
         self.declarations = Declarations()  # a template's take their place
         self.source = program.parse(text, name)
         compiled = program.build(device, self.source.with_offsets(group), name)
@@ -35,9 +37,14 @@ class Kernel:
         self.reports_faults = bool(parameters) and parameters[-1].name == "faults"
         self._given = parameters[:-1] if self.reports_faults else parameters
         self._names = [parameter.name for parameter in self._given]
-        # Per argument: the dtype that a tensor must have, or None for a scalar.
-        self._dtypes = [program.C_TYPES[p.c_type] if p.is_pointer else None for p in self._given]
-        self._written = [at for at, parameter in enumerate(self._given) if parameter.is_written]
+        # The driver takes two values for a pointer: its buffer and its offset.
+        slots = [p.name for p in self._given for _ in range(2 if p.is_pointer else 1)]
+        self._spread = _getter(slots)
+        self._pointers = [
+            (slots.index(p.name), program.C_TYPES[p.c_type], p.is_written)
+            for p in self._given
+            if p.is_pointer
+        ]
         self._handle = cl.Kernel(compiled, self.source.symbol)
         self._handle.set_scalar_arg_dtypes(self.source.scalar_types)
         self.local_bytes = self._handle.get_work_group_info(
@@ -47,46 +54,48 @@ class Kernel:
 
     def __call__(self, groups: Grid, /, *arguments: Any, **named: Any) -> None:
         device = self.device
-        if named:
-            arguments += self._in_order(named, len(arguments))
-        if len(arguments) != len(self._dtypes):
-            raise TypeError(
-                f"{self.name} takes ({', '.join(self._names)}), got {len(arguments)} values"
-            )
-        values: list[Any] = []
-        for argument, dtype in zip(arguments, self._dtypes, strict=False):
-            if dtype is None:
-                values.append(argument)
-            elif argument is None:
-                values += (None, 0)
-            elif (
-                hasattr(argument, "storage")
-                and argument.dtype is dtype
-                and argument.storage.device is device
-            ):
-                values += (argument.storage.buffer, argument.offset)
-            else:
-                raise self._mismatch(argument, dtype)
+        given = len(arguments) + len(named)
+        if arguments:
+            named.update(zip(self._names, arguments, strict=False))
+        try:
+            values = list(self._spread(named))
+        except KeyError:
+            raise self._wrong_arguments(named, given) from None
+        if given != len(self._names):
+            raise self._wrong_arguments(named, given)
+        used = []
+        written = []
+        for slot, dtype, is_written in self._pointers:
+            x = values[slot]
+            if x is None:
+                values[slot + 1] = 0
+                continue
+            storage: Any = getattr(x, "storage", None)
+            if storage is None or x.dtype is not dtype or storage.device is not device:
+                raise self._mismatch(x, dtype)
+            values[slot] = storage.buffer
+            values[slot + 1] = x.offset
+            used.append(storage)
+            if is_written:
+                written.append(storage)
         if self.reports_faults:
             values += (device.faults, 0)
         if isinstance(groups, tuple):
             size = (groups[0] * self.group, *groups[1:])
         else:
             size = (groups * self.group,)
-        local = (self.group, 1, 1)[: len(size)]
         if 0 in size:
             return
-        written = [arguments[at].storage for at in self._written if arguments[at] is not None]
+        local = self._local[: len(size)]
         for storage in written:
             storage.version += 1
         if recording := state.recording:
-            used = [x.storage for x in arguments if hasattr(x, "storage")]
             blocks = ({storage.block for storage in storages} for storages in (used, written))
             recording.add(Launch(self, size, local, values, *blocks), used, written)
         try:
             self.enqueue(size, local, values)
         except (RuntimeError, TypeError, cl.LogicError):
-            self._check_scalars(arguments)  # pyopencl does not say which it could not convert
+            self._check_scalars(named)  # pyopencl does not say which it could not convert
             raise
 
     def enqueue(self, size: tuple[int, ...], local: tuple[int, ...], values: list[Any]) -> None:
@@ -113,20 +122,15 @@ class Kernel:
             self._handle.set_args(*launch.values)
             return BoundLaunch(self._handle, launch.size, launch.local)
 
-    def _in_order(self, named: dict[str, Any], first: int) -> tuple[Any, ...]:
-        """The named arguments, which must be exactly the parameters from number `first` on."""
-        names = self._names[first:]
-        try:
-            if len(named) == len(names):
-                return tuple(map(named.__getitem__, names))
-        except KeyError:
-            pass
-        problems = [f"{name} is missing" for name in names if name not in named]
-        problems += [f"{name} is unexpected" for name in named if name not in names]
-        raise TypeError(f"{self.name} takes ({', '.join(self._names)}): {'; '.join(problems)}")
+    def _wrong_arguments(self, named: dict[str, Any], given: int) -> TypeError:
+        problems = [f"{name} is missing" for name in self._names if name not in named]
+        problems += [f"{name} is unexpected" for name in named if name not in self._names]
+        expected = f"{self.name} takes ({', '.join(self._names)}), got {given} values"
+        return TypeError("; ".join([expected, *problems]))
 
-    def _check_scalars(self, arguments: tuple[Any, ...]) -> None:
-        for parameter, argument in zip(self._given, arguments, strict=True):
+    def _check_scalars(self, named: dict[str, Any]) -> None:
+        for parameter in self._given:
+            argument = named[parameter.name]
             kind = numbers.Real if parameter.c_type == "float" else numbers.Integral
             if not parameter.is_pointer and not isinstance(argument, kind):
                 raise TypeError(
@@ -145,6 +149,13 @@ class Kernel:
                 "move it with .to"
             )
         return TypeError(f"{self.name} expects a {dtype} tensor, got {argument.dtype}")
+
+
+def _getter(names: list[str]) -> Callable[[dict[str, Any]], Sequence[Any]]:
+    """A function from a dictionary to its values for `names`. It is on every launch's path."""
+    if len(names) > 1:
+        return operator.itemgetter(*names)
+    return lambda named: [named[name] for name in names]
 
 
 def kernel(

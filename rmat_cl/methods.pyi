@@ -21,7 +21,7 @@ class Methods:
     def __ge__(self, b: Operand) -> Tensor:
         """a >= b."""
     def __getitem__(self, key: Any) -> Tensor:
-        """x[key], with integers, slices, None, an ellipsis, and tensors, arrays or lists of integers, or one mask."""
+        """x[key], for integers, slices, None, an ellipsis, and arrays of integers or one mask."""
     def __gt__(self, b: Operand) -> Tensor:
         """a > b."""
     def __iadd__(self, b: Operand) -> Tensor:
@@ -87,9 +87,9 @@ class Methods:
     def any(self, dim: Dims=None, keepdim: bool=False) -> Tensor:
         """Whether some element is not zero, over the axes `dim`, by default all."""
     def argmax(self, dim: int | None=None, keepdim: bool=False) -> Tensor:
-        """The position of the first maximum, or of the first NaN. Without `dim`, in the flattened tensor."""
+        """The position of the first maximum or NaN along `dim`, by default in the flattened tensor."""
     def argmin(self, dim: int | None=None, keepdim: bool=False) -> Tensor:
-        ...
+        """The position of the first minimum or NaN along `dim`, by default in the flattened tensor."""
     def atan(self) -> Tensor:
         """The angle whose tangent is x, in radians."""
     def backward(self, gradient: Tensor | None=None, retain_graph: bool=False) -> None:
@@ -97,7 +97,7 @@ class Methods:
     def ceil(self) -> Tensor:
         """x rounded up."""
     def chunk(self, chunks: int, dim: int=0) -> tuple[Tensor, ...]:
-        ...
+        """At most `chunks` views along `dim`, of equal size but for the last."""
     def clamp(self, min: Operand | None=None, max: Operand | None=None) -> Tensor:
         """`x`, raised to `min` and then lowered to `max`, each a tensor or a number if given."""
     def clamp_(self, min: Operand | None=None, max: Operand | None=None) -> Tensor:
@@ -105,15 +105,15 @@ class Methods:
     def clip(self, min: Operand | None=None, max: Operand | None=None) -> Tensor:
         """`x`, raised to `min` and then lowered to `max`, each a tensor or a number if given."""
     def clone(self) -> Tensor:
-        ...
+        """A dense copy, through which gradients flow."""
     def contiguous(self) -> Tensor:
-        ...
+        """`x` itself if it is dense, else a dense copy."""
     def copy_(self, source: Tensor | npt.ArrayLike) -> Tensor:
-        """Overwrite `target` with a tensor, an array or a number, broadcast and converted to fit. Outside autograd."""
+        """Overwrite `target` with a tensor, an array or a number, broadcast and converted to fit."""
     def cos(self) -> Tensor:
         """The cosine of x, in radians."""
     def cumsum(self, dim: int) -> Tensor:
-        """Each element plus all those before it along `dim`."""
+        """Each element plus all those before it along `dim`. Integers and bools give int64."""
     def diff(self, *, dim: int=-1) -> Tensor:
         """Each element minus the one before it along `dim`, which becomes one shorter."""
     def div(self, b: Operand) -> Tensor:
@@ -127,15 +127,15 @@ class Methods:
     def exp(self) -> Tensor:
         """eˣ."""
     def expand(self, *shape: int | Sequence[int]) -> Tensor:
-        """Repeat axes of size one, and add leading ones, without a copy. -1 keeps a size."""
+        """A view of this `shape`, repeating axes of size one and new leading ones. -1 keeps a size."""
     def expm1(self) -> Tensor:
         """eˣ - 1, accurate for small x."""
     def fill_(self, source: Tensor | npt.ArrayLike) -> Tensor:
-        """Overwrite `target` with a tensor, an array or a number, broadcast and converted to fit. Outside autograd."""
+        """Overwrite `target` with a tensor, an array or a number, broadcast and converted to fit."""
     def flatten(self, start_dim: int=0, end_dim: int=-1) -> Tensor:
-        ...
+        """Merge the axes from `start_dim` to `end_dim`, both included."""
     def flip(self, dims: Axes, *more: int) -> Tensor:
-        ...
+        """A copy with the order reversed along these axes."""
     def floor(self) -> Tensor:
         """x rounded down."""
     def gather(self, dim: int, index: Tensor) -> Tensor:
@@ -145,7 +145,7 @@ class Methods:
     def gt(self, b: Operand) -> Tensor:
         """a > b."""
     def index_select(self, dim: int, ids: Tensor, from_end: bool=False) -> Tensor:
-        """Entries of `x` along `dim`, which gives way to the shape of `ids`. A bad index raises at the next read."""
+        """The entries of `x` that `ids` name."""
     def isfinite(self) -> Tensor:
         """Where x is neither infinite nor NaN."""
     def isinf(self) -> Tensor:
@@ -185,17 +185,17 @@ class Methods:
     def matmul(self, b: Tensor) -> Tensor:
         """a @ b, with NumPy's rules for vectors and for broadcasting batches."""
     def max(self, dim: int | Tensor | None=None, keepdim: bool=False) -> Any:
-        """max(x) is the largest element, max(x, dim) gives (values, indices), and max(x, y) is `maximum`."""
+        """max(x) is the largest element, max(x, dim) is (values, indices), and max(x, y) `maximum`."""
     def maximum(self, b: Operand) -> Tensor:
         """The larger of a and b, or NaN if either is."""
     def mean(self, dim: Dims=None, keepdim: bool=False) -> Tensor:
         """The mean over the axes `dim`, by default all."""
     def min(self, dim: int | Tensor | None=None, keepdim: bool=False) -> Any:
-        ...
+        """min(x) is the smallest element, min(x, dim) is (values, indices), and min(x, y) `minimum`."""
     def minimum(self, b: Operand) -> Tensor:
         """The smaller of a and b, or NaN if either is."""
     def movedim(self, source: int, destination: int) -> Tensor:
-        ...
+        """A view in which the axis `source` has become number `destination`."""
     def mul(self, b: Operand) -> Tensor:
         """a·b."""
     def mul_(self, b: Operand) -> Tensor:
@@ -203,7 +203,7 @@ class Methods:
     def nan_to_num(self, nan: float=0.0, posinf: float | None=None, neginf: float | None=None) -> Tensor:
         """Replace the values of `x` that are not finite."""
     def narrow(self, dim: int, start: int, length: int) -> Tensor:
-        ...
+        """A view of `length` elements along `dim`, from `start` on."""
     def ne(self, b: Operand) -> Tensor:
         """a != b."""
     def neg(self) -> Tensor:
@@ -211,7 +211,7 @@ class Methods:
     def norm(self, p: float=2, dim: Dims=None, keepdim: bool=False) -> Tensor:
         """The vector norm over the axes `dim`, by default all, for p = 1, 2 or infinity."""
     def permute(self, *dims: int | Sequence[int]) -> Tensor:
-        ...
+        """A view whose axes are those of `x` in the order `dims`."""
     def pow(self, exponent: Operand) -> Tensor:
         """`base` to the power of `exponent`."""
     def reciprocal(self) -> Tensor:
@@ -223,9 +223,9 @@ class Methods:
     def repeat(self, *counts: Axes) -> Tensor:
         """Tile `x` this many times along each axis. More counts than axes add leading ones."""
     def repeat_interleave(self, repeats: int, dim: int | None=None) -> Tensor:
-        """Each element `repeats` times in a row."""
+        """Each element `repeats` times in a row, along `dim` or by default in the flattened tensor."""
     def reshape(self, *shape: int | Sequence[int]) -> Tensor:
-        """A view where the strides allow one, else a copy."""
+        """`x` in a new `shape`, where one size may be -1. A view if the strides allow, else a copy."""
     def roll(self, shifts: Axes, dims: Axes | None=None) -> Tensor:
         """Move elements toward the end; those that pass it come back at the start."""
     def round(self) -> Tensor:
@@ -233,13 +233,13 @@ class Methods:
     def rsqrt(self) -> Tensor:
         """1 / √x."""
     def scatter(self, dim: int, index: Tensor, source: Tensor | float) -> Tensor:
-        """A copy of `x` where, for dim=1, out[i, index[i, j, k], k] = source[i, j, k]. Of equal indices, the last wins."""
+        """A copy of `x` where, for dim=1, out[i, index[i, j, k], k] = source[i, j, k]."""
     def scatter_(self, dim: int, index: Tensor, source: Tensor | float) -> Tensor:
-        """A copy of `x` where, for dim=1, out[i, index[i, j, k], k] = source[i, j, k]. Of equal indices, the last wins."""
+        """A copy of `x` where, for dim=1, out[i, index[i, j, k], k] = source[i, j, k]."""
     def scatter_add(self, dim: int, index: Tensor, source: Tensor) -> Tensor:
-        """Like `scatter`, but adding to `x`."""
+        """A copy of `x` where, for dim=1, out[i, index[i, j, k], k] += source[i, j, k]."""
     def scatter_add_(self, dim: int, index: Tensor, source: Tensor) -> Tensor:
-        """Like `scatter`, but adding to `x`."""
+        """A copy of `x` where, for dim=1, out[i, index[i, j, k], k] += source[i, j, k]."""
     def sigmoid(self) -> Tensor:
         """1 / (1 + exp(-x))."""
     def sign(self) -> Tensor:
@@ -249,13 +249,13 @@ class Methods:
     def softmax(self, dim: int=-1) -> Tensor:
         """exp(x) / sum(exp(x)) along `dim`."""
     def split(self, size: int | Sequence[int], dim: int=0) -> tuple[Tensor, ...]:
-        """Views of `size` elements each along `dim` (the last may be shorter), or of the listed sizes."""
+        """Views along `dim`, of `size` elements each (the last may be shorter) or of listed sizes."""
     def sqrt(self) -> Tensor:
         """√x."""
     def square(self) -> Tensor:
         """x²."""
     def squeeze(self, dim: int | None=None) -> Tensor:
-        ...
+        """Drop the axis `dim` if its size is one; by default, all such axes."""
     def std(self, dim: Dims=None, unbiased: bool=True, keepdim: bool=False, *, correction: float | None=None) -> Tensor:
         """The standard deviation: the square root of `var`, with the same arguments."""
     def sub(self, b: Operand, *, alpha: float=1) -> Tensor:
@@ -264,6 +264,8 @@ class Methods:
         """a - alpha·b."""
     def sum(self, dim: Dims=None, keepdim: bool=False) -> Tensor:
         """The sum over the axes `dim`, by default all. Integers and bools give int64."""
+    def t(self) -> Tensor:
+        """A view with the axes in reverse order: a matrix's transpose."""
     def tan(self) -> Tensor:
         """The tangent of x, in radians."""
     def tanh(self) -> Tensor:
@@ -271,24 +273,24 @@ class Methods:
     def to(self, target: Any=None, dtype: npt.DTypeLike | None=None, device: DeviceSpec=None) -> Tensor:
         """`x` on another device or in another dtype; `x` itself if nothing changes."""
     def transpose(self, dim0: int, dim1: int) -> Tensor:
-        ...
+        """A view with the axes `dim0` and `dim1` swapped."""
     def tril(self, diagonal: int=0) -> Tensor:
-        """Zero what lies above a diagonal of the last two axes."""
+        """Zero what lies above a `diagonal` of the last two axes, counted up from the main one."""
     def triu(self, diagonal: int=0) -> Tensor:
-        ...
+        """Zero what lies below a `diagonal` of the last two axes, counted up from the main one."""
     def trunc(self) -> Tensor:
         """x rounded toward zero."""
     def unbind(self, dim: int=0) -> tuple[Tensor, ...]:
-        ...
+        """A view for each position along `dim`, without that axis."""
     def unflatten(self, dim: int, sizes: Sequence[int]) -> Tensor:
-        ...
+        """Split the axis `dim` into several of these `sizes`, of which one may be -1."""
     def unfold(self, dimension: int, size: int, step: int) -> Tensor:
-        """A view of the windows of `size` elements along an axis, `step` apart. Their elements form a new last axis."""
+        """A view of sliding windows, whose elements form a new last axis."""
     def unsqueeze(self, dim: int) -> Tensor:
-        ...
+        """Add an axis of size one, which becomes number `dim`."""
     def var(self, dim: Dims=None, unbiased: bool=True, keepdim: bool=False, *, correction: float | None=None) -> Tensor:
         """The variance: sum((x - mean)²) / (count - correction)."""
     def view(self, *shape: int | Sequence[int]) -> Tensor:
-        ...
+        """Like `reshape`, but it refuses to copy."""
     def zero_(self) -> Tensor:
-        ...
+        """Overwrite `x` with zeros."""

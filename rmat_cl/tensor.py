@@ -1,4 +1,7 @@
-"""The tensor: a buffer, an offset, a shape, strides and a dtype. `Methods` gives it most of its ops."""
+"""The tensor: a buffer, an offset, a shape, strides and a dtype.
+
+Most of its methods are ops, which are attached as they are declared (see methods.py).
+"""
 
 from __future__ import annotations
 
@@ -21,14 +24,12 @@ if TYPE_CHECKING:
 Shape = tuple[int, ...]
 DType = np.dtype[Any]
 DeviceSpec = Device | str | int | None
-float32, int32, int64, boolean = (
-    np.dtype(np.float32),
-    np.dtype(np.int32),
-    np.dtype(np.int64),
-    np.dtype(np.bool_),
-)
+float32 = np.dtype(np.float32)
+int32 = np.dtype(np.int32)
+int64 = np.dtype(np.int64)
+boolean = np.dtype(np.bool_)
 C_NAMES: dict[DType, str] = {float32: "float", int32: "int", int64: "long", boolean: "uchar"}
-MOST_ELEMENTS = 2**31 - 2**20  # kernels index with int, and step a little past the end
+MAX_ELEMENTS = 2**31 - 2**20  # kernels index with int, and step a little past the end
 
 
 class Tensor(Methods):
@@ -56,8 +57,8 @@ class Tensor(Methods):
         self.strides = strides  # in elements
         self.dtype = dtype
         self.requires_grad = False
-        self.node: Node | None = None  # the op that made this tensor, as its output number `output`
-        self.output = 0
+        self.node: Node | None = None  # the op that made this tensor
+        self.output = 0  # which of that op's outputs it is
         self._grad: Tensor | None = None
 
     @property
@@ -75,16 +76,18 @@ class Tensor(Methods):
         return math.prod(self.shape)
 
     def size(self, dim: int | None = None) -> Any:
+        """The size of the axis `dim`, or by default the shape."""
         return self.shape if dim is None else self.shape[dim]
 
     def is_contiguous(self) -> bool:
         return _is_contiguous(self.shape, self.strides)
 
     def restride(self, shape: Shape, strides: Shape, skip: int = 0) -> Tensor:
-        """Another layout over the same memory, starting `skip` elements on. Unchecked, and outside autograd."""
+        """Another layout over this memory, from `skip` elements on. Unchecked, with no gradient."""
         return Tensor(self.storage, self.offset + skip, shape, strides, self.dtype)
 
     def detach(self) -> Tensor:
+        """The same memory, cut off from the tape."""
         return Tensor(self.storage, self.offset, self.shape, self.strides, self.dtype)
 
     @property
@@ -93,6 +96,7 @@ class Tensor(Methods):
 
     @property
     def grad(self) -> Tensor | None:
+        """What `backward` calls have added up for this tensor."""
         return cast("Tensor | None", assume(self, "_grad"))
 
     @grad.setter
@@ -104,13 +108,14 @@ class Tensor(Methods):
         assign(self, "_grad", gradient)
 
     def requires_grad_(self, requires_grad: bool = True) -> Tensor:
+        """Set whether `backward` gives this tensor a gradient."""
         if requires_grad and self.dtype is not float32:
             raise TypeError(f"only float32 tensors have gradients, got {self.dtype}")
         assign(self, "requires_grad", requires_grad)
         return self
 
     def numpy(self) -> npt.NDArray[Any]:
-        """A copy on the host. It waits for the device, and raises what kernels have reported since the last read."""
+        """A copy on the host. It waits for the device, and raises what kernels have reported."""
         refuse_while_recording("read a tensor back")
         source = self.detach().contiguous()
         array = np.empty(self.shape, self.dtype)
@@ -132,6 +137,7 @@ class Tensor(Methods):
         return self
 
     def item(self) -> Any:
+        """The only element, as a Python number."""
         if self.numel() != 1:
             raise ValueError(f"expected a tensor of one element, got shape {self.shape}")
         return self.numpy().item()
@@ -184,14 +190,13 @@ class Tensor(Methods):
 
     @property
     def T(self) -> Tensor:
-        return self.permute(range(len(self.shape) - 1, -1, -1))
+        """A view with the axes in reverse order."""
+        return self.t()
 
     @property
     def mT(self) -> Tensor:
+        """A view with the last two axes swapped."""
         return self.transpose(-2, -1)
-
-    def t(self) -> Tensor:
-        return self.T
 
     def cpu(self) -> Tensor:
         """The tensor itself, for code written for PyTorch: `numpy()` reads from any device."""
@@ -204,6 +209,7 @@ class Tensor(Methods):
         return self.to(other.dtype)
 
     def new_zeros(self, *size: int | Sequence[int]) -> Tensor:
+        """Zeros of shape `size`, with this tensor's dtype and device."""
         return allocate(as_shape(size), self.device, self.dtype).zero_()
 
     def view_as(self, other: Tensor) -> Tensor:
@@ -223,6 +229,7 @@ class Tensor(Methods):
         return self.to(int64)
 
 
+_DTYPES = {dtype: dtype for dtype in C_NAMES}
 _SEQUENCES = tuple, list, range, np.ndarray  # far quicker to test for than Sequence
 _OPERANDS: Any = Tensor | int | float | np.generic
 
@@ -245,9 +252,8 @@ def as_shape(sizes: Sequence[int | Sequence[int]]) -> Shape:
 
 
 def as_dtype(dtype: npt.DTypeLike) -> DType:
-    known = {known: known for known in C_NAMES}.get(
-        np.dtype(dtype)
-    )  # dtypes are compared by identity
+    """Our own instance of a dtype: they are compared by identity."""
+    known = _DTYPES.get(np.dtype(dtype))
     if known is None:
         raise TypeError(f"expected one of float32, int32, int64 and bool, got {np.dtype(dtype)}")
     return known
@@ -255,9 +261,9 @@ def as_dtype(dtype: npt.DTypeLike) -> DType:
 
 def checked_count(shape: Shape) -> int:
     count = math.prod(shape)
-    if count > MOST_ELEMENTS:
+    if count > MAX_ELEMENTS:
         raise ValueError(
-            f"a tensor holds at most {MOST_ELEMENTS:,} elements, but shape {shape} has {count:,}"
+            f"a tensor holds at most {MAX_ELEMENTS:,} elements, but shape {shape} has {count:,}"
         )
     return count
 
@@ -277,25 +283,29 @@ def tensor(
     device: DeviceSpec = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """Copy an array, a list or a number to the device. Floats become float32."""
+    """Copy values to a device.
+
+    Args:
+        data: An array, nested lists or a number.
+        dtype: float32, int32, int64 or bool. By default floats become float32, and integers of
+            other sizes int64.
+        device: Where it lives; by default on the current device.
+        requires_grad: Whether `backward` gives it a gradient.
+    """
     array = np.asarray(data)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"expected numbers, got values of type {array.dtype}")
     if dtype is None:
-        dtype = (
-            array.dtype if array.dtype in C_NAMES else float32 if array.dtype.kind == "f" else int64
-        )
+        dtype = _DTYPES.get(array.dtype, float32 if array.dtype.kind == "f" else int64)
     result = allocate(array.shape, find_device(device), as_dtype(dtype)).upload(array)
     return result.requires_grad_() if requires_grad else result
 
 
 def as_tensor(data: Any, dtype: npt.DTypeLike | None = None, device: DeviceSpec = None) -> Tensor:
     """Like `tensor`, but a tensor that already fits is returned as it is."""
-    return (
-        data.to(dtype=dtype, device=device)
-        if isinstance(data, Tensor)
-        else tensor(data, dtype, device)
-    )
+    if isinstance(data, Tensor):
+        return data.to(dtype=dtype, device=device)
+    return tensor(data, dtype, device)
 
 
 def constant(values: npt.NDArray[Any], device: Device) -> Tensor:

@@ -1,9 +1,11 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="teams" file="/include/team.cl"/>
-## Normalises each channel of x[samples][channels][length]. Each direction is two launches over a grid of
-## (channels, parts of the batch): the first leaves two sums for each in sums[part][2][channels], and the second adds
-## those up and applies them. A team shares a channel. On a CPU, lanes run along the length or, where that is one
-## (`flat`), along the channels. weight, bias and the running statistics may be null.
+## Batch normalisation of each channel of x[samples][channels][length].
+##
+## Each direction is two launches over a grid of (channels, parts of the batch): the first leaves
+## two sums for each in sums[part][2][channels], and the second adds those up and applies them.
+## A team shares a channel. On a CPU, lanes run along the length or, where that is one (`flat`),
+## along the channels. weight, bias and the running statistics may be null.
 <% across = cpu and flat %>
 ${real.declare(16 if cpu else 1)}
 ${teams.declare()}
@@ -12,13 +14,15 @@ ${teams.declare()}
 #define LEFT ${"(channels - channel)" if flat else "(length - t)"}
 #define EACH \
     for (int sample = first; sample < end; sample++) \
-        for (int t = 0, i = (sample * channels + channel) * length; t < length; t += LANES, i += LANES)
+        for (int t = 0, i = (sample * channels + channel) * length; t < length; \
+             t += LANES, i += LANES)
 % else:
 #define LEFT 1
 #define LENGTH ${1 if flat else "length"}
 #define EACH _Pragma("unroll 8") \
     for (uint n = member, i, own = channel < channels ? (end - first) * LENGTH : 0; \
-         i = ((first + n / LENGTH) * channels + channel) * LENGTH + n % LENGTH, n < own; n += ${team})
+         i = ((first + n / LENGTH) * channels + channel) * LENGTH + n % LENGTH, n < own; \
+         n += ${team})
 % endif
 #define AT(x) (${"FETCH_AHEAD(x + i + LANES), " if across else ""}load(x + i, LEFT))
 #define PUT(y, v) store(v, y + i, LEFT)
@@ -37,8 +41,12 @@ ${teams.declare()}
 <%def name="sizes()">int samples, int channels, int length, int span</%def>
 <%def name="enter()">
     local float scratch[${group}];
-    const int channel = get_global_id(0) / ${team} * ${16 if cpu and flat else 1}, member = get_local_id(0) % ${team};
-    const int part = get_group_id(1), parts = get_num_groups(1), first = part * span, end = min(first + span, samples);
+    const int channel = get_global_id(0) / ${team} * ${16 if cpu and flat else 1};
+    const int member = get_local_id(0) % ${team};
+    const int part = get_group_id(1);
+    const int parts = get_num_groups(1);
+    const int first = part * span;
+    const int end = min(first + span, samples);
     const float count = (float)samples * length;
 </%def>
 
@@ -46,9 +54,10 @@ ${teams.declare()}
 // The part's mean, and its squared deviations from that: E[x²] - E[x]² would cancel.
 kernel void batch_moments(global float *sums, global const float *x, ${sizes()}) {
     ${enter()}
-    real total = 0, squares = 0;
+    real total = 0;
     EACH ADD(total, AT(x));
     const real mean = TOTAL(total) / ((end - first) * length);
+    real squares = 0;
     EACH ADD(squares, (AT(x) - mean) * (AT(x) - mean));
     squares = TOTAL(squares);
     SET(SUMS(part, 0), mean);
@@ -56,15 +65,20 @@ kernel void batch_moments(global float *sums, global const float *x, ${sizes()})
 }
 
 % elif name == "batch_norm":
-// Without sums, it uses the running statistics. used[2][channels] gets the mean and the scale, for the backward pass.
-kernel void batch_norm(global float *y, global float *used, global float *running_mean, global float *running_var,
-                       global const float *sums, global const float *x, global const float *weight,
-                       global const float *bias, float momentum, float eps, ${sizes()}) {
+// Without sums, it uses the running statistics. statistics[2][channels] gets the mean and rstd,
+// for the backward pass.
+kernel void batch_norm(global float *y, global float *statistics, global float *running_mean,
+                       global float *running_var, global const float *sums, global const float *x,
+                       global const float *weight, global const float *bias, float momentum,
+                       float eps, ${sizes()}) {
     ${enter()}
-    real mean = 0, variance = 0;
+    real mean = 0;
+    real variance = 0;
     if (sums) {
-        for (int other = 0; other < parts; other++) {  // merge the parts in turn (Chan, Golub and LeVeque, 1979)
-            const float before = other * span, added = min(span, samples - other * span);
+        // Merge the parts in turn (Chan, Golub and LeVeque, 1979).
+        for (int other = 0; other < parts; other++) {
+            const float before = other * span;
+            const float added = min(span, samples - other * span);
             const float share = added / (before + added);
             const real gap = OWN(SUMS(other, 0)) - mean;
             mean += share * gap;
@@ -75,42 +89,55 @@ kernel void batch_norm(global float *y, global float *used, global float *runnin
             SET(running_var, mix(OWN(running_var), variance * (count / (count - 1)), momentum));
         }
     } else {
-        mean = OWN(running_mean), variance = OWN(running_var);
+        mean = OWN(running_mean);
+        variance = OWN(running_var);
     }
-    const real scale = rsqrt(variance + eps), gain = weight ? scale * OWN(weight) : scale, shift = bias ? OWN(bias) : 0;
+    const real rstd = rsqrt(variance + eps);
+    const real gain = weight ? rstd * OWN(weight) : rstd;
+    const real shift = bias ? OWN(bias) : 0;
     if (part == 0) {
-        SET(used, mean);
-        SET(used + channels, scale);
+        SET(statistics, mean);
+        SET(statistics + channels, rstd);
     }
     EACH PUT(y, (AT(x) - mean) * gain + shift);
 }
 
 % elif name == "batch_norm_sums":
 // The part's share of the weight's and the bias's gradients.
-kernel void batch_norm_sums(global float *sums, global const float *g, global const float *x, global const float *used,
-                            ${sizes()}) {
+kernel void batch_norm_sums(global float *sums, global const float *g, global const float *x,
+                            global const float *statistics, ${sizes()}) {
     ${enter()}
-    const real mean = OWN(used), scale = OWN(used + channels);
-    real along = 0, drift = 0;
+    const real mean = OWN(statistics);
+    const real rstd = OWN(statistics + channels);
+    real dweight = 0;
+    real dbias = 0;
     EACH {
-        ADD(along, AT(g) * (AT(x) - mean));
-        ADD(drift, AT(g));
+        ADD(dweight, AT(g) * (AT(x) - mean));
+        ADD(dbias, AT(g));
     }
-    along = TOTAL(along) * scale, drift = TOTAL(drift);
-    SET(SUMS(part, 0), along);
-    SET(SUMS(part, 1), drift);
+    dweight = TOTAL(dweight) * rstd;
+    dbias = TOTAL(dbias);
+    SET(SUMS(part, 0), dweight);
+    SET(SUMS(part, 1), dbias);
 }
 
 % else:
 // Without sums, the statistics did not depend on x.
 kernel void batch_norm_backward(global float *dx, global const float *sums, global const float *g,
-                                global const float *x, global const float *used, global const float *weight,
-                                ${sizes()}) {
+                                global const float *x, global const float *statistics,
+                                global const float *weight, ${sizes()}) {
     ${enter()}
-    const real mean = OWN(used), scale = OWN(used + channels), gain = weight ? scale * OWN(weight) : scale;
-    real along = 0, drift = 0;
-    for (int other = 0; sums && other < parts; other++) along += OWN(SUMS(other, 0)), drift += OWN(SUMS(other, 1));
-    along *= scale / count, drift /= count;
-    EACH PUT(dx, gain * (AT(g) - drift - (AT(x) - mean) * along));
+    const real mean = OWN(statistics);
+    const real rstd = OWN(statistics + channels);
+    const real gain = weight ? rstd * OWN(weight) : rstd;
+    real slope = 0;  // of g against x
+    real mean_g = 0;
+    for (int other = 0; sums && other < parts; other++) {
+        slope += OWN(SUMS(other, 0));
+        mean_g += OWN(SUMS(other, 1));
+    }
+    slope *= rstd / count;
+    mean_g /= count;
+    EACH PUT(dx, gain * (AT(g) - mean_g - (AT(x) - mean) * slope));
 }
 % endif

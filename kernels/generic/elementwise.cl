@@ -1,6 +1,9 @@
 <%namespace name="real" file="/include/real.cl"/>
-## out = expression, for tensors and numbers named by single letters. Broadcast axes have stride zero.
-<% strided = ["out"] + [letter for letter, _ in tensors]; last = rank - 1 %>
+## out = expression, for tensors and numbers named by single letters. A broadcast axis has stride 0.
+<%
+    strided = ["out"] + [letter for letter, _ in tensors]
+    last = rank - 1
+%>
 <% merging.allow("persistent") %>
 <% merging.defines(macros="value REMAINDER FLOOR_DIVIDE load_strided store_strided") %>
 ${real.declare(lanes, aligned=not cpu)}
@@ -11,7 +14,8 @@ ${real.declare(lanes, aligned=not cpu)}
 #define REMAINDER(a, b) ((fmod(a, b) != 0) & ((a < 0) != (b < 0)) ? fmod(a, b) + b : fmod(a, b))
 #define FLOOR_DIVIDE(a, b) (b == 0 ? a / b : rint((a - REMAINDER(a, b)) / b))
 % else:
-#define REMAINDER(a, b) (b == 0 || b == -1 ? 0 : a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0))
+#define REMAINDER(a, b) \
+    (b == 0 || b == -1 ? 0 : a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0))
 #define FLOOR_DIVIDE(a, b) (b == 0 ? 0 : b == -1 ? -a : (a - REMAINDER(a, b)) / b)
 % endif
 
@@ -58,7 +62,10 @@ kernel void ${name}(
         }
         at${last} = size${last};
     % for axis in reversed(range(1, rank)):
-        if (at${axis} == size${axis}) at${axis} = 0, at${axis - 1}++;
+        if (at${axis} == size${axis}) {
+            at${axis} = 0;
+            at${axis - 1}++;
+        }
     % endfor
     }
 % else:
@@ -66,11 +73,14 @@ kernel void ${name}(
 % endif
 }
 
-<%def name="place(operand)">${" + ".join(f"at{axis} * {operand}_stride{axis}" for axis in range(rank))}</%def>
+<%def name="place(operand)">\
+${" + ".join(f"at{axis} * {operand}_stride{axis}" for axis in range(rank))}\
+</%def>
 
 <%def name="evaluate(strided, remaining)">
 % for letter in strided[1:]:
-    const value ${letter} = load_strided(${letter}_data + ${place(letter)}, ${letter}_stride${rank - 1}, ${remaining});
+    const value ${letter} =
+        load_strided(${letter}_data + ${place(letter)}, ${letter}_stride${rank - 1}, ${remaining});
 % endfor
     const value answer = ${expression};
     store_strided(answer, out + ${place("out")}, out_stride${rank - 1}, ${remaining});

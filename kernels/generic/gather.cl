@@ -5,28 +5,38 @@ ${real.declare(1)}
 ${faults.declare()}
 
 % if name == "gather":
-kernel void gather(global ${element} *picked, global const ${element} *table, global const ${index} *ids, int total,
-                   int per_group, int count, int size, int inner, global int *faults) {
-    const int first = get_group_id(0) * per_group, end = first + min(per_group, total - first);
+kernel void gather(global ${element} *picked, global const ${element} *table,
+                   global const ${index} *ids, int pieces, int per_group, int count, int size,
+                   int inner, global int *faults) {
+    const int first = get_group_id(0) * per_group;
+    const int end = first + min(per_group, pieces - first);
     for (int at = first + get_local_id(0); at < end; at += ${group}) {
         const ${index} id = ids[at];
         const bool valid = id >= 0 && id < size;
         if (!valid) report(faults, BAD_INDEX, convert_int_sat(id), size);
-        const uint slice = (uint)at / (count * inner), column = inner > 1 ? (uint)at % inner : 0;
-        picked[at] = valid ? table[(slice * size + id) * inner + column] : ${"NAN" if element == "float" else 0};
+        const uint slice = (uint)at / (count * inner);
+        const uint column = inner > 1 ? (uint)at % inner : 0;
+        picked[at] = valid ? table[(slice * size + id) * inner + column]
+                           : ${"NAN" if element == "float" else 0};
     }
 }
 % else:
+<% assign = "+=" if name == "scatter_add" else "=" %>
 // No atomics: one work-item owns each line of the table, and goes through its indices in order.
-kernel void ${name}(global ${element} *table, global const ${element} *picked, global const ${index} *ids, int lines,
-                    int per_group, int count, int size, int inner, global int *faults) {
-    const int first = get_group_id(0) * per_group, end = first + min(per_group, lines - first);
+kernel void ${name}(global ${element} *table, global const ${element} *picked,
+                    global const ${index} *ids, int pieces, int per_group, int count, int size,
+                    int inner, global int *faults) {
+    const int first = get_group_id(0) * per_group;
+    const int end = first + min(per_group, pieces - first);
     for (int line = first + get_local_id(0); line < end; line += ${group}) {
-        const int from = line / inner * count * inner + line % inner, to = line / inner * size * inner + line % inner;
+        const int from = line / inner * count * inner + line % inner;
+        const int to = line / inner * size * inner + line % inner;
         for (int n = 0; n < count; n++) {
             const ${index} id = ids[from + n * inner];
-            if (id < 0 || id >= size) report(faults, BAD_INDEX, convert_int_sat(id), size);
-            else table[to + id * inner] ${"+=" if name == "scatter_add" else "="} picked[from + n * inner];
+            if (id < 0 || id >= size)
+                report(faults, BAD_INDEX, convert_int_sat(id), size);
+            else
+                table[to + id * inner] ${assign} picked[from + n * inner];
         }
     }
 }

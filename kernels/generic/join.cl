@@ -1,6 +1,6 @@
 <%namespace name="real" file="/include/real.cl"/>
-## Lays matrices side by side in `out`, whose rows are `width` apart. Axis 1 of the grid picks the source, which
-## may be null.
+## Concatenation: lays matrices side by side in `out`, whose rows are `width` apart. Axis 1 of the
+## grid picks the source, which may be null.
 ${real.declare(lanes, aligned=not cpu)}
 
 kernel void join(
@@ -10,16 +10,26 @@ kernel void join(
     global float *out, int rows, int width, int per_group
 ) {
     global const float *x = x0;
-    int own_width = width0, stride = stride0;
+    int own_width = width0;
+    int stride = stride0;
 % for n in range(1, slots):
-    if (get_group_id(1) >= ${n}) out += own_width, x = x${n}, own_width = width${n}, stride = stride${n};
+    if (get_group_id(1) >= ${n}) {
+        out += own_width;
+        x = x${n};
+        own_width = width${n};
+        stride = stride${n};
+    }
 % endfor
-    const int first = get_group_id(0) * per_group, end = first + min(per_group, rows * own_width - first);
+    const int first = get_group_id(0) * per_group;
+    const int end = first + min(per_group, rows * own_width - first);
     for (int at = first + get_local_id(0) * LANES; at < end;) {
-        const int row = (uint)at / own_width, column = (uint)at % own_width;
+        const int row = (uint)at / own_width;
+        const int column = (uint)at % own_width;
         const int run = ${"min(own_width - column, end - at)" if cpu else "LANES"};
-        for (int i = 0; i < run; i += LANES)
-            store(load(x + row * stride + column + i, run - i), out + row * width + column + i, run - i);
+        for (int i = 0; i < run; i += LANES) {
+            const real values = load(x + row * stride + column + i, run - i);
+            store(values, out + row * width + column + i, run - i);
+        }
         at += run * ${group};
     }
 }

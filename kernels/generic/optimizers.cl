@@ -1,7 +1,7 @@
 <%namespace name="foreach" file="/include/foreach.cl"/>
 <%namespace name="faults" file="/include/faults.cl"/>
 ## An optimiser step is two launches over all parameters: check_gradients, then the update.
-## steps[parameter] counts each parameter's updates; settings[group] holds a group's hyperparameters.
+## steps[parameter] counts each parameter's updates; settings[group] are a group's hyperparameters.
 ${foreach.declare()}
 ${faults.declare()}
 #define SETTINGS_PER_GROUP 8
@@ -11,7 +11,7 @@ ${faults.declare()}
 <%def name="skip_after_fault()">
     if (faults[0]) {
         if (OWNS_STEP) {
-            if (faults[0] == NOT_FINITE) atomic_max(faults + 1, steps[number]);  // for the error message
+            if (faults[0] == NOT_FINITE) atomic_max(faults + 1, steps[number]);  // for the message
             steps[number]--;
         }
         return;
@@ -29,30 +29,44 @@ kernel void check_gradients(${foreach.parameters()}, global int *steps, global i
 }
 
 % elif name == "adam":
-kernel void adam(${foreach.parameters()}, global int *steps, global const float *settings, global int *faults) {
+kernel void adam(${foreach.parameters()}, global int *steps, global const float *settings,
+                 global int *faults) {
     ${foreach.find_job(["parameter", "mean", "square", "gradient"], ["number", "group"])}
     ${skip_after_fault()}
     // The betas come as 1 - beta, which float32 holds far more exactly.
-    const float rate = settings[0], forget1 = settings[1], forget2 = settings[2], eps = settings[3];
-    const float penalty = settings[4], shrink = settings[5], step = steps[number];
-    const float stride = rate / -expm1(step * log1p(-forget1)), unbias = rsqrt(-expm1(step * log1p(-forget2)));
+    const float rate = settings[0];
+    const float one_minus_beta1 = settings[1];
+    const float one_minus_beta2 = settings[2];
+    const float eps = settings[3];
+    const float penalty = settings[4];
+    const float shrink = settings[5];
+    const float step = steps[number];
+    const float step_size = rate / -expm1(step * log1p(-one_minus_beta1));
+    const float correction2 = rsqrt(-expm1(step * log1p(-one_minus_beta2)));
     EACH {
-        const real p = AT(parameter), g = AT(gradient) + penalty * p;
-        const real m = AT(mean) + forget1 * (g - AT(mean)), v = AT(square) + forget2 * (g * g - AT(square));
+        const real p = AT(parameter);
+        const real g = AT(gradient) + penalty * p;
+        const real m = AT(mean) + one_minus_beta1 * (g - AT(mean));
+        const real v = AT(square) + one_minus_beta2 * (g * g - AT(square));
         PUT(mean, m);
         PUT(square, v);
-        PUT(parameter, p - shrink * p - stride * m / (sqrt(v) * unbias + eps));
+        PUT(parameter, p - shrink * p - step_size * m / (sqrt(v) * correction2 + eps));
     }
 }
 
 % elif name == "sgd":
-kernel void sgd(${foreach.parameters()}, global int *steps, global const float *settings, global int *faults) {
+kernel void sgd(${foreach.parameters()}, global int *steps, global const float *settings,
+                 global int *faults) {
     ${foreach.find_job(["parameter", "velocity", "gradient"], ["number", "group"])}
     ${skip_after_fault()}
-    const float rate = settings[0], momentum = settings[1], penalty = settings[3], nesterov = settings[4];
-    const float share = steps[number] == 1 ? 1 : 1 - settings[2];  // the first gradient is not dampened
+    const float rate = settings[0];
+    const float momentum = settings[1];
+    const float penalty = settings[3];
+    const float nesterov = settings[4];
+    const float share = steps[number] == 1 ? 1 : 1 - settings[2];  // the first is not dampened
     EACH {
-        const real p = AT(parameter), g = AT(gradient) + penalty * p;
+        const real p = AT(parameter);
+        const real g = AT(gradient) + penalty * p;
         real direction = g;
         if (momentum != 0) {
             const real v = momentum * AT(velocity) + share * g;

@@ -1,7 +1,7 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="teams" file="/include/team.cl"/>
-## Sum, max, min or peak magnitude over the middle axis of x[outer][length][inner], cut into `parts`:
-## out[outer][parts][inner].
+## The sum, max, min or largest magnitude over the middle axis of x[outer][length][inner], cut into
+## `parts`: out[outer][parts][inner].
 <%
     bound = {"float": "INFINITY", "int": "INT_MAX", "long": "LONG_MAX", "uchar": "1"}[element]
     lowest = {"float": "-INFINITY", "uchar": "0"}.get(element, f"-{bound} - 1")
@@ -28,13 +28,15 @@ ${teams.declare(element)}
 
 % if name.endswith("rows"):
 // inner is one, so a team walks along a row. Four running totals keep several loads in flight.
-kernel void ${name}(global ${element} *out, global const ${element} *x, int rows, int rows_per_group, int length,
-                    int parts, ${element} scale) {
+kernel void ${name}(global ${element} *out, global const ${element} *x, int rows,
+                    int rows_per_group, int length, int parts, ${element} scale) {
     local ${element} scratch[${group}];
-    const int member = get_local_id(0) % ${team}, span = DIVIDE_UP(length, parts);
+    const int member = get_local_id(0) % ${team};
+    const int span = DIVIDE_UP(length, parts);
     for (int turn = 0; turn < ${"rows_per_group" if cpu else 1}; turn++) {
         const int row = get_group_id(0) * rows_per_group + turn + get_local_id(0) / ${team};
-        const int start = row % parts * span, end = row < rows ? min(start + span, length) : 0;
+        const int start = row % parts * span;
+        const int end = row < rows ? min(start + span, length) : 0;
         global const ${element} *from = x + (size_t)(row / parts) * length;
         value totals[4] = {NEUTRAL, NEUTRAL, NEUTRAL, NEUTRAL};
         for (int i = start + member * LANES; i < end; i += 4 * ${team} * LANES)
@@ -48,14 +50,18 @@ kernel void ${name}(global ${element} *out, global const ${element} *x, int rows
     }
 }
 % else:
-// Neighbouring work-items, or lanes, take neighbouring columns; `team` of them share each column's rows.
+// Neighbouring work-items, or lanes, take neighbouring columns. A team shares each column's rows.
 <% across = group // team %>
-kernel void ${name}(global ${element} *out, global const ${element} *x, int length, int inner, int parts,
-                    ${element} scale) {
-    const int blocks = DIVIDE_UP(inner, ${across * vectors} * LANES), span = DIVIDE_UP(length, parts);
-    const int slice = get_group_id(0) / blocks, member = get_local_id(0) / ${across};
-    const int column = (get_group_id(0) % blocks * ${across} + get_local_id(0) % ${across}) * ${vectors} * LANES;
-    const int start = slice % parts * span, end = min(start + span, length);
+kernel void ${name}(global ${element} *out, global const ${element} *x, int length, int inner,
+                    int parts, ${element} scale) {
+    const int blocks = DIVIDE_UP(inner, ${across * vectors} * LANES);
+    const int span = DIVIDE_UP(length, parts);
+    const int slice = get_group_id(0) / blocks;
+    const int member = get_local_id(0) / ${across};
+    const int item = get_group_id(0) % blocks * ${across} + get_local_id(0) % ${across};
+    const int column = item * ${vectors} * LANES;
+    const int start = slice % parts * span;
+    const int end = min(start + span, length);
     x += slice / parts * length * inner + column;
 
     value totals[${vectors}];
@@ -69,9 +75,11 @@ kernel void ${name}(global ${element} *out, global const ${element} *x, int leng
     scratch[get_local_id(0)] = totals[0];
     SYNC;
     if (member > 0) return;
-    for (int other = 1; other < ${team}; other++) FOLD(totals[0], scratch[get_local_id(0) + other * ${across}]);
+    for (int other = 1; other < ${team}; other++)
+        FOLD(totals[0], scratch[get_local_id(0) + other * ${across}]);
     % endif
     UNROLL for (int v = 0; v < ${vectors}; v++)
-        WRITE(totals[v] * scale, out + slice * inner + column + v * LANES, inner - column - v * LANES);
+        WRITE(totals[v] * scale, out + slice * inner + column + v * LANES,
+              inner - column - v * LANES);
 }
 % endif

@@ -8,7 +8,8 @@ kernel void ${name}(global float *y, global const float *x, ${rows.parameters()}
     <%rows:each_row>${formulas.softmax(log)}</%rows:each_row>
 }
 % else:
-kernel void ${name}(global float *dx, global const float *g, global const float *y, ${rows.parameters()}) {
+kernel void ${name}(global float *dx, global const float *g, global const float *y,
+                    ${rows.parameters()}) {
     <%rows:each_row>${formulas.softmax_backward(log)}</%rows:each_row>
 }
 % endif

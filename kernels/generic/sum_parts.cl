@@ -7,9 +7,11 @@ kernel void sum_parts(${foreach.parameters()}) {
 % if chunk >= group:
     EACH {
         real total = add ? AT(target) : 0.0f;
-        for (int block = 0; block < count; block += 256) {  // in two levels, to keep long sums accurate
+        // Two levels keep long sums accurate.
+        for (int block = 0; block < count; block += 256) {
             real subtotal = 0;
-            for (int part = block; part < min(block + 256, count); part++) subtotal += AT(parts + part * stride);
+            for (int part = block; part < min(block + 256, count); part++)
+                subtotal += AT(parts + part * stride);
             total += subtotal;
         }
         PUT(target, total);
@@ -17,10 +19,12 @@ kernel void sum_parts(${foreach.parameters()}) {
 % else:
     // Work-items form a grid of ${group // chunk} parts by ${chunk} elements.
     local float scratch[${group}];
-    const int id = get_local_id(0), i = start + id % ${chunk};
+    const int id = get_local_id(0);
+    const int i = start + id % ${chunk};
     float total = 0;
     #pragma unroll 8
-    for (int part = id / ${chunk}; part < count; part += ${group // chunk}) total += AT(parts + part * stride);
+    for (int part = id / ${chunk}; part < count; part += ${group // chunk})
+        total += AT(parts + part * stride);
     scratch[id] = total;
     SYNC;
     if (id >= ${chunk}) return;

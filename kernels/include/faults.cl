@@ -1,4 +1,5 @@
-## Kernels report bad data in `faults`, and the host raises it at its next read. The codes match runtime/device.py.
+## Kernels report bad data in `faults`, and the host raises it at its next read.
+## The codes match runtime/device.py.
 
 <%def name="declare()">
 <% merging.defines(macros="BAD_INDEX NOT_FINITE STALLED BAD_LOGITS") %>
@@ -10,6 +11,9 @@
 
 // The first report stands.
 INLINE void report(global int *faults, int code, int first, int second) {
-    if (atomic_cmpxchg(faults, 0, code) == 0) faults[1] = first, faults[2] = second;
+    if (atomic_cmpxchg(faults, 0, code) == 0) {
+        faults[1] = first;
+        faults[2] = second;
+    }
 }
 </%def>

@@ -1,9 +1,11 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="teams" file="/include/team.cl"/>
-## One launch over many jobs, each a few tensors walked side by side. A work-group takes one chunk of one job.
+## One launch over many jobs, each a few tensors walked side by side. A work-group takes one chunk
+## of one job.
 ##
-## The table has a row per job: its first work-group, its size, its details, then a buffer number and an offset for
-## each tensor. Buffers are declared const because the launch itself tracks which tensors are written.
+## The table has a row per job: its first work-group, its size, its details, then a buffer number
+## and an offset for each tensor. Buffers are declared const because the launch itself tracks which
+## tensors are written.
 
 <%def name="declare()">
 ${real.declare(16 if cpu else 1)}
@@ -13,8 +15,10 @@ ${teams.declare()}
 #define PUT(y, v) store(v, y + i, end - i)
 </%def>
 
-## The kernel's parameters start with these. groups_before counts the work-groups of earlier launches for the same jobs.
-<%def name="parameters()">${", ".join(f"global const float *buffer{slot}" for slot in range(slots))},
+## The kernel's parameters start with these. groups_before counts the work-groups of earlier
+## launches for the same jobs.
+<%def name="parameters()">
+    ${", ".join(f"global const float *buffer{slot}" for slot in range(slots))},
     global const int *table, int jobs, int groups_before</%def>
 
 ## Declares the named pointers and details, and the chunk's `start` and `end`.
@@ -27,7 +31,8 @@ ${teams.declare()}
         else high = middle;
     }
     global const int *job = table + low * ${stride};
-    const int start = (get_group_id(0) - job[0]) * ${chunk}, end = start + min(${chunk}, job[1] - start);
+    const int start = (get_group_id(0) - job[0]) * ${chunk};
+    const int end = start + min(${chunk}, job[1] - start);
 % for at, detail in enumerate(details, 2):
     const int ${detail} = job[${at}];
 % endfor

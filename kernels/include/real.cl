@@ -1,7 +1,9 @@
-## `real` is a float or a vector of LANES floats. Formulas are written on it once, and each schedule picks the width.
+## `real` is a float or a vector of LANES floats. Formulas are written on it once, and each
+## schedule picks the width.
 ##
-## load and store take the number of floats that remain, and touch no more. With `aligned`, the launch guarantees
-## aligned addresses and whole vectors, which spares a GPU the checks before its wide loads.
+## load and store take the number of floats that remain, and touch no more. With `aligned`, the
+## launch guarantees aligned addresses and whole vectors, which spares a GPU the checks before its
+## wide loads.
 
 <%def name="declare(lanes, aligned=False)">
 <% merging.defines(macros="LANES real whole as_real as_whole LANE_INDEX INLINE UNROLL") %>
@@ -29,7 +31,8 @@ INLINE real load(global const float *from, int count) {
     if (count >= LANES) return vload${lanes}(0, from);
     % if lanes == 16:
 #ifdef __AVX512F__
-    return __builtin_ia32_loadups512_mask((const float *)(size_t)from, (real)0, (1 << max(count, 0)) - 1);
+    return __builtin_ia32_loadups512_mask((const float *)(size_t)from, (real)0,
+                                          (1 << max(count, 0)) - 1);
 #endif
     % endif
     return (real)(${", ".join(f"count > {lane} ? from[{lane}] : 0.0f" for lane in range(lanes))});
@@ -101,10 +104,11 @@ INLINE void store_strided(real x, global float *to, int stride, int count) {
 #endif
 % endif
 
-% for function, combine in [("lane_sum", "PLUS"), ("lane_max", "LARGER"), ("lane_min", "SMALLER")]:
+% for function, combine in dict(lane_sum="PLUS", lane_max="LARGER", lane_min="SMALLER").items():
 INLINE float ${function}(real x${lanes}) {
     % for width in [w for w in (8, 4, 2, 1) if w < lanes]:
-    const float${width if width > 1 else ""} x${width} = ${combine}(x${2 * width}.lo, x${2 * width}.hi);
+    const float${width if width > 1 else ""} x${width} =
+        ${combine}(x${2 * width}.lo, x${2 * width}.hi);
     % endfor
     return x1;
 }
@@ -115,8 +119,9 @@ INLINE real fast_exp(real x) {
 % if ptx:
     return native_exp(x);
 % elif cpu:
-    // x = n ln 2 + r. Adding 1.5 * 2^23 rounds to n, and leaves its biased exponent in the low bits.
-    const real shifted = x * M_LOG2E_F + (12582912.0f + 127), n = shifted - (12582912.0f + 127);
+    // x = n ln 2 + r. Adding 1.5 * 2^23 rounds to n, and leaves n + 127 in the low bits.
+    const real shifted = x * M_LOG2E_F + (12582912.0f + 127);
+    const real n = shifted - (12582912.0f + 127);
     const real r = (x - n * 0.693145752f) - n * 1.42860677e-6f;
     const real series = 1 + r * (1 + r * (0.49999994f + r * (0.166665211f + r * (0.0416683890f
                       + r * (0.00836871005f + r * 0.00138146130f)))));
@@ -147,7 +152,8 @@ INLINE real softplus(real x) { return (x > 0 ? x : 0.0f) + log1p(fast_exp(-fabs(
 INLINE real fast_tanh(real x) {
 % if cpu:
     // Near zero 1 - e cancels, so the Taylor series takes over.
-    const real e = fast_exp(-2 * fabs(x)), square = x * x;
+    const real e = fast_exp(-2 * fabs(x));
+    const real square = x * x;
     const real near = x + x * square * (-1.0f / 3 + square * (2.0f / 15
                     + square * (-17.0f / 315 + square * (62.0f / 2835))));
     const real far = (1 - e) / (1 + e);

@@ -1,7 +1,8 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="teams" file="/include/team.cl"/>
-## The schedule of kernels that work on each row of dense [rows][width] tensors: a team of work-items per row on a GPU,
-## and vectors along the row on a CPU. It supplies the macros that row_formulas.cl is written in.
+## The schedule of kernels that work on each row of dense [rows][width] tensors: a team of
+## work-items per row on a GPU, and vectors along the row on a CPU. It supplies the macros that
+## row_formulas.cl is written in.
 
 <%def name="declare()">
 <% merging.defines(macros="EACH AT PUT PARAMETER OWN_TERMS PUT_OPTIONAL FOLD SUM MAX") %>
@@ -14,7 +15,8 @@ ${teams.declare()}
 % if cpu:
 // Terms of a sum over the rows: a CPU's work-item adds up its own, into one row.
 #define OWN_TERMS(y) y + get_group_id(0) * width + i
-#define PUT_OPTIONAL(y, v) if (y) store((turn ? load(OWN_TERMS(y), width - i) : 0) + (v), OWN_TERMS(y), width - i)
+#define PUT_OPTIONAL(y, v) \
+    if (y) store((turn ? load(OWN_TERMS(y), width - i) : 0) + (v), OWN_TERMS(y), width - i)
 % else:
 #define PUT_OPTIONAL(y, v) if (y) PUT(y, v)
 % endif
@@ -37,7 +39,8 @@ ${teams.declare()}
     for (int turn = 0; turn < ${"rows_per_group" if cpu else 1}; turn++) {
         const int row = get_group_id(0) * rows_per_group + turn + get_local_id(0) / ${team};
         // A team past the last row walks no elements, yet still meets the barriers.
-        const int length = row < rows ? width : 0, start = min(row, rows - 1) * width;
+        const int length = row < rows ? width : 0;
+        const int start = min(row, rows - 1) * width;
         ${caller.body()}
     }
 </%def>

@@ -1,5 +1,5 @@
-## Reductions across a team: `size` neighbouring work-items, a power of two. Every work-item of the group must call
-## them. The kernel supplies `scratch`, one element of local memory per work-item.
+## Reductions across a team: `size` neighbouring work-items, a power of two. Every work-item of the
+## group must call them. The kernel supplies `scratch`, one element of local memory per work-item.
 
 <%def name="declare(element='float')">
 <% merging.defines(macros="SPREAD SYNC") %>
@@ -22,7 +22,7 @@ INLINE ${element} exchange(${element} x, int step, local ${element} *scratch) {
     return x;
 }
 
-% for function, combine in [("team_sum", "PLUS"), ("team_max", "LARGER"), ("team_min", "SMALLER")]:
+% for function, combine in dict(team_sum="PLUS", team_max="LARGER", team_min="SMALLER").items():
 INLINE ${element} ${function}(${element} x, const int size, local ${element} *scratch) {
     ${"UNROLL " if ptx else ""}for (int step = 1; step < size; step *= 2) {
         const ${element} other = exchange(x, step, scratch);
@@ -33,6 +33,7 @@ INLINE ${element} ${function}(${element} x, const int size, local ${element} *sc
 % endfor
 
 // Share a loop among the group's work-items, and wait for them. A CPU's group is one work-item.
-#define SPREAD(i, count) for (int i = ${"get_local_id(0)" if group > 1 else 0}; i < (count); i += ${group})
+#define SPREAD(i, count) \
+    for (int i = ${"get_local_id(0)" if group > 1 else 0}; i < (count); i += ${group})
 #define SYNC ${"barrier(CLK_LOCAL_MEM_FENCE)" if group > 1 else ""}
 </%def>

@@ -27,6 +27,11 @@ def zeros(shape: Shape, device: Device, dtype: DType = float32) -> Tensor:
     return fill(allocate(shape, device, dtype), 0)
 
 
+def broadcast_zeros(shape: Shape, device: Device) -> Tensor:
+    """Zeros that take no memory, to stand in for a missing gradient."""
+    return zeros((), device).restride(shape, (0,) * len(shape))
+
+
 def dense_copy(x: Tensor) -> Tensor:
     """A new dense tensor with the values of `x`."""
     return copy_into(allocate(x.shape, x.storage.device, x.dtype), x)
@@ -38,7 +43,7 @@ def dense(x: Tensor) -> Tensor:
 
 
 def copy_into(target: Tensor, source: Tensor) -> Tensor:
-    """Write `source`, broadcast and converted, into a tensor of its device that it does not overlap."""
+    """Write `source`, broadcast and converted, to a tensor on its device that it does not touch."""
     if 0 in target.shape:
         return target
     alike = source.shape == target.shape and source.dtype is target.dtype

@@ -22,7 +22,7 @@ FEW_BUFFERS = 16  # most launches need no more, and get a kernel with fewer argu
 
 
 class Job(NamedTuple):
-    """Dense float32 tensors, walked side by side as far as the first goes, and the kernel's ints."""
+    """Dense float32 tensors, walked side by side as far as the first goes, and some integers."""
 
     tensors: Sequence[Tensor]
     details: Sequence[int] = ()

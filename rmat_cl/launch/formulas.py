@@ -1,7 +1,8 @@
 """Every elementwise function and its derivatives, as OpenCL C expressions.
 
-Elementwise kernels, the matrix product's epilogue and fused chains all paste these in. Operands are a, b and c;
-y is the result and g its gradient. An expression must suit scalars and vectors alike, and let NaN through.
+Elementwise kernels, the GEMM epilogue and fused chains all paste these in. Operands are a, b and c;
+y is the result and g its gradient. An expression must suit scalars and vectors alike, and let NaN
+through.
 """
 
 from typing import Literal, NamedTuple
@@ -26,8 +27,10 @@ def _choice(a_wins: str) -> Formula:
     )
 
 
-_GELU_GATE = "sigmoid(a * (1.59576912f + 0.0713548163f * a * a))"  # equals (1 + tanh(√(2/π)·(a + 0.044715·a³))) / 2
-_LOG, _LOG_REST = "LARGER(log(a), (real)-100)", "LARGER(log1p(-a), (real)-100)"
+# This equals (1 + tanh(√(2/π)·(a + 0.044715·a³))) / 2.
+_GELU_GATE = "sigmoid(a * (1.59576912f + 0.0713548163f * a * a))"
+_LOG = "LARGER(log(a), (real)-100)"
+_LOG_REST = "LARGER(log1p(-a), (real)-100)"
 _CLIPPED = "(a - b > c ? c : a - b < -c ? -c : a - b)"
 
 FORMULAS = {
@@ -41,9 +44,8 @@ FORMULAS = {
         "b == 0 ? 0.0f : g * b * pow(a, b - 1)",
         "(a == 0) & (b >= 0) ? 0.0f : g * y * log(a)",
     ),
-    "small_power": _real(
-        "exp2(b * log2(a))", "g * b * exp2((b - 1) * log2(a))", None
-    ),  # b is not whole
+    # For a b that is not whole.
+    "small_power": _real("exp2(b * log2(a))", "g * b * exp2((b - 1) * log2(a))", None),
     "floor_divide": Formula("FLOOR_DIVIDE(a, b)"),
     "remainder": Formula("REMAINDER(a, b)", ("g", "-g * FLOOR_DIVIDE(a, b)")),
     "maximum": _choice("a > b"),
@@ -64,9 +66,8 @@ FORMULAS = {
     "cube": Formula("a * a * a", ("3 * a * a * g",)),
     "sqrt": _real("sqrt(a)", "0.5f * g / y"),
     "rsqrt": _real("rsqrt(a)", "-0.5f * g * y * y * y"),
-    "root": _real(
-        "sqrt(a)", "y == 0 ? 0.0f : 0.5f * g / y"
-    ),  # of a sum of squares, which has a corner at zero
+    # The root of a sum of squares, which has a corner at zero.
+    "root": _real("sqrt(a)", "y == 0 ? 0.0f : 0.5f * g / y"),
     "reciprocal": _real("1 / a", "-g * y * y"),
     "floor": _real("floor(a)", "0.0f * g"),
     "ceil": _real("ceil(a)", "0.0f * g"),
@@ -93,9 +94,7 @@ FORMULAS = {
     "tanh": _real("fast_tanh(a)", "g * (1 - y * y)"),
     "sigmoid": _real("sigmoid(a)", "g * y * (1 - y)"),
     "relu": _real("a < 0 ? 0.0f : a", "y <= 0 ? 0.0f : g"),
-    "leaky_relu": _real(
-        "a > 0 ? a : b * a", "y > 0 ? g : b * g", None
-    ),  # slopes are never negative
+    "leaky_relu": _real("a > 0 ? a : b * a", "y > 0 ? g : b * g", None),  # b is never negative
     "silu": _real("a * sigmoid(a)", "g * sigmoid(a) * (1 + a * sigmoid(-a))"),
     "gelu": _real("a * normal_below(a)", "g * (normal_below(a) + a * normal_density(a))"),
     "gelu_tanh": _real(

@@ -11,7 +11,7 @@ from .module import Module
 
 
 class Activation(Module):
-    """An elementwise function without parameters, named by its entry in ops.formulas."""
+    """An elementwise function without parameters, named by its entry in launch/formulas.py."""
 
     formula: str
     negative_slope = 0.0
@@ -23,28 +23,38 @@ class Activation(Module):
         return elementwise.apply(self.formula, x)
 
     def is_epilogue(self) -> bool:
-        """Whether a matrix product can apply it. A subclass with its own `forward` must be called instead."""
+        """Whether a GEMM can apply it. A subclass with its own `forward` must be called instead."""
         ours = type(self).forward in (Activation.forward, LeakyReLU.forward)
         return ours and self.formula in FUSED_ACTIVATIONS and self.negative_slope >= 0
 
 
 class ReLU(Activation):
+    """max(x, 0)."""
+
     formula = "relu"
 
 
 class Tanh(Activation):
+    """The hyperbolic tangent."""
+
     formula = "tanh"
 
 
 class Sigmoid(Activation):
+    """1 / (1 + exp(-x))."""
+
     formula = "sigmoid"
 
 
 class SiLU(Activation):
+    """x·sigmoid(x)."""
+
     formula = "silu"
 
 
 class LeakyReLU(Activation):
+    """x where it is positive, and negative_slope·x elsewhere."""
+
     formula = "leaky_relu"
 
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
@@ -55,6 +65,8 @@ class LeakyReLU(Activation):
 
 
 class GELU(Module):
+    """x·Φ(x), for the standard normal distribution Φ, or with approximate="tanh" a fit to it."""
+
     def __init__(self, approximate: Literal["none", "tanh"] = "none") -> None:
         self.approximate = approximate
 
@@ -63,6 +75,8 @@ class GELU(Module):
 
 
 class ELU(Module):
+    """x where it is positive, and alpha·(exp(x) - 1) elsewhere."""
+
     def __init__(self, alpha: float = 1.0) -> None:
         self.alpha = alpha
 
@@ -71,6 +85,8 @@ class ELU(Module):
 
 
 class Softplus(Module):
+    """log(1 + exp(beta·x)) / beta."""
+
     def __init__(self, beta: float = 1.0) -> None:
         self.beta = beta
 
@@ -79,7 +95,7 @@ class Softplus(Module):
 
 
 class Dropout(Module):
-    """In train mode, zeroes each element with probability `p` and scales the rest by 1 / (1 - p)."""
+    """In train mode, zeroes each element with probability `p`, and divides the rest by 1 - p."""
 
     def __init__(self, p: float = 0.5) -> None:
         self.p = random.check_probability(p)
@@ -89,6 +105,8 @@ class Dropout(Module):
 
 
 class Softmax(Module):
+    """exp(x) / sum(exp(x)) along `dim`."""
+
     def __init__(self, dim: int = -1) -> None:
         self.dim = dim
 
@@ -97,28 +115,39 @@ class Softmax(Module):
 
 
 class LogSoftmax(Softmax):
+    """x - log(sum(exp(x))) along `dim`."""
+
     def forward(self, x: Tensor) -> Tensor:
         return rows.log_softmax(x, self.dim)
 
 
 class Identity(Module):
+    """Returns its input."""
+
     def forward(self, x: Tensor) -> Tensor:
         return x
 
 
 class Flatten(Module):
+    """Merges the axes from `start_dim` to `end_dim`, by default all but the batch."""
+
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
-        self.start_dim, self.end_dim = start_dim, end_dim
+        self.start_dim = start_dim
+        self.end_dim = end_dim
 
     def forward(self, x: Tensor) -> Tensor:
         return x.flatten(self.start_dim, self.end_dim)
 
 
 class Transpose(Module):
-    """Swaps two axes, by default the last two: [batch, tokens, width] and [batch, channels, length]."""
+    """Swaps the axes `dim0` and `dim1`.
+
+    The default turns [batch, tokens, width] into [batch, channels, length], and back.
+    """
 
     def __init__(self, dim0: int = -2, dim1: int = -1) -> None:
-        self.dim0, self.dim1 = dim0, dim1
+        self.dim0 = dim0
+        self.dim1 = dim1
 
     def forward(self, x: Tensor) -> Tensor:
         return x.transpose(self.dim0, self.dim1)

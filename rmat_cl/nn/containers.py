@@ -60,11 +60,16 @@ class ModuleDict(Module):
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
-    keys, values, items = __iter__, Module.children, Module.named_children
+    keys = __iter__
+    values = Module.children
+    items = Module.named_children
 
 
 class Sequential(ModuleList):
-    """Applies its modules in turn. An activation that follows a Linear or a Conv1d runs in that layer's kernel."""
+    """Applies its modules in turn.
+
+    An activation that follows a Linear or a Conv1d runs in that layer's kernel, as its epilogue.
+    """
 
     def __init__(self, *modules: Module) -> None:
         super().__init__(modules)
@@ -73,13 +78,13 @@ class Sequential(ModuleList):
         waiting = list(self)[::-1]
         while waiting:
             module = waiting.pop()
-            following = waiting[-1] if waiting else None
-            if (
-                type(module) in (Linear, Conv1d)
-                and isinstance(following, Activation)
-                and following.is_epilogue()
-            ):
+            if waiting and _takes_as_epilogue(module, waiting[-1]):
                 x = module(x, waiting.pop())
             else:
                 x = module(x)
         return x
+
+
+def _takes_as_epilogue(layer: Module, following: Module) -> bool:
+    is_gemm = type(layer) in (Linear, Conv1d)
+    return is_gemm and isinstance(following, Activation) and following.is_epilogue()

@@ -1,4 +1,7 @@
-"""Refilling parameters in place, as torch.nn.init does. `rc.manual_seed` fixes the values, on every device."""
+"""Refilling a tensor `x` in place, as torch.nn.init does.
+
+`rc.manual_seed` fixes the values, on every device.
+"""
 
 from __future__ import annotations
 
@@ -20,27 +23,32 @@ def _fill(x: Tensor, values: npt.ArrayLike) -> Tensor:
 
 
 def constant_(x: Tensor, val: float) -> Tensor:
+    """Fill `x` with `val`."""
     return _fill(x, val)
 
 
 def zeros_(x: Tensor) -> Tensor:
+    """Fill `x` with zeros."""
     return _fill(x, 0)
 
 
 def ones_(x: Tensor) -> Tensor:
+    """Fill `x` with ones."""
     return _fill(x, 1)
 
 
 def uniform_(x: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
+    """Fill `x` uniformly from [a, b)."""
     return _fill(x, host_generator().uniform(a, b, x.shape))
 
 
 def normal_(x: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
+    """Fill `x` from the normal distribution with this `mean` and `std`."""
     return _fill(x, host_generator().normal(mean, std, x.shape))
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
-    """The factor on a weight's deviation that makes up for this activation. `param` is a leaky ReLU's slope."""
+    """The factor on a weight's deviation that suits an activation. `param` is a leaky slope."""
     leaky = math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))
     gains = {
         "linear": 1,
@@ -66,28 +74,38 @@ def _uniform_with(x: Tensor, std: float) -> Tensor:
 
 
 def xavier_uniform_(x: Tensor, gain: float = 1.0) -> Tensor:
+    """Uniform, with std = gain·sqrt(2 / (fan_in + fan_out)) (Glorot and Bengio, 2010)."""
     return _uniform_with(x, gain * math.sqrt(2 / sum(_fans(x).values())))
 
 
 def xavier_normal_(x: Tensor, gain: float = 1.0) -> Tensor:
+    """Normal, with the deviation of `xavier_uniform_`."""
     return normal_(x, std=gain * math.sqrt(2 / sum(_fans(x).values())))
 
 
 def kaiming_uniform_(
     x: Tensor, a: float = 0, mode: Fan = "fan_in", nonlinearity: str = "leaky_relu"
 ) -> Tensor:
+    """Uniform, with std = gain / sqrt(fan) (He et al., 2015).
+
+    Args:
+        x: A weight of shape [outputs, inputs, ...].
+        a: The slope of a leaky ReLU.
+        mode: "fan_in" keeps the variance of outputs, and "fan_out" that of gradients.
+        nonlinearity: The activation that follows, for `calculate_gain`.
+    """
     return _uniform_with(x, calculate_gain(nonlinearity, a) / math.sqrt(_fans(x)[mode]))
 
 
 def kaiming_normal_(
     x: Tensor, a: float = 0, mode: Fan = "fan_in", nonlinearity: str = "leaky_relu"
 ) -> Tensor:
+    """Normal, with the deviation and the arguments of `kaiming_uniform_`."""
     return normal_(x, std=calculate_gain(nonlinearity, a) / math.sqrt(_fans(x)[mode]))
 
 
 def orthogonal_(x: Tensor, gain: float = 1.0) -> Tensor:
     """Orthonormal rows, or columns if those are fewer, times `gain`."""
-    left, _, right = np.linalg.svd(
-        host_generator().normal(size=(x.shape[0], _fans(x)["fan_in"])), full_matrices=False
-    )
+    matrix = host_generator().normal(size=(x.shape[0], _fans(x)["fan_in"]))
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
     return _fill(x, gain * (left @ right).reshape(x.shape))

@@ -12,10 +12,11 @@ from .module import Module
 
 
 class _Loss(Module):
-    """Calls a loss function with its settings, which are attributes. Tensors among them are buffers."""
+    """Calls a loss function with its settings. They are attributes, and tensors are buffers."""
 
     def __init__(self, function: Callable[..., Tensor], **settings: Any) -> None:
-        self._function, self._settings = function, tuple(settings)
+        self._function = function
+        self._settings = tuple(settings)
         for name, value in settings.items():
             if isinstance(value, Tensor):
                 self.register_buffer(name, value)
@@ -23,42 +24,55 @@ class _Loss(Module):
                 setattr(self, name, value)
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        return self._function(
-            input, target, **{name: getattr(self, name) for name in self._settings}
-        )
+        settings = {name: getattr(self, name) for name in self._settings}
+        return self._function(input, target, **settings)
 
 
 class MSELoss(_Loss):
+    """The squared error. See `F.mse_loss` for the arguments."""
+
     def __init__(self, reduction: Reduction = "mean") -> None:
         super().__init__(losses.mse_loss, reduction=reduction)
 
 
 class L1Loss(_Loss):
+    """The absolute error. See `F.l1_loss` for the arguments."""
+
     def __init__(self, reduction: Reduction = "mean") -> None:
         super().__init__(losses.l1_loss, reduction=reduction)
 
 
 class HuberLoss(_Loss):
+    """Squared up to `delta`, then linear. See `F.huber_loss` for the arguments."""
+
     def __init__(self, reduction: Reduction = "mean", delta: float = 1.0) -> None:
         super().__init__(losses.huber_loss, reduction=reduction, delta=delta)
 
 
 class SmoothL1Loss(_Loss):
+    """The Huber loss over `beta`. See `F.smooth_l1_loss` for the arguments."""
+
     def __init__(self, reduction: Reduction = "mean", beta: float = 1.0) -> None:
         super().__init__(losses.smooth_l1_loss, reduction=reduction, beta=beta)
 
 
 class QuantileLoss(_Loss):
+    """The pinball loss at `quantiles`. See `F.quantile_loss` for the arguments."""
+
     def __init__(self, quantiles: float | Sequence[float], reduction: Reduction = "mean") -> None:
         super().__init__(losses.quantile_loss, quantiles=quantiles, reduction=reduction)
 
 
 class BCELoss(_Loss):
+    """For probabilities. See `F.binary_cross_entropy` for the arguments."""
+
     def __init__(self, weight: Tensor | None = None, reduction: Reduction = "mean") -> None:
         super().__init__(losses.binary_cross_entropy, weight=weight, reduction=reduction)
 
 
 class BCEWithLogitsLoss(_Loss):
+    """For logits. See `F.binary_cross_entropy_with_logits` for the arguments."""
+
     def __init__(
         self,
         weight: Tensor | None = None,
@@ -70,6 +84,8 @@ class BCEWithLogitsLoss(_Loss):
 
 
 class CrossEntropyLoss(_Loss):
+    """For logits over classes. See `F.cross_entropy` for the arguments."""
+
     def __init__(
         self,
         weight: Tensor | None = None,
@@ -87,6 +103,8 @@ class CrossEntropyLoss(_Loss):
 
 
 class NLLLoss(_Loss):
+    """For log-probabilities over classes. See `F.nll_loss` for the arguments."""
+
     def __init__(
         self,
         weight: Tensor | None = None,

@@ -18,7 +18,12 @@ from ..tensor import DeviceSpec, Shape, Tensor, allocate, tensor
 
 
 class Parameter(Tensor):
-    """A tensor that a module learns. Assign it to an attribute, and `parameters()` finds it."""
+    """A tensor that a module learns. Assign it to an attribute, and `parameters()` finds it.
+
+    Args:
+        data: Its values: a tensor, whose memory it shares if that is dense, or an array.
+        requires_grad: With False it is frozen.
+    """
 
     __slots__ = ()
 
@@ -40,8 +45,9 @@ _building = _Building()
 
 @contextlib.contextmanager
 def uninitialized() -> Iterator[None]:
-    """Skip drawing the initial weights of layers built in this block, for a model that is about to be loaded."""
-    outer, _building.filled = _building.filled, False
+    """Skip drawing initial weights in this block, for a model that is about to be loaded."""
+    outer = _building.filled
+    _building.filled = False
     try:
         yield
     finally:
@@ -49,20 +55,24 @@ def uninitialized() -> Iterator[None]:
 
 
 def initial(shape: Shape, draw: Callable[[np.random.Generator], npt.ArrayLike]) -> Parameter:
-    """A new parameter. `draw` gives its values, or one value for all, from the seeded generator."""
+    """A new parameter.
+
+    Args:
+        shape: Its shape.
+        draw: Takes the seeded NumPy generator, and gives its values or one value for all.
+    """
     if any(not isinstance(size, int | np.integer) or size < 0 for size in shape):
         raise ValueError(f"expected sizes that are whole and not negative, got {shape}")
     data = allocate(tuple(map(int, shape)), current_device())
-    return Parameter(
-        data.upload(np.broadcast_to(draw(host_generator()), shape)) if _building.filled else data
-    )
+    if _building.filled:
+        data.upload(np.broadcast_to(draw(host_generator()), shape))
+    return Parameter(data)
 
 
 def uniform(shape: Shape, inputs: float) -> Parameter:
     """PyTorch's default for a layer with this many inputs: uniform within ±1/sqrt(inputs)."""
-    return initial(
-        shape, lambda random: (2 * random.random(shape, np.float32) - 1) * (inputs or 1) ** -0.5
-    )
+    bound = (inputs or 1) ** -0.5
+    return initial(shape, lambda random: (2 * random.random(shape, np.float32) - 1) * bound)
 
 
 def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
@@ -74,7 +84,7 @@ def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
 
 
 class Module:
-    """A layer or a model. Its attributes that are parameters, buffers or modules make up its state."""
+    """A layer or a model. Its state is its attributes that are parameters, buffers or modules."""
 
     training = True
     _revision: object = None  # replaced whenever an attribute is, which outdates recordings
@@ -91,31 +101,31 @@ class Module:
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in vars(self) or vars(self)[name] is not value:
             if name in vars(self) and name != "_revision":
-                assume(
-                    self, "_revision"
-                )  # a replay would not repeat this, so a recording under way serves only once
+                # A replay would not repeat this, so a recording under way serves only once.
+                assume(self, "_revision")
             object.__setattr__(self, "_revision", object())
         object.__setattr__(self, name, value)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """A copy without the recordings of replayed methods."""
         twin = memo[id(self)] = object.__new__(type(self))
-        kept = {
-            name: value for name, value in vars(self).items() if not hasattr(value, "__wrapped__")
-        }  # no replays
+        attributes = vars(self).items()
+        kept = {name: value for name, value in attributes if not hasattr(value, "__wrapped__")}
         vars(twin).update(copy.deepcopy(kept, memo))
         return twin
 
     def assume_unchanged(self) -> None:
-        """For code that reads this module's parts without calling them: replacing one must outdate its recording."""
+        """For code that reads parts without calling them: replacing one outdates its recording."""
         for module in self.modules() if state.recording else ():
             assume(module, "_revision")
 
     def register_buffer(self, name: str, value: Tensor, persistent: bool = True) -> None:
-        """Hold a tensor that is not learned. It moves with the module and, if persistent, is saved with it."""
+        """Hold a tensor that is not learned. It moves with the module; `persistent` saves it."""
         vars(self).setdefault("_buffers", {})[name] = persistent
         setattr(self, name, value)
 
     def add_module(self, name: str, module: Module) -> None:
+        """Make `module` a child, under `name`."""
         if not isinstance(module, Module):
             raise TypeError(f"expected a module, got {type(module).__name__}")
         setattr(self, name, module)
@@ -128,6 +138,7 @@ class Module:
         return (child for _, child in self.named_children())
 
     def named_modules(self, prefix: str = "") -> Iterator[tuple[str, Module]]:
+        """This module and all below it, with dotted names that start with `prefix`."""
         yield prefix, self
         for name, child in self.named_children():
             yield from child.named_modules(f"{prefix}.{name}" if prefix else name)
@@ -138,7 +149,7 @@ class Module:
     def _tensors(
         self, wanted: Callable[[Tensor, bool | None], bool]
     ) -> Iterator[tuple[str, Tensor]]:
-        """`wanted` takes a tensor and whether it is a persistent buffer (None if it is no buffer)."""
+        """`wanted` takes a tensor and its persistence, which is None unless it is a buffer."""
         for prefix, module in self.named_modules():
             buffers = vars(module).get("_buffers", {})
             for name, value in vars(module).items():
@@ -169,14 +180,19 @@ class Module:
         return self
 
     def state_dict(self) -> dict[str, Tensor]:
-        """Parameters and persistent buffers by name. They share the module's memory, as in PyTorch."""
+        """Parameters and persistent buffers by name. They share the module's memory."""
         saved = self._tensors(
             lambda value, persistent: isinstance(value, Parameter) or bool(persistent)
         )
         return {name: value.detach() for name, value in saved}
 
     def load_state_dict(self, values: Mapping[str, Any], strict: bool = True) -> None:
-        """Copy in tensors or arrays. If names or shapes do not fit, nothing changes."""
+        """Copy in parameters and buffers. If names or shapes do not fit, nothing changes.
+
+        Args:
+            values: Tensors or arrays, by the names of `state_dict`.
+            strict: Whether a missing or an unexpected name is an error.
+        """
         own = self.state_dict()
         problems = []
         if strict:
@@ -196,13 +212,15 @@ class Module:
         if problems:
             more = f"; and {len(problems) - 5} more" if len(problems) > 5 else ""
             raise ValueError(
-                f"the state dict does not fit {type(self).__name__}: {'; '.join(problems[:5])}{more}"
+                f"the state dict does not fit {type(self).__name__}: "
+                f"{'; '.join(problems[:5])}{more}"
             )
         for name, value in found.items():
             if name in own:
                 own[name].copy_(value.detach() if isinstance(value, Tensor) else value)
 
     def train(self, mode: bool = True) -> Self:
+        """Put this module and all below it in train mode, or with False in eval mode."""
         for module in self.modules():
             assign(module, "training", bool(mode))
         return self
@@ -217,6 +235,7 @@ class Module:
         return self
 
     def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drop the parameters' gradients, or unless `set_to_none` fill them with zeros."""
         clear_gradients(self.parameters(), set_to_none)
 
     def to(self, device: DeviceSpec) -> Self:
@@ -227,28 +246,22 @@ class Module:
         ]
         for value in moving:
             moved = value.detach().to(target)
-            value.storage, value.offset, value.strides, value.grad = (
-                moved.storage,
-                moved.offset,
-                moved.strides,
-                None,
-            )
+            value.storage = moved.storage
+            value.offset = moved.offset
+            value.strides = moved.strides
+            value.grad = None
         for module in self.modules() if moving else ():
             module._revision = object()
         return self
 
     def __repr__(self) -> str:
-        plain = {
-            name: value
+        settings = [
+            f"{name}={value!r}"
             for name, value in vars(self).items()
             if isinstance(value, int | float | str | tuple)
-        }
-        lines = [
-            f"{name}={value!r}"
-            for name, value in plain.items()
-            if name != "training" and name[0] != "_"
+            if name != "training" and not name.startswith("_")
         ]
-        children = "".join(
-            f"\n({name}): {child!r}".replace("\n", "\n  ") for name, child in self.named_children()
-        )
-        return f"{type(self).__name__}({', '.join(lines)}{children}{chr(10) if children else ''})"
+        lines = [f"{type(self).__name__}({', '.join(settings)}"]
+        for name, child in self.named_children():
+            lines.append(f"  ({name}): {child!r}".replace("\n", "\n  "))
+        return "\n".join([*lines, ")"]) if len(lines) > 1 else f"{lines[0]})"

@@ -5,13 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..ops.batch_norm import batch_norm
-from ..ops.rows import layer_norm, rms_norm
+from ..ops.rows import FLOAT32_EPS, layer_norm, rms_norm
 from ..tensor import Tensor, as_shape, tensor
 from .module import Module, initial
 
 
 class LayerNorm(Module):
-    """(x - mean) / sqrt(variance + eps) * weight + bias, over the last axes."""
+    """(x - mean) / sqrt(variance + eps) · weight + bias (Ba, Kiros and Hinton, 2016).
+
+    Args:
+        normalized_shape: The last axes, over which the mean and variance are taken.
+        eps: Keeps the divisor from zero.
+        elementwise_affine: Whether there are a learned weight and bias.
+        bias: With False, there is only the weight.
+    """
 
     def __init__(
         self,
@@ -20,24 +27,27 @@ class LayerNorm(Module):
         elementwise_affine: bool = True,
         bias: bool = True,
     ) -> None:
-        self.normalized_shape, self.eps = as_shape([normalized_shape]), eps
+        self.normalized_shape = as_shape([normalized_shape])
+        self.eps = eps
         self.weight = initial(self.normalized_shape, lambda _: 1.0) if elementwise_affine else None
-        self.bias = (
-            initial(self.normalized_shape, lambda _: 0.0) if elementwise_affine and bias else None
-        )
+        has_bias = elementwise_affine and bias
+        self.bias = initial(self.normalized_shape, lambda _: 0.0) if has_bias else None
 
     def forward(self, x: Tensor) -> Tensor:
         return layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
 class RMSNorm(Module):
-    """x / sqrt(mean(x²) + eps) * weight, over the last axes. The default eps is float32's, as in PyTorch."""
+    """x / sqrt(mean(x²) + eps) · weight (Zhang and Sennrich, 2019).
+
+    Args:
+        normalized_shape: The last axes, over which the mean is taken.
+        eps: Keeps the divisor from zero; by default float32's own, as in PyTorch.
+    """
 
     def __init__(self, normalized_shape: int | Sequence[int], eps: float | None = None) -> None:
-        self.normalized_shape, self.eps = (
-            as_shape([normalized_shape]),
-            2**-23 if eps is None else eps,
-        )
+        self.normalized_shape = as_shape([normalized_shape])
+        self.eps = FLOAT32_EPS if eps is None else eps
         self.weight = initial(self.normalized_shape, lambda _: 1.0)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -45,9 +55,16 @@ class RMSNorm(Module):
 
 
 class BatchNorm1d(Module):
-    """Normalises each channel of [batch, channels] or [batch, channels, length].
+    """Normalises each channel of [batch, channels, ...] (Ioffe and Szegedy, 2015).
 
-    Train mode uses the batch's mean and variance, over the whole length, and eval mode their running averages.
+    Train mode uses the batch's mean and variance, over the whole length, and eval mode their
+    running averages.
+
+    Args:
+        num_features: Channels.
+        eps: Keeps the divisor from zero.
+        momentum: How far each batch moves the running averages toward its own.
+        affine: Whether each channel has a learned weight and bias.
     """
 
     running_mean: Tensor
@@ -59,7 +76,9 @@ class BatchNorm1d(Module):
     ) -> None:
         if momentum is None or not 0 <= momentum <= 1:
             raise ValueError(f"expected a momentum in [0, 1], got {momentum}")
-        self.num_features, self.eps, self.momentum = num_features, eps, momentum
+        self.num_features = num_features
+        self.eps = eps
+        self.momentum = momentum
         self.weight = initial((num_features,), lambda _: 1.0) if affine else None
         self.bias = initial((num_features,), lambda _: 0.0) if affine else None
         self.register_buffer("running_mean", tensor([0.0] * num_features))

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..autograd import no_grad
+from ..tensor import Tensor
 from .module import Module
 
 
 def _output_shapes(model: Module, inputs: tuple[Any, ...]) -> dict[Module, str]:
-    """Run the model once in eval mode, which changes nothing in it, and note what each module returns first."""
+    """The shape of what each module returns first, from a run in eval mode that changes nothing."""
     shapes: dict[Module, str] = {}
 
     def watched(module: Module, forward: Callable[..., Any]) -> Callable[..., Any]:
@@ -37,27 +38,27 @@ def _output_shapes(model: Module, inputs: tuple[Any, ...]) -> dict[Module, str]:
     return shapes
 
 
+def _count(parameters: Iterable[Tensor]) -> str:
+    return f"{sum(x.numel() for x in parameters):,}"
+
+
 def summary(model: Module, *inputs: Any, depth: int = 2) -> str:
-    """A table to print: the modules down to `depth`, their parameter counts and, given inputs, their output shapes."""
+    """A table to print, of a model's modules and their parameter counts.
+
+    Args:
+        model: Any module.
+        inputs: If given, the model runs on them, and the table shows each module's output shape.
+        depth: How many levels of modules to list.
+    """
     shapes = _output_shapes(model, inputs) if inputs else {}
     rows = [("Layer", "Type", "Output" if inputs else "", "Parameters")]
     for name, module in model.named_modules():
         if name and name.count(".") < depth:
-            count = sum(x.numel() for x in module.parameters())
-            rows.append(
-                (
-                    "  " * name.count(".") + name,
-                    type(module).__name__,
-                    shapes.get(module, ""),
-                    f"{count:,}",
-                )
-            )
+            indented = "  " * name.count(".") + name
+            kind = type(module).__name__
+            rows.append((indented, kind, shapes.get(module, ""), _count(module.parameters())))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join([*map(str.ljust, row[:3], widths), row[3].rjust(widths[3])]) for row in rows]
-    total, learned = (
-        sum(x.numel() for x in model.parameters() if x.requires_grad or all_)
-        for all_ in (True, False)
-    )
-    return "\n".join(
-        [*lines, f"{type(model).__name__}: {total:,} parameters, {learned:,} trainable"]
-    )
+    total = _count(model.parameters())
+    trainable = _count(x for x in model.parameters() if x.requires_grad)
+    return "\n".join([*lines, f"{type(model).__name__}: {total} parameters, {trainable} trainable"])

@@ -10,7 +10,12 @@ from ..tensor import Tensor
 
 
 def clip_grad_norm_(parameters: Tensor | Iterable[Tensor], max_norm: float) -> Tensor:
-    """Scale the gradients in place so that their joint L2 norm is at most `max_norm`. Returns the norm before."""
+    """Scale gradients down, in place, and return their joint L2 norm from before.
+
+    Args:
+        parameters: The tensors whose gradients these are.
+        max_norm: The largest norm that they keep.
+    """
     listed = [parameters] if isinstance(parameters, Tensor) else parameters
     gradients = [gradient for parameter in listed if (gradient := parameter.grad) is not None]
     if not gradients:

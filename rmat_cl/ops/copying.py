@@ -1,4 +1,8 @@
-"""Making, copying, converting and joining tensors."""
+"""Making, copying, converting and joining tensors.
+
+The functions that make a tensor take its `size` as separate numbers or as one sequence, its
+`dtype`, and a `device`, by default the current one.
+"""
 
 from __future__ import annotations
 
@@ -10,12 +14,12 @@ import numpy.typing as npt
 
 from ..autograd import is_tracked, record
 from ..launch import copies
-from ..launch.elementwise import broadcast_shapes, map_into
+from ..launch.elementwise import broadcast_shapes
 from ..runtime.device import Device, find_device
 from ..runtime.recording import state
 from ..tensor import (
     DeviceSpec,
-    Shape,
+    DType,
     Tensor,
     allocate,
     as_dtype,
@@ -26,19 +30,29 @@ from ..tensor import (
     int64,
     tensor,
 )
-from . import elementwise, views
-from .registry import export
+from .axes import as_axis
+from .elementwise import common_dtype
+from .registry import export, op
+from .views import split
 
 Sizes = int | Sequence[int]
 
 
-@export("rc")
+@op("rc")
 def empty(
     *size: Sizes,
     dtype: npt.DTypeLike = float32,
     device: DeviceSpec = None,
     requires_grad: bool = False,
 ) -> Tensor:
+    """A tensor whose values are not set.
+
+    Args:
+        size: Its shape, as separate numbers or as one sequence.
+        dtype: float32, int32, int64 or bool.
+        device: Where it lives; by default on the current device.
+        requires_grad: Whether `backward` gives it a gradient.
+    """
     shape = as_shape(size)
     if any(n < 0 for n in shape):
         raise ValueError(f"sizes cannot be negative, got {shape}")
@@ -46,90 +60,97 @@ def empty(
     return result.requires_grad_() if requires_grad else result
 
 
-@export("rc")
+def _dtype_of(number: float) -> DType:
+    if isinstance(number, bool):
+        return boolean
+    return int64 if isinstance(number, int | np.integer) else float32
+
+
+@op("rc")
 def full(size: Sizes, value: float, dtype: npt.DTypeLike | None = None, **options: Any) -> Tensor:
-    natural = (
-        boolean
-        if isinstance(value, bool)
-        else int64
-        if isinstance(value, int | np.integer)
-        else float32
-    )
-    result = empty(size, dtype=natural if dtype is None else dtype, **options)
+    """A tensor of `value`, whose type gives the default `dtype`. The options are `empty`'s."""
+    result = empty(size, dtype=_dtype_of(value) if dtype is None else dtype, **options)
     copy_(result.detach(), value)
     return result
 
 
 @export("rc")
 def zeros(*size: Sizes, **options: Any) -> Tensor:
+    """A tensor of zeros. The arguments are `empty`'s."""
     return full(as_shape(size), 0.0, **options)
 
 
 @export("rc")
 def ones(*size: Sizes, **options: Any) -> Tensor:
+    """A tensor of ones. The arguments are `empty`'s."""
     return full(as_shape(size), 1.0, **options)
 
 
-@export("rc")
+@op("rc")
 def empty_like(x: Tensor, dtype: npt.DTypeLike | None = None) -> Tensor:
+    """An unset tensor with the shape, the device and by default the dtype of `x`."""
     return allocate(x.shape, x.device, x.dtype if dtype is None else as_dtype(dtype))
 
 
-@export("rc")
+@op("rc")
 def full_like(x: Tensor, value: float, dtype: npt.DTypeLike | None = None) -> Tensor:
+    """A tensor of `value` with the shape, the device and by default the dtype of `x`."""
     return copy_(empty_like(x, dtype), value)
 
 
 @export("rc")
 def zeros_like(x: Tensor, dtype: npt.DTypeLike | None = None) -> Tensor:
+    """Zeros with the shape, the device and by default the dtype of `x`."""
     return full_like(x, 0, dtype)
 
 
 @export("rc")
 def ones_like(x: Tensor, dtype: npt.DTypeLike | None = None) -> Tensor:
+    """Ones with the shape, the device and by default the dtype of `x`."""
     return full_like(x, 1, dtype)
 
 
 def _from_host(values: npt.NDArray[Any], device: DeviceSpec) -> Tensor:
     uploaded = constant(values, find_device(device))
-    return (
-        clone(uploaded) if state.recording else uploaded
-    )  # a replay must start from the same values each time
+    if state.recording:  # a replay must start from the same values each time
+        return copies.dense_copy(uploaded)
+    return uploaded
 
 
-@export("rc")
+@op("rc")
 def arange(*bounds: float, dtype: npt.DTypeLike | None = None, device: DeviceSpec = None) -> Tensor:
-    """arange(end) or arange(start, end, step=1)."""
+    """arange(end) or arange(start, end, step=1): evenly spaced numbers, without `end`."""
     return _from_host(np.arange(*bounds, dtype=dtype), device)
 
 
-@export("rc")
+@op("rc")
 def linspace(start: float, end: float, steps: int, device: DeviceSpec = None) -> Tensor:
+    """`steps` evenly spaced numbers from `start` to `end`, both included."""
     return _from_host(np.linspace(start, end, steps), device)
 
 
-@export("rc")
+@op("rc")
 def eye(
     n: int, m: int | None = None, dtype: npt.DTypeLike = float32, device: DeviceSpec = None
 ) -> Tensor:
+    """An [n, m] matrix, by default square, with ones on its diagonal and zeros elsewhere."""
     return _from_host(np.eye(n, m, dtype=dtype), device)
 
 
-@export("Tensor", "Tensor.fill_")
+def _is_expanded(x: Tensor) -> bool:
+    axes = zip(x.shape, x.strides, strict=True)
+    return 0 in x.strides and any(size > 1 and not stride for size, stride in axes)
+
+
+@op("Tensor", "Tensor.fill_")
 def copy_(target: Tensor, source: Tensor | npt.ArrayLike) -> Tensor:
-    """Overwrite `target` with a tensor, an array or a number, broadcast and converted to fit. Outside autograd."""
+    """Overwrite `target` with a tensor, an array or a number, broadcast and converted to fit."""
     if is_tracked(target, source):
         raise RuntimeError(
             "writing in place has no gradient: use rc.where or rc.cat, or write under rc.no_grad()"
         )
-    if isinstance(source, int | float | np.generic):
-        return map_into(
-            target,
-            "fill",
-            "a",
-            float32 if target.dtype is boolean else target.dtype,
-            a=np.asarray(source).item(),
-        )
+    if isinstance(source, (int, float, np.generic)):
+        return copies.fill(target, np.asarray(source).item())
     shape = source.shape if isinstance(source, Tensor) else np.shape(source)
     if shape != target.shape and broadcast_shapes(shape, target.shape) != target.shape:
         raise ValueError(f"cannot write values of shape {shape} into shape {target.shape}")
@@ -137,74 +158,86 @@ def copy_(target: Tensor, source: Tensor | npt.ArrayLike) -> Tensor:
         return target.upload(np.broadcast_to(np.asarray(source), target.shape))
     if 0 in target.shape:
         return target
-    if 0 in target.strides and any(
-        n > 1 and not step for n, step in zip(target.shape, target.strides, strict=True)
-    ):
+    if 0 in target.strides and _is_expanded(target):
         raise ValueError(
             "cannot write into an expanded tensor, whose elements share memory; clone it first"
         )
     if source.storage is target.storage:
         if (source.offset, shape, source.strides) == (target.offset, target.shape, target.strides):
             return target
-        source = clone(source.detach())  # the two may overlap
+        source = copies.dense_copy(source)  # the two may overlap
     return copies.copy_into(target, source)
 
 
 @export("Tensor")
 def zero_(x: Tensor) -> Tensor:
+    """Overwrite `x` with zeros."""
     return copy_(x, 0)
 
 
-@export("Tensor")
+@op("Tensor")
 def clone(x: Tensor) -> Tensor:
-    return record(copy_(allocate(x.shape, x.device, x.dtype), x.detach()), [x], lambda g: [g], ())
+    """A dense copy, through which gradients flow."""
+    return record(copies.dense_copy(x), [x], lambda g: [g], ())
 
 
 @export("Tensor")
 def contiguous(x: Tensor) -> Tensor:
+    """`x` itself if it is dense, else a dense copy."""
     return x if x.is_contiguous() else clone(x)
+
+
+@op(name="transfer")
+def _transfer(x: Tensor, device: Device) -> Tensor:
+    home = x.device
+    return record(tensor(x.numpy(), device=device), [x], lambda g: [_transfer(g, home)], ())
+
+
+@op(name="cast")
+def _cast(x: Tensor, dtype: DType) -> Tensor:
+    return copies.copy_into(allocate(x.shape, x.device, dtype), x)
 
 
 @export("Tensor")
 def to(
     x: Tensor, target: Any = None, dtype: npt.DTypeLike | None = None, device: DeviceSpec = None
 ) -> Tensor:
-    """`x` on another device or in another dtype; `x` itself if nothing changes."""
-    if isinstance(target, Device | str | int):
+    """`x` on another device or in another dtype; `x` itself if nothing changes.
+
+    Args:
+        x: Any tensor.
+        target: A device or a dtype, given by position.
+        dtype: float32, int32, int64 or bool.
+        device: A device, or what `set_device` takes.
+    """
+    if isinstance(target, (Device, str, int)):
         device = target
     elif target is not None:
         dtype = target
     if device is not None and find_device(device) is not x.device:
-        home = x.device
-        x = record(tensor(x.numpy(), device=device), [x], lambda g: [to(g, home)], ())
+        x = _transfer(x, find_device(device))
     if dtype is not None and as_dtype(dtype) is not x.dtype:
-        x = copy_(allocate(x.shape, x.device, as_dtype(dtype)), x.detach())
+        x = _cast(x, as_dtype(dtype))
     return x
 
 
-@export("rc")
+@op("rc")
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    """Join tensors along an axis that they have."""
+    """Join tensors along `dim`, the only axis on which their shapes may differ."""
     if not tensors:
         raise ValueError("cat expects at least one tensor")
-    dim = views.axis(dim, tensors[0].ndim)
+    dim = as_axis(dim, tensors[0].ndim)
     if len({(x.ndim, x.shape[:dim], x.shape[dim + 1 :]) for x in tensors}) > 1:
-        raise ValueError(
-            f"cat expects shapes that differ only on axis {dim}, got {[x.shape for x in tensors]}"
-        )
+        shapes = [x.shape for x in tensors]
+        raise ValueError(f"cat expects shapes that differ only on axis {dim}, got {shapes}")
     lengths = [x.shape[dim] for x in tensors]
-    out = copies.join(tensors, dim, elementwise.common_dtype(tensors))
-    return record(out, tensors, lambda g: views.split(g, lengths, dim), ())
+    out = copies.join(tensors, dim, common_dtype(tensors))
+    return record(out, tensors, lambda g: split(g, lengths, dim), ())
 
 
 @export("rc")
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    """Join tensors of one shape along a new axis."""
+    """Join tensors of one shape along a new axis, which becomes number `dim`."""
     if len({x.shape for x in tensors}) > 1:
         raise ValueError(f"stack expects tensors of one shape, got {[x.shape for x in tensors]}")
     return cat([x.unsqueeze(dim) for x in tensors], dim)
-
-
-def zeros_of(shape: Shape, device: Device) -> Tensor:
-    """Zeros that take no memory, to stand in for a missing gradient."""
-    return zeros(device=device).expand(shape)

@@ -1,16 +1,15 @@
-"""The largest and smallest elements, and where they are."""
+"""The largest and smallest elements, and where they are. `keepdim` keeps `dim`, as size one."""
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple
 
 from ..autograd import record
-from ..runtime.kernel import kernel
-from ..tensor import C_NAMES, Tensor, allocate, float32, int64
-from . import arithmetic, copying, gathering, reduce, views
-from .registry import export
-
-GPU_GROUP = 256
+from ..launch.argmax import Search, search_rows
+from ..launch.copies import broadcast_zeros
+from ..tensor import Tensor
+from .axes import as_axis
+from .registry import export, op
 
 
 class Extremes(NamedTuple):
@@ -18,83 +17,56 @@ class Extremes(NamedTuple):
     indices: Tensor
 
 
-def _search(name: str, x: Tensor, earlier: Tensor | None = None) -> Extremes:
-    """Along the last axis of a dense tensor, which is kept with size one."""
-    device, length = x.device, x.shape[-1]
-    if device.is_cpu:
-        group, team, longest, per_group = 1, 1, 65536, -(-4096 // length)
-    else:
-        team = 4 if length <= 64 else 32 if length <= 1024 else GPU_GROUP
-        group, longest, per_group = GPU_GROUP, 8192, GPU_GROUP // team
-    span = -(-length // -(-length // longest))
-    parts = -(-length // span)
-    values, positions = (
-        allocate((*x.shape[:-1], parts), device, dtype) for dtype in (x.dtype, int64)
-    )
-    lanes = 16 if device.is_cpu and x.dtype is float32 else 1
-    options: dict[str, Any] = {"element": C_NAMES[x.dtype], "lanes": lanes, "team": team}
-    launch = kernel("generic/extremes.cl", name, device=device, group=group, **options)
-    launch(
-        -(-values.numel() // per_group),
-        values,
-        positions,
-        x,
-        earlier,
-        values.numel(),
-        per_group,
-        length,
-        parts,
-    )
-    return Extremes(values, positions) if parts == 1 else _search(name, values, positions)
-
-
-def _along(name: str, x: Tensor, dim: int, keepdim: bool) -> Extremes:
+@op(name="extremes")
+def _along(search: Search, x: Tensor, dim: int, keepdim: bool) -> Extremes:
     if x.ndim == 0:
-        return _along(name, x.reshape(1), dim, False)
-    dim, shape = views.axis(dim, x.ndim), x.shape
+        return _along(search, x.reshape(1), dim, False)
+    dim = as_axis(dim, x.ndim)
+    shape = x.shape
     if shape[dim] == 0:
-        raise ValueError(f"an empty axis has no {name[3:]}imum; got shape {shape}")
-    values, indices = (
-        y.transpose(dim, -1) for y in _search(name, x.detach().transpose(dim, -1).contiguous())
-    )
-    kept = indices.contiguous()
+        raise ValueError(f"an empty axis has no {search[3:]}imum; got shape {shape}")
+    winners, positions = search_rows(search, x.detach().transpose(dim, -1))
+    indices = positions.transpose(dim, -1).contiguous()
 
     def backward(g: Tensor) -> list[Tensor]:
-        return [gathering.scatter(copying.zeros_of(shape, g.device), dim, kept, g)]
+        return [broadcast_zeros(shape, g.device).scatter(dim, indices, g)]
 
-    values = record(values.contiguous(), [x], backward, [kept])
-    return Extremes(values, kept) if keepdim else Extremes(values.squeeze(dim), kept.squeeze(dim))
+    values = record(winners.transpose(dim, -1).contiguous(), [x], backward, [indices])
+    if keepdim:
+        return Extremes(values, indices)
+    return Extremes(values.squeeze(dim), indices.squeeze(dim))
 
 
-def _position(name: str, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
-    if dim is None:
-        return _along(name, x.detach().flatten(), 0, False).indices.reshape(
-            (1,) * x.ndim if keepdim else ()
-        )
-    return _along(name, x.detach(), dim, keepdim).indices
+def _position(search: Search, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+    if dim is not None:
+        return _along(search, x.detach(), dim, keepdim).indices
+    position = _along(search, x.detach().flatten(), 0, False).indices
+    return position.reshape((1,) * x.ndim if keepdim else ())
 
 
 @export("rc", "Tensor")
 def argmax(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    """The position of the first maximum, or of the first NaN. Without `dim`, in the flattened tensor."""
+    """The position of the first maximum or NaN along `dim`, by default in the flattened tensor."""
     return _position("argmax", x, dim, keepdim)
 
 
 @export("rc", "Tensor")
 def argmin(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """The position of the first minimum or NaN along `dim`, by default in the flattened tensor."""
     return _position("argmin", x, dim, keepdim)
 
 
 @export("rc", "Tensor")
 def max(x: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
-    """max(x) is the largest element, max(x, dim) gives (values, indices), and max(x, y) is `maximum`."""
+    """max(x) is the largest element, max(x, dim) is (values, indices), and max(x, y) `maximum`."""
     if isinstance(dim, Tensor):
-        return arithmetic.maximum(x, dim)
-    return reduce.amax(x) if dim is None else _along("argmax", x, dim, keepdim)
+        return x.maximum(dim)
+    return x.amax() if dim is None else _along("argmax", x, dim, keepdim)
 
 
 @export("rc", "Tensor")
 def min(x: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+    """min(x) is the smallest element, min(x, dim) is (values, indices), and min(x, y) `minimum`."""
     if isinstance(dim, Tensor):
-        return arithmetic.minimum(x, dim)
-    return reduce.amin(x) if dim is None else _along("argmin", x, dim, keepdim)
+        return x.minimum(dim)
+    return x.amin() if dim is None else _along("argmin", x, dim, keepdim)

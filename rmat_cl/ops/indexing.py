@@ -9,48 +9,56 @@ from typing import Any
 import numpy as np
 
 from ..autograd import Summands, record
+from ..launch import copies
+from ..launch.indexing import look_up, look_up_backward
 from ..runtime.device import Device
-from ..runtime.kernel import Kernel, kernel
-from ..tensor import C_NAMES, Tensor, allocate, boolean, constant, float32, int32, int64, tensor
-from . import copying, views
-from .registry import export
+from ..tensor import Tensor, boolean, constant, float32, int32, int64, tensor
+from .axes import as_axis
+from .copying import arange
+from .registry import export, op
 
-GPU_GROUP = 256
-SUMMAND_ELEMENTS = (
-    1 << 22
-)  # the most memory that a look-up's backward pass spends on partial tables
+_ALL = slice(None)
+
+
+def check_index_dtype(ids: Tensor) -> None:
+    if ids.dtype not in (int32, int64):
+        raise TypeError(f"indices must be int32 or int64, got {ids.dtype}")
 
 
 def _is_lookup(item: Any) -> bool:
-    return isinstance(item, Tensor | np.ndarray | list)
+    return isinstance(item, (Tensor, np.ndarray, list))
 
 
 def _axes_named(item: Any) -> int:
+    if item is None or item is Ellipsis:
+        return 0
     return item.ndim if getattr(item, "dtype", float32) == boolean else 1
 
 
 def _spelled_out(key: Any, rank: int) -> list[Any]:
     """The key with one item per axis, besides its Nones."""
     items = list(key) if isinstance(key, tuple) else [key]
-    named = sum(_axes_named(item) for item in items if item is not None and item is not Ellipsis)
+    named = sum(map(_axes_named, items))
     gaps = [at for at, item in enumerate(items) if item is Ellipsis]
     if named > rank or len(gaps) > 1:
         raise IndexError(
             f"expected at most {rank} indices and one ellipsis, got {named} and {len(gaps)}"
         )
     at = gaps[0] if gaps else len(items)
-    return [*items[:at], *[slice(None)] * (rank - named), *items[at + 1 :]]
+    return [*items[:at], *[_ALL] * (rank - named), *items[at + 1 :]]
 
 
-def _slice(x: Tensor, items: list[Any]) -> Tensor:
-    shape, strides, skip = [], [], 0
+def _sliced(x: Tensor, items: list[Any]) -> Tensor:
+    shape = []
+    strides = []
+    skip = 0
     axes = zip(x.shape, x.strides, strict=True)
     for item in items:
         size, stride = (1, 0) if item is None else next(axes)
         if item is None or isinstance(item, slice):
             if item and item.step is not None and item.step <= 0:
                 raise ValueError(f"a slice's step must be positive, got {item.step}")
-            taken = range(size)[item or slice(None)]
+            taken = range(size)[item or _ALL]
             shape.append(len(taken))
             strides.append(stride * taken.step)
             skip += stride * taken.start if taken else 0
@@ -61,12 +69,28 @@ def _slice(x: Tensor, items: list[Any]) -> Tensor:
     return x.restride(tuple(shape), tuple(strides), skip)
 
 
+@op(name="slice")
+def _slice(x: Tensor, items: list[Any]) -> Tensor:
+    """`items` has an integer or a slice for each axis, and None for each new one."""
+    shape = x.shape
+
+    def backward(g: Tensor) -> list[Tensor]:
+        if g.numel() == math.prod(shape):
+            return [g.reshape(shape)]
+        gradient = copies.zeros(shape, g.device)
+        copies.copy_into(_sliced(gradient, items), g)
+        return [gradient]
+
+    return record(_sliced(x, items), [x], backward, ())
+
+
 def _as_ids(item: Any, device: Device) -> Tensor:
     if isinstance(item, list):  # a list is part of the program; an array may be data
         return constant(np.array(item, None if item else int64), device)
     return item if isinstance(item, Tensor) else tensor(item, device=device)
 
 
+@op(name="masked_select")
 def _masked(x: Tensor, dim: int, mask: Tensor) -> Tensor:
     """The result's shape depends on the mask, which is therefore read back."""
     if mask.shape != x.shape[dim : dim + mask.ndim]:
@@ -76,48 +100,36 @@ def _masked(x: Tensor, dim: int, mask: Tensor) -> Tensor:
 
 
 def _looked_up(x: Tensor, items: list[Any], places: list[int]) -> Tensor:
-    first, count = places[0], len(places)
+    """`places` are those of the items that are tensors, arrays or lists."""
+    first = places[0]
+    count = len(places)
     ids = [_as_ids(items[at], x.device) for at in places]
-    if places[-1] - first >= count or (count > 1 and any(one.dtype is boolean for one in ids)):
+    has_mask = any(one.dtype is boolean for one in ids)
+    if places[-1] - first >= count or (count > 1 and has_mask):
         raise IndexError(
             "several tensor indices must be integers that stand side by side; permute first"
         )
-    axes = ids[0].ndim if ids[0].dtype is boolean else count
-    items[first : first + count] = [slice(None)] * axes
-    x = x if all(item == slice(None) for item in items) else index(x, tuple(items))
+    items[first : first + count] = [_ALL] * (ids[0].ndim if has_mask else count)
+    if any(item != _ALL for item in items):
+        x = index(x, tuple(items))
     dim = sum(item is None or isinstance(item, slice) for item in items[:first])
+    if has_mask:
+        return _masked(x, dim, ids[0])
     if count == 1:
-        return (
-            _masked(x, dim, ids[0])
-            if ids[0].dtype is boolean
-            else index_select(x, dim, ids[0], from_end=True)
-        )
+        return index_select(x, dim, ids[0], from_end=True)
     flat: Any = 0
-    for size, own in zip(
-        x.shape[dim:], ids, strict=False
-    ):  # looking each index up checks it against its own axis
-        flat = flat * size + index_select(
-            copying.arange(size, device=x.device), 0, own, from_end=True
-        )
+    for size, own in zip(x.shape[dim:], ids, strict=False):
+        checked = index_select(arange(size, device=x.device), 0, own, from_end=True)
+        flat = flat * size + checked  # each index against its own axis, not only their total
     return index_select(x.flatten(dim, dim + count - 1), dim, flat)
 
 
 @export("Tensor.__getitem__")
 def index(x: Tensor, key: Any) -> Tensor:
-    """x[key], with integers, slices, None, an ellipsis, and tensors, arrays or lists of integers, or one mask."""
-    items = _spelled_out(key, x.ndim)
-    if places := [at for at, item in enumerate(items) if _is_lookup(item)]:
-        return _looked_up(x, items, places)
-    shape, device = x.shape, x.device
-
-    def backward(g: Tensor) -> list[Tensor]:
-        if g.numel() == math.prod(shape):
-            return [g.reshape(shape)]
-        gradient = copying.zeros(shape, device=device)
-        _slice(gradient, items).copy_(g)
-        return [gradient]
-
-    return record(_slice(x, items), [x], backward, ())
+    """x[key], for integers, slices, None, an ellipsis, and arrays of integers or one mask."""
+    items = _spelled_out(key, len(x.shape))
+    places = [at for at, item in enumerate(items) if _is_lookup(item)]
+    return _looked_up(x, items, places) if places else _slice(x, items)
 
 
 @export("Tensor.__setitem__")
@@ -133,71 +145,33 @@ def assign_at(x: Tensor, key: Any, value: Any) -> None:
     index(x, key).copy_(value)
 
 
-def _kernel(name: str, device: Device, table: Tensor, ids: Tensor, lanes: int) -> Kernel:
-    return kernel(
-        "generic/lookup.cl",
-        name,
-        device=device,
-        group=1 if device.is_cpu else GPU_GROUP,
-        lanes=lanes,
-        element=C_NAMES[table.dtype],
-        index=C_NAMES[ids.dtype],
-    )
-
-
-@export("rc", "Tensor")
+@op("rc", "Tensor")
 def index_select(x: Tensor, dim: int, ids: Tensor, from_end: bool = False) -> Tensor:
-    """Entries of `x` along `dim`, which gives way to the shape of `ids`. A bad index raises at the next read."""
-    if ids.dtype not in (int32, int64):
-        raise TypeError(f"indices must be int32 or int64, got {ids.dtype}")
-    dim, shape, device = views.axis(dim, x.ndim), x.shape, x.device
-    outer, size, inner, count = (
-        math.prod(shape[:dim]),
-        shape[dim],
-        math.prod(shape[dim + 1 :]),
-        ids.numel(),
-    )
-    table, ids = x.detach().reshape(outer, size, inner), ids.contiguous()
-    if inner > 1 and table.strides[2] != 1:
-        table = table.contiguous()
-    out = allocate((*shape[:dim], *ids.shape, *shape[dim + 1 :]), device, x.dtype)
-    lanes = 16 if device.is_cpu and inner > 1 else 1
-    copied = 4 if not device.is_cpu and inner % 4 == 0 else lanes
-    per_group = max(1, 4096 // max(inner, 1)) * inner if device.is_cpu else GPU_GROUP * copied
-    groups = -(-out.numel() // max(per_group, 1))
-    lowest = -size if from_end else 0
-    look_up = _kernel("look_up", device, table, ids, copied)
-    look_up(
-        groups,
-        out,
-        table,
-        ids,
-        out.numel(),
-        per_group,
-        count,
-        size,
-        lowest,
-        inner,
-        *table.strides[:2],
-    )
+    """The entries of `x` that `ids` name.
+
+    Args:
+        x: The table.
+        dim: The axis to look along, which gives way to the shape of `ids`.
+        ids: Integers. A bad one raises at the next read.
+        from_end: Whether negative ones are valid, and count from the end.
+    """
+    check_index_dtype(ids)
+    shape = x.shape
+    dim = as_axis(dim, len(shape))
+    before = shape[:dim]
+    after = shape[dim + 1 :]
+    table = x.detach().reshape(math.prod(before), shape[dim], math.prod(after))
+    ids = ids.contiguous()
 
     def backward(g: Tensor) -> list[Tensor | Summands]:
-        # No atomics: each work-item owns some entries of one partial table, and scans a share of the indices.
-        columns = outer if device.is_cpu else -(-outer * inner // GPU_GROUP)
-        shares = (device.units if device.is_cpu else 2048) // max(
-            columns, 1
-        )  # work-groups wanted for each column
-        parts = max(1, min(shares, count // 64, 256, SUMMAND_ELEMENTS // max(math.prod(shape), 1)))
-        owners = min(size, max(1, shares // parts))
-        sums = copying.zeros(parts, *shape, device=device, dtype=float32)
-        add = _kernel("look_up_backward", device, sums, ids, lanes)
-        add((columns, owners, parts), sums, g.contiguous(), ids, outer, count, size, inner)
-        return [Summands(sums) if parts > 1 else sums.reshape(shape)]
+        parts = look_up_backward(g, ids, shape, dim)
+        return [Summands(parts) if parts.shape[0] > 1 else parts.reshape(shape)]
 
+    out = look_up(table, ids, (*before, *ids.shape, *after), from_end)
     return record(out, [x], backward, [ids])
 
 
 @export("F")
 def embedding(ids: Tensor, weight: Tensor) -> Tensor:
-    """The rows of `weight` that `ids` name: [...] gives [..., width]."""
+    """The rows of `weight` that the integers `ids` name: [...] gives [..., width]."""
     return index_select(weight, 0, ids)

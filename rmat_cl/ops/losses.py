@@ -1,4 +1,8 @@
-"""Losses."""
+"""Losses.
+
+Each takes the predictions as `input`, and a `target`. Its `reduction` is "mean" or "sum" for one
+number, or "none" for each element's loss.
+"""
 
 from __future__ import annotations
 
@@ -14,9 +18,7 @@ from ..launch.elementwise import map_new
 from ..launch.reduce import sum_axis
 from ..tensor import Tensor, constant, float32, int32, int64
 from .elementwise import apply, where
-from .gathering import gather
 from .registry import export, op
-from .rows import log_softmax
 
 Reduction = Literal["mean", "sum", "none"]
 
@@ -28,7 +30,9 @@ def _check_reduction(reduction: Reduction) -> None:
 
 def _reduced(errors: Tensor, reduction: Reduction) -> Tensor:
     _check_reduction(reduction)
-    return errors if reduction == "none" else errors.mean() if reduction == "mean" else errors.sum()
+    if reduction == "none":
+        return errors
+    return errors.mean() if reduction == "mean" else errors.sum()
 
 
 def _loss(
@@ -49,13 +53,13 @@ def _loss(
 
 @export("F")
 def mse_loss(input: Tensor, target: Tensor, reduction: Reduction = "mean") -> Tensor:
-    """The mean of (input - target)²."""
+    """(input - target)², reduced by "mean", "sum" or "none"."""
     return _loss("squared_error", input, target, reduction)
 
 
 @export("F")
 def l1_loss(input: Tensor, target: Tensor, reduction: Reduction = "mean") -> Tensor:
-    """The mean of |input - target|."""
+    """|input - target|, reduced by "mean", "sum" or "none"."""
     return _loss("absolute_error", input, target, reduction)
 
 
@@ -63,7 +67,7 @@ def l1_loss(input: Tensor, target: Tensor, reduction: Reduction = "mean") -> Ten
 def huber_loss(
     input: Tensor, target: Tensor, reduction: Reduction = "mean", delta: float = 1.0
 ) -> Tensor:
-    """Half the squared error up to `delta`, and a straight line beyond."""
+    """e² / 2 for an error e = |input - target| up to `delta`, and delta·(e - delta / 2) beyond."""
     if not delta > 0:
         raise ValueError(f"expected a positive delta, got {delta}")
     return _loss("huber", input, target, reduction, delta)
@@ -74,40 +78,47 @@ def smooth_l1_loss(
     input: Tensor, target: Tensor, reduction: Reduction = "mean", beta: float = 1.0
 ) -> Tensor:
     """The Huber loss with delta = beta, divided by beta."""
-    return (
-        huber_loss(input, target, reduction, beta) / beta
-        if beta
-        else l1_loss(input, target, reduction)
-    )
+    if not beta:
+        return l1_loss(input, target, reduction)
+    return huber_loss(input, target, reduction, beta) / beta
 
 
 @export("F")
 def quantile_loss(
     input: Tensor, target: Tensor, quantiles: float | Sequence[float], reduction: Reduction = "mean"
 ) -> Tensor:
-    """The pinball loss, max(q·e, (q - 1)·e) for e = target - input. It is least where `input` is the q-quantile.
+    """The pinball loss, max(q·e, (q - 1)·e) for e = target - input. It is least at the q-quantile.
 
-    With a sequence of quantiles, `input` has one more axis than `target`: a last one, with a prediction for each.
+    Args:
+        input: The predictions; for several quantiles, with a last axis that has one for each.
+        target: The outcomes.
+        quantiles: One q, or several, between 0 and 1.
+        reduction: "mean", "sum" or "none".
     """
     levels = np.asarray(quantiles, np.float32)
     if not ((levels > 0) & (levels < 1)).all():
         raise ValueError(f"expected quantiles between 0 and 1, got {quantiles}")
     if levels.ndim == 0:
         return _loss("pinball", input, target, reduction, float(levels))
-    if input.shape != (*target.shape, len(levels)):
-        raise ValueError(
-            f"expected predictions of shape {(*target.shape, len(levels))}, got {input.shape}"
-        )
-    return _reduced(
-        apply("pinball", input, target.unsqueeze(-1), constant(levels, input.device)), reduction
-    )
+    expected = (*target.shape, len(levels))
+    if input.shape != expected:
+        raise ValueError(f"expected predictions of shape {expected}, got {input.shape}")
+    errors = apply("pinball", input, target.unsqueeze(-1), constant(levels, input.device))
+    return _reduced(errors, reduction)
 
 
 @export("F")
 def binary_cross_entropy(
     input: Tensor, target: Tensor, weight: Tensor | None = None, reduction: Reduction = "mean"
 ) -> Tensor:
-    """-target·log(input) - (1 - target)·log(1 - input), with each log at least -100. Outside [0, 1] it is NaN."""
+    """-target·log(input) - (1 - target)·log(1 - input), with each log at least -100.
+
+    Args:
+        input: Probabilities. Outside [0, 1] the loss is NaN.
+        target: Labels in [0, 1].
+        weight: A factor on each element's loss, which broadcasts.
+        reduction: "mean", "sum" or "none".
+    """
     return _loss("binary_cross_entropy", input, target, reduction, weight=weight)
 
 
@@ -119,19 +130,21 @@ def binary_cross_entropy_with_logits(
     reduction: Reduction = "mean",
     pos_weight: Tensor | None = None,
 ) -> Tensor:
-    """The binary cross-entropy of sigmoid(input), exact for logits of any size."""
-    return _loss(
-        "logistic",
-        input,
-        target,
-        reduction,
-        1.0 if pos_weight is None else pos_weight,
-        weight=weight,
-    )
+    """The binary cross-entropy of sigmoid(input), exact for logits of any size.
+
+    Args:
+        input: Logits.
+        target: Labels in [0, 1].
+        weight: A factor on each element's loss, which broadcasts.
+        reduction: "mean", "sum" or "none".
+        pos_weight: A factor on the positive class's term, which broadcasts.
+    """
+    positive = 1.0 if pos_weight is None else pos_weight
+    return _loss("logistic", input, target, reduction, positive, weight=weight)
 
 
 def _classes_last(input: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
-    """[classes] or [batch, classes, ...] as [..., classes], after checking the target and the weights."""
+    """[classes] or [batch, classes, ...] as [..., classes], after checking the other two."""
     if input.ndim == 0:
         raise ValueError(
             "expected scores of shape [classes] or [batch, classes, ...], got a single number"
@@ -140,45 +153,15 @@ def _classes_last(input: Tensor, target: Tensor, weight: Tensor | None) -> Tenso
     expected = input.shape if target.dtype is float32 else scores.shape[:-1]
     if target.shape != expected or target.dtype not in (float32, int32, int64):
         raise ValueError(
-            f"scores of shape {input.shape}, with classes on axis 1, expect integer targets of shape "
-            f"{scores.shape[:-1]} or probabilities of their own shape, got {target.dtype} {target.shape}"
+            f"scores of shape {input.shape}, with classes on axis 1, expect integer targets of "
+            f"shape {scores.shape[:-1]} or probabilities of their own shape, "
+            f"got {target.dtype} {target.shape}"
         )
     if weight is not None and (weight.shape != scores.shape[-1:] or wants_grad(weight)):
         raise ValueError(
             f"expected fixed class weights of shape {scores.shape[-1:]}, got {weight.shape}"
         )
     return scores
-
-
-@export("F")
-def cross_entropy(
-    input: Tensor,
-    target: Tensor,
-    weight: Tensor | None = None,
-    *,
-    ignore_index: int = -100,
-    reduction: Reduction = "mean",
-    label_smoothing: float = 0.0,
-) -> Tensor:
-    """-log softmax(input)[target], for logits [batch, classes, ...] and class numbers [batch, ...] or probabilities.
-
-    The mean is over the targets that are not `ignore_index`. Any other target out of range raises at the next read.
-    """
-    _check_reduction(reduction)
-    logits = _classes_last(input, target, weight)
-    if not 0 <= label_smoothing <= 1 or not logits.shape[-1]:
-        raise ValueError(
-            f"expected some classes and label_smoothing in [0, 1], got {input.shape}, {label_smoothing}"
-        )
-    if target.dtype is float32:
-        wanted = target.movedim(1, -1) if target.ndim > 2 else target
-        wanted = wanted * (label_smoothing - 1) - label_smoothing / logits.shape[-1]
-        return _reduced(
-            (log_softmax(logits) * (wanted if weight is None else wanted * weight)).sum(-1),
-            reduction,
-        )
-
-    return _class_cross_entropy(logits, target, weight, ignore_index, reduction, label_smoothing)
 
 
 @op(name="cross_entropy")
@@ -201,9 +184,48 @@ def _class_cross_entropy(
     def backward(g: Tensor) -> list[Tensor]:
         return [inputs.backward(g, moments, divisor if reduction == "mean" else None)]
 
-    return record(
-        loss.reshape(target.shape if reduction == "none" else ()), [logits], backward, inputs
-    )
+    loss = loss.reshape(target.shape if reduction == "none" else ())
+    return record(loss, [logits], backward, inputs)
+
+
+@export("F")
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: Reduction = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """-log softmax(input)[target].
+
+    Args:
+        input: Logits [batch, classes, ...].
+        target: Class numbers [batch, ...], or probabilities of the input's shape. A number out of
+            range raises at the next read.
+        weight: A factor for each class.
+        ignore_index: Targets with this number have no loss, and do not count toward the mean.
+        reduction: "mean", "sum" or "none".
+        label_smoothing: The share of each target that is spread evenly over the classes.
+    """
+    _check_reduction(reduction)
+    logits = _classes_last(input, target, weight)
+    classes = logits.shape[-1]
+    if not 0 <= label_smoothing <= 1 or not classes:
+        raise ValueError(
+            "expected some classes and label_smoothing in [0, 1], "
+            f"got {input.shape}, {label_smoothing}"
+        )
+    if target.dtype is not float32:
+        return _class_cross_entropy(
+            logits, target, weight, ignore_index, reduction, label_smoothing
+        )
+    probabilities = target.movedim(1, -1) if target.ndim > 2 else target
+    factors = probabilities * (label_smoothing - 1) - label_smoothing / classes
+    if weight is not None:
+        factors = factors * weight
+    return _reduced((logits.log_softmax() * factors).sum(-1), reduction)
 
 
 @export("F")
@@ -215,9 +237,11 @@ def nll_loss(
     ignore_index: int = -100,
     reduction: Reduction = "mean",
 ) -> Tensor:
-    """-input[target], for log-probabilities laid out as in `cross_entropy`."""
-    scores, counted = _classes_last(input, target, weight), target != ignore_index
+    """-input[target], for log-probabilities. The arguments are as in `cross_entropy`."""
+    scores = _classes_last(input, target, weight)
+    counted = target != ignore_index
     ids = where(counted, target, 0)
     shares = counted.float() if weight is None else counted * weight[ids]
-    errors = where(counted, gather(scores, -1, ids.unsqueeze(-1)).squeeze(-1) * -shares, 0.0)
+    picked = scores.gather(-1, ids.unsqueeze(-1)).squeeze(-1)
+    errors = where(counted, picked * -shares, 0.0)
     return errors.sum() / shares.sum() if reduction == "mean" else _reduced(errors, reduction)

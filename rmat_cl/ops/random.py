@@ -1,4 +1,4 @@
-"""Random tensors and dropout. They are drawn on the device; weights and permutations on the host."""
+"""Random tensors and dropout. Only weights and permutations are drawn on the host."""
 
 from __future__ import annotations
 

@@ -25,7 +25,7 @@ def _result(y: Tensor, axes: list[int], keepdim: bool) -> Tensor:
 
 @op(name="sum")
 def scaled_sum(x: Tensor, axes: list[int], keepdim: bool, correction: float | None) -> Tensor:
-    """The sum over `axes`, divided by (their count of elements - correction) unless that is None."""
+    """The sum over `axes`, divided by (count of elements - correction) unless that is None."""
     shape = x.shape
     scale = 1.0
     if correction is not None:

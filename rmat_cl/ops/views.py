@@ -3,196 +3,227 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections.abc import Sequence
 
 from ..autograd import record, record_many
+from ..launch import copies
 from ..launch.elementwise import broadcast_strides, merge_axes
+from ..launch.grid import ceil_div
 from ..launch.reduce import sum_to_shape
-from ..tensor import Shape, Tensor, as_shape, checked_count, dense_strides
-from . import copying
-from .registry import export
-
-
-def axis(dim: int, rank: int) -> int:
-    """An axis number, counted from the front."""
-    count = rank or 1
-    if not -count <= dim < count:
-        raise IndexError(f"expected an axis from {-rank} to {rank - 1}, got {dim}")
-    return dim % count
+from ..tensor import Shape, Tensor, as_shape, checked_count, dense_strides, float32
+from .axes import as_axis
+from .registry import export, op
 
 
 @functools.lru_cache(maxsize=4096)
 def _reshaped(shape: Shape, strides: Shape, wanted: Shape) -> tuple[Shape, Shape | None]:
     """The shape with any -1 resolved, and the strides that give it without a copy, if some do."""
-    count, known = math.prod(shape), math.prod(size for size in wanted if size != -1)
+    count = math.prod(shape)
+    known = math.prod(size for size in wanted if size != -1)
     target = tuple(count // known if size == -1 and known else size for size in wanted)
     if wanted.count(-1) > 1 or math.prod(target) != count or any(size < 0 for size in target):
         raise ValueError(f"cannot reshape {shape}, which has {count} elements, to {wanted}")
     if count == 0:
         return target, dense_strides(target)
     runs = merge_axes(shape, [strides])  # each new axis must lie within one run
-    new_strides, left, step = [], 1, 1
+    new_strides = []
+    left = 1
+    step = 1
     for size in reversed(target):
         if left == 1 and size > 1:
             left, (step,) = runs.pop()
         if left % size:
             return target, None
         new_strides.append(step)
-        left, step = left // size, step * size
+        left //= size
+        step *= size
     return target, tuple(reversed(new_strides))
+
+
+@op(name="reshape")
+def _reshape(x: Tensor, shape: Shape) -> Tensor:
+    source = x.shape
+    target, strides = _reshaped(source, x.strides, shape)
+    if strides is None:
+        y = copies.dense_copy(x).restride(target, dense_strides(target))
+    else:
+        y = x.restride(target, strides)
+    return record(y, [x], lambda g: [_reshape(g, source)], ())
 
 
 @export("rc", "Tensor")
 def reshape(x: Tensor, *shape: int | Sequence[int]) -> Tensor:
-    """A view where the strides allow one, else a copy."""
-    source = x.shape
-    target, strides = _reshaped(source, x.strides, as_shape(shape))
-    y = (
-        x.detach().clone().restride(target, dense_strides(target))
-        if strides is None
-        else x.restride(target, strides)
-    )
-    return record(y, [x], lambda g: [reshape(g, source)], ())
+    """`x` in a new `shape`, where one size may be -1. A view if the strides allow, else a copy."""
+    return _reshape(x, as_shape(shape))
 
 
 @export("Tensor")
 def view(x: Tensor, *shape: int | Sequence[int]) -> Tensor:
-    if _reshaped(x.shape, x.strides, as_shape(shape))[1] is None:
+    """Like `reshape`, but it refuses to copy."""
+    wanted = as_shape(shape)
+    if _reshaped(x.shape, x.strides, wanted)[1] is None:
         raise ValueError(
-            f"shape {x.shape} with strides {x.strides} has no view as {as_shape(shape)}; use reshape"
+            f"shape {x.shape} with strides {x.strides} has no view as {wanted}; use reshape"
         )
-    return reshape(x, *shape)
+    return _reshape(x, wanted)
 
 
 @export("rc", "Tensor")
 def flatten(x: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
-    start, end = axis(start_dim, x.ndim), axis(end_dim, x.ndim) + 1
-    return reshape(x, *x.shape[:start], math.prod(x.shape[start:end]), *x.shape[end:])
+    """Merge the axes from `start_dim` to `end_dim`, both included."""
+    shape = x.shape
+    start = as_axis(start_dim, len(shape))
+    end = as_axis(end_dim, len(shape)) + 1
+    return _reshape(x, (*shape[:start], math.prod(shape[start:end]), *shape[end:]))
 
 
 @export("Tensor")
 def unflatten(x: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
-    dim = axis(dim, x.ndim)
-    sizes, _ = _reshaped((x.shape[dim],), (1,), tuple(sizes))
-    return reshape(x, *x.shape[:dim], *sizes, *x.shape[dim + 1 :])
+    """Split the axis `dim` into several of these `sizes`, of which one may be -1."""
+    dim = as_axis(dim, len(x.shape))
+    sizes, _ = _reshaped((x.shape[dim],), (1,), as_shape([sizes]))
+    return _reshape(x, (*x.shape[:dim], *sizes, *x.shape[dim + 1 :]))
 
 
 @export("rc", "Tensor")
 def unsqueeze(x: Tensor, dim: int) -> Tensor:
-    dim = axis(dim, x.ndim + 1)
-    return reshape(x, (*x.shape[:dim], 1, *x.shape[dim:]))
+    """Add an axis of size one, which becomes number `dim`."""
+    dim = as_axis(dim, len(x.shape) + 1)
+    return _reshape(x, (*x.shape[:dim], 1, *x.shape[dim:]))
 
 
 @export("rc", "Tensor")
 def squeeze(x: Tensor, dim: int | None = None) -> Tensor:
-    dropped = range(x.ndim) if dim is None else [axis(dim, x.ndim)]
-    return reshape(x, [size for at, size in enumerate(x.shape) if size != 1 or at not in dropped])
+    """Drop the axis `dim` if its size is one; by default, all such axes."""
+    dropped = range(x.ndim) if dim is None else [as_axis(dim, x.ndim)]
+    kept = [size for at, size in enumerate(x.shape) if size != 1 or at not in dropped]
+    return _reshape(x, tuple(kept))
 
 
 @functools.lru_cache(maxsize=4096)
 def _permuted(shape: Shape, strides: Shape, dims: Shape) -> tuple[Shape, Shape, Shape]:
     """The new shape and strides, and the order that undoes this one."""
-    order, axes = [axis(dim, len(shape)) for dim in dims], range(len(shape))
+    order = [as_axis(dim, len(shape)) for dim in dims]
+    axes = range(len(shape))
     if sorted(order) != list(axes):
         raise ValueError(f"expected each of the {len(shape)} axes once, got {dims}")
-    return (
-        tuple(shape[dim] for dim in order),
-        tuple(strides[dim] for dim in order),
-        tuple(map(order.index, axes)),
-    )
+    new_shape = tuple(shape[dim] for dim in order)
+    new_strides = tuple(strides[dim] for dim in order)
+    return new_shape, new_strides, tuple(map(order.index, axes))
+
+
+@op(name="permute")
+def _permute(x: Tensor, dims: Shape) -> Tensor:
+    shape, strides, undo = _permuted(x.shape, x.strides, dims)
+    return record(x.restride(shape, strides), [x], lambda g: [_permute(g, undo)], ())
 
 
 @export("rc", "Tensor")
 def permute(x: Tensor, *dims: int | Sequence[int]) -> Tensor:
-    shape, strides, undo = _permuted(x.shape, x.strides, as_shape(dims))
-    return record(x.restride(shape, strides), [x], lambda g: [permute(g, undo)], ())
+    """A view whose axes are those of `x` in the order `dims`."""
+    return _permute(x, as_shape(dims))
 
 
-def reverse_axes(x: Tensor) -> Tensor:
-    return record(x.restride(x.shape[::-1], x.strides[::-1]), [x], lambda g: [reverse_axes(g)], ())
+@functools.lru_cache(maxsize=256)
+def _swapped(rank: int, dim0: int, dim1: int) -> Shape:
+    first = as_axis(dim0, rank)
+    second = as_axis(dim1, rank)
+    return tuple({first: second, second: first}.get(dim, dim) for dim in range(rank))
 
 
 @export("rc", "Tensor")
 def transpose(x: Tensor, dim0: int, dim1: int) -> Tensor:
-    shape, strides = list(x.shape), list(x.strides)
-    first, second = axis(dim0, len(shape)), axis(dim1, len(shape))
-    if first != second:
-        shape[first], shape[second] = shape[second], shape[first]
-        strides[first], strides[second] = strides[second], strides[first]
-    return record(
-        x.restride(tuple(shape), tuple(strides)), [x], lambda g: [transpose(g, dim0, dim1)], ()
-    )
+    """A view with the axes `dim0` and `dim1` swapped."""
+    return _permute(x, _swapped(len(x.shape), dim0, dim1))
+
+
+@functools.cache
+def _reversed(rank: int) -> Shape:
+    return tuple(reversed(range(rank)))
 
 
 @export("Tensor")
-def expand(x: Tensor, *shape: int | Sequence[int]) -> Tensor:
-    """Repeat axes of size one, and add leading ones, without a copy. -1 keeps a size."""
-    wanted, source = as_shape(shape), x.shape
-    padded = (1,) * (len(wanted) - x.ndim) + source
-    target = tuple(own if size == -1 else size for own, size in zip(padded, wanted, strict=False))
-    if len(wanted) < x.ndim or any(
-        own not in (1, size) or size < 0 for own, size in zip(padded, target, strict=True)
-    ):
-        raise ValueError(f"cannot expand shape {source} to {wanted}")
-    checked_count(target)
-    y = x.restride(target, broadcast_strides(source, x.strides, target))
-    return record(y, [x], lambda g: [sum_to_shape(g, source)], ())
+def t(x: Tensor) -> Tensor:
+    """A view with the axes in reverse order: a matrix's transpose."""
+    return _permute(x, _reversed(len(x.shape)))
 
 
 @export("rc", "Tensor")
+def movedim(x: Tensor, source: int, destination: int) -> Tensor:
+    """A view in which the axis `source` has become number `destination`."""
+    order = list(range(x.ndim))
+    order.insert(as_axis(destination, x.ndim), order.pop(as_axis(source, x.ndim)))
+    return _permute(x, tuple(order))
+
+
+@functools.lru_cache(maxsize=4096)
+def _expanded(shape: Shape, strides: Shape, wanted: Shape) -> tuple[Shape, Shape]:
+    padded = (1,) * (len(wanted) - len(shape)) + shape
+    target = tuple(own if size == -1 else size for own, size in zip(padded, wanted, strict=False))
+    pairs = zip(padded, target, strict=True)
+    if len(wanted) < len(shape) or any(own not in (1, size) or size < 0 for own, size in pairs):
+        raise ValueError(f"cannot expand shape {shape} to {wanted}")
+    checked_count(target)
+    return target, broadcast_strides(shape, strides, target)
+
+
+@op("Tensor")
+def expand(x: Tensor, *shape: int | Sequence[int]) -> Tensor:
+    """A view of this `shape`, repeating axes of size one and new leading ones. -1 keeps a size."""
+    source = x.shape
+    y = x.restride(*_expanded(source, x.strides, as_shape(shape)))
+    return record(y, [x], lambda g: [sum_to_shape(g, source)], ())
+
+
+@op("rc", "Tensor")
 def split(x: Tensor, size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
-    """Views of `size` elements each along `dim` (the last may be shorter), or of the listed sizes."""
-    dim = axis(dim, x.ndim)
-    total, device = x.shape[dim], x.device
-    lengths = (
-        [min(size, total - at) for at in range(0, max(total, 1), size)]
-        if isinstance(size, int)
-        else list(size)
-    )
+    """Views along `dim`, of `size` elements each (the last may be shorter) or of listed sizes."""
+    dim = as_axis(dim, x.ndim)
+    total = x.shape[dim]
+    if isinstance(size, int):
+        lengths = [min(size, total - at) for at in range(0, max(total, 1), size)]
+    else:
+        lengths = list(size)
     if sum(lengths) != total or any(length < 0 for length in lengths):
         raise ValueError(f"sizes {lengths} do not add up to the {total} of axis {dim}")
     shapes = [(*x.shape[:dim], length, *x.shape[dim + 1 :]) for length in lengths]
-    starts = itertools.accumulate(lengths, initial=0)
-    parts = [
-        x.restride(shape, x.strides, start * x.strides[dim])
-        for shape, start in zip(shapes, starts, strict=False)
-    ]
+    parts = []
+    skip = 0
+    for shape in shapes:
+        parts.append(x.restride(shape, x.strides, skip))
+        skip += shape[dim] * x.strides[dim]
+    device = x.device
 
     def backward(*gradients: Tensor | None) -> list[Tensor]:
         filled = [
-            copying.zeros_of(shape, device) if g is None else g
+            copies.broadcast_zeros(shape, device) if g is None else g
             for g, shape in zip(gradients, shapes, strict=True)
         ]
-        return [copying.cat(filled, dim)]
+        return [copies.join(filled, dim, float32)]
 
     return record_many(parts, [x], backward, ())
 
 
 @export("rc", "Tensor")
 def chunk(x: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
-    return split(x, max(1, -(-x.shape[axis(dim, x.ndim)] // chunks)), dim)
+    """At most `chunks` views along `dim`, of equal size but for the last."""
+    return split(x, max(1, ceil_div(x.shape[as_axis(dim, x.ndim)], chunks)), dim)
 
 
 @export("rc", "Tensor")
 def unbind(x: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
-    return tuple(squeeze(part, dim) for part in split(x, [1] * x.shape[axis(dim, x.ndim)], dim))
-
-
-@export("rc", "Tensor")
-def movedim(x: Tensor, source: int, destination: int) -> Tensor:
-    order = list(range(x.ndim))
-    order.insert(axis(destination, x.ndim), order.pop(axis(source, x.ndim)))
-    return permute(x, order)
+    """A view for each position along `dim`, without that axis."""
+    parts = split(x, [1] * x.shape[as_axis(dim, x.ndim)], dim)
+    return tuple(squeeze(part, dim) for part in parts)
 
 
 @export("rc", "Tensor")
 def narrow(x: Tensor, dim: int, start: int, length: int) -> Tensor:
-    dim = axis(dim, x.ndim)
-    first = start + x.shape[dim] if start < 0 else start
-    if not 0 <= first <= first + length <= x.shape[dim]:
-        raise IndexError(
-            f"{length} elements from {start} do not fit an axis of size {x.shape[dim]}"
-        )
+    """A view of `length` elements along `dim`, from `start` on."""
+    dim = as_axis(dim, x.ndim)
+    size = x.shape[dim]
+    first = start + size if start < 0 else start
+    if not 0 <= first <= first + length <= size:
+        raise IndexError(f"{length} elements from {start} do not fit an axis of size {size}")
     return x[(*[slice(None)] * dim, slice(first, first + length))]

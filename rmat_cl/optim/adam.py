@@ -8,7 +8,15 @@ from .optimizer import Optimizer, Parameters
 
 
 class Adam(Optimizer):
-    """Adam, as in PyTorch: `weight_decay` adds to the gradient."""
+    """p -= lr·m / (sqrt(v) + eps), for running means m of g and v of g² (Kingma and Ba, 2015).
+
+    Args:
+        params: Tensors, or dicts that hold some as "params" with settings of their own.
+        lr: The learning rate.
+        betas: How much of m and of v is kept at each step.
+        eps: Keeps the divisor from zero.
+        weight_decay: This multiple of each parameter is added to its gradient.
+    """
 
     kernel_name = "adam"
     state_names = ("exp_avg", "exp_avg_sq")
@@ -22,28 +30,28 @@ class Adam(Optimizer):
         eps: float = 1e-8,
         weight_decay: float = 0.0,
     ) -> None:
-        super().__init__(
-            params, {"lr": lr, "betas": tuple(betas), "eps": eps, "weight_decay": weight_decay}
-        )
+        defaults = {"lr": lr, "betas": tuple(betas), "eps": eps, "weight_decay": weight_decay}
+        super().__init__(params, defaults)
 
     def kernel_settings(self, group: dict[str, Any]) -> tuple[float, ...]:
-        rate, (beta1, beta2), eps, decay = (
-            group["lr"],
-            group["betas"],
-            group["eps"],
-            group["weight_decay"],
-        )
+        rate = group["lr"]
+        beta1, beta2 = group["betas"]
+        eps = group["eps"]
+        decay = group["weight_decay"]
         if not (rate >= 0 and eps >= 0 and decay >= 0 and 0 <= beta1 < 1 and 0 <= beta2 < 1):
             raise ValueError(
-                f"expected lr, eps and weight_decay of at least 0 and betas in [0, 1), got {rate}, {eps}, {decay} "
-                f"and {group['betas']}"
+                f"expected lr, eps and weight_decay of at least 0 and betas in [0, 1), "
+                f"got {rate}, {eps}, {decay} and {group['betas']}"
             )
         penalty, shrink = (0.0, rate * decay) if self.decoupled else (decay, 0.0)
         return rate, 1 - beta1, 1 - beta2, eps, penalty, shrink
 
 
 class AdamW(Adam):
-    """Adam whose `weight_decay` shrinks the parameters directly."""
+    """Adam whose parameters shrink by lr·weight_decay a step (Loshchilov and Hutter, 2019).
+
+    The arguments are `Adam`'s.
+    """
 
     decoupled = True
 

@@ -1,4 +1,8 @@
-"""Learning-rate schedules. Call `step()` after the optimiser's, inside or outside a replayed function."""
+"""Learning-rate schedules.
+
+Each takes the optimiser whose rates it sets. Call `step()` after the optimiser's, inside or
+outside a replayed function.
+"""
 
 from __future__ import annotations
 
@@ -47,14 +51,14 @@ class LRScheduler:
         return {"last_epoch": np.array(self.last_epoch, np.int64)} | rates
 
     def load_state_dict(self, values: Mapping[str, Any]) -> None:
-        expected, found = (
-            {name: x.shape for name, x in state.items()} for state in (self.state_dict(), values)
-        )
+        expected = {name: x.shape for name, x in self.state_dict().items()}
+        found = {name: x.shape for name, x in values.items()}
         if expected != found:
             raise ValueError(
                 f"the state dict does not fit this schedule: expected {expected}, got {found}"
             )
-        self.last_epoch, self.base_lrs = int(values["last_epoch"]), from_bits(values["base_lrs"])
+        self.last_epoch = int(values["last_epoch"])
+        self.base_lrs = from_bits(values["base_lrs"])
         self._set_rates(from_bits(values["lrs"]))
 
 
@@ -69,7 +73,8 @@ def _per_group(value: Any, optimizer: Optimizer) -> list[Any]:
     listed = list(value) if isinstance(value, list | tuple) else [value] * count
     if len(listed) != count:
         raise ValueError(
-            f"expected one value, or one for each of the {count} parameter groups, got {len(listed)}"
+            f"expected one value, or one for each of the {count} parameter groups, "
+            f"got {len(listed)}"
         )
     return listed
 
@@ -93,7 +98,7 @@ class LambdaLR(LRScheduler):
 
 
 class _Relative(LRScheduler):
-    """Multiplies the present rate by change(step), so that several schedules on one optimiser combine."""
+    """Multiplies the present rate by change(step), so that schedules on one optimiser combine."""
 
     def __init__(self, optimizer: Optimizer, change: Callable[[int], float]) -> None:
         self._change = change
@@ -127,7 +132,7 @@ class ExponentialLR(StepLR):
 
 
 class LinearLR(_Relative):
-    """Moves a factor on the rate from `start_factor` to `end_factor` in `total_iters` steps: a warm-up."""
+    """Moves a factor on the rate from `start_factor` to `end_factor` in `total_iters` steps."""
 
     def __init__(
         self,
@@ -139,13 +144,14 @@ class LinearLR(_Relative):
         _check_positive(start_factor=start_factor, total_iters=total_iters)
 
         def factor(step: int) -> float:
-            return (
-                1 if step < 0 else start_factor + (end_factor - start_factor) * (step / total_iters)
-            )
+            if step < 0:
+                return 1
+            return start_factor + (end_factor - start_factor) * (step / total_iters)
 
-        super().__init__(
-            optimizer, lambda step: factor(step) / factor(step - 1) if step <= total_iters else 1
-        )
+        def change(step: int) -> float:
+            return factor(step) / factor(step - 1) if step <= total_iters else 1
+
+        super().__init__(optimizer, change)
 
 
 def _cosine(progress: float) -> float:
@@ -158,19 +164,35 @@ class CosineAnnealingLR(LRScheduler):
 
     def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0) -> None:
         _check_positive(T_max=T_max)
-        self.T_max, self.eta_min = T_max, eta_min
+        self.T_max = T_max
+        self.eta_min = eta_min
         super().__init__(optimizer)
 
     def get_lr(self) -> list[float]:
-        before, now = (
-            _cosine(step / self.T_max) for step in (max(self.last_epoch - 1, 0), self.last_epoch)
-        )
-        rates, change = (self.get_last_lr(), now / before) if before else (self.base_lrs, now)
+        before = _cosine(max(self.last_epoch - 1, 0) / self.T_max)
+        now = _cosine(self.last_epoch / self.T_max)
+        rates = self.get_last_lr() if before else self.base_lrs
+        change = now / before if before else now
         return [self.eta_min + (rate - self.eta_min) * change for rate in rates]
 
 
 class OneCycleLR(LRScheduler):
-    """Rises from max_lr / div_factor to `max_lr`, then falls far lower. Momentum (or beta1) does the reverse."""
+    """The rate rises to a peak and then falls far lower. Momentum (or beta1) does the reverse.
+
+    Args:
+        optimizer: Whose rates it sets.
+        max_lr: The peak, or one for each group.
+        total_steps: The cycle's length; by default epochs · steps_per_epoch.
+        epochs: See `total_steps`.
+        steps_per_epoch: See `total_steps`.
+        pct_start: The share of the cycle that rises.
+        anneal_strategy: The shape of both slopes, "cos" or "linear".
+        cycle_momentum: Whether momentum moves too.
+        base_momentum: Momentum at the peak.
+        max_momentum: Momentum at both ends.
+        div_factor: The peak over the first rate.
+        final_div_factor: The first rate over the last.
+    """
 
     def __init__(
         self,
@@ -193,9 +215,11 @@ class OneCycleLR(LRScheduler):
         )
         if not 0 <= pct_start <= 1 or anneal_strategy not in ("cos", "linear"):
             raise ValueError(
-                f"expected pct_start in [0, 1] and 'cos' or 'linear', got {pct_start}, {anneal_strategy!r}"
+                f"expected pct_start in [0, 1] and 'cos' or 'linear', "
+                f"got {pct_start}, {anneal_strategy!r}"
             )
-        self._turn, self._is_cosine = pct_start * self.total_steps - 1, anneal_strategy == "cos"
+        self._turn = pct_start * self.total_steps - 1
+        self._is_cosine = anneal_strategy == "cos"
         self._factors = 1.0, div_factor, 1 / final_div_factor
         self._momenta = (max_momentum, base_momentum, max_momentum) if cycle_momentum else None
         for group, peak in zip(optimizer.param_groups, _per_group(max_lr, optimizer), strict=True):
@@ -205,13 +229,13 @@ class OneCycleLR(LRScheduler):
     def _between(self, first: float, middle: float, last: float) -> float:
         step = min(self.last_epoch, self.total_steps - 1)
         if step < self._turn:
-            start, end, progress = first, middle, step / self._turn
+            start = first
+            end = middle
+            progress = step / self._turn
         else:
-            start, end, progress = (
-                middle,
-                last,
-                (step - self._turn) / (self.total_steps - 1 - self._turn or 1),
-            )
+            start = middle
+            end = last
+            progress = (step - self._turn) / (self.total_steps - 1 - self._turn or 1)
         return end + (start - end) * (_cosine(progress) if self._is_cosine else 1 - progress)
 
     def get_lr(self) -> list[float]:
@@ -222,11 +246,10 @@ class OneCycleLR(LRScheduler):
         if self._momenta:
             momentum = self._between(*self._momenta)
             for group in self.optimizer.param_groups:
-                group |= (
-                    {"betas": (momentum, group["betas"][1])}
-                    if "betas" in group
-                    else {"momentum": momentum}
-                )
+                if "betas" in group:
+                    group["betas"] = momentum, group["betas"][1]
+                else:
+                    group["momentum"] = momentum
 
 
 class SequentialLR(LRScheduler):
@@ -235,13 +258,13 @@ class SequentialLR(LRScheduler):
     def __init__(
         self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int]
     ) -> None:
-        if len(milestones) != len(schedulers) - 1 or any(
-            one.optimizer is not optimizer for one in schedulers
-        ):
+        foreign = any(one.optimizer is not optimizer for one in schedulers)
+        if foreign or len(milestones) != len(schedulers) - 1:
             raise ValueError(
                 "expected schedules of this optimiser, and one milestone fewer than schedules"
             )
-        self.schedulers, self._starts = schedulers, [0, *milestones]
+        self.schedulers = schedulers
+        self._starts = [0, *milestones]
         super().__init__(optimizer)
 
     def get_lr(self) -> list[float]:

@@ -1,4 +1,4 @@
-"""What optimisers share: groups, state on the device, and a step of two launches for all parameters."""
+"""What optimisers share: groups, state on the device, and a step of two launches in all."""
 
 from __future__ import annotations
 
@@ -9,20 +9,27 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..launch import foreach
+from ..launch.grid import round_up
 from ..nn.module import Module, clear_gradients
 from ..ops.copying import zeros
 from ..runtime.recording import host_step
 from ..tensor import Tensor, int32
 
 SETTINGS_PER_GROUP = 8  # as in generic/optimizers.cl
+STATE_ALIGNMENT = 64  # elements; each parameter's state starts on a cache line
 _NUMERIC = int, float, np.number, tuple
 Parameters = Iterable[Tensor] | Iterable[dict[str, Any]]
 
 
 class Optimizer:
-    """Updates parameters from their gradients. Settings in `param_groups` may change between steps, replayed ones too.
+    """Updates parameters from their gradients.
 
-    A gradient that is not finite skips the step, and raises FloatingPointError at the next read.
+    Settings in `param_groups` may change between steps, replayed ones too. A gradient that is not
+    finite skips the step, and raises FloatingPointError at the next read.
+
+    Args:
+        params: Tensors, or dicts that hold some as "params" with settings of their own.
+        defaults: The settings of a group that has none of its own.
     """
 
     kernel_name: ClassVar[str]
@@ -48,9 +55,8 @@ class Optimizer:
         self._settings = zeros(len(groups), SETTINGS_PER_GROUP, device=device)
         self._uploaded: list[tuple[float, ...]] = []
         self._upload_settings()
-        starts = list(
-            itertools.accumulate((-(-x.numel() // 64) * 64 for x in self._parameters), initial=0)
-        )
+        sizes = [round_up(x.numel(), STATE_ALIGNMENT) for x in self._parameters]
+        starts = list(itertools.accumulate(sizes, initial=0))
         flat = {name: zeros(starts[-1], device=device) for name in self.state_names}
         self.state = {
             x: {name: flat[name].restride(x.shape, x.strides, start) for name in flat}
@@ -70,11 +76,14 @@ class Optimizer:
             self._uploaded = settings
 
     def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drop the gradients, or unless `set_to_none` fill them with zeros."""
         clear_gradients(self._parameters, set_to_none)
 
     def step(self) -> None:
+        """Update every parameter that has a gradient."""
         host_step(self._upload_settings)
-        checks, updates = [], []
+        checks = []
+        updates = []
         for number, parameter in enumerate(self._parameters):
             if (gradient := parameter.grad) is not None:
                 gradient = gradient.contiguous()
@@ -95,7 +104,7 @@ class Optimizer:
         )
 
     def state_dict(self) -> dict[str, Any]:
-        """A flat dict that `rc.save` takes: step counts, each parameter's state, and each group's numeric settings."""
+        """A flat dict for `rc.save`: step counts, parameters' state and groups' settings."""
         flat: dict[str, Any] = {"steps": self._steps}
         for number, parameter in enumerate(self._parameters):
             flat |= {
@@ -107,14 +116,15 @@ class Optimizer:
         return flat
 
     def load_state_dict(self, values: Mapping[str, Any]) -> None:
+        """Restore what `state_dict` gave. If it does not fit, nothing changes."""
         own = self.state_dict()
         for name in [*own, *(name for name in values if not name.startswith("groups."))]:
-            expected, found = (
-                mapping[name].shape if name in mapping else "nothing" for mapping in (own, values)
-            )
+            expected = own[name].shape if name in own else "nothing"
+            found = values[name].shape if name in values else "nothing"
             if expected != found:
                 raise ValueError(
-                    f"the state dict does not fit this optimiser: at {name}, expected {expected}, got {found}"
+                    f"the state dict does not fit this optimiser: "
+                    f"at {name}, expected {expected}, got {found}"
                 )
         for name, value in values.items():
             if name.startswith("groups."):
@@ -128,7 +138,7 @@ class Optimizer:
 
 
 def as_bits(numbers: Any) -> Any:
-    """Python floats as int64 bits, for a state dict: a float64 would lose digits on its way through rc.load."""
+    """Python floats as int64 bits, for a state dict: rc.load would round a float64."""
     return np.array(numbers, np.float64).view(np.int64)
 
 
@@ -148,17 +158,23 @@ def _check(parameters: list[Tensor]) -> None:
     places = [(x.storage, x.offset) for x in parameters if x.numel()]
     if len(set(places)) < len(places):  # their updates would race
         raise ValueError(
-            "a parameter is listed twice, or two share their memory; tie weights as `b.weight = a.weight`"
+            "a parameter is listed twice, or two share their memory; "
+            "tie weights as `b.weight = a.weight`"
         )
 
 
 def soft_update(
     targets: Module | Iterable[Tensor], sources: Module | Iterable[Tensor], tau: float
 ) -> None:
-    """Move a target network's parameters toward the source's, in one launch: w ← τ·source + (1 − τ)·w."""
-    moved, followed = (
-        list(x.parameters() if isinstance(x, Module) else x) for x in (targets, sources)
-    )
+    """Move a target network toward its source, in one launch: w ← τ·source + (1 − τ)·w.
+
+    Args:
+        targets: The module or the tensors to change.
+        sources: A module or tensors of the same shapes.
+        tau: The share of the way to move.
+    """
+    moved = list(targets.parameters() if isinstance(targets, Module) else targets)
+    followed = list(sources.parameters() if isinstance(sources, Module) else sources)
     if len(moved) != len(followed):
         raise ValueError(
             f"expected as many targets as sources, got {len(moved)} and {len(followed)}"

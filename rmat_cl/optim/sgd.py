@@ -8,7 +8,16 @@ from .optimizer import Optimizer, Parameters
 
 
 class SGD(Optimizer):
-    """Gradient descent with optional momentum, as in PyTorch."""
+    """p -= lr·v, where v = momentum·v + (1 - dampening)·g.
+
+    Args:
+        params: Tensors, or dicts that hold some as "params" with settings of their own.
+        lr: The learning rate.
+        momentum: How much of v is kept at each step.
+        dampening: The share of each new gradient that is left out of v.
+        weight_decay: This multiple of each parameter is added to its gradient.
+        nesterov: Step along g + momentum·v instead of v.
+    """
 
     kernel_name = "sgd"
     state_names = ("momentum_buffer",)
@@ -31,10 +40,13 @@ class SGD(Optimizer):
         super().__init__(params, {"lr": lr} | settings)
 
     def kernel_settings(self, group: dict[str, Any]) -> tuple[float, ...]:
-        rate, momentum, decay = group["lr"], group["momentum"], group["weight_decay"]
+        rate = group["lr"]
+        momentum = group["momentum"]
+        decay = group["weight_decay"]
         if not (rate >= 0 and momentum >= 0 and decay >= 0):
             raise ValueError(
-                f"expected lr, momentum and weight_decay of at least 0, got {rate}, {momentum}, {decay}"
+                f"expected lr, momentum and weight_decay of at least 0, "
+                f"got {rate}, {momentum}, {decay}"
             )
         if group["nesterov"] and (not momentum or group["dampening"]):
             raise ValueError("nesterov expects some momentum and no dampening")

@@ -14,7 +14,7 @@ import rmat_cl as rc
 from rmat_cl import nn, optim
 from rmat_cl.nn import functional as F
 from rmat_cl.runtime.drivers import pocl_wheel
-from rmat_cl.tensor import MOST_ELEMENTS
+from rmat_cl.tensor import MAX_ELEMENTS
 
 COMPUTE = "print((rc.tensor([1.0, 2.0]) * 3).tolist())"
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -185,10 +185,10 @@ def test_tensors_past_the_index_range_are_refused(make):
 def test_the_largest_tensor_works_to_its_last_element():
     if rc.current_device().handle.max_mem_alloc_size < 2**31:
         pytest.skip("the device has too little memory")
-    flags = rc.zeros(MOST_ELEMENTS, dtype=rc.bool)
+    flags = rc.zeros(MAX_ELEMENTS, dtype=rc.bool)
     flags[-2] = True
     inverted = ~flags
     assert inverted[-3:].tolist() == [True, False, True]
-    assert inverted[rc.tensor([2**30, MOST_ELEMENTS - 2])].tolist() == [True, False]
+    assert inverted[rc.tensor([2**30, MAX_ELEMENTS - 2])].tolist() == [True, False]
     del flags, inverted
     rc.current_device().pool.release_idle()

@@ -1,0 +1,97 @@
+"""Launching batch normalisation: two kernels each way, over a grid of channels and batch parts."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ..runtime.kernel import kernel
+from ..tensor import Tensor, allocate
+from .copies import dense
+from .grid import CPU_LANES, ceil_div
+from .tuning import tuning
+
+
+class BatchNorm:
+    """The launches for one input of shape [samples, channels, ...]."""
+
+    def __init__(self, x: Tensor) -> None:
+        self.x = dense(x).detach()
+        self.device = x.device
+        self.samples, self.channels = x.shape[:2]
+        self.length = math.prod(x.shape[2:])
+        self.statistics = allocate((2, self.channels), self.device)  # the mean and rstd in use
+        tuned = tuning(self.device).batch_norm
+        flat = self.length == 1
+        team = tuned.flat_team if flat else tuned.group
+        self.options: dict[str, Any] = {"group": tuned.group, "team": team, "flat": flat}
+        elements = tuned.flat_elements if flat else tuned.elements
+        shortest = ceil_div(self.samples, tuned.max_parts)
+        self.span = max(ceil_div(elements, max(self.length, 1)), shortest)  # samples in a part
+        self.parts = max(1, ceil_div(self.samples, self.span))
+        channels_per_group = CPU_LANES if flat and self.device.is_cpu else tuned.group // team
+        self.grid = ceil_div(self.channels, channels_per_group), self.parts
+
+    def forward(
+        self,
+        running_mean: Tensor | None,
+        running_var: Tensor | None,
+        weight: Tensor | None,
+        bias: Tensor | None,
+        *,
+        training: bool,
+        momentum: float,
+        eps: float,
+    ) -> Tensor:
+        """The output. In training it also moves the running statistics."""
+        sums = self._sums("batch_moments") if training else None
+        y = allocate(self.x.shape, self.device)
+        self._launch(
+            "batch_norm",
+            y=y,
+            statistics=self.statistics,
+            running_mean=running_mean,
+            running_var=running_var,
+            sums=sums,
+            weight=weight,
+            bias=bias,
+            momentum=momentum,
+            eps=eps,
+        )
+        return y
+
+    def backward(
+        self, g: Tensor, weight: Tensor | None, *, training: bool, to_input: bool
+    ) -> tuple[Tensor | None, Tensor]:
+        """The input's gradient, and [parts, 2, channels] terms of the weight's and the bias's."""
+        g = dense(g)
+        sums = self._sums("batch_norm_sums", g=g, statistics=self.statistics)
+        if not to_input:
+            return None, sums
+        dx = allocate(self.x.shape, self.device)
+        self._launch(
+            "batch_norm_backward",
+            dx=dx,
+            sums=sums if training else None,
+            g=g,
+            statistics=self.statistics,
+            weight=weight,
+        )
+        return dx, sums
+
+    def _sums(self, name: str, **arguments: Any) -> Tensor:
+        sums = allocate((self.parts, 2, self.channels), self.device)
+        self._launch(name, sums=sums, **arguments)
+        return sums
+
+    def _launch(self, name: str, **arguments: Any) -> None:
+        run = kernel("generic/batch_norm.cl", name, device=self.device, **self.options)
+        run(
+            self.grid,
+            x=self.x,
+            samples=self.samples,
+            channels=self.channels,
+            length=self.length,
+            span=self.span,
+            **arguments,
+        )

@@ -1,0 +1,135 @@
+"""Launching reads and writes at given indices. A bad index is raised at the next read."""
+
+from __future__ import annotations
+
+import math
+from typing import Literal
+
+from ..runtime.kernel import Kernel, kernel
+from ..tensor import C_NAMES, Shape, Tensor, allocate
+from .copies import dense, zeros
+from .grid import CPU_LANES, GPU_LANES, ceil_div
+from .tuning import tuning
+
+Scatter = Literal["scatter", "scatter_add"]
+
+
+def _launch_gather(name: str, table: Tensor, picked: Tensor, ids: Tensor, dim: int) -> None:
+    """A gather's piece of work is one element, and a scatter's one line of indices."""
+    device = table.device
+    tuned = tuning(device).indexing
+    count = ids.shape[dim]
+    indices_per_piece = 1 if name == "gather" else max(count, 1)
+    pieces = ids.numel() // indices_per_piece
+    per_group = tuned.gather_group
+    if device.is_cpu:
+        per_group = max(1, tuned.gather_elements // indices_per_piece)
+    run = kernel(
+        "generic/gather.cl",
+        name,
+        device=device,
+        group=tuned.gather_group,
+        element=C_NAMES[(picked if name == "gather" else table).dtype],
+        index=C_NAMES[ids.dtype],
+    )
+    run(
+        ceil_div(pieces, per_group),
+        table=table,
+        picked=picked,
+        ids=dense(ids),
+        pieces=pieces,
+        per_group=per_group,
+        count=count,
+        size=table.shape[dim],
+        inner=math.prod(ids.shape[dim + 1 :]),
+    )
+
+
+def gather(table: Tensor, dim: int, ids: Tensor) -> Tensor:
+    """An element of `table` for each of `ids`. Their shapes differ only on `dim`."""
+    picked = allocate(ids.shape, table.device, table.dtype)
+    _launch_gather("gather", dense(table), picked, ids, dim)
+    return picked
+
+
+def scatter(how: Scatter, table: Tensor, dim: int, ids: Tensor, source: Tensor) -> Tensor:
+    """The reverse of `gather`: write or add `source` to the dense `table`, in place."""
+    _launch_gather(how, table, dense(source), ids, dim)
+    return table
+
+
+def _lookup_kernel(name: str, table: Tensor, ids: Tensor, lanes: int) -> Kernel:
+    return kernel(
+        "generic/lookup.cl",
+        name,
+        device=table.device,
+        group=tuning(table.device).indexing.lookup_group,
+        lanes=lanes,
+        element=C_NAMES[table.dtype],
+        index=C_NAMES[ids.dtype],
+    )
+
+
+def look_up(table: Tensor, ids: Tensor, shape: Shape, from_end: bool) -> Tensor:
+    """table[:, ids, :], as a new tensor of this shape.
+
+    Args:
+        table: [outer, size, inner].
+        ids: Dense integers.
+        shape: Any shape of outer · ids.numel() · inner elements.
+        from_end: Whether negative indices are valid, and count from the end.
+    """
+    device = table.device
+    tuned = tuning(device).indexing
+    _, size, inner = table.shape
+    if inner > 1 and table.strides[2] != 1:
+        table = dense(table)
+    if device.is_cpu:
+        lanes = CPU_LANES if inner > 1 else 1
+        per_group = max(1, tuned.lookup_elements // max(inner, 1)) * inner
+    else:
+        lanes = GPU_LANES if inner % GPU_LANES == 0 else 1
+        per_group = tuned.lookup_group * lanes
+    out = allocate(shape, device, table.dtype)
+    total = out.numel()
+    run = _lookup_kernel("look_up", table, ids, lanes)
+    run(
+        ceil_div(total, max(per_group, 1)),
+        out=out,
+        table=table,
+        ids=ids,
+        total=total,
+        per_group=per_group,
+        count=ids.numel(),
+        size=size,
+        lowest=-size if from_end else 0,
+        inner=inner,
+        outer_stride=table.strides[0],
+        row_stride=table.strides[1],
+    )
+    return out
+
+
+def look_up_backward(g: Tensor, ids: Tensor, shape: Shape, dim: int) -> Tensor:
+    """[parts, *shape] terms that sum to the gradient of a table that was read along `dim`.
+
+    No atomics: each work-item owns some entries of one part, and scans a share of the indices.
+    """
+    device = g.device
+    tuned = tuning(device).indexing
+    outer = math.prod(shape[:dim])
+    size = shape[dim]
+    inner = math.prod(shape[dim + 1 :])
+    count = ids.numel()
+    columns = outer if device.is_cpu else ceil_div(outer * inner, tuned.lookup_group)
+    groups_per_column = tuned.backward_groups // max(columns, 1)
+    affordable = tuned.max_part_elements // max(math.prod(shape), 1)
+    parts = min(groups_per_column, count // tuned.min_part_indices, tuned.max_parts, affordable)
+    parts = max(parts, 1)
+    owners = min(size, max(1, groups_per_column // parts))
+    sums = zeros((parts, *shape), device)
+    lanes = CPU_LANES if device.is_cpu and inner > 1 else 1
+    run = _lookup_kernel("look_up_backward", sums, ids, lanes)
+    grid = columns, owners, parts
+    run(grid, sums=sums, g=dense(g), ids=ids, outer=outer, count=count, size=size, inner=inner)
+    return sums

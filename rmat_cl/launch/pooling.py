@@ -1,0 +1,61 @@
+"""Launching means and maxima over windows of the last axis."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from ..runtime.kernel import kernel
+from ..tensor import Shape, Tensor, allocate, int32
+from .copies import dense
+from .grid import ceil_div
+from .tuning import tuning
+
+
+class Pooling(NamedTuple):
+    """`windows` windows over each row of `shape`. With a size of zero they share the row evenly."""
+
+    largest: bool  # the maximum, or else the mean
+    shape: Shape
+    windows: int
+    size: int = 0
+    step: int = 0
+    padding: int = 0
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The output and, for maxima, their positions."""
+        y = allocate((*self.shape[:-1], self.windows), x.device)
+        winners = allocate(y.shape, x.device, int32) if self.largest else None
+        self._launch(y, backward=False, y=y, winners=winners, x=dense(x))
+        return y, winners
+
+    def backward(self, g: Tensor, winners: Tensor | None) -> Tensor:
+        """The input's gradient."""
+        dx = allocate(self.shape, g.device)
+        self._launch(dx, backward=True, dx=dx, winners=winners, g=dense(g))
+        return dx
+
+    def _launch(self, out: Tensor, backward: bool, **tensors: Tensor | None) -> None:
+        device = out.device
+        tuned = tuning(device).pooling
+        rows = math.prod(self.shape[:-1])
+        per_group = ceil_div(tuned.elements, self.shape[-1])
+        run = kernel(
+            "generic/pooling.cl",
+            ("max_pool" if self.largest else "avg_pool") + ("_backward" if backward else ""),
+            device=device,
+            group=tuned.group,
+            largest=self.largest,
+            backward=backward,
+        )
+        run(
+            ceil_div(rows, per_group) if device.is_cpu else ceil_div(out.numel(), tuned.group),
+            rows=rows,
+            per_group=per_group,
+            length=self.shape[-1],
+            windows=self.windows,
+            size=self.size,
+            step=self.step,
+            padding=self.padding,
+            **tensors,
+        )

@@ -1,0 +1,5 @@
+"""Chronos-2: a general time-series model that gives quantiles of many steps in one pass."""
+
+from .model import Chronos2
+
+__all__ = ["Chronos2"]

@@ -1,13 +1,12 @@
 """The `rmat-cl` command. Subcommands import heavy libraries late, so that `--help` is quick."""
 
-import io
-import sys
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Annotated
 
 import typer
 
+from ..runs.terminal import guarded_terminal
 from .ranks import fail, on_ranks
 
 # Each subcommand's module, which holds a function of the module's name, in the order of `--help`.
@@ -72,12 +71,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     Returns:
         The exit status: 1 for a user's mistake, 2 for wrong usage, 130 after Ctrl-C.
     """
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A name that the console cannot spell must not cost a result.
-        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        # Given None, Typer reads the command line itself, and expands *.csv on Windows.
-        status = build_app()(arguments, prog_name="rmat-cl", standalone_mode=False)
+        with guarded_terminal():
+            # Given None, Typer reads the command line itself, and expands *.csv on Windows.
+            status = build_app()(arguments, prog_name="rmat-cl", standalone_mode=False)
     except typer.Abort:
         return fail("", 130)
     except typer.TyperException as error:

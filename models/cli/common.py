@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from ..runs.progress import progress as progress
+from ..runs.terminal import printable_lines
 
 Device = Annotated[
     str | None,
@@ -20,6 +21,10 @@ Start = Annotated[
 ]
 End = Annotated[
     str | None, typer.Option("--end", metavar="DATE", help="Last day, included in full.")
+]
+Overwrite = Annotated[
+    bool,
+    typer.Option("--overwrite", help="Replace an output file even if it holds something else."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
@@ -50,7 +55,7 @@ def use_device(device: str | None) -> None:
 
 def note(message: str) -> None:
     """Tell the user something that is not the result."""
-    print(message, file=sys.stderr)
+    print(printable_lines(message), file=sys.stderr)
 
 
 def check_output(path: Path | None, suffixes: tuple[str, ...], *others: Path | None) -> None:

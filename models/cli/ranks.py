@@ -7,6 +7,8 @@ from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout
 from typing import Any
 
+from ..runs.terminal import printable
+
 # Rank 0 does the others alone.
 SHARED_COMMANDS = {"forecast", "evaluate", "finetune", "train", "walk-forward"}
 
@@ -36,6 +38,7 @@ def on_ranks(name: str, command: Callable[..., None]) -> Callable[..., None]:
 
 def fail(message: str, status: int) -> int:
     """Report a failure and give its exit status. It ends the other ranks, which would wait."""
+    message = printable(message)
     dist = sys.modules.get("rmat_cl.distributed")
     if dist and dist.get_world_size() > 1:
         dist.abort(message, status)

@@ -9,4 +9,6 @@ pieces        jobs of independent pieces
 ranks         sharing work among MPI ranks
 interrupts    Ctrl-C between steps
 progress      the progress bar
+terminal      keeping control characters off the terminal
+outputs       the files that a command writes for its user
 """

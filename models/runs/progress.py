@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
+from .terminal import printable
+
 
 class Report(Protocol):
     def __call__(self, done: int, total: int | None = None, status: str = "") -> None: ...
@@ -45,7 +47,7 @@ def progress(label: str, total: int | None = None) -> Iterator[Report]:
         redirect_stdout=False,
         refresh_per_second=4,
     ) as bar:
-        task = bar.add_task(label, total=total, status="")
+        task = bar.add_task(printable(label), total=total, status="")
         yield lambda done, total=None, status="": bar.update(
-            task, completed=done, total=total, status=status
+            task, completed=done, total=total, status=printable(status)
         )

@@ -10,5 +10,6 @@ ranks         sharing work among MPI ranks
 interrupts    Ctrl-C between steps
 progress      the progress bar
 terminal      keeping control characters off the terminal
+limits        refusing work that cannot fit in memory
 outputs       the files that a command writes for its user
 """

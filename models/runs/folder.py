@@ -3,14 +3,20 @@
 The description is written first, and says what is done on which inputs. Only the same job may go
 on in the folder. Every file is replaced atomically, so a crash at any moment leaves a folder that
 resumes. Under MPI, rank 0 alone changes the folder, and all ranks must make the same calls.
+
+Two empty files come and go:
+
+    .lock          the operating system's lock on it keeps other jobs out, and ends with the process
+    .no-progress   no step has been saved yet, so a job with other settings may take the folder over
 """
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
+from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
 import rmat_cl as rc
@@ -18,6 +24,8 @@ import rmat_cl as rc
 from .ranks import Arrays, on_first_rank
 from .records import Record, damage_named
 
+LOCK = ".lock"
+NO_PROGRESS = ".no-progress"
 # What an atomic write leaves behind if the process is killed.
 DRAFTS = (".*.json.*.tmp", ".*.safetensors.*.tmp")
 
@@ -56,13 +64,34 @@ class RunFolder:
 
     @contextmanager
     def open(self, description: Described, resume: bool) -> Iterator[Described]:
-        """Start the job here, or go on with it. Gives the description as the folder has it.
+        """Lock the folder, and start the job or go on with it. Gives the stored description.
 
         Args:
             description: The job that the caller wants done.
             resume: Whether to accept a folder that holds this very job.
         """
-        yield on_first_rank(lambda: self._claim(description, resume))
+        with ExitStack() as held:
+
+            def claim() -> Described:
+                self._check_usable(type(description))
+                self.path.mkdir(parents=True, exist_ok=True)
+                held.enter_context(self._locked())
+                return self._claim(description, resume)
+
+            yield on_first_rank(claim)
+
+    def has_progress(self) -> bool:
+        """Whether the open folder holds any work that a new start would lose."""
+        return not self.has(NO_PROGRESS)
+
+    def mark_progress(self) -> None:
+        """Reserve the folder for its job. Call this before saving the first work worth keeping."""
+
+        def mark() -> None:
+            (self.path / NO_PROGRESS).unlink(missing_ok=True)
+            (self.path.parent / NO_PROGRESS).unlink(missing_ok=True)  # if this is a job's piece
+
+        on_first_rank(mark)
 
     def describe(self, description: RunDescription) -> None:
         """Replace the stored description."""
@@ -87,29 +116,55 @@ class RunFolder:
         """Delete the file `name`, if it exists."""
         on_first_rank(lambda: (self.path / name).unlink(missing_ok=True))
 
-    def _stored(self, kind: type[Described], resume: bool) -> Described | None:
-        if (self.path / kind.FILE).exists():
-            if not resume:
-                raise FileExistsError(
-                    f"{self.path} already holds a run; "
-                    "go on with --resume, or choose another folder"
-                )
-            return kind.read(self.path / kind.FILE)
-        if self.path.exists() and not self.path.is_dir():
+    def _check_usable(self, kind: type[RunDescription]) -> None:
+        """Refuse a folder that holds anything but a job of this kind."""
+        if not self.path.exists() or (self.path / kind.FILE).exists():
+            return
+        if not self.path.is_dir():
             raise FileExistsError(f"{self.path} is a file; choose a folder for --out")
-        if self.path.exists() and set(self.path.iterdir()) - _drafts(self.path):
+        leftovers = {self.path / LOCK, self.path / NO_PROGRESS, *_drafts(self.path)}
+        if set(self.path.iterdir()) - leftovers:
             raise FileExistsError(f"{self.path} is not empty; choose a new folder")
+
+    def _stored(self, kind: type[Described], resume: bool) -> Described | None:
+        self._check_usable(kind)
+        if not (self.path / kind.FILE).exists():
+            return None
+        if resume:
+            return kind.read(self.path / kind.FILE)
+        if self.has_progress():
+            raise FileExistsError(
+                f"{self.path} already holds a run; go on with --resume, or choose another folder"
+            )
         return None
 
     def _claim(self, description: Described, resume: bool) -> Described:
         stored = self._stored(type(description), resume)
-        if stored is None:
-            self.path.mkdir(parents=True, exist_ok=True)
-            description.write(self.path / description.FILE)
-        else:
-            description.check_resumes(stored, self.path)
         remove_drafts(self.path)
-        return stored or description
+        if stored is not None and self.has_progress():
+            description.check_resumes(stored, self.path)
+            return stored
+        (self.path / NO_PROGRESS).touch()
+        self.describe(description)
+        return description
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        lock = FileLock(self.path / LOCK)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise FileExistsError(
+                f"{self.path} is in use by a job that is still running; "
+                "wait for it, or choose another folder"
+            ) from None
+        try:
+            yield
+        finally:
+            # Removed while it is held: filelock does not count a lock on a file that is gone.
+            with suppress(OSError):  # Windows cannot, and filelock removes it there
+                (self.path / LOCK).unlink()
+            lock.release()
 
 
 def remove_drafts(folder: Path) -> None:

@@ -30,7 +30,7 @@ class ResumableLoop(ABC):
 
     def run(self, progress: Progress | None = None) -> None:
         """Go on from the saved state, if there is one, to the end. Ctrl-C saves before it acts."""
-        if self.folder.has(self.STATE):
+        if self.folder.has_progress() and self.folder.has(self.STATE):
             with self.folder.load(self.STATE) as arrays:
                 self.load_state_dict(arrays)
         else:
@@ -49,6 +49,8 @@ class ResumableLoop(ABC):
 
     def save(self) -> None:
         """Keep the state. All ranks call this."""
+        if self.step > 0:
+            self.folder.mark_progress()
         self.folder.save(self.STATE, self.state_dict())
 
     def start(self) -> None:

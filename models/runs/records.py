@@ -1,7 +1,7 @@
-"""Stored descriptions and results: JSON files with a format number, checked when they are read."""
+"""Stored descriptions and results: JSON files with a format number and a checksum."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -10,7 +10,11 @@ from pydantic import BaseModel, ConfigDict
 
 from rmat_cl import write_atomically
 
+from .fingerprint import fingerprint
 from .validation import one_line_errors
+
+CHECKSUM = "checksum"
+CHECKSUM_DIGITS = 16
 
 
 class Record(BaseModel):
@@ -32,7 +36,9 @@ class Record(BaseModel):
     def read(cls, path: Path) -> Self:
         """Read and check a file of this format or an older one."""
         with damage_named(path):
-            values = json.loads(path.read_text(encoding="utf-8-sig"))
+            text = path.read_text(encoding="utf-8-sig")
+            values = json.loads(text)
+            values.pop(CHECKSUM, None)
             found = values.pop("format")
             if found not in range(1, cls.FORMAT + 1):
                 raise ValueError(
@@ -42,13 +48,32 @@ class Record(BaseModel):
             for older in range(found, cls.FORMAT):
                 values = cls.upgrade(values, older)
             # Strict checking of JSON takes an object for a dataclass, but no text for a number.
-            return cls.model_validate_json(json.dumps(values), strict=True)
+            record = cls.model_validate_json(json.dumps(values), strict=True)
+            check_checksum(json.loads(text))  # last, since the other checks say more
+        return record
 
     def write(self, path: Path) -> None:
         """Replace the file atomically. A field that is None is left out."""
         fields = {name: value for name, value in self.model_dump().items() if value is not None}
-        values = {"format": self.FORMAT, **fields}
+        values = with_checksum({"format": self.FORMAT, **fields})
         write_atomically(path, json.dumps(values, indent=1, allow_nan=False).encode())
+
+
+def with_checksum(values: Mapping[str, Any]) -> dict[str, Any]:
+    """`values` with an entry that holds their checksum. Order and layout do not count."""
+    others = {name: value for name, value in values.items() if name != CHECKSUM}
+    as_read = json.loads(json.dumps(others))  # so that every key is text
+    digest = fingerprint([json.dumps(as_read, sort_keys=True).encode()])
+    return others | {CHECKSUM: digest[:CHECKSUM_DIGITS]}
+
+
+def check_checksum(values: Mapping[str, Any]) -> None:
+    """Refuse values that have a checksum and do not match it."""
+    if CHECKSUM in values and values[CHECKSUM] != with_checksum(values)[CHECKSUM]:
+        raise ValueError(
+            "its values do not match its checksum; restore it from a copy or, "
+            f'if you changed it on purpose, delete its "{CHECKSUM}" entry'
+        )
 
 
 @contextmanager
@@ -59,5 +84,5 @@ def damage_named(path: Path) -> Iterator[None]:
             yield
     except KeyError as error:
         raise ValueError(f"{path} cannot be used: it lacks {error}") from None
-    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, TypeError, IndexError, AttributeError, ArithmeticError, RecursionError) as error:
         raise ValueError(f"{path} cannot be used: {error}") from None

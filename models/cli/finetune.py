@@ -23,6 +23,10 @@ def finetune(
         int, typer.Option(help="Bars after each lookback that the loss counts.")
     ] = 64,
     lookback: options.Lookback = None,
+    tokenizer_steps: Annotated[
+        int, typer.Option(help="Optimiser steps for the tokenizer, before those of the model.")
+    ] = 0,
+    tokenizer_lr: Annotated[float, typer.Option(help="Their peak learning rate.")] = 2e-4,
     resume: Annotated[
         bool, typer.Option("--resume", help="Continue the stopped run in --out.")
     ] = False,
@@ -37,7 +41,7 @@ def finetune(
     portfolio = options.read_portfolio(files, date_order, decimal, start, end)
     predictor = options.load_predictor(model, tokenizer, device)
     try:
-        with progress("Fine-tuning", steps) as report, options.naming_files(files):
+        with progress("Fine-tuning") as report, options.naming_files(files):
             result = finetune(
                 predictor,
                 list(portfolio.values()),
@@ -47,6 +51,8 @@ def finetune(
                 lr=lr,
                 horizon=horizon,
                 lookback=lookback,
+                tokenizer_steps=tokenizer_steps,
+                tokenizer_lr=tokenizer_lr,
                 seed=seed,
                 resume=resume,
                 progress=report,
@@ -55,10 +61,15 @@ def finetune(
         note("Stopped. The same command with --resume continues the run.")
         raise
 
-    print(f"{'step':>6}   held-out loss")
-    for step, loss in result.losses.items():
-        remarks = ["untuned"] * (step == 0) + ["kept"] * (step == result.best_step)
-        print(f"{step:>6}   {loss:.4f}   {', '.join(remarks)}".rstrip())
+    if result.tokenizer_losses:
+        heading = "tokenizer's held-out error"
+        print(_table(heading, result.tokenizer_losses, result.best_tokenizer_step), end="\n\n")
+    print(_table("held-out loss", result.losses, result.best_step))
+    if result.best_tokenizer_step:
+        print(
+            "These losses are on the tuned tokenizer's tokens. To compare with another "
+            "checkpoint, run `rmat-cl evaluate` on later bars."
+        )
     if result.best_step == 0:
         print(
             f"Fine-tuning did not help, so {out} holds the untuned model. "
@@ -67,3 +78,11 @@ def finetune(
     else:
         folder = f'"{out}"' if " " in str(out) else out
         print(f"Forecast with it: rmat-cl forecast BARS --model {folder}")
+
+
+def _table(heading: str, losses: dict[int, float], kept: int) -> str:
+    lines = [f"{'step':>6}   {heading}"]
+    for step, loss in losses.items():
+        remarks = ["untuned"] * (step == 0) + ["kept"] * (step == kept)
+        lines.append(f"{step:>6}   {loss:.4f}   {', '.join(remarks)}".rstrip())
+    return "\n".join(lines)

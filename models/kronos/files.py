@@ -64,7 +64,7 @@ def write_mql5(folder: Path, arrays: Arrays, header: Mapping[str, Any]) -> None:
     tensors = {}
     for name, array in arrays.items():
         file = re.sub(r"[^A-Za-z0-9]", "_", name) + ".bin"
-        (folder / file).write_bytes(array.astype("<f4").tobytes())
+        rc.write_atomically(folder / file, array.astype("<f4").tobytes())
         tensors[name] = {
             "file": file,
             "shape": list(array.shape),

@@ -1,19 +1,18 @@
-"""Fine-tuning the predictor on a user's bars, in a run folder.
+"""Fine-tuning Kronos on a user's bars, in a run folder.
 
     config.json, model.safetensors   the best model so far, which upstream loads
-    tokenizer/                       its tokenizer, unchanged
+    tokenizer/                       its tokenizer
     finetune.json                    the settings and, at the end, the validation losses
-    resume.safetensors               the latest weights and optimiser state, until the end
+    resume*.safetensors              each stage's latest weights and optimiser state, until the end
 
 The best model is written before the state that knows of it. A resumed run repeats the steps since
 that state, bit for bit.
 """
 
 import copy
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -22,33 +21,51 @@ from rmat_cl import distributed as dist
 
 from ..forecasting.history import Bars, History
 from ..forecasting.inputs import as_portfolio, naming_series
-from ..runs.fingerprint import fingerprint
+from ..runs.fingerprint import fingerprint, times_of
 from ..runs.folder import RunFolder, remove_drafts
-from ..runs.loop import Progress, ResumableLoop
-from ..runs.ranks import Arrays, on_any_rank, on_first_rank, share_of, spread
+from ..runs.limits import check_memory
+from ..runs.loop import Progress
+from ..runs.ranks import on_first_rank
 from ..runs.validation import one_line_errors
-from .finetuning_settings import FinetuneDescription, FinetuneSettings, StoredSettings
+from .finetuning_loops import PredictorLoop, TokenizerLoop, best_step
+from .finetuning_settings import (
+    TOKENIZER_LR,
+    FinetuneDescription,
+    FinetuneSettings,
+    StoredSettings,
+)
 from .hub import Source
+from .model import Kronos
 from .predictor import KronosPredictor
-from .trainer import Trainer
+from .pretrained import FINGERPRINT_DIGITS
+from .tokenizer import KronosTokenizer
+from .trainer import TokenizerTrainer, Trainer, activation_bytes
 from .training_windows import TrainingWindows
 
 TOKENIZER = "tokenizer"
-VALIDATIONS = 10
-WARM_UP = 0.05  # of the steps
-FINGERPRINT_DIGITS = 16
 
 
 @dataclass(frozen=True)
 class Finetuning:
-    """`losses` maps steps to the loss on held-out bars. Step 0 is the untuned model."""
+    """How fine-tuning went on held-out bars. Step 0 is the untuned network.
+
+    Args:
+        losses: The predictor's cross-entropy by step, on the tokens of the best tokenizer.
+        tokenizer_losses: The tokenizer's mean squared error by step, if it was tuned.
+    """
 
     losses: dict[int, float]
+    tokenizer_losses: dict[int, float] = field(default_factory=dict)
 
     @property
     def best_step(self) -> int:
-        """The step whose model is in the folder."""
-        return min(self.losses, key=self.losses.__getitem__)
+        """The step whose predictor is in the folder."""
+        return best_step(self.losses)
+
+    @property
+    def best_tokenizer_step(self) -> int:
+        """The step whose tokenizer is in the folder. An untuned predictor keeps its own."""
+        return best_step(self.tokenizer_losses) if self.tokenizer_losses and self.best_step else 0
 
 
 def finetune(
@@ -61,6 +78,8 @@ def finetune(
     lr: float = 1e-4,
     horizon: int = 64,
     lookback: int | None = None,
+    tokenizer_steps: int = 0,
+    tokenizer_lr: float = TOKENIZER_LR,
     seed: int = 0,
     resume: bool = False,
     progress: Progress | None = None,
@@ -76,9 +95,11 @@ def finetune(
         lr: The peak learning rate.
         horizon: The bars after each lookback that the loss counts.
         lookback: The bars before them; by default, as many as fill the context.
+        tokenizer_steps: Optimiser steps for a copy of the tokenizer, before those of the model.
+        tokenizer_lr: Their peak learning rate.
         seed: Settles which windows each step draws.
         resume: Whether to go on with the stopped run of the same call in `out`.
-        progress: Gets the step, the number of steps and a line of status.
+        progress: Gets the step, the steps of both stages and a line of status.
     """
     room = predictor.max_context + 1  # the last bar is only a target
     with one_line_errors():
@@ -89,27 +110,127 @@ def finetune(
             lookback=max(room - horizon, 2) if lookback is None else lookback,
             seed=seed,
             lr=lr,
+            tokenizer_steps=tokenizer_steps,
+            tokenizer_lr=tokenizer_lr,
         )
-    dist.shard(batch_size)  # refuses more ranks than windows
     if settings.lookback + horizon > room:
         raise ValueError(
             f"lookback and horizon can have {room} bars together, "
             f"not {settings.lookback} + {horizon}"
         )
-    windows = TrainingWindows(_histories(bars), settings.lookback, horizon, predictor.clip)
+    _check_batch(predictor, settings)
+    histories = _histories(bars)
+    windows = TrainingWindows(histories, settings.lookback, horizon, predictor.clip)
 
     folder = RunFolder(out)
-    with folder.open(_describe(predictor, windows, settings), resume) as description:
-        losses = description.losses
-        if losses is None:
-            trainer = Trainer(predictor.tokenizer, copy.deepcopy(predictor.model), horizon, lr)
-            loop = _FinetuneLoop(folder, trainer, windows, settings)
-            loop.run(progress)
-            losses = loop.losses
-            folder.describe(description.model_copy(update={"losses": losses}))
-        folder.remove(_FinetuneLoop.STATE)
+    with folder.open(_describe(predictor, histories, windows, settings), resume) as description:
+        if description.losses is None:
+            result = _Stages(predictor, windows, settings, folder).run(progress)
+            folder.describe(description.model_copy(update=vars(result)))
+        else:
+            result = Finetuning(description.losses, description.tokenizer_losses)
+        _remove_states(folder)
         on_first_rank(lambda: remove_drafts(folder.path / TOKENIZER))
-    return Finetuning(losses)
+    return result
+
+
+class _Stages:
+    """Tunes the tokenizer and then the predictor, and keeps the two in the folder as a pair."""
+
+    def __init__(
+        self,
+        untuned: KronosPredictor,
+        windows: TrainingWindows,
+        settings: FinetuneSettings,
+        folder: RunFolder,
+    ) -> None:
+        self.untuned = untuned
+        self.windows = windows
+        self.settings = settings
+        self.folder = folder
+        self.tokenizer = untuned.tokenizer
+        self.model = copy.deepcopy(untuned.model)
+        self.model.notes |= _dates_seen(untuned.model, windows)
+
+    def run(self, progress: Progress | None) -> Finetuning:
+        settings = self.settings
+        total = settings.tokenizer_steps + settings.steps
+
+        def after(before: int) -> Progress | None:
+            return progress and (lambda step, _, status: progress(before + step, total, status))
+
+        if not self.folder.has_progress():
+            _remove_states(self.folder)  # those of a job that had the folder before
+        tokenizer_losses = self._tune_tokenizer(after(0)) if settings.tokenizer_steps else {}
+        trainer = Trainer(self.tokenizer, self.model, settings.horizon, settings.lr)
+        loop = PredictorLoop(self.folder, trainer, self.windows, settings, self._write_pair)
+        loop.run(after(settings.tokenizer_steps))
+        return Finetuning(loop.losses, tokenizer_losses)
+
+    def _tune_tokenizer(self, progress: Progress | None) -> dict[int, float]:
+        settings = self.settings
+        if not self.folder.has_progress():
+            self._write_pair(0)
+        tuned = copy.deepcopy(self.tokenizer)
+        trainer = TokenizerTrainer(tuned, settings.horizon, settings.tokenizer_lr)
+        loop = TokenizerLoop(self.folder, trainer, self.windows, settings)
+        loop.run(progress)
+        if best_step(loop.losses) > 0:
+            tuned.load_state_dict(loop.best)
+            self.tokenizer = tuned
+            self.model.notes["tokenizer"] = tuned.fingerprint()
+        return loop.losses
+
+    def _write_pair(self, step: int) -> None:
+        """Until the predictor has gained from a step, the folder holds the untuned pair."""
+
+        def write() -> None:
+            if step == 0:
+                self.untuned.tokenizer.save_pretrained(self.folder.path / TOKENIZER)
+                self.untuned.model.save_pretrained(self.folder.path)
+                return
+            # The model goes first: its notes name its tokenizer, so a crash before that is
+            # written leaves a pair that refuses to load until the run is resumed.
+            self.model.save_pretrained(self.folder.path)
+            if self.tokenizer is not self.untuned.tokenizer:
+                self.tokenizer.save_pretrained(self.folder.path / TOKENIZER)
+
+        on_first_rank(write)
+
+
+def _check_batch(predictor: KronosPredictor, settings: FinetuneSettings) -> None:
+    own = dist.shard(settings.batch_size)  # refuses more ranks than windows
+    length = settings.lookback + settings.horizon
+    trained: list[Kronos | KronosTokenizer] = [predictor.model]
+    if settings.tokenizer_steps:
+        trained.append(predictor.tokenizer)
+    check_memory(
+        max(activation_bytes(network, (own.stop - own.start) * length) for network in trained),
+        f"a batch of {settings.batch_size:,} windows of {length} bars",
+        "use a smaller batch size",
+        predictor.model.device,
+    )
+
+
+def _remove_states(folder: RunFolder) -> None:
+    folder.remove(TokenizerLoop.STATE)
+    folder.remove(PredictorLoop.STATE)
+
+
+def _dates_seen(untuned: Kronos, windows: TrainingWindows) -> dict[str, str]:
+    """Notes of the last bar that gradients saw, and of the last held-out bar, which chose them."""
+
+    def later(time: np.datetime64, earlier: datetime | None) -> str:
+        own = pd.Timestamp(time).ceil("s").to_pydatetime()
+        return max(own, earlier or own).isoformat(" ")
+
+    fitted_until = untuned.trained_until
+    if "fitted_until" in untuned.notes:
+        fitted_until = datetime.fromisoformat(untuned.notes["fitted_until"])
+    return {
+        "trained_until": later(windows.last_time, untuned.trained_until),
+        "fitted_until": later(windows.last_training_time, fitted_until),
+    }
 
 
 def _histories(bars: Bars | Sequence[Bars]) -> list[History]:
@@ -122,108 +243,18 @@ def _histories(bars: Bars | Sequence[Bars]) -> list[History]:
 
 
 def _describe(
-    predictor: KronosPredictor, windows: TrainingWindows, settings: FinetuneSettings
+    predictor: KronosPredictor,
+    histories: list[History],
+    windows: TrainingWindows,
+    settings: FinetuneSettings,
 ) -> FinetuneDescription:
     weights = [*predictor.model.state_dict().values(), *predictor.tokenizer.state_dict().values()]
+    times = [part for history in histories for part in times_of(history.index)]
     stored = StoredSettings(
         **settings.model_dump(),
         bars=fingerprint([windows.values, windows.stamps])[:FINGERPRINT_DIGITS],
         model=fingerprint(weights)[:FINGERPRINT_DIGITS],
+        times=fingerprint(times)[:FINGERPRINT_DIGITS],
+        clip=predictor.clip,
     )
     return FinetuneDescription(settings=stored)
-
-
-class _FinetuneLoop(ResumableLoop):
-    STATE = "resume.safetensors"
-
-    def __init__(
-        self,
-        folder: RunFolder,
-        trainer: Trainer,
-        windows: TrainingWindows,
-        settings: FinetuneSettings,
-    ) -> None:
-        super().__init__(folder, settings.steps)
-        self.trainer = trainer
-        self.windows = windows
-        self.settings = settings
-        self.losses: dict[int, float] = {}
-        self.validated_steps = {
-            round(part * self.steps / VALIDATIONS) for part in range(VALIDATIONS + 1)
-        }
-
-    def start(self) -> None:
-        on_first_rank(lambda: self.trainer.tokenizer.save_pretrained(self.folder.path / TOKENIZER))
-
-    def is_finished(self) -> bool:
-        return self.steps in self.losses
-
-    def advance(self) -> None:
-        if self.step in self.validated_steps and self.step not in self.losses:
-            self._validate()
-        else:
-            self._train()
-
-    def state_dict(self) -> dict[str, Any]:
-        return {
-            **self.trainer.state_dict(),
-            "step": np.array(self.step),
-            "losses": np.array(list(self.losses.items())).reshape(-1, 2),
-        }
-
-    def load_state_dict(self, arrays: Arrays) -> None:
-        self.trainer.load_state_dict(arrays)
-        self.step = int(arrays["step"])
-        self.losses = {int(step): loss for step, loss in arrays["losses"].tolist()}
-
-    def status(self) -> str:
-        if not self.losses:
-            return ""
-        return f"held-out loss {self.losses[max(self.losses)]:.4f}, untuned {self.losses[0]:.4f}"
-
-    def describe_divergence(self, error: FloatingPointError) -> str:
-        return (
-            f"fine-tuning diverged at step {self.step}; {self.folder.path} keeps the best model "
-            "before it. Start again with a lower learning rate"
-        )
-
-    def _train(self) -> None:
-        settings = self.settings
-        self.step += 1
-        warm_up = min(1.0, self.step / (WARM_UP * self.steps))
-        cosine = 1 + math.cos(math.pi * (self.step - 1) / self.steps)
-        self.trainer.set_learning_rate(settings.lr * warm_up * cosine / 2)
-        origins = self.windows.draw(settings.seed, self.step, settings.batch_size)
-        bars, stamps = self.windows.batch(origins[dist.shard(settings.batch_size)])
-        _check_finite(self.trainer.step(bars, stamps, share_of(settings.batch_size)).item())
-
-    def _validate(self) -> None:
-        origins = self.windows.validation
-        batch_size = self.settings.batch_size
-
-        def summed_loss(first: int) -> float:
-            if self.interrupted.is_set():
-                return 0.0
-            batch = origins[first : first + batch_size]
-            return self.trainer.score(*self.windows.batch(batch)) * len(batch)
-
-        total = sum(spread(summed_loss, range(0, len(origins), batch_size)))
-        if on_any_rank(self.interrupted.is_set()):
-            return
-        _check_finite(total)
-        self.losses[self.step] = total / len(origins)
-        if Finetuning(self.losses).best_step == self.step:
-            on_first_rank(self._save_model)
-        self.save()
-
-    def _save_model(self) -> None:
-        model = self.trainer.model
-        if self.step > 0:  # held-out bars count as seen, since they chose this model
-            seen = pd.Timestamp(self.windows.last_time).ceil("s").to_pydatetime()
-            model.notes["trained_until"] = max(seen, model.trained_until or seen).isoformat(" ")
-        model.save_pretrained(self.folder.path)
-
-
-def _check_finite(loss: float) -> None:
-    if not math.isfinite(loss):
-        raise FloatingPointError(f"the loss is {loss}")

@@ -10,12 +10,16 @@ import numpy as np
 import rmat_cl as rc
 from rmat_cl import nn
 
+from ..runs.fingerprint import fingerprint
+from ..runs.ranks import Arrays
+from ..runs.records import CHECKSUM, check_checksum, with_checksum
 from . import files, hub
-from .files import Arrays
 from .hub import Source
 
 FORMAT_VERSION = 1
+FINGERPRINT_DIGITS = 16
 NOTES = "rmat_cl"  # our key in config.json and manifest.json; upstream ignores it
+MQL5_WEIGHTS = "weights_checksum"  # among the notes of a manifest, whose raw files have no header
 LIMITS = {
     "d_in": 1024,
     "d_model": 16384,
@@ -107,6 +111,8 @@ class Pretrained(nn.Module):
                     f"its config expects {name} = {stated[name]!r}, but its weights have {size}"
                 )
         notes = _checked_notes(stated.get(NOTES, {}))
+        if MQL5_WEIGHTS in notes and notes.pop(MQL5_WEIGHTS) != _fingerprint_of(arrays):
+            raise ValueError("its weights do not match their checksum; restore them from a copy")
         settings = {
             name: stated.get(name, default) for name, default in cls.TRAINING_SETTINGS.items()
         }
@@ -128,23 +134,31 @@ class Pretrained(nn.Module):
     def save_pretrained(self, folder: Source) -> None:
         """Write config.json and model.safetensors into `folder`, as upstream does."""
         Path(folder).mkdir(parents=True, exist_ok=True)
-        files.write_json(Path(folder) / hub.CONFIG, {**self.config, **self._notes_to_save()})
+        files.write_json(Path(folder) / hub.CONFIG, {**self.config, NOTES: _stored(self.notes)})
         rc.save(self.state_dict(), Path(folder) / hub.WEIGHTS)
 
     def save_mql5(self, folder: Source) -> None:
         """Write the weight folder that the MQL5 port of Kronos reads."""
         Path(folder).mkdir(parents=True, exist_ok=True)
-        files.write_mql5(
-            Path(folder),
-            self._mql5_arrays(),
-            {"label": type(self).__name__, **self._notes_to_save()},
-        )
+        arrays = {name: array.astype("<f4") for name, array in self._mql5_arrays().items()}
+        notes = _stored(self.notes | {MQL5_WEIGHTS: _fingerprint_of(arrays)})
+        files.write_mql5(Path(folder), arrays, {"label": type(self).__name__, NOTES: notes})
+
+    def fingerprint(self) -> str:
+        """A short hash of the parameters."""
+        return _fingerprint_of({name: weight.numpy() for name, weight in self.named_parameters()})
 
     def _mql5_arrays(self) -> Arrays:
         return {name: tensor.numpy() for name, tensor in self.state_dict().items()}
 
-    def _notes_to_save(self) -> dict[str, Any]:
-        return {NOTES: {**self.notes, "format": FORMAT_VERSION}}
+
+def _fingerprint_of(arrays: Arrays) -> str:
+    return fingerprint(arrays[name] for name in sorted(arrays))[:FINGERPRINT_DIGITS]
+
+
+def _stored(notes: Mapping[str, Any]) -> dict[str, Any]:
+    stored = {**notes, "format": FORMAT_VERSION}
+    return with_checksum(stored) if len(stored) > 1 else stored
 
 
 def _checked_notes(notes: object) -> dict[str, Any]:
@@ -155,9 +169,11 @@ def _checked_notes(notes: object) -> dict[str, Any]:
             f"it has format {notes['format']!r}, and this release reads {FORMAT_VERSION}; "
             "upgrade rmat-cl"
         )
-    if "trained_until" in notes:
-        datetime.fromisoformat(str(notes["trained_until"]))
-    return notes
+    for name in notes.keys() & {"trained_until", "fitted_until"}:
+        if not isinstance(notes[name], str) or datetime.fromisoformat(notes[name]).tzinfo:
+            raise ValueError(f"{name} should be a time without a zone, found {notes[name]!r}")
+    check_checksum(notes)
+    return {name: value for name, value in notes.items() if name != CHECKSUM}
 
 
 def block_sizes(shapes: Shapes, stack: str, width: int) -> tuple[int, dict[str, int]]:

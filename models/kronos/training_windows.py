@@ -50,7 +50,7 @@ class TrainingWindows:
         self.clip = clip
         self.values = np.concatenate([history.values for history in histories], axis=1)
         self.stamps = np.concatenate([time_stamps(history.clock) for history in histories])
-        self.last_time = max(history.clock[-1] for history in histories)
+        clock = np.concatenate([history.clock for history in histories])
 
         counted = np.sort(np.concatenate([history.instants[lookback:] for history in histories]))
         split = counted[-(len(counted) // VALIDATION_PARTS)]
@@ -67,6 +67,8 @@ class TrainingWindows:
         self.training = np.concatenate(training)
         held_out = np.concatenate(validation)
         self.validation = held_out[:: rc.ceil_div(len(held_out), MAX_VALIDATION_WINDOWS)]
+        self.last_time = clock.max()
+        self.last_training_time = clock[self.training + horizon - 1].max()
 
     def draw(self, seed: int, step: int, count: int) -> NDArray[np.int64]:
         """A step's training origins. Nothing else settles them, so a resumed run draws the same."""

@@ -2,9 +2,13 @@
 
 import hashlib
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def fingerprint(parts: Iterable[ArrayLike]) -> str:
@@ -19,3 +23,13 @@ def fingerprint(parts: Iterable[ArrayLike]) -> str:
             raise TypeError("a fingerprint takes numbers, times and text, not Python objects")
         digest.update(array.tobytes())
     return digest.hexdigest()
+
+
+def times_of(index: "pd.Index") -> list[ArrayLike]:
+    """The parts that stand for a series' times: their number, their wall clock and their instants.
+
+    Args:
+        index: The times, with or without a zone. Their resolution does not count.
+    """
+    wall_clock = index.tz_localize(None)  # type: ignore[attr-defined]
+    return [np.int64(len(index)), wall_clock.to_numpy("M8[us]"), index.to_numpy("M8[us]")]

@@ -47,7 +47,7 @@ class FinetuneSettings(BaseModel):
     batch_size: Annotated[int, _count("the batch size"), within(1, MAX_BATCH_SIZE)]
     horizon: Annotated[int, _count("the horizon")]
     lookback: Annotated[int, _count("the lookback", least=2)]
-    seed: Annotated[int, _count("the seed", least=0), within(0, 2**64 - 1)]
+    seed: Annotated[int, _count("the seed", least=0)]
     lr: Annotated[float, _rate("the learning rate")]
     tokenizer_steps: Annotated[int, _count("the tokenizer's steps", least=0), within(0, MAX_STEPS)]
     tokenizer_lr: Annotated[float, _rate("the tokenizer's learning rate")]

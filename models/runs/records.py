@@ -84,5 +84,12 @@ def damage_named(path: Path) -> Iterator[None]:
             yield
     except KeyError as error:
         raise ValueError(f"{path} cannot be used: it lacks {error}") from None
-    except (ValueError, TypeError, IndexError, AttributeError, ArithmeticError, RecursionError) as error:
+    except (
+        ValueError,
+        TypeError,
+        IndexError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
         raise ValueError(f"{path} cannot be used: {error}") from None

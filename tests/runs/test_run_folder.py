@@ -34,9 +34,7 @@ def quiet(*_):
 
 
 def walk(bars, folder, settings=SETTINGS, **options):
-    return trader.WalkForward(
-        bars, folder, settings, train_months=1, test_months=1, seeds=1, **options
-    )
+    return trader.WalkForward(bars, folder, settings, train_months=1, test_months=1, seeds=1, **options)
 
 
 def tune(predictor, bars, folder, **options):

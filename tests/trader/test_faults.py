@@ -106,6 +106,7 @@ def test_nothing_is_overwritten_or_resumed_differently(planted, brief, unbroken,
 def test_a_damaged_description_is_refused(unbroken, tmp_path, damage, message):
     folder = shutil.copytree(unbroken, tmp_path / "run")
     run = json.loads((folder / DESCRIPTION).read_text())
+    del run["checksum"]
     damage(run)
     (folder / DESCRIPTION).write_text(json.dumps(run))
     with pytest.raises(ValueError, match=message):

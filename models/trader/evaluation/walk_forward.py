@@ -5,29 +5,35 @@ so pieces can be done in any order or by any number of processes, and a restart 
 is finished.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from rmat_cl import distributed as dist
+from rmat_cl import nn
 
 from ...bars import as_bars
-from ...runs.fingerprint import fingerprint
+from ...runs.fingerprint import fingerprint, times_of
 from ...runs.folder import RunDescription, RunFolder
 from ...runs.ranks import on_first_rank, spread
 from ...runs.records import Record, damage_named
 from ..learning.agent import EncoderFactory
-from ..learning.features import Features
+from ..learning.features import Features, bar_features, compute
+from ..learning.preparation import prepare
 from ..learning.rollout import Progress, no_progress
 from ..learning.training import train
 from ..market.periods import Day, rows_of
 from ..market.quotes import wall_clock
 from ..market.returns import sharpe, sharpe_interval
+from ..run import Description
 from ..settings import Settings
 from .backtesting import backtest, interval_verdict
 
@@ -59,16 +65,15 @@ class Plan(RunDescription):
     settings: Settings
     pieces: list[Piece]
     own: tuple[bool, bool]  # whether the encoder and the features are the user's
-    fingerprint: str  # of the bars
+    fingerprint: str  # of the bars' values
+    times: str | None = None  # a fingerprint too; release 0.1.0 stored neither this nor `code`
+    code: str | None = None  # of the user's features, and of the shapes in the user's encoder
 
     def check_resumes(self, stored: Self, folder: Path) -> None:
         words = {"pieces": "periods or seeds", "own": "code", "fingerprint": "bars"}
         for name, value in self:
-            if value != getattr(stored, name):
-                raise FileExistsError(
-                    f"{folder} holds a walk-forward with other {words.get(name, name)}; "
-                    "choose another folder"
-                )
+            if getattr(stored, name) not in (value, None):
+                raise _other_study(folder, words.get(name, name))
 
 
 class PieceResult(Record):
@@ -141,7 +146,7 @@ class WalkForward:
 
     def open(self) -> None:
         """Make the folder, or check that it holds this study. One process does this first."""
-        with dist.alone(), RunFolder(self.out).open(self._plan(), resume=True):
+        with dist.alone(), self._opened():
             pass
 
     def is_done(self, piece: Piece) -> bool:
@@ -180,7 +185,7 @@ class WalkForward:
 
             self.run_piece(piece, report)
 
-        with RunFolder(self.out).open(self._plan(), resume=True):
+        with self._opened():
             left = on_first_rank(lambda: [each for each in self.pieces if not self.is_done(each)])
             spread(run_one, left)
             return on_first_rank(self.collect)
@@ -221,13 +226,47 @@ class WalkForward:
         }
         return WalkResult(summary, returns)
 
+    @contextmanager
+    def _opened(self) -> Iterator[None]:
+        with RunFolder(self.out).open(self._plan, resume=True) as stored:
+            if stored.times is None:
+                on_first_rank(self._check_finished_pieces)
+            yield
+
+    def _check_finished_pieces(self) -> None:
+        """For a plan without `times`: each piece's own run knows the times that it trained on."""
+        times = wall_clock(self.bars)
+        for piece in filter(self.is_done, self.pieces):
+            stored = Description.load(self.out / piece.name)
+            now = prepare(self.bars, stored.settings, self._features, None, stored.own_encoder)
+            tested = pd.to_datetime(PieceResult.read(self.out / piece.name / RESULT).times)
+            if now.description.fingerprint != stored.fingerprint or not tested.isin(times).all():
+                raise _other_study(self.out, "times or features")
+
+    def _own_code(self) -> Iterator[ArrayLike]:
+        if self._features or self._encoder:
+            table, _ = compute(self._features or bar_features, self.bars)
+            yield table.to_numpy()
+            if self._encoder and not isinstance(self._encoder, nn.Module):  # `train` refuses that
+                state = self._encoder(self.settings.window, table.shape[1]).state_dict()
+                yield repr({name: tuple(tensor.shape) for name, tensor in state.items()})
+
+    @cached_property
     def _plan(self) -> Plan:
         return Plan(
             settings=self.settings,
             pieces=self.pieces,
             own=(self._encoder is not None, self._features is not None),
             fingerprint=fingerprint([self.bars.to_numpy()]),
+            times=fingerprint(times_of(self.bars.index)),
+            code=fingerprint(self._own_code()),
         )
+
+
+def _other_study(folder: Path, what: str) -> FileExistsError:
+    return FileExistsError(
+        f"{folder} holds a walk-forward with other {what}; choose another folder"
+    )
 
 
 def _overall(returns: NDArray[np.float64], bars_per_year: float) -> dict[str, Any]:

@@ -11,7 +11,7 @@ Two empty files come and go:
 """
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
@@ -60,7 +60,13 @@ class RunFolder:
             kind: The class of the description.
             resume: Whether to accept a folder that holds a job of this kind.
         """
-        return on_first_rank(lambda: self._stored(kind, resume))
+
+        def look() -> Described | None:
+            self._check_usable(kind)
+            with self._locked() if (self.path / LOCK).exists() else nullcontext():
+                return self._stored(kind, resume)
+
+        return on_first_rank(look)
 
     @contextmanager
     def open(self, description: Described, resume: bool) -> Iterator[Described]:
@@ -127,7 +133,7 @@ class RunFolder:
             raise FileExistsError(f"{self.path} is not empty; choose a new folder")
 
     def _stored(self, kind: type[Described], resume: bool) -> Described | None:
-        self._check_usable(kind)
+        self._check_usable(kind)  # now that no other job can change it
         if not (self.path / kind.FILE).exists():
             return None
         if resume:

@@ -55,12 +55,27 @@ def stages(tokenizer, model, bars):
     }
 
 
+def tokenizer_training(tokenizer, x):
+    """The loss of upstream's finetune/train_tokenizer.py, and the gradients of the small tensors."""
+    (coarse, fine), quantiser_loss, codes, _ = tokenizer(x)
+    loss = (F.mse_loss(coarse, x) + F.mse_loss(fine, x) + quantiser_loss) / 2
+    tokenizer.zero_grad()
+    loss.backward()
+    stored = {"loss": loss[None], "quantiser_loss": quantiser_loss[None], "codes": codes}
+    for name, weight in tokenizer.named_parameters():
+        if weight.numel() < 2000:
+            stored[f"gradient.{name}"] = weight.grad
+    return {f"tokenizer.{name}": value.detach().numpy() for name, value in stored.items()}
+
+
 def main():
     tokenizer = upstream.KronosTokenizer.from_pretrained(FIXTURES / "tiny/tokenizer").eval()
     model = upstream.Kronos.from_pretrained(FIXTURES / "tiny/model").eval()
     bars = synthetic_bars(max(LOOKBACKS) + HORIZON, seed=7).drop(columns="spread")
     stored = {"bars": bars.to_numpy(), "seconds": bars.index.as_unit("s").asi8}
     stored |= {name: value.detach().numpy() for name, value in stages(tokenizer, model, bars[:CONTEXT]).items()}
+
+    stored |= tokenizer_training(tokenizer, torch.tensor(stored["normalised"]).reshape(2, -1, 6))
 
     predictor = upstream.KronosPredictor(model, tokenizer, device="cpu", max_context=CONTEXT)
     times = bars.index.to_series()

@@ -11,7 +11,7 @@ import numpy as np
 
 import rmat_cl as rc
 
-from ..runs.ranks import Arrays as Arrays
+from ..runs.ranks import Arrays
 
 MANIFEST = "manifest.json"
 

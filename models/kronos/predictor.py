@@ -187,6 +187,11 @@ def _check_pair(model: Kronos, tokenizer: KronosTokenizer) -> None:
             f"but this tokenizer makes {tokenizer.s1_bits} + {tokenizer.s2_bits}; "
             "use the tokenizer that the model was trained with"
         )
+    if "tokenizer" in model.notes and model.notes["tokenizer"] != tokenizer.fingerprint():
+        raise ValueError(
+            "the model was tuned together with another tokenizer; use the one in its folder, "
+            "and if its fine-tuning was cut short, finish that with --resume"
+        )
     if tokenizer.d_in != len(COLUMNS):
         raise ValueError(
             f"expected a tokenizer of {len(COLUMNS)} columns, found one of {tokenizer.d_in}"

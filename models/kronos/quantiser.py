@@ -4,6 +4,7 @@ import rmat_cl as rc
 from rmat_cl import Tensor
 from rmat_cl.nn import functional as F
 
+LOSS_WEIGHTS = ("beta", "gamma0", "gamma", "zeta")  # their names in a tokenizer's config
 LOG_FLOOR = 1e-8  # upstream adds it inside each logarithm
 
 

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 import rmat_cl as rc
 from rmat_cl import Tensor, nn
 
-from .files import Arrays
+from ..runs.ranks import Arrays
 from .pretrained import Pretrained, Shapes, block_sizes
+from .quantiser import LOSS_WEIGHTS, quantise
 
 GROUP = 64  # work-items of a work-group, in kronos/tokens.cl
 
@@ -79,8 +80,8 @@ class KronosTokenizer(Pretrained):
         )
         self.quant_embed = nn.Linear(d_model, self.codebook_dim)
         self.post_quant_embed = nn.Linear(self.codebook_dim, d_model)
-        # Only upstream's pre-training reads these two, but its checkpoints must have them.
-        self.post_quant_embed_pre = nn.Linear(s1_bits, d_model)
+        self.post_quant_embed_pre = nn.Linear(s1_bits, d_model)  # only training decodes s1 alone
+        # Nothing reads these buffers, but upstream's checkpoints must have them.
         self.tokenizer = nn.Module()
         self.tokenizer.add_module("bsq", quantiser := nn.Module())
         quantiser.register_buffer("basis", rc.tensor(_place_values(self.codebook_dim)))
@@ -100,6 +101,22 @@ class KronosTokenizer(Pretrained):
             "s2_bits": shapes["quant_embed.weight"][0] - s1_bits,
             "group_size": shapes["tokenizer.bsq.group_basis"][0],
         }
+
+    def forward(self, x: Tensor) -> tuple[tuple[Tensor, Tensor], Tensor, Tensor, Tensor]:
+        """The pass that training differentiates, with upstream's results.
+
+        Args:
+            x: Normalised bars [batch, bars, d_in].
+
+        Returns:
+            The bars decoded from s1 alone and from whole tokens, as a pair; the quantiser's loss;
+            the codes [batch, bars, bits]; and the ids of whole tokens.
+        """
+        latents = self.latents(x)
+        codes, loss = quantise(latents, **{name: self.config[name] for name in LOSS_WEIGHTS})
+        coarse = self._decoded(self.post_quant_embed_pre(codes[..., : self.s1_bits]))
+        ids = signs_to_ids(latents.detach(), 0, self.codebook_dim)
+        return (coarse, self.bars_of(codes)), loss, codes, ids
 
     def latents(self, x: Tensor) -> Tensor:
         """Normalised bars [batch, bars, d_in] to [batch, bars, bits], whose signs are tokens."""
@@ -139,7 +156,9 @@ class KronosTokenizer(Pretrained):
 
     def bars_of(self, codes: Tensor, first: int = 0) -> Tensor:
         """Codes [batch, bars, bits] to the normalised bars from number `first` on."""
-        z = self.post_quant_embed(codes)
+        return self._decoded(self.post_quant_embed(codes), first)
+
+    def _decoded(self, z: Tensor, first: int = 0) -> Tensor:
         for block in self.decoder:
             z = block(z)
         bars: Tensor = self.head(z[:, first:] if first else z)

@@ -15,6 +15,7 @@ from ..runs.folder import section
 from ..runs.ranks import Arrays
 from .model import Kronos
 from .pretrained import Pretrained
+from .quantiser import LOSS_WEIGHTS
 from .tokenizer import KronosTokenizer
 
 # As in upstream's fine-tuning.
@@ -128,7 +129,7 @@ class TokenizerTrainer(NetworkTrainer):
     """
 
     def __init__(self, tokenizer: KronosTokenizer, horizon: int, lr: float) -> None:
-        for name in ("beta", "gamma0", "gamma", "zeta"):
+        for name in LOSS_WEIGHTS:
             if not isinstance(weight := tokenizer.config[name], Real):
                 raise ValueError(f"the tokenizer's {name} must be a number, not {weight!r}")
         super().__init__(tokenizer, horizon, lr, TOKENIZER_BETAS, TOKENIZER_MAX_GRADIENT_NORM)

@@ -1,0 +1,86 @@
+"""No value in a stored description, however wrong, ends a command with a traceback."""
+
+import copy
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from rmat_models.cli import main
+
+STORED = Path(__file__).parent / "format-1"
+BARS = STORED / "bars.csv"
+WRONG = [0, -1, 1e-300, 1e300, 10**30, float("nan"), "", "NaT", None, [], {}]
+WALK = "--encoder linear --steps 6 --train-months 1 --test-months 1 --seeds 1 --end 2020-03-05"
+WALK_SETTINGS = [f"--set={each}" for each in ("window=2", "rounds=2", "passes=4", "batch=8")]
+TUNE = "--end 2020-01-16T07:00 --steps 10 --batch-size 4 --horizon 16 --lookback 24 --lr 0.01"
+
+
+def places(value, path=()):
+    """The path of every entry, and of the first element of every list."""
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value))[:1]:
+            yield (*path, key)
+            yield from places(value[key], (*path, key))
+
+
+def with_value(values, path, wrong):
+    changed = inner = copy.deepcopy(values)
+    for key in path[:-1]:
+        inner = inner[key]
+    inner[path[-1]] = wrong
+    return changed
+
+
+def outcomes(file, command, capsys):
+    """The exit status and message of the command, with each wrong value in each place."""
+    assert main(list(map(str, command))) == 0, capsys.readouterr().err
+    values = json.loads(file.read_text())
+    values.pop("checksum", None)
+    for path in places(values):
+        for wrong in WRONG:
+            file.write_text(json.dumps(with_value(values, path, wrong)))
+            capsys.readouterr()
+            try:
+                status = main(list(map(str, command)))
+            except Exception as error:
+                status = repr(error)
+            yield path, wrong, status, capsys.readouterr().err
+
+
+def check(file, command, capsys):
+    crashes = [
+        (path, wrong, status)
+        for path, wrong, status, _ in outcomes(file, command, capsys)
+        if status not in (0, 1)
+    ]
+    assert not crashes, "\n".join(map(str, crashes))
+
+
+@pytest.mark.parametrize(
+    ("name", "wrong"),
+    [("bar_seconds", 0), ("bar_seconds", 1e300), ("last_price", -1), ("last_bar", "NaT")],
+)
+def test_an_impossible_value_of_a_run_is_named(tmp_path, capsys, name, wrong):
+    file = shutil.copytree(STORED / "stopped-trader", tmp_path / "run") / "run.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {name: wrong}))
+    assert main(["signal", str(file.parent), str(BARS)]) == 1
+    assert capsys.readouterr().err.startswith(f"error: {file} cannot be used: {name} must be")
+
+
+@pytest.mark.slow
+def test_every_value_of_a_run(tmp_path, capsys):
+    folder = shutil.copytree(STORED / "stopped-trader", tmp_path / "run")
+    check(folder / "run.json", ["signal", folder, BARS, "--force"], capsys)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["finetune.json", "config.json", "tokenizer/config.json"])
+def test_every_value_of_a_fine_tuning(tmp_path, capsys, name):
+    folder = shutil.copytree(STORED / "tuned", tmp_path / "tuned")
+    command = ["forecast", BARS, "--model", folder, "--lookback", 8, "--horizon", 1, "--paths", 2]
+    if name == "finetune.json":
+        command = ["finetune", BARS, "--model", STORED / "untuned", *TUNE.split(), "--resume"]
+        command += ["--out", folder]
+    check(folder / name, command, capsys)

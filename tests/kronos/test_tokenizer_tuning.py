@@ -1,6 +1,7 @@
 import errno
 import os
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,8 +14,9 @@ from rmat_models.kronos import KronosPredictor, KronosTokenizer, finetune
 from rmat_models.kronos.trainer import TokenizerTrainer, Trainer
 from rmat_models.kronos.training_windows import TrainingWindows
 
-QUICK = {"steps": 4, "batch_size": 4, "horizon": 16, "lookback": 24, "lr": 1e-3}
-BOTH = QUICK | {"tokenizer_steps": 6, "tokenizer_lr": 1e-3}
+UNTUNED = Path(__file__).parent.parent / "runs/format-1/untuned"  # random weights, much to learn
+QUICK = {"steps": 4, "batch_size": 4, "horizon": 16, "lookback": 24, "lr": 1e-2}
+BOTH = QUICK | {"tokenizer_steps": 6, "tokenizer_lr": 1e-2}
 
 
 def contents(folder):
@@ -23,14 +25,19 @@ def contents(folder):
 
 
 @pytest.fixture(scope="module")
-def unlike():
+def predictor():
+    return KronosPredictor.from_pretrained(UNTUNED)
+
+
+@pytest.fixture(scope="module")
+def bars():
     return synthetic_bars(400, seed=2, lags={1: -0.9})
 
 
 @pytest.fixture(scope="module")
-def tuned(predictor, unlike, tmp_path_factory):
+def tuned(predictor, bars, tmp_path_factory):
     folder = tmp_path_factory.mktemp("tuned")
-    return folder, finetune(predictor, unlike, folder, **BOTH)
+    return folder, finetune(predictor, bars, folder, **BOTH)
 
 
 def test_loss_and_gradients_are_upstreams(tiny, upstream):
@@ -52,11 +59,11 @@ def test_loss_and_gradients_are_upstreams(tiny, upstream):
         assert np.linalg.norm(weight.grad.numpy() - wanted) < 1e-4 * np.linalg.norm(wanted), name
 
 
-def test_the_best_tokenizer_and_the_best_predictor_for_it_are_kept(predictor, unlike, tuned):
+def test_the_best_tokenizer_and_the_best_predictor_for_it_are_kept(predictor, bars, tuned):
     folder, result = tuned
     assert result.best_tokenizer_step > 0
     loaded = KronosPredictor.from_pretrained(folder)
-    windows = TrainingWindows([History.of(unlike)], 24, 16, 5)
+    windows = TrainingWindows([History.of(bars)], 24, 16, 5)
     held_out = windows.batch(windows.validation)
     for given, step in (loaded, result.best_tokenizer_step), (predictor, 0):  # the caller's stays
         error = TokenizerTrainer(given.tokenizer, 16, 1e-3).score(*held_out)
@@ -64,41 +71,41 @@ def test_the_best_tokenizer_and_the_best_predictor_for_it_are_kept(predictor, un
     loss = Trainer(loaded.tokenizer, loaded.model, 16, 1e-3).score(*held_out)
     assert loss == pytest.approx(result.losses[result.best_step], rel=1e-5)
     assert not list(folder.glob("resume*"))
-    assert finetune(predictor, unlike, folder, **BOTH, resume=True) == result
+    assert finetune(predictor, bars, folder, **BOTH, resume=True) == result
 
 
-def test_the_notes_tell_the_bars_that_gradients_saw_from_those_held_out(unlike, tuned):
+def test_the_notes_tell_the_bars_that_gradients_saw_from_those_held_out(bars, tuned):
     notes = KronosPredictor.from_pretrained(tuned[0]).model.notes
     held_out = (400 - 24) // 5
-    assert notes["fitted_until"] == str(unlike.index[-held_out - 1])
-    assert notes["trained_until"] == str(unlike.index[-1])
+    assert notes["fitted_until"] == str(bars.index[-held_out - 1])
+    assert notes["trained_until"] == str(bars.index[-1])
 
 
-def test_the_tuned_predictor_refuses_any_other_tokenizer(tiny, tuned, tmp_path):
+def test_the_tuned_predictor_refuses_any_other_tokenizer(tuned, tmp_path):
     with pytest.raises(ValueError, match="tuned together with another tokenizer"):
-        KronosPredictor.from_pretrained(tuned[0], tiny / "tokenizer")
+        KronosPredictor.from_pretrained(tuned[0], UNTUNED / "tokenizer")
     loaded = KronosPredictor.from_pretrained(tuned[0])
     loaded.model.save_mql5(tmp_path)
     loaded.tokenizer.save_mql5(tmp_path / "tokenizer")
     assert KronosPredictor.from_pretrained(tmp_path).model.notes == loaded.model.notes
 
 
-@pytest.mark.parametrize("hurts", [{"lr": 1.0}, {"tokenizer_lr": 1.0}])
-def test_the_untuned_tokenizer_stays_if_either_stage_hurts(predictor, unlike, tmp_path, hurts):
-    assert finetune(predictor, unlike, tmp_path, **BOTH | hurts).best_tokenizer_step == 0
+@pytest.mark.parametrize("hurts", [{"lr": 30.0}, {"tokenizer_lr": 30.0}])
+def test_the_untuned_tokenizer_stays_if_either_stage_hurts(predictor, bars, tmp_path, hurts):
+    assert finetune(predictor, bars, tmp_path, **BOTH | hurts).best_tokenizer_step == 0
     kept = KronosPredictor.from_pretrained(tmp_path).tokenizer
     assert kept.fingerprint() == predictor.tokenizer.fingerprint()
 
 
-def test_divergence_leaves_the_untuned_pair(predictor, unlike, tmp_path):
+def test_divergence_leaves_the_untuned_pair(predictor, bars, tmp_path):
     with pytest.raises(FloatingPointError, match="tuning the tokenizer diverged"):
-        finetune(predictor, unlike, tmp_path, **BOTH | {"tokenizer_lr": 1e30})
+        finetune(predictor, bars, tmp_path, **BOTH | {"tokenizer_lr": 1e30})
     kept = KronosPredictor.from_pretrained(tmp_path)
     assert kept.model.fingerprint() == predictor.model.fingerprint()
 
 
 @pytest.mark.parametrize("stop", [3, 6, 8])  # in the first stage, at its end, and in the second
-def test_ctrl_c_saves_and_resuming_gives_the_same_bits(predictor, unlike, tuned, tmp_path, stop):
+def test_ctrl_c_saves_and_resuming_gives_the_same_bits(predictor, bars, tuned, tmp_path, stop):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     seen = []
 
@@ -108,17 +115,15 @@ def test_ctrl_c_saves_and_resuming_gives_the_same_bits(predictor, unlike, tuned,
             signal.raise_signal(signal.SIGINT)
 
     with pytest.raises(KeyboardInterrupt):
-        finetune(predictor, unlike, tmp_path, **BOTH, progress=press_ctrl_c)
+        finetune(predictor, bars, tmp_path, **BOTH, progress=press_ctrl_c)
     KronosPredictor.from_pretrained(tmp_path)
-    finetune(predictor, unlike, tmp_path, **BOTH, resume=True, progress=press_ctrl_c)
+    finetune(predictor, bars, tmp_path, **BOTH, resume=True, progress=press_ctrl_c)
     assert seen == sorted(seen) and seen[-1] == 10
     assert contents(tmp_path) == contents(tuned[0])
 
 
 @pytest.mark.slow
-def test_a_full_disk_at_any_write_never_leaves_a_wrong_pair(
-    predictor, unlike, tuned, tmp_path, monkeypatch
-):
+def test_a_full_disk_at_any_write_never_leaves_a_wrong_pair(predictor, bars, tuned, tmp_path, monkeypatch):
     pairs = [predictor, KronosPredictor.from_pretrained(tuned[0])]
     untuned_model = predictor.model.fingerprint()
     for writes in range(5, 100):
@@ -132,7 +137,7 @@ def test_a_full_disk_at_any_write_never_leaves_a_wrong_pair(
         with monkeypatch.context() as patch:
             patch.setattr(os, "fsync", fill_up)
             try:
-                finetune(predictor, unlike, folder, **BOTH)
+                finetune(predictor, bars, folder, **BOTH)
                 break
             except OSError as error:
                 assert error.errno == errno.ENOSPC
@@ -142,15 +147,15 @@ def test_a_full_disk_at_any_write_never_leaves_a_wrong_pair(
             assert kept.tokenizer.fingerprint() == fitting.fingerprint()
         except ValueError as error:
             assert "--resume" in str(error)
-        finetune(predictor, unlike, folder, **BOTH, resume=True)
+        finetune(predictor, bars, folder, **BOTH, resume=True)
         assert contents(folder) == contents(tuned[0])
     assert writes > 20
 
 
-def test_the_command_shows_both_stages(tiny, unlike, tmp_path, capsys):
-    unlike.to_csv(tmp_path / "bars.csv")
+def test_the_command_shows_both_stages(bars, tmp_path, capsys):
+    bars.to_csv(tmp_path / "bars.csv")
     options = [f"--{name.replace('_', '-')}={value}" for name, value in BOTH.items()]
-    paths = [str(tmp_path / "bars.csv"), "--model", str(tiny), "--out", str(tmp_path / "tuned")]
+    paths = [str(tmp_path / "bars.csv"), "--model", str(UNTUNED), "--out", str(tmp_path / "tuned")]
     assert main(["finetune", *paths, *options]) == 0
     output = capsys.readouterr().out
     assert "tokenizer's held-out error" in output

@@ -22,7 +22,7 @@ COMMANDS: dict[str, str] = {
     "devices": "devices",
 }
 
-USER_ERRORS = (ValueError, OSError, FloatingPointError, MemoryError)
+USER_ERRORS = (ValueError, OSError, FloatingPointError, OverflowError, MemoryError)
 
 
 def build_app() -> typer.Typer:
@@ -57,6 +57,8 @@ def describe(error: BaseException) -> str:
     """The error as one line."""
     if isinstance(error, OSError) and error.strerror:
         message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    elif isinstance(error, OverflowError):
+        message = f"a number is too large ({error})"
     else:
         message = str(error) or type(error).__name__
     return " ".join(line.strip() for line in message.splitlines())

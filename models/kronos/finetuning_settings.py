@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, FiniteFloat
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat
 
 from ..forecasting.inputs import check_count
 from ..runs.folder import RunDescription
@@ -73,7 +73,7 @@ class FinetuneDescription(RunDescription):
 
     settings: StoredSettings
     losses: Annotated[dict[int, FiniteFloat], AfterValidator(_check_losses)] | None = None
-    tokenizer_losses: dict[int, FiniteFloat] = {}
+    tokenizer_losses: dict[int, FiniteFloat] = Field(default_factory=dict)
 
     @classmethod
     def upgrade(cls, values: dict[str, Any], found: int) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The fine-tuning losses of the predictor and of the tokenizer, and one optimiser step on either."""
+"""The fine-tuning losses of the predictor and of the tokenizer, and an optimiser step on either."""
 
 from abc import ABC, abstractmethod
 from numbers import Real

@@ -1,26 +1,25 @@
-"""The times of bars to come, inferred from the calendar of those before.
-
-Times are int64 microseconds here. Weeks run from Sunday to Saturday, so that clocks change
-between them.
-"""
+"""The times of bars to come, inferred from the calendar of those before."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from .dates import instants_of
+from .dates import (
+    DAY,
+    HOUR,
+    SUNDAY,
+    WEEK,
+    Micros,
+    as_micros,
+    clocks_changed,
+    instants_of,
+    wall_micros,
+)
+from .lengths import RECENT_BARS, live_row_start
 
-Micros = NDArray[np.int64]
-
-HOUR = 3_600 * 10**6
-DAY = 24 * HOUR
-WEEK = 7 * DAY
-SUNDAY = 3 * DAY  # the first one of 1970
 WEEKEND = np.array([True, False, False, False, False, False, True])
-RECENT_BARS = 25  # enough to tell the length of a bar
 RECENT_WEEKS = 5  # enough for ordinary weeks to outvote holidays
 MAX_BARS = 200_000  # of those weeks; bounds the work on bars of seconds
 
@@ -38,7 +37,20 @@ def future_times(
         count: How many bars to add.
     """
     index = _as_index(index, count)
-    recent = _wall_clock(index, RECENT_BARS)
+    if (live_start := live_row_start(index)) is None:
+        return _continue(index, count)
+    # A vendor's live quote stands for the bar that it falls in.
+    previous, last = wall_micros(index, 2)
+    settled = index[:-1]
+    if live_start != previous:
+        start = index[-1] - pd.Timedelta(microseconds=last - live_start)
+        settled = settled.insert(len(settled), start)
+    future = _continue(pd.DatetimeIndex(settled), count + RECENT_BARS)
+    return future[future > index[-1]][:count]
+
+
+def _continue(index: pd.DatetimeIndex, count: int) -> pd.DatetimeIndex:
+    recent = wall_micros(index, RECENT_BARS)
     steps = np.sort(recent[1:] - recent[:-1])
     if steps[0] < -HOUR or steps[-1] <= 0:  # a clock change sets the time back by an hour at most
         raise ValueError(
@@ -58,11 +70,11 @@ def future_times(
         return _in_zone(index, _next_weeks(recent, step, count + spare), count)
 
     weeks = _recent_weeks(index)
-    instants = _micros(instants_of(index)[-weeks:])
+    instants = as_micros(instants_of(index)[-weeks:])
     within_day = step < DAY - HOUR
     if (within_day or recent[-1] % DAY) and (instants[1:] - instants[:-1] == step).all():
         return _from_instants(index, _evenly(instants[-1], step, count))
-    history = instants if index.tz is None else _wall_clock(index, weeks)
+    history = instants if index.tz is None else wall_micros(index, weeks)
     if not within_day:
         # A daily bar's hour moves with daylight saving, even across midnight. The latest holds.
         history = history[-1] + (history - history[-1] + DAY // 2) // DAY * DAY
@@ -86,18 +98,6 @@ def _as_index(times: Any, count: int) -> pd.DatetimeIndex:
     return times if isinstance(times, pd.DatetimeIndex) else pd.DatetimeIndex(times)
 
 
-def _micros(times: NDArray[Any]) -> Micros:
-    if np.isnat(times).any():
-        raise ValueError("a time is missing (NaT); fill it in or delete the bar")
-    return times.astype("M8[us]", copy=False).view(np.int64)
-
-
-def _wall_clock(index: pd.DatetimeIndex, last: int) -> Micros:
-    if index.tz is None:
-        return _micros(index.to_numpy()[-last:])
-    return _micros(index[-last:].tz_localize(None).to_numpy())
-
-
 def _recent_weeks(index: pd.DatetimeIndex) -> int:
     """How many bars the current week and the recent ones hold, at least."""
     times = instants_of(index)
@@ -118,7 +118,7 @@ def _in_zone(index: pd.DatetimeIndex, wall: Micros, count: int) -> pd.DatetimeIn
         times = times.tz_localize(
             index.tz, ambiguous=np.zeros(len(wall), bool), nonexistent="shift_forward"
         )
-        wall = np.unique(_micros(instants_of(times)))
+        wall = np.unique(as_micros(instants_of(times)))
     return _from_instants(index, wall[:count])
 
 
@@ -201,6 +201,8 @@ def _usual_week(history: Micros, step: int) -> Micros:
     # Where the bars' clock and the exchange's differ in daylight saving, the timetable moves.
     openings = week[np.diff(week, prepend=week[-1] - WEEK) > step]
     shifts = [shift for shift in (HOUR, -HOUR) if (openings + shift == this_week[0]).any()]
+    if HOUR in shifts and not clocks_changed(int(this_week[0]) - 3 * WEEK, int(this_week[0])):
+        shifts.remove(HOUR)  # a holiday opened the week late
     return week + min([0, *shifts], key=mismatches)
 
 

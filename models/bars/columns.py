@@ -1,109 +1,64 @@
-"""What vendors call each column, and the layouts of files without a header."""
+"""What vendors call each column, and the layouts of files without a header.
 
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+Each line of names is one language: English, Russian, then those of Investing.com, Stooq and
+spreadsheet users. Case, accents, digits and punctuation do not count.
+"""
 
-QUALIFIER = re.compile(r"[\d(\[]")
+from .schema import Schema
 
-
-@dataclass(frozen=True)
-class Schema:
-    """The columns of one kind of table."""
-
-    # Our name: the vendors' names as `spelling` writes them, best first.
-    # "time#2" is the second column called "time".
-    names: Mapping[str, str]
-    required: tuple[str, ...]
-    prices: tuple[str, ...]
-    times: tuple[str, ...]
-    words: tuple[str, ...] = ()
-    # A pattern over the kinds of a row's cells (see `kind_of`): the columns of such a row,
-    # with "-" for one to ignore.
-    layouts: Mapping[str, str] = field(default_factory=dict)
-    end: str = ""  # a pattern for the heading of a further table in the same file
-
-    def match(self, header: Sequence[object]) -> dict[str, int]:
-        """The position of each column that the header names."""
-        positions: dict[str, int] = {}
-        # Plain names go first, so that "close" wins over "close_1" or "Close (adjusted)".
-        cells = sorted(enumerate(header), key=lambda item: bool(QUALIFIER.search(str(item[1]))))
-        for position, cell in cells:
-            name = spelling(cell)
-            positions.setdefault(f"{name}#2" if name in positions else name, position)
-        found = {}
-        for ours, theirs in self.names.items():
-            if name := next((name for name in theirs.split() if name in positions), ""):
-                found[ours] = positions[name]
-        # Such as "Volume BTC".
-        by_coin = [position for name, position in positions.items() if name.startswith("volume")]
-        if by_coin:
-            found.setdefault("volume", by_coin[0])
-        if all(f"{name}#2" in positions for name in ("open", "high", "low", "close")):
-            raise ValueError(
-                "the price columns repeat, as for several instruments; keep one instrument"
-            )
-        return found
-
-    def match_layout(self, row: Sequence[str]) -> dict[str, int]:
-        """The position of each column in a file without a header, if the layout is a known one."""
-        kinds = "".join(map(kind_of, row))
-        layout = next(
-            (names for pattern, names in self.layouts.items() if re.match(pattern, kinds)), ""
-        )
-        return {
-            name: position
-            for position, name in enumerate(layout.split()[: len(row)])
-            if name != "-"
-        }
-
-    def missing(self, found: Mapping[str, int]) -> list[str]:
-        return [name for name in self.required if name not in found]
-
-    def holds_numbers(self, name: str) -> bool:
-        return name not in self.times and name not in self.words
-
-
-def spelling(name: object) -> str:
-    """A column's name in small letters alone: `<TICKVOL>` is tickvol, `Time (UTC)` is time."""
-    return re.sub(r"\(.*\)|\[.*\]|[\W\d_]", "", str(name).casefold().replace("ё", "е"))
-
-
-KINDS = {
-    "e": re.compile(r"\d{8,}(\.0*)?"),  # an epoch, or a date without separators
-    "c": re.compile(r"\d\d?:\d\d[\d:.]*( ?[AP]M)?"),  # a clock time
-    "d": re.compile(
-        r"\d+([-./]\d\d?[-./]\d+|[- ][A-Za-z]{3}[- ]\d+).*|[A-Za-z]{3} \d\d?, \d+.*|\d{8}[ T]\d.*"
-    ),  # a date
-    "n": re.compile(r"[-+−$]*[\d.,][\d.,'\s]*([eE][-+]?\d+)?"),  # a number
-    "_": re.compile(""),
-}
-
-
-def kind_of(cell: str) -> str:
-    """One letter for what a cell looks like; "w" is a word."""
-    return next((kind for kind, pattern in KINDS.items() if pattern.fullmatch(cell.strip())), "w")
-
+COLUMNS = ("open", "high", "low", "close", "volume", "amount", "spread")  # of checked bars
 
 BARS = Schema(
     names={
-        "time": "datetime timestamps gmttime localtime time opentime timestamp datetimeutc "
-        "timeutc unix unixtime unixtimestamp время 时间",
-        "date": "date tradedate day дата 日期",
-        "open": "open openprice bidopen o откр открытие 开盘 开盘价",
-        "high": "high highprice bidhigh h макс максимум 最高 最高价",
-        "low": "low lowprice bidlow l мин минимум 最低 最低价",
-        "close": "close closeprice closelast bidclose c last price цена закр закрытие 收盘 收盘价",
+        "time": """
+            datetime timestamps gmttime localtime time opentime timestamp datetimeutc timeutc
+            unix unixtime unixtimestamp
+            время
+            fechahora datahora hora heure zeit uhrzeit ora czas saat tijd waktu
+            时间 交易时间 時間 時刻 日時 시간 일시""",
+        "date": """
+            date tradedate day
+            дата
+            fecha data datum tarih tanggal ngày
+            日期 交易日期 日付 日付け 날짜 일자""",
+        "open": """
+            open openprice bidopen o
+            откр открытие
+            apertura abertura ouverture ouv eröffnung eröffn eröffnungskurs erster otwarcie açılış
+            opening pembukaan mở
+            开盘 开盘价 開盤 開盤價 開市 始値 시가 오픈""",
+        "high": """
+            high highprice bidhigh h
+            макс максимум
+            máximo máxima massimo plushaut haut hoch najwyższy yüksek hoog tertinggi cao max
+            最高 最高价 最高價 高 高値 고가""",
+        "low": """
+            low lowprice bidlow l
+            мин минимум
+            mínimo mínima plusbas bas tief najniższy düşük laag terendah thấp min
+            最低 最低价 最低價 低 安値 저가""",
+        "close": """
+            close closeprice closelast bidclose c last price
+            цена закр закрытие
+            cierre fechamento chiusura clôture fermeture schluss schlusskurs zamknięcie kapanış slot
+            penutupan último dernier zuletzt ostatnio şimdi laatste terakhir lầncuối
+            收盘 收盘价 收盤 收盤價 收市 終値 종가""",
         # MetaTrader's forex bars have their activity in the tick volume.
-        "volume": "tickvolume tickvol volume vol basevolume realvolume v объем 成交量",
-        "amount": "amount quotevolume quoteassetvolume 成交额",
+        "volume": """
+            tickvolume tickvol volume vol basevolume realvolume v totaltradedquantity sharestraded
+            объём
+            volumen volumi wolumen wol hacim hac kl
+            成交量 交易量 出来高 거래량""",
+        "amount": "amount quotevolume quoteassetvolume 成交额 成交額",
         "spread": "spread спред",
         "symbol": "symbol ticker тикер 股票代码",
+        "adj_close": "adjclose adjustedclose closeadj cierreajustado fechamentoajustado 調整後終値",
+        "split": "stocksplits splits splitratio splitfactor splitcoefficient",
     },
     required=("open", "high", "low", "close"),
     prices=("open", "high", "low", "close"),
     times=("time", "date"),
-    words=("symbol",),
+    words=("symbol", "split"),
     layouts={
         "e[ne]{5}e[ne]{5}": "time open high low close volume - amount",  # Binance
         "w.[de][nc].{4}": "symbol - date time open high low close volume",  # Finam
@@ -113,20 +68,29 @@ BARS = Schema(
     },
 )
 
-# MetaTrader calls both the opening and the closing column Time, and likewise Price.
+# MetaTrader calls both the opening and the closing column Time, and likewise Price. Its reports are
+# also known by their shape, whatever the language; see statements.py.
+TIME = "time время fechahora horário hora heure zeit ora 时间 時間"
+PRICE = "price цена precio preço prix preis prezzo 价位 价格 価格"
+
+
+def _second(names: str) -> str:
+    return " ".join(f"{name}#2" for name in names.split())
+
+
 TRADES = Schema(
     names={
-        "open_time": "opentime opendate entrytime времяоткрытия time время",
-        "close_time": "closetime closedate exittime времязакрытия time#2 время#2",
-        "side": "side buysell action direction type тип",
-        "volume": "volume lots unitslots size quantity объем",
-        "open_price": "openprice entryprice ценаоткрытия price цена",
-        "close_price": "closeprice exitprice ценазакрытия price#2 цена#2",
-        "symbol": "symbol item instrument символ",
-        "stop_loss": "stoploss sl",
-        "take_profit": "takeprofit tp",
-        "profit": "profit прибыль",
-        "ticket": "ticket position order позиция ордер",
+        "open_time": f"opentime opendate entrytime времяоткрытия {TIME}",
+        "close_time": f"closetime closedate exittime времязакрытия {_second(TIME)}",
+        "side": "side buysell action direction type тип tipo typ 类型 タイプ",
+        "volume": "volume lots unitslots size quantity объем volumen 交易量 数量",
+        "open_price": f"openprice entryprice ценаоткрытия {PRICE}",
+        "close_price": f"closeprice exitprice ценазакрытия {_second(PRICE)}",
+        "symbol": "symbol item instrument символ símbolo ativo symbole 交易品种 銘柄",
+        "stop_loss": "stoploss sl 止损",
+        "take_profit": "takeprofit tp 止盈",
+        "profit": "profit прибыль beneficio lucro bénéfice gewinn profitto 盈利 損益",
+        "ticket": "ticket position order позиция ордер posición posizione 持仓 ポジション",
     },
     required=("open_time", "close_time", "side", "volume", "open_price", "close_price"),
     prices=("open_price", "close_price"),
@@ -134,3 +98,28 @@ TRADES = Schema(
     words=("side", "symbol", "ticket"),
     end=r'\n"?(Orders|Deals|Open Positions|Open Trades|Ордера|Сделки)[":,;\t ]*[\r\n]',
 )
+
+# Entries and exits, a row each.
+DEALS = Schema(
+    names={
+        "time": "time",
+        "ticket": "ticket deal",
+        "symbol": "symbol",
+        "side": "side type",
+        "entry": "direction",
+        "volume": "volume",
+        "price": "price",
+        "profit": "profit",
+    },
+    required=("time", "ticket", "symbol", "side", "entry", "volume", "price"),
+    prices=("price",),
+    times=("time",),
+    words=("ticket", "symbol", "side", "entry"),
+)
+
+# In small letters.
+BUY = ("buy", "long", "покупка", "compra", "achat", "kauf", "acquisto", "买入")
+SELL = ("sell", "short", "продажа", "venta", "venda", "vente", "verkauf", "vendita", "卖出")
+ENTRY = ("in", "вход", "entrada")
+EXIT = ("out", "out by", "выход", "salida", "saída")
+REVERSAL = ("in/out", "inout", "in / out", "вход/выход", "entrada/salida", "entrada/saída")

@@ -1,18 +1,70 @@
-"""The times of an index, and choosing bars by them."""
+"""The times of an index, and choosing bars by them.
+
+Calendar arithmetic is in int64 microseconds. Weeks run from Sunday to Saturday, so that clocks
+change between them.
+"""
 
 import re
-from datetime import date, datetime
+from datetime import date, datetime, tzinfo
+from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 Moment = str | date | np.datetime64
+Micros = NDArray[np.int64]
+
+SECOND = 10**6
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+WEEK = 7 * DAY
+SUNDAY = 3 * DAY  # the first one of 1970
+# One zone for each rule of daylight saving that an exchange or a broker's server follows.
+SEASONAL_ZONES = (
+    "America/New_York",
+    "Europe/London",
+    "Australia/Sydney",
+    "Pacific/Auckland",
+    "America/Sao_Paulo",
+    "America/Santiago",
+    "America/Mexico_City",
+    "Asia/Jerusalem",
+    "Africa/Cairo",
+)
 
 
 def instants_of(index: pd.DatetimeIndex) -> NDArray[np.datetime64]:
     """The index as plain datetime64, not copied: in UTC if it has a zone."""
     return np.asarray(index, f"M8[{index.unit}]")
+
+
+def as_micros(times: NDArray[Any]) -> Micros:
+    if np.isnat(times).any():
+        raise ValueError("a time is missing (NaT); fill it in or delete the bar")
+    return times.astype("M8[us]", copy=False).view(np.int64)
+
+
+def wall_micros(index: pd.DatetimeIndex, last: int = 0) -> Micros:
+    """What the clock showed at the `last` times of the index, or at all of them."""
+    if index.tz is None:
+        return as_micros(index.to_numpy()[-last:])
+    return as_micros(index[-last:].tz_localize(None).to_numpy())
+
+
+def describe_time(micros: int) -> str:
+    """Such as 2024-01-31 13:00, or the date alone at midnight."""
+    text = str(np.datetime64(int(micros), "us").astype("M8[s]")).replace("T", " ")
+    return text.removesuffix(":00").removesuffix(" 00:00")
+
+
+def clocks_changed(since: int, until: int) -> bool:
+    """Whether daylight saving began or ended anywhere between two weeks' openings."""
+    # On some clocks a week opens before the Sunday on which others change is over.
+    days = np.array([since + DAY, until + DAY], "M8[us]").tolist()
+    return any(len({ZoneInfo(zone).utcoffset(day) for day in days}) > 1 for zone in SEASONAL_ZONES)
 
 
 def period(
@@ -30,8 +82,8 @@ def period(
     index = pd.DatetimeIndex(bars.index)
     chosen = np.ones(len(index), bool)
     wall = index.tz_localize(None)
-    first = None if start is None else _span(start, index)[0]
-    last = None if end is None else _span(end, index)[1]
+    first = None if start is None else span_of(start, index.tz)[0]
+    last = None if end is None else span_of(end, index.tz)[1]
     if first is not None and last is not None and first > last:
         raise ValueError(f"the start, {start}, is after the end, {end}; swap them")
     if first is not None:
@@ -41,7 +93,7 @@ def period(
     return bars[chosen]
 
 
-def _span(moment: Moment, index: pd.DatetimeIndex) -> tuple[pd.Timestamp, pd.Timestamp]:
+def span_of(moment: Moment, zone: tzinfo | None = None) -> tuple[pd.Timestamp, pd.Timestamp]:
     """The first and the last wall-clock time that `moment` covers."""
     text = str(moment).strip()
     try:
@@ -51,8 +103,8 @@ def _span(moment: Moment, index: pd.DatetimeIndex) -> tuple[pd.Timestamp, pd.Tim
             return whole.start_time, whole.end_time
         if re.match(r"\d{4}[-./]", text):
             exact = pd.Timestamp(text)
-            if exact.tz and index.tz:
-                exact = exact.tz_convert(index.tz)
+            if exact.tz and zone:
+                exact = exact.tz_convert(zone)
             exact = exact.tz_localize(None)
             return exact, exact
     except ValueError:

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .columns import Schema, kind_of
-from .files import check_size
-from .numbers import Decimal, decimal_mark, to_numbers
+from .files import Text, check_size
+from .numbers import Decimal, common_digits, decimal_mark, to_numbers
+from .schema import Schema, kind_of
 from .table import Table
 
 SEPARATORS = "\t;|, "  # the comma and the space come last, since cells may hold them
@@ -34,12 +34,13 @@ class Layout:
     width: int
 
 
-def read_text(text: bytes, schema: Schema, decimal: Decimal | None) -> Table:
+def read_text(source: Text, schema: Schema, decimal: Decimal | None) -> Table:
     """The schema's columns of a delimited text, without empty rows and repeats of the header."""
-    check_size(rows=text.count(b"\n") or text.count(b"\r"))
-    head = text[:SAMPLE_BYTES].splitlines(keepends=True)[:SAMPLE_LINES]
+    text = source.contents
+    head = _head(source)
     lines = [line.decode(errors="replace") for line in head]
-    layout = _find_layout(lines, schema)
+    layout = find_layout(source, schema)
+    check_size(rows=text.count(b"\n") or text.count(b"\r"), columns=layout.width)
     start = sum(map(len, head[: layout.first_line]))
     if schema.end and (end := re.compile(schema.end.encode()).search(text, start)):
         text = text[: end.start() + 1]
@@ -52,29 +53,38 @@ def read_text(text: bytes, schema: Schema, decimal: Decimal | None) -> Table:
         reader = csv.reader(stream, delimiter=layout.separator, skipinitialspace=True)
         try:
             for cells in reader:
-                yield f"line {layout.first_line + reader.line_num}", cells
+                yield source.place(layout.first_line + reader.line_num), cells
         except csv.Error:
-            raise ValueError(
-                f"line {layout.first_line + reader.line_num}: a cell is too long; check its quotes"
-            ) from None
+            place = source.place(layout.first_line + reader.line_num)
+            raise ValueError(f"{place}: a cell is too long; check its quotes") from None
 
     def look_up(row: int) -> tuple[str, Mapping[str, str]]:
         place, cells = next(islice(records(), row, None))
         cells += [""] * layout.width
         return place, {name: cells[position] for name, position in layout.positions.items()}
 
-    decimal = decimal or _find_decimal(sample, layout, schema)
+    decimal = decimal or _find_decimal(source, sample, layout, schema)
     try:
         columns = _parse(_from(text, start), layout, schema, decimal)
     except pd.errors.ParserError:
         raise ValueError(_explain_parser_error(records(), layout.width)) from None
-    table = Table(columns, np.arange(len(columns[schema.prices[0]])), look_up)
+    titles = {name: layout.header[at] for name, at in layout.positions.items() if layout.header}
+    rows = np.arange(len(next(iter(columns.values()))))
+    # Workbooks and JSON keep no trailing zeros.
+    digits = (
+        common_digits(_prices(sample, layout, schema), decimal) if source.unit == "line" else None
+    )
+    table = Table(columns, rows, look_up, titles, digits)
     unterminated = not text.endswith((b"\n", b"\r"))
     if unterminated and 1 < len(sample[-1]) < len(sample[0]) and any(sample[-1]):
         raise ValueError(
             f"{table.place(-1)}: the last row is cut short; export the file again or delete the row"
         )
     return _without_blank_rows(table, layout, schema)
+
+
+def _head(source: Text) -> list[bytes]:
+    return source.contents[:SAMPLE_BYTES].splitlines(keepends=True)[:SAMPLE_LINES]
 
 
 def _from(text: bytes, start: int) -> BytesIO:
@@ -87,8 +97,17 @@ def _split(line: str, separator: str) -> list[str]:
     return next(csv.reader([line.rstrip("\r\n")], delimiter=separator, skipinitialspace=True), [])
 
 
-def _find_layout(lines: list[str], schema: Schema) -> Layout:
+def has_table(source: Text, schema: Schema) -> bool:
+    try:
+        find_layout(source, schema)
+    except ValueError:
+        return False
+    return True
+
+
+def find_layout(source: Text, schema: Schema) -> Layout:
     """The first complete header or row of a known layout decides. Lines above it are titles."""
+    lines = [line.decode(errors="replace") for line in _head(source)]
     if not any(line.strip() for line in lines):
         raise ValueError("the file is empty")
     # A header that falls short must not pass for a title, or the columns below it would be
@@ -98,31 +117,48 @@ def _find_layout(lines: list[str], schema: Schema) -> Layout:
     for number, line in enumerate(lines):
         for separator in filter(line.__contains__, SEPARATORS):
             cells = _split(line, separator)
-            found = schema.match(cells)
+            found = {} if schema.order else schema.match(cells)
             if not schema.missing(found):
-                return _below_header(lines, number, separator, found, schema)
+                return _below_header(source, lines, number, separator, found, schema)
             by_position = schema.match_layout(cells)
             if by_position and complaint:
                 raise ValueError(complaint)
+            if by_position and not any(name in by_position for name in schema.times):
+                raise ValueError("--columns lists no time or date; name every column")
             if by_position:
-                return Layout(separator, by_position, [], number, len(cells))
+                first_line = number
+                while first_line and _holds_prices(
+                    lines[first_line - 1], separator, by_position, schema
+                ):
+                    first_line -= 1  # a faulty first row must not pass for a title
+                return Layout(separator, by_position, [], first_line, len(cells))
             is_header = separator != " " and (
                 len(found) >= 2 or sum(kind_of(cell) == "w" for cell in cells) >= 5
             )
-            if is_header and len(found) > recognised:
-                missing = " or ".join(schema.missing(found))
-                complaint = (
-                    f"line {number + 1}: the header has no column for {missing}; add or rename it"
-                )
+            if is_header and len(found) > recognised and not schema.order:
+                complaint = f"{source.place(number + 1)}: the header has {schema.complaint(found)}"
                 recognised = len(found)
-    raise ValueError(
-        complaint
-        or f"no table found; it needs a header with the time and {', '.join(schema.required)}"
-    )
+    if schema.order:
+        raise ValueError("no row has numbers where --columns puts the prices; correct it")
+    wanted = ", ".join(schema.required) or " or ".join(schema.prices)
+    raise ValueError(complaint or f"no table found; it needs a header with the time and {wanted}")
+
+
+def _holds_prices(line: str, separator: str, positions: dict[str, int], schema: Schema) -> bool:
+    cells = _split(line, separator)
+    if cells == list(map(str, range(len(cells)))):
+        return False  # pandas numbers columns that have no names
+    prices = [cells[positions[name]] for name in schema.prices if positions[name] < len(cells)]
+    return 2 * sum(kind_of(cell) in "ne" for cell in prices) > len(schema.prices)
 
 
 def _below_header(
-    lines: list[str], number: int, separator: str, found: dict[str, int], schema: Schema
+    source: Text,
+    lines: list[str],
+    number: int,
+    separator: str,
+    found: dict[str, int],
+    schema: Schema,
 ) -> Layout:
     header = _split(lines[number], separator)
     if not any(name in found for name in schema.times):
@@ -130,8 +166,8 @@ def _below_header(
         position = header.index("Price") if "Price" in header else 0
         if position in found.values():
             raise ValueError(
-                f"line {number + 1}: the header has no column for the time or date; "
-                "add or rename it"
+                f"{source.place(number + 1)}: the header has no column for the time or date; "
+                "add or rename it, or pass --columns time=NAME"
             )
         found["time"] = position
     for first_line in range(number + 1, len(lines)):
@@ -139,17 +175,19 @@ def _below_header(
         kinds = [kind_of(cells[position]) for position in found.values() if position < len(cells)]
         if not set(kinds) <= set("w_"):  # rows of words alone hold tickers or units
             return Layout(separator, found, header, first_line, len(header))
-    raise ValueError(f"line {number + 1}: there are no rows below the header")
+    raise ValueError(f"{source.place(number + 1)}: there are no rows below the header")
 
 
-def _find_decimal(sample: list[list[str]], layout: Layout, schema: Schema) -> Decimal:
-    price_positions = {layout.positions[name] for name in schema.prices}
+def _prices(sample: list[list[str]], layout: Layout, schema: Schema) -> list[str]:
+    positions = sorted(at for name, at in layout.positions.items() if name in schema.prices)
+    return [row[position] for row in sample for position in positions if position < len(row)]
+
+
+def _find_decimal(source: Text, sample: list[list[str]], layout: Layout, schema: Schema) -> Decimal:
     text_positions = {
         position for name, position in layout.positions.items() if not schema.holds_numbers(name)
     }
-    prices = [
-        row[position] for row in sample for position in price_positions if position < len(row)
-    ]
+    prices = _prices(sample, layout, schema)
     others = [
         cell
         for row in sample
@@ -163,7 +201,7 @@ def _find_decimal(sample: list[list[str]], layout: Layout, schema: Schema) -> De
         number for number, row in enumerate(sample, 1) if example in row
     )
     raise ValueError(
-        f"line {line}: the comma in {example!r} may mark decimals or thousands; "
+        f"{source.place(line)}: the comma in {example!r} may mark decimals or thousands; "
         "pass --decimal comma if it marks decimals, or else --decimal point"
     )
 

@@ -1,53 +1,100 @@
-"""A file's contents, unpacked and within the size limits."""
+"""The size limits, and a file's bytes as text."""
 
-import gzip
-import zipfile
-import zlib
-from io import BufferedIOBase, BytesIO
-from pathlib import Path
-
-import pandas as pd
+import csv
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from io import BytesIO, StringIO
+from typing import IO
 
 MAX_BYTES = 2 * 2**30
 MAX_ROWS = 20_000_000
-
-# The magic numbers with which such files begin.
-ZIP = b"PK\x03\x04"
-GZIP = b"\x1f\x8b"
-PARQUET = b"PAR1"
+MAX_COLUMNS = 2_000
+# For workbooks, web pages, JSON and trade histories, which are taken apart cell by cell.
+MAX_DOCUMENT_BYTES = 256 * 2**20
+BLOCK_BYTES = 2**20  # also the longest line
+TRUSTED_BYTES = 16 * 2**20  # more is read only of a text that begins like a table
 
 ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "cp1251", "cp1252", "gb18030"]
 
 
-def load(path: Path) -> bytes | pd.DataFrame:
-    """The table of a Parquet file, or the text of any other as UTF-8."""
-    with path.open("rb") as file:
-        check_size(size=path.stat().st_size)
-        start = file.peek(4)
-        if start.startswith(PARQUET):
-            return _read_parquet(path)
-        try:
-            if start.startswith(ZIP):
-                return _as_utf8(_unzip(file))
-            if start.startswith(GZIP):
-                return _as_utf8(_gunzip(file))
-        except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
-            raise ValueError(
-                f"the archive cannot be unpacked ({error}); download it again"
-            ) from None
-        return _as_utf8(_read_within_limit(file))
+@dataclass(frozen=True)
+class Text:
+    """A table as delimited UTF-8, whatever held it."""
+
+    contents: bytes
+    unit: str = "line"  # what a line is called where it came from
+    offset: int = 0  # added to a line's number, to give its number there
+
+    def place(self, line: int) -> str:
+        return f"{self.unit} {line + self.offset}"
 
 
-def check_size(size: int = 0, rows: int = 0) -> None:
-    if size > MAX_BYTES:
+def check_size(size: int = 0, rows: int = 0, columns: int = 0) -> None:
+    if max(size, rows * columns) > MAX_BYTES:
         raise ValueError(
             f"the contents exceed the limit of {MAX_BYTES / 2**30:g} GiB; export a shorter period"
         )
     if rows > MAX_ROWS:
-        raise ValueError(f"{rows:,} rows exceed the limit of {MAX_ROWS:,}; export a shorter period")
+        raise ValueError(f"the rows exceed the limit of {MAX_ROWS:,}; export a shorter period")
+    if columns > MAX_COLUMNS:
+        raise ValueError(f"the columns exceed the limit of {MAX_COLUMNS:,}; delete the unused ones")
 
 
-def _as_utf8(contents: bytes) -> bytes:
+def check_document_size(size: int) -> None:
+    check_size(size)
+    if size > MAX_DOCUMENT_BYTES:
+        raise ValueError(
+            f"the contents exceed the limit of {MAX_DOCUMENT_BYTES / 2**20:g} MiB for this kind of "
+            "file; export a shorter period, or save bars as CSV"
+        )
+
+
+def read_document(stream: IO[bytes], block: bytes) -> bytes:
+    """The first `block` and the rest of `stream`, which may be one long line."""
+    contents = BytesIO()
+    while block:
+        contents.write(block)
+        check_document_size(contents.tell())
+        block = stream.read(BLOCK_BYTES)
+    return contents.getvalue()
+
+
+def read_lines(
+    stream: IO[bytes], block: bytes, check_head: Callable[[Text], object] | None
+) -> Text:
+    """The first `block` and the rest of `stream`, given up as soon as it is past a limit.
+
+    `check_head` raises if a long text does not begin like a table. Without it a text counts as a
+    document.
+    """
+    head = block
+    contents = BytesIO()
+    line_feeds = 0
+    returns = 0
+    while block:
+        if len(block) == BLOCK_BYTES and b"\n" not in block and b"\r" not in block:
+            raise ValueError(
+                f"a line is longer than the limit of {BLOCK_BYTES / 2**20:g} MiB; "
+                "give each row a line of its own"
+            )
+        contents.write(block)
+        line_feeds += block.count(b"\n")
+        returns += 0 if line_feeds else block.count(b"\r")
+        check_size(size=contents.tell(), rows=line_feeds or returns)
+        if check_head is None:
+            check_document_size(contents.tell())
+        elif contents.tell() == TRUSTED_BYTES:
+            check_head(Text(as_utf8(_whole_lines(head))))
+        block = stream.read(BLOCK_BYTES)
+    return Text(as_utf8(contents.getvalue()))
+
+
+def _whole_lines(head: bytes) -> bytes:
+    end = max(head.rfind(b"\n"), head.rfind(b"\r")) + 1
+    return head[: end + end % 2] if b"\0" in head else head[:end]  # UTF-16 comes in pairs
+
+
+def as_utf8(contents: bytes) -> bytes:
     from charset_normalizer import from_bytes
 
     text = from_bytes(contents, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
@@ -56,54 +103,18 @@ def _as_utf8(contents: bytes) -> bytes:
     return str(text).encode()
 
 
-def _read_within_limit(stream: BufferedIOBase) -> bytes:
-    contents = BytesIO()
-    while block := stream.read(2**20):
-        contents.write(block)
-        check_size(size=contents.tell())
-    return contents.getvalue()
+def text_of_rows(rows: Iterable[Iterable[object]], unit: str, offset: int = 0) -> Text:
+    """Rows of cells as tab-separated text. No cell may hold a line break."""
+    stream = StringIO()
+    writer = csv.writer(stream, delimiter="\t", lineterminator="\n")
+    size = 0
+    for count, row in enumerate(rows, 1):
+        size += writer.writerow(row)
+        check_size(rows=count)
+        check_document_size(size)
+    return Text(stream.getvalue().encode(errors="replace"), unit, offset)
 
 
-def _unzip(file: BufferedIOBase) -> bytes:
-    with zipfile.ZipFile(file) as archive:
-        if "[Content_Types].xml" in archive.namelist() or "mimetype" in archive.namelist():
-            raise ValueError("this is a spreadsheet workbook; save it as CSV")
-        members = [
-            item
-            for item in archive.infolist()
-            if not item.is_dir() and "__MACOSX" not in item.filename
-        ]
-        # HistData packs a report beside the table.
-        tables = [item for item in members if item.filename.lower().endswith(".csv")] or members
-        if len(tables) != 1:
-            raise ValueError(f"the archive holds {len(tables)} tables; unpack it and name one")
-        check_size(size=tables[0].file_size)
-        with archive.open(tables[0]) as stream:
-            return _read_within_limit(stream)  # type: ignore[arg-type]
-
-
-def _gunzip(file: BufferedIOBase) -> bytes:
-    with gzip.open(file) as stream:
-        return _read_within_limit(stream)
-
-
-def _read_parquet(path: Path) -> pd.DataFrame:
-    try:
-        from pyarrow import ArrowException, parquet
-    except ImportError:
-        raise ValueError("reading Parquet needs an extra: pip install 'rmat-cl[parquet]'") from None
-    try:
-        with parquet.ParquetFile(path) as file:
-            metadata = file.metadata
-            stored = sum(
-                metadata.row_group(group).total_byte_size
-                for group in range(metadata.num_row_groups)
-            )
-            check_size(
-                size=max(stored, 8 * metadata.num_rows * metadata.num_columns),
-                rows=metadata.num_rows,
-            )
-            frame: pd.DataFrame = file.read(use_pandas_metadata=True).to_pandas()
-    except ArrowException as error:
-        raise ValueError(f"the Parquet file is damaged ({error}); write it again") from None
-    return frame
+def one_line(cell: str) -> str:
+    """A cell's text for `text_of_rows`. No time, number or column name is longer."""
+    return " ".join(cell.strip()[:200].split())

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 from typing import Any, Literal
@@ -12,7 +13,10 @@ from numpy.typing import NDArray
 Decimal = Literal["point", "comma"]
 
 SWAP_MARKS = str.maketrans(".,", ",.")
-NUMBER = re.compile(r"^[-+]?(?:\d+|\d{1,3}(?:[.,\s']\d{3})+)(?:[.,]\d+)?(?:[eE][-+]?\d+|[KMB%])?$")
+NUMBER = re.compile(
+    r"^[-+]?(?:\d+|\d{1,3}(?:[.,\s']\d{3})+|\d\d?(?:,\d\d)+,\d{3})"
+    r"(?:[.,]\d+)?(?:[eE][-+]?\d+|[KMB%])?$"
+)
 # These two take a decimal point; with the marks swapped they serve for the decimal comma.
 # 1.234 alone proves nothing.
 PROVES_POINT = re.compile(
@@ -21,6 +25,7 @@ PROVES_POINT = re.compile(
 THOUSANDS_MARK = re.compile(
     r"[, '](?<=\d.)(?<!\n0.)(?<!\.\d.)(?<!\.\d\d.)(?<!\d{4}.)(?=\d{3}(?!\d))"
 )
+LAKHS = re.compile(r"(?<![\d.,])\d\d?(?:,\d\d){1,8},\d{3}(?![\d,])")  # 20,53,847
 EMPTY = {"", "-", "--", "—", "n/a", "na", "#n/a", "null", "none", "<na>"}
 REPLACEMENTS = {
     "−": "-",
@@ -57,6 +62,17 @@ def _proven_mark(cell: str) -> Decimal | None:
     return "comma" if PROVES_POINT.search(cell.translate(SWAP_MARKS)) else None
 
 
+def common_digits(cells: Sequence[str], decimal: Decimal) -> int | None:
+    """The decimals of nearly all of these numbers, trailing zeros included. None if they differ."""
+    mark = "," if decimal == "comma" else "."
+    written = (cell.strip() for cell in cells)
+    counts = Counter(len(cell.partition(mark)[2]) for cell in written if cell[-1:].isdigit())
+    if not counts or re.search(r"\d[eE]", " ".join(cells)):
+        return None
+    digits, count = counts.most_common(1)[0]
+    return digits if count >= 0.95 * counts.total() else None
+
+
 def to_numbers(cells: NDArray[Any], decimal: Decimal) -> NDArray[np.float64]:
     """Float64 values: NaN for an empty cell and infinity for an unreadable one."""
     if cells.dtype.kind in "fiu":
@@ -66,10 +82,20 @@ def to_numbers(cells: NDArray[Any], decimal: Decimal) -> NDArray[np.float64]:
     text = unicodedata.normalize("NFKC", text)
     if decimal == "comma":
         text = text.translate(SWAP_MARKS)
+    if re.search(r",\d\d,", text):
+        text = LAKHS.sub(lambda number: number[0].replace(",", ""), text)
     text = THOUSANDS_MARK.sub("", text)
     for written, meant in REPLACEMENTS.items():
         text = text.replace(written, meant)
     return np.fromiter(map(_to_number, text.split("\n")[1:-1]), np.float64, len(cells))
+
+
+def write_number(value: float, decimal: Decimal | None) -> str:
+    """A number of a workbook or of JSON as text that reads back the same among text cells."""
+    text = repr(value).removesuffix(".0")
+    if text[-4:-3] == "." and text[-3:].isdigit():
+        text += "0"  # 1.234 could be a thousand
+    return text.replace(".", ",") if decimal == "comma" else text
 
 
 def _to_number(cell: str) -> float:

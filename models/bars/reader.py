@@ -1,54 +1,82 @@
 """Checked bars from files, DataFrames and arrays."""
 
+import re
 from collections.abc import Callable
 from datetime import tzinfo
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .columns import BARS
+from .checks import check_file_values, check_values
+from .columns import BARS, COLUMNS
 from .dates import instants_of
+from .metadata import KEY, Metadata, counted, last_time, metadata, with_metadata
 from .numbers import Decimal
+from .ordering import in_order, note_clock_changes, undo_clock_changes
+from .schema import Columns, Schema, spelling
 from .sources import FilePath, frame_table, match_frame, opened
-from .table import Mask, Table
-from .times import DateOrder, Times, join_date_and_clock, parse_times
+from .splits import Splits, marked_splits, parse_splits
+from .table import Table
+from .times import DateOrder, Times, pop_times
 
-COLUMNS = ("open", "high", "low", "close", "volume", "amount", "spread")
 CLEAN_LAYOUTS = {COLUMNS, COLUMNS[:5], COLUMNS[:6], (*COLUMNS[:5], "spread")}
-# The key in `DataFrame.attrs` of the times to which a file's clock was set back, so that
-# `as_bars` accepts the repeat.
-CLOCK_CHANGES = "clock_changes"
-HOUR = np.timedelta64(1, "h")
+UTC_TITLE = re.compile(r"(gmt|utc)(?!\s*[-+]?\s*\d)", re.IGNORECASE)  # Dukascopy's "Gmt time"
 
 
 def read_bars(
-    path: FilePath, *, date_order: DateOrder | None = None, decimal: Decimal | None = None
+    path: FilePath,
+    *,
+    date_order: DateOrder | None = None,
+    decimal: Decimal | None = None,
+    columns: Columns | None = None,
+    splits: Splits | None = None,
+    real_jumps: bool = False,
+    adjust: bool = True,
 ) -> pd.DataFrame:
-    """The bars of a text, zip, gzip or Parquet file, oldest first.
+    """The bars of a text, xlsx, JSON, Parquet or Feather file, oldest first and as written.
 
     The index holds the file's wall clock, without a zone. The columns are float64 `open high low
-    close volume`, plus `amount` and `spread` where the file has them.
+    close volume`, plus `amount` and `spread` where the file has them. What the file says of splits
+    and of its clock stays with the frame, for `usable_bars` and `closed_bars`.
 
     Args:
         path: The file, as its vendor exports it.
         date_order: "dmy" or "mdy", if the file does not show which comes first in 01/02/2024.
         decimal: "point" or "comma", if the file does not show what marks decimals.
+        columns: The header's name for columns that are not recognised, as `{"close": "Slut"}`, or
+            all columns in order, as `["time", "open", "high", "low", "close", "-", "volume"]`.
+        splits: The new shares for each old one, by the first day at the new prices, as
+            `{"2020-08-31": 4}` or `"1:10"`. A ratio of 1 says that the day's jump was real.
+        real_jumps: Take every jump that nothing explains for a real move.
+        adjust: If false, `usable_bars` leaves these bars as they are.
 
     Raises:
         ValueError: The file is faulty. The message names the line and the cause.
     """
-    with opened(path, BARS, date_order, decimal) as source:
+    schema = BARS.with_columns(columns)
+    choices = _choices(splits, real_jumps, adjust)
+    saved = Path(path).expanduser().stat().st_mtime
+    with opened(path, schema, date_order, decimal) as source:
         if isinstance(source, pd.DataFrame):
-            return _without_zone(_from_frame(source, _check_file_values, date_order, decimal))
-        times = _times(source, date_order)
-        _check_file_values(source)
-        return _in_order(source, times)
+            source.attrs.pop(KEY, None)  # that was about another file
+            bars = _without_zone(
+                _from_frame(source, schema, check_file_values, date_order, decimal)
+            )
+        else:
+            bars = _checked(source, pop_times(source, date_order), check_file_values)
+    return with_metadata(bars, **choices | Metadata(last_time=last_time(bars), saved=saved))
 
 
 def as_bars(
-    data: pd.DataFrame | NDArray[Any], *, date_order: DateOrder | None = None
+    data: pd.DataFrame | NDArray[Any],
+    *,
+    date_order: DateOrder | None = None,
+    splits: Splits | None = None,
+    real_jumps: bool = False,
+    adjust: bool = True,
 ) -> pd.DataFrame:
     """Bars as `read_bars` gives them, from a DataFrame or a `copy_rates` array.
 
@@ -57,15 +85,32 @@ def as_bars(
     Args:
         data: The bars, with their times in the index or in a column. It is never changed.
         date_order: As for `read_bars`.
+        splits: Likewise.
+        real_jumps: Likewise.
+        adjust: Likewise.
     """
-    if isinstance(data, pd.DataFrame):
-        return data if _is_clean(data) else _from_frame(data, _check_values, date_order)
     if isinstance(data, np.ndarray) and data.dtype.names:
-        return _from_frame(pd.DataFrame(data), _check_values, date_order)
-    raise ValueError(
-        "bars must be a DataFrame or an array with named fields, "
-        f"not a plain {type(data).__name__}; read_bars reads a file"
-    )
+        data = pd.DataFrame(data)
+    if not isinstance(data, pd.DataFrame):
+        raise ValueError(
+            "bars must be a DataFrame or an array with named fields, "
+            f"not a plain {type(data).__name__}; read_bars reads a file"
+        )
+    bars = data if _is_clean(data) else _from_frame(data, BARS, check_values, date_order)
+    choices = _choices(splits, real_jumps, adjust)
+    return with_metadata(bars, **choices) if choices else bars
+
+
+def _choices(splits: Splits | None, real_jumps: bool, adjust: bool) -> Metadata:
+    """Those that differ from the defaults, so that earlier choices stay."""
+    choices = Metadata()
+    if splits:
+        choices["given_splits"] = parse_splits(splits)
+    if real_jumps:
+        choices["real_jumps"] = True
+    if not adjust:
+        choices["adjust"] = False
+    return choices
 
 
 def _is_clean(frame: pd.DataFrame) -> bool:
@@ -78,9 +123,9 @@ def _is_clean(frame: pd.DataFrame) -> bool:
         return False
     values = frame.to_numpy().T
     stamps = instants_of(index).view(np.int64)
-    in_order = stamps[0] != pd.NaT.value and (stamps[1:] > stamps[:-1]).all()
+    rising = stamps[0] != pd.NaT.value and (stamps[1:] > stamps[:-1]).all()
     return bool(
-        in_order
+        rising
         and np.isfinite(values).all()
         and (values[1] >= values[2]).all()
         and values[4].min() >= 0
@@ -89,11 +134,12 @@ def _is_clean(frame: pd.DataFrame) -> bool:
 
 def _from_frame(
     frame: pd.DataFrame,
+    schema: Schema,
     check: Callable[[Table], None],
     date_order: DateOrder | None,
     decimal: Decimal | None = None,
 ) -> pd.DataFrame:
-    found = match_frame(frame, BARS)
+    found = match_frame(frame, schema)
     dated = frame.index if isinstance(frame.index, pd.DatetimeIndex) else None
     if dated is None and "time" not in found and "date" not in found:
         unnamed_numbers = frame.index.name is None and frame.index.dtype.kind in "iuf"
@@ -102,8 +148,10 @@ def _from_frame(
                 "the bars have no times; give them a DatetimeIndex or a column called time"
             )
         frame = frame.to_timestamp() if isinstance(frame.index, pd.PeriodIndex) else frame
+        levels = frame.index.nlevels
         frame = frame.reset_index(allow_duplicates=True)
-        found = {"time": 0} | match_frame(frame, BARS)
+        named = BARS.match(frame.columns.get_level_values(0)[:levels].tolist())
+        found = {"time": 0} | named | {name: at + levels for name, at in found.items()}
     if dated is None:
         column = frame.iloc[:, found.get("time", found.get("date", 0))]
         if column.dtype.kind == "M":
@@ -113,142 +161,72 @@ def _from_frame(
 
     table = frame_table(frame, found, BARS, decimal)
     if dated is None or not len(dated):
-        times = _times(table, date_order)
+        times = pop_times(table, date_order)
     else:
         stamps = instants_of(dated)
         table.refuse(np.isnat(stamps), "the time is missing (NaT); fill it in or delete the row")
-        times = Times(stamps, _undo_clock_changes(stamps, frame.attrs.get(CLOCK_CHANGES, ())))
+        years = stamps.astype("M8[Y]").view(np.int64) + 1970
+        table.refuse((years < 1) | (years > 9999), "the time is not a valid date; delete the row")
+        times = Times(stamps, undo_clock_changes(stamps, frame))
+    return _checked(table, times, check, None if dated is None else dated.tz, metadata(frame))
+
+
+def _checked(
+    table: Table,
+    times: Times,
+    check: Callable[[Table], None],
+    zone: tzinfo | None = None,
+    known: Metadata | None = None,
+) -> pd.DataFrame:
+    """The bars, with what the table says of splits and of its clock added to what was `known`."""
+    known = Metadata(**known or {})
+    wall = times.wall
+    if zone is not None and ("split" in table.columns or "adj_close" in table.columns):
+        wall = pd.DatetimeIndex(wall, tz="UTC").tz_convert(zone).tz_localize(None).to_numpy()
+    if splits := marked_splits(wall, table.columns):
+        known["file_splits"] = known.get("file_splits", {}) | splits
+    table.columns.pop("adj_close", None)
+    table.columns.pop("split", None)
+
+    # Vendors list holidays, dividends and days to come with a date and no prices.
+    priced = ~np.logical_and.reduce([np.isnan(table.columns[name]) for name in BARS.prices])
+    if priced.any() and not priced.all():
+        table = table.take(priced)
+        times = times._replace(wall=times.wall[priced], instant=times.instant[priced])
+        note = f"Left out {counted(int((~priced).sum()), 'row')} with a date and no prices."
+        known["notes"] = [*known.get("notes", ()), note]
     check(table)
-    return _in_order(table, times, None if dated is None else dated.tz)
-
-
-def _times(table: Table, date_order: DateOrder | None) -> Times:
-    if not len(table.rows):
-        raise ValueError("there are no bars")
-    names = [name for name in ("date", "time") if name in table.columns]
-    cells = [table.columns.pop(name) for name in names]
-
-    def refuse(faulty: Mask, cause: str) -> None:
-        table.refuse(faulty, f"the time {' '.join(f'{{{name}}}' for name in names)} {cause}")
-
-    return parse_times(
-        join_date_and_clock(*cells) if len(cells) == 2 else cells[0], date_order, refuse
-    )
-
-
-def _check_values(table: Table) -> None:
-    columns = table.columns
-    if (symbols := columns.pop("symbol", None)) is not None and (named := symbols != b"").any():
-        others = named & (symbols != symbols[named.argmax()])
-        table.refuse(
-            others, "the symbol changes to {symbol}; keep one instrument, or delete that column"
-        )
-    for name in COLUMNS[4:]:
-        if name in columns and np.isnan(columns[name]).all():
-            del columns[name]
-    columns.setdefault("volume", np.zeros(len(table.rows)))
-    for name in columns:
-        table.require_numbers(name)
-    table.refuse(
-        columns["high"] < columns["low"],
-        "high {high} is under low {low}; correct or delete the row",
-    )
-    table.refuse(columns["volume"] < 0, "volume {volume} is negative; correct or delete the row")
-
-
-def _check_file_values(table: Table) -> None:
-    """A file is allowed its vendor's blanks, and is also checked for signs of a misread."""
-    for name in COLUMNS[4:]:  # blank where nothing was traded or recorded
-        if name not in table.columns:
-            continue
-        blank = np.isnan(table.columns[name])
-        if blank.any() and not blank.all():
-            table.columns[name] = np.where(blank, 0, table.columns[name])
-    _check_values(table)
-    _check_ranges(table)
-    high = table.columns["high"]
-    low = table.columns["low"]
-    zeros = (high == 0) & (low == 0)  # how some vendors write a day without trading
-    if zeros.any() and not zeros.all() and low[~zeros].min() > 0:
-        table.refuse(
-            zeros, "the prices are 0, and all others are above it; fill them in or delete the row"
-        )
-
-
-def _check_ranges(table: Table) -> None:
-    """Settlements and rounding put a few opens and closes outside their bar. More is a misread."""
-    high = table.columns["high"]
-    low = table.columns["low"]
-    for name in ("open", "close"):
-        excess = np.maximum(table.columns[name] - high, low - table.columns[name])
-        if (outside := excess > 0).any():
-            cause = f"{name} {{{name}}} lies outside low {{low}} to high {{high}}"
-            if outside.sum() > max(2, len(high) // 2):
-                table.refuse(
-                    outside,
-                    f"{cause}, as in most rows; check the names and the order of the columns",
-                )
-            table.refuse(
-                excess > 0.1 * np.maximum(np.abs(high), np.abs(low)),
-                f"{cause}; correct or delete the row",
-            )
-
-
-def _in_order(table: Table, times: Times, zone: tzinfo | None = None) -> pd.DataFrame:
-    """The frame, oldest first and without repeated rows. With a `zone`, the times are in UTC."""
-    wall, instant = times
-    if not (instant[1:] > instant[:-1]).all():
-        order = np.argsort(instant, kind="stable")
-        table = table.take(order)
-        wall = wall[order]
-        instant = instant[order]
-        repeats = np.append(False, instant[1:] == instant[:-1])
-        if repeats.any():
-            _refuse_conflicts(table, wall, repeats)
-            table = table.take(~repeats)
-            wall = wall[~repeats]
-
-    names = [name for name in COLUMNS if name in table.columns]
-    index = pd.DatetimeIndex(wall, name="time")
-    if zone is not None:
-        index = index.tz_localize("UTC").tz_convert(zone)
-    values = np.stack([table.columns[name] for name in names])
-    return _note_clock_changes(pd.DataFrame(values.T, index=index, columns=names, copy=False))
-
-
-def _refuse_conflicts(table: Table, wall: NDArray[np.datetime64], repeats: Mask) -> None:
-    differs = np.any([values[1:] != values[:-1] for values in table.columns.values()], axis=0)
-    conflicts = repeats & np.append(False, differs)
-    if conflicts.any():
-        row = int(conflicts.argmax())
-        table.refuse(
-            conflicts,
-            f"a different bar has the same time, {pd.Timestamp(wall[row])}, "
-            f"at {table.place(row - 1)}; delete one, keep to one instrument, "
-            "or give the times UTC offsets if the clock changed",
-        )
-
-
-def _without_zone(bars: pd.DataFrame) -> pd.DataFrame:
-    return _note_clock_changes(bars.tz_localize(None))
-
-
-def _note_clock_changes(bars: pd.DataFrame) -> pd.DataFrame:
-    times = instants_of(pd.DatetimeIndex(bars.index))
-    if len(set_back := times[1:][times[1:] <= times[:-1]]):
-        bars.attrs[CLOCK_CHANGES] = set_back.astype(str).tolist()
+    bars = in_order(table, times, COLUMNS, zone)
+    if timezone := _timezone(table, times):
+        known |= Metadata(last_time=last_time(bars), timezone=timezone)
+    if table.digits is not None:
+        known["digits"] = table.digits
+    if known:
+        bars.attrs[KEY] = known
     return bars
 
 
-def _undo_clock_changes(
-    times: NDArray[np.datetime64], changes: list[str]
-) -> NDArray[np.datetime64]:
-    """Times that keep rising through the repeated hours that `read_bars` noted."""
-    if not changes:
-        return times
-    steps = np.diff(times)
-    set_back = np.flatnonzero((steps <= np.timedelta64(0, "h")) & (steps > -HOUR)) + 1
-    since_change = times[set_back, None] - np.array(changes, times.dtype)
-    noted = np.zeros(len(times), np.int64)
-    noted[set_back] = (np.abs(since_change) < HOUR).any(axis=1)
-    return times + np.cumsum(noted) * HOUR
+def _timezone(table: Table, times: Times) -> str:
+    """The clock of the last bar, where the table shows it."""
+    if times.source == "offset":
+        last = times.instant.argmax()
+        return _utc_offset(pd.Timedelta(times.wall[last] - times.instant[last]))
+    # MetaTrader's epochs count on the broker's clock.
+    from_metatrader = "spread" in table.columns or "tick" in spelling(table.titles.get("volume"))
+    if times.source == "epoch":
+        return "" if from_metatrader else "UTC"
+    titles = (table.titles.get(name, "") for name in BARS.times)
+    return "UTC" if any(map(UTC_TITLE.search, titles)) else ""
+
+
+def _utc_offset(ahead: pd.Timedelta) -> str:
+    hours, minutes = divmod(abs(ahead) // pd.Timedelta(minutes=1), 60)
+    return f"UTC{'-' if ahead < pd.Timedelta(0) else '+'}{hours:02}:{minutes:02}"
+
+
+def _without_zone(bars: pd.DataFrame) -> pd.DataFrame:
+    if (ahead := bars.index[-1].utcoffset()) is not None:
+        bars = with_metadata(
+            bars, last_time=last_time(bars), timezone=_utc_offset(pd.Timedelta(ahead))
+        )
+    return note_clock_changes(bars.tz_localize(None))

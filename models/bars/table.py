@@ -1,7 +1,7 @@
 """Columns on their way to a checked result, with the means to say where a fault is."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,9 @@ class Table:
     # From such a position to its name, as "line 7", and its cells as written. Only errors call
     # this, so it may be slow.
     look_up: Callable[[int], tuple[str, Mapping[str, str]]]
+    # What the source calls the columns, if it has a header.
+    titles: Mapping[str, str] = field(default_factory=dict)
+    digits: int | None = None  # the decimals with which a text writes its prices, if they agree
 
     def take(self, selection: Mask | NDArray[np.intp]) -> "Table":
         columns = {name: values[selection] for name, values in self.columns.items()}

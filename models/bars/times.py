@@ -13,15 +13,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .table import Mask
+from .dates import DAY, SECOND
+from .table import Mask, Table
 
 DateOrder = Literal["dmy", "mdy"]
 # Raises for the first faulty cell, if any, with the cause to follow its text.
 Refuse = Callable[[Mask, str], None]
 Fields = dict[str, NDArray[np.int32]]
 
-SECOND = 10**6  # times are counted in microseconds
-DAY = 86_400 * SECOND
 MONTHS = b"jan feb mar apr may jun jul aug sep oct nov dec".split()
 UNREADABLE = "is not a date or time; write it like 2024-01-31 13:00, or delete the row"
 
@@ -35,7 +34,7 @@ DATES = [
 CLOCK = (
     rb"(?:(?:[T_,]|\s)*(?P<hour>\d\d?)"
     rb"(?::?(?P<minute>\d\d)(?::?(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,6})\d*)?)?)?"
-    rb"\s?(?P<half>[AP]M)?"
+    rb"(?:(?:\s|-)?(?P<half>[AP]M))?"
     rb"\s?(?P<zone>Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?)?"
 )
 SPACE = rb"(?: |\xc2\xa0|\xe2\x80\xaf)"  # spreadsheets also write no-break spaces
@@ -47,6 +46,22 @@ NUMERIC_FIELDS = ("year", "month", "day", "first", "second_field", "hour", "minu
 class Times(NamedTuple):
     wall: NDArray[np.datetime64]  # what the clock showed
     instant: NDArray[np.datetime64]  # the same in UTC where an offset is given, for ordering
+    source: Literal["clock", "offset", "epoch"] = "clock"
+
+
+def pop_times(table: Table, date_order: DateOrder | None) -> Times:
+    """Take the table's date and time columns out, and read them."""
+    if not len(table.rows):
+        raise ValueError("there are no bars")
+    names = [name for name in ("date", "time") if name in table.columns]
+    cells = [table.columns.pop(name) for name in names]
+
+    def refuse(faulty: Mask, cause: str) -> None:
+        table.refuse(faulty, f"the time {' '.join(f'{{{name}}}' for name in names)} {cause}")
+
+    return parse_times(
+        _join_date_and_clock(*cells) if len(cells) == 2 else cells[0], date_order, refuse
+    )
 
 
 def parse_times(cells: NDArray[Any], date_order: DateOrder | None, refuse: Refuse) -> Times:
@@ -69,7 +84,7 @@ def parse_times(cells: NDArray[Any], date_order: DateOrder | None, refuse: Refus
     return _from_numbers(cells.astype(np.float64, copy=False), refuse)
 
 
-def join_date_and_clock(dates: NDArray[Any], clocks: NDArray[Any]) -> NDArray[Any]:
+def _join_date_and_clock(dates: NDArray[Any], clocks: NDArray[Any]) -> NDArray[Any]:
     """One column of times from a date and a time column. Either may in fact hold the whole time."""
     dates = dates.astype("M8[D]").astype("S10") if dates.dtype.kind == "M" else dates
     if clocks.dtype.kind == "f" and (clocks % 1 == 0).all():
@@ -126,7 +141,7 @@ def _from_numbers(values: NDArray[np.float64], refuse: Refuse) -> Times:
                 "has fewer digits than the other rows' times; correct or delete the row",
             )
     times = np.rint(micros).astype(np.int64).view("M8[us]")
-    return Times(times, times)
+    return Times(times, times, "clock" if typical < 1e8 else "epoch")
 
 
 def _are_compact_dates(values: NDArray[np.float64], typical: float) -> bool:
@@ -168,7 +183,7 @@ def _from_text(cells: NDArray[np.bytes_], date_order: DateOrder | None, refuse: 
     if "zoned" not in fields:
         return Times(wall, wall)
     refuse(fields["zoned"] == 0, "has no UTC offset, unlike other rows; give all rows one, or none")
-    return Times(wall, wall - fields["offset"].astype("m8[m]"))
+    return Times(wall, wall - fields["offset"].astype("m8[m]"), "offset")
 
 
 def _read_fields(cells: NDArray[np.bytes_], refuse: Refuse) -> Fields:

@@ -6,23 +6,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .columns import TRADES
+from .columns import BUY, SELL, TRADES
+from .deals import pair_deals
 from .numbers import Decimal
+from .schema import Columns
 from .sources import FilePath, frame_table, match_frame, opened
+from .statements import find_section
 from .table import Mask, Table
 from .times import DateOrder, parse_times
 
 # MetaTrader's own codes, 0 for a buy and 1 for a sell, clash with 1 and -1, so a 0 is refused.
-SIDES = {
-    "buy": 1,
-    "long": 1,
-    "покупка": 1,
-    "1": 1,
-    "sell": -1,
-    "short": -1,
-    "продажа": -1,
-    "-1": -1,
-}
+SIDES = dict.fromkeys((*BUY, "1"), 1) | dict.fromkeys((*SELL, "-1"), -1)
 # Movements of money, and pending orders: one that was filled appears as a plain buy or sell.
 NOT_A_TRADE = re.compile(
     r"balance|баланс|credit|deposit|withdraw|bonus|charge|commission|correction"
@@ -33,7 +27,11 @@ OPTIONAL_NUMBERS = ("stop_loss", "take_profit", "profit")
 
 
 def read_trades(
-    path: FilePath, *, date_order: DateOrder | None = None, decimal: Decimal | None = None
+    path: FilePath,
+    *,
+    date_order: DateOrder | None = None,
+    decimal: Decimal | None = None,
+    columns: Columns | None = None,
 ) -> pd.DataFrame:
     """Closed trades in order of opening, without deposits, pending orders and open positions.
 
@@ -45,11 +43,15 @@ def read_trades(
         path: The history, as it was exported.
         date_order: As for `read_bars`.
         decimal: As for `read_bars`.
+        columns: As for `read_bars`, with the names above.
     """
-    with opened(path, TRADES, date_order, decimal) as table:
+    schema = TRADES.with_columns(columns)
+    with opened(path, schema, date_order, decimal, None if columns else find_section) as table:
         if isinstance(table, pd.DataFrame):
-            table = frame_table(table, match_frame(table, TRADES), TRADES, decimal)
+            table = frame_table(table, match_frame(table, schema), schema, decimal)
         table = _closed_trades(table)
+        if "entry" in table.columns:
+            table = pair_deals(table, date_order)
         _check_numbers(table)
         return _to_frame(table, date_order)
 
@@ -67,14 +69,13 @@ def _closed_trades(table: Table) -> Table:
     columns["side"] = np.array([SIDES.get(word.lower(), 0) for word in words], np.int64)[which]
     skipped = np.array([bool(NOT_A_TRADE.match(word.lower())) for word in words], bool)[which]
 
-    unpriced = np.isnan(columns["open_price"]) & np.isnan(columns["close_price"])
-    if "symbol" in columns:
-        # The signals service sums up old history in a "trade" of the symbol "profit".
-        skipped |= unpriced & (columns["symbol"] == b"profit")
-    skipped |= unpriced & np.array([not word for word in words], bool)[which]  # totals
-    close_times = columns["close_time"]
-    not_closed = close_times == b"" if close_times.dtype.kind == "S" else np.isnan(close_times)
-    skipped |= not_closed & np.isnan(columns["close_price"]) & (columns["side"] != 0)
+    if "entry" in columns:
+        # Only buys and sells have a price, whatever a broker calls its other deals.
+        skipped |= (columns["side"] == 0) & ~(columns["price"] > 0)
+    else:
+        skipped |= _sums_and_open_positions(
+            table, np.array([not word for word in words], bool)[which]
+        )
 
     table.refuse(
         ~skipped & (columns["side"] == 0),
@@ -83,6 +84,19 @@ def _closed_trades(table: Table) -> Table:
     if skipped.all():
         raise ValueError("there are no closed trades; export the history of closed positions")
     return table.take(~skipped)
+
+
+def _sums_and_open_positions(table: Table, no_side: Mask) -> Mask:
+    columns = table.columns
+    unpriced = np.isnan(columns["open_price"]) & np.isnan(columns["close_price"])
+    sums = unpriced & no_side
+    if "symbol" in columns:
+        # The signals service sums up old history in a "trade" of the symbol "profit".
+        sums |= unpriced & (columns["symbol"] == b"profit")
+    close_times = columns["close_time"]
+    not_closed = close_times == b"" if close_times.dtype.kind == "S" else np.isnan(close_times)
+    skipped: Mask = sums | (not_closed & np.isnan(columns["close_price"]) & (columns["side"] != 0))
+    return skipped
 
 
 def _check_numbers(table: Table) -> None:
@@ -105,7 +119,7 @@ def _to_frame(table: Table, date_order: DateOrder | None) -> pd.DataFrame:
         table.refuse(faulty[count:], f"the close time {{close_time}} {cause}")
 
     # Read together, either column can show whether days or months come first.
-    wall, instant = parse_times(
+    wall, instant, _ = parse_times(
         np.concatenate([columns["open_time"], columns["close_time"]]), date_order, refuse
     )
     table.refuse(

@@ -151,3 +151,11 @@ def test_a_series_and_no_bars_ahead():
 def test_bad_input_is_refused(times, count, cause):
     with pytest.raises(ValueError, match=cause):
         future_times(times, count)
+
+
+@pytest.mark.parametrize("late", ["2024-02-18 22:00", "2024-01-28 22:00"])
+def test_a_week_that_opens_an_hour_late_is_no_clock_change(late):
+    times = forex("UTC").tz_localize(None).drop(pd.Timestamp(late))
+    first = times.searchsorted(late)
+    for origin in range(first + 1, first + 125, 9):
+        check(times[:origin], times[origin : origin + 130])

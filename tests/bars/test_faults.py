@@ -22,7 +22,7 @@ def dated(*times):
     ("row", "cause"),
     [
         ("2024-01-15 11:00,1.10,,1.09,1.11,50", "high is missing"),
-        ("2024-01-15 11:00,null,null,null,null,null", "open is missing"),
+        ("2024-01-15 11:00,null,null,null,1.11,null", "open is missing"),
         ("2024-01-15 11:00,1.10,1.12", "low is missing"),
         ("2024-01-15 11:00,#DIV/0!,1.12,1.09,1.11,50", "open is '#DIV/0!', not a finite number"),
         ("2024-01-15 11:00,{low},1.12,1.09,1.11,50", "open is '{low}', not a finite number"),
@@ -56,9 +56,10 @@ def test_a_faulty_row_is_named(write, row, cause):
         (HEADER, "no rows below the header"),
         ("<html><body>Too many requests</body></html>", "no table found"),
         (bytes(range(256)) * 9, "not a text file|no table found"),
-        (HEADER.replace("close", "schluss") + FIRST, "line 1: the header has no column for close"),
-        ("Datum,Zuletzt,Eröffnung,Hoch,Tief,Umsatz\n" + FIRST, "line 1: the header has no column for open"),
+        (HEADER.replace("close", "slut") + FIRST, "line 1: the header has no column for close"),
+        ("Datum,Senaste,Öppning,Högst,Lägst,Volym\n" + FIRST, "line 1: the header has no column for open"),
         ("open,high,low,close\n1,2,1,2\n", "no column for the time"),
+        ("n/a,1,2,1,2,5\n" + FIRST, "line 1: the time 'n/a' is not a date"),
         (dated(0, 1, 2), "line 2: the time '0' is not a date"),
         (dated("050124", "060124"), "line 2: the time '050124' is not a date"),
         (dated(1700000000, 1700000060, 17000001), "line 4: .* fewer digits"),
@@ -183,6 +184,8 @@ def test_parquet_gets_the_same_care_as_text(write, tmp_path):
 
 def test_a_volume_named_after_its_coin_is_not_lost(write):
     path = write(HEADER.replace("volume", "Volume ETH,Volume USDT") + FIRST.replace(",50", ",50,55"))
+    assert read_bars(path)["volume"].tolist() == [50]
+    path = write(HEADER.replace("volume", "Volume BTC,Volume ETH") + FIRST.replace(",50", ",5,50"))
     assert read_bars(path)["volume"].tolist() == [50]
 
 

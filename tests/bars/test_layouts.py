@@ -85,6 +85,7 @@ AKSHARE = fill("日期,开盘,收盘,最高,最低,成交量,成交额,振幅\n"
 RUSSIAN = fill('"Дата","Цена","Откр.","Макс.","Мин.","Объём"\n', '"{t:%d.%m.%Y}",' + INVESTING, DAYS, russian)
 DAILY = {
     "mt5 export": (fill("<DATE>," + MT5, "{t:%Y.%m.%d}," + PLAIN + ",5,7", DAYS), {"spread": 7}),
+    "a column called t": (fill("Date,Open,High,Low,Close,Volume,t\n", "{t:%Y-%m-%d}," + PLAIN + ",12", DAYS), {}),
     "yahoo": (fill("Date,Open,High,Low,Close,Adj Close,Volume\n", "{t:%Y-%m-%d},{o},{h},{l},{c},1.5,{v}", DAYS), {}),
     "akshare": (AKSHARE.encode("utf-8-sig"), {"amount": 8.5}),
     "akshare from excel": (AKSHARE.encode("gbk"), {"amount": 8.5}),
@@ -125,6 +126,7 @@ VARIATIONS = {
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n  \n,,,,,\n"),
     "title": "sep=,\nGold, hourly\nExported,2024-02-01\n\n" + CLEAN,
     "title without header": "Gold hourly bars from my broker\n" + "".join(ROWS),
+    "numbered columns": "0,1,2,3,4,5\n" + "".join(ROWS),
     "units": HEADER + "UTC,USD,USD,USD,USD,lots\n" + "".join(ROWS),
     "trailing separators": HEADER + "".join(ROWS).replace("\n", ",\n"),
     "extra columns": fill("note," + OHLCV, '"a, ""b""\nc",{t},' + PLAIN),

@@ -211,3 +211,30 @@ def test_a_killed_walk_forward_completes_with_the_same_result(single, start, dou
     finished = {path: path.stat().st_mtime_ns for path in tmp_path.glob("two/*/result.json")}
     assert double(*command, tmp_path / "two") == single(*command, tmp_path / "one")
     assert {path: path.stat().st_mtime_ns for path in finished} == finished
+
+
+def test_ranks_share_one_lock_which_refuses_a_second_job_and_ends_with_a_kill(
+    start, bars, tmp_path, capsys
+):
+    command = ["train", bars, *TRADER, "--out", tmp_path / "run"]
+    job = start(*command, "--steps", 1_000_000, "--set", "rounds=1")
+    wait_until((tmp_path / "run" / "checkpoint.safetensors").exists, job)
+    second = [*map(str, command), "--steps", "2"]
+    assert main(second) == 1
+    assert "still running" in capsys.readouterr().err
+    kill_rank_one(job)
+    assert main(second) == 0
+
+
+def test_the_tokenizer_is_tuned_on_two_ranks_as_in_one_process(single, double, bars, tmp_path):
+    command = ["finetune", bars, *KRONOS, "--end", "2020-01-20", "--steps", 1]
+    command += ["--tokenizer-steps", 2, "--batch-size", 6, "--out"]
+    single(*command, tmp_path / "one")
+    double(*command, tmp_path / "two")
+    one, two = (
+        json.loads((tmp_path / name / "finetune.json").read_text())["tokenizer_losses"]
+        for name in ("one", "two")
+    )
+    assert one["2"] != one["0"]
+    # Not to rounding: the codebook's entropy is that of each rank's own windows.
+    assert_close(*([run[step] - run["0"] for step in one] for run in (two, one)), 0.1)

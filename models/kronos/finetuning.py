@@ -19,6 +19,7 @@ import pandas as pd
 
 from rmat_cl import distributed as dist
 
+from ..bars import as_bars, usable_bars
 from ..forecasting.history import Bars, History
 from ..forecasting.inputs import as_portfolio, naming_series
 from ..runs.fingerprint import fingerprint, times_of
@@ -119,7 +120,7 @@ def finetune(
             f"not {settings.lookback} + {horizon}"
         )
     _check_batch(predictor, settings)
-    histories = _histories(bars)
+    histories = _histories(bars, as_written=resumes_format_1(out, resume))
     windows = TrainingWindows(histories, settings.lookback, horizon, predictor.clip)
 
     folder = RunFolder(out)
@@ -132,6 +133,12 @@ def finetune(
         _remove_states(folder)
         on_first_rank(lambda: remove_drafts(folder.path / TOKENIZER))
     return result
+
+
+def resumes_format_1(out: Source, resume: bool) -> bool:
+    """Whether the call goes on with a run of release 0.1.0, which took the rows as written."""
+    stored = RunFolder(out).stored(FinetuneDescription, resume)
+    return stored is not None and stored.settings.times is None
 
 
 class _Stages:
@@ -233,12 +240,13 @@ def _dates_seen(untuned: Kronos, windows: TrainingWindows) -> dict[str, str]:
     }
 
 
-def _histories(bars: Bars | Sequence[Bars]) -> list[History]:
+def _histories(bars: Bars | Sequence[Bars], as_written: bool) -> list[History]:
     portfolio = as_portfolio(bars)
     histories = []
     for number, series in enumerate(portfolio):
         with naming_series(number, len(portfolio)):
-            histories.append(History.of(series))
+            usable = as_bars(series, adjust=False) if as_written else usable_bars(series)
+            histories.append(History.of(usable))
     return histories
 
 

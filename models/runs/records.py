@@ -40,7 +40,9 @@ class Record(BaseModel):
             values = json.loads(text)
             values.pop(CHECKSUM, None)
             found = values.pop("format")
-            if found not in range(1, cls.FORMAT + 1):
+            if type(found) is not int or found < 1:
+                raise ValueError(f"format must be a whole number from 1, not {found!r}")
+            if found > cls.FORMAT:
                 raise ValueError(
                     f"it has format {found!r}, and this release reads format {cls.FORMAT}; "
                     "upgrade rmat-cl"
@@ -82,6 +84,8 @@ def damage_named(path: Path) -> Iterator[None]:
     try:
         with one_line_errors():
             yield
+    except json.JSONDecodeError as error:
+        raise ValueError(f"{path} cannot be used: it is not valid JSON ({error})") from None
     except KeyError as error:
         raise ValueError(f"{path} cannot be used: it lacks {error}") from None
     except (

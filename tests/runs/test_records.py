@@ -33,6 +33,8 @@ def test_an_older_format_is_upgraded(tmp_path):
     ("text", "cause"),
     [
         ('{"format": 3}', "it has format 3, and this release reads format 2; upgrade rmat-cl"),
+        ('{"format": "2"}', "format must be a whole number from 1, not '2'"),
+        ("", "it is not valid JSON (Expecting value: line 1 column 1 (char 0))"),
         ('{"size": 1}', "it lacks 'format'"),
         ('{"format": 2}', "it lacks 'size'"),
         ('{"format": 2, "size": "3"}', "size must be a whole number, not '3'"),

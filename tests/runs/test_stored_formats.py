@@ -18,7 +18,7 @@ import pytest
 
 import rmat_cl as rc
 from rmat_models import trader
-from rmat_models.bars import read_bars
+from rmat_models.bars import BarsWarning, read_bars
 from rmat_models.kronos import KronosPredictor, finetune
 
 STORED = Path(__file__).parent / "format-1"
@@ -86,3 +86,20 @@ def test_a_finished_fine_tuning_opens_with_its_notes_and_losses(bars, copy):
     np.testing.assert_equal({name: x.numpy() for name, x in tuned.model.state_dict().items()}, stored)
     predictor = KronosPredictor.from_pretrained(STORED / "untuned")
     assert finetune(predictor, bars[:200], folder, **TUNING, resume=True).losses == tuned_losses()
+
+
+def test_new_fine_tuning_leaves_filler_bars_out_but_a_stored_one_keeps_its_rows(bars, copy):
+    filled = bars[:200].copy()
+    filled.iloc[50:60, :4] = filled["close"].iloc[49]
+    filled.iloc[50:60, 4] = 0
+    folder = copy("stopped-finetune")
+    record = json.loads((folder / "finetune.json").read_text())
+    record["settings"]["bars"] = "1c9bc2fba40325bb"  # as 0.1.0 stored it for those rows
+    (folder / "finetune.json").write_text(json.dumps(record))
+    predictor = KronosPredictor.from_pretrained(STORED / "untuned")
+    assert len(finetune(predictor, filled, folder, **TUNING, resume=True).losses) == 11
+
+    with pytest.warns(BarsWarning):
+        new = finetune(predictor, filled, folder.with_name("new"), **TUNING)
+    without = filled.drop(filled.index[50:60])
+    assert new == finetune(predictor, without, folder.with_name("without"), **TUNING)

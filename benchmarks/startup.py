@@ -1,6 +1,8 @@
 """Time whole processes: `rmat-cl forecast` beside the same upstream script, and the first run with no kernels cached.
 
 python benchmarks/startup.py    # Kronos-small's shapes, 400 bars, one path of 24, no bands
+
+It also times a forecast with default settings, bands included, after 5,000 bars.
 """
 
 import os
@@ -55,6 +57,9 @@ def main():
             f"later runs: {statistics.median(seconds(*ours, 24, '--paths', 1, **empty_cache) for _ in range(3)):.2f} s"
         )
         print(f"new lookback and horizon: {seconds(*ours, 17, '--paths', 1, '--lookback', 333, **empty_cache):.2f} s")
+        synthetic_bars(5000).to_csv(long_file := Path(scratch, "long.csv"))
+        default = "-m", "rmat_models.cli", "forecast", long_file, "--model", folder
+        print(f"default settings: {statistics.median(seconds(*default, **empty_cache) for _ in range(3)):.2f} s")
         theirs = "-c", UPSTREAM, folder, file, "cuda:0" if device.kind == "gpu" else "cpu"
         print(f"upstream: {min(seconds(*theirs) for _ in range(2)):.2f} s")
     print(f"R-MAT step on 8,192 tokens at batch 4: {long_step_megabytes():.0f} MB")

@@ -15,9 +15,7 @@ forecast = predictor.forecast(bars, horizon=24, paths=32, seed=0)
 print(forecast.quantiles([0.1, 0.5, 0.9]).tail())
 print(f"Probability of closing higher in a day: {forecast.probability_up().iloc[-1]:.0%} ({forecast.bands})")
 
-# Paths answer what bands cannot, such as how often a stop is touched on the way.
 stop = 0.997 * forecast.last_close
-lowest = forecast.to_frame()["low"].groupby("path").min()
-print(f"{(lowest <= stop).mean():.0%} of the model's raw paths touch {stop:.5f}")
+print(f"Probability of touching {stop:.5f} on the way: {forecast.probability_touch(stop).iloc[-1]:.0%}")
 
 forecast.plot("forecast.png", title="Synthetic bars")

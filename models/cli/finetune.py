@@ -6,9 +6,11 @@ from typing import Annotated
 import typer
 
 from . import forecast_options as options
-from .common import DateOrder, Decimal, Device, End, Seed, Start, note, progress
+from .common import Device, End, Seed, Start, note, progress
+from .reading import Reading, reads_bars
 
 
+@reads_bars
 def finetune(
     files: options.Files,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the checkpoint.")],
@@ -32,13 +34,13 @@ def finetune(
     ] = False,
     seed: Seed = 0,
     device: Device = None,
-    date_order: DateOrder = None,
-    decimal: Decimal = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Train Kronos further on your bars, and keep the model that does best on their last fifth."""
     from ..kronos import finetune
 
-    portfolio = options.read_portfolio(files, date_order, decimal, start, end)
+    portfolio = options.read_portfolio(files, reading, start, end)
     predictor = options.load_predictor(model, tokenizer, device)
     try:
         with progress("Fine-tuning") as report, options.naming_files(files):

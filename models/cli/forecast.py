@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..runs.outputs import CHART, check_outputs, table_kind, write_output
 from . import forecast_options as options
-from .common import DateOrder, Decimal, Device, End, Seed, check_output, progress
+from .common import Device, End, Overwrite, Seed, progress
+from .reading import LastBar, Reading, Timezone, reads_bars
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,9 +18,16 @@ if TYPE_CHECKING:
     from ..forecasting import Forecast
     from ..runs.pieces import Job
 
-MAX_CHARTS = 12
+QUANTILES = table_kind("a forecast", "symbol", "q05", "probability_up")
+CANDLES = table_kind("a table of paths", "symbol", "path", "close")
+HEADINGS = {"probability_up": "higher", "model_median": "model", "model_weight": "weight"}
+LEGEND = (
+    "higher: the chance of a close above the last one. model: its own median. "
+    "weight: how much of its move the bands take."
+)
 
 
+@reads_bars
 def forecast(
     files: options.Files,
     horizon: options.Horizon = 24,
@@ -26,8 +35,24 @@ def forecast(
     lookback: options.Lookback = None,
     model: options.Model = None,
     tokenizer: options.Tokenizer = None,
+    related: options.Related = None,
+    record: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.json", help="The model's record, from evaluate --save-record."),
+    ] = None,
+    windows: Annotated[
+        int | None,
+        typer.Option(
+            help="Without --record, earlier forecasts to make for one. "
+            "[default: up to 128 if the model is cheap, else none]"
+        ),
+    ] = None,
+    touch: Annotated[
+        list[float] | None,
+        typer.Option(metavar="PRICE", help="Add the chance of reaching it. Repeat it for more."),
+    ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE.csv", help="Write the quantiles of the close.")
+        Path | None, typer.Option(metavar="FILE.csv", help="Write the table of the forecast.")
     ] = None,
     paths_out: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Write every sampled candle.")
@@ -35,91 +60,107 @@ def forecast(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE.png", help="Draw recent candles and the bands.")
     ] = None,
+    overwrite: Overwrite = False,
     calibrate: Annotated[
-        bool, typer.Option(help="Fit the bands to the errors of ten earlier forecasts.")
+        bool, typer.Option(help="Trust the model only as far as its record supports.")
     ] = True,
     end: End = None,
+    timezone: Timezone = None,
+    last_bar: LastBar = None,
     temperature: options.Temperature = 1.0,
     top_k: options.TopK = 0,
     top_p: options.TopP = 0.9,
     seed: Seed = 0,
     device: Device = None,
-    date_order: DateOrder = None,
-    decimal: Decimal = None,
+    *,
+    reading: Reading,
 ) -> None:
-    """Forecast the bars that follow each file, with Kronos."""
+    """Forecast the bars that follow each file, with Kronos or Chronos-2."""
+    from ..forecasting.forecast import NO_PATHS
     from ..runs.ranks import on_first_rank
 
-    _check_outputs(files, out, paths_out, plot)
-    portfolio = options.read_portfolio(files, date_order, decimal, end=end)
-    predictor = options.load_predictor(model, tokenizer, device)
-    settings = horizon, paths, lookback, seed, temperature, top_k, top_p, calibrate
-    job = options.job_of(predictor, portfolio.values(), "forecast", *settings)
-    with progress("Forecasting") as report, options.naming_files(files):
+    related = related or []
+    touch = touch or []
+    outputs = [(out, QUANTILES), (paths_out, CANDLES), (plot, CHART)]
+    check_outputs(outputs, inputs=[*files, *related, record], overwrite=overwrite)
+    options.check_charts(plot, files)
+    if touch and len(files) > 1:
+        raise ValueError("a price to touch belongs to one series; name one file with --touch")
+
+    portfolio = options.read_closed(files, reading, end, timezone, last_bar)
+    others = [reading.bars(file) for file in related]
+    (predictor,) = options.load_forecasters([model], tokenizer, device).values()
+    if paths_out and not predictor.has_paths:
+        raise ValueError(f"{NO_PATHS}; leave out --paths-out, or use a Kronos model")
+
+    sampling = {"temperature": temperature, "top_k": top_k, "top_p": top_p}
+    evidence = {"calibrate": calibrate, "record": record, "windows": windows}
+    settings = ("forecast", horizon, paths, lookback, seed, sampling, evidence, len(others))
+    job = options.job_of([predictor], [*portfolio.values(), *others], *settings)
+    with progress("Forecasting") as report, options.naming_files(files, related):
         results = predictor.forecast(
             list(portfolio.values()),
             horizon,
             paths,
             lookback,
             seed,
-            temperature=temperature,
-            top_k=top_k,
-            top_p=top_p,
-            calibrate=calibrate,
+            related=others,
+            timezone=timezone,
+            last_bar=last_bar,
             progress=report if sys.stderr.isatty() else None,
             job=job,
+            **sampling,
+            **evidence,
         )
-    _calibrate_together(job, results)
+    if record is None:
+        _replay_together(job, results)
     forecasts = dict(zip(portfolio, results, strict=True))
-    on_first_rank(lambda: _publish(forecasts, out, paths_out, plot))
+    on_first_rank(lambda: _publish(forecasts, touch, out, paths_out, plot))
     job.finish()
 
 
-def _calibrate_together(job: "Job", forecasts: "list[Forecast]") -> None:
+def _replay_together(job: "Job", forecasts: "list[Forecast]") -> None:
     """Share among ranks the earlier forecasts that each one's bands need."""
+    from ..forecasting.track_record import TrackRecord
+
     wanted = [forecast for forecast in forecasts if forecast.calibrated]
-    with progress("Calibrating") as report:
-        pieces = job.spread(lambda forecast: {"paths": forecast.earlier_paths}, wanted, report)
+    with progress("Checking the model on earlier bars") as report:
+        pieces = job.spread(lambda forecast: forecast.track_record.arrays(), wanted, report)
     for forecast, piece in zip(wanted, pieces, strict=True):
-        forecast.earlier_paths = piece["paths"]
+        forecast.track_record = TrackRecord.joined([piece])
 
 
 def _publish(
-    forecasts: "dict[str, Forecast]", out: Path | None, paths_out: Path | None, plot: Path | None
+    forecasts: "dict[str, Forecast]",
+    touch: list[float],
+    out: Path | None,
+    paths_out: Path | None,
+    plot: Path | None,
 ) -> None:
-    summaries = {symbol: result.summary() for symbol, result in forecasts.items()}
+    tables = {symbol: result.summary() for symbol, result in forecasts.items()}
+    for symbol, table in tables.items():
+        for price in touch:
+            table[f"touch_{price:.10g}"] = forecasts[symbol].probability_touch(price).to_numpy()
     if out:
-        _write_csv(summaries, out)
+        _write_csv(tables, out)
     if paths_out:
         _write_csv({symbol: result.to_frame() for symbol, result in forecasts.items()}, paths_out)
     if plot:
-        from ..forecasting.chart import draw
+        from ..forecasting.chart import draw_fans
 
-        draw({symbol: result.fan() for symbol, result in forecasts.items()}, plot)
-    texts = [_describe(symbol, forecasts[symbol], table) for symbol, table in summaries.items()]
-    print("\n\n".join(texts))
-
-
-def _check_outputs(
-    files: list[Path], out: Path | None, paths_out: Path | None, plot: Path | None
-) -> None:
-    check_output(out, (".csv",), *files)
-    check_output(paths_out, (".csv",), *files, out)
-    check_output(plot, (".png", ".svg", ".pdf", ".jpg"), *files)
-    if plot and len(files) > MAX_CHARTS:
-        raise ValueError(f"--plot draws at most {MAX_CHARTS} series, not {len(files)}")
+        draw_fans({symbol: result.fan() for symbol, result in forecasts.items()}, plot)
+    texts = [_describe(symbol, forecasts[symbol], table) for symbol, table in tables.items()]
+    print("\n\n".join([*texts, LEGEND]))
 
 
 def _write_csv(tables: "dict[str, pd.DataFrame]", path: Path) -> None:
     import pandas as pd
 
-    from rmat_cl import write_atomically
-
     rows = [
         table.reset_index().assign(symbol=as_text(symbol)).set_index("symbol")
         for symbol, table in tables.items()
     ]
-    write_atomically(path, pd.concat(rows).to_csv(float_format="%.10g").encode())
+    write_output(path, pd.concat(rows).to_csv(float_format="%.10g").encode())
 
 
 def as_text(name: str) -> str:
@@ -127,17 +168,25 @@ def as_text(name: str) -> str:
     return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
-def _describe(symbol: str, result: "Forecast", summary: "pd.DataFrame") -> str:
-    """A heading, and the first, the last and some other rows of the summary."""
-    rows = [step - 1 for step in options.shown_horizons(len(summary), most=24)]
-    shown = summary.iloc[rows].drop(columns="bands")
-    headings = [f"{int(name[1:])}%" for name in shown.columns[:-1]]
-    shown = shown.set_axis([*headings, "higher"], axis=1).rename_axis(None)
+def _describe(symbol: str, result: "Forecast", table: "pd.DataFrame") -> str:
+    """A heading, and the first, the last and some other rows of the table."""
+    rows = [step - 1 for step in options.shown_horizons(len(table), most=24)]
+    shown = table.iloc[rows].drop(columns=["bands", "q25", "q75"]).rename_axis(None)
+    shown = shown.rename(columns=_heading)
+    shares = [name for name in shown.columns if name.startswith(("higher", "weight", "touch"))]
     decimals = max(0, 5 - math.floor(math.log10(abs(result.last_close) or 1)))
-    table = shown.to_string(
-        float_format=f"{{:.{decimals}f}}".format, formatters={"higher": "{:.0%}".format}
+    text = shown.to_string(
+        float_format=f"{{:.{decimals}f}}".format,
+        formatters=dict.fromkeys(shares, "{:.0%}".format),
+        na_rep="-",
     )
     return (
-        f"{symbol}: closed at {result.last_close:.{decimals}f} on {result.recent(1).index[0]}\n"
-        f"Quantiles of the close from {len(result.paths)} paths; {result.bands}.\n{table}"
+        f"{symbol}: closed at {result.last_close:.{decimals}f} on {result.recent(1).index[0]}; "
+        f"the model gave {result.source}\nBands: {result.bands}.\n{text}"
     )
+
+
+def _heading(column: str) -> str:
+    if column.startswith("q"):
+        return f"{int(column[1:])}%"
+    return HEADINGS.get(column, column.replace("_", " "))

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from functools import partial
-from typing import Any, overload
+from os import PathLike
+from typing import Any, ClassVar, overload
 
 import numpy as np
 import pandas as pd
@@ -13,14 +14,28 @@ from numpy.typing import ArrayLike
 
 import rmat_cl as rc
 
-from ..bars import future_times
+from ..bars import LastBar, closed_bars, future_times, usable_bars
+from ..runs.fingerprint import fingerprint
 from ..runs.pieces import Job
 from ..runs.ranks import Arrays
-from . import bands
-from .forecast import CHART_BARS, Forecast
-from .history import Bars, Floats, History, Times, Windows
-from .inputs import as_portfolio, check_count, checked_future, naming_series, times_for_each
+from . import earlier_windows
+from .forecast import Evidence, Forecast
+from .history import Bars, History, Times, Windows
+from .inputs import (
+    RelatedError,
+    as_portfolio,
+    at_least_two,
+    check_count,
+    checked_future,
+    history_of,
+    naming_series,
+    times_for_each,
+)
+from .predictions import Prediction
+from .saved_records import SavedRecords
+from .seasonality import spacing
 from .settings import Settings
+from .track_record import MAX_WINDOWS, MIN_WINDOWS
 
 Progress = Callable[[int, int], None]  # gets the work done, and all the work
 
@@ -38,12 +53,20 @@ def fresh_seed() -> int:
 
 
 class Forecaster(ABC):
-    """A model of coming bars. One that gives these four members gets `forecast` and `evaluate`."""
+    """A model of coming bars. One that gives the abstract members can forecast and be evaluated."""
+
+    has_paths: ClassVar[bool] = True  # otherwise it gives quantiles, and ignores how to sample
+    reads_related: ClassVar[bool] = False  # whether it reads other symbols' closes
 
     @property
     @abstractmethod
     def trained_until(self) -> datetime | None:
         """The time of the last bar that the weights have seen, if it is known."""
+
+    @property
+    def fitted_until(self) -> datetime | None:
+        """Likewise, without bars that were only held out. The model's record starts after it."""
+        return self.trained_until
 
     @abstractmethod
     def identity(self) -> Iterator[ArrayLike]:
@@ -54,10 +77,14 @@ class Forecaster(ABC):
         """How many bars to read before `horizon` bars. Refuses a horizon past the model's limit."""
 
     @abstractmethod
+    def cost(self, settings: Settings, related: int) -> float:
+        """Roughly the multiply-adds of one forecast, with that many related symbols."""
+
+    @abstractmethod
     def predict_windows(
         self, windows: Windows, settings: Settings, seed: int, progress: Progress | None = None
-    ) -> Floats:
-        """The model's own forecasts, [windows, paths, horizon, 6].
+    ) -> Prediction:
+        """The model's own forecasts.
 
         Args:
             windows: Any number of them. A forecast must not depend on the others in the batch.
@@ -70,7 +97,22 @@ class Forecaster(ABC):
         """Checked `Settings`, with the model's own lookback if none is given."""
         default = self.default_lookback(check_count("the horizon", horizon))
         lookback = default if lookback is None else lookback
-        return Settings(horizon=horizon, lookback=lookback, **sampling)
+        settings = Settings(horizon=horizon, lookback=lookback, **sampling)
+        return settings if self.has_paths else Settings(horizon=horizon, lookback=lookback)
+
+    def fingerprint(self) -> str:
+        """Tells this model from any other."""
+        return fingerprint(self.identity())
+
+    def usable_related(self, related: Bars | Sequence[Bars]) -> list[pd.DataFrame]:
+        """The related series as checked bars, if this model reads any."""
+        others = as_portfolio(related)
+        if others and not self.reads_related:
+            raise ValueError(
+                "this model reads one series alone; leave out the related ones, "
+                "or use amazon/chronos-2"
+            )
+        return [usable_bars(other) for other in others]
 
     @overload
     def forecast(
@@ -106,7 +148,12 @@ class Forecaster(ABC):
         temperature: float = 1.0,
         top_k: int = 0,
         top_p: float = 0.9,
+        related: Bars | Sequence[Bars] = (),
         calibrate: bool = True,
+        record: str | PathLike[str] | None = None,
+        windows: int | None = None,
+        timezone: str | None = None,
+        last_bar: LastBar | None = None,
         progress: Progress | None = None,
         job: Job | None = None,
     ) -> Forecast | list[Forecast]:
@@ -116,14 +163,21 @@ class Forecaster(ABC):
             bars: A series, or a list of series of any lengths.
             horizon: Bars to forecast.
             paths: Futures to sample.
-            lookback: Past bars that the model reads. Earlier ones calibrate the bands.
+            lookback: Past bars that the model reads. Earlier ones serve the bands.
             seed: Fixes the result on a device. By default one is drawn.
             times: Future times, once for all series or as a list with an entry for each. By
                 default they follow the bars' own calendar.
             temperature: Above 1, paths vary more.
             top_k: Sample among this many likeliest tokens; 0 for all.
             top_p: Sample among the likeliest tokens that make up this probability.
-            calibrate: Whether to fit the bands to the errors of earlier forecasts.
+            related: Other symbols' bars, whose closes the model reads too.
+            calibrate: With False, bands are the model's raw ones, whatever its record.
+            record: A file from `Evaluation.save_record`. Only windows that ended within the bars
+                count.
+            windows: Without a record, how many earlier forecasts to make for one. By default up
+                to 128 if the model is cheap, and otherwise none.
+            timezone: The bars' clock, to tell whether the last one has closed; see `closed_bars`.
+            last_bar: "closed" or "forming", if you know. A forming bar is left out.
             progress: Counts forecast bars, summed over the series.
             job: Shares the series among MPI ranks.
         """
@@ -131,64 +185,136 @@ class Forecaster(ABC):
             horizon, lookback, paths=paths, temperature=temperature, top_k=top_k, top_p=top_p
         )
         seed = fresh_seed() if seed is None else seed
-        histories, futures = _checked_portfolio(as_portfolio(bars), times, settings)
+        others = self.usable_related(related)
+        if not calibrate and (record is not None or windows is not None):
+            raise ValueError("raw bands use no record and no earlier windows; leave those out")
+        if record is not None and windows is not None:
+            raise ValueError("give a record or a number of earlier windows, not both")
+        saved = None if record is None else SavedRecords.read(record, self.fingerprint(), settings)
+        if windows is None:
+            windows = earlier_windows.affordable(self.cost(settings, len(others)))
+        check_count("the number of earlier windows", windows, least=0, most=MAX_WINDOWS)
+
+        portfolio = as_portfolio(bars)
+        histories: list[History] = []
+        futures: list[pd.DatetimeIndex] = []
+        evidence: list[Evidence | None] = []
+        calendar_of = None  # most series of a portfolio share their times
+        for number, given in enumerate(times_for_each(times, len(portfolio))):
+            with naming_series(number, len(portfolio)):
+                history = _closed_history(portfolio[number], others, timezone, last_bar)
+                if given is not None:
+                    future = checked_future(given, history, horizon)
+                elif not history.index.equals(calendar_of):
+                    future = future_times(history.index, horizon)
+                calendar_of = history.index if given is None else None
+                kept = _needed_bars(history, settings, windows)
+                if saved:
+                    evidence.append(_saved_evidence(saved, history))
+                else:
+                    own = self._own_evidence(kept, windows, settings, seed)
+                    evidence.append(own if calibrate else None)
+            histories.append(kept)
+            futures.append(future)
+
+        predictions = self._predict_latest(histories, futures, settings, seed, progress, job)
+        forecasts = [
+            Forecast(prediction, future, history, min(settings.lookback, len(history)), seed, known)
+            for prediction, future, history, known in zip(
+                predictions, futures, histories, evidence, strict=True
+            )
+        ]
+        return forecasts if isinstance(bars, Sequence) else forecasts[0]
+
+    def _own_evidence(
+        self, history: History, count: int, settings: Settings, seed: int
+    ) -> Evidence:
+        """Up to `count` earlier windows, which are forecast when the bands first need them."""
+        unseen = earlier_windows.first_unseen(history, self.fitted_until)
+        last = len(history) - settings.horizon
+        first = max(settings.lookback, unseen)
+        origins = earlier_windows.latest_origins(first, last, count, settings.horizon)
+        needed = settings.horizon + MIN_WINDOWS - 1
+        if last - settings.lookback + 1 < MIN_WINDOWS:
+            lack = f"a record needs {settings.lookback + needed} bars, and there are {len(history)}"
+        elif last - unseen + 1 < MIN_WINDOWS:
+            lack = f"a record needs {needed} bars after its training, which ran to "
+            lack += f"{self.fitted_until:%Y-%m-%d %H:%M}"
+        else:
+            lack = "it has no record (evaluate --save-record, then forecast --record)"
+        predict = partial(self.predict_windows, settings=settings, seed=seed)
+        replay = partial(earlier_windows.replay, predict, history, origins, settings)
+        return Evidence(len(origins), origins.step, replay, lack)
+
+    def _predict_latest(
+        self,
+        histories: list[History],
+        futures: list[pd.DatetimeIndex],
+        settings: Settings,
+        seed: int,
+        progress: Progress | None,
+        job: Job | None,
+    ) -> list[Prediction]:
+        """The forecast after each history. Those of one lookback run together."""
         by_lookback = defaultdict(list)
         for number, history in enumerate(histories):
             by_lookback[min(settings.lookback, len(history))].append(number)
-
-        predict = partial(self.predict_windows, settings=settings, seed=seed)
-        forecasts: dict[int, Forecast] = {}
-        for length, numbers in by_lookback.items():
-            report = part_of(progress, len(forecasts) * horizon, len(histories) * horizon)
+        predictions: dict[int, Prediction] = {}
+        for lookback, numbers in by_lookback.items():
+            done = len(predictions) * settings.horizon
+            report = part_of(progress, done, len(histories) * settings.horizon)
             windows = Windows.latest(
                 [histories[number] for number in numbers],
                 [futures[number] for number in numbers],
-                length,
+                lookback,
             )
             if job:
-                candles = self._predict_together(job, windows, settings, seed, report)
+                batch = self._predict_together(job, windows, settings, seed, report)
             else:
-                candles = predict(windows, progress=report)
-            for number, own in zip(numbers, candles, strict=True):
-                forecasts[number] = Forecast(
-                    own, futures[number], histories[number], predict, settings, seed, calibrate
-                )
-        ordered = [forecasts[number] for number in range(len(histories))]
-        return ordered if isinstance(bars, Sequence) else ordered[0]
+                batch = self.predict_windows(windows, settings, seed, report)
+            predictions |= {number: batch[row] for row, number in enumerate(numbers)}
+        return [predictions[number] for number in range(len(histories))]
 
     def _predict_together(
         self, job: Job, windows: Windows, settings: Settings, seed: int, progress: Progress | None
-    ) -> Floats:
+    ) -> Prediction:
         """`predict_windows`, with ranks taking a few series at a time."""
 
         def predict(first: int) -> Arrays:
             report = part_of(progress, first * settings.horizon, len(windows) * settings.horizon)
             piece = windows[first : first + PIECE_SERIES]
-            return {"candles": self.predict_windows(piece, settings, seed, report)}
+            return self.predict_windows(piece, settings, seed, report).arrays()
 
-        pieces = job.spread(predict, range(0, len(windows), PIECE_SERIES))
-        return np.concatenate([piece["candles"] for piece in pieces])
+        return Prediction.joined(job.spread(predict, range(0, len(windows), PIECE_SERIES)))
 
 
-def _checked_portfolio(
-    portfolio: list[Bars], times: Times | Sequence[Times] | None, settings: Settings
-) -> tuple[list[History], list[pd.DatetimeIndex]]:
-    """The bars that each forecast keeps, and its future times."""
-    kept = max(settings.lookback + bands.WINDOWS * bands.spacing(settings.horizon), CHART_BARS)
-    histories: list[History] = []
-    futures: list[pd.DatetimeIndex] = []
-    previous_index = None
-    for number, given in enumerate(times_for_each(times, len(portfolio))):
-        with naming_series(number, len(portfolio)):
-            history = History.of(portfolio[number])
-            if len(history) < 2:
-                raise ValueError(f"a forecast needs at least 2 bars, found {len(history)}")
-            if given is not None:
-                future = checked_future(given, history, settings.horizon)
-                previous_index = None
-            elif not history.index.equals(previous_index):
-                future = future_times(history.index, settings.horizon)
-                previous_index = history.index
-        histories.append(history.tail(kept))
-        futures.append(future)
-    return histories, futures
+def _closed_history(
+    bars: Bars, related: list[pd.DataFrame], timezone: str | None, last_bar: LastBar | None
+) -> History:
+    frame = closed_bars(at_least_two(usable_bars(bars)), timezone, last_bar)
+    history = history_of(frame, related, timezone)
+    # A related series that goes on past the bars had closed all that they can know of it.
+    closed = [
+        other if other.index[-1] > frame.index[-1] else closed_bars(other, timezone, last_bar)
+        for other in related
+    ]
+    if sum(map(len, closed)) < sum(map(len, related)):
+        history = history_of(frame, closed, timezone)
+    for number, closes in enumerate(history.related):
+        if np.isnan(closes[-1]):
+            cause = f"it has no close near the last bar, {frame.index[-1]}; export it up to then"
+            raise RelatedError(number, cause)
+    return history
+
+
+def _needed_bars(history: History, settings: Settings, windows: int) -> History:
+    """Enough for the model and the baseline, at the last origin and `windows` earlier ones."""
+    earliest = max(1, len(history) - settings.horizon - windows * spacing(settings.horizon))
+    first = min(history.recent(earliest).start, earliest - settings.lookback)
+    return history.tail(len(history) - first)
+
+
+def _saved_evidence(saved: SavedRecords, history: History) -> Evidence:
+    known, stride = saved.known_at_end_of(history)
+    lack = f"{len(known)} of its record's windows had ended, and it needs {MIN_WINDOWS}"
+    return Evidence(len(known), stride, lambda: known, lack)

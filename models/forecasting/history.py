@@ -4,7 +4,7 @@ Arrays are [..., 6, bars], so that statistics run along memory.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +19,11 @@ OPEN, HIGH, LOW, CLOSE, VOLUME, AMOUNT = range(6)
 PLAIN_LAYOUTS = {
     (*COLUMNS[:count], *extra): count for count in (4, 5, 6) for extra in ((), ("spread",))
 }
+
+# The recent bars, which fit the baseline: this many, or more if they span less than some weeks.
+RECENT_BARS = 4000
+RECENT_TIME = np.timedelta64(3, "W")
+MAX_RECENT_BARS = 20_000
 
 Floats = NDArray[np.floating[Any]]
 Clock = NDArray[np.datetime64]
@@ -85,6 +90,8 @@ class History:
     values: Floats  # [6, bars]
     index: pd.DatetimeIndex
     clock: Clock
+    related: Floats  # [symbols, bars]: other closes, as known at each bar's close, or NaN
+    notes: tuple[str, ...] = ()  # what was adjusted or left out
 
     @classmethod
     def of(cls, bars: Bars) -> Self:
@@ -93,16 +100,34 @@ class History:
         if isinstance(bars, pd.DataFrame) and isinstance(index := bars.index, pd.DatetimeIndex):
             values = _from_plain_layout(bars)
             if values is not None and _is_sound(values, index):
-                return cls(values, index, wall_clock(index))
+                return cls(values, index, wall_clock(index), values[:0])
         frame = as_bars(bars)
         assert isinstance(frame.index, pd.DatetimeIndex)
-        return cls(six_columns(frame), frame.index, wall_clock(frame.index))
+        values = six_columns(frame)
+        return cls(values, frame.index, wall_clock(frame.index), values[:0])
 
     def tail(self, count: int) -> "History":
         """The last `count` bars."""
         if count >= len(self):
             return self
-        return History(self.values[:, -count:].copy(), self.index[-count:], self.clock[-count:])
+        return replace(
+            self,
+            values=self.values[:, -count:].copy(),
+            index=self.index[-count:],
+            clock=self.clock[-count:],
+            related=self.related[:, -count:].copy(),
+        )
+
+    def recent(self, origin: int) -> slice:
+        """The rows of the recent bars, when `origin` bars were known."""
+        earliest = max(0, origin - MAX_RECENT_BARS)
+        since = self.clock[origin - 1] - RECENT_TIME
+        first = earliest + int(self.clock[earliest:origin].searchsorted(since))
+        return slice(max(0, min(first, origin - RECENT_BARS)), origin)
+
+    def is_positive(self, origin: int) -> bool:
+        """Whether the recent prices were all above 0, when `origin` bars were known."""
+        return bool(self.values[:VOLUME, self.recent(origin)].min() > 0)
 
     @property
     def instants(self) -> Clock:
@@ -119,28 +144,42 @@ class Windows:
 
     values: Floats  # [windows, 6, lookback]
     clock: Clock  # [windows, lookback + horizon]: past and future times
+    related: Floats  # [windows, symbols, lookback]
+    positive: NDArray[np.bool_]  # whether the series' prices have been above 0
 
     @classmethod
     def at(cls, history: History, origins: Sequence[int], lookback: int, horizon: int) -> Self:
         """What was known when `history` had only `origin` bars, for each origin."""
-        values = [history.values[:, origin - lookback : origin] for origin in origins]
-        clock = [history.clock[origin - lookback : origin + horizon] for origin in origins]
-        return cls(np.stack(values), np.stack(clock))
+        futures = [history.clock[origin : origin + horizon] for origin in origins]
+        return cls._cut([history] * len(origins), origins, futures, lookback)
 
     @classmethod
     def latest(
         cls, histories: Sequence[History], futures: Sequence[pd.DatetimeIndex], lookback: int
     ) -> Self:
         """The last `lookback` bars of each history, and its future times."""
-        values = [history.values[:, -lookback:] for history in histories]
-        clock = [
-            np.concatenate([history.clock[-lookback:], wall_clock(future)])
-            for history, future in zip(histories, futures, strict=True)
-        ]
-        return cls(np.stack(values), np.stack(clock))
+        origins = [len(history) for history in histories]
+        return cls._cut(histories, origins, [wall_clock(times) for times in futures], lookback)
+
+    @classmethod
+    def _cut(
+        cls,
+        histories: Sequence[History],
+        origins: Sequence[int],
+        futures: Sequence[Clock],
+        lookback: int,
+    ) -> Self:
+        rows = []
+        for history, origin, future in zip(histories, origins, futures, strict=True):
+            past = slice(origin - lookback, origin)
+            values = history.values[:, past]
+            clock = np.concatenate([history.clock[past], future])
+            positive = history.is_positive(origin) and values[:VOLUME].min() > 0
+            rows.append((values, clock, history.related[:, past], positive))
+        return cls(*map(np.stack, zip(*rows, strict=True)))
 
     def __getitem__(self, part: slice) -> "Windows":
-        return Windows(self.values[part], self.clock[part])
+        return Windows(self.values[part], self.clock[part], self.related[part], self.positive[part])
 
     def __len__(self) -> int:
         return len(self.values)

@@ -1,12 +1,17 @@
 """Checks on what callers pass to a forecaster."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from numbers import Integral
 
+import numpy as np
 import pandas as pd
 
+from ..bars import notes
 from .history import Bars, History, Times, wall_clock
+from .related import known_closes
 
 
 class SeriesError(ValueError):
@@ -26,6 +31,13 @@ class SeriesError(ValueError):
         return f"series {self.number}: {self.cause}"
 
 
+class RelatedError(SeriesError):
+    """A mistake in one of the related series."""
+
+    def __str__(self) -> str:
+        return f"related {super().__str__()}"
+
+
 @contextmanager
 def naming_series(number: int, count: int) -> Iterator[None]:
     """Say which series of a portfolio a mistake is in."""
@@ -37,11 +49,34 @@ def naming_series(number: int, count: int) -> Iterator[None]:
         raise SeriesError(number, str(error)) from error
 
 
-def check_count(name: str, value: object, least: int = 1) -> int:
-    """`value` as an int, if it is a whole number of at least `least`."""
+def check_count(name: str, value: object, least: int = 1, most: float = math.inf) -> int:
+    """`value` as an int, if it is a whole number from `least` to `most`."""
     if not isinstance(value, int | Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    if int(value) > most:
+        raise ValueError(f"{name} can be {most:,} at most, not {value:,}")
     return int(value)
+
+
+def at_least_two(bars: pd.DataFrame) -> pd.DataFrame:
+    """The bars, unless they are too few to show a move."""
+    if len(bars) < 2:
+        raise ValueError(f"a forecast needs at least 2 bars, found {len(bars)}")
+    return bars
+
+
+def history_of(
+    bars: pd.DataFrame, related: Sequence[pd.DataFrame], timezone: str | None
+) -> History:
+    """Usable bars, with the closes of usable `related` ones. A `timezone` vouches for one clock."""
+    history = replace(History.of(at_least_two(bars)), notes=tuple(notes(bars)))
+    closes = []
+    for number, other in enumerate(related):
+        try:
+            closes.append(known_closes(bars, other, same_clock=timezone is not None))
+        except ValueError as error:
+            raise RelatedError(number, str(error)) from error
+    return replace(history, related=np.array(closes)) if closes else history
 
 
 def as_portfolio(bars: Bars | Sequence[Bars]) -> list[Bars]:

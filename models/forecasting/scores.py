@@ -4,16 +4,18 @@ import math
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
 
-from .bands import student_quantile
 from .history import Floats
+from .seasonality import ratio
 
 CONFIDENCE = 0.95
 MAX_BLOCKS = 30
 MIN_BLOCKS = 4
 OVERLAPS_PER_BLOCK = 5
-
-_erf = np.vectorize(math.erf, otypes=[float])
+MAX_LOG_ERROR = 3
+CRPS_LEVELS = np.arange(0.01, 1, 0.02)
 
 
 def sample_crps(paths: Floats, outcomes: Floats) -> Floats:
@@ -25,13 +27,33 @@ def sample_crps(paths: Floats, outcomes: Floats) -> Floats:
     return crps
 
 
-def normal_crps(errors: Floats, deviation: Floats) -> Floats:
-    """The CRPS of a normal forecast, whose mean missed by `errors`."""
-    z = np.divide(errors, deviation, out=np.copysign(np.inf, errors), where=deviation > 0)
-    density = np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
-    spread = deviation * (2 * density - 1 / math.sqrt(math.pi))
-    crps: Floats = errors * _erf(z / math.sqrt(2)) + spread
-    return crps
+def pinball(quantiles: Floats, levels: ArrayLike, outcomes: Floats) -> Floats:
+    """The quantile loss max(τ·e, (τ − 1)·e) of the error e, averaged over the levels τ."""
+    errors = outcomes[..., None] - quantiles
+    losses: Floats = np.mean(errors * (np.asarray(levels) - (errors < 0)), -1)
+    return losses
+
+
+def quantile_crps(quantiles: Floats, outcomes: Floats) -> Floats:
+    """The CRPS of a forecast from its `quantiles` at `CRPS_LEVELS`: twice their pinball loss."""
+    return 2 * pinball(quantiles, CRPS_LEVELS, outcomes)
+
+
+def log_error(sizes: Floats, outcomes: Floats) -> Floats:
+    """|log(size / outcome)|, at most `MAX_LOG_ERROR`; NaN where the outcome is 0."""
+    limit = math.exp(MAX_LOG_ERROR)
+    ratios = ratio(sizes, outcomes, otherwise=np.nan).clip(1 / limit, limit)
+    errors: Floats = np.abs(np.log(ratios))
+    return errors
+
+
+def qlike(variance: Floats, realised: Floats, baseline: Floats) -> Floats:
+    """realised / variance + log(variance / baseline), which the true variance makes least.
+
+    Unlike a squared error it does not hang on a few wild bars. A right `baseline` scores 1.
+    """
+    relative = ratio(variance, baseline, otherwise=np.nan)
+    return ratio(realised, variance, otherwise=np.nan) + np.log(relative)
 
 
 def direction_hits(predicted: Floats, actual: Floats) -> Floats:
@@ -71,5 +93,5 @@ def mean_with_interval(scores: Floats, overlap: int) -> tuple[float, float, floa
     error = max(
         block_means.std(ddof=1) / math.sqrt(blocks), scores.std(ddof=1) / math.sqrt(len(scores))
     )
-    margin = float(student_quantile((1 + CONFIDENCE) / 2, blocks - 1) * error)
+    margin = float(stdtrit(blocks - 1, (1 + CONFIDENCE) / 2) * error)
     return mean, mean - margin, mean + margin

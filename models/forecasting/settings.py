@@ -9,9 +9,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, field_validator
 from ..runs.validation import one_line_errors
 from .inputs import check_count
 
+MAX_COUNT = 2**31 - 1  # what a kernel's int holds
+
 
 def _count(name: str, least: int = 1) -> BeforeValidator:
-    return BeforeValidator(partial(check_count, name, least=least))
+    return BeforeValidator(partial(check_count, name, least=least, most=MAX_COUNT))
 
 
 class Settings(BaseModel):

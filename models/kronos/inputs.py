@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ..forecasting.history import COLUMNS, Times, Windows, six_columns, wall_clock
+from ..forecasting.history import COLUMNS, Clock, Floats, Times, six_columns, wall_clock
 from ..forecasting.inputs import naming_series
 
 
@@ -14,8 +14,8 @@ def upstream_windows(
     past_times: Sequence[Times],
     future_times: Sequence[Times],
     horizon: int,
-) -> Windows:
-    """Float32 windows from `predict_batch`'s lists."""
+) -> tuple[Floats, Clock]:
+    """Float32 windows [series, 6, lookback] and their past and future times."""
     lists = (frames, past_times, future_times)
     if not all(isinstance(one, list | tuple) and len(one) == len(frames) > 0 for one in lists):
         raise ValueError(
@@ -48,4 +48,4 @@ def upstream_windows(
         label = frames[number].index[row]
         with naming_series(number, len(frames)):
             raise ValueError(f"{COLUMNS[column]} is {values[number, column, row]} in row {label}")
-    return Windows(values, np.concatenate(clocks).reshape(len(frames), -1))
+    return values, np.concatenate(clocks).reshape(len(frames), -1)

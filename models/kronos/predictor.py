@@ -14,8 +14,9 @@ from numpy.typing import ArrayLike, NDArray
 import rmat_cl as rc
 
 from ..forecasting.forecaster import Forecaster, Progress, fresh_seed
-from ..forecasting.history import COLUMNS, Bars, Floats, History, Times, Windows
+from ..forecasting.history import COLUMNS, Bars, History, Times, Windows
 from ..forecasting.inputs import check_count
+from ..forecasting.predictions import Prediction
 from ..forecasting.settings import Settings
 from ..runs.progress import progress as progress_bar
 from . import hub
@@ -28,6 +29,10 @@ from .sampler import Sampler, window_seeds
 from .tokenizer import KronosTokenizer
 from .windows import Scaling, time_stamps
 
+ALTERNATIVE = (
+    "Or choose another model: --model amazon/chronos-2 (478 MB; Chronos2Predictor in Python) "
+    "gives quantiles and no paths"
+)
 _COLUMN_INDEX = pd.Index(COLUMNS)
 
 
@@ -71,12 +76,22 @@ class KronosPredictor(Forecaster):
             model: A folder or a hub name.
             tokenizer: Likewise. A published model brings its own, and so does a fine-tuned one.
         """
-        network = Kronos.from_pretrained(hub.model_in(model))
+        try:
+            network = Kronos.from_pretrained(hub.model_in(model))
+        except OSError as error:
+            if model not in hub.PUBLISHED:
+                raise
+            raise OSError(f"{error}. {ALTERNATIVE}") from error
         return cls(network, KronosTokenizer.from_pretrained(tokenizer or hub.tokenizer_of(model)))
 
     @property
     def trained_until(self) -> datetime | None:
         return self.model.trained_until
+
+    @property
+    def fitted_until(self) -> datetime | None:
+        noted = self.model.notes.get("fitted_until")
+        return self.trained_until if noted is None else datetime.fromisoformat(str(noted))
 
     def identity(self) -> Iterator[ArrayLike]:
         yield [self.max_context, float(self.clip)]
@@ -91,10 +106,19 @@ class KronosPredictor(Forecaster):
             )
         return max(self.max_context - horizon + 1, self.max_context // 2)
 
+    def cost(self, settings: Settings, related: int) -> float:
+        history = min(settings.lookback, self.max_context)
+        sampled = settings.paths * settings.horizon
+        # Each step past the context runs a whole window again.
+        slides = max(0, history + settings.horizon - 1 - self.max_context)
+        weights = sum(tensor.numel() for tensor in self.model.parameters())
+        return float(weights * (history + sampled + slides * (history + sampled / 2)))
+
     def predict_windows(
         self, windows: Windows, settings: Settings, seed: int, progress: Progress | None = None
-    ) -> Floats:
-        return Sampler(self._generator, self.clip, settings).candles(windows, seed, progress)
+    ) -> Prediction:
+        sampler = Sampler(self._generator, self.clip, settings)
+        return Prediction.of_paths(sampler.candles(windows, seed, progress))
 
     def embeddings(self, bars: Bars, stride: int = 32) -> NDArray[np.float32]:
         """The last hidden state at each bar, [bars, d_model]. No row depends on a later bar.
@@ -157,19 +181,19 @@ class KronosPredictor(Forecaster):
         settings = self.settings(
             pred_len, paths=sample_count, temperature=T, top_k=top_k, top_p=1.0 if top_k else top_p
         )
-        windows = upstream_windows(df_list, x_timestamp_list, y_timestamp_list, pred_len)
-        stamps = time_stamps(windows.clock)
+        windows, clock = upstream_windows(df_list, x_timestamp_list, y_timestamp_list, pred_len)
+        stamps = time_stamps(clock)
         if seed is None:  # each series draws anew, even one that is listed twice
             random = np.random.default_rng(fresh_seed())
             seeds = random.integers(2**64, size=len(windows), dtype=np.uint64)
         else:
-            seeds = window_seeds(seed, windows.values, stamps)
+            seeds = window_seeds(seed, windows, stamps)
 
         sampler = Sampler(self._generator, self.clip, settings)
-        scaling = Scaling.upstream(windows.values)
+        scaling = Scaling.upstream(windows)
         shown = verbose and sys.stderr.isatty()
         with progress_bar("Forecasting") if shown else nullcontext() as report:
-            paths = sampler.generate(windows.values, scaling, stamps, seeds, report)
+            paths = sampler.generate(windows, scaling, stamps, seeds, report)
         means = paths.mean(1, dtype=np.float64).astype(np.float32)
         return [
             pd.DataFrame(mean, index=pd.Index(times), columns=_COLUMN_INDEX, copy=False)

@@ -11,9 +11,10 @@ import rmat_cl as rc
 from ..forecasting.forecaster import Progress, part_of
 from ..forecasting.history import CLOSE, Floats, Windows
 from ..forecasting.inputs import check_count
+from ..forecasting.predictions import keep_positive
 from ..forecasting.settings import Settings
 from .generation import Generator
-from .windows import Scaling, repair_candles, time_stamps
+from .windows import Scaling, join_to_history, repair_candles, time_stamps
 
 # The generator keeps the buffers of a few batch sizes, so one batch may take only a share of the
 # device's memory.
@@ -113,10 +114,12 @@ class Sampler:
         return paths
 
     def candles(self, windows: Windows, seed: int, progress: Progress | None = None) -> Floats:
-        """Valid candles in any unit of price, [series, paths, horizon, 6]."""
+        """Valid candles [series, paths, horizon, 6] that continue the windows, in any unit."""
         stamps = time_stamps(windows.clock)
         seeds = window_seeds(seed, windows.values, stamps)
-        scaling = Scaling.unit_free(windows.values)
+        scaling = Scaling.unit_free(windows.values).reaching(windows.values, self.clip)
         paths = self.generate(windows.values, scaling, stamps, seeds, progress)
+        join_to_history(paths, windows)
+        keep_positive(paths, windows)
         repair_candles(paths)
         return paths

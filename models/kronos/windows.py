@@ -6,7 +6,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..forecasting.history import Clock, Floats
+from ..forecasting.history import CLOSE, OPEN, VOLUME, Clock, Floats, Windows
+from ..forecasting.seasonality import ratio
+
+USUAL_GAPS = 0.9  # the share of a window's gaps that set the limit of a path's first one
 
 
 def time_stamps(clock: Clock) -> NDArray[np.int32]:
@@ -48,6 +51,17 @@ class Scaling:
         flat = deviation <= 1e-13 * np.abs(mean)  # no more than the rounding of the mean
         return cls(np.where(flat, windows[..., -1:], mean), np.where(flat, 0.0, deviation))
 
+    def reaching(self, windows: Floats, clip: float) -> "Scaling":
+        """With the prices' deviation widened where the last bar would be clipped.
+
+        After a run-up or a crash the tokenizer would otherwise see flat candles at the limit.
+        """
+        distances = np.abs(windows[:, :VOLUME, -1:] - self.mean[:, :VOLUME])
+        deviation = self.deviation.copy()
+        scores = ratio(distances, deviation[:, :VOLUME]).max(1, keepdims=True)
+        deviation[:, :VOLUME] *= np.maximum(1, scores / clip)
+        return Scaling(self.mean, deviation)
+
     @classmethod
     def upstream(cls, windows: Floats) -> Self:
         """Upstream's statistics, to the bit when `windows` is float32."""
@@ -66,6 +80,21 @@ class Scaling:
         columns *= self.deviation[..., None]
         columns += self.mean[..., None]
         return np.moveaxis(columns, 1, -1)
+
+
+def join_to_history(paths: Floats, windows: Windows) -> None:
+    """Shift each path, in place, so that it opens within a usual gap of the last close.
+
+    A token places a price only to a share of the window's deviation, and worst far from its mean.
+    So the model can open many bars' ranges away from the close that it has just read.
+    """
+    closes = windows.values[:, CLOSE]
+    gaps = np.abs(windows.values[:, OPEN, 1:] - closes[:, :-1])
+    # A gap grows and shrinks with a positive price.
+    gaps *= np.where(windows.positive[:, None], ratio(closes[:, -1:], closes[:, :-1]), 1)
+    limit = np.quantile(gaps, USUAL_GAPS, axis=1, keepdims=True)
+    first_gaps = paths[:, :, 0, OPEN] - closes[:, -1:]
+    paths[..., :VOLUME] += (first_gaps.clip(-limit, limit) - first_gaps)[..., None, None]
 
 
 def repair_candles(paths: Floats) -> None:

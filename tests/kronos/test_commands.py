@@ -21,17 +21,17 @@ def run(tiny, capsys, tmp_path, monkeypatch):
 
 
 def test_forecast_prints_and_writes_what_the_library_gives(run, tiny, bars, bar_file):
-    bars[:80].to_csv("=cmd().csv")
+    bars[:70].to_csv("=cmd().csv")
     outputs = "--out=bands.csv", "--paths-out=paths.csv", "--plot=fan.png"
     status, printed, _ = run("forecast", bar_file, "=cmd().csv", "--paths=8", "--seed=4", *outputs)
     assert status == 0
-    assert "calibrated on 10 earlier windows" in printed
-    assert "raw bands: calibration needs 112 bars, and there are 80" in printed
+    assert "on 128 earlier windows the model earned" in printed
+    assert "a record needs 80 bars, and there are 70" in printed
 
     expected = KronosPredictor.from_pretrained(tiny).forecast(bars, 8, 8, 57, seed=4)
     written = pd.read_csv("bands.csv", index_col="symbol", parse_dates=["time"])
     assert written.index.unique().tolist() == ["SYNTH", "'=cmd()"]
-    assert written["bands"].unique().tolist() == ["calibrated", "raw"]
+    assert written["bands"].unique().tolist() == ["calibrated", "baseline"]
     assert written.loc["SYNTH", "time"].tolist() == expected.times.tolist()
     assert np.allclose(written.loc["SYNTH", "q90"], expected.quantiles(0.9)[0.9], rtol=1e-6)
     assert np.allclose(pd.read_csv("paths.csv")["close"][:64], expected.paths[..., 3].ravel(), rtol=1e-6)
@@ -55,7 +55,7 @@ def test_a_name_in_another_script_is_drawn_with_a_font_that_has_it(run, bars, mo
 def test_evaluate(run, bar_file):
     status, printed, _ = run("evaluate", bar_file, "--paths=8", "--json")
     result = json.loads(printed)["SYNTH"]
-    assert (status, result["windows"], len(result["scores"])) == (0, 22, 8 * 6)
+    assert (status, result["windows"], len(result["scores"])) == (0, 22, 8 * 11)
     error = next(row for row in result["scores"] if (row["horizon"], row["metric"]) == (8, "error"))
     assert error["low"] < error["model"] < error["high"]
     printed = run("evaluate", bar_file, "--paths=8")[1]

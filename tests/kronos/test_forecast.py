@@ -1,16 +1,19 @@
 import gc
 import itertools
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import rmat_cl as rc
-from rmat_models.bars import synthetic_bars
-from rmat_models.kronos import KronosPredictor, sampler
+from rmat_models.bars import read_bars, synthetic_bars
+from rmat_models.kronos import Kronos, KronosPredictor, hub, sampler
 from rmat_models.kronos.generation import Generator
+from rmat_models.kronos.windows import Scaling
 
+CASES = Path(__file__).parents[1] / "bars" / "cases"
 PRICES = ["open", "high", "low", "close"]
 
 
@@ -50,10 +53,11 @@ def assert_valid(paths):
     ids=["plain", "flat", "no volume", "rare volume", "negative prices", "ten bars"],
 )
 def test_candles_and_bands_are_valid(predictor, bars, change):
-    forecast = predictor.forecast(change(bars), 8, paths=8, seed=0)
+    forecast = predictor.forecast(change(bars), 8, paths=8, seed=0, windows=16)
     assert forecast.paths.shape == (8, 8, 6)
     assert_valid(forecast.paths)
     assert np.all(np.diff(forecast.quantiles().to_numpy()) >= 0)
+    assert forecast.summary().notna().all(axis=None)
     assert forecast.quantiles(0.01, "volume").min().item() >= 0
     assert forecast.probability_up().between(0, 1).all()
 
@@ -120,30 +124,85 @@ def test_future_times_skip_the_weekend_or_are_given(predictor, bars):
         assert predictor.forecast(bars, 8, paths=8, times=given).times.equals(own)
 
 
-def test_bands_cost_ten_forecasts_once_and_only_when_asked_for(predictor, bars, batches):
-    forecast = predictor.forecast(bars, 8, paths=8)
-    assert forecast.bands == "calibrated on 10 earlier windows"
+def test_earlier_windows_are_forecast_once_and_only_when_bands_are_asked_for(predictor, bars, batches):
+    forecast = predictor.forecast(bars, 8, paths=8, windows=20)
+    assert forecast.calibrated
     assert batches == [1]
     summary = forecast.summary()
     forecast.quantiles(0.99, "high")
-    assert sum(batches) == 11
+    assert sum(batches) == 21
+    assert "on 20 earlier windows the model earned a weight of" in forecast.bands
     assert set(summary["bands"]) == {"calibrated"}
-    level = 1 - summary["probability_up"].iloc[-1]
-    assert forecast.quantiles(level).iloc[-1].item() == pytest.approx(forecast.last_close)
+    assert np.allclose(summary["model_median"], np.median(forecast.paths[..., 3], 0))
+
+
+def test_a_model_of_the_default_size_makes_no_earlier_forecasts(predictor, bars, batches, monkeypatch):
+    with rc.nn.uninitialized():
+        small = Kronos(**predictor.model.config | hub.PUBLISHED[hub.DEFAULT_MODEL].sizes)
+    large = KronosPredictor(small, predictor.tokenizer)
+    assert large.cost(large.settings(24), 0) == pytest.approx(3.1e10, rel=0.05)
+    monkeypatch.setattr(predictor, "cost", lambda *_: 3.1e10)
+    summary = predictor.forecast(bars, 8, paths=8).summary()
+    assert batches == [1]
+    assert set(summary["bands"]) == {"baseline"}
 
 
 def test_raw_bands_say_so(predictor, bars):
-    off, short = predictor.forecast(bars, 8, paths=8, calibrate=False), predictor.forecast(bars[:111], 8, paths=8)
+    off = predictor.forecast(bars, 8, paths=8, calibrate=False)
     assert off.quantiles().attrs["bands"] == "the model's raw bands: calibration is off"
-    assert short.bands == "the model's raw bands: calibration needs 112 bars, and there are 111"
-    assert predictor.forecast(bars[:112], 8, paths=8).calibrated
     assert np.allclose(off.quantiles(0.5)[0.5], np.median(off.paths[..., 3], 0))
-    assert set(short.summary()["bands"]) == {"raw"}
+    assert set(off.summary()["bands"]) == {"raw"}
+    stop = off.last_close - 0.001
+    assert off.probability_touch(stop).iloc[-1] == np.mean(off.paths[..., 2].min(1) <= stop)
+
+
+@pytest.mark.parametrize("count", [2, 3, 10, 40, 79])
+def test_a_short_history_gets_the_baselines_bands(predictor, bars, count):
+    forecast = predictor.forecast(bars[:count], 8, paths=8)
+    summary = forecast.summary()
+    assert f"a record needs 80 bars, and there are {count}" in forecast.bands
+    assert (summary["q25"] < forecast.last_close).all() and (forecast.last_close < summary["q75"]).all()
+    assert (summary["probability_up"] == 0.5).all()
+    assert predictor.forecast(bars[:80], 8, paths=8).calibrated
+
+
+@pytest.mark.parametrize("change", ["run-up", "crash", "one gap"])
+def test_every_path_opens_at_the_last_close_however_far_that_is_from_the_mean(tiny, change):
+    bars = read_bars(CASES / "forecast_after_run_up.csv")
+    if change == "crash":
+        bars[PRICES] = 10 - bars[["open", "low", "high", "close"]].to_numpy()
+    if change == "one gap":
+        bars = pd.concat([bars[:280], scaled(bars[280:281], 1.27)])
+    forecast = KronosPredictor.from_pretrained(tiny).forecast(bars, 4, paths=8, seed=0)
+    assert_valid(forecast.paths)
+    assert np.allclose(forecast.paths[:, 0, 0], forecast.last_close, rtol=1e-6)
+
+
+def test_the_last_bar_is_not_clipped():
+    window = read_bars(CASES / "forecast_after_run_up.csv").to_numpy().T[None]
+    plain = Scaling.unit_free(window)
+    assert plain.normalise(window, np.inf)[0, -1, :4].max() > 5.2
+    assert plain.reaching(window, 5).normalise(window, np.inf)[0, -1, :4].max() == pytest.approx(5)
+
+
+@pytest.mark.parametrize("calibrate", [False, True])
+def test_a_fallen_share_stays_positive(tiny, calibrate):
+    bars = read_bars(CASES / "forecast_fallen_share.csv")
+    options = {"windows": 16} if calibrate else {"calibrate": False}
+    forecast = KronosPredictor.from_pretrained(tiny).forecast(bars, 24, paths=8, seed=0, **options)
+    assert_valid(forecast.paths)
+    assert forecast.paths[..., :4].min() > 0
+    assert all(forecast.quantiles([1e-9, 0.01], name).min(axis=None) > 0 for name in PRICES)
+
+
+def test_kronos_reads_no_related_series(predictor, bars):
+    with pytest.raises(ValueError, match="reads one series alone"):
+        predictor.forecast(bars, 8, related=bars)
 
 
 def test_later_changes_to_the_frame_reach_neither_paths_nor_bands(predictor, bars):
-    expected = predictor.forecast(bars[:200], 8, paths=8, seed=0).summary()
-    forecast = predictor.forecast(bars[:200], 8, paths=8, seed=0)
+    expected = predictor.forecast(bars[:200], 8, paths=8, seed=0, windows=16).summary()
+    forecast = predictor.forecast(bars[:200], 8, paths=8, seed=0, windows=16)
     bars.iloc[:, :4] = 7.0
     assert forecast.summary().equals(expected)
 
@@ -154,7 +213,8 @@ def test_the_chart_shows_candles_and_bands(predictor, bars, tmp_path):
     assert (tmp_path / "fan.png").read_bytes().startswith(b"\x89PNG")
     assert len(axes.patches) == 48
     assert np.allclose(axes.lines[-1].get_ydata()[1:], forecast.quantiles(0.5)[0.5])
-    assert "calibrated" in axes.get_title("right")
+    assert np.allclose(axes.lines[-2].get_ydata()[1:], np.median(forecast.paths[..., 3], 0))
+    assert "the model earned" in axes.texts[0].get_text()
 
 
 @pytest.mark.parametrize(
@@ -166,6 +226,8 @@ def test_the_chart_shows_candles_and_bands(predictor, bars, tmp_path):
         ({"paths": 0}, "number of paths"),
         ({"paths": 10**9}, "ask for fewer paths"),
         ({"lookback": 1}, "lookback"),
+        ({"top_k": 2**40}, "top_k can be 2,147,483,647 at most"),
+        ({"windows": 10**6}, "earlier windows can be 2,000 at most"),
         ({"seed": -1}, "seed"),
         ({"temperature": 0}, "top_k=1 is greedy"),
         ({"top_p": 90}, "between 0 and 1"),

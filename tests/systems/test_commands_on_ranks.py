@@ -100,13 +100,13 @@ def test_forecasts_of_many_files(single, double, tmp_path):
     files = [tmp_path / f"S{number}.csv" for number in range(19)]
     for number, file in enumerate(files):  # some are too short to calibrate, and one for the lookback
         synthetic_bars(20 + 9 * number, seed=number).to_csv(file)
-    command = ["forecast", *files, *KRONOS, "--paths", 2]
+    command = ["forecast", *files, *KRONOS, "--paths", 2, "--windows", 16]
     outputs = [
         run(*command, "--out", tmp_path / f"{name}.csv", "--paths-out", tmp_path / f"{name}-paths.csv")
         for name, run in {"one": single, "two": double}.items()
     ]
     assert outputs[0] == outputs[1]
-    assert "calibrated on" in outputs[0]
+    assert "on 16 earlier windows" in outputs[0]
     for ending in (".csv", "-paths.csv"):
         assert (tmp_path / f"one{ending}").read_bytes() == (tmp_path / f"two{ending}").read_bytes()
 

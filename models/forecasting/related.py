@@ -1,0 +1,82 @@
+"""Other symbols' closes, as they were known when each bar of a series closed."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..bars import bar_length, to_utc
+from ..bars.dates import instants_of
+
+DAY = pd.Timedelta(days=1)
+MAX_SILENCE = pd.Timedelta(days=5)  # a long weekend; after that and a bar, a close is unknown
+MAX_CLOCK_DIFFERENCE = pd.Timedelta(hours=26)
+# No market foretells another so well. Bars that seem to are on another clock.
+MAX_LEAD_CORRELATION = 0.15
+LEAD_BARS = 4000
+
+
+def known_closes(bars: pd.DataFrame, other: pd.DataFrame, same_clock: bool) -> NDArray[np.float64]:
+    """For each bar, the latest close of `other` that is no later than its own; NaN if none is near.
+
+    Args:
+        bars: The series to forecast.
+        other: A related one, with bars of any length.
+        same_clock: Whether the caller vouches that times without a zone are on one clock.
+    """
+    index = pd.DatetimeIndex(bars.index)
+    other_index = pd.DatetimeIndex(other.index)
+    _check_zones(bars, other)
+    length = bar_length(index)
+    other_length = bar_length(other_index)
+
+    # A date does not tell when a market closes: Tokyo's day ends before New York's begins. So a
+    # daily or longer bar knows only what had ended when it began.
+    known_at = instants_of(index + length if length < DAY else index)
+    ends = np.maximum.accumulate(instants_of(other_index + _at_most(other_length)))
+    latest = np.searchsorted(ends, known_at, side="right") - 1
+    silence = known_at - ends[latest]
+    limit = MAX_SILENCE + max(length, other_length)
+    known = (latest >= 0) & (silence <= limit.to_timedelta64())
+    closes = np.where(known, other["close"].to_numpy()[latest], np.nan)
+    if not known.any():
+        raise ValueError(
+            f"it runs from {other_index[0]} to {other_index[-1]}, "
+            f"and the bars from {index[0]} to {index[-1]}; export it for the same period"
+        )
+    if not same_clock and index.tz is None and length < DAY:
+        _check_lead(bars["close"].to_numpy(), closes, MAX_CLOCK_DIFFERENCE // length)
+    return closes
+
+
+def _at_most(length: pd.Timedelta) -> pd.Timedelta:
+    """`bar_length` counts a month as 30 days."""
+    return length * 31 / 30 if length >= 28 * DAY else length
+
+
+def _check_zones(bars: pd.DataFrame, other: pd.DataFrame) -> None:
+    zoned = [pd.DatetimeIndex(frame.index).tz is not None for frame in (bars, other)]
+    if all(zoned):
+        return
+    if any(zoned):
+        raise ValueError("only one of it and the bars has a time zone; give both one, or neither")
+    instants = {to_utc(frame, bars.index[-1]) for frame in (bars, other)} - {None}
+    if len(instants) > 1:
+        raise ValueError("its times have another UTC offset than the bars'; put both on one clock")
+
+
+def _check_lead(own: NDArray[np.float64], other: NDArray[np.float64], max_lag: int) -> None:
+    """Refuse closes whose moves foretell the series' own, since that is a look into the future."""
+    known = np.flatnonzero(~np.isnan(other))[-LEAD_BARS:]
+    # Signs, so that one shared crash is no correlation.
+    moves = np.sign(np.diff(own[known]))
+    other_moves = np.sign(np.diff(other[known]))
+    if len(moves) < 2:
+        return
+    products = np.correlate(moves - moves.mean(), other_moves - other_moves.mean(), "full")
+    by_lag = np.abs(products[len(moves) - 1 :][: max_lag + 1]) / len(moves)
+    lag = int(by_lag.argmax())
+    if lag and by_lag[lag] > max(MAX_LEAD_CORRELATION, 6 / np.sqrt(len(moves))):
+        raise ValueError(
+            f"its moves foretell those of the bars {lag} later, as they would if its clock were "
+            "behind theirs. Put both on one clock; if they are, name it with --timezone"
+        )

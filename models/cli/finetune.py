@@ -1,5 +1,6 @@
 """`rmat-cl finetune`"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -38,8 +39,10 @@ def finetune(
     reading: Reading,
 ) -> None:
     """Train Kronos further on your bars, and keep the model that does best on their last fifth."""
-    from ..kronos import finetune
+    from ..kronos.finetuning import finetune, resumes_format_1
 
+    if resumes_format_1(out, resume):
+        reading = replace(reading, no_adjust=True)
     portfolio = options.read_portfolio(files, reading, start, end)
     predictor = options.load_predictor(model, tokenizer, device)
     try:

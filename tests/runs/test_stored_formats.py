@@ -19,6 +19,7 @@ import pytest
 import rmat_cl as rc
 from rmat_models import trader
 from rmat_models.bars import BarsWarning, read_bars
+from rmat_models.cli import main
 from rmat_models.kronos import KronosPredictor, finetune
 
 STORED = Path(__file__).parent / "format-1"
@@ -98,6 +99,10 @@ def test_new_fine_tuning_leaves_filler_bars_out_but_a_stored_one_keeps_its_rows(
     (folder / "finetune.json").write_text(json.dumps(record))
     predictor = KronosPredictor.from_pretrained(STORED / "untuned")
     assert len(finetune(predictor, filled, folder, **TUNING, resume=True).losses) == 11
+    filled.to_csv(file := folder.with_name("filled.csv"))
+    options = [f"--{name.replace('_', '-')}={value}" for name, value in TUNING.items()]
+    paths = [str(file), f"--model={STORED / 'untuned'}", f"--out={folder}"]
+    assert main(["finetune", *paths, *options, "--resume"]) == 0
 
     with pytest.warns(BarsWarning):
         new = finetune(predictor, filled, folder.with_name("new"), **TUNING)

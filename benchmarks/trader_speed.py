@@ -48,7 +48,7 @@ def main():
         trader = train(bars.iloc[:1000], folder, Settings(steps=1))
     print(f"backtest of 500 bars: {seconds(lambda: backtest(trader, bars.iloc[:1500])):.2f} s")
     print(f"backtest of 20,000 bars: {seconds(lambda: backtest(trader, bars), 1):.2f} s")
-    print(f"signal: {1e3 * seconds(lambda: signal(trader, bars.iloc[-520:], force=True), 9):.0f} ms")
+    print(f"signal: {1e3 * seconds(lambda: signal(trader, bars.iloc[-520:], force=True, replay=True), 9):.0f} ms")
 
 
 if __name__ == "__main__":

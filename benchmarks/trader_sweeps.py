@@ -2,6 +2,7 @@
 
     python benchmarks/trader_sweeps.py OUT --bars EURUSD_H1.csv --jobs 4
     python benchmarks/trader_sweeps.py OUT --only planted --only walk:mlp
+    python benchmarks/trader_sweeps.py OUT --only false --only cheap --only rollover --rollover-bars GBPCHF_H1.csv.gz
 
 Each training is a piece of its own. Results are added to OUT/results.jsonl as they finish, and a restart skips them.
 """
@@ -18,8 +19,9 @@ import numpy as np
 import pandas as pd
 
 from rmat_models.bars import read_bars, synthetic_bars
-from rmat_models.trader import Settings, WalkForward, backtest, train
+from rmat_models.trader import Settings, WalkForward, backtest, bar_features, train
 from rmat_models.trader.evaluation.baselines import hold
+from rmat_models.trader.evaluation.null_markets import bid_bars
 from rmat_models.trader.evaluation.statistics import performance
 from rmat_models.trader.evaluation.summary import walk_text
 from rmat_models.trader.market.instrument import COSTS
@@ -39,6 +41,15 @@ EDGES = {
         "product": "product",
     },
 }
+# Markets with nothing to foresee: the arguments of `bid_bars`, and whether the file has its spread column.
+FALSE_EDGES = {
+    "rollover": ({}, True),
+    "rollover, no spread column": ({}, False),
+    "rollover, no spread column, UTC": ({"timezone": "UTC"}, False),
+    "drift": ({"drift": 9, "widening": 0}, True),  # buy and hold has a Sharpe ratio of 7
+}
+FALSE_EDGE_SEEDS = 20
+CHEAP = {"encoder": "mlp", "window": 8}  # with the hour as a feature, this finds a rollover at once
 # Expected returns, in points, that no linear model can see. `past` ends with the latest return.
 NONLINEAR = {
     "size": lambda past: 0.5 * (np.minimum(np.abs(past[-1]), 300) - 80),
@@ -70,13 +81,17 @@ def edged_bars(edge, seed):
 
 def figures(result):
     summary = result.summary
-    kept = ("sharpe", "sharpe_interval", "return", "trades", "win_rate", "validation_edge", "random_as_good")
+    kept = ("sharpe", "sharpe_interval", "return", "trades", "win_rate", "validation_edge", "edge", "random_as_good")
     return {key: summary[key] for key in kept} | {name: row["sharpe"] for name, row in summary["baselines"].items()}
 
 
-def train_and_test(bars, settings, end=None):
+def with_hours(bars):
+    return bar_features(bars).assign(**{f"hour {hour}": bars.index.hour == hour for hour in range(24)})
+
+
+def train_and_test(bars, settings, end=None, features=None):
     with tempfile.TemporaryDirectory() as folder:
-        return backtest(train(bars, folder, settings), bars, end=end)
+        return backtest(train(bars, folder, settings, features=features), bars, end=end)
 
 
 def run_edge(edge, settings):
@@ -94,6 +109,20 @@ def run_random_walk(settings):
     return figures(train_and_test(bars, replace(settings, end=str(bars.index[BARS - 1]), **dict.fromkeys(COSTS, 0))))
 
 
+def run_false_edge(case, settings):
+    market, has_spreads = FALSE_EDGES[case]
+    bars = bid_bars(BARS // 120 + 26, 3000 + settings.seed, **market)
+    bars = bars if has_spreads else bars.drop(columns="spread")
+    settings = replace(settings, symbol="EURUSD", end=str(bars.index[BARS - 1]))
+    return figures(train_and_test(bars, settings, features=with_hours))
+
+
+def run_rollover(path, has_spreads, settings):
+    bars = read_bars(path) if has_spreads else read_bars(path).drop(columns="spread")
+    settings = replace(settings, symbol=path.stem, start="2019-01-01", end="2022-06-30")
+    return figures(train_and_test(bars, settings, features=with_hours))
+
+
 def run_article(path, settings):
     settings = replace(settings, symbol="EURUSD", start="2023-01-01", end="2023-12-31")
     return figures(train_and_test(read_bars(path), settings, end="2024-01-31"))
@@ -109,7 +138,7 @@ def run_walk_piece(path, out, encoder, piece):
     return {}
 
 
-def plan(path, out):
+def plan(path, rollover_path, out):
     """(sweep, case, seed, function, arguments) for every piece."""
     for sweep, edges in EDGES.items():
         for case, edge in edges.items():
@@ -117,6 +146,14 @@ def plan(path, out):
                 yield sweep, case, seed, run_edge, (edge, Settings(seed=seed))
     for seed in range(10):
         yield "random", "no costs", seed, run_random_walk, (Settings(seed=seed),)
+    for seed in range(FALSE_EDGE_SEEDS):
+        for case in FALSE_EDGES:
+            yield "utc" if "UTC" in case else "false", case, seed, run_false_edge, (case, Settings(seed=seed, **CHEAP))
+    for case, edge in {"0.3 at 1": {1: 0.3}, "0.3 at 5": {5: 0.3}, "0.2 at 5": {5: 0.2}}.items():
+        for seed in range(3):
+            yield "cheap", case, seed, run_edge, (edge, Settings(seed=seed, **CHEAP))
+    for case, has_spreads in {"spread column": True, "no spread column": False}.items() if rollover_path else ():
+        yield "rollover", case, 0, run_rollover, (rollover_path, has_spreads, Settings(**CHEAP))
     for encoder in ("rmat", "mlp") if path else ():
         for seed in range(SEEDS):
             yield f"article:{encoder}", encoder, seed, run_article, (path, Settings(seed=seed, encoder=encoder))
@@ -146,13 +183,16 @@ def print_tables(rows, path, out):
         if "oracle" in table:
             table["share"] = table["sharpe"] / table["oracle"].where(table["oracle"] > 1)  # else it earns nothing
         print(table.round(4).to_string(index=False))
+        print(table.groupby("case").agg(runs=("seed", "size"), certified=("validation_edge", "sum")))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("out", type=Path)
     parser.add_argument("--bars", type=Path, help="EURUSD hourly bars from 2018 on, for article and walk")
-    parser.add_argument("--only", action="append", help="planted, fading, random, article[:ENCODER], walk[:ENCODER]")
+    parser.add_argument("--rollover-bars", type=Path, help="GBPCHF hourly bars from 2019 on, for rollover")
+    sweeps = "planted, fading, random, false, utc, cheap, rollover, article[:ENCODER], walk[:ENCODER]"
+    parser.add_argument("--only", action="append", help=sweeps)
     parser.add_argument("--jobs", type=int, default=1, help="processes, which share the device")
     options = parser.parse_args()
 
@@ -160,7 +200,7 @@ def main():
     log = options.out / "results.jsonl"
     rows = [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
     done = {(row["sweep"], row["case"], row["seed"]) for row in rows}
-    pieces = [piece for piece in plan(options.bars, options.out) if piece[:3] not in done]
+    pieces = [piece for piece in plan(options.bars, options.rollover_bars, options.out) if piece[:3] not in done]
     chosen = [piece for prefix in options.only or [""] for piece in pieces if piece[0].startswith(prefix)]
     with multiprocessing.get_context("spawn").Pool(options.jobs) as pool, log.open("a") as file:
         for row in pool.imap_unordered(run_piece, chosen):

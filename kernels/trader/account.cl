@@ -5,7 +5,7 @@
 // models/trader/market/ lists the same structures, in quotes.py and simulator.py.
 
 #define CENTS 100L           // money per point and lot step
-#define FAR (1L << 40)       // the distance of a stop or target that is not set
+#define FAR (1L << 50)       // the distance of a stop or target that is not set
 #define RATE_UNIT 100000000L // rates are integers, in these parts of one
 
 enum { NO_EXIT, STOP, TARGET, STOP_OUT, END };
@@ -14,10 +14,13 @@ typedef struct {
     long open, high, low, close, spread;
     long move;                  // what a typical recent bar earns or loses on one lot step
     long swap_long, swap_short; // the charge for carrying one lot step into this bar
+    long commission;            // on one lot step, beside the share of the price
+    long can_trade;             // 0 in a pause: around the rollover, or in a closed market
 } Bar;
 
 typedef struct {
-    long slippage, commission_rate, minimum_steps, leverage, stop_out_percent, max_distance;
+    long slippage, commission_rate, minimum_steps, maximum_steps, leverage, stop_out_percent;
+    long tick, min_distance, max_distance;
     long risk_rate;  // the share of equity that a typical bar moves at a full position
     long balance;    // of a new account
     long max_equity; // more than this buys no larger position, so that nothing overflows
@@ -47,7 +50,8 @@ typedef struct {
     long exit_reason, balance, equity;
 } Events;
 
-long side_of(long steps) { return (steps > 0) - (steps < 0); }
+// Not (steps > 0) - (steps < 0), which Mesa 22.3's rusticl takes to be positive.
+long side_of(long steps) { return clamp(steps, -1L, 1L); }
 
 long magnitude(long value) { return abs(value); } // abs itself is unsigned
 
@@ -75,7 +79,7 @@ Order place(const Account *account, long steps, long target_distance, long stop_
     const long held = max(side * account->steps, 0L);
     const long equity = clamp(equity_at_close(account, bar), 0L, terms->max_equity);
     const long affordable = equity * terms->leverage / (max(magnitude(bar->close), 1L) * CENTS);
-    const long size = min(magnitude(steps), max(affordable, held));
+    const long size = min(min(magnitude(steps), terms->maximum_steps), max(affordable, held));
     if (size < terms->minimum_steps)
         return (Order){0, 0, 0};
 
@@ -86,9 +90,15 @@ Order place(const Account *account, long steps, long target_distance, long stop_
     return (Order){side * size, stop, price + side * (target_distance ? target_distance : FAR)};
 }
 
-// On one lot step, rounded up.
-long commission_at(long price, const Terms *terms) {
-    return (magnitude(price) * CENTS * terms->commission_rate + RATE_UNIT - 1) / RATE_UNIT;
+// The position and its stop as they are, with no target.
+Order unchanged(const Account *account) {
+    return (Order){account->steps, account->stop, side_of(account->steps) * FAR};
+}
+
+// On one lot step, rounded up. CENTS divides the unit, so that the product cannot overflow.
+long commission_at(long price, const Bar *bar, const Terms *terms) {
+    const long unit = RATE_UNIT / CENTS;
+    return (magnitude(price) * terms->commission_rate + unit - 1) / unit + bar->commission;
 }
 
 // Buys `steps`, or sells if it is negative, while the bid is `bid`. It never reverses a position.
@@ -97,7 +107,7 @@ Fill deal(Account *account, long steps, long bid, long slippage, const Bar *bar,
     const long size = magnitude(steps);
     const long spread = steps > 0 ? bar->spread : 0;
     const long price = bid + spread + side_of(steps) * slippage;
-    const long commission = size * commission_at(price, terms);
+    const long commission = size * commission_at(price, bar, terms);
 
     long profit = 0;
     if (side_of(steps) == -side_of(account->steps)) {
@@ -155,8 +165,11 @@ void exit_inside(Account *account, Events *events, bool is_last, const Bar *bar,
 }
 
 // Fills an order placed at the close of `now` at the open of `next`, and lives through that bar.
+// In a pause no order is taken. Its bars hold only prices that can be trusted (market/pauses.py).
 Events advance(Account *account, Order order, bool is_last, const Bar *now, const Bar *next,
                const Terms *terms) {
+    if (!next->can_trade)
+        order = unchanged(account);
     Events events = {order};
     account->previous_balance = account->balance;
     account->previous_equity = equity_at_close(account, now);

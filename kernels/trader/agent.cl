@@ -16,7 +16,8 @@ float full_position(const Account *account, const Bar *bar, const Terms *terms) 
 }
 
 long distance_of(float fraction, const Terms *terms) {
-    return max(convert_long_sat_rte(fraction * terms->max_distance), 1L);
+    const long ticks = convert_long_sat_rte(fraction * (terms->max_distance / terms->tick));
+    return max(ticks * terms->tick, terms->min_distance);
 }
 
 Order decide(const Account *account, const float *action, const Bar *bar, const Terms *terms) {

@@ -36,7 +36,8 @@ float reward_of(const Account *after, const Events *events, const Terms *terms) 
 // What changing the position by a full one costs at the next open, in the reward's units.
 float trading_cost(const Bar *now, const Bar *next, const Terms *terms) {
     const float commission = magnitude(next->open) * ((float)terms->commission_rate / RATE_UNIT);
-    return CENTS * (0.5f * next->spread + terms->slippage + commission) / now->move;
+    const float points = 0.5f * next->spread + terms->slippage + commission;
+    return (CENTS * points + next->commission) / now->move;
 }
 
 kernel void transitions(
@@ -89,7 +90,9 @@ kernel void transitions(
             action[i] = random[ACTION_SIZE + i];
         account = new_account(bar - 1, &terms);
         const Order order = decide(&account, action, &before, &terms);
-        advance(&account, order, false, &before, &now, &terms);
+        Bar entered = now; // a position can be held in a pause, though not opened in it
+        entered.can_trade = 1;
+        advance(&account, order, false, &before, &entered, &terms);
     }
     if (is_mirror)
         account = mirrored(account, &now);

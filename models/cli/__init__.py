@@ -18,6 +18,7 @@ COMMANDS: dict[str, str] = {
     "train": "train",
     "backtest": "backtest",
     "signal": "signal",
+    "judge": "judge",
     "walk-forward": "walk_forward",
     "devices": "devices",
 }

@@ -1,19 +1,25 @@
 import tempfile
 
+from ..runs.outputs import check_outputs
 from . import trader_options as options
-from .common import Device, Seed, note, progress, use_device
+from .common import Device, Overwrite, Seed, note, progress, use_device
 
 TRAINING_BARS = 10_000
 UNSEEN_BARS = 3000
 MOMENTUM = 0.3
 
 
-def demo(seed: Seed = 0, report: options.ReportFile = None, device: Device = None) -> None:
+def demo(
+    seed: Seed = 0,
+    report: options.ReportFile = None,
+    overwrite: Overwrite = False,
+    device: Device = None,
+) -> None:
     """Train a small trader on synthetic bars and test it on unseen ones. It needs no file."""
     from .. import trader
     from ..bars import synthetic_bars
 
-    options.check_report(report)
+    check_outputs([(report, options.REPORT)], overwrite=overwrite)
     use_device(device)
     bars = synthetic_bars(TRAINING_BARS + UNSEEN_BARS, seed, lags={1: MOMENTUM})
     settings = trader.Settings(

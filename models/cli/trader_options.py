@@ -8,10 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from .common import check_output
+from ..runs.outputs import marked_kind
+from ..runs.terminal import printable
+from .common import note
 
 if TYPE_CHECKING:
-    from ..trader import Backtest, Settings, WalkResult
+    from ..trader import Backtest, WalkResult
+
+REPORT = marked_kind(
+    "a report of rmat-cl", (".html", ".htm"), r"'unsafe-inline'\">\s*<title>(Backtest|Walk-forward)"
+)
 
 Bars = Annotated[Path, typer.Argument(metavar="BARS", help="A file of bars.")]
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="A folder that `rmat-cl train` wrote.")]
@@ -41,7 +47,8 @@ Symbol = Annotated[
 Kind = Annotated[
     str | None,
     typer.Option(
-        "--kind", help="forex, gold, silver, crypto or share. [default: by symbol and prices]"
+        "--kind",
+        help="forex, gold, silver, index, oil, crypto or share. [default: by symbol and prices]",
     ),
 ]
 Spread = Annotated[int | None, typer.Option("--spread", help="In points, instead of the file's.")]
@@ -57,22 +64,73 @@ SwapLong = Annotated[
 SwapShort = Annotated[
     float | None, typer.Option("--swap-short-percent", help="Of the value, charged a year.")
 ]
+CommissionPerLot = Annotated[
+    float | None,
+    typer.Option("--commission-per-lot", help="In the account's currency, on each side."),
+]
+TermsFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--terms",
+        metavar="FILE.json",
+        help="Your broker's terms, as MetaTrader5.symbol_info(name)._asdict() gives them.",
+    ),
+]
+Balance = Annotated[
+    float | None,
+    typer.Option("--balance", help="In the account's currency. [default: the run's]"),
+]
+Currency = Annotated[
+    str | None,
+    typer.Option("--currency", help="The account's, such as EUR. [default: that of the prices]"),
+]
+ExchangeRate = Annotated[
+    float | None,
+    typer.Option(
+        "--exchange-rate",
+        help="The price of 1 --currency in the currency of the prices, if they do not show it.",
+    ),
+]
 
 
-def gather_settings(
-    base: Mapping[str, Any], config: Path | None, assignments: list[str] | None, **flags: Any
-) -> "Settings":
-    """Each overrides the one before: `base`, the TOML file, --set and the other flags."""
-    from ..trader.settings import Settings, read_toml
+def name_of(bars: Path) -> str:
+    """The symbol that a file's name stands for."""
+    return printable(bars.stem)
 
-    values = {
-        **base,
-        **(read_toml(config) if config else {}),
-        **dict(map(_assignment, assignments or [])),
-    }
-    return Settings.from_mapping(
-        values | {name: value for name, value in flags.items() if value is not None}
+
+def gather(
+    base: Mapping[str, Any],
+    bars: Path,
+    terms: Path | None,
+    config: Path | None = None,
+    assignments: list[str] | None = None,
+    **flags: Any,
+) -> dict[str, Any]:
+    """Settings by name. Each overrides the one before: `base`, --terms, --config, --set, flags."""
+    from ..trader.market.broker import read_terms
+    from ..trader.market.symbols import are_different
+    from ..trader.market.terms import override
+    from ..trader.settings import read_toml
+
+    broker = read_terms(terms) if terms else {}
+    chosen = override(
+        read_toml(config) if config else {}, dict(map(_assignment, assignments or []))
     )
+    chosen = override(chosen, flags)
+    symbol = chosen.get("symbol") or name_of(bars)
+    if are_different(broker.get("symbol", ""), symbol):
+        raise ValueError(f"{terms} has the terms of {broker['symbol']}, not of {symbol}")
+    values = override(override(base, broker), chosen)
+    if values.get("currency") is None:
+        if "exchange_rate" in chosen:
+            raise ValueError("an exchange rate needs --currency, the account's")
+        if "exchange_rate" in broker:
+            note(
+                f"{terms} is of an account in another currency than the prices'. "
+                "--currency names it; without that, money counts as the run has it."
+            )
+            del values["exchange_rate"]
+    return values
 
 
 def _assignment(text: str) -> tuple[str, Any]:
@@ -83,10 +141,6 @@ def _assignment(text: str) -> tuple[str, Any]:
         return name.replace("-", "_"), tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:  # a word needs no quotes here
         return name.replace("-", "_"), value
-
-
-def check_report(path: Path | None) -> None:
-    check_output(path, (".html", ".htm"))
 
 
 def show(result: "Backtest | WalkResult", as_json: bool, report: Path | None) -> None:

@@ -5,9 +5,11 @@ from typing import Annotated
 import typer
 
 from . import trader_options as options
-from .common import DateOrder, Decimal, Device, End, Start, note, progress, use_device
+from .common import Device, End, Start, note, progress, use_device
+from .reading import Reading, reads_bars
 
 
+@reads_bars
 def train(
     bars: options.Bars,
     out: Annotated[Path, typer.Option("--out", metavar="RUN", help="A new folder for the run.")],
@@ -27,30 +29,36 @@ def train(
     spread: options.Spread = None,
     slippage: options.Slippage = None,
     commission_percent: options.Commission = None,
+    commission_per_lot: options.CommissionPerLot = None,
     swap_long_percent: options.SwapLong = None,
     swap_short_percent: options.SwapShort = None,
+    terms: options.TermsFile = None,
+    currency: options.Currency = None,
+    exchange_rate: options.ExchangeRate = None,
     config: options.Config = None,
     assignments: options.Assignments = None,
     device: Device = None,
-    date_order: DateOrder = None,
-    decimal: Decimal = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Train the R-MAT trader, and say whether validation shows an edge."""
     from .. import trader
-    from ..bars import read_bars, read_trades
+    from ..trader.market.quotes import describe_rollover
     from ..trader.run import CHECKPOINT, DESCRIPTION, Description
 
     resumes = resume and (out / DESCRIPTION).exists()
-    base = asdict(Description.load(out).settings) if resumes else {"symbol": bars.stem}
+    base = asdict(Description.load(out).settings) if resumes else {"symbol": options.name_of(bars)}
     flags = {
         name: value
         for name, value in locals().items()
         if name in trader.Settings.__dataclass_fields__
     }
-    settings = options.gather_settings(base, config, assignments, **flags)
+    settings = trader.Settings.from_mapping(
+        options.gather(base, bars, terms, config, assignments, **flags)
+    )
     use_device(device)
-    table = read_bars(bars, date_order=date_order, decimal=decimal)
-    history = read_trades(trades, date_order=date_order, decimal=decimal) if trades else None
+    table = reading.bars(bars)
+    history = reading.trades(trades) if trades else None
     try:
         with progress("Training") as report:
             trained = trader.train(
@@ -63,6 +71,8 @@ def train(
 
     description = trained.description
     print(trained.instrument.describe())
+    if rollover := describe_rollover(table, trained.instrument):
+        print(rollover)
     if history is not None:
         print(
             f"Learned from {description.real_trades:,} of {len(history):,} real trades. "

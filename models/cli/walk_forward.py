@@ -3,10 +3,22 @@ from typing import Annotated
 
 from typer import Option
 
+from ..runs.outputs import check_outputs
 from . import trader_options as options
-from .common import DateOrder, Decimal, Device, End, Json, Start, note, progress, use_device
+from .common import (
+    Device,
+    End,
+    Json,
+    Overwrite,
+    Start,
+    note,
+    progress,
+    use_device,
+)
+from .reading import Reading, reads_bars
 
 
+@reads_bars
 def walk_forward(
     bars: options.Bars,
     out: Annotated[
@@ -33,21 +45,24 @@ def walk_forward(
     encoder: options.Encoder = None,
     symbol: options.Symbol = None,
     kind: options.Kind = None,
+    terms: options.TermsFile = None,
     config: options.Config = None,
     assignments: options.Assignments = None,
+    overwrite: Overwrite = False,
     device: Device = None,
-    date_order: DateOrder = None,
-    decimal: Decimal = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Retrain and test over rolling periods and seeds. --start and --end bound the tests."""
-    from ..bars import read_bars
     from ..runs.ranks import on_first_rank
-    from ..trader import WalkForward
+    from ..trader import Settings, WalkForward
 
     flags = {"seed": seed, "steps": steps, "encoder": encoder, "symbol": symbol, "kind": kind}
-    settings = options.gather_settings({"symbol": bars.stem}, config, assignments, **flags)
+    base = {"symbol": options.name_of(bars)}
+    values = options.gather(base, bars, terms, config, assignments, **flags)
+    settings = Settings.from_mapping(values)
     use_device(device)
-    table = read_bars(bars, date_order=date_order, decimal=decimal)
+    table = reading.bars(bars)
     study = WalkForward(
         table,
         out,
@@ -60,7 +75,7 @@ def walk_forward(
     )
     on_first_rank(study.open)
     report = report or out / "report.html"
-    options.check_report(report)
+    check_outputs([(report, options.REPORT)], inputs=[bars, config, terms], overwrite=overwrite)
     done = sum(map(study.is_done, study.pieces))
     note(f"{len(study.pieces)} trainings, {done} of them done already.")
     with progress("Walking forward") as report_progress:

@@ -2,11 +2,14 @@
 
 from .deployment.signals import Signal, signal
 from .evaluation.backtesting import Backtest, backtest
+from .evaluation.positions import backtest_positions
 from .evaluation.walk_forward import WalkForward, WalkResult
 from .learning.agent import LagGate
 from .learning.features import bar_features
+from .learning.judging import judge
 from .learning.training import train
 from .market.account import Account
+from .market.broker import read_terms
 from .market.instrument import Instrument
 from .settings import Settings
 from .trader import Trader
@@ -22,7 +25,10 @@ __all__ = [
     "WalkForward",
     "WalkResult",
     "backtest",
+    "backtest_positions",
     "bar_features",
+    "judge",
+    "read_terms",
     "signal",
     "train",
 ]

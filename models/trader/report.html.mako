@@ -23,6 +23,9 @@
 <h1>${title}</h1>
 <p>${heading}</p>
 <p class="verdict">${verdict}</p>
+% for note in notes:
+<p>${note}</p>
+% endfor
 % for section in sections:
 <h2>${section.title}</h2>
   % if section.note:

@@ -14,12 +14,14 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from rmat_cl import write_atomically
-
+from ..runs.outputs import write_output
 from .evaluation import summary as tables
 from .evaluation.backtesting import Backtest
 from .evaluation.walk_forward import WalkResult
+from .market.quotes import describe_rollover
+from .trader import Trader
 
+WIDTH = 10.5  # of a chart, in inches
 LISTED_TRADES = 2000
 MARKED_TRADES = 150  # more arrows than this hide the price
 BLUE = "#1f5fa8"
@@ -55,36 +57,47 @@ def write_report(result: Backtest | WalkResult, path: str | PathLike[str]) -> No
         title="Backtest" if is_backtest else "Walk-forward",
         heading=tables.heading(result.summary),
         verdict=result.summary["verdict"],
+        notes=result.summary["notes"],
         sections=_backtest_sections(result)
         if isinstance(result, Backtest)
         else _walk_sections(result),
     )
-    write_atomically(path, page.encode(errors="replace"))
+    write_output(path, page.encode(errors="replace"))
 
 
 def _backtest_sections(test: Backtest) -> list[Section]:
-    trades = test.trades
-    description = test.trader.description
-    period = f"{description.first_bar[:16]} to {description.last_bar[:16]}"
-    trained = f"Trained on {period}. {test.trader.verdict}"
-    random = (
-        "Random is the median of passes that make the trader's own decisions at random other "
-        "times; the chance that one does as well as the trader is "
-        f"{test.summary['random_as_good']:.1%}."
-    )
-    return [
-        Section(
-            "Figures",
-            f"{test.ledger.market.instrument.describe()} {random}",
-            tables.backtest_table(test.summary),
-        ),
+    market = test.ledger.market
+    count = len(test.trades)
+    terms = f"{market.instrument.describe()} {describe_rollover(market.bars, market.instrument)}"
+    sections = [
+        Section("Figures", terms, tables.backtest_table(test.summary)),
         Section("Balance, equity and drawdown", image=_equity_chart(test)),
+        Section("Beside the baselines", _baselines_note(test), image=_baselines_chart(test)),
         Section(
-            "Trades on the price", _latest(len(trades), MARKED_TRADES), image=_price_chart(test)
+            "Profit by hour, weekday and month",
+            "The change in equity, after costs, by each bar's time on the file's clock. "
+            "What the price does in a pause counts for its last bar.",
+            image=_profit_chart(test),
         ),
-        Section("Training", trained, image=_training_chart(test)),
-        Section("Trades", _latest(len(trades), LISTED_TRADES), _trade_table(test)),
+        Section("Trades on the price", _latest(count, MARKED_TRADES), image=_price_chart(test)),
     ]
+    if trader := test.trader:
+        period = f"{trader.description.first_bar[:16]} to {trader.description.last_bar[:16]}"
+        trained = f"Trained on {period}. {trader.verdict}"
+        sections.append(Section("Training", trained, image=_training_chart(trader)))
+    return [*sections, Section("Trades", _latest(count, LISTED_TRADES), _trade_table(test))]
+
+
+def _baselines_note(test: Backtest) -> str:
+    held = test.baselines["buy_and_hold"]
+    return (
+        f"Buy and hold keeps one full position, {held.curve['lots'].max():,.10g} lots, at an "
+        f"average leverage of {held.leverage or 0:.2f}. Random is the median of passes that make "
+        "the same decisions at other times; the chance that one does as well is "
+        f"{test.summary['random_as_good']:.1%}. Below, each curve is scaled to "
+        f"{test.ledger.market.instrument.volatility_percent:g}% volatility a year, "
+        "so that small and large positions can be compared."
+    )
 
 
 def _walk_sections(walk: WalkResult) -> list[Section]:
@@ -122,7 +135,7 @@ def _latest(count: int, limit: int) -> str:
 
 
 def _trade_table(test: Backtest) -> tables.Table:
-    digits = max(-math.floor(math.log10(test.trader.instrument.point)), 0)
+    digits = max(-math.floor(math.log10(test.ledger.market.instrument.point)), 0)
     rows = [
         [
             f"{trade['open_time']:%Y-%m-%d %H:%M}",
@@ -145,13 +158,6 @@ def _trade_table(test: Backtest) -> tables.Table:
 
 def _equity_chart(test: Backtest) -> str:
     figure, (money, drawdown) = _figure(2, height=5.5, height_ratios=[3, 1], sharex=True)
-    for name, ledger in test.baselines.items():
-        money.plot(
-            ledger.curve["equity"],
-            color=COLOURS[name],
-            linewidth=0.8,
-            label=tables.STRATEGIES[name],
-        )
     money.plot(
         test.curve["balance"], color=GREEN, linewidth=1, label="Balance", drawstyle="steps-post"
     )
@@ -159,8 +165,40 @@ def _equity_chart(test: Backtest) -> str:
     money.ticklabel_format(axis="y", style="plain", useOffset=False)
     drawdown.plot(-test.curve["drawdown"], color=RED, linewidth=1)
     drawdown.yaxis.set_major_formatter(PercentFormatter(1))
-    _finish(money, "Money")
+    _finish(money, test.summary["currency"] or "Money")
     _finish(drawdown, "Drawdown")
+    return _png(figure)
+
+
+def _baselines_chart(test: Backtest) -> str:
+    figure, (plain, scaled) = _figure(2, height=6, sharex=True)
+    instrument = test.ledger.market.instrument
+    names = tables.STRATEGIES | {"trader": tables.tested_name(test.summary)}
+    for name, ledger in (test.baselines | {"trader": test.ledger}).items():
+        style: dict[str, Any] = {
+            "color": COLOURS[name],
+            "linewidth": 2 if name == "trader" else 0.8,
+        }
+        plain.plot(ledger.curve["equity"] / instrument.balance - 1, label=names[name], **style)
+        scale = instrument.risk / (ledger.returns.std() or math.inf)
+        scaled.plot(ledger.curve.index, ledger.returns.cumsum() * scale, **style)
+    for axes, label in ((plain, "Return"), (scaled, "Summed, at equal risk")):
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        _finish(axes, label)
+    return _png(figure)
+
+
+def _profit_chart(test: Backtest) -> str:
+    figure = Figure(figsize=(WIDTH, 5), layout="constrained")
+    panels = figure.subplot_mosaic("hw;mm", width_ratios=[3, 1])
+    for name, profits in test.summary["profit_by"].items():
+        axes = panels[name[0]]
+        places = range(len(profits))
+        colours = [GREEN if profit >= 0 else RED for profit in profits.values()]
+        axes.bar(places, list(profits.values()), color=colours)
+        every = math.ceil(len(profits) / (12 if name == "month" else 24))
+        axes.set_xticks(places[::every], list(profits)[::every])
+        _finish(axes, f"By {name}", dated=False)
     return _png(figure)
 
 
@@ -186,10 +224,10 @@ def _price_chart(test: Backtest) -> str:
     return _png(figure)
 
 
-def _training_chart(test: Backtest) -> str:
+def _training_chart(trader: Trader) -> str:
     figure, (losses, validation) = _figure(2, height=5, sharex=True)
-    history = test.trader.losses
-    rounds = test.trader.validation
+    history = trader.losses
+    rounds = trader.validation
     smoothed: pd.DataFrame = history.rolling(max(len(history) // 20, 1)).mean()
     for name, colour in zip(smoothed, (BLUE, GREEN, RED), strict=True):
         losses.plot(smoothed[name], color=colour, linewidth=1, label=str(name).capitalize())
@@ -205,7 +243,7 @@ def _training_chart(test: Backtest) -> str:
 
 
 def _figure(rows: int, height: float, **options: Any) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(10.5, height), layout="constrained")
+    figure = Figure(figsize=(WIDTH, height), layout="constrained")
     return figure, list(figure.subplots(rows, 1, squeeze=False, **options)[:, 0])
 
 

@@ -3,16 +3,19 @@
 from contextlib import AbstractContextManager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from ..runs.folder import RunDescription, RunFolder
 from ..runs.ranks import Arrays
+from ..runs.validation import within
 from .learning.features import MAX_FEATURES, Scaler
+from .market.inference import SPOT_KINDS
 from .market.instrument import Instrument
+from .market.symbols import identify
 from .settings import Settings
 
 DESCRIPTION = "run.json"
@@ -23,7 +26,7 @@ class Description(RunDescription):
     """All that is settled before the first step."""
 
     FILE = DESCRIPTION
-    FORMAT = 1
+    FORMAT = 2
 
     settings: Settings
     instrument: Instrument
@@ -31,13 +34,25 @@ class Description(RunDescription):
     first_bar: str  # of the training period, validation included
     last_bar: str
     first_validation_bar: str
-    last_price: float
-    bar_seconds: float
-    real_trades: int
+    last_price: Annotated[float, Field(gt=0)]
+    bar_seconds: Annotated[float, within(1e-6, 1e9)]
+    real_trades: Annotated[int, Field(ge=0)]
     own_encoder: bool
     own_features: bool
     fingerprint: str  # of the bars, features and trades
     ridge: list[list[float]]  # the baseline's weights
+
+    @classmethod
+    def upgrade(cls, values: dict[str, Any], found: int) -> dict[str, Any]:
+        """Format 1 knew no rollover. Its other new terms keep their defaults."""
+        instrument = values["instrument"]
+        known = identify(instrument["symbol"])
+        hours_a_week = instrument["bars_per_year"] * values["bar_seconds"] / 3600 / 52.18
+        is_open_all_weekdays = 100 <= hours_a_week <= 125 and values["bar_seconds"] < 80_000
+        is_spot = (known.kind if known else instrument["kind"]) in SPOT_KINDS
+        instrument["rollover"] = is_spot or is_open_all_weekdays or instrument["kind"] in SPOT_KINDS
+        instrument["contract_size_given"] = values["settings"].get("contract_size") is not None
+        return values
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -58,7 +73,7 @@ class Description(RunDescription):
         if (stored.own_encoder, stored.fingerprint) != (self.own_encoder, self.fingerprint):
             raise ValueError(
                 f"{folder} was started with other bars, trades, features or encoder; "
-                "resume it with the same"
+                "resume it with the same, and with --no-adjust if it was started on unadjusted bars"
             )
 
     def stamp(self) -> NDArray[np.int64]:
@@ -83,7 +98,11 @@ class Description(RunDescription):
             )
         if not np.isfinite([*numbers.ravel(), self.last_price, self.bar_seconds]).all():
             raise ValueError("a statistic is not a number")
-        np.array([self.first_bar, self.last_bar, self.first_validation_bar], dtype="M8[us]")
+        if min(self.scaler.deviation) < 0:
+            raise ValueError("a feature's deviation is negative")
+        for name in ("first_bar", "last_bar", "first_validation_bar"):
+            if np.isnat(np.datetime64(time := getattr(self, name), "us")):
+                raise ValueError(f"{name} must be a time, not {time!r}")
         return self
 
 

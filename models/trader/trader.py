@@ -1,6 +1,6 @@
 """A trained trader, as its run folder holds it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Self
@@ -13,13 +13,18 @@ from .learning.agent import Agent, EncoderFactory
 from .learning.features import Features, bar_features, compute
 from .learning.learner import LOSSES
 from .learning.rollout import Environment
-from .learning.validation import VALIDATION_COLUMNS, best_round
-from .market.instrument import Instrument, kind_of_symbol
+from .learning.validation import VALIDATION_COLUMNS, best_round, with_all_columns
+from .market.instrument import Instrument
+from .market.pauses import wall_clock
 from .market.periods import bar_seconds, history_start, typical_price
-from .market.quotes import MOVE_BARS, Market, wall_clock
+from .market.quotes import MOVE_BARS, Market
+from .market.symbols import FOREX_LOT, are_different, identify
 from .run import Description, open_checkpoint
 
 MAX_PRICE_RATIO = 5  # prices further than this factor from training's are another instrument's
+# How far two feeds of one instrument may differ. A share's history is adjusted for dividends.
+FEED_TOLERANCE = 0.01
+SHARE_FEED_TOLERANCE = 0.1
 
 
 @dataclass(frozen=True)
@@ -31,8 +36,8 @@ class Trader:
         agent: The checkpoint that did best on validation.
         features: Makes the encoder's inputs from bars.
         losses: A row for each study step.
-        validation: A row for each round: the Sharpe ratio, and an interval that is widened for
-            picking the best.
+        validation: A row for each round: the Sharpe ratio, an interval that is widened for
+            picking the best, and that ratio and lower end for the timing alone.
     """
 
     description: Description
@@ -79,44 +84,83 @@ class Trader:
             agent.load_state_dict(section(arrays, "best"))
             losses = pd.DataFrame(arrays["history.losses"], columns=LOSSES, dtype=float)
             validation = pd.DataFrame(
-                arrays["history.validation"], columns=VALIDATION_COLUMNS, dtype=float
+                with_all_columns(arrays["history.validation"]),
+                columns=VALIDATION_COLUMNS,
+                dtype=float,
             )
         return cls(description, agent, features or bar_features, losses, validation)
 
     @property
     def instrument(self) -> Instrument:
-        return self.description.instrument
+        """The terms that the run trades on."""
+        stored = self.description.instrument
+        known = identify(stored.symbol)
+        is_pair = known is not None and known.kind == "forex"
+        if is_pair and stored.kind == "crypto" and stored.contract_size_is_guess:
+            # Format 1 took pairs such as USDTRY for coins. Lots must be the terminal's.
+            lots = {"contract_size": FOREX_LOT, "lot_step": 0.01, "minimum_lots": 0.01}
+            return replace(stored, kind="forex").with_terms(**lots)
+        return stored
+
+    @property
+    def needs_judging(self) -> bool:
+        """Whether its validation is release 0.1.0's, which a rollover or a drift could pass."""
+        return len(self.validation) > 0 and bool(np.isnan(self._chosen["timing"]))
 
     @property
     def has_edge(self) -> bool:
-        """Whether the kept checkpoint's validation result, after costs, is more than chance."""
-        return len(self.validation) > 0 and bool(self._chosen["low"] > 0)
+        """Whether validation earned more than chance and than the market's drift, after costs."""
+        return len(self.validation) > 0 and bool((self._chosen[["low", "timing_low"]] > 0).all())
+
+    @property
+    def unfinished(self) -> str:
+        """A sentence if training stopped early, and otherwise nothing."""
+        done = len(self.losses)
+        steps = self.description.settings.steps
+        if done < steps:
+            return f"Training stopped at step {done:,} of {steps:,}; --resume finishes it."
+        return ""
 
     @property
     def verdict(self) -> str:
         """What validation showed, in words."""
-        done = len(self.losses)
-        steps = self.description.settings.steps
-        unfinished = ""
-        if done < steps:
-            unfinished = f" Training stopped at step {done:,} of {steps:,}; --resume finishes it."
-        if self.validation.empty:
-            return f"No checkpoint has been validated, so there is no edge to trade.{unfinished}"
-        chosen = self._chosen
-        return (
-            f"Validation shows {'an' if self.has_edge else 'no'} edge after costs: the best "
-            f"checkpoint, at step {chosen['step']:,.0f}, has a Sharpe ratio of "
-            f"{chosen['sharpe']:.2f} ({chosen['low']:.2f} to {chosen['high']:.2f}, "
-            f"allowing for the choice among checkpoints).{unfinished}"
-        )
+        return f"{self._validation_verdict()} {self.unfinished}".rstrip()
 
     def check_symbol(self, symbol: str) -> None:
         """Refuse a symbol, or a file's name, that is plainly of another kind than the run's."""
         own = self.instrument
-        if (kind := kind_of_symbol(symbol)) not in (None, own.kind, kind_of_symbol(own.symbol)):
+        other = identify(symbol)
+        named = identify(own.symbol)
+        if other and other.kind not in (own.kind, named and named.kind):
             raise ValueError(
-                f"{symbol} is {kind}, but the run has the sizes and costs of {own.kind}; "
+                f"{symbol} is {other.kind}, but the run has the sizes and costs of {own.kind}; "
                 "train one on it"
+            )
+
+    def check_same_symbol(self, symbol: str) -> None:
+        """Refuse a symbol, or a file's name, that is plainly not the run's own."""
+        self.check_symbol(symbol)
+        if are_different(symbol, own := self.instrument.symbol):
+            raise ValueError(
+                f"these are bars of {symbol}, but the run was trained on {own}; train one on them, "
+                "or give --symbol if the file is named otherwise"
+            )
+
+    def check_same_prices(self, bars: pd.DataFrame) -> None:
+        """Refuse bars that cover the end of training, and had other prices then."""
+        description = self.description
+        count = int((wall_clock(bars) <= pd.Timestamp(description.last_bar)).sum())
+        if count < MOVE_BARS or wall_clock(bars)[-1] < pd.Timestamp(description.last_bar):
+            return
+        price = typical_price(bars.iloc[:count])
+        tolerance = SHARE_FEED_TOLERANCE if self.instrument.kind == "share" else FEED_TOLERANCE
+        # Another clock moves the bars that are compared.
+        tolerance += 2 * self.instrument.typical_move * self.instrument.point / price
+        if abs(price / description.last_price - 1) > tolerance:
+            raise ValueError(
+                f"these bars were near {price:g} on {description.last_bar[:10]}, and the run's own "
+                f"near {description.last_price:g}: they are another symbol's, or adjusted for a "
+                "split; train a run on them"
             )
 
     def environment(
@@ -136,13 +180,39 @@ class Trader:
         first = max(first, needed - 1)
         cut = history_start(first, window)
         environment = Environment(
-            Market(bars.iloc[cut:], instrument), description.scaler(table.iloc[cut:]), window
+            Market(bars, instrument.at_price(float(bars["close"].iloc[first])), cut),
+            description.scaler(table.iloc[cut:]),
+            window,
         )
         return environment, first - cut
 
     @property
     def _chosen(self) -> pd.Series:
         return self.validation.iloc[best_round(self.validation.to_numpy())]
+
+    def _validation_verdict(self) -> str:
+        if self.validation.empty:
+            return "No checkpoint has been validated, so there is no edge to trade."
+        if self.needs_judging:
+            return (
+                "This run was validated by an earlier rule, which a rollover or a drift could "
+                "pass, so it counts as having no edge until `rmat-cl judge RUN BARS` has judged "
+                "it again on its training bars."
+            )
+        chosen = self._chosen
+        text = (
+            f"Validation shows {'an' if self.has_edge else 'no'} edge after costs: the best "
+            f"checkpoint, at step {chosen['step']:,.0f}, has a Sharpe ratio of "
+            f"{chosen['sharpe']:.2f} ({chosen['low']:.2f} to {chosen['high']:.2f}, "
+            "allowing for the choice among checkpoints)."
+        )
+        if chosen["low"] > 0 and not self.has_edge:
+            text += (
+                " That cannot be told from the market's drift: against the same exposure held "
+                f"throughout, the ratio is {chosen['timing']:.2f}, and may be as low as "
+                f"{chosen['timing_low']:.2f}."
+            )
+        return text
 
     def _check_same_market(self, bars: pd.DataFrame) -> None:
         description = self.description

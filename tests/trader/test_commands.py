@@ -54,22 +54,25 @@ def test_train_then_backtest_with_a_report(cli, bars_file, tmp_path):
     assert "already holds a run" in cli("train", bars_file, "--out", run, status=1)
     assert "Validation shows" in cli("train", bars_file, "--out", run, "--resume")
 
-    outputs = ["--json", "--report", page, "--trade-list", trades]
+    outputs = ["--json", "--report", page, "--trade-list", trades, "--fills", tmp_path / "fills.csv"]
     summary = json.loads(cli("backtest", run, bars_file, "--end", "2020-07-10", *outputs))
     promised = "trades win_rate net_profit costs profit_factor max_drawdown sharpe sharpe_interval in_sample"
     assert set(promised.split()) <= set(summary)
     assert (summary["start"], summary["end"]) == ("2020-07-01 00:00:00", "2020-07-10 23:00:00")
     assert pd.read_csv(trades)["profit"].sum() == pytest.approx(summary["net_profit"])
+    assert pd.read_csv(tmp_path / "fills.csv")["lots"].sum() == pytest.approx(summary["turnover"])
     assert "=1+1" not in trades.read_text()
     html = Page(page)
     assert NASTY in html.text and "script" not in html.tags
-    assert len(html.sources) == 3 and all(source.startswith("data:image/png") for source in html.sources)
+    assert len(html.sources) == 5 and all(source.startswith("data:image/png") for source in html.sources)
 
 
 @pytest.mark.usefixtures("trained")
 def test_backtest_and_signal_print_their_results(cli, run_folder, bars_file):
     assert "Break-even spread" in cli("backtest", run_folder, bars_file, "--end", "2020-07-03")
-    small, large = (json.loads(cli("signal", run_folder, bars_file, "--balance", money)) for money in (1e6, 1e7))
+    small, large = (
+        json.loads(cli("signal", run_folder, bars_file, "--replay", "--balance", money)) for money in (1e6, 1e7)
+    )
     assert small["edge"] and small["side"] in ("long", "short")
     assert large["lots"] == pytest.approx(10 * small["lots"], abs=0.06)
     assert np.sign(small["target"] - small["stop"]) == np.sign(small["lots"])
@@ -90,6 +93,10 @@ def test_backtest_and_signal_print_their_results(cli, run_folder, bars_file):
         ("signal RUN BARS --lots 1", "entry price"),
         ("signal RUN BARS --lots 0.015 --entry-price 1.1", "lot step"),
         ("signal RUN BARS --balance nan", "must be a number"),
+        ("signal RUN BARS --exchange-rate 2", "needs --currency"),
+        ("signal RUN BARS --terms BARS", "is not JSON"),
+        ("backtest RUN BARS --set window=3", "cannot be set here"),
+        ("backtest BARS BARS", "lots"),
         ("walk-forward BARS --out NEW", "train on fewer months"),
     ],
 )
@@ -98,6 +105,21 @@ def test_mistakes_get_one_line_and_leave_nothing(cli, run_folder, bars_file, tmp
     error = cli(*(paths.get(word, word) for word in arguments.split()), status=1)
     assert message in error and error.count("\n") == 1
     assert not paths["NEW"].exists()
+
+
+def test_own_positions_with_a_brokers_terms(cli, planted, bars_file, tmp_path):
+    np.sign(planted["close"].diff()).iloc[1:900].rename("Position").to_csv(tmp_path / "rule.csv")
+    terms = {"name": "EURUSD", "digits": 5, "trade_contract_size": 100_000, "volume_step": 0.1, "volume_min": 0.1}
+    (tmp_path / "terms.json").write_text(json.dumps(terms))
+    flags = ["--terms", tmp_path / "terms.json", "--commission-per-lot=3", "--balance=50000", "--currency=EUR"]
+    command = ["backtest", tmp_path / "rule.csv", bars_file, *flags]
+    summary = json.loads(cli(*command, "--json", "--report", tmp_path / "rule.html"))
+    assert (summary["edge"], summary["balance"], summary["currency"]) == (True, 50_000, "EUR")
+    assert summary["costs_by_kind"]["commission"] == pytest.approx(3 * summary["turnover"], rel=1e-3)
+    assert "your own positions" in Page(tmp_path / "rule.html").text
+
+    (tmp_path / "terms.json").write_text(json.dumps(terms | {"name": "GBPUSD"}))
+    assert "has the terms of GBPUSD" in cli(*command, status=1)
 
 
 def test_walk_forward_keeps_its_pieces_and_their_order_does_not_matter(cli, planted, brief, bars_file, tmp_path):

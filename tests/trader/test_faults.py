@@ -8,14 +8,12 @@ import sys
 import time
 import tracemalloc
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import rmat_cl as rc
-from rmat_models import trader
-from rmat_models.trader import Account, Trader, train
+from rmat_models.trader import Trader, train
 from rmat_models.trader.learning.learner import Learner
 from rmat_models.trader.run import CHECKPOINT, DESCRIPTION
 
@@ -94,7 +92,7 @@ def test_nothing_is_overwritten_or_resumed_differently(planted, brief, unbroken,
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda run: run.update(format=2), "format 2"),
+        (lambda run: run.update(format=3), "format 3"),
         (lambda run: run.pop("scaler"), "lacks 'scaler'"),
         (lambda run: run["settings"].update(window=10**9), "window must be from"),
         (lambda run: run["settings"].update(window=9), "checkpoint.safetensors cannot be used"),
@@ -119,14 +117,6 @@ def test_a_truncated_file_is_refused(unbroken, tmp_path, name):
     path.write_bytes(path.read_bytes()[:-200])
     with pytest.raises(ValueError, match=name):
         Trader.load(path.parent)
-
-
-def test_a_run_of_format_1_still_decides_as_it_did(planted):
-    """The folder is a tiny R-MAT run on `planted`, without the parts that only resuming needs. Never make it anew."""
-    old = Trader.load(Path(__file__).parent / "format-1")
-    answer = trader.signal(old, planted, Account(lots=0.5, entry_price=1.12221))
-    assert (answer.lots, answer.edge) == (-0.32, True)
-    assert (answer.stop, answer.target) == pytest.approx((1.13023, 1.11262), abs=1.5e-5)
 
 
 @pytest.mark.slow

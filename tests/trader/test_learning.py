@@ -49,10 +49,10 @@ def test_it_invents_no_edge_and_then_signals_flat(small, tmp_path):
     trader = train(bars, tmp_path, replace(small, steps=200))
     assert not trader.has_edge
     assert backtest(trader, bars, spread=0, slippage=0, commission_percent=0).summary["sharpe_interval"][0] <= 0
-    answer = signal(trader, bars, Account(lots=0.5, entry_price=1.1))
+    answer = signal(trader, bars, Account(lots=0.5, entry_price=bars["close"].iloc[-1]), replay=True)
     assert (answer.side, answer.lots, answer.change, answer.stop) == ("flat", 0, -0.5, None)
     assert "no edge" in answer.reason
-    assert "the answer is flat" not in signal(trader, bars, force=True).reason
+    assert "the answer is flat" not in signal(trader, bars, force=True, replay=True).reason
 
 
 def with_another_future(bars, row):
@@ -80,7 +80,7 @@ def test_a_signal_equals_the_backtests_decision(trained, planted, result):
     for row in range(0, 1500, 61):
         decision = result.decisions.iloc[row]
         bars = planted[: decision.name].iloc[-(WARM_UP + 8) :]
-        answer = signal(trained, bars, result.account_at(row))
+        answer = signal(trained, bars, result.account_at(row), replay=True)
         np.testing.assert_array_equal(np.array([answer.lots, answer.stop, answer.target], float), decision)
 
 
@@ -128,7 +128,7 @@ def test_own_encoder_and_features(planted, brief, tmp_path):
 
     first = train(planted, tmp_path, brief, encoder=encoder, features=features)
     again = Trader.load(tmp_path, encoder=encoder, features=features)
-    assert signal(again, planted, force=True) == signal(first, planted, force=True)
+    assert signal(again, planted, force=True, replay=True) == signal(first, planted, force=True, replay=True)
     with pytest.raises(ValueError, match="its own encoder"):
         Trader.load(tmp_path)
 

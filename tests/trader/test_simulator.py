@@ -81,6 +81,8 @@ def test_additions_and_partial_closes_make_one_trade_and_a_reversal_two():
     ledger = play(rows, [(lots, 0, 0) for lots in (2, 3, 1, -4, -4)])
     assert ledger.curve["balance"].tolist() == [100_000, 100_000, 100_060, 100_100, 100_220]
     assert ledger.trades[["side", "lots", "profit"]].to_numpy().tolist() == [["long", 3, 100], ["short", 4, 120]]
+    assert ledger.fills["position"].tolist() == [2, 3, 1, 0, -4, 0]
+    assert ledger.orders == 5
 
 
 def test_commission_is_paid_on_both_sides():
@@ -97,8 +99,36 @@ def test_swap_is_charged_for_each_night_of_a_weekend(lots, swap):
 
 
 def test_a_spread_of_zero_in_the_file_is_unknown_and_not_free():
-    ledger = play([FLAT] * 3, [(1, 0, 0), (0, 0, 0), (1, 0, 0)], spreads=[0, 0, 0, 3], spread=7)
+    ledger = play([FLAT] * 3, [(1, 0, 0), (0, 0, 0), (1, 0, 0)], spreads=[0, 0, 3, 3], spread=7)
     assert ledger.trades["profit"].tolist() == [-7, -3]
+
+
+def test_a_bar_opens_with_at_least_the_spread_of_the_bar_before():
+    assert outcome(play([FLAT], [(1, 0, 0)], spreads=[63, 6])) == [[1063, 1000, -63, "end"]]
+
+
+def test_the_triple_day_carries_the_weekends_swap():
+    times = [f"2024-01-{day:02}" for day in (1, 2, 3, 4, 5, 8, 9)]  # from a Monday
+    ledger = play([FLAT] * 6, [(2, 0, 0)] * 6, times, swap_long_points=1.5, triple_swap_day="wednesday")
+    assert (ledger.journal["swap"] * ledger.market.money_unit).tolist() == [0, 3, 9, 3, 3, 3]
+
+
+def test_commission_for_each_lot_and_the_largest_position():
+    ledger = play([FLAT], [(50, 0, 0)], commission_per_lot=3.5, maximum_lots=10)
+    assert ledger.fills[["side", "lots", "commission"]].to_numpy().tolist() == [["buy", 10, 35], ["sell", 10, 35]]
+
+
+def test_stops_lie_on_ticks_and_keep_the_brokers_distance():
+    ledger = play([FLAT], [[1, 0.62, 0.01, 0, 0, 0]], tick_size=25, min_distance=30)
+    assert ledger.decisions[["stop", "target"]].iloc[0].tolist() == [950, 1050]
+
+
+def test_an_account_in_the_base_currency_converts_at_each_bars_price():
+    rows = [FLAT, (2000,) * 4, (2000,) * 4, (2500,) * 4]
+    terms = {"symbol": "USDJPY", "currency": "USD", "exchange_rate": 1000, "commission_per_lot": 0.01}
+    ledger = play(rows, [(100, 0, 0), (0, 0, 0), (100, 0, 0), (0, 0, 0)], **terms)
+    assert ledger.trades["profit"].tolist() == pytest.approx([100 * 1000 / 2000 - 2, 100 * 500 / 2500 - 2])
+    assert ledger.curve["equity"].iloc[-1] == pytest.approx(100_000 + 48 + 18)
 
 
 def test_leverage_caps_the_position_and_the_minimum_lot_means_flat():

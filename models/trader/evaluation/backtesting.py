@@ -7,24 +7,27 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ...bars import as_bars
+from ...bars import notes, usable_bars
 from ..learning.ridge import ridge_forecast
 from ..learning.rollout import Progress, no_progress, rollout
 from ..market.account import Account
 from ..market.ledger import Ledger
+from ..market.pauses import wall_clock
 from ..market.periods import Day, rows_of
-from ..market.quotes import wall_clock
-from ..market.simulator import position_actions
+from ..market.simulator import Simulator, position_actions
+from ..market.sizing import explain_small_position, wanted_lots, wanted_share
+from ..market.symbols import are_different
 from ..trader import Trader
 from . import baselines
 from .statistics import performance
+from .verdicts import describe_evidence, shows_edge
 
 
 @dataclass(frozen=True)
 class Backtest:
-    """`summary` is what `rmat-cl backtest --json` prints."""
+    """`summary` is what `rmat-cl backtest --json` prints. Own positions have no `trader`."""
 
-    trader: Trader
+    trader: Trader | None
     ledger: Ledger
     baselines: dict[str, Ledger]
     summary: dict[str, Any]
@@ -32,6 +35,10 @@ class Backtest:
     @property
     def trades(self) -> pd.DataFrame:
         return self.ledger.trades
+
+    @property
+    def fills(self) -> pd.DataFrame:
+        return self.ledger.fills
 
     @property
     def curve(self) -> pd.DataFrame:
@@ -55,7 +62,7 @@ def backtest(
     symbol: str | None = None,
     seed: int = 0,
     progress: Progress = no_progress,
-    **costs: float | None,
+    **terms: Any,
 ) -> Backtest:
     """Trade a period with the policy, beside the baselines. Earlier bars serve as warm-up.
 
@@ -67,10 +74,10 @@ def backtest(
         symbol: Names the bars, if not as in training.
         seed: For the random baseline; the trader draws nothing.
         progress: Called with the bars done, all bars and a few words.
-        costs: Replace the run's spread, slippage, commission_percent, swap_long_percent or
-            swap_short_percent.
+        terms: Replace the run's, by their names in `Settings`: costs such as `spread`, `balance`,
+            `currency`, or all that `read_terms` gives.
     """
-    bars = as_bars(bars)
+    bars = usable_bars(bars)
     description = trader.description
     trader.check_symbol(symbol or "")
     rows = rows_of(bars, start, end)
@@ -86,9 +93,8 @@ def backtest(
                 "add later bars, or give --start for an in-sample test"
             )
 
-    environment, first = trader.environment(
-        bars, rows.start - 1, trader.instrument.with_costs(**costs)
-    )
+    instrument = trader.instrument.with_terms(**terms)
+    environment, first = trader.environment(bars, rows.start - 1, instrument)
     market = environment.market
     simulator = environment.simulator
     decided = range(first, len(market.times) - 1)
@@ -96,49 +102,78 @@ def backtest(
         raise ValueError(
             "fewer than two bars are left to trade after the warm-up; choose a longer period"
         )
-    passes = rollout(
-        trader.agent, environment, simulator.new_accounts(first), len(decided), progress=progress
-    )
+    accounts = simulator.new_accounts(first)
+    passes = rollout(trader.agent, environment, accounts, len(decided), progress=progress)
     ledger = Ledger(passes.journal()[0], market)
+    actions = passes.actions()[0]
 
     forecast = ridge_forecast(environment.features, np.array(description.ridge), decided)
-    balances, median_pass = baselines.random_trading(simulator, passes.actions()[0], first, seed)
+    ridge = Ledger(simulator.play(position_actions(forecast), first), market)
+    others, summary = compare(ledger, actions, simulator, seed, ridge=ridge)
+    times = ledger.curve.index
+    summary |= {
+        "symbol": symbol or instrument.symbol,
+        "in_sample": bool(times[0] <= trained_to and times[-1] >= trained_from),
+        "before_training": bool(times[-1] < trained_from),
+        "validation_edge": trader.has_edge,
+        "unfinished": bool(trader.unfinished),
+    }
+    summary["edge"] &= not (summary["in_sample"] or summary["before_training"])
+    summary["under_minimum_lot"], too_small = _under_minimum_lot(ledger, actions)
+    summary["verdict"] = _verdict(summary, trader, too_small)
+    return Backtest(trader, ledger, others, summary)
+
+
+def compare(
+    ledger: Ledger, decisions: NDArray[Any], simulator: Simulator, seed: int, **more: Ledger
+) -> tuple[dict[str, Ledger], dict[str, Any]]:
+    """The baselines for a pass that made `decisions`, with `more` among them, and the figures."""
+    market = ledger.market
+    first = int(ledger.journal["before"]["bar"][0])
+    balances, median_pass = baselines.random_trading(simulator, decisions, first, seed)
     others = {
-        "buy_and_hold": Ledger(baselines.hold(simulator, np.ones(len(decided)), first), market),
-        "ridge": Ledger(simulator.play(position_actions(forecast), first), market),
+        "buy_and_hold": Ledger(baselines.hold(simulator, np.ones(len(decisions)), first), market),
+        **more,
         "random": Ledger(median_pass, market),
     }
-
+    as_good = (balances >= ledger.journal["balance"][-1]).sum()
     times = ledger.curve.index
     summary = {
-        "symbol": symbol or market.instrument.symbol,
+        "symbol": market.instrument.symbol,
         "start": str(times[0]),
         "end": str(times[-1]),
         "bars": len(times),
-        "in_sample": bool(times[0] <= trained_to and times[-1] >= trained_from),
-        "before_training": bool(times[-1] < trained_from),
         "balance": market.instrument.balance,
+        "currency": market.instrument.account_currency,
         **performance(ledger),
-        "random_as_good": float(
-            (1 + (balances >= ledger.journal["balance"][-1]).sum()) / (1 + len(balances))
-        ),
-        "validation_edge": trader.has_edge,
+        "profit_by": ledger.profit_by,
+        "random_as_good": float((1 + as_good) / (1 + len(balances))),
         "baselines": {name: performance(other) for name, other in others.items()},
+        "notes": notes(market.bars),
     }
-    return Backtest(trader, ledger, others, summary | {"verdict": _verdict(summary)})
+    return others, summary | {"edge": shows_edge(summary)}
 
 
-def interval_verdict(interval: list[float]) -> str:
-    low, high = interval
-    if low > 0:
-        return "The gain is unlikely to be chance: the Sharpe ratio's 95% interval lies above zero."
-    if high < 0:
-        return "The loss is unlikely to be chance: the Sharpe ratio's 95% interval lies below zero."
-    return "This result cannot be told from chance: the Sharpe ratio's 95% interval includes zero."
+def _under_minimum_lot(ledger: Ledger, actions: NDArray[np.float32]) -> tuple[float, str]:
+    """The share of decisions that were too small to trade, and a sentence if that is most."""
+    market = ledger.market
+    journal = ledger.journal
+    counted = market.can_trade[journal["before"]["bar"]]
+    lots = wanted_lots(actions, journal, market)[counted]
+    is_flat = journal["order"]["steps"][counted] == 0
+    is_small = is_flat & (lots < market.instrument.minimum_lots)
+    share = float(is_small.mean()) if counted.any() else 0.0
+    if share <= 0.5:
+        return share, ""
+    of_full = float(np.median(wanted_share(actions)[counted]))
+    reason = explain_small_position(
+        float(np.median(lots)), of_full, market.instrument.balance, market
+    )
+    return share, f"{share:.0%} of its positions were too small to trade. {reason}"
 
 
-def _verdict(summary: dict[str, Any]) -> str:
-    sentences = []
+def _verdict(summary: dict[str, Any], trader: Trader, too_small: str) -> str:
+    sentences = [trader.unfinished]
     if summary["in_sample"]:
         sentences.append(
             "IN-SAMPLE: these bars overlap the training period, "
@@ -148,19 +183,18 @@ def _verdict(summary: dict[str, Any]) -> str:
         sentences.append(
             "These bars come before the training period: the trader has learned from their future."
         )
+    if are_different(summary["symbol"], trader.instrument.symbol):
+        sentences.append(f"The run was trained on {trader.instrument.symbol}, another symbol.")
     if not summary["trades"]:
         sentences.append("The trader made no trades, so its result cannot be told from chance.")
     elif not summary["in_sample"]:
-        sentences.append(interval_verdict(summary["sharpe_interval"]))
-        if summary["sharpe_interval"][0] > 0 and summary["random_as_good"] > 0.05:
-            share = summary["random_as_good"]
-            sentences.append(
-                f"But its timing cannot be told from chance: "
-                f"{share:.0%} of random passes did as well."
-            )
-    if not summary["validation_edge"]:
+        sentences.append(describe_evidence(summary))
+    sentences.append(too_small)
+    if trader.needs_judging:
+        sentences.append("`signal` answers flat until `rmat-cl judge` has judged this run again.")
+    elif not trader.has_edge:
         sentences.append(
             "Validation showed no edge, so `signal` answers flat; "
             "this test traded the policy anyway."
         )
-    return " ".join(sentences)
+    return " ".join(filter(None, sentences))

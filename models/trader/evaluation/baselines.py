@@ -1,5 +1,7 @@
 """What the trader has to beat. All go through the same simulator and pay the same costs."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,12 +26,15 @@ def hold(simulator: Simulator, sides: NDArray[np.floating], start: int) -> NDArr
 
 
 def random_trading(
-    simulator: Simulator, actions: NDArray[np.float32], start: int, seed: int
+    simulator: Simulator, decisions: NDArray[Any], start: int, seed: int
 ) -> tuple[NDArray[np.int64], NDArray[np.void]]:
-    """The trader's own actions at random times: its exposure and turnover, without the timing.
+    """The trader's own decisions at random times: its exposure and turnover, without the timing.
 
     Returns each pass's final balance, and the journal of the median one.
     """
+    # A decision that a pause ignored must not count elsewhere; the one before it stands.
+    counted = simulator.market.can_trade[start : start + len(decisions)]
+    actions = decisions[np.maximum.accumulate(np.where(counted, np.arange(len(decisions)), 0))]
     # An action moved only a little would still know its bars, or their future.
     margin = max(len(actions) // 8, 1)
     shifts = np.random.default_rng(seed).integers(

@@ -18,8 +18,11 @@ FIGURES = {
     "return": ("Return", ".2%"),
     "sharpe": ("Sharpe ratio", ".2f"),
     "sharpe_interval": ("95% interval", ".2f"),
+    "timing_sharpe": ("Sharpe ratio beyond the drift", ".2f"),
+    "timing_interval": ("Its 95% interval", ".2f"),
     "max_drawdown": ("Largest drawdown", ".2%"),
     "trades": ("Trades", ","),
+    "orders": ("Orders", ","),
     "win_rate": ("Win rate", ".1%"),
     "profit_factor": ("Profit factor", ".2f"),
     "average_win": ("Average win", ",.2f"),
@@ -27,6 +30,7 @@ FIGURES = {
     "largest_win": ("Largest win", ",.2f"),
     "largest_loss": ("Largest loss", ",.2f"),
     "exposure": ("Exposure", ".1%"),
+    "leverage": ("Leverage while in the market", ".2f"),
     "turnover": ("Turnover, lots", ",.2f"),
     "costs": ("Costs", ",.2f"),
     "break_even_spread": ("Break-even spread, points", ",.1f"),
@@ -34,15 +38,28 @@ FIGURES = {
 
 
 def heading(summary: Mapping[str, Any]) -> str:
-    unseen = "BEFORE THE TRAINING PERIOD" if summary.get("before_training") else "out of sample"
-    label = "IN-SAMPLE" if summary.get("in_sample") else unseen
-    return (
-        f"{summary['symbol'] or 'Bars'}, {summary['start'][:16]} to {summary['end'][:16]}, {label}"
-    )
+    label = "out of sample"
+    if summary.get("own_positions"):
+        label = "your own positions"
+    elif summary.get("in_sample"):
+        label = "IN-SAMPLE"
+    elif summary.get("before_training"):
+        label = "BEFORE THE TRAINING PERIOD"
+    if summary.get("unfinished"):
+        label += ", UNFINISHED RUN"
+    if summary.get("currency"):
+        label += f", money in {summary['currency']}"
+    period = f"{summary['start'][:16]} to {summary['end'][:16]}"
+    return f"{summary['symbol'] or 'Bars'}, {period}, {label}"
+
+
+def tested_name(summary: Mapping[str, Any]) -> str:
+    """What a backtest's own column and curve are called."""
+    return "Positions" if summary.get("own_positions") else STRATEGIES["trader"]
 
 
 def backtest_table(summary: Mapping[str, Any]) -> Table:
-    columns = {"Trader": summary, "Long": summary["long"], "Short": summary["short"]}
+    columns = {tested_name(summary): summary, "Long": summary["long"], "Short": summary["short"]}
     columns |= {STRATEGIES[name]: figures for name, figures in summary["baselines"].items()}
     rows = [
         [label, *(_cell(figures, key) for figures in columns.values())]

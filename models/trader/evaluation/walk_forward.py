@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike, NDArray
 from rmat_cl import distributed as dist
 from rmat_cl import nn
 
-from ...bars import as_bars
+from ...bars import notes, usable_bars
 from ...runs.fingerprint import fingerprint, times_of
 from ...runs.folder import RunDescription, RunFolder
 from ...runs.ranks import on_first_rank, spread
@@ -30,12 +30,13 @@ from ..learning.features import Features, bar_features, compute
 from ..learning.preparation import prepare
 from ..learning.rollout import Progress, no_progress
 from ..learning.training import train
+from ..market.pauses import wall_clock
 from ..market.periods import Day, rows_of
-from ..market.quotes import wall_clock
 from ..market.returns import sharpe, sharpe_interval
 from ..run import Description
 from ..settings import Settings
-from .backtesting import backtest, interval_verdict
+from .backtesting import backtest
+from .verdicts import describe_evidence, shows_edge
 
 RESULT = "result.json"
 INSTANT = pd.Timedelta(microseconds=1)
@@ -61,6 +62,7 @@ class Plan(RunDescription):
     """The study that a walk-forward folder holds."""
 
     FILE = "walk-forward.json"
+    FORMAT = 2
 
     settings: Settings
     pieces: list[Piece]
@@ -68,6 +70,11 @@ class Plan(RunDescription):
     fingerprint: str  # of the bars' values
     times: str | None = None  # a fingerprint too; release 0.1.0 stored neither this nor `code`
     code: str | None = None  # of the user's features, and of the shapes in the user's encoder
+
+    @classmethod
+    def upgrade(cls, values: dict[str, Any], found: int) -> dict[str, Any]:
+        """Format 2 has more settings, and they keep their defaults."""
+        return values
 
     def check_resumes(self, stored: Self, folder: Path) -> None:
         words = {"pieces": "periods or seeds", "own": "code", "fingerprint": "bars"}
@@ -79,10 +86,18 @@ class Plan(RunDescription):
 class PieceResult(Record):
     """The test of one piece. `returns` has each strategy's return at each of the `times`."""
 
+    FORMAT = 2
+
     summary: dict[str, Any]
     bars_per_year: float
     times: list[str]
     returns: dict[str, list[float]]
+    timing: list[float] | None = None  # the trader's returns beyond the drift
+
+    @classmethod
+    def upgrade(cls, values: dict[str, Any], found: int) -> dict[str, Any]:
+        """Format 1 has no `timing`, which marks it as tested by the earlier rule."""
+        return values
 
 
 @dataclass(frozen=True)
@@ -136,7 +151,7 @@ class WalkForward:
             )
         self._encoder = encoder
         self._features = features
-        bars = as_bars(bars)
+        bars = usable_bars(bars)
         self.bars = bars.iloc[: rows_of(bars, start, end).stop]
         self.pieces = [
             Piece(*period, seed=self.settings.seed + offset)
@@ -169,6 +184,7 @@ class WalkForward:
             bars_per_year=trader.instrument.bars_per_year,
             times=test.curve.index.astype(str).tolist(),
             returns={name: ledger.returns.tolist() for name, ledger in ledgers.items()},
+            timing=test.ledger.timing_returns.tolist(),
         )
         result.write(folder / RESULT)
 
@@ -194,6 +210,8 @@ class WalkForward:
         """Join each seed's tests. "gated" is the trader, flat where validation showed no edge."""
         rows = []
         bars_per_year = []
+        timing: dict[int, list[float]] = {}
+        outdated = []
         parts: dict[int, list[pd.DataFrame]] = {}
         for piece in self.pieces:
             path = self.out / piece.name / RESULT
@@ -203,6 +221,9 @@ class WalkForward:
                 returns.insert(1, "gated", returns["trader"] * result.summary["validation_edge"])
                 rows.append({"seed": piece.seed, **result.summary})
                 bars_per_year.append(result.bars_per_year)
+            if result.timing is None:
+                outdated.append(piece.name)
+            timing.setdefault(piece.seed, []).extend(result.timing or [])
             parts.setdefault(piece.seed, []).append(returns)
 
         joined = {seed: pd.concat(periods) for seed, periods in parts.items()}
@@ -215,6 +236,17 @@ class WalkForward:
             str(name): _overall(returns[[name]].to_numpy(), float(np.mean(bars_per_year)))
             for name in first
         }
+        figures = overall["trader"]
+        if outdated:
+            verdict = (
+                f"This is no evidence of an edge: {len(outdated)} of {len(rows)} pieces, such as "
+                f"{outdated[0]}, were tested by an earlier rule, which a rollover or a drift could "
+                f"pass. Delete their {RESULT} and run this again; their training is kept."
+            )
+        else:
+            mean = np.mean(list(timing.values()), axis=0)
+            figures["timing_interval"] = list(sharpe_interval(mean, float(np.mean(bars_per_year))))
+            verdict = describe_evidence(figures)
         summary = {
             "symbol": rows[0]["symbol"],
             "start": rows[0]["start"],
@@ -222,7 +254,9 @@ class WalkForward:
             "seeds": list(parts),
             "overall": overall,
             "pieces": rows,
-            "verdict": interval_verdict(overall["trader"]["sharpe_interval"]),
+            "notes": notes(self.bars),
+            "edge": not outdated and shows_edge(figures),
+            "verdict": verdict,
         }
         return WalkResult(summary, returns)
 
@@ -238,7 +272,14 @@ class WalkForward:
         times = wall_clock(self.bars)
         for piece in filter(self.is_done, self.pieces):
             stored = Description.load(self.out / piece.name)
-            now = prepare(self.bars, stored.settings, self._features, None, stored.own_encoder)
+            now = prepare(
+                self.bars,
+                stored.settings,
+                self._features,
+                None,
+                stored.own_encoder,
+                stored.instrument,
+            )
             tested = pd.to_datetime(PieceResult.read(self.out / piece.name / RESULT).times)
             if now.description.fingerprint != stored.fingerprint or not tested.isin(times).all():
                 raise _other_study(self.out, "times or features")

@@ -97,9 +97,19 @@ class Critic(nn.Module):
         self.rest = Head(latent, OBSERVATION_SIZE + ACTION_SIZE, 1)
 
     def forward(
-        self, latent: rc.Tensor, observation: rc.Tensor, action: rc.Tensor, cost: rc.Tensor
+        self,
+        latent: rc.Tensor,
+        observation: rc.Tensor,
+        action: rc.Tensor,
+        cost: rc.Tensor,
+        can_trade: rc.Tensor,
     ) -> rc.Tensor:
-        """[bars, n, 1], from latent [bars, 1, width] and n observations, actions and costs."""
+        """[bars, n, 1], from latent [bars, 1, width] and n observations, actions and costs.
+
+        Where `can_trade`, [bars, 1, 1], is 0, the action has no effect and no cost.
+        """
+        action = action * can_trade
+        cost = cost * can_trade
         position = action[..., 0:1] - action[..., 3:4]
         held = observation[..., 3:4] - observation[..., 4:5]
         rest = self.rest(self.rest.market(latent), rc.cat([observation, action], -1))

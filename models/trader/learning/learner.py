@@ -68,6 +68,7 @@ class Learner:
             ]
         )
         self._returns = rc.tensor(environment.market.next_returns())
+        self._can_trade = rc.tensor(environment.market.can_trade.astype(np.float32))
         self._offsets = rc.tensor(np.arange(SEQUENCE_LENGTH), dtype=rc.int64)
 
     def add_real_trades(self, actions: NDArray[np.float32]) -> None:
@@ -119,13 +120,16 @@ class Learner:
         latent = by_sequence[:, :-1].reshape(sequences * transitions, 1, -1)
         next_latent = by_sequence.detach()[:, 1:].reshape(*latent.shape)
 
+        by_bar = self._can_trade[bars]
+        can_trade = by_bar[:, :-1].reshape(-1, 1, 1)
+        next_can_trade = by_bar[:, 1:].reshape(-1, 1, 1)
+
+        forecast = agent.critic.forecast(encoded) * by_bar.reshape(-1, 1)
+        value = agent.critic(latent, batch.observation, batch.action, batch.cost, can_trade)
         losses = [
-            F.mse_loss(agent.critic.forecast(encoded), self._returns[bars.reshape(-1, 1)]),
-            F.mse_loss(
-                agent.critic(latent, batch.observation, batch.action, batch.cost),
-                self._td_target(next_latent, batch),
-            ),
-            self._actor_loss(latent.detach(), batch),
+            F.mse_loss(forecast, self._returns[bars.reshape(-1, 1)]),
+            F.mse_loss(value, self._td_target(next_latent, batch, next_can_trade)),
+            self._actor_loss(latent.detach(), batch, can_trade),
         ]
         total = losses[0] + losses[1] + losses[2]
         bars_seen = min(len(self.studied), self.settings.steps * self.settings.batch)
@@ -140,21 +144,27 @@ class Learner:
         optim.soft_update(self.target.parameters(), agent.parameters(), TAU)
         return rc.cat([loss.detach().reshape(1) for loss in losses])
 
-    def _td_target(self, next_latent: rc.Tensor, batch: Transitions) -> rc.Tensor:
+    def _td_target(
+        self, next_latent: rc.Tensor, batch: Transitions, can_trade: rc.Tensor
+    ) -> rc.Tensor:
         """reward + discount × what the target networks expect from the next bar on."""
         target = self.target
         action = target.squash(
             target.actor(target.actor.market(next_latent), batch.next_observation)
         )
-        value: rc.Tensor = target.critic(next_latent, batch.next_observation, action, batch.cost)
+        value: rc.Tensor = target.critic(
+            next_latent, batch.next_observation, action, batch.cost, can_trade
+        )
         return batch.reward + self.settings.discount * value
 
-    def _actor_loss(self, latent: rc.Tensor, batch: Transitions) -> rc.Tensor:
+    def _actor_loss(self, latent: rc.Tensor, batch: Transitions, can_trade: rc.Tensor) -> rc.Tensor:
         """Climb the critic's value, imitate profitable trajectories, and keep logits small."""
         actor = self.agent.actor
         logits = actor(actor.market(latent), batch.observation)
         action = self.agent.squash(logits)
-        value: rc.Tensor = self.target.critic(latent, batch.observation, action, batch.cost)
+        value: rc.Tensor = self.target.critic(
+            latent, batch.observation, action, batch.cost, can_trade
+        )
         miss = action - batch.action
         penalties: rc.Tensor = LOGIT_PENALTY * logits * logits + batch.imitation * miss * miss
         return (penalties.sum(-1, keepdim=True) - value).mean()

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from ...runs.fingerprint import fingerprint
 from ..market.instrument import Instrument
+from ..market.pauses import wall_clock
 from ..market.periods import bar_seconds, history_start, rows_of, typical_price
-from ..market.quotes import Market, wall_clock
+from ..market.quotes import Market
 from ..run import Description
 from ..settings import Settings
 from .features import Features, Scaler, bar_features, check_causal, compute
@@ -38,8 +39,12 @@ def prepare(
     features: Features | None,
     trades: pd.DataFrame | None,
     own_encoder: bool,
+    instrument: Instrument | None = None,
 ) -> Prepared:
-    """Split the training period, and settle the instrument's terms and the features' scale."""
+    """Split the training period, and settle the instrument's terms and the features' scale.
+
+    A run that resumes passes the `instrument` that it started with.
+    """
     window = settings.window
     rows = rows_of(bars, settings.start, settings.end)
     bars = bars.iloc[: rows.stop]
@@ -62,13 +67,13 @@ def prepare(
     studied = decisions[: -tail - window]
     validated = decisions[-tail:]
 
-    instrument = Instrument.infer(bars.iloc[rows.start :], settings)
-    market = Market(bars.iloc[cut:], instrument)
+    instrument = instrument or Instrument.infer(bars.iloc[rows.start :], settings)
+    market = Market(bars, instrument, cut)
     scaler = Scaler.fit(table.iloc[first : cut + studied.stop])
     environment = Environment(market, scaler(table.iloc[cut:]), window)
     actions, used = (None, 0) if trades is None else real_actions(trades, market, studied)
 
-    inputs = (market.times.as_unit("us").to_numpy(), market.table, environment.features, actions)
+    inputs = (market.times.as_unit("us").to_numpy(), market.quotes, environment.features, actions)
     description = Description(
         settings=settings,
         instrument=instrument,

@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ...bars import split_factor
 from ..market.quotes import Market
 from ..market.simulator import position_actions
 
 COLUMNS = ("open_time", "close_time", "side", "volume", "open_price")
+PRICES = ("open_price", "take_profit", "stop_loss")
 
 
 def real_actions(
@@ -40,6 +42,8 @@ def real_actions(
             "the bars that are studied; choose a training period that holds the trades, "
             "or shorter bars"
         )
+    factor = split_factor(market.bars, trades["open_time"].to_numpy())
+    trades = trades.assign(**{name: trades[name] / factor for name in PRICES if name in trades})
     _check_prices(trades, opened, market)
 
     # The position held from a bar's open was decided at the close before it.

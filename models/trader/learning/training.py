@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 import rmat_cl as rc
 from rmat_cl import distributed as dist
 
-from ...bars import as_bars
+from ...bars import usable_bars
 from ...runs.folder import RunFolder, section
+from ...runs.limits import check_memory
 from ...runs.loop import ResumableLoop
 from ...runs.ranks import Arrays, share_of
 from ..run import CHECKPOINT, Description
@@ -19,10 +20,11 @@ from ..settings import Settings
 from ..trader import Trader
 from .agent import EncoderFactory
 from .features import Features
+from .judging import judge
 from .learner import LOSSES, SEQUENCE_LENGTH, Learner
 from .preparation import Prepared, prepare
 from .rollout import Progress, no_progress
-from .validation import VALIDATION_COLUMNS, best_round, validate
+from .validation import VALIDATION_COLUMNS, best_round, validate, with_all_columns
 
 
 def train(
@@ -53,7 +55,12 @@ def train(
     folder = RunFolder(out)
     stored = folder.stored(Description, resume)
     settings = settings or (stored.settings if stored else Settings())
-    prepared = prepare(as_bars(bars), settings, features, trades, own_encoder=encoder is not None)
+    bars = usable_bars(bars)
+    instrument = stored.instrument if stored else None
+    prepared = prepare(bars, settings, features, trades, encoder is not None, instrument)
+    if stored and folder.has(CHECKPOINT):
+        prepared.description.check_resumes(stored, folder.path)
+        judge(out, bars, encoder=encoder, features=features)  # later rounds compete with it
     training = Training(prepared, encoder, folder)
     with folder.open(prepared.description, resume):
         training.run(progress)
@@ -74,6 +81,7 @@ class Training(ResumableLoop):
             raise ValueError(
                 f"{ranks} ranks need a batch of at least {needed}; use --set batch={needed}"
             )
+        _check_size(settings, len(prepared.description.scaler.names), ranks, encoder is None)
         rc.manual_seed(settings.seed)
         self.learner = Learner(prepared.environment, prepared.studied, settings, encoder)
         if prepared.real_actions is not None:
@@ -110,7 +118,7 @@ class Training(ResumableLoop):
         learner.buffer.load_state_dict(section(arrays, "buffer"))
         rc.set_rng_state(arrays["random.state"])
         self.best = section(arrays, "best")
-        self.validation = arrays["history.validation"]
+        self.validation = with_all_columns(arrays["history.validation"])
         self.step = len(arrays["history.losses"])
         self.losses[: self.step] = arrays["history.losses"]
 
@@ -145,6 +153,21 @@ class Training(ResumableLoop):
         self.validation = np.concatenate([self.validation, row[None]])
         if best_round(self.validation) == len(self.validation) - 1:
             self.best = _arrays(self.learner.target.state_dict())
+
+
+def _check_size(settings: Settings, width: int, ranks: int, has_built_in_encoder: bool) -> None:
+    """Refuse sizes whose activations, kept for the backward pass, cannot fit."""
+    floats_a_token = width
+    if has_built_in_encoder and settings.encoder == "rmat":
+        # Each layer keeps at least X·Xᵀ, the queries, the keys and the values.
+        floats_a_token += settings.layers * (
+            settings.window + 3 * settings.heads * settings.key_dim
+        )
+    check_memory(
+        4 * (settings.batch // ranks) * settings.window * floats_a_token,
+        f"a batch of {settings.batch:,} windows of {settings.window:,} bars",
+        "use a smaller batch, window or number of layers",
+    )
 
 
 def _arrays(state: dict[str, rc.Tensor]) -> dict[str, NDArray[Any]]:

@@ -1,13 +1,19 @@
-"""Judges a policy on the held-back bars."""
+"""Judges a policy on the held-back bars.
+
+It has an edge if it earns more than chance would after costs, and if it also beats its own average
+exposure held throughout. A market that only drifts passes the first test, and not the second.
+"""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..market.returns import equity_returns, sharpe, sharpe_interval
+from ..market.returns import equity_returns, sharpe, sharpe_interval, timing_returns
 from .agent import Agent
 from .rollout import Environment, rollout
 
-VALIDATION_COLUMNS = ("step", "sharpe", "low", "high")
+VALIDATION_COLUMNS = ("step", "sharpe", "low", "high", "timing", "timing_low")
 FALSE_EDGE_RATE = 0.05  # for the whole run: each round's validation gets an equal share
 MIN_PASS_BARS = 256  # the bars are cut into passes, which run side by side
 
@@ -28,13 +34,30 @@ def validate(
     length = len(bars) // count
     accounts = environment.simulator.new_accounts(bars.stop - length * np.arange(count, 0, -1))
     journal = rollout(agent, environment, accounts, length, across_ranks=True).journal()
-    returns = equity_returns(journal, environment.market.balance).ravel()
+    returns = equity_returns(journal["equity"], environment.market.balance).ravel()
+    timing = timing_returns(journal, environment.market).ravel()
     bars_per_year = environment.market.instrument.bars_per_year
     tail = min(FALSE_EDGE_RATE / rounds, 0.025)
-    interval = sharpe_interval(returns, bars_per_year, tail)
-    return np.array([step, sharpe(returns, bars_per_year), *interval], np.float32)
+    low, high = sharpe_interval(returns, bars_per_year, tail)
+    row = {
+        "step": step,
+        "sharpe": sharpe(returns, bars_per_year),
+        "low": low,
+        "high": high,
+        "timing": sharpe(timing, bars_per_year),
+        "timing_low": sharpe_interval(timing, bars_per_year, tail)[0],
+    }
+    return np.array([row[name] for name in VALIDATION_COLUMNS], np.float32)
+
+
+def with_all_columns(stored: NDArray[Any]) -> NDArray[np.float32]:
+    """A checkpoint's rows. Those of format 1 did not test the timing, and get NaN for it."""
+    missing = len(VALIDATION_COLUMNS) - stored.shape[1]
+    return np.pad(stored.astype(np.float32), ((0, 0), (0, missing)), constant_values=np.nan)
 
 
 def best_round(validation: NDArray[np.floating]) -> int:
-    """The row of `validation` whose checkpoint the run keeps."""
-    return int(validation[:, VALIDATION_COLUMNS.index("sharpe")].argmax())
+    """The row of `validation` whose checkpoint the run keeps. Rows of format 1 come last."""
+    ratios = validation[:, VALIDATION_COLUMNS.index("sharpe")]
+    is_outdated = np.isnan(validation[:, VALIDATION_COLUMNS.index("timing")])
+    return int(np.where(is_outdated & ~is_outdated.all(), -np.inf, ratios).argmax())

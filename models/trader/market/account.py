@@ -13,7 +13,7 @@ from .simulator import ACCOUNT
 
 @dataclass(frozen=True, kw_only=True)
 class Account:
-    """The account at the latest bar's close. Money is in the currency that prices are quoted in.
+    """The account at the latest bar's close. Money is in the account's currency.
 
     Args:
         balance: By default the run's starting balance.

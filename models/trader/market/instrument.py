@@ -1,59 +1,32 @@
-"""What is traded and what trading it costs, worked out from the symbol and the training bars."""
+"""What is traded, what trading it costs, and the account that trades it."""
 
 import math
-import re
-from dataclasses import fields, replace
-from typing import Annotated, Any, NamedTuple, Self
+from collections.abc import Iterable
+from dataclasses import asdict, fields, replace
+from typing import Annotated, Any, Self
 
-import numpy as np
 import pandas as pd
-from pydantic import Field, StrictBool, StrictFloat, StrictStr
+from pydantic import StrictBool, StrictFloat, StrictStr
 
+from ...runs.validation import within
 from ..schema import record
 from . import terms
-
-Positive = Annotated[StrictFloat, Field(gt=0, allow_inf_nan=False)]
+from .inference import default_balance, infer_terms
+from .symbols import FOREX_LOT, identify
 
 COSTS = ("spread", "slippage", "commission_percent", "swap_long_percent", "swap_short_percent")
-# Of a normal variable. The mean absolute change is the more robust estimate.
-DEVIATION_PER_MEAN_CHANGE = math.sqrt(math.pi / 2)
-RECENT_BARS = 5000  # prices drift, so sizes and costs follow the end of the training period
-
-
-class DefaultTerms(NamedTuple):
-    """A retail broker's terms. Costs are in percent of value: commission a side, swap a year."""
-
-    contract_size: float
-    leverage: int
-    spread: float
-    slippage: float
-    commission: float
-    swap: float
-
-
-DEFAULT_TERMS = {
-    "forex": DefaultTerms(100_000, 30, spread=0.009, slippage=0.001, commission=0.002, swap=1.5),
-    "gold": DefaultTerms(100, 20, spread=0.015, slippage=0.002, commission=0.002, swap=4),
-    "silver": DefaultTerms(5000, 10, spread=0.1, slippage=0.01, commission=0.002, swap=4),
-    "crypto": DefaultTerms(1, 2, spread=0.02, slippage=0.01, commission=0.05, swap=10),
-    "share": DefaultTerms(1, 5, spread=0.03, slippage=0.01, commission=0.02, swap=5),
-}
-_CURRENCY = (
-    "(?:USD|EUR|GBP|JPY|CHF|AUD|NZD|CAD|SEK|NOK|DKK|PLN|CZK|HUF|TRY|ZAR|MXN|SGD|HKD|CNH|CNY|RUB"
-    "|INR|BRL)"
+TERMS = tuple(field.name for field in fields(terms.Terms))
+# The others give a policy's actions their meaning, so only training can set them.
+CHANGEABLE = tuple(
+    name for name in TERMS if name not in ("kind", "max_distance", "volatility_percent")
 )
-_COIN = "(?:BTC|XBT|BITCOIN|ETH|ETHEREUM|SOL|XRP|BNB|ADA|DOGE|LTC)"
-SYMBOL_PATTERNS = {
-    "gold": r"XAU|(?<![A-Z])GOLD(?![A-Z])",
-    "silver": r"XAG|(?<![A-Z])SILVER(?![A-Z])",
-    "crypto": rf"(?<![A-Z]){_COIN}(?:{_CURRENCY}|{_COIN}|(?![A-Z]))|USDT|USDC(?![A-Z])",
-    "forex": rf"(?<![A-Z]){_CURRENCY}[-_/ ]?{_CURRENCY}",
-}
+IN_POINTS = ("max_distance", "min_distance", "spread", "slippage", "rollover_spread")
+ROLLOVER_WIDENING = 10  # the spread at the rollover, over the usual one
 
 
 @record
 class Instrument:
-    """A symbol's terms. Money is in the currency that prices are quoted in.
+    """A symbol's terms. Money is in the account's currency.
 
     Args:
         symbol: Its name.
@@ -75,6 +48,21 @@ class Instrument:
         swap_short_percent: The same for a short one.
         typical_move: The standard deviation from close to close, in points.
         bars_per_year: Annualises Sharpe ratios and sizes.
+        commission_per_lot: Money, on each side.
+        swap_long_points: Charged on a long position each night.
+        swap_short_points: The same for a short one.
+        triple_swap_day: Whose night carries the weekend's swap. None charges calendar nights.
+        digits: A file's spread counts steps of this decimal place. None means points.
+        tick_size: Stops and targets lie on this grid, if it is coarser than the point.
+        maximum_lots: The largest position.
+        min_distance: The closest stop or target.
+        quote_currency: The currency of prices, if the symbol does not show it.
+        currency: The account's. None means that of prices.
+        exchange_rate: The price of one unit of `currency`, in the currency of prices.
+        rollover: Whether the spread widens once a day, so that bids cannot be trusted then.
+        rollover_hour: When, on the bars' clock, for bars that do not show it themselves.
+        rollover_spread: What bars too long for a pause pay; by default ten spreads.
+        contract_size_given: Whether the user or the broker named the contract size.
     """
 
     symbol: StrictStr
@@ -91,67 +79,118 @@ class Instrument:
     spread: terms.Points
     use_file_spread: StrictBool
     slippage: terms.Points
-    commission_percent: terms.Commission
-    swap_long_percent: terms.Swap
-    swap_short_percent: terms.Swap
-    typical_move: Positive
-    bars_per_year: Positive
+    commission_percent: terms.Commission = 0.0
+    swap_long_percent: terms.Swap = 0.0
+    swap_short_percent: terms.Swap = 0.0
+    typical_move: Annotated[StrictFloat, within(1e-18, 1e18)]
+    bars_per_year: Annotated[StrictFloat, within(0.01, 1e14)]
+    commission_per_lot: terms.CommissionPerLot = 0.0
+    swap_long_points: terms.SwapPoints = 0.0
+    swap_short_points: terms.SwapPoints = 0.0
+    triple_swap_day: terms.Weekday | None = None
+    digits: terms.Digits | None = None
+    tick_size: terms.Point | None = None
+    maximum_lots: terms.Lots | None = None
+    min_distance: terms.Points = 0
+    quote_currency: terms.Currency | None = None
+    currency: terms.Currency | None = None
+    exchange_rate: terms.ExchangeRate | None = None
+    rollover: StrictBool = False
+    rollover_hour: terms.Hour = 0.0
+    rollover_spread: terms.Points | None = None
+    contract_size_given: StrictBool = False
+
+    def __post_init__(self) -> None:
+        if self.maximum_lots is not None and self.maximum_lots < self.minimum_lots:
+            raise ValueError(
+                f"maximum_lots, {self.maximum_lots:g}, is below minimum_lots, {self.minimum_lots:g}"
+            )
 
     @classmethod
     def infer(cls, bars: pd.DataFrame, settings: terms.Terms | None = None) -> Self:
         """The terms that suit `bars`, except where `settings` names its own."""
         settings = settings or terms.Terms()
-        recent = bars.iloc[-RECENT_BARS:]
-        price = float(recent["close"].abs().median())
-        move = float(recent["close"].diff().abs().mean()) * DEVIATION_PER_MEAN_CHANGE
-        if not (price > 0 and move > 0):
-            raise ValueError("the training bars' prices do not move, so there is nothing to trade")
-        years = (bars.index[-1] - bars.index[0]) / pd.Timedelta(days=365.25)
-        bars_per_year = (len(bars) - 1) / years
-        point = settings.point or _point(recent, price)
-        kind = settings.kind or kind_of_symbol(settings.symbol or "")
-        kind = kind or _kind_of_prices(price, point, move / price * math.sqrt(bars_per_year))
-        usual = DEFAULT_TERMS[kind]
-        contract_size = settings.contract_size or usual.contract_size
-        lot_step = settings.lot_step or _lot_step(kind, price)
-
-        def points(percent: float) -> int:
-            return max(round(price * percent / 100 / point), 1)
-
-        quoted = recent["spread"][recent["spread"] > 0] if "spread" in recent else pd.Series()
-        inferred: dict[str, Any] = {
-            "symbol": "",
-            "kind": kind,
-            "point": point,
-            "contract_size": contract_size,
-            "lot_step": lot_step,
-            "minimum_lots": lot_step,
-            "balance": _balance(lot_step * contract_size * move * math.sqrt(bars_per_year)),
-            "leverage": usual.leverage,
-            "max_distance": max(round(_round_number(10 * move / point)), 1),
-            "spread": max(points(usual.spread), round(quoted.median()) if len(quoted) else 0),
-            "use_file_spread": settings.spread is None,
-            "slippage": points(usual.slippage),
-            "commission_percent": usual.commission,
-            "swap_long_percent": usual.swap,
-            "swap_short_percent": usual.swap,
-            "typical_move": move / point,
-            "bars_per_year": float(bars_per_year),
-        }
-        names = {field.name for field in fields(terms.Terms)}
-        chosen = {name: getattr(settings, name) for name in names}
-        given = {name: value for name, value in chosen.items() if value is not None}
-        instrument = cls(**inferred | given)
+        chosen = {name: getattr(settings, name) for name in TERMS}
+        values = terms.override(infer_terms(bars, settings) | {"balance": 1.0}, chosen)
+        instrument = cls(**values).at_price(float(bars["close"].iloc[-1]))
+        if settings.balance is None:
+            steps_for_each_unit = instrument.full_lots / instrument.lot_step
+            at_default_risk = steps_for_each_unit * 10 / instrument.volatility_percent
+            instrument = replace(instrument, balance=default_balance(at_default_risk))
         instrument._check_scale()
         return instrument
 
-    def with_costs(self, **costs: float | None) -> Self:
-        """The same instrument with other costs. A spread given here replaces the file's."""
-        if unknown := set(costs) - set(COSTS):
-            raise ValueError(f"there is no cost {min(unknown)!r}; the costs are {', '.join(COSTS)}")
-        given: dict[str, Any] = {name: value for name, value in costs.items() if value is not None}
-        use_file_spread = self.use_file_spread and "spread" not in given
-        return replace(self, **given, use_file_spread=use_file_spread)
+    def with_terms(self, **changes: Any) -> Self:
+        """The same instrument with other terms, named as in `Settings`. None changes nothing.
+
+        A spread given here replaces the file's.
+        """
+        given = {name: value for name, value in changes.items() if value is not None}
+        check_changeable(given)
+        checked = terms.Terms(**given)
+        values = asdict(self)
+        if checked.point is not None:
+            values |= self._in_points_of(checked.point)
+        if checked.currency not in (None, self.account_currency):
+            values["exchange_rate"] = None
+            if self.commission_per_lot and "commission_per_lot" not in given:
+                raise ValueError(f"give the commission for each lot anew, in {checked.currency}")
+        values["use_file_spread"] &= "spread" not in given
+        values["contract_size_given"] |= "contract_size" in given
+        return type(self)(**terms.override(values, given))
+
+    def at_price(self, price: float) -> Self:
+        """With the exchange rate that `price` is, if the account is in the base currency."""
+        return replace(self, exchange_rate=price) if self.counts_base else self
+
+    @property
+    def price_currency(self) -> str | None:
+        """The currency that prices are quoted in, if it is known."""
+        known = identify(self.symbol)
+        return self.quote_currency or (known.quote if known else None)
+
+    @property
+    def account_currency(self) -> str | None:
+        """The currency of all money, if it is known."""
+        return self.currency or self.price_currency
+
+    @property
+    def counts_base(self) -> bool:
+        """Whether the account is in what is traded, as dollars are for USDJPY."""
+        known = identify(self.symbol)
+        return known is not None and self.currency == known.base
+
+    @property
+    def rate(self) -> float:
+        """One unit of the account's currency, in the currency of prices."""
+        if self.account_currency == self.price_currency:
+            return 1.0
+        if self.exchange_rate is None:
+            quote = self.price_currency or "the currency of the prices"
+            raise ValueError(
+                f"an account in {self.currency} needs --exchange-rate: "
+                f"the price of 1 {self.currency} in {quote}"
+            )
+        return self.exchange_rate
+
+    @property
+    def contract_size_is_guess(self) -> bool:
+        """Only a currency pair's name settles the size of a lot."""
+        known = identify(self.symbol)
+        is_settled = known is not None and known.kind == "forex" and self.contract_size == FOREX_LOT
+        return not (self.contract_size_given or is_settled)
+
+    @property
+    def tick(self) -> int:
+        """The step of prices, in points."""
+        return max(round((self.tick_size or 0) / self.point), 1)
+
+    @property
+    def spread_at_rollover(self) -> int:
+        """In points."""
+        if self.rollover_spread is None:
+            return ROLLOVER_WIDENING * self.spread
+        return self.rollover_spread
 
     @property
     def risk(self) -> float:
@@ -161,7 +200,7 @@ class Instrument:
     @property
     def point_value(self) -> float:
         """What one point earns on one lot."""
-        return self.point * self.contract_size
+        return self.point * self.contract_size / self.rate
 
     @property
     def full_lots(self) -> float:
@@ -170,15 +209,40 @@ class Instrument:
 
     def describe(self) -> str:
         """The terms in words."""
+        guess = " (a guess; --terms gives your broker's)" if self.contract_size_is_guess else ""
+        currency = f" {self.account_currency}" if self.account_currency else ""
+        balance = f"{self.balance:,.10g}{currency}"
+        if self.rate != 1:
+            balance += f" (each worth {self.rate:g} {self.price_currency or 'in prices'})"
         spread = f"from the file, else {self.spread}" if self.use_file_spread else str(self.spread)
+        commission = _cost(
+            self.commission_percent, "%", self.commission_per_lot, f"{currency} a lot"
+        )
+        long, short = (
+            _cost(percent, "% a year", points, " points a night")
+            for percent, points in (
+                (self.swap_long_percent, self.swap_long_points),
+                (self.swap_short_percent, self.swap_short_points),
+            )
+        )
+        triple = f", triple on {self.triple_swap_day.title()}" if self.triple_swap_day else ""
         return (
             f"{self.symbol or 'The instrument'} is traded as {self.kind}: point {self.point:g}, "
-            f"{self.contract_size:,.10g} a lot, balance {self.balance:,.10g}, "
+            f"{self.contract_size:,.10g} a lot{guess}, balance {balance}, "
             f"a full position of about {self.full_lots:,.4g} lots, "
             f"stops within {self.max_distance:,} points. Costs: spread {spread} points, "
-            f"slippage {self.slippage}, commission {self.commission_percent:g}% a side, swap "
-            f"{self.swap_long_percent:g}% (long) and {self.swap_short_percent:g}% (short) a year."
+            f"slippage {self.slippage}, commission {commission} a side, "
+            f"swap {long} (long) and {short} (short){triple}."
         )
+
+    def _in_points_of(self, point: float) -> dict[str, Any]:
+        """The fields that count points, as they are for another point."""
+        ratio = float(f"{self.point / point:.12g}")
+        counts = {name: getattr(self, name) for name in IN_POINTS}
+        return {name: math.ceil(count * ratio) for name, count in counts.items() if count} | {
+            name: getattr(self, name) * ratio
+            for name in ("typical_move", "swap_long_points", "swap_short_points")
+        }
 
     def _check_scale(self) -> None:
         if self.typical_move < 0.25:
@@ -194,44 +258,16 @@ class Instrument:
             )
 
 
-def _point(bars: pd.DataFrame, price: float) -> float:
-    """The decimal grid that nearly all prices lie on, or else about 1e-5 of the price."""
-    prices = bars[["open", "high", "low", "close"]].to_numpy()
-    for digits in range(8 - math.floor(math.log10(price))):
-        scaled = prices * 10.0**digits
-        # The tolerance lets prices through that were once float32.
-        on_grid = np.abs(scaled - np.rint(scaled)) <= np.minimum(np.abs(scaled) * 1e-7, 0.1)
-        if on_grid.mean() > 0.98:
-            return float(f"1e{-digits}")
-    return float(f"1e{round(math.log10(price)) - 5}")
+def check_changeable(names: Iterable[str], allowed: tuple[str, ...] = CHANGEABLE) -> None:
+    """Refuse any of `names` that a test or a signal cannot set."""
+    for name in names:
+        if name not in allowed:
+            raise ValueError(f"{name!r} cannot be set here; the terms are {', '.join(allowed)}")
 
 
-def kind_of_symbol(symbol: str) -> str | None:
-    """The kind of instrument that a symbol or a file's name shows, if it shows one."""
-    for kind, pattern in SYMBOL_PATTERNS.items():
-        if re.search(pattern, symbol.upper()):
-            return kind
-    return None
-
-
-def _kind_of_prices(price: float, point: float, yearly_volatility: float) -> str:
-    looks_like_a_pair = 0.3 < price < 3 and point <= 1e-4 and yearly_volatility < 0.2
-    return "forex" if looks_like_a_pair else "share"
-
-
-def _lot_step(kind: str, price: float) -> float:
-    if kind == "crypto" or (kind == "share" and price < 0.01):
-        return float(f"1e{math.floor(math.log10(100 / price))}")  # worth 10 to 100
-    return 1.0 if kind == "share" else 0.01
-
-
-def _balance(yearly_move_of_a_step: float) -> float:
-    """100,000, or the power of ten above it at which a full position has 20 lot steps or more."""
-    return float(10 ** max(math.ceil(math.log10(200 * yearly_move_of_a_step)), 5))
-
-
-def _round_number(value: float) -> float:
-    """The nearest of 1, 2 and 5 times a power of ten."""
-    decade = 10.0 ** math.floor(math.log10(value))
-    candidates = [decade * factor for factor in (1, 2, 5, 10)]
-    return min(candidates, key=lambda near: abs(math.log(near / value)))
+def _cost(first: float, first_unit: str, second: float, second_unit: str) -> str:
+    """A cost that is stated in one of two ways, or in both."""
+    parts = [f"{first:g}{first_unit}"] if first or not second else []
+    if second:
+        parts.append(f"{second:g}{second_unit}")
+    return " plus ".join(parts)

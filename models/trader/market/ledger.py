@@ -1,5 +1,6 @@
 """A pass's journal as tables that people read, in prices, lots and money."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -7,8 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .quotes import CENTS, FAR, Market
-from .returns import equity_returns
+from .returns import equity_returns, timing_returns
 from .simulator import EXIT_REASONS
+
+WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 
 class Ledger:
@@ -18,21 +21,29 @@ class Ledger:
         self.journal = journal
         self.market = market
         self._decided = journal["before"]["bar"]
+        # Money is converted to the account's currency at the close of the bar in which it moves.
+        self._scales = market.money_scales[self._decided + 1]
 
     @cached_property
     def returns(self) -> NDArray[np.float64]:
-        return equity_returns(self.journal, self.market.balance)
+        """Each bar's relative change in equity."""
+        return equity_returns(self._equity, self.market.balance)
+
+    @cached_property
+    def timing_returns(self) -> NDArray[np.float64]:
+        """What is left of them beside the same average exposure, held throughout."""
+        return timing_returns(self.journal, self.market)
 
     @cached_property
     def curve(self) -> pd.DataFrame:
         """Each bar's close, the lots held from its open, and the account at its end."""
         market = self.market
         traded = self._decided + 1
-        equity = self.journal["equity"]
+        equity = self._equity
         columns = {
-            "close": market.to_prices(market.table["close"][traded]),
+            "close": market.to_prices(market.quotes["close"][traded]),
             "lots": market.to_lots(self.journal["order"]["steps"]),
-            "balance": self.journal["balance"] * market.money_unit,
+            "balance": self._balance * market.money_unit,
             "equity": equity * market.money_unit,
             "drawdown": 1 - equity / np.maximum.accumulate(equity).clip(min=market.balance),
         }
@@ -50,9 +61,66 @@ class Ledger:
 
     @cached_property
     def costs(self) -> dict[str, float]:
-        paid = {name: self._fills[name].sum() for name in ("spread", "slippage", "commission")}
-        paid["swap"] = self.journal["swap"].sum()
+        """Money, by kind."""
+        scales = np.repeat(self._scales, 3)
+        paid = {name: self._fills[name] @ scales for name in ("spread", "slippage", "commission")}
+        paid["swap"] = self.journal["swap"] @ self._scales
         return {name: float(amount * self.market.money_unit) for name, amount in paid.items()}
+
+    @cached_property
+    def fills(self) -> pd.DataFrame:
+        """One row for each deal, at its bar's time. A reversal is two: out, and in.
+
+        `profit` is what the deal realised, after spread and slippage and before commission.
+        """
+        market = self.market
+        fills = self._fills
+        units = np.repeat(self._scales, 3) * market.money_unit
+        columns = {
+            "time": market.times[np.repeat(self._decided + 1, 3)],
+            "side": np.where(fills["steps"] > 0, "buy", "sell"),
+            "lots": market.to_lots(np.abs(fills["steps"])),
+            "price": market.to_prices(fills["price"]),
+            "reason": np.array(EXIT_REASONS)[self._reasons],
+            "position": market.to_lots(np.cumsum(fills["steps"])),
+        }
+        for name in ("spread", "slippage", "commission", "profit"):
+            columns[name] = fills[name] * units
+        made = fills["steps"] != 0
+        return pd.DataFrame({name: np.asarray(values)[made] for name, values in columns.items()})
+
+    @property
+    def orders(self) -> int:
+        """The changes of position at an open, and the closes by stop, target or the test's end."""
+        journal = self.journal
+        changes = (journal["reduce"]["steps"] != 0) | (journal["add"]["steps"] != 0)
+        return int(changes.sum() + np.count_nonzero(journal["exit"]["steps"]))
+
+    @property
+    def leverage(self) -> float | None:
+        """The position's value over equity, on average while there is one."""
+        steps = self.journal["order"]["steps"]
+        before = np.insert(self.journal["equity"][:-1], 0, self.market.balance)
+        held = (steps != 0) & (before > 0)
+        values = np.abs(steps * float(CENTS) * self.market.table["close"][self._decided])
+        return float((values[held] / before[held]).mean()) if held.any() else None
+
+    @cached_property
+    def profit_by(self) -> dict[str, dict[str, float]]:
+        """The change in equity by "hour", "weekday" and "month" of the bars' own clock."""
+        profits = np.diff(self._equity, prepend=self.market.balance) * self.market.money_unit
+        times = self.market.times[self._decided + 1]
+
+        def total(keys: pd.Index, name: Callable[[int], str]) -> dict[str, float]:
+            unique, group = np.unique(keys, return_inverse=True)
+            return dict(zip(map(name, unique), np.bincount(group, profits).tolist(), strict=True))
+
+        months = times.year * 100 + times.month
+        return {
+            "hour": total(times.hour, "{:02}".format),
+            "weekday": total(times.day_of_week, WEEKDAYS.__getitem__),
+            "month": total(months, lambda month: f"{month // 100}-{month % 100:02}"),
+        }
 
     @property
     def lots_traded(self) -> float:
@@ -74,8 +142,8 @@ class Ledger:
         swap = np.zeros(len(fills), np.int64)
         # Charged before the bar's first fill, to the position that was carried into it.
         swap[::3] = self.journal["swap"]
-        reason = np.zeros(len(fills), np.int64)
-        reason[2::3] = self.journal["exit_reason"]
+        scales = np.repeat(self._scales, 3)
+        costs = fills["spread"] + fills["slippage"] + fills["commission"] + swap
         legs = pd.DataFrame(
             {
                 "trade": np.cumsum(opens),
@@ -85,9 +153,9 @@ class Ledger:
                 "entered": size * is_entry,
                 "entry_value": size * is_entry * fills["price"],
                 "exit_value": size * ~is_entry * fills["price"],
-                "profit": fills["profit"] - fills["commission"] - swap,
-                "costs": fills["spread"] + fills["slippage"] + fills["commission"] + swap,
-                "reason": reason,
+                "profit": (fills["profit"] - fills["commission"] - swap) * scales,
+                "costs": costs * scales,
+                "reason": self._reasons,
             }
         )
         grouped = legs[(size != 0) | (swap != 0)].groupby("trade")
@@ -119,6 +187,23 @@ class Ledger:
             int(self.journal["equity"][-1]) - self.market.balance + int(self._fills["spread"].sum())
         )
         return before_spread / (bought * CENTS) if bought else None
+
+    @cached_property
+    def _balance(self) -> NDArray[np.float64]:
+        changes = np.diff(self.journal["balance"], prepend=self.market.balance)
+        return np.asarray(self.market.balance + np.cumsum(changes * self._scales))
+
+    @cached_property
+    def _equity(self) -> NDArray[np.float64]:
+        open_profit = self.journal["equity"] - self.journal["balance"]
+        return np.asarray(self._balance + open_profit * self._scales)
+
+    @cached_property
+    def _reasons(self) -> NDArray[np.int64]:
+        """For each of `_fills`, its place in EXIT_REASONS."""
+        reasons = np.zeros(len(self._fills), np.int64)
+        reasons[2::3] = self.journal["exit_reason"]
+        return reasons
 
     @cached_property
     def _fills(self) -> NDArray[np.void]:

@@ -1,21 +1,56 @@
 """An account's returns, their Sharpe ratio, and its confidence interval."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .quotes import CENTS, Market
+from .simulator import EXIT_REASONS
+
 RESAMPLES = 2000
 
 
-def equity_returns(journal: NDArray[np.void], balance: int) -> NDArray[np.float64]:
+def equity_returns(equity: NDArray[Any], balance: float) -> NDArray[np.float64]:
     """Each bar's relative change in equity, along the last axis. A ruined account returns 0."""
-    equity = journal["equity"].astype(np.float64).clip(min=0)
+    equity = equity.astype(np.float64).clip(min=0)
     before = np.insert(equity[..., :-1], 0, balance, axis=-1)
     returns: NDArray[np.float64] = np.divide(
         equity - before, before, out=np.zeros_like(equity), where=before > 0
     )
     return returns
+
+
+def timing_returns(journal: NDArray[np.void], market: Market) -> NDArray[np.float64]:
+    """Each bar's return after trading costs, less that of holding the average exposure throughout.
+
+    A market that only drifts gives these no positive mean, whatever the positions. Exposure and
+    price changes are counted in typical moves, as position sizes are. Swaps and what happens in a
+    pause are left out: the price steps by the interest differential there, which is no edge.
+
+    Args:
+        journal: [bars], or [passes, bars], of accounts that start with the market's balance.
+        market: What they traded.
+    """
+    decided = journal["before"]["bar"]
+    table = market.table
+    before = np.insert(journal["equity"][..., :-1], 0, market.balance, axis=-1).astype(np.float64)
+    counts = market.can_trade[decided] & (before > 0)
+    if not counts.any():
+        return np.zeros(journal.shape)
+    before[~counts] = np.inf
+    earned = np.where(counts, journal["equity"] + journal["swap"] - before, 0) / before
+    move = table["move"][decided].astype(np.float64)
+    change = counts * (table["close"][decided + 1] - table["close"][decided]) * CENTS / move
+    exposure = journal["order"]["steps"] * move / before
+
+    # A position that a stop or target closed was held for an unknown part of its bar. Whichever
+    # reading credits the drift with more counts.
+    is_cut_short = journal["exit_reason"] != EXIT_REASONS.index("order")
+    exposure[is_cut_short & (exposure * change.sum() < 0)] = 0
+    timing: NDArray[np.float64] = earned - exposure[counts].mean() * change
+    return timing
 
 
 def sharpe(returns: NDArray[np.float64], bars_per_year: float) -> float:

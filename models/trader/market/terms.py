@@ -1,13 +1,26 @@
 """The terms of trading that a user may set, and the limits of each."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
-from pydantic import StrictFloat, StrictInt, StrictStr
+from pydantic import AfterValidator, StrictBool, StrictFloat, StrictInt, StrictStr
 
 from ...runs.validation import within
 from ..schema import record
 
-Kind = Literal["forex", "gold", "silver", "crypto", "share"]
+
+def _currency_code(text: str) -> str:
+    if not (text.isascii() and text.isalnum() and 2 <= len(text) <= 10):
+        raise ValueError(f"a currency must be a code such as USD, not {text[:20]!r}")
+    return text.upper()
+
+
+Kind = Literal["forex", "gold", "silver", "index", "oil", "crypto", "share"]
+Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday"]
+Currency = Annotated[StrictStr, AfterValidator(_currency_code)]
+ExchangeRate = Annotated[StrictFloat, within(1e-12, 1e12)]
+Digits = Annotated[StrictInt, within(0, 18)]
+Hour = Annotated[StrictFloat, within(0, 24)]
 Point = Annotated[StrictFloat, within(1e-18, 1e6)]
 ContractSize = Annotated[StrictFloat, within(1e-6, 1e12)]
 Lots = Annotated[StrictFloat, within(1e-9, 1e12)]
@@ -18,7 +31,16 @@ StopOut = Annotated[StrictInt, within(0, 100)]
 Distance = Annotated[StrictInt, within(1, 1e9)]
 Points = Annotated[StrictInt, within(0, 1e9)]
 Commission = Annotated[StrictFloat, within(0, 2)]
-Swap = Annotated[StrictFloat, within(-100, 100)]
+CommissionPerLot = Annotated[StrictFloat, within(0, 1e9)]
+Swap = Annotated[StrictFloat, within(-1000, 1000)]
+SwapPoints = Annotated[StrictFloat, within(-1e9, 1e9)]
+
+# Two ways to state one cost.
+ALTERNATIVES = (
+    ("commission_percent", "commission_per_lot"),
+    ("swap_long_percent", "swap_long_points"),
+    ("swap_short_percent", "swap_short_points"),
+)
 
 
 @record
@@ -41,3 +63,27 @@ class Terms:
     commission_percent: Commission | None = None
     swap_long_percent: Swap | None = None
     swap_short_percent: Swap | None = None
+    commission_per_lot: CommissionPerLot | None = None
+    swap_long_points: SwapPoints | None = None
+    swap_short_points: SwapPoints | None = None
+    triple_swap_day: Weekday | None = None
+    digits: Digits | None = None
+    tick_size: Point | None = None
+    maximum_lots: Lots | None = None
+    min_distance: Points | None = None
+    quote_currency: Currency | None = None
+    currency: Currency | None = None
+    exchange_rate: ExchangeRate | None = None
+    rollover: StrictBool | None = None
+    rollover_hour: Hour | None = None
+    rollover_spread: Points | None = None
+
+
+def override(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+    """Values by name, with those of `later` that are not None in place of the `earlier` ones.
+
+    A cost that is stated in one way replaces the same cost stated in the other.
+    """
+    given = {name: value for name, value in later.items() if value is not None}
+    replaced = {name for pair in ALTERNATIVES if given.keys() & pair for name in pair}
+    return {name: value for name, value in earlier.items() if name not in replaced} | given

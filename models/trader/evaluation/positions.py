@@ -1,0 +1,171 @@
+"""Any series of positions through the simulator, the baselines and the verdict."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ...bars import bar_length, usable_bars
+from ..market.inference import bars_per_year
+from ..market.instrument import Instrument
+from ..market.ledger import Ledger
+from ..market.periods import Day, rows_of
+from ..market.quotes import MAX_MONEY, MOVE_BARS, Market
+from ..market.simulator import Simulator
+from ..settings import Settings
+from .backtesting import Backtest, compare
+from .verdicts import describe_evidence
+
+POSITION_COLUMNS = ("lots", "position")
+MIN_BARS_FOR_TERMS = 500
+# Knowing the next bar's direction gives 0.8, and no real forecast comes near.
+MAX_CORRELATION = 0.6
+MIN_BARS_FOR_CORRELATION = 50
+
+
+def backtest_positions(
+    positions: pd.Series | pd.DataFrame,
+    bars: pd.DataFrame | NDArray[Any],
+    settings: Settings | None = None,
+    start: Day = None,
+    end: Day = None,
+    *,
+    seed: int = 0,
+) -> Backtest:
+    """Trade your own positions, with the costs, baselines and verdict of a run's backtest.
+
+    A position has the time of the bar at whose close it was decided. It fills at the next open,
+    and holds until the next row.
+
+    Args:
+        positions: Indexed by time. A column or series named "lots" is in lots, negative when
+            short. One named "position", or any other series, is a share of a full position,
+            from -1 to 1. Leading NaN rows are left out.
+        bars: As `read_bars` gives them.
+        settings: The symbol, the balance and any other terms of the instrument.
+        start: The first day; by default the bar after the first position.
+        end: The last day, included in full; by default the bar after the last position.
+        seed: For the random baseline.
+    """
+    bars = usable_bars(bars)
+    series = _as_series(positions)
+    rows = _deciding_rows(pd.DatetimeIndex(series.index), pd.DatetimeIndex(bars.index))
+    period = rows_of(bars, start, end)
+    first = max(int(rows[0]), period.start - 1, 0)
+    stop = period.stop if end else min(period.stop, int(rows[-1]) + 2)
+    if stop - first < 3:
+        raise ValueError(
+            f"the positions, from {series.index[0]} to {series.index[-1]}, cover fewer than two of "
+            "the bars; the last one holds for one bar unless an end is given"
+        )
+    bars = bars.iloc[:stop]
+    held = series.to_numpy()[np.searchsorted(rows, np.arange(first, stop - 1), side="right") - 1]
+
+    cut = max(first - MOVE_BARS, 0)
+    market = Market(bars, _instrument(bars, first, settings or Settings()), cut)
+    simulator = Simulator(market)
+    orders = np.zeros((len(held), 3), np.int64)
+    orders[:, 0] = _lot_steps(held, series.name == "lots", market, first - cut)
+    ledger = Ledger(simulator.play(orders, first - cut), market)
+
+    others, summary = compare(ledger, orders, simulator, seed)
+    summary["own_positions"] = True
+    summary["verdict"] = _verdict(summary, ledger, held)
+    if foresight := _foresight(held, market, first - cut):
+        summary |= {"edge": False, "verdict": foresight}
+    return Backtest(None, ledger, others, summary)
+
+
+def _as_series(positions: pd.Series | pd.DataFrame) -> pd.Series:
+    if isinstance(positions, pd.DataFrame):
+        names = [name for name in POSITION_COLUMNS if name in positions]
+        if len(names) != 1:
+            raise ValueError("the positions need one column, named either lots or position")
+        positions = positions[names[0]]
+    if not (isinstance(positions, pd.Series) and isinstance(positions.index, pd.DatetimeIndex)):
+        raise ValueError("the positions must be a series that is indexed by the bars' times")
+    if positions.index.has_duplicates or positions.index.hasnans:
+        raise ValueError("a time of the positions is repeated or missing; give one row for each")
+    series = positions.astype(np.float64).sort_index()
+    series = series[series.notna().cummax()]
+    if series.empty:
+        raise ValueError("there are no positions")
+    if not (is_finite := np.isfinite(series.to_numpy())).all():
+        time = series.index[int(is_finite.argmin())]
+        raise ValueError(f"the position at {time} is not a number")
+    if series.name != "lots" and (largest := series.abs().max()) > 1:
+        raise ValueError(
+            f"a position is a share of a full one, from -1 to 1, not {largest:g}; "
+            "if these are lots, name the column lots"
+        )
+    return series
+
+
+def _deciding_rows(times: pd.DatetimeIndex, bar_times: pd.DatetimeIndex) -> NDArray[np.intp]:
+    """For each time, the latest bar that had opened by then, or -1."""
+    if (times.tz is None) != (bar_times.tz is None):
+        if times.tz is not None and not times.tz_localize(None).isin(bar_times).all():
+            raise ValueError(
+                "the positions' times have a zone and the bars' have none; use the bars' own times"
+            )
+        times = times.tz_localize(None)
+        bar_times = bar_times.tz_localize(None)
+    is_daily = len(times) > 5 and (times == times.normalize()).all()
+    if is_daily and bar_length(bar_times) < pd.Timedelta(hours=23):
+        raise ValueError(
+            "the positions have dates and no times, so a day's close might be traded that morning; "
+            "give each the time of the bar at whose close it was decided, or a second later"
+        )
+    return np.asarray(bar_times.searchsorted(times, side="right")) - 1
+
+
+def _instrument(bars: pd.DataFrame, first: int, settings: Settings) -> Instrument:
+    """The terms, from the prices before the test where there are enough."""
+    earlier = bars.iloc[: max(first + 1, MIN_BARS_FOR_TERMS)]
+    instrument = Instrument.infer(earlier, replace(settings, balance=None))
+    instrument = replace(instrument, bars_per_year=bars_per_year(bars.index))
+    return instrument.with_terms(balance=settings.balance).at_price(bars["close"].iloc[first])
+
+
+def _lot_steps(
+    held: NDArray[np.float64], in_lots: bool, market: Market, first: int
+) -> NDArray[np.float64]:
+    """A share of a full position is sized when it changes, and then left alone."""
+    if in_lots:
+        steps = held / market.instrument.lot_step
+    else:
+        changed = np.diff(held, prepend=np.nan) != 0
+        sized_at = first + np.maximum.accumulate(np.where(changed, np.arange(len(held)), 0))
+        steps = held * market.balance * market.instrument.risk / market.table["move"][sized_at]
+    return np.asarray(np.rint(steps).clip(-MAX_MONEY, MAX_MONEY))
+
+
+def _verdict(summary: dict[str, Any], ledger: Ledger, held: NDArray[np.float64]) -> str:
+    text = describe_evidence(summary) if summary["trades"] else "The positions made no trades."
+    journal = ledger.journal
+    counted = ledger.market.can_trade[journal["before"]["bar"]]
+    if dropped := int((counted & (held != 0) & (journal["order"]["steps"] == 0)).sum()):
+        text += (
+            f" On {dropped:,} bars the position was under the minimum lot of "
+            f"{ledger.market.instrument.minimum_lots:g}, or the balance could not carry that."
+        )
+    return text
+
+
+def _foresight(held: NDArray[np.float64], market: Market, first: int) -> str:
+    """A verdict, if the positions fit the bars that they trade too well to be a forecast."""
+    counted = market.can_trade[first : first + len(held)]
+    sides = np.sign(held[counted])
+    returns = market.next_returns()[first : first + len(held)][counted]
+    if len(sides) < MIN_BARS_FOR_CORRELATION or not (sides.std() and returns.std()):
+        return ""
+    correlation = np.corrcoef(sides, returns)[0, 1]
+    if abs(correlation) <= MAX_CORRELATION:
+        return ""
+    return (
+        f"LOOK-AHEAD: the positions have a correlation of {correlation:.2f} with the bars that "
+        "they trade, so they must have seen them. Give each position the time of the last bar "
+        "that it was made from."
+    )

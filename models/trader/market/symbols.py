@@ -1,0 +1,83 @@
+"""What a symbol's name, or a file's, says about the instrument."""
+
+import re
+from typing import NamedTuple
+
+from .terms import Kind
+
+FOREX_LOT = 100_000  # units of the base currency
+CURRENCIES = (
+    "USD|EUR|GBP|JPY|CHF|AUD|NZD|CAD|SEK|NOK|DKK|PLN|CZK|HUF|TRY|ZAR|MXN|SGD|HKD|CNH|CNY|RUB|INR"
+    "|BRL|THB|TWD|ILS|KRW|RON|IDR|CLP|COP|AED|SAR|MYR|PHP"
+)
+DOLLAR_COINS = "USDT|USDC|BUSD"
+COINS = "BTC|XBT|BITCOIN|ETHEREUM|ETH|SOL|XRP|BNB|ADA|DOGE|LTC"
+ALIASES = {"XBT": "BTC", "BITCOIN": "BTC", "ETHEREUM": "ETH", "GOLD": "XAU", "SILVER": "XAG"}
+
+
+class Symbol(NamedTuple):
+    """`base` is what is bought, by its usual name, and `quote` the currency of its price."""
+
+    kind: Kind
+    base: str
+    quote: str | None
+
+
+# Brokers have their own names for these.
+NAMED = {
+    Symbol("index", "US500", "USD"): "US500|USA500|SPX500|SP500|SPX|GSPC",
+    Symbol("index", "US100", "USD"): "US100|USTEC|USATECH|NAS100|NDX100|NDX",
+    Symbol("index", "US30", "USD"): "US30|USA30|DJ30|WS30|DJI30|DJI",
+    Symbol("index", "US2000", "USD"): "US2000|RUSS2000",
+    Symbol("index", "DE40", "EUR"): "(?:DE|GER|DEU|DAX)[34]0|GDAXI|DAX",
+    Symbol("index", "FR40", "EUR"): "FR40|FRA40|CAC40|F40",
+    Symbol("index", "EU50", "EUR"): "EU50|STOXX50|EUSTX50",
+    Symbol("index", "UK100", "GBP"): "UK100|FTSE100|FTSE",
+    Symbol("index", "JP225", "JPY"): "JP225|JPN225|NIKKEI225|NIKKEI|N225",
+    Symbol("index", "AUS200", "AUD"): "AUS200|AU200|ASX200",
+    Symbol("index", "HK50", "HKD"): "HK50|HSI",
+    Symbol("oil", "WTI", "USD"): "WTI|XTI|USOIL|USOUSD|LIGHTCMD|CRUDE",
+    Symbol("oil", "BRENT", "USD"): "BRENT|XBR|UKOIL|UKOUSD",
+}
+_START = "(?<![A-Z])"
+_JOIN = "[-_/ ]?"
+_QUOTE = f"{_JOIN}({DOLLAR_COINS}|{CURRENCIES})"
+# Each has the groups base and quote. The first that fits counts: USDTRY is no USDT.
+PAIRS: tuple[tuple[Kind, str], ...] = (
+    ("gold", f"(XAU|{_START}GOLD(?![A-Z]))(?:{_QUOTE})?"),
+    ("silver", f"(XAG|{_START}SILVER(?![A-Z]))(?:{_QUOTE})?"),
+    ("forex", f"{_START}({CURRENCIES}){_JOIN}(?!USD[TC](?![A-Z]))({CURRENCIES})"),
+    ("crypto", f"{_START}({COINS})(?:{_JOIN}({DOLLAR_COINS}|{CURRENCIES}|{COINS})|(?![A-Z]))"),
+    ("crypto", f"([A-Z0-9]+?){_JOIN}(USDT|USDC(?![A-Z]))"),
+    ("crypto", f"{_START}(USDT|USDC){_JOIN}({CURRENCIES})"),
+)
+MAX_NAME = 255
+
+
+def identify(name: str) -> Symbol | None:
+    """The instrument that a symbol or a file's name stands for, if it is a well-known one."""
+    # A small c is a cent account's ending, as in EURUSDc.
+    name = re.sub("(?<=USD)c", "", name[:MAX_NAME]).upper()
+    for kind, pattern in PAIRS:
+        if found := re.search(pattern, name):
+            base, quote = (ALIASES.get(part, part) for part in found.groups())
+            return Symbol(kind, base, quote)
+    for symbol, pattern in NAMED.items():
+        if re.search(f"{_START}(?:{pattern})(?:CASH|ROLL|IDX|USD|(?![A-Z]))", name):
+            return symbol
+    return None
+
+
+def are_different(first: str, second: str) -> bool:
+    """Whether two names plainly stand for different instruments. "bars" stands for any."""
+    one = identify(first)
+    other = identify(second)
+    if one and other:
+        quotes = {re.sub(DOLLAR_COINS, "USD", each.quote) for each in (one, other) if each.quote}
+        return one.base != other.base or len(quotes) > 1
+    if one or other:
+        return False
+    tickers = [
+        set(re.findall(r"(?<![^\W_])[A-Z]{2,5}(?![^\W_])", name)) for name in (first, second)
+    ]
+    return all(tickers) and tickers[0].isdisjoint(tickers[1])

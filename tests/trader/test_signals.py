@@ -1,0 +1,163 @@
+"""A signal's units, its guards, and its clock."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rmat_cl as rc
+from rmat_models.bars import BarsWarning, synthetic_bars
+from rmat_models.trader import Account, Trader, backtest, judge, signal
+from rmat_models.trader.run import CHECKPOINT
+
+FORMAT_1 = Path(__file__).parent / "format-1"
+LAST_BAR = pd.Timestamp("2020-09-23 11:00")  # of `planted`, a Wednesday
+HOUR = pd.Timedelta(hours=1)
+
+
+def renamed(run, **terms):
+    instrument = replace(run.description.instrument, **terms)
+    return replace(run, description=run.description.model_copy(update={"instrument": instrument}))
+
+
+@pytest.fixture(scope="module")
+def eurusd(trained):
+    return renamed(trained, symbol="EURUSD")
+
+
+def test_it_names_its_units(eurusd, planted):
+    answer = signal(eurusd, planted, replay=True)
+    assert (answer.symbol, answer.contract_size, answer.currency) == ("EURUSD", 100_000, "USD")
+    assert answer.lots and answer.units == round(answer.lots * 100_000)
+    assert answer.notional == pytest.approx(abs(answer.units) * planted["close"].iloc[-1])
+    assert not answer.contract_size_is_guess and "guess" not in answer.reason
+
+
+def test_a_guessed_contract_size_says_so_and_the_brokers_keeps_the_units(trained, planted):
+    rich = Account(balance=1e7)
+    guessed = signal(trained, planted, rich, replay=True)
+    told = signal(trained, planted, rich, replay=True, contract_size=1000)
+    assert guessed.contract_size_is_guess and "is a guess" in guessed.reason
+    assert not told.contract_size_is_guess
+    assert told.units == pytest.approx(guessed.units, abs=1000) and told.lots == pytest.approx(told.units / 1000)
+
+
+def test_a_pair_that_format_1_took_for_a_coin_is_signalled_in_the_terminals_lots(trained, planted):
+    as_coin = renamed(trained, symbol="USDTRY", kind="crypto", contract_size=1, lot_step=1, minimum_lots=1)
+    answer = signal(as_coin, planted, replay=True)
+    assert (answer.contract_size, answer.currency) == (100_000, "TRY")
+    assert answer.lots == signal(trained, planted, replay=True).lots
+
+
+def test_the_balance_is_in_the_accounts_currency(eurusd, planted):
+    def answer(balance, **terms):
+        return signal(eurusd, planted, Account(balance=balance), replay=True, **terms)
+
+    dollars = answer(1e6)
+    yen = answer(1.5e8, currency="JPY", exchange_rate=1 / 150)
+    euros = answer(1e6 / planted["close"].iloc[-1], currency="eur")
+    assert dollars.lots == yen.lots == euros.lots
+    assert (yen.currency, yen.notional) == ("JPY", pytest.approx(150 * dollars.notional))
+    assert (euros.currency, euros.notional) == ("EUR", pytest.approx(abs(euros.units)))
+    with pytest.raises(ValueError, match="needs --exchange-rate: the price of 1 JPY in USD"):
+        answer(1e8, currency="JPY")
+
+
+def test_a_small_account_is_told_why_it_stays_flat(trained, planted):
+    answer = signal(trained, planted, Account(balance=100), replay=True)
+    assert answer.lots == 0 and "less than the minimum lot of 0.01" in answer.reason
+    needed = float(answer.reason.split("a balance of about ")[1].split(". ")[0].replace(",", ""))
+    assert abs(signal(trained, planted, Account(balance=needed), replay=True).lots) == 0.01
+
+    summary = backtest(trained, planted, balance=100).summary
+    assert (summary["balance"], summary["trades"], summary["under_minimum_lot"]) == (100, 0, 1)
+    assert "too small to trade" in summary["verdict"]
+
+
+def test_another_symbols_bars_are_refused_by_name_and_by_price(eurusd, planted):
+    assert signal(eurusd, planted, symbol="EURUSD.m", replay=True).symbol == "EURUSD.m"
+    with pytest.raises(ValueError, match="bars of GBPUSD_H1, but the run was trained on EURUSD"):
+        signal(eurusd, planted, symbol="GBPUSD_H1")
+    other = planted.copy()
+    other[["open", "high", "low", "close"]] += 0.08
+    with pytest.raises(ValueError, match="another symbol's"):
+        signal(eurusd, other)
+
+
+@pytest.mark.parametrize(
+    ("lots", "entry", "stop", "message"),
+    [
+        (1, 0.2, None, "far from the market"),
+        (1, 0, 0.001, "long position is already passed"),
+        (-1, 0, -0.001, "short position is already passed"),
+        (-1, 0, 0.00005, "already passed: the ask is"),
+    ],
+)
+def test_a_position_that_cannot_be_is_refused(trained, planted, lots, entry, stop, message):
+    close = planted["close"].iloc[-1]
+    account = Account(lots=lots, entry_price=close + entry, stop=stop and close + stop)
+    with pytest.raises(ValueError, match=message):
+        signal(trained, planted, account, replay=True)
+
+
+def test_a_hole_before_the_last_bars_is_refused_and_a_holiday_is_not(trained, planted):
+    def without(first, last):
+        return planted.drop(planted[first:last].index)
+
+    assert signal(trained, without("2020-09-18", "2020-09-21"), replay=True).edge
+    with pytest.raises(ValueError, match="no bars between 2020-09-08 23:00:00 and 2020-09-23"):
+        signal(trained, without("2020-09-09", "2020-09-22"), replay=True)
+    assert signal(trained, without("2020-09-09", "2020-09-22"), replay=True, allow_gap=True).edge
+
+
+def test_an_answer_expires_with_its_bar_and_then_asks_for_no_trade(trained, planted):
+    close = planted["close"].iloc[-1]
+    account = Account(lots=0.07, entry_price=close, stop=close - 0.01)
+    fresh = signal(trained, planted, account, timezone="UTC+2", now=LAST_BAR - HOUR / 2)
+    assert (fresh.expires, fresh.expired) == (str(LAST_BAR + 2 * HOUR), False) and fresh.change
+    for clock in ({"timezone": "UTC+2", "now": LAST_BAR}, {}):
+        stale = signal(trained, planted, account, force=True, **clock)
+        assert (stale.expired, stale.lots, stale.change, stale.stop) == (True, 0.07, 0, account.stop)
+    with pytest.raises(ValueError, match="may have passed; pass --timezone"):
+        signal(trained, planted, now=LAST_BAR + 13.5 * HOUR)
+
+
+def test_a_forming_bar_never_decides(trained, planted):
+    now = LAST_BAR + HOUR / 3
+    with pytest.raises(ValueError, match="--timezone"):
+        signal(trained, planted, now=now)
+    wanted = signal(trained, planted.iloc[:-1], replay=True)
+    for clock in ({"timezone": "UTC"}, {"last_bar": "forming"}):
+        with pytest.warns(BarsWarning):
+            answer = signal(trained, planted, now=now, **clock)
+        assert (answer.last_bar, answer.lots, answer.stop) == (wanted.last_bar, wanted.lots, wanted.stop)
+        assert "still forming" in answer.notes[0]
+
+
+def test_in_the_rollovers_pause_the_position_stays(trained, planted):
+    bars = planted[:"2020-09-22 22:00"]
+    answer = signal(trained, bars, Account(lots=-0.3, entry_price=bars["close"].iloc[-1]), replay=True)
+    assert (answer.lots, answer.change, answer.stop, answer.target) == (-0.3, 0, None, None)
+    assert "rollover" in answer.reason
+
+
+def test_a_run_of_format_1_decides_as_it_did_once_it_is_judged_again(planted, tmp_path):
+    """The folder is a tiny R-MAT run on `planted`, without the parts that only resuming needs. Never make it anew."""
+    folder = shutil.copytree(FORMAT_1, tmp_path / "run")
+    account = Account(lots=0.5, entry_price=1.12221)
+    locked = signal(Trader.load(folder), planted, account, replay=True)
+    assert (locked.lots, locked.edge) == (0, False) and "rmat-cl judge" in locked.reason
+
+    with pytest.raises(ValueError, match="give the bars that it was trained on"):
+        judge(folder, planted.iloc[2800:])
+    with pytest.raises(ValueError, match="another symbol's"):
+        judge(folder, synthetic_bars(4500, price=1.4))
+    judge(folder, planted)
+    answer = signal(Trader.load(folder), planted, account, replay=True)
+    assert (answer.lots, answer.edge) == (-0.32, True)
+    assert (answer.stop, answer.target) == pytest.approx((1.13023, 1.11262), abs=1.5e-5)
+    before, after = (rc.load_arrays(at / CHECKPOINT) for at in (FORMAT_1, folder))
+    assert [name for name in before if not np.array_equal(before[name], after[name])] == ["history.validation"]

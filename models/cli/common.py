@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -27,22 +27,6 @@ Overwrite = Annotated[
     typer.Option("--overwrite", help="Replace an output file even if it holds something else."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-
-# Every command that reads a file passes these two on to `read_bars`.
-DateOrder = Annotated[
-    Literal["dmy", "mdy"] | None,
-    typer.Option(
-        "--date-order",
-        help="Whether 01/02/2024 has the day or the month first, if the file cannot tell.",
-    ),
-]
-Decimal = Annotated[
-    Literal["point", "comma"] | None,
-    typer.Option(
-        "--decimal",
-        help="The decimal mark, if the file cannot tell whether 1,234 is about one or a thousand.",
-    ),
-]
 
 
 def use_device(device: str | None) -> None:

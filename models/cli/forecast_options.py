@@ -11,7 +11,7 @@ import typer
 
 from ..runs.terminal import printable
 from .common import use_device
-from .reading import Reading
+from .reading import Reading, naming
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -110,11 +110,9 @@ def read_closed(
     portfolio = read_portfolio(files, reading)
     for file, (symbol, bars) in zip(files, portfolio.items(), strict=True):
         known = _in_period(file, bars, None, end)
-        try:
-            was_cut = len(known) < len(bars)
+        was_cut = len(known) < len(bars)
+        with naming(file):
             portfolio[symbol] = closed_bars(known, timezone, "closed" if was_cut else last_bar)
-        except ValueError as error:
-            raise ValueError(f"{file}: {error}") from None
     return portfolio
 
 

@@ -92,11 +92,8 @@ class Reading:
             real_jumps=self.real_jumps,
             adjust=not self.no_adjust,
         )
-        try:
-            with warnings.catch_warnings(action="ignore", category=BarsWarning):
-                bars = usable_bars(bars)
-        except ValueError as error:
-            raise ValueError(f"{path}: {error}") from None
+        with naming(path), warnings.catch_warnings(action="ignore", category=BarsWarning):
+            bars = usable_bars(bars)
         for sentence in notes(bars):
             note(f"{path}: {sentence}")
         return bars
@@ -108,7 +105,8 @@ class Reading:
     def trades(self, path: Path) -> "pd.DataFrame":
         from ..bars import read_trades
 
-        return read_trades(path, date_order=self.date_order, decimal=self.decimal)
+        with _notes_shown(f"{path}: "):
+            return read_trades(path, date_order=self.date_order, decimal=self.decimal)
 
     def _splits(self) -> dict[Any, str]:
         splits = {}
@@ -140,7 +138,17 @@ def reads_bars(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @contextmanager
-def _notes_shown() -> Iterator[None]:
+def naming(path: Path) -> Iterator[None]:
+    """Put the file's name before the notes and errors of the block."""
+    try:
+        with _notes_shown(f"{path}: "):
+            yield
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+@contextmanager
+def _notes_shown(prefix: str = "") -> Iterator[None]:
     """Show each `BarsWarning` as a plain line."""
     from ..bars import BarsWarning
 
@@ -148,7 +156,7 @@ def _notes_shown() -> Iterator[None]:
 
     def show(message: Warning | str, category: type[Warning], *where: Any, **named: Any) -> None:
         if issubclass(category, BarsWarning):
-            note(str(message))
+            note(f"{prefix}{message}")
         else:
             show_others(message, category, *where, **named)
 

@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from rmat_models import cli
-from rmat_models.cli.common import DateOrder, Decimal, Device, End, Json, Seed, Start, progress
+from rmat_models.cli.common import Device, End, Json, Seed, Start, progress
+from rmat_models.cli.reading import Reading, reads_bars
 
 
 @pytest.fixture
@@ -74,16 +75,17 @@ def test_typer_reads_the_command_line_itself_so_that_windows_gets_wildcards(monk
 
 
 def test_shared_options(run):
+    @reads_bars
     def show(
         device: Device = None,
         seed: Seed = 0,
         start: Start = None,
         end: End = None,
         json: Json = False,
-        date_order: DateOrder = None,
-        decimal: Decimal = None,
+        *,
+        reading: Reading,
     ):
-        print(device, seed, start, end, json, date_order, decimal)
+        print(device, seed, start, end, json, reading.date_order, reading.decimal)
 
     arguments = "--device cpu --seed 3 --start 2024 --end 2025 --json --date-order dmy --decimal comma"
     assert run(show, *arguments.split()) == (0, "cpu 3 2024 2025 True dmy comma\n", "")

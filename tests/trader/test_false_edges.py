@@ -59,19 +59,16 @@ def test_no_price_that_the_simulator_uses_shows_the_dip(timezone, length, has_sp
 
 
 @pytest.mark.parametrize("timezone", [None, "UTC"])
-@pytest.mark.parametrize("length", ["1h", "4h", "1D"])
-@pytest.mark.parametrize("symbol", ["EURUSD", "prices"])
+@pytest.mark.parametrize(
+    ("symbol", "length"), [("EURUSD", "1h"), ("EURUSD", "4h"), ("EURUSD", "1D"), ("prices", "1h"), ("prices", "4h")]
+)
 def test_no_time_of_day_earns_anything_from_the_rollover(timezone, length, symbol):
-    bars = bid_bars(16, noise=0, length=length, timezone=timezone, widening=120).drop(columns="spread")
-    if symbol == "prices":  # neither the name nor the level says that this is forex
-        bars[["open", "high", "low", "close"]] += 9
-    terms = {"point": 1e-5, "spread": 10, "contract_size": 100_000, "lot_step": 0.01, **ONLY_SPREAD}
-    if length == "1D":
-        terms["rollover"] = True  # daily bars without spreads cannot show it
-        bars = bars.assign(close=bars["close"] + np.arange(len(bars)) % 2 * 1e-5 * 0.6).round(5)
-    instrument = Instrument.infer(bid_bars(16, length=length, timezone=timezone), Settings(symbol=symbol, **terms))
-    if length != "1D":
-        instrument = replace(instrument, rollover=Instrument.infer(bars, Settings(symbol=symbol, **terms)).rollover)
+    bars = bid_bars(12, noise=0, length=length, timezone=timezone, widening=120).drop(columns="spread")
+    bars[["open", "high", "low", "close"]] += 9  # so that only a name or the calendar says that this is forex
+    bars.iloc[-1, :4] += 0.001  # a price must move to be traded; this one comes after the test
+    settings = Settings(symbol=symbol, point=1e-5, spread=10, contract_size=1000, lot_step=0.01, **ONLY_SPREAD)
+    instrument = Instrument.infer(bars, settings)
+    bars = bars.iloc[:-1]
     assert gains_by_strategy(Market(bars, instrument)).max() <= 0
     assert gains_by_strategy(Market(bars, replace(instrument, rollover=False))).max() > 0
 

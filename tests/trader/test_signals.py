@@ -66,6 +66,16 @@ def test_the_balance_is_in_the_accounts_currency(eurusd, planted):
         answer(1e8, currency="JPY")
 
 
+def test_a_backtest_on_another_symbol_counts_that_ones_currency(eurusd, planted):
+    summary = backtest(eurusd, planted, end="2020-07-03", symbol="GBPCHF").summary
+    assert summary["currency"] == "CHF" and "trained on EURUSD, another symbol" in summary["verdict"]
+
+
+def test_an_unfinished_run_says_so(trained, planted):
+    summary = backtest(replace(trained, losses=trained.losses[:7]), planted, end="2020-07-03").summary
+    assert summary["unfinished"] and summary["verdict"].startswith("Training stopped at step 7 of 400")
+
+
 def test_a_small_account_is_told_why_it_stays_flat(trained, planted):
     answer = signal(trained, planted, Account(balance=100), replay=True)
     assert answer.lots == 0 and "less than the minimum lot of 0.01" in answer.reason

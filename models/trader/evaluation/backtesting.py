@@ -1,6 +1,6 @@
 """Trades a period with the deterministic policy, beside the baselines."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -93,7 +93,10 @@ def backtest(
                 "add later bars, or give --start for an in-sample test"
             )
 
-    instrument = trader.instrument.with_terms(**terms)
+    instrument = trader.instrument
+    if symbol and are_different(symbol, instrument.symbol):  # its prices have their own currency
+        instrument = replace(instrument, symbol=symbol, quote_currency=None, exchange_rate=None)
+    instrument = instrument.with_terms(**terms)
     environment, first = trader.environment(bars, rows.start - 1, instrument)
     market = environment.market
     simulator = environment.simulator

@@ -64,13 +64,13 @@ def patches_of(values: Floats, size: int, future: int, time_scale: float) -> NDA
 def quantiles_at(wanted: Floats, levels: Floats, quantiles: Floats) -> Floats:
     """Quantiles [..., levels], interpolated to [..., wanted]."""
     weights = np.array([np.interp(wanted, levels, one_hot) for one_hot in np.eye(len(levels))])
-    return np.asarray(quantiles @ weights)
+    return quantiles @ weights
 
 
 def _masses(levels: Floats) -> Floats:
     """Each level stands for half the probability between its two neighbours."""
     edges = np.concatenate([[0], levels, [1]])
-    return edges[2:] - edges[:-2]
+    return np.asarray(edges[2:] - edges[:-2])
 
 
 def pooled(quantiles: Floats, levels: Floats, scenario_levels: Floats) -> Floats:

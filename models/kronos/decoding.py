@@ -7,7 +7,6 @@ tokenizer's decoder too.
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,38 +15,32 @@ import rmat_cl as rc
 from rmat_cl import Tensor, nn
 from rmat_cl.nn import functional as F
 
+from .caching import Plan
 from .model import CROSS_HEADS, Kronos, TokenEmbedding
+from .plain_decoding import decode_each_path
+from .request import Progress, Request
 from .tokenizer import KronosTokenizer
 
-Progress = Callable[[int, int], None]
-
-S2_COUNTER = 1 << 30  # keeps s2's random numbers apart from s1's
 GPU_STEPS_PER_REPORT = 16  # a report waits for the device
 GPU_GROUP = 256  # that of the step's other kernels, so that all can be one persistent kernel
-
-
-class Request(NamedTuple):
-    """Everything that a recording of a forecast depends on."""
-
-    series: int
-    lookback: int
-    horizon: int
-    paths: int
-    temperature: float
-    top_k: int
-    top_p: float
 
 
 class CachedDecoder:
     """The device state of forecasts of one size, and three recordings: prefill, step and finish."""
 
     def __init__(
-        self, tokenizer: KronosTokenizer, model: Kronos, max_context: int, request: Request
+        self,
+        tokenizer: KronosTokenizer,
+        model: Kronos,
+        max_context: int,
+        request: Request,
+        plan: Plan,
     ) -> None:
         self.tokenizer = tokenizer
         self.model = model
         self.max_context = max_context
         self.request = request
+        self.forks_decoder = plan.forks_decoder
         self.device = model.device
         series, lookback, horizon, paths = request[:4]
         width = model.d_model
@@ -65,10 +58,12 @@ class CachedDecoder:
         slides = self.cached_steps < horizon - 1
         self.history_inputs = empty(series, self.history, width) if slides else None
         self.inputs = empty(series, paths, horizon, width) if slides else None
-        # One for each block, then the dependency layer's.
-        all_heads = [*[model.n_heads] * model.n_layers, CROSS_HEADS] if self.cached_steps else []
+        # One for each self-attention, then the dependency layer's.
+        layout = [*(plan.caches or ()), (CROSS_HEADS, width // CROSS_HEADS)]
         sizes = series, self.history, paths, self.cached_steps
-        self.caches = [F.Cache.empty(*sizes, n, width // n, self.device) for n in all_heads]
+        self.caches = [
+            F.Cache.empty(*sizes, *heads, self.device) for heads in layout if self.cached_steps
+        ]
         self.prefill = rc.replay(self._prefill)
         self.step = rc.replay(self._step, persistent=self.device.has_ptx)
         self.finish = rc.replay(self._finish)
@@ -205,15 +200,9 @@ class CachedDecoder:
         self._draw(s2_logits, half=1)
 
     def _draw(self, logits: Tensor, half: int) -> Tensor:
-        return F.sample(
-            logits,
-            self.seeds,
-            1 + half * S2_COUNTER,
-            self.steps,
-            temperature=self.request.temperature,
-            top_k=self.request.top_k,
-            top_p=self.request.top_p,
-            out=self.latest[half],
+        """`steps` counts from -1, so it is one less than the bars done."""
+        return self.request.draw(
+            logits, self.seeds, half, 1, step=self.steps, out=self.latest[half]
         )
 
     def _finish(self) -> Tensor:
@@ -233,6 +222,8 @@ class CachedDecoder:
         """The sampled tokens, decoded after as much of the history as the context holds."""
         tokenizer = self.tokenizer
         tokenizer.assume_unchanged()
+        if not self.forks_decoder:
+            return decode_each_path(tokenizer, self.history_tokens, self.tokens, self.max_context)
         horizon = self.request.horizon
         shared = min(self.history, self.max_context - horizon)
         history = self.history_tokens[:, :, self.history - shared :]

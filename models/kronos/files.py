@@ -1,6 +1,5 @@
-"""JSON files and the MQL5 weight folder. Nothing in them is run, and nothing is taken on trust."""
+"""The MQL5 weight folder. Nothing in it is run, and nothing is taken on trust."""
 
-import json
 import math
 import re
 from collections.abc import Mapping
@@ -11,23 +10,10 @@ import numpy as np
 
 import rmat_cl as rc
 
+from ..forecasting.checkpoints import write_json
 from ..runs.ranks import Arrays
 
 MANIFEST = "manifest.json"
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is not valid JSON: {error}") from error
-    if not isinstance(content, dict):
-        raise ValueError(f"{path} should hold a JSON object, found {type(content).__name__}")
-    return content
-
-
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    rc.write_atomically(path, json.dumps(content, indent=2).encode() + b"\n")
 
 
 def read_mql5(folder: Path, manifest: Mapping[str, Any]) -> Arrays:

@@ -8,8 +8,11 @@ from numpy.typing import NDArray
 
 import rmat_cl as rc
 
-from .decoding import CachedDecoder, Progress, Request
+from .caching import Plan, Planner
+from .decoding import CachedDecoder
 from .model import Kronos
+from .plain_decoding import PlainDecoder
+from .request import Progress, Request
 from .tokenizer import KronosTokenizer
 
 KEPT_SIZES = 3
@@ -28,7 +31,8 @@ class Generator:
         self.tokenizer = tokenizer
         self.model = model
         self.max_context = max_context
-        self._decoders: OrderedDict[tuple[Request, rc.Device], CachedDecoder] = OrderedDict()
+        self._planner = Planner(max_context)
+        self._decoders: OrderedDict[tuple[Request, Plan, rc.Device], CachedDecoder] = OrderedDict()
         self._lock = threading.Lock()
 
     def bytes_per_series(self, lookback: int, horizon: int, paths: int) -> int:
@@ -81,16 +85,28 @@ class Generator:
                 f"expected some history and a horizon of 1 to {self.max_context} bars, "
                 f"got {request}"
             )
+        device = self.model.device
         with self._lock, rc.no_grad():
-            return self._decoder(request).generate(bars, stamps, seeds, progress)
+            decoder = self._decoder(request)
+            had_stalled = device.has_stalled
+            try:
+                return decoder.generate(bars, stamps, seeds, progress)
+            except rc.DeviceError:
+                if had_stalled or not device.has_stalled:
+                    raise
+            # Its persistent kernel stalled. The step is now recorded anew, as plain launches.
+            return decoder.generate(bars, stamps, seeds, progress)
 
-    def _decoder(self, request: Request) -> CachedDecoder:
-        key = request, self.model.device
+    def _decoder(self, request: Request) -> CachedDecoder | PlainDecoder:
+        plan = self._planner.plan(self.tokenizer, self.model)
+        if plan.caches is None:
+            return PlainDecoder(self.tokenizer, self.model, self.max_context, request)
+        key = request, plan, self.model.device
         if key not in self._decoders:
             if len(self._decoders) == KEPT_SIZES:
                 _, oldest = self._decoders.popitem(last=False)
                 vars(oldest).clear()  # frees its memory now, despite its cycles
-            decoder = CachedDecoder(self.tokenizer, self.model, self.max_context, request)
+            decoder = CachedDecoder(self.tokenizer, self.model, self.max_context, request, plan)
             self._decoders[key] = decoder
         self._decoders.move_to_end(key)
         return self._decoders[key]

@@ -1,16 +1,13 @@
-"""Where checkpoints come from: folders, and the published models on the Hugging Face hub."""
+"""The published Kronos models, and which tokenizer belongs to a predictor."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
-Source = str | PathLike[str]
+from ..forecasting.checkpoints import CONFIG
+from ..forecasting.checkpoints import Source as Source
 
-CONFIG = "config.json"
-WEIGHTS = "model.safetensors"
 DEFAULT_MODEL = "NeoQuasar/Kronos-small"
 DEFAULT_TOKENIZER = "NeoQuasar/Kronos-Tokenizer-base"
 DEFAULT_CONTEXT = 512
@@ -65,35 +62,3 @@ def tokenizer_of(model: Source) -> Source:
         f"{model} does not come with a tokenizer; "
         "name the one that it was trained with (--tokenizer, or tokenizer=)"
     )
-
-
-def locate(source: Source, revision: str | None, **options: Any) -> Path:
-    """The folder of a checkpoint, downloaded first if `source` is a hub name."""
-    folder = Path(source)
-    if folder.is_dir():
-        return folder
-    if folder.exists():
-        raise NotADirectoryError(
-            f"expected a checkpoint folder, found the file {source}; name the folder that holds it"
-        )
-    if not isinstance(source, str) or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source):
-        raise FileNotFoundError(
-            f"there is no folder {source}; "
-            f"name a checkpoint folder, or a hub model as {DEFAULT_MODEL}"
-        )
-
-    from huggingface_hub import hf_hub_download
-
-    try:
-        folder = Path(hf_hub_download(source, CONFIG, revision=revision, **options)).parent
-        # The folder is named after the commit, so both files come from one.
-        return Path(hf_hub_download(source, WEIGHTS, revision=folder.name, **options)).parent
-    except TypeError:
-        raise
-    except Exception as error:  # the hub's errors and those of its HTTP library share no base class
-        cause = " ".join(str(error.__cause__ or error).split()[:40])
-        raise OSError(
-            f"{source} is not a folder here, and downloading it failed ({cause}). "
-            f"To work without the hub, put its {CONFIG} and {WEIGHTS} in a folder and name that "
-            "folder (--model and --tokenizer, or from_pretrained)"
-        ) from error

@@ -10,8 +10,9 @@ import rmat_cl as rc
 from rmat_cl import Tensor, nn
 from rmat_cl.nn import functional as F
 
+from ..forecasting.checkpoints import Shapes
 from . import hub
-from .pretrained import Pretrained, Shapes, block_sizes
+from .pretrained import Pretrained, block_sizes
 
 CROSS_HEADS = 4  # whatever the model's own number of heads
 TIME_FIELDS = {"minute": 60, "hour": 24, "weekday": 7, "day": 32, "month": 13}
@@ -79,7 +80,9 @@ class Kronos(Pretrained):
 
     @property
     def device(self) -> rc.Device:
-        return self.norm.weight.device
+        """Where the weights are. Any layer may have been replaced, so it asks the first tensor."""
+        values = (value for _, layer in self.named_modules() for value in vars(layer).values())
+        return next(value.device for value in values if isinstance(value, Tensor))
 
     @property
     def max_context(self) -> int:

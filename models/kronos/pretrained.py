@@ -5,16 +5,14 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
-import rmat_cl as rc
 from rmat_cl import nn
 
+from ..forecasting import checkpoints
+from ..forecasting.checkpoints import Shapes, Source
 from ..runs.fingerprint import fingerprint
 from ..runs.ranks import Arrays
 from ..runs.records import CHECKSUM, check_checksum, with_checksum
-from . import files, hub
-from .hub import Source
+from . import files
 
 FORMAT_VERSION = 1
 FINGERPRINT_DIGITS = 16
@@ -32,8 +30,6 @@ LIMITS = {
     "s2_bits": 15,
     "group_size": 16,
 }
-
-Shapes = Mapping[str, tuple[int, ...]]
 
 
 class Pretrained(nn.Module):
@@ -76,40 +72,19 @@ class Pretrained(nn.Module):
             hub_options: For `huggingface_hub.hf_hub_download`, such as `cache_dir`, `token` or
                 `local_files_only`.
         """
-        folder = hub.locate(source, revision, **hub_options)
-        if (folder / hub.WEIGHTS).is_file():
-            stated = files.read_json(folder / hub.CONFIG)
-            arrays = rc.load_arrays(folder / hub.WEIGHTS)
-        elif (folder / files.MANIFEST).is_file():
-            stated = files.read_json(folder / files.MANIFEST)
+        folder = checkpoints.locate(source, revision, **hub_options)
+        if (folder / files.MANIFEST).is_file() and not (folder / checkpoints.WEIGHTS).is_file():
+            stated = checkpoints.read_json(folder / files.MANIFEST)
             arrays = files.read_mql5(folder, stated)
         else:
-            found = ", ".join(sorted(path.name for path in folder.iterdir())[:8]) or "nothing"
-            raise FileNotFoundError(
-                f"expected {hub.CONFIG} and {hub.WEIGHTS}, or an MQL5 {files.MANIFEST}, "
-                f"in {folder}; found {found}"
-            )
-        try:
+            stated, arrays = checkpoints.read_folder(folder, f", or an MQL5 {files.MANIFEST},")
+        with checkpoints.loading(source, cls):
             return cls._from_arrays(arrays, stated)
-        except ValueError as error:
-            raise ValueError(f"cannot load {source} as a {cls.__name__}: {error}") from error
 
     @classmethod
     def _from_arrays(cls, arrays: Arrays, stated: Mapping[str, Any]) -> Self:
-        try:
-            sizes = cls.sizes_from({name: array.shape for name, array in arrays.items()})
-        except KeyError as error:
-            raise ValueError(
-                f"it has no tensor {error}; are the model and the tokenizer swapped?"
-            ) from error
-        except (IndexError, ZeroDivisionError) as error:
-            raise ValueError("its tensors have impossible shapes") from error
-        # The tensors decide the sizes, so a config cannot ask for more than the file holds.
-        for name, size in sizes.items():
-            if stated.get(name, size) != size:
-                raise ValueError(
-                    f"its config expects {name} = {stated[name]!r}, but its weights have {size}"
-                )
+        hint = "are the model and the tokenizer swapped?"
+        sizes = checkpoints.settled_sizes(cls.sizes_from, arrays, stated, hint)
         notes = _checked_notes(stated.get(NOTES, {}))
         if MQL5_WEIGHTS in notes and notes.pop(MQL5_WEIGHTS) != _fingerprint_of(arrays):
             raise ValueError("its weights do not match their checksum; restore them from a copy")
@@ -119,23 +94,13 @@ class Pretrained(nn.Module):
         with nn.uninitialized():
             network = cls(**sizes, **settings)
         network.notes = notes
-
-        arrays = {
-            name: array for name, array in arrays.items() if not name.endswith("group_codebook")
-        }
-        for name, own in network.state_dict().items():
-            if name in arrays:
-                if not np.isfinite(arrays[name]).all():
-                    raise ValueError(f"its tensor {name} is not finite")
-                arrays[name] = arrays[name].astype(own.dtype, copy=False)
-        network.load_state_dict(arrays)
-        return network.eval()
+        used = {name: x for name, x in arrays.items() if not name.endswith("group_codebook")}
+        checkpoints.fill(network, used)
+        return network
 
     def save_pretrained(self, folder: Source) -> None:
         """Write config.json and model.safetensors into `folder`, as upstream does."""
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        files.write_json(Path(folder) / hub.CONFIG, {**self.config, NOTES: _stored(self.notes)})
-        rc.save(self.state_dict(), Path(folder) / hub.WEIGHTS)
+        checkpoints.write_folder(folder, {**self.config, NOTES: _stored(self.notes)}, self)
 
     def save_mql5(self, folder: Source) -> None:
         """Write the weight folder that the MQL5 port of Kronos reads."""

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 import rmat_cl as rc
 from rmat_cl import Tensor, nn
 
+from ..forecasting.checkpoints import Shapes
 from ..runs.ranks import Arrays
-from .pretrained import Pretrained, Shapes, block_sizes
+from .pretrained import Pretrained, block_sizes
 from .quantiser import LOSS_WEIGHTS, quantise
 
 GROUP = 64  # work-items of a work-group, in kronos/tokens.cl

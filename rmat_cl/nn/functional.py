@@ -2,6 +2,7 @@
 
 # ruff: noqa: F401
 from ..fusion.chain import weighted_sum
+from ..inference.cacheability import cache_layout
 from ..inference.decoding import decoding
 from ..inference.kv_cache import Cache, cached_attention
 from ..inference.projections import Norm, normalized_linear, residual_linear

@@ -10,6 +10,7 @@ from rmat_cl.ops.pooling import avg_pool1d as avg_pool1d
 from rmat_cl.ops.batch_norm import batch_norm as batch_norm
 from rmat_cl.ops.losses import binary_cross_entropy as binary_cross_entropy
 from rmat_cl.ops.losses import binary_cross_entropy_with_logits as binary_cross_entropy_with_logits
+from rmat_cl.inference.cacheability import cache_layout as cache_layout
 from rmat_cl.inference.kv_cache import cached_attention as cached_attention
 from rmat_cl.ops.convolution import conv1d as conv1d
 from rmat_cl.ops.losses import cross_entropy as cross_entropy

@@ -8,6 +8,7 @@ import pytest
 
 import rmat_cl as rc
 from rmat_cl import nn
+from stalls import stall_persistent_kernels
 
 KERNELS = Path(str(resources.files("rmat_kernels")))
 
@@ -71,3 +72,19 @@ def test_a_kernel_that_does_not_allow_merging_keeps_its_launch(schedule):
         assert run(rc.ones(5)).tolist() == [2, 4, 6, 8, 10]
     expected = [] if schedule.is_cpu else ["persistent kernel: the kernel cumsum does not allow it"]
     assert list(profile.unfused) == expected
+
+
+def test_after_a_stall_a_function_runs_as_plain_launches(schedule, monkeypatch):
+    if schedule.is_cpu:
+        pytest.skip("only the GPU schedule has persistent kernels")
+    made = stall_persistent_kernels(schedule, monkeypatch)
+    run = rc.replay(lambda x: (x + 1) * x, persistent=True)
+    x = rc.tensor([1.0, 2.0, 3.0])
+    run(x)
+    with pytest.raises(rc.DeviceError, match=r"stalled.*run again"):
+        run(2 * x).numpy()
+    for _ in range(2):
+        with rc.profile() as profile:
+            assert run(2 * x).tolist() == [6, 20, 42]
+        assert "persistent" not in profile.kernels
+    assert len(made) == 1

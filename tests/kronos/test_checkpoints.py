@@ -10,6 +10,7 @@ from huggingface_hub import constants
 from safetensors.numpy import load_file, save_file
 
 from rmat_cl import nn
+from rmat_models.forecasting.checkpoints import CONFIG, WEIGHTS
 from rmat_models.kronos import Kronos, KronosPredictor, KronosTokenizer, hub
 
 NETWORKS = {"model": Kronos, "tokenizer": KronosTokenizer}
@@ -41,9 +42,9 @@ def arrays_of(network):
 @pytest.mark.parametrize("part", NETWORKS)
 def test_saving_gives_back_upstreams_files(tiny, tmp_path, part):
     NETWORKS[part].from_pretrained(tiny / part).save_pretrained(tmp_path)
-    assert_same_arrays(load_file(tmp_path / hub.WEIGHTS), load_file(tiny / part / hub.WEIGHTS))
-    config = json.loads((tiny / part / hub.CONFIG).read_text())
-    assert json.loads((tmp_path / hub.CONFIG).read_text()) == config | {"rmat_cl": {"format": 1}}
+    assert_same_arrays(load_file(tmp_path / WEIGHTS), load_file(tiny / part / WEIGHTS))
+    config = json.loads((tiny / part / CONFIG).read_text())
+    assert json.loads((tmp_path / CONFIG).read_text()) == config | {"rmat_cl": {"format": 1}}
 
 
 @pytest.mark.parametrize("part", NETWORKS)
@@ -69,7 +70,7 @@ def test_the_mql5_layout(predictor, tmp_path):
 
 def test_fixed_time_tables_keep_upstreams_names(predictor, tmp_path):
     Kronos(**predictor.model.config | {"learn_te": False}).save_pretrained(tmp_path)
-    assert "time_emb.hour_embed.emb.weight" in load_file(tmp_path / hub.WEIGHTS)
+    assert "time_emb.hour_embed.emb.weight" in load_file(tmp_path / WEIGHTS)
     assert Kronos.from_pretrained(tmp_path).config["learn_te"] is False
 
 
@@ -84,7 +85,7 @@ def test_fixed_time_tables_keep_upstreams_names(predictor, tmp_path):
     ],
 )
 def test_a_config_that_does_not_fit_is_refused(copy, change, message):
-    edit_json(copy / hub.CONFIG, lambda config: config.update(change))
+    edit_json(copy / CONFIG, lambda config: config.update(change))
     with pytest.raises(ValueError, match=message):
         Kronos.from_pretrained(copy)
 
@@ -100,14 +101,14 @@ def test_a_config_that_does_not_fit_is_refused(copy, change, message):
     ],
 )
 def test_weights_that_do_not_fit_are_refused(copy, name, value, message):
-    arrays = load_file(copy / hub.WEIGHTS) | {name: value}
-    save_file({name: array for name, array in arrays.items() if array is not None}, copy / hub.WEIGHTS)
+    arrays = load_file(copy / WEIGHTS) | {name: value}
+    save_file({name: array for name, array in arrays.items() if array is not None}, copy / WEIGHTS)
     with pytest.raises(ValueError, match=message):
         Kronos.from_pretrained(copy)
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [(hub.WEIGHTS, "not a whole safetensors file"), (hub.CONFIG, "not valid JSON")]
+    ("name", "message"), [(WEIGHTS, "not a whole safetensors file"), (CONFIG, "not valid JSON")]
 )
 def test_a_truncated_file_is_refused(copy, name, message):
     (copy / name).write_bytes((copy / name).read_bytes()[:-9])
@@ -143,7 +144,7 @@ def test_wrong_folders_are_named(predictor, tiny, copy):
         KronosPredictor.from_pretrained(copy)
     with pytest.raises(FileNotFoundError, match="there is no folder"):
         Kronos.from_pretrained(str(copy / "missing"))
-    (copy / hub.WEIGHTS).rename(copy / "pytorch_model.bin")
+    (copy / WEIGHTS).rename(copy / "pytorch_model.bin")
     with pytest.raises(FileNotFoundError, match=r"expected config.json and model.safetensors.*pytorch_model.bin"):
         Kronos.from_pretrained(copy)
 

@@ -40,6 +40,7 @@ ${registers.declare()}
 // The schedule of row_formulas.cl: one work-item walks the features of one vector of tokens.
 #define EACH UNROLL for (int i = 0; i < width; i++)
 #define AT(x) CELL(x + i, t)
+#define FIRST(x) CELL(x, t)
 #define PUT(y, v) SET(AT(y), add, v)
 #define PUT_OPTIONAL(y, v) if (y >= 0) AT(y) = (v)
 #define PARAMETER(p, absent) (real)(has_##p ? p[i] : absent)

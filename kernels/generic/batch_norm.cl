@@ -29,10 +29,12 @@ ${teams.declare()}
 #define ADD(total, v) total += LANE_INDEX < LEFT ? (v) : 0.0f
 % if across:
 #define TOTAL(v) (v)
+#define FIRST(x) OWN(x + first * channels)
 #define OWN(p) load(p + channel, channels - channel)
 #define SET(p, v) store(v, p + channel, channels - channel)
 % else:
 #define TOTAL(v) team_sum(lane_sum(v), ${team}, scratch)
+#define FIRST(x) (real)(x[(first * channels + min(channel, channels - 1)) * length])
 #define OWN(p) (real)((p)[min(channel, channels - 1)])
 #define SET(p, v) if (member == 0) store(v, p + channel, channel < channels)
 % endif
@@ -51,12 +53,14 @@ ${teams.declare()}
 </%def>
 
 % if name == "batch_moments":
-// The part's mean, and its squared deviations from that: E[x²] - E[x]² would cancel.
+// The part's mean, and its squared deviations from that: E[x²] - E[x]² would cancel. Summing
+// around its first element makes the mean of a flat channel exact.
 kernel void batch_moments(global float *sums, global const float *x, ${sizes()}) {
     ${enter()}
+    const real pivot = FIRST(x);
     real total = 0;
-    EACH ADD(total, AT(x));
-    const real mean = TOTAL(total) / ((end - first) * length);
+    EACH ADD(total, AT(x) - pivot);
+    const real mean = pivot + TOTAL(total) / ((end - first) * length);
     real squares = 0;
     EACH ADD(squares, (AT(x) - mean) * (AT(x) - mean));
     squares = TOTAL(squares);

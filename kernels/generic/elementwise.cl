@@ -1,22 +1,43 @@
 <%namespace name="real" file="/include/real.cl"/>
+<%namespace name="faults" file="/include/faults.cl"/>
 ## out = expression, for tensors and numbers named by single letters. A broadcast axis has stride 0.
 <%
     strided = ["out"] + [letter for letter, _ in tensors]
     last = rank - 1
 %>
 <% merging.allow("persistent") %>
-<% merging.defines(macros="value REMAINDER FLOOR_DIVIDE load_strided store_strided") %>
+<% merging.defines(macros="value SIGNS_DIFFER REMAINDER FLOOR_DIVIDE IS_SHIFT") %>
+<% merging.defines(macros="load_strided store_strided", functions="integer_power") %>
 ${real.declare(lanes, aligned=not cpu)}
+% if check:
+${faults.declare()}
+% endif
 #define value ${"real" if compute == "float" else compute}
 
-// Rounding down, as in Python. Dividing an integer by zero gives zero rather than a trap.
+// Division rounds down, as in Python. A zero divisor must not trap before it is reported.
+#define SIGNS_DIFFER(a, b) (((a) < 0) != ((b) < 0))
 % if compute == "float":
-#define REMAINDER(a, b) ((fmod(a, b) != 0) & ((a < 0) != (b < 0)) ? fmod(a, b) + b : fmod(a, b))
-#define FLOOR_DIVIDE(a, b) (b == 0 ? a / b : rint((a - REMAINDER(a, b)) / b))
+#define REMAINDER(a, b) ((fmod(a, b) != 0) & SIGNS_DIFFER(a, b) ? fmod(a, b) + b : fmod(a, b))
+#define FLOOR_DIVIDE(a, b) (b == 0 ? a / b : rint((a - fmod(a, b)) / b) \
+    - ((fmod(a, b) != 0) & SIGNS_DIFFER(a, b) ? (real)1 : (real)0))
 % else:
 #define REMAINDER(a, b) \
-    (b == 0 || b == -1 ? 0 : a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0))
-#define FLOOR_DIVIDE(a, b) (b == 0 ? 0 : b == -1 ? -a : (a - REMAINDER(a, b)) / b)
+    (b == 0 || b == -1 ? 0 : a % b + (a % b != 0 && SIGNS_DIFFER(a, b) ? b : 0))
+#define FLOOR_DIVIDE(a, b) \
+    (b == 0 ? 0 : b == -1 ? -a : a / b - (a % b != 0 && SIGNS_DIFFER(a, b)))
+#define IS_SHIFT(b) (b >= 0 && b < 8 * (int)sizeof(value))  // OpenCL would wrap a longer one
+% endif
+
+% if "integer_power" in expression:
+// By repeated squaring. Unsigned numbers wrap around where signed ones would be undefined.
+INLINE value integer_power(u${compute} base, value exponent) {
+    u${compute} result = 1;
+    for (; exponent > 0; exponent >>= 1) {
+        if (exponent & 1) result *= base;
+        base *= base;
+    }
+    return result;
+}
 % endif
 
 % if lanes == 4:
@@ -39,6 +60,9 @@ kernel void ${name}(
 % for axis in range(rank):
     , int size${axis}, ${", ".join(f"int {operand}_stride{axis}" for operand in strided)}
 % endfor
+% if check:
+    , global int *faults
+% endif
 ) {
 % for letter in numbers:
     const value ${letter} = ${letter}_number;
@@ -82,6 +106,9 @@ ${" + ".join(f"at{axis} * {operand}_stride{axis}" for axis in range(rank))}\
     const value ${letter} =
         load_strided(${letter}_data + ${place(letter)}, ${letter}_stride${rank - 1}, ${remaining});
 % endfor
+% if check:
+    if (${"any" if lanes > 1 else ""}(${check.is_invalid})) report(faults, ${check.fault}, 0, 0);
+% endif
     const value answer = ${expression};
     store_strided(answer, out + ${place("out")}, out_stride${rank - 1}, ${remaining});
 </%def>

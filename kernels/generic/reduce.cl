@@ -1,12 +1,17 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="teams" file="/include/team.cl"/>
-## The sum, max, min or largest magnitude over the middle axis of x[outer][length][inner], cut into
-## `parts`: out[outer][parts][inner].
+## The sum, mean, max, min or largest magnitude over the middle axis of x[outer][length][inner], cut
+## into `parts`: out[outer][parts][inner].
+##
+## Rounding would leave the mean of equal numbers a little off them, and so give a flat window a
+## deviation. A mean therefore also finds each part's level: its value if all are equal, else NaN.
+## A pass with `out_levels` leaves sums and levels for the next, which is `carried`.
 <%
     bound = {"float": "INFINITY", "int": "INT_MAX", "long": "LONG_MAX", "uchar": "1"}[element]
     lowest = {"float": "-INFINITY", "uchar": "0"}.get(element, f"-{bound} - 1")
     magnitude = "fabs" if operation == "max_abs" else ""
-    fold = operation.removesuffix("_abs")
+    mean = operation == "mean"
+    fold = {"mean": "sum", "max_abs": "max"}.get(operation, operation)
     combine = {"sum": "PLUS", "max": "LARGER", "min": "SMALLER"}[fold]
     neutral = {"max": lowest, "min": bound}.get(operation, "0")
 %>
@@ -15,21 +20,30 @@ ${teams.declare(element)}
 #define NEUTRAL (${neutral})
 % if lanes > 1:
 #define value real
-#define READ(from, count) (LANE_INDEX < (count) ? load(from, count) : (real)NEUTRAL)
+#define READ(from, count, absent) (LANE_INDEX < (count) ? load(from, count) : (real)(absent))
 #define WRITE store
 #define ACROSS_LANES lane_${fold}
 % else:
 #define value ${element}
-#define READ(from, count) ((count) > 0 ? *(from) : NEUTRAL)
+#define READ(from, count, absent) ((count) > 0 ? *(from) : (absent))
 #define WRITE(x, to, count) if ((count) > 0) *(to) = (x)
 #define ACROSS_LANES
 % endif
 #define FOLD(total, x) { const value next = ${magnitude}(x); total = ${combine}(total, next); }
+#define LEVELS ${"levels" if carried else "x"}
+#define COMPARE(level, x) level = (x) == level ? level : NAN
+#define MEAN(total, level) (level == level ? level : (total) * scale)
+
+<%def name="tensors()">global ${element} *out, global const ${element} *x,
+% if mean:
+    global float *out_levels, global const float *levels,
+% endif
+</%def>
 
 % if name.endswith("rows"):
 // inner is one, so a team walks along a row. Four running totals keep several loads in flight.
-kernel void ${name}(global ${element} *out, global const ${element} *x, int rows,
-                    int rows_per_group, int length, int parts, ${element} scale) {
+kernel void ${name}(${tensors()} int rows, int rows_per_group, int length, int parts,
+                    ${element} scale) {
     local ${element} scratch[${group}];
     const int member = get_local_id(0) % ${team};
     const int span = DIVIDE_UP(length, parts);
@@ -37,23 +51,38 @@ kernel void ${name}(global ${element} *out, global const ${element} *x, int rows
         const int row = get_group_id(0) * rows_per_group + turn + get_local_id(0) / ${team};
         const int start = row % parts * span;
         const int end = row < rows ? min(start + span, length) : 0;
-        global const ${element} *from = x + (size_t)(row / parts) * length;
+        const size_t origin = (size_t)(row / parts) * length;
         value totals[4] = {NEUTRAL, NEUTRAL, NEUTRAL, NEUTRAL};
+    % if mean:
+        const value first = start < end ? LEVELS[origin + start] : NAN;
+        value same[4] = {first, first, first, first};
+    % endif
         for (int i = start + member * LANES; i < end; i += 4 * ${team} * LANES)
             UNROLL for (int k = 0; k < 4; k++) {
                 const int at = i + k * ${team} * LANES;
-                FOLD(totals[k], READ(from + at, end - at));
+                FOLD(totals[k], READ(x + origin + at, end - at, NEUTRAL));
+            % if mean:
+                COMPARE(same[k], READ(LEVELS + origin + at, end - at, first));
+            % endif
             }
         UNROLL for (int k = 1; k < 4; k++) FOLD(totals[0], totals[k]);
         const ${element} total = team_${fold}(ACROSS_LANES(totals[0]), ${team}, scratch);
+    % if mean:
+        UNROLL for (int k = 1; k < 4; k++) COMPARE(same[0], same[k]);
+        const float level = team_max(lane_max(same[0]), ${team}, scratch);  // NaN wins
+        if (member == 0 && row < rows) {
+            out[row] = out_levels ? total : MEAN(total, level);
+            if (out_levels) out_levels[row] = level;
+        }
+    % else:
         if (member == 0 && row < rows) out[row] = total * scale;
+    % endif
     }
 }
 % else:
 // Neighbouring work-items, or lanes, take neighbouring columns. A team shares each column's rows.
 <% across = group // team %>
-kernel void ${name}(global ${element} *out, global const ${element} *x, int length, int inner,
-                    int parts, ${element} scale) {
+kernel void ${name}(${tensors()} int length, int inner, int parts, ${element} scale) {
     const int blocks = DIVIDE_UP(inner, ${across * vectors} * LANES);
     const int span = DIVIDE_UP(length, parts);
     const int slice = get_group_id(0) / blocks;
@@ -62,24 +91,48 @@ kernel void ${name}(global ${element} *out, global const ${element} *x, int leng
     const int column = item * ${vectors} * LANES;
     const int start = slice % parts * span;
     const int end = min(start + span, length);
-    x += slice / parts * length * inner + column;
+    const int origin = slice / parts * length * inner + column;
+#define LEFT(v) (inner - column - (v) * LANES)
+#define CELL(from, row, v) READ(from + origin + (row) * inner + (v) * LANES, LEFT(v), NEUTRAL)
+#define EACH_VECTOR UNROLL for (int v = 0; v < ${vectors}; v++)
 
     value totals[${vectors}];
-    UNROLL for (int v = 0; v < ${vectors}; v++) totals[v] = NEUTRAL;
+    EACH_VECTOR totals[v] = NEUTRAL;
+    % if mean:
+    value same[${vectors}];
+    EACH_VECTOR same[v] = start < end ? CELL(LEVELS, start, v) : (value)NAN;
+    % endif
     #pragma unroll ${4 // vectors}
     for (int row = start + member; row < end; row += ${team})
-        UNROLL for (int v = 0; v < ${vectors}; v++)
-            FOLD(totals[v], READ(x + row * inner + v * LANES, inner - column - v * LANES));
+        EACH_VECTOR {
+            FOLD(totals[v], CELL(x, row, v));
+        % if mean:
+            COMPARE(same[v], CELL(LEVELS, row, v));
+        % endif
+        }
     % if team > 1:
-    local ${element} scratch[${group}];
+    local ${element} scratch[${2 * group if mean else group}];
     scratch[get_local_id(0)] = totals[0];
+        % if mean:
+    scratch[${group} + get_local_id(0)] = same[0];
+        % endif
     SYNC;
     if (member > 0) return;
-    for (int other = 1; other < ${team}; other++)
-        FOLD(totals[0], scratch[get_local_id(0) + other * ${across}]);
+    for (int other = get_local_id(0) + ${across}; other < ${group}; other += ${across}) {
+        FOLD(totals[0], scratch[other]);
+        % if mean:
+        COMPARE(same[0], scratch[${group} + other]);
+        % endif
+    }
     % endif
-    UNROLL for (int v = 0; v < ${vectors}; v++)
-        WRITE(totals[v] * scale, out + slice * inner + column + v * LANES,
-              inner - column - v * LANES);
+    EACH_VECTOR {
+        const int at = slice * inner + column + v * LANES;
+    % if mean:
+        WRITE(out_levels ? totals[v] : MEAN(totals[v], same[v]), out + at, LEFT(v));
+        if (out_levels) WRITE(same[v], out_levels + at, LEFT(v));
+    % else:
+        WRITE(totals[v] * scale, out + at, LEFT(v));
+    % endif
+    }
 }
 % endif

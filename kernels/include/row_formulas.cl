@@ -1,8 +1,8 @@
 ## Softmax and the normalisations, forward and backward, for one row of `width` elements.
 ##
 ## x is the input, y the output, g the output's gradient and dx the input's. The schedule (rows.cl,
-## or chain.cl) says how to walk a row: EACH loops over it, AT reads, PUT writes, and SUM and MAX
-## declare a reduction's result.
+## or chain.cl) says how to walk a row: EACH loops over it, AT reads, FIRST reads its first
+## element, PUT writes, and SUM and MAX declare a reduction's result.
 
 <%def name="softmax(log)">
     MAX(row_max, AT(x));
@@ -27,10 +27,12 @@
 </%def>
 
 ## Layer normalisation if centered, else RMS normalisation. Two passes, since E[x²] - E[x]² cancels.
+## The mean is summed around the first element, which makes that of a flat row exact.
 <%def name="moments(centered)">
 % if centered:
-    SUM(total, AT(x));
-    const real mean = total / (float)width;
+    const real first = FIRST(x);
+    SUM(total, AT(x) - first);
+    const real mean = first + total / (float)width;
 % else:
     const real mean = 0;
 % endif

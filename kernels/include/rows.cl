@@ -5,11 +5,12 @@
 ## row_formulas.cl is written in.
 
 <%def name="declare()">
-<% merging.defines(macros="EACH AT PUT PARAMETER OWN_TERMS PUT_OPTIONAL FOLD SUM MAX") %>
+<% merging.defines(macros="EACH AT FIRST PUT PARAMETER OWN_TERMS PUT_OPTIONAL FOLD SUM MAX") %>
 ${real.declare(lanes, aligned=not cpu)}
 ${teams.declare()}
 #define EACH for (int i = get_local_id(0) % ${team} * LANES; i < length; i += ${team} * LANES)
 #define AT(x) load(x + start + i, width - i)
+#define FIRST(x) (real)(x[start])
 #define PUT(y, v) store(v, y + start + i, width - i)
 #define PARAMETER(p, absent) (p ? load(p + i, width - i) : (real)(absent))
 % if cpu:

@@ -119,7 +119,7 @@ class _ChainTracer:
             for x, gradient in itertools.zip_longest(operands, formula.gradients)
             if isinstance(x, Tensor)
         )
-        if not smooth or "REMAINDER" in formula.value:
+        if not smooth or formula.check or "REMAINDER" in formula.value:
             raise Untraceable(f"it uses {name}")
         return self._step("elementwise", shapes.pop()[-1], operands, [], name)
 

@@ -11,6 +11,7 @@ import numpy as np
 from ..runtime.device import Device
 from ..runtime.kernel import Kernel, kernel
 from ..tensor import C_NAMES, DType, Shape, Tensor, allocate, boolean, float32, int64
+from .formulas import Check
 from .grid import CPU_LANES, GPU_LANES, ceil_div
 from .tuning import tuning
 from .tuning.elementwise import ElementwiseTuning
@@ -86,6 +87,7 @@ def _plan(
     name: str,
     expression: str,
     compute: DType,
+    check: Check | None,
     letters: tuple[str, ...],
     *layouts: Any,
 ) -> _Plan | None:
@@ -109,6 +111,7 @@ def _plan(
         device=device,
         group=tuned.group,
         expression=expression,
+        check=check,
         compute="int" if compute is boolean else C_NAMES[compute],
         result=C_NAMES[result],
         tensors=tuple((read[at], C_NAMES[layouts[at][2]]) for at in tensors),
@@ -123,7 +126,13 @@ def _plan(
 
 
 def map_into(
-    out: Tensor, name: str, expression: str, compute: DType, **operands: Operand
+    out: Tensor,
+    name: str,
+    expression: str,
+    compute: DType,
+    check: Check | None = None,
+    /,
+    **operands: Operand,
 ) -> Tensor:
     """out = expression.
 
@@ -132,6 +141,7 @@ def map_into(
         name: The kernel's name, as a profile shows it.
         expression: OpenCL C, in the operands' names.
         compute: The type in which it is evaluated.
+        check: Which operands to report as a fault.
         operands: Tensors that broadcast to `out`, and numbers, named by single letters.
     """
     given = out, *operands.values()
@@ -141,7 +151,7 @@ def map_into(
     ]
     device = out.storage.device
     tuned = tuning(device).elementwise
-    plan = _plan(device, tuned, name, expression, compute, tuple(operands), *layouts)
+    plan = _plan(device, tuned, name, expression, compute, check, tuple(operands), *layouts)
     if plan:
         run, groups, tensors, numbers, sizes = plan
         scalars = [_as_number(given[at], compute) for at in numbers] if numbers else ()
@@ -154,13 +164,14 @@ def map_new(
     expression: str,
     compute: DType = float32,
     result: DType | None = None,
+    check: Check | None = None,
     **operands: Any,
 ) -> Tensor:
     """Like `map_into`, into a new tensor of the operands' broadcast shape and the type `result`."""
     tensors = [x for x in operands.values() if isinstance(x, Tensor)]
     shape = broadcast_shapes(*[x.shape for x in tensors])
     out = allocate(shape, tensors[0].storage.device, compute if result is None else result)
-    return map_into(out, name, expression, compute, **operands)
+    return map_into(out, name, expression, compute, check, **operands)
 
 
 def add_all(terms: Sequence[Tensor]) -> Tensor:

@@ -1,6 +1,6 @@
 """Every elementwise function and its derivatives, as OpenCL C expressions.
 
-Elementwise kernels, the GEMM epilogue and fused chains all paste these in. Operands are a, b and c;
+Elementwise kernels, the GEMM epilogue and fused chains all paste these in. Operands are a to d;
 y is the result and g its gradient. An expression must suit scalars and vectors alike, and let NaN
 through.
 """
@@ -8,14 +8,36 @@ through.
 from typing import Literal, NamedTuple
 
 
+class Check(NamedTuple):
+    """Operands that have no answer, and the fault of include/faults.cl that they report."""
+
+    is_invalid: str
+    fault: str
+
+
 class Formula(NamedTuple):
+    """A function. Its result has the operands' promoted type, or is always float or bool."""
+
     value: str
     gradients: tuple[str | None, ...] = ()  # one per operand
     result: Literal["promoted", "float", "bool"] = "promoted"
+    check: Check | None = None
 
 
-def _real(value: str, *gradients: str | None) -> Formula:
-    return Formula(value, gradients, "float")
+def _real(value: str, *gradients: str | None, check: Check | None = None) -> Formula:
+    return Formula(value, gradients, "float", check)
+
+
+def _periodic(function: str) -> str:
+    """sin, cos or tan of a. In PoCL's vector versions one huge lane spoils the small ones."""
+    huge = "(fabs(a) >= 0x1p23f)"
+    apart = f"{huge} ? {function}(a) : {function}({huge} ? 0.0f : a)"
+    return f"(any{huge} ? ({apart}) : {function}(a))"
+
+
+def _outside_unit_interval(*letters: str) -> Check:
+    tests = [f"({letter} < 0) | ({letter} > 1)" for letter in letters]
+    return Check(" | ".join(tests), "NOT_A_PROBABILITY")
 
 
 def _choice(a_wins: str) -> Formula:
@@ -31,6 +53,7 @@ def _choice(a_wins: str) -> Formula:
 _GELU_GATE = "sigmoid(a * (1.59576912f + 0.0713548163f * a * a))"
 _LOG = "LARGER(log(a), (real)-100)"
 _LOG_REST = "LARGER(log1p(-a), (real)-100)"
+_LOG2_BASE = "log2(a == -INFINITY ? INFINITY : a)"
 _CLIPPED = "(a - b > c ? c : a - b < -c ? -c : a - b)"
 
 FORMULAS = {
@@ -45,13 +68,13 @@ FORMULAS = {
         "(a == 0) & (b >= 0) ? 0.0f : g * y * log(a)",
     ),
     # For a b that is not whole.
-    "small_power": _real("exp2(b * log2(a))", "g * b * exp2((b - 1) * log2(a))", None),
+    "small_power": _real(f"exp2(b * {_LOG2_BASE})", f"g * b * exp2((b - 1) * {_LOG2_BASE})", None),
     "floor_divide": Formula("FLOOR_DIVIDE(a, b)"),
     "remainder": Formula("REMAINDER(a, b)", ("g", "-g * FLOOR_DIVIDE(a, b)")),
     "maximum": _choice("a > b"),
     "minimum": _choice("a < b"),
     "clamp": Formula(
-        "(a > c) | (b > c) ? c : a < b ? b : a",
+        "SMALLER(LARGER(a, b), c)",
         (
             "(a >= b) & (a <= c) ? g : 0.0f",
             "(a < b) & (b <= c) ? g : 0.0f",
@@ -60,7 +83,7 @@ FORMULAS = {
     ),
     "where": Formula("a != 0 ? b : c", (None, "a != 0 ? g : 0.0f", "a != 0 ? 0.0f : g")),
     "neg": Formula("-a", ("-g",)),
-    "abs": Formula("a < 0 ? -a : a", ("a > 0 ? g : a < 0 ? -g : 0.0f",)),
+    "abs": Formula("fabs(a)", ("a > 0 ? g : a < 0 ? -g : 0.0f",)),
     "sign": Formula("a > 0 ? (value)1 : a < 0 ? (value)-1 : a", ("0.0f * g",)),
     "square": Formula("a * a", ("2 * a * g",)),
     "cube": Formula("a * a * a", ("3 * a * a * g",)),
@@ -73,10 +96,16 @@ FORMULAS = {
     "ceil": _real("ceil(a)", "0.0f * g"),
     "round": _real("rint(a)", "0.0f * g"),
     "trunc": _real("trunc(a)", "0.0f * g"),
-    "lerp": _real("a + c * (b - a)", "g * (1 - c)", "g * c", "g * (b - a)"),
+    "lerp": _real(
+        "fabs(c) < 0.5f ? a + c * (b - a) : b - (1 - c) * (b - a)",
+        "g * (1 - c)",
+        "g * c",
+        "g * (b - a)",
+    ),
     "nan_to_num": _real(
-        "a != a ? b : a > MAXFLOAT ? c : a < -MAXFLOAT ? -c : a",
+        "a != a ? b : a > MAXFLOAT ? c : a < -MAXFLOAT ? d : a",
         "fabs(a) <= MAXFLOAT ? g : 0.0f",
+        None,
         None,
         None,
     ),
@@ -87,10 +116,10 @@ FORMULAS = {
     "log2": _real("log2(a)", "g * M_LOG2E_F / a"),
     "log10": _real("log10(a)", "g * M_LOG10E_F / a"),
     "erf": _real("erf(a)", "g * M_2_SQRTPI_F * fast_exp(-a * a)"),
-    "tan": _real("tan(a)", "g * (1 + y * y)"),
+    "tan": _real(_periodic("tan"), "g * (1 + y * y)"),
     "atan": _real("atan(a)", "g / (1 + a * a)"),
-    "sin": _real("sin(a)", "g * cos(a)"),
-    "cos": _real("cos(a)", "-g * sin(a)"),
+    "sin": _real(_periodic("sin"), f"g * {_periodic('cos')}"),
+    "cos": _real(_periodic("cos"), f"-g * {_periodic('sin')}"),
     "tanh": _real("fast_tanh(a)", "g * (1 - y * y)"),
     "sigmoid": _real("sigmoid(a)", "g * y * (1 - y)"),
     "relu": _real("a < 0 ? 0.0f : a", "y <= 0 ? 0.0f : g"),
@@ -102,7 +131,7 @@ FORMULAS = {
         f"g * {_GELU_GATE} * (1 + a * (1 - {_GELU_GATE}) * (1.59576912f + 0.214064449f * a * a))",
     ),
     "elu": _real("a > 0 ? a : b * expm1(a)", "a > 0 ? g : g * b * fast_exp(a)", None),
-    "softplus": _real("softplus(a * b) / b", "g * sigmoid(a * b)", None),
+    "softplus": _real("a * b > 20 ? a : softplus(a * b) / b", "g * sigmoid(a * b)", None),
     "logsigmoid": _real("-softplus(-a)", "g * sigmoid(-a)"),
     "swiglu": _real(
         "a * sigmoid(a) * b", "g * b * sigmoid(a) * (1 + a * sigmoid(-a))", "g * a * sigmoid(a)"
@@ -122,6 +151,7 @@ FORMULAS = {
         f"-b * {_LOG} - (1 - b) * {_LOG_REST}",
         "g * (a - b) / LARGER(a * (1 - a), (real)1e-12f)",
         f"g * ({_LOG_REST} - {_LOG})",
+        check=_outside_unit_interval("a", "b"),
     ),
     "logistic": _real(  # c weighs the positive class
         "(a > 0 ? (1 - b) * a : -c * b * a) + (1 - b + c * b) * softplus(-fabs(a))",
@@ -145,6 +175,17 @@ FORMULAS = {
     "bitwise_or": Formula("a | b"),
     "bitwise_xor": Formula("a ^ b"),
     "bitwise_not": Formula("~a"),
-    "bitwise_left_shift": Formula("a << b"),
-    "bitwise_right_shift": Formula("a >> b"),
+    "bitwise_left_shift": Formula("IS_SHIFT(b) ? a << b : 0"),
+    "bitwise_right_shift": Formula("IS_SHIFT(b) ? a >> b : a < 0 ? -1 : 0"),
+}
+FORMULAS["checked_logistic"] = FORMULAS["logistic"]._replace(check=_outside_unit_interval("b"))
+
+# These stand in where the operands are integers.
+_ZERO_DIVISOR = Check("b == 0", "ZERO_DIVISOR")
+INTEGER_FORMULAS = {
+    "pow": Formula("integer_power(a, b)", check=Check("b < 0", "NEGATIVE_POWER")),
+    "floor_divide": FORMULAS["floor_divide"]._replace(check=_ZERO_DIVISOR),
+    "remainder": FORMULAS["remainder"]._replace(check=_ZERO_DIVISOR),
+    "abs": Formula("a < 0 ? -a : a"),
+    "relu": Formula("a < 0 ? 0 : a"),
 }

@@ -1,10 +1,10 @@
-"""Sums, maxima and minima over axes."""
+"""Sums, means, maxima and minima over axes."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from ..runtime.kernel import kernel
 from ..tensor import C_NAMES, Shape, Tensor, allocate, dense_strides, float32
@@ -13,29 +13,31 @@ from .grid import CPU_LANES, ceil_div
 from .tuning import tuning
 from .tuning.reductions import team_size
 
-Operation = Literal["sum", "max", "min", "max_abs"]
+Operation = Literal["sum", "mean", "max", "min", "max_abs"]
 CPU_COLUMN_VECTORS = 4  # neighbouring vectors of columns that a CPU's work-item keeps in registers
 
 
 def reduce_axes(operation: Operation, x: Tensor, axes: Sequence[int], scale: float = 1) -> Tensor:
     """Reduce over `axes`, which ascend and are kept with size one, and multiply by `scale`.
 
-    Each run of neighbouring axes is one pass.
+    Each run of neighbouring axes is one pass. "mean" is a sum whose `scale` is one over the count
+    of terms, and which is exact where they are all equal.
     """
     x = dense(x)
     if not axes:
         return dense_copy(x)
-    end = axes[-1] + 1
-    start = axes[-1]
-    while start - 1 in axes:
-        start -= 1
-    rest = [dim for dim in axes if dim < start]
-    before = x.shape[:start]
-    after = x.shape[end:]
-    sizes = math.prod(before), math.prod(x.shape[start:end]), math.prod(after)
-    y = _reduce_middle(operation, x, *sizes, 1 if rest else scale)
-    y = _with_shape(y, (*before, *[1] * (end - start), *after))
-    return reduce_axes(operation, y, rest, scale) if rest else y
+    shape = x.shape
+    rest = list(axes)
+    levels = None
+    while rest:
+        start = rest.pop()
+        end = start + 1
+        while rest and rest[-1] == start - 1:
+            start = rest.pop()
+        sizes = math.prod(shape[:start]), math.prod(shape[start:end]), math.prod(shape[end:])
+        x, levels = _reduce_middle(operation, x, levels, sizes, None if rest else scale)
+        shape = (*shape[:start], *[1] * (end - start), *shape[end:])
+    return _with_shape(x, shape)
 
 
 def sum_axis(x: Tensor, axis: int = 0) -> Tensor:
@@ -63,12 +65,14 @@ def _with_shape(x: Tensor, shape: Shape) -> Tensor:
 
 
 def _reduce_middle(
-    operation: Operation, x: Tensor, outer: int, length: int, inner: int, scale: float
-) -> Tensor:
-    """A dense [outer, length, inner] gives [outer, 1, inner].
+    operation: Operation, x: Tensor, levels: Tensor | None, sizes: Shape, scale: float | None
+) -> tuple[Tensor, Tensor | None]:
+    """A dense [outer, length, inner] gives [outer, 1, inner], and a mean's levels.
 
-    A long axis is split into parts and takes two passes, for speed and for accuracy.
+    `scale` is None if another pass follows. A long axis is itself split into parts and takes two
+    passes, for speed and for accuracy.
     """
+    outer, length, inner = sizes
     device = x.storage.device
     tuned = tuning(device).reduce
     if inner == 1:
@@ -92,25 +96,23 @@ def _reduce_middle(
         lanes=lanes,
         team=team,
         vectors=vectors,
+        carried=levels is not None,
     )
     out = allocate((outer, parts, inner), device, x.dtype)
-    factor = scale if parts == 1 else 1
+    is_last = parts == 1 and scale is not None
+    shared: dict[str, Any] = {"length": length, "parts": parts, "scale": scale if is_last else 1}
+    if operation == "mean":
+        shared["levels"] = levels
+        levels = shared["out_levels"] = None if is_last else allocate(out.shape, device)
     if inner == 1:
         rows = outer * parts
-        per_group = (
-            max(1, tuned.elements // (length or 1)) if device.is_cpu else tuned.group // team
-        )
-        run(
-            ceil_div(rows, per_group),
-            out=out,
-            x=x,
-            rows=rows,
-            rows_per_group=per_group,
-            length=length,
-            parts=parts,
-            scale=factor,
-        )
+        per_group = tuned.group // team
+        if device.is_cpu:
+            per_group = max(1, tuned.elements // (length or 1))
+        run(ceil_div(rows, per_group), out=out, x=x, rows=rows, rows_per_group=per_group, **shared)
     else:
         groups = outer * parts * ceil_div(inner, tuned.group // team * vectors * lanes)
-        run(groups, out=out, x=x, length=length, inner=inner, parts=parts, scale=factor)
-    return out if parts == 1 else _reduce_middle(operation, out, outer, parts, inner, scale)
+        run(groups, out=out, x=x, inner=inner, **shared)
+    if parts == 1:
+        return out, levels
+    return _reduce_middle(operation, out, levels, (outer, parts, inner), scale)

@@ -15,11 +15,12 @@ import numpy as np
 
 from ..autograd import is_tracked, record
 from ..launch.elementwise import Operand, map_new, names_in
-from ..launch.formulas import FORMULAS
+from ..launch.formulas import FORMULAS, INTEGER_FORMULAS
 from ..launch.reduce import sum_to_shape
 from ..tensor import DType, Shape, Tensor, boolean, float32, int32, int64
 from .registry import export, op
 
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
 _PROMOTION_RANKS = {boolean: 0, int32: 1, int64: 2, float32: 3}
 
 
@@ -56,21 +57,25 @@ def _backward_plan(formula: str, *shapes: Shape | None) -> _BackwardPlan:
         for expression, shape in zip(FORMULAS[formula].gradients, shapes, strict=True)
     ]
     names = {name for expression, _ in filter(None, gradients) for name in names_in(expression)}
-    return _BackwardPlan(gradients, [letter for letter in "abcy" if letter in names])
+    return _BackwardPlan(gradients, [letter for letter in "abcdy" if letter in names])
 
 
 @op(name="elementwise")
 def apply(formula: str, *operands: Operand) -> Tensor:
-    """FORMULAS[formula] of up to three tensors and numbers, with its gradients."""
+    """FORMULAS[formula] of up to four tensors and numbers, with its gradients."""
     definition = FORMULAS[formula]
     compute = common_dtype(operands)
-    if definition.result == "float":
-        compute = float32
-    elif compute is float32 and formula.startswith("bitwise"):
+    if compute is not float32:
+        definition = INTEGER_FORMULAS.get(formula, definition)
+        if definition.result == "float":
+            compute = float32
+        elif compute is boolean and formula in ("sub", "neg"):
+            raise TypeError("bool tensors have no minus; use ~ or ^, or convert them with .long()")
+    elif formula.startswith("bitwise"):
         raise TypeError(f"{formula} expects integer or bool tensors, got float32")
     result = boolean if definition.result == "bool" else compute
-    named: dict[str, Any] = dict(zip("abc", operands, strict=False))
-    y = map_new(formula, definition.value, compute, result, **named)
+    named: dict[str, Any] = dict(zip("abcd", operands, strict=False))
+    y = map_new(formula, definition.value, compute, result, definition.check, **named)
     if not definition.gradients or not is_tracked(*operands):
         return y
 
@@ -101,15 +106,20 @@ def where(condition: Tensor, a: Operand, b: Operand) -> Tensor:
 @export("rc", "Tensor", "Tensor.masked_fill_")
 def masked_fill(x: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """`x`, with `value` where the bool tensor `mask` is true."""
-    return where(mask, value, x).to(x.dtype)
+    if x.dtype is not float32:  # promoting to float would round the other elements
+        value = value.to(x.dtype) if isinstance(value, Tensor) else x.dtype.type(value).item()
+    return where(mask, value, x)
 
 
 @export("rc", "Tensor", "Tensor.clip", "Tensor.clamp_")
 def clamp(x: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     """`x`, raised to `min` and then lowered to `max`, each a tensor or a number if given."""
     dtype = common_dtype([bound for bound in (x, min, max) if bound is not None])
-    largest = math.inf if dtype is float32 else int(np.iinfo(dtype).max)
-    return apply("clamp", x, -largest if min is None else min, largest if max is None else max)
+    if min is None:
+        min = -math.inf if dtype is float32 else int(np.iinfo(dtype).min)
+    if max is None:
+        max = math.inf if dtype is float32 else int(np.iinfo(dtype).max)
+    return apply("clamp", x, min, max)
 
 
 @export("rc", "Tensor")
@@ -126,8 +136,6 @@ def nan_to_num(
     """
     if x.dtype is not float32:
         return x.clone()
-    if neginf is not None:
-        x = masked_fill(x, x == -math.inf, neginf)
-    if posinf is not None:
-        x = masked_fill(x, x == math.inf, posinf)
-    return apply("nan_to_num", x, nan, 3.4028234e38)
+    posinf = _LARGEST_FLOAT if posinf is None else posinf
+    neginf = -_LARGEST_FLOAT if neginf is None else neginf
+    return apply("nan_to_num", x, nan, posinf, neginf)

@@ -14,7 +14,7 @@ import numpy as np
 from ..autograd import record, wants_grad
 from ..launch.copies import dense
 from ..launch.cross_entropy import CrossEntropy
-from ..launch.elementwise import map_new
+from ..launch.elementwise import broadcast_shapes, map_new
 from ..launch.reduce import sum_axis
 from ..tensor import Tensor, constant, float32, int32, int64
 from .elementwise import apply, where
@@ -43,10 +43,12 @@ def _loss(
     *more: Any,
     weight: Tensor | None = None,
 ) -> Tensor:
-    if input.shape != target.shape:  # broadcasting [n, 1] against [n] is a classic silent mistake
-        raise ValueError(
-            f"expected a target of the prediction's shape {input.shape}, got {target.shape}"
-        )
+    shape = input.shape
+    if target.shape != shape:  # broadcasting [n, 1] against [n] is a classic silent mistake
+        raise ValueError(f"expected a target of the prediction's shape {shape}, got {target.shape}")
+    for factor in (weight, *more):
+        if isinstance(factor, Tensor) and broadcast_shapes(factor.shape, shape) != shape:
+            raise ValueError(f"expected weights that broadcast to {shape}, got {factor.shape}")
     errors = apply(formula, input, target, *more)
     return _reduced(errors if weight is None else errors * weight, reduction)
 
@@ -114,8 +116,8 @@ def binary_cross_entropy(
     """-target·log(input) - (1 - target)·log(1 - input), with each log at least -100.
 
     Args:
-        input: Probabilities. Outside [0, 1] the loss is NaN.
-        target: Labels in [0, 1].
+        input: Probabilities.
+        target: Labels. Either outside [0, 1] raises at the next read.
         weight: A factor on each element's loss, which broadcasts.
         reduction: "mean", "sum" or "none".
     """
@@ -134,13 +136,15 @@ def binary_cross_entropy_with_logits(
 
     Args:
         input: Logits.
-        target: Labels in [0, 1].
+        target: Labels. One outside [0, 1] raises at the next read, unless the caller can mask it
+            out with a `weight` or with no reduction.
         weight: A factor on each element's loss, which broadcasts.
         reduction: "mean", "sum" or "none".
         pos_weight: A factor on the positive class's term, which broadcasts.
     """
     positive = 1.0 if pos_weight is None else pos_weight
-    return _loss("logistic", input, target, reduction, positive, weight=weight)
+    formula = "checked_logistic" if weight is None and reduction != "none" else "logistic"
+    return _loss(formula, input, target, reduction, positive, weight=weight)
 
 
 def _classes_last(input: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:

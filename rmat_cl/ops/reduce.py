@@ -27,11 +27,11 @@ def _result(y: Tensor, axes: list[int], keepdim: bool) -> Tensor:
 def scaled_sum(x: Tensor, axes: list[int], keepdim: bool, correction: float | None) -> Tensor:
     """The sum over `axes`, divided by (count of elements - correction) unless that is None."""
     shape = x.shape
-    scale = 1.0
+    scale: float = 1
     if correction is not None:
         degrees_of_freedom = math.prod(shape[dim] for dim in axes) - correction
         scale = 1 / degrees_of_freedom if degrees_of_freedom > 0 else math.inf
-    y = reduce_axes("sum", x, axes, 1 if scale == 1 else scale)
+    y = reduce_axes("mean" if correction == 0 else "sum", x, axes, scale)
     kept = y.shape
 
     def backward(g: Tensor) -> list[Tensor]:
@@ -49,7 +49,7 @@ def sum(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 
 @export("rc", "Tensor")
 def mean(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """The mean over the axes `dim`, by default all."""
+    """The mean over the axes `dim`, by default all. That of equal numbers is exact."""
     terms = x if x.dtype is float32 else x.to(float32)
     return scaled_sum(terms, as_axes(dim, x.ndim), keepdim, 0)
 

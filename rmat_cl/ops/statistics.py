@@ -71,7 +71,7 @@ def normalize(x: Tensor, p: float = 2, dim: int = 1, eps: float = 1e-12) -> Tens
 @export("rc", "Tensor")
 def logsumexp(x: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """log(sum(exp(x))) over the axes `dim`, without overflow."""
-    shift = apply("nan_to_num", x.detach().to(float32).amax(dim, keepdim=True), 0, 0)
+    shift = apply("nan_to_num", x.detach().to(float32).amax(dim, keepdim=True), 0, 0, 0)
     total = (x - shift).exp().sum(dim, keepdim)
     return total.log() + shift.reshape(total.shape)
 

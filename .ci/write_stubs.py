@@ -33,6 +33,8 @@ def module_stub(module: ModuleType) -> str:
         if name == value.__name__:
             imports.append(f"from {value.__module__} import {name} as {name}\n")
         else:
+            if value.__name__ not in vars(module):
+                imports.append(f"from {value.__module__} import {value.__name__}\n")
             aliases.append(f"{name} = {value.__name__}\n")
     return "".join([HEADER, *imports, *(["\n", *aliases] if aliases else [])])
 

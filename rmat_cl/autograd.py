@@ -6,14 +6,16 @@ import contextlib
 import heapq
 import itertools
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from .launch import foreach
-from .launch.copies import dense, fill
+from .launch.copies import copy_into, dense, dense_copy, fill
 from .launch.elementwise import add_all
 from .launch.reduce import sum_axis
+from .runtime.memory import Storage
 from .runtime.recording import assume, state
 from .tensor import Tensor, allocate
 
@@ -60,6 +62,60 @@ Gradient = Tensor | Summands | None
 Backward = Callable[..., Sequence[Gradient]]
 
 
+@dataclass
+class Overwritten:
+    """What `region` held at one `version` of its storage."""
+
+    region: Tensor
+    values: Tensor
+    version: int
+
+    @classmethod
+    def before_writing(cls, region: Tensor) -> Overwritten:
+        return cls(region.detach(), dense_copy(region), region.storage.version)
+
+    def restore(self) -> None:
+        copy_into(self.region, self.values)
+        self.region.storage.version = self.version
+
+
+# By the storage and its version after the write. The write's node keeps each alive.
+_overwritten: weakref.WeakValueDictionary[tuple[int, int], Overwritten]
+_overwritten = weakref.WeakValueDictionary()
+
+
+def keep_overwritten(target: Tensor, write: Callable[[], object]) -> Overwritten | None:
+    """Run a write on the tape. While the result lives, earlier ops can still get the old values."""
+    storage = target.storage
+    old = Overwritten.before_writing(target) if storage.is_saved else None
+    write()
+    if old and storage.version != old.version:
+        _overwritten[id(storage), storage.version] = old
+    return old
+
+
+class _Rewind:
+    """Undoes writes as a backward pass goes back in time, and does them again at its end."""
+
+    def __init__(self) -> None:
+        self.overwritten = dict(_overwritten.items()) if _overwritten else {}
+        self.undone: list[Overwritten] = []
+
+    def to(self, storage: Storage, version: int) -> None:
+        while storage.version != version:
+            old = self.overwritten.get((id(storage), storage.version))
+            if old is None:
+                raise RuntimeError(
+                    "a tensor that backward() needs was changed in place after it was used"
+                )
+            self.undone.append(Overwritten.before_writing(old.region))
+            old.restore()
+
+    def finish(self) -> None:
+        while self.undone:
+            self.undone.pop().restore()
+
+
 class Node:
     """One recorded op. Its edges lead to the nodes, or the leaf tensors, that made its inputs."""
 
@@ -73,11 +129,15 @@ class Node:
             (x.node or x, x.output) if isinstance(x, Tensor) and x.requires_grad else None
             for x in inputs
         ]
-        self.saved = [(x.storage, x.storage.version) for x in saved if isinstance(x, Tensor)]
+        self.saved: list[tuple[Storage, int]] = []
+        for x in saved:
+            if isinstance(x, Tensor):
+                x.storage.is_saved = True
+                self.saved.append((x.storage, x.storage.version))
         self.outputs = outputs
         self.time = next(_clock)
 
-    def run(self, incoming: list[list[Tensor]]) -> Sequence[Gradient]:
+    def run(self, incoming: list[list[Tensor]], rewind: _Rewind) -> Sequence[Gradient]:
         """Each input's gradient, from the terms of each output's."""
         if self.backward is None:
             raise RuntimeError(
@@ -85,9 +145,7 @@ class Node:
             )
         for storage, version in self.saved:
             if storage.version != version:
-                raise RuntimeError(
-                    "a tensor that backward() needs was changed in place after it was used"
-                )
+                rewind.to(storage, version)
         totals = [add_all(terms) if terms else None for terms in incoming]
         incoming.clear()  # frees the terms' memory for the op
         gradients = self.backward(*totals)
@@ -176,7 +234,13 @@ def backward(root: Tensor, gradient: Tensor | None = None, retain_graph: bool = 
     if seed.shape != root.shape:
         raise ValueError(f"expected a gradient of shape {root.shape}, got {seed.shape}")
     with no_grad():
-        leaves = _propagate(root, seed, retain_graph)
+        rewind = _Rewind()
+        if rewind.overwritten and seed.storage.is_saved:
+            seed = dense_copy(seed)
+        try:
+            leaves = _propagate(root, seed, retain_graph, rewind)
+        finally:
+            rewind.finish()
         _accumulate(leaves, shared=[seed])
 
 
@@ -185,7 +249,7 @@ def _summed(gradient: Tensor | Summands) -> Tensor:
 
 
 def _propagate(
-    root: Tensor, seed: Tensor, retain_graph: bool
+    root: Tensor, seed: Tensor, retain_graph: bool, rewind: _Rewind
 ) -> dict[Tensor, list[Tensor | Summands]]:
     """Run the nodes from newest to oldest, so that each has all its gradients.
 
@@ -209,7 +273,7 @@ def _propagate(
     send(root.node or root, root.output, seed)
     while ready:
         _, node = heapq.heappop(ready)
-        for edge, gradient in zip(node.edges, node.run(arrived.pop(node)), strict=True):
+        for edge, gradient in zip(node.edges, node.run(arrived.pop(node), rewind), strict=True):
             if edge and gradient is not None:
                 send(*edge, gradient)
         if not retain_graph:

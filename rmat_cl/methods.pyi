@@ -17,7 +17,7 @@ class Methods:
     def __and__(self, b: Operand) -> Tensor:
         """a & b."""
     def __floordiv__(self, b: Operand) -> Tensor:
-        """a / b, rounded down."""
+        """a / b, rounded down. For integers a zero in b raises, at the latest at the next read."""
     def __ge__(self, b: Operand) -> Tensor:
         """a >= b."""
     def __getitem__(self, key: Any) -> Tensor:
@@ -26,14 +26,30 @@ class Methods:
         """a > b."""
     def __iadd__(self, b: Operand) -> Tensor:
         """a + alpha·b."""
+    def __iand__(self, b: Operand) -> Tensor:
+        """a & b."""
+    def __ifloordiv__(self, b: Operand) -> Tensor:
+        """a / b, rounded down. For integers a zero in b raises, at the latest at the next read."""
+    def __ilshift__(self, b: Operand) -> Tensor:
+        """a << b."""
+    def __imod__(self, b: Operand) -> Tensor:
+        """What is left of a // b. It has the sign of b."""
     def __imul__(self, b: Operand) -> Tensor:
         """a·b."""
     def __invert__(self) -> Tensor:
         """~x."""
+    def __ior__(self, b: Operand) -> Tensor:
+        """a | b."""
+    def __ipow__(self, exponent: Operand) -> Tensor:
+        """`base` to the power of `exponent`."""
+    def __irshift__(self, b: Operand) -> Tensor:
+        """a >> b."""
     def __isub__(self, b: Operand) -> Tensor:
         """a - alpha·b."""
     def __itruediv__(self, b: Operand) -> Tensor:
         """a / b, as floats."""
+    def __ixor__(self, b: Operand) -> Tensor:
+        """a ^ b."""
     def __le__(self, b: Operand) -> Tensor:
         """a <= b."""
     def __lshift__(self, b: Operand) -> Tensor:
@@ -54,16 +70,30 @@ class Methods:
         """`base` to the power of `exponent`."""
     def __radd__(self, b: Operand) -> Tensor:
         """a + alpha·b."""
+    def __rand__(self, b: Operand) -> Tensor:
+        """a & b."""
+    def __rfloordiv__(self, b: Operand) -> Tensor:
+        """a / b, rounded down. For integers a zero in b raises, at the latest at the next read."""
+    def __rlshift__(self, b: Operand) -> Tensor:
+        """a << b."""
+    def __rmod__(self, b: Operand) -> Tensor:
+        """What is left of a // b. It has the sign of b."""
     def __rmul__(self, b: Operand) -> Tensor:
         """a·b."""
+    def __ror__(self, b: Operand) -> Tensor:
+        """a | b."""
     def __rpow__(self, exponent: Operand) -> Tensor:
         """`base` to the power of `exponent`."""
+    def __rrshift__(self, b: Operand) -> Tensor:
+        """a >> b."""
     def __rshift__(self, b: Operand) -> Tensor:
         """a >> b."""
     def __rsub__(self, b: Operand) -> Tensor:
         """a - alpha·b."""
     def __rtruediv__(self, b: Operand) -> Tensor:
         """a / b, as floats."""
+    def __rxor__(self, b: Operand) -> Tensor:
+        """a ^ b."""
     def __setitem__(self, key: Any, value: Any) -> None:
         """x[key] = value, for integers and slices, or for a mask of the leading axes and one value."""
     def __sub__(self, b: Operand) -> Tensor:
@@ -189,7 +219,7 @@ class Methods:
     def maximum(self, b: Operand) -> Tensor:
         """The larger of a and b, or NaN if either is."""
     def mean(self, dim: Dims=None, keepdim: bool=False) -> Tensor:
-        """The mean over the axes `dim`, by default all."""
+        """The mean over the axes `dim`, by default all. That of equal numbers is exact."""
     def min(self, dim: int | Tensor | None=None, keepdim: bool=False) -> Any:
         """min(x) is the smallest element, min(x, dim) is (values, indices), and min(x, y) `minimum`."""
     def minimum(self, b: Operand) -> Tensor:
@@ -216,8 +246,10 @@ class Methods:
         """`base` to the power of `exponent`."""
     def reciprocal(self) -> Tensor:
         """1 / x."""
-    def relu(self) -> Tensor:
-        """max(x, 0)."""
+    def relu(self, inplace: bool=False) -> Tensor:
+        """max(x, 0). With `inplace` the result is written to `x`."""
+    def relu_(self, inplace: bool=False) -> Tensor:
+        """max(x, 0). With `inplace` the result is written to `x`."""
     def remainder(self, b: Operand) -> Tensor:
         """What is left of a // b. It has the sign of b."""
     def repeat(self, *counts: Axes) -> Tensor:

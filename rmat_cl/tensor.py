@@ -92,7 +92,21 @@ class Tensor(Methods):
 
     @property
     def data(self) -> Tensor:
+        """The same memory, cut off from the tape."""
         return self.detach()
+
+    @data.setter
+    def data(self, value: Tensor) -> None:
+        """`x.data -= y` ends by assigning the same memory back."""
+        if not is_same_view(self, value):
+            raise TypeError("a tensor cannot be given other memory; use x.data.copy_(values)")
+
+    def detach_(self) -> Tensor:
+        """Cut this tensor itself off from the tape."""
+        self.requires_grad = False
+        self.node = None
+        self.output = 0
+        return self
 
     @property
     def grad(self) -> Tensor | None:
@@ -111,6 +125,8 @@ class Tensor(Methods):
         """Set whether `backward` gives this tensor a gradient."""
         if requires_grad and self.dtype is not float32:
             raise TypeError(f"only float32 tensors have gradients, got {self.dtype}")
+        if not requires_grad and self.node is not None:
+            raise RuntimeError("only a leaf tensor can be frozen; use x.detach()")
         assign(self, "requires_grad", requires_grad)
         return self
 
@@ -126,7 +142,7 @@ class Tensor(Methods):
     def upload(self, values: npt.ArrayLike) -> Tensor:
         """Overwrite this tensor with host values of the same shape."""
         refuse_while_recording("upload data")
-        array = np.asarray(values, self.dtype, order="C")
+        array = _converted(values, self.dtype)
         if array.shape != self.shape:
             raise ValueError(f"expected values of shape {self.shape}, got {array.shape}")
         if not self.is_contiguous():
@@ -243,6 +259,22 @@ def dense_strides(shape: Shape) -> Shape:
 def _is_contiguous(shape: Shape, strides: Shape) -> bool:
     layout = zip(shape, strides, dense_strides(shape), strict=True)
     return 0 in shape or all(size == 1 or stride == dense for size, stride, dense in layout)
+
+
+def is_same_view(a: Tensor, b: Tensor) -> bool:
+    """Whether two tensors have the same elements of the same memory, in the same places."""
+    return (a.storage, a.offset, a.shape, a.strides) == (b.storage, b.offset, b.shape, b.strides)
+
+
+def _converted(values: npt.ArrayLike, dtype: DType) -> npt.NDArray[Any]:
+    """A dense array of `dtype`. NumPy alone would wrap the numbers that an integer cannot hold."""
+    array = np.asarray(values)
+    if dtype.kind == "i" and array.size and not np.can_cast(array.dtype, dtype):
+        limit = -np.iinfo(dtype).min
+        for extreme in (array.min().item(), array.max().item()):
+            if not -limit <= extreme < limit:
+                raise OverflowError(f"{extreme} does not fit a tensor of {dtype}")
+    return np.asarray(array, dtype, order="C")
 
 
 def as_shape(sizes: Sequence[int | Sequence[int]]) -> Shape:

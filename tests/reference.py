@@ -122,7 +122,7 @@ def check_module(module, function, shape, tolerance=1e-5):
     def with_these_parameters(x, *tensors):
         for name, value in zip(names, tensors, strict=True):
             owner, _, attribute = name.rpartition(".")
-            setattr(dict(module.named_modules())[owner], attribute, value)
+            vars(dict(module.named_modules())[owner])[attribute] = value
         return module(x)
 
     def exact(x, *arrays):

@@ -17,6 +17,7 @@ ${faults.declare()}
         return;
     }
     settings += SETTINGS_PER_GROUP * group;
+    const bool maximize = settings[SETTINGS_PER_GROUP - 1] != 0;
 </%def>
 
 % if name == "check_gradients":
@@ -45,7 +46,7 @@ kernel void adam(${foreach.parameters()}, global int *steps, global const float 
     const float correction2 = rsqrt(-expm1(step * log1p(-one_minus_beta2)));
     EACH {
         const real p = AT(parameter);
-        const real g = AT(gradient) + penalty * p;
+        const real g = (maximize ? -AT(gradient) : AT(gradient)) + penalty * p;
         const real m = AT(mean) + one_minus_beta1 * (g - AT(mean));
         const real v = AT(square) + one_minus_beta2 * (g * g - AT(square));
         PUT(mean, m);
@@ -66,7 +67,7 @@ kernel void sgd(${foreach.parameters()}, global int *steps, global const float *
     const float share = steps[number] == 1 ? 1 : 1 - settings[2];  // the first is not dampened
     EACH {
         const real p = AT(parameter);
-        const real g = AT(gradient) + penalty * p;
+        const real g = (maximize ? -AT(gradient) : AT(gradient)) + penalty * p;
         real direction = g;
         if (momentum != 0) {
             const real v = momentum * AT(velocity) + share * g;

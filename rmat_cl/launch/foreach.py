@@ -13,7 +13,7 @@ from ..runtime.device import Device
 from ..runtime.kernel import kernel
 from ..runtime.recording import state
 from ..tensor import Tensor, allocate, constant, float32
-from .copies import dense
+from .copies import copy_into, dense
 from .grid import ceil_div
 from .tuning import tuning
 
@@ -171,15 +171,15 @@ def update(
     Args:
         name: The kernel's name, as a profile shows it.
         expression: OpenCL C in a (the target), b (the source) and s.
-        targets: Dense tensors.
+        targets: The tensors to change.
         sources: A tensor of each target's shape.
         s: A number, or a tensor of one element.
     """
     jobs = []
     for target, source in zip(targets, sources, strict=True):
-        if target.shape != source.shape or not target.is_contiguous():
-            raise ValueError(f"expected a dense tensor of shape {source.shape}, got {target.shape}")
-        jobs.append(Job((target, dense(source))))
+        if target.shape != source.shape:
+            raise ValueError(f"expected a tensor of shape {source.shape}, got {target.shape}")
+        jobs.append(Job((dense(target), dense(source))))
     on_device = isinstance(s, Tensor)
     launch(
         "generic/update.cl",
@@ -190,3 +190,11 @@ def update(
         on_device=s if on_device else None,
         given=0.0 if on_device else s,
     )
+    write_back(targets, jobs)
+
+
+def write_back(targets: Sequence[Tensor], jobs: Sequence[Job]) -> None:
+    """Finish jobs whose first tensor is `dense(target)`, which may be a copy."""
+    for target, job in zip(targets, jobs, strict=True):
+        if job.tensors[0] is not target:
+            copy_into(target, job.tensors[0])

@@ -5,27 +5,35 @@ from __future__ import annotations
 from typing import Literal
 
 from ..ops import activations, elementwise, random, rows
-from ..ops.linear import FUSED_ACTIVATIONS
+from ..ops.in_place import in_place
 from ..tensor import Tensor
 from .module import Module
 
 
 class Activation(Module):
-    """An elementwise function without parameters, named by its entry in launch/formulas.py."""
+    """An elementwise function without parameters, named by its entry in launch/formulas.py.
+
+    Args:
+        inplace: Write the result to the input.
+    """
 
     formula: str
     negative_slope = 0.0
+    inplace = False
 
     def __init__(self, inplace: bool = False) -> None:
-        """`inplace` is for code written for PyTorch: the input is never changed."""
+        self.inplace = inplace
 
     def forward(self, x: Tensor) -> Tensor:
+        return in_place(self._applied)(x) if self.inplace else self._applied(x)
+
+    def _applied(self, x: Tensor) -> Tensor:
         return elementwise.apply(self.formula, x)
 
     def is_epilogue(self) -> bool:
-        """Whether a GEMM can apply it. A subclass with its own `forward` must be called instead."""
-        ours = type(self).forward in (Activation.forward, LeakyReLU.forward)
-        return ours and self.formula in FUSED_ACTIVATIONS and self.negative_slope >= 0
+        """Whether a GEMM can apply it. A subclass, or one with a new `forward`, must be called."""
+        ours = type(self) in (ReLU, LeakyReLU, Tanh, Sigmoid) and "forward" not in vars(self)
+        return ours and self.negative_slope >= 0
 
 
 class ReLU(Activation):
@@ -58,9 +66,10 @@ class LeakyReLU(Activation):
     formula = "leaky_relu"
 
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
+        super().__init__(inplace)
         self.negative_slope = negative_slope
 
-    def forward(self, x: Tensor) -> Tensor:
+    def _applied(self, x: Tensor) -> Tensor:
         return activations.leaky_relu(x, self.negative_slope)
 
 
@@ -77,11 +86,12 @@ class GELU(Module):
 class ELU(Module):
     """x where it is positive, and alpha·(exp(x) - 1) elsewhere."""
 
-    def __init__(self, alpha: float = 1.0) -> None:
+    def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         self.alpha = alpha
+        self.inplace = inplace
 
     def forward(self, x: Tensor) -> Tensor:
-        return activations.elu(x, self.alpha)
+        return activations.elu(x, self.alpha, self.inplace)
 
 
 class Softplus(Module):
@@ -97,28 +107,29 @@ class Softplus(Module):
 class Dropout(Module):
     """In train mode, zeroes each element with probability `p`, and divides the rest by 1 - p."""
 
-    def __init__(self, p: float = 0.5) -> None:
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         self.p = random.check_probability(p)
+        self.inplace = inplace
 
     def forward(self, x: Tensor) -> Tensor:
-        return random.dropout(x, self.p, self.training)
+        return random.dropout(x, self.p, self.training, self.inplace)
 
 
 class Softmax(Module):
-    """exp(x) / sum(exp(x)) along `dim`."""
+    """exp(x) / sum(exp(x)) along `dim`, whose default is as in `F.softmax`."""
 
-    def __init__(self, dim: int = -1) -> None:
+    def __init__(self, dim: int | None = None) -> None:
         self.dim = dim
 
     def forward(self, x: Tensor) -> Tensor:
-        return rows.softmax(x, self.dim)
+        return rows.functional_softmax(x, self.dim)
 
 
 class LogSoftmax(Softmax):
-    """x - log(sum(exp(x))) along `dim`."""
+    """x - log(sum(exp(x))) along `dim`, whose default is as in `F.softmax`."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return rows.log_softmax(x, self.dim)
+        return rows.functional_log_softmax(x, self.dim)
 
 
 class Identity(Module):

@@ -18,7 +18,10 @@ class ModuleList(Module):
         self.extend(modules)
 
     def append(self, module: Module) -> Self:
-        self.add_module(str(len(self)), module)
+        number = len(self)
+        while str(number) in vars(self):  # a slice's names need not start at 0
+            number += 1
+        self.add_module(str(number), module)
         return self
 
     def extend(self, modules: Iterable[Module]) -> Self:
@@ -27,16 +30,13 @@ class ModuleList(Module):
         return self
 
     def __iter__(self) -> Iterator[Any]:
-        return self.children()
+        return (module for _, module in self._all_children())
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
     def __getitem__(self, index: int | slice) -> Any:
-        chosen = list(self)[index]
-        if isinstance(index, slice):
-            return Sequential(*chosen) if isinstance(self, Sequential) else ModuleList(chosen)
-        return chosen
+        return ModuleList(list(self)[index]) if isinstance(index, slice) else list(self)[index]
 
 
 class ModuleDict(Module):
@@ -52,17 +52,19 @@ class ModuleDict(Module):
         self.add_module(name, module)
 
     def __getitem__(self, name: str) -> Any:
-        return dict(self.named_children())[name]
+        return dict(self._all_children())[name]
 
     def __iter__(self) -> Iterator[str]:
-        return (name for name, _ in self.named_children())
+        return (name for name, _ in self._all_children())
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
+    def values(self) -> Iterator[Any]:
+        return (module for _, module in self._all_children())
+
     keys = __iter__
-    values = Module.children
-    items = Module.named_children
+    items = Module._all_children
 
 
 class Sequential(ModuleList):
@@ -73,6 +75,14 @@ class Sequential(ModuleList):
 
     def __init__(self, *modules: Module) -> None:
         super().__init__(modules)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if not isinstance(index, slice):
+            return list(self)[index]
+        part = Sequential()
+        for name, module in list(self._all_children())[index]:  # they keep their names
+            part.add_module(name, module)
+        return part
 
     def forward(self, x: Any) -> Any:
         waiting = list(self)[::-1]
@@ -86,5 +96,5 @@ class Sequential(ModuleList):
 
 
 def _takes_as_epilogue(layer: Module, following: Module) -> bool:
-    is_gemm = type(layer) in (Linear, Conv1d)
+    is_gemm = type(layer) in (Linear, Conv1d) and "forward" not in vars(layer)
     return is_gemm and isinstance(following, Activation) and following.is_epilogue()

@@ -25,7 +25,7 @@ from rmat_cl.ops.losses import l1_loss as l1_loss
 from rmat_cl.ops.rows import layer_norm as layer_norm
 from rmat_cl.ops.activations import leaky_relu as leaky_relu
 from rmat_cl.ops.linear import linear as linear
-from rmat_cl.ops.rows import log_softmax as log_softmax
+from rmat_cl.ops.rows import functional_log_softmax
 from rmat_cl.ops.activations import logsigmoid as logsigmoid
 from rmat_cl.ops.pooling import max_pool1d as max_pool1d
 from rmat_cl.ops.losses import mse_loss as mse_loss
@@ -45,7 +45,10 @@ from rmat_cl.ops.masked_attention import scaled_dot_product_attention as scaled_
 from rmat_cl.ops.activations import sigmoid as sigmoid
 from rmat_cl.ops.activations import silu as silu
 from rmat_cl.ops.losses import smooth_l1_loss as smooth_l1_loss
-from rmat_cl.ops.rows import softmax as softmax
+from rmat_cl.ops.rows import functional_softmax
 from rmat_cl.ops.activations import softplus as softplus
 from rmat_cl.ops.activations import tanh as tanh
 from rmat_cl.fusion.chain import weighted_sum as weighted_sum
+
+log_softmax = functional_log_softmax
+softmax = functional_softmax

@@ -6,30 +6,36 @@ import contextlib
 import copy
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
+from ..ops.aliases import overlaps_itself
 from ..ops.random import host_generator
 from ..runtime.device import current_device, find_device
 from ..runtime.recording import assign, assume, state
-from ..tensor import DeviceSpec, Shape, Tensor, allocate, tensor
+from ..tensor import DeviceSpec, Shape, Tensor, allocate, as_tensor
+
+Part = TypeVar("Part")
+_Wanted = Callable[[Tensor, bool | None], bool]  # a tensor, and a buffer's persistence or else None
 
 
 class Parameter(Tensor):
     """A tensor that a module learns. Assign it to an attribute, and `parameters()` finds it.
 
     Args:
-        data: Its values: a tensor, whose memory it shares if that is dense, or an array.
+        data: Its values: a tensor, whose memory it shares unless that is expanded, or an array.
         requires_grad: With False it is frozen.
     """
 
     __slots__ = ()
 
     def __init__(self, data: Tensor | npt.ArrayLike, requires_grad: bool = True) -> None:
-        dense = data.detach().contiguous() if isinstance(data, Tensor) else tensor(data)
-        super().__init__(dense.storage, dense.offset, dense.shape, dense.strides, dense.dtype)
+        x = as_tensor(data)
+        if overlaps_itself(x.shape, x.strides):
+            x = x.detach().clone()
+        super().__init__(x.storage, x.offset, x.shape, x.strides, x.dtype)
         self.requires_grad_(requires_grad)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
@@ -83,6 +89,39 @@ def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
             gradient.zero_()
 
 
+class IncompatibleKeys(NamedTuple):
+    """The names that `load_state_dict` found on one side only."""
+
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+def _each_once(named: Iterable[tuple[str, Part]]) -> Iterator[tuple[str, Part]]:
+    """Each object under its first name."""
+    first: dict[int, tuple[str, Part]] = {}
+    for name, part in named:
+        first.setdefault(id(part), (name, part))
+    return iter(first.values())
+
+
+def _is_saved(value: Tensor, persistent: bool | None) -> bool:
+    return isinstance(value, Parameter) or bool(persistent)
+
+
+def _detached(value: Any) -> Tensor | npt.NDArray[Any]:
+    return value.detach() if isinstance(value, Tensor) else np.asarray(value)
+
+
+def _check_replacement(name: str, old: object, new: object) -> None:
+    """Anything else in a parameter's or a module's place would silently leave the state dict."""
+    for kind in (Parameter, Module):
+        if isinstance(old, kind) and not isinstance(new, kind | None):
+            raise TypeError(
+                f"{name} is a {kind.__name__} and can be replaced only by one or by None, got "
+                f"{type(new).__name__}; wrap that in nn.{kind.__name__}, or `del` the old one first"
+            )
+
+
 class Module:
     """A layer or a model. Its state is its attributes that are parameters, buffers or modules."""
 
@@ -99,6 +138,8 @@ class Module:
         return self.forward(*args, **kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):
+            _check_replacement(name, vars(self)[name], value)
         if name not in vars(self) or vars(self)[name] is not value:
             if name in vars(self) and name != "_revision":
                 # A replay would not repeat this, so a recording under way serves only once.
@@ -131,43 +172,48 @@ class Module:
         setattr(self, name, module)
         self._revision = object()
 
-    def named_children(self) -> Iterator[tuple[str, Module]]:
+    def _all_children(self) -> Iterator[tuple[str, Module]]:
+        """A shared module under each of its names."""
         return ((name, value) for name, value in vars(self).items() if isinstance(value, Module))
+
+    def _all_modules(self, prefix: str = "") -> Iterator[tuple[str, Module]]:
+        yield prefix, self
+        for name, child in self._all_children():
+            yield from child._all_modules(f"{prefix}.{name}" if prefix else name)
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        return _each_once(self._all_children())
 
     def children(self) -> Iterator[Module]:
         return (child for _, child in self.named_children())
 
     def named_modules(self, prefix: str = "") -> Iterator[tuple[str, Module]]:
-        """This module and all below it, with dotted names that start with `prefix`."""
-        yield prefix, self
-        for name, child in self.named_children():
-            yield from child.named_modules(f"{prefix}.{name}" if prefix else name)
+        """This module and each below it once, with dotted names that start with `prefix`."""
+        return _each_once(self._all_modules(prefix))
 
     def modules(self) -> Iterator[Module]:
-        return iter(dict.fromkeys(module for _, module in self.named_modules()))
+        return (module for _, module in self.named_modules())
 
-    def _tensors(
-        self, wanted: Callable[[Tensor, bool | None], bool]
-    ) -> Iterator[tuple[str, Tensor]]:
-        """`wanted` takes a tensor and its persistence, which is None unless it is a buffer."""
-        for prefix, module in self.named_modules():
-            buffers = vars(module).get("_buffers", {})
-            for name, value in vars(module).items():
-                if isinstance(value, Tensor) and wanted(value, buffers.get(name)):
-                    yield f"{prefix}.{name}" if prefix else name, value
+    def _own_tensors(self, wanted: _Wanted) -> Iterator[tuple[str, Tensor]]:
+        buffers = vars(self).get("_buffers", {})
+        for name, value in vars(self).items():
+            if isinstance(value, Tensor) and wanted(value, buffers.get(name)):
+                yield name, value
+
+    def _tensors(self, wanted: _Wanted) -> Iterator[tuple[str, Tensor]]:
+        for prefix, module in self._all_modules():
+            for name, value in module._own_tensors(wanted):
+                yield f"{prefix}.{name}" if prefix else name, value
 
     def named_parameters(self) -> Iterator[tuple[str, Tensor]]:
         """Each parameter once, even if it is shared."""
-        names: dict[Tensor, str] = {}
-        for name, parameter in self._tensors(lambda value, _: isinstance(value, Parameter)):
-            names.setdefault(parameter, name)
-        return ((name, parameter) for parameter, name in names.items())
+        return _each_once(self._tensors(lambda value, _: isinstance(value, Parameter)))
 
     def parameters(self) -> Iterator[Tensor]:
         return (parameter for _, parameter in self.named_parameters())
 
     def named_buffers(self) -> Iterator[tuple[str, Tensor]]:
-        return self._tensors(lambda _, persistent: persistent is not None)
+        return _each_once(self._tensors(lambda _, persistent: persistent is not None))
 
     def buffers(self) -> Iterator[Tensor]:
         return (buffer for _, buffer in self.named_buffers())
@@ -179,36 +225,47 @@ class Module:
         function(self)
         return self
 
-    def state_dict(self) -> dict[str, Tensor]:
-        """Parameters and persistent buffers by name. They share the module's memory."""
-        saved = self._tensors(
-            lambda value, persistent: isinstance(value, Parameter) or bool(persistent)
-        )
-        return {name: value.detach() for name, value in saved}
+    def state_dict(
+        self,
+        *,
+        destination: dict[str, Tensor] | None = None,
+        prefix: str = "",
+        keep_vars: bool = False,
+    ) -> dict[str, Tensor]:
+        """Parameters and persistent buffers by name. They share the module's memory.
 
-    def load_state_dict(self, values: Mapping[str, Any], strict: bool = True) -> None:
+        Args:
+            destination: The dict to add them to, as when a parent calls this for each child.
+            prefix: Starts every name.
+            keep_vars: Give the tensors themselves, not detached.
+        """
+        saved = {} if destination is None else destination
+        for name, value in self._own_tensors(_is_saved):
+            saved[prefix + name] = value if keep_vars else value.detach()
+        for name, child in self._all_children():
+            child.state_dict(destination=saved, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
+        return saved
+
+    def load_state_dict(self, values: Mapping[str, Any], strict: bool = True) -> IncompatibleKeys:
         """Copy in parameters and buffers. If names or shapes do not fit, nothing changes.
 
         Args:
             values: Tensors or arrays, by the names of `state_dict`.
-            strict: Whether a missing or an unexpected name is an error.
+            strict: Whether a missing or an unexpected name is an error. If not, it is returned.
         """
-        own = self.state_dict()
+        own = dict(self._tensors(_is_saved))
+        missing = [name for name in own if name not in values]
+        unexpected = [name for name in values if name not in own]
         problems = []
         if strict:
-            problems += [f"{name} is missing" for name in own if name not in values]
-            problems += [f"{name} is unexpected" for name in values if name not in own]
-        found = {
-            name: value if isinstance(value, Tensor) else np.asarray(value)
-            for name, value in values.items()
-        }
-        for name in (name for name in own if name in found):
-            if own[name].shape != found[name].shape:
-                problems.append(
-                    f"{name} should have shape {own[name].shape} but has {found[name].shape}"
-                )
-            elif (own[name].dtype.kind == "f") != (found[name].dtype.kind == "f"):
-                problems.append(f"{name} should be {own[name].dtype} but is {found[name].dtype}")
+            problems += [f"{name} is missing" for name in missing]
+            problems += [f"{name} is unexpected" for name in unexpected]
+        found = {name: _detached(values[name]) for name in own if name in values}
+        for name, value in found.items():
+            if own[name].shape != value.shape:
+                problems.append(f"{name} should have shape {own[name].shape} but has {value.shape}")
+            elif (own[name].dtype.kind == "f") != (value.dtype.kind == "f"):
+                problems.append(f"{name} should be {own[name].dtype} but is {value.dtype}")
         if problems:
             more = f"; and {len(problems) - 5} more" if len(problems) > 5 else ""
             raise ValueError(
@@ -216,13 +273,14 @@ class Module:
                 f"{'; '.join(problems[:5])}{more}"
             )
         for name, value in found.items():
-            if name in own:
-                own[name].copy_(value.detach() if isinstance(value, Tensor) else value)
+            own[name].detach().copy_(value)
+        return IncompatibleKeys(missing, unexpected)
 
     def train(self, mode: bool = True) -> Self:
         """Put this module and all below it in train mode, or with False in eval mode."""
-        for module in self.modules():
-            assign(module, "training", bool(mode))
+        assign(self, "training", bool(mode))
+        for child in self.children():
+            child.train(mode)
         return self
 
     def eval(self) -> Self:
@@ -249,7 +307,7 @@ class Module:
             value.storage = moved.storage
             value.offset = moved.offset
             value.strides = moved.strides
-            value.grad = None
+            value.grad = None if value.grad is None else value.grad.to(target)
         for module in self.modules() if moving else ():
             module._revision = object()
         return self
@@ -262,6 +320,6 @@ class Module:
             if name != "training" and not name.startswith("_")
         ]
         lines = [f"{type(self).__name__}({', '.join(settings)}"]
-        for name, child in self.named_children():
+        for name, child in self._all_children():
             lines.append(f"  ({name}): {child!r}".replace("\n", "\n  "))
         return "\n".join([*lines, ")"]) if len(lines) > 1 else f"{lines[0]})"

@@ -18,8 +18,7 @@ def _output_shapes(model: Module, inputs: tuple[Any, ...]) -> dict[Module, str]:
         def run(*args: Any, **kwargs: Any) -> Any:
             result = forward(*args, **kwargs)
             first = result[0] if isinstance(result, tuple | list) and result else result
-            for one in (module, *(fused for fused in args if isinstance(fused, Module))):
-                shapes[one] = str(list(first.shape)) if hasattr(first, "shape") else ""
+            shapes[module] = str(list(first.shape)) if hasattr(first, "shape") else ""
             return result
 
         return run

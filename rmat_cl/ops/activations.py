@@ -1,4 +1,4 @@
-"""Activation functions."""
+"""Activation functions. With `inplace`, the result is written to `x`."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ from typing import Literal
 
 from ..tensor import Tensor
 from .elementwise import apply, where
+from .in_place import in_place
 from .registry import export
 
 
-@export("rc", "Tensor", "F")
-def relu(x: Tensor) -> Tensor:
-    """max(x, 0)."""
-    return apply("relu", x)
+@export("rc", "Tensor", "Tensor.relu_", "F")
+def relu(x: Tensor, inplace: bool = False) -> Tensor:
+    """max(x, 0). With `inplace` the result is written to `x`."""
+    return in_place(relu)(x) if inplace else apply("relu", x)
 
 
 @export("rc", "Tensor", "F")
@@ -28,9 +29,9 @@ def tanh(x: Tensor) -> Tensor:
 
 
 @export("F")
-def silu(x: Tensor) -> Tensor:
+def silu(x: Tensor, inplace: bool = False) -> Tensor:
     """x·sigmoid(x)."""
-    return apply("silu", x)
+    return in_place(silu)(x) if inplace else apply("silu", x)
 
 
 @export("F")
@@ -40,8 +41,10 @@ def logsigmoid(x: Tensor) -> Tensor:
 
 
 @export("F")
-def leaky_relu(x: Tensor, negative_slope: float = 0.01) -> Tensor:
+def leaky_relu(x: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """x where it is positive, and negative_slope·x elsewhere."""
+    if inplace:
+        return in_place(leaky_relu)(x, negative_slope)
     if negative_slope < 0:  # the formula tells the two sides apart by the result's sign
         return where(x > 0, x, x * negative_slope)
     return apply("leaky_relu", x, negative_slope)
@@ -56,9 +59,9 @@ def gelu(x: Tensor, approximate: Literal["none", "tanh"] = "none") -> Tensor:
 
 
 @export("F")
-def elu(x: Tensor, alpha: float = 1.0) -> Tensor:
+def elu(x: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """x where it is positive, and alpha·(exp(x) - 1) elsewhere."""
-    return apply("elu", x, alpha)
+    return in_place(elu)(x, alpha) if inplace else apply("elu", x, alpha)
 
 
 @export("F")

@@ -2,65 +2,73 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from ..launch.elementwise import Operand
-from ..tensor import Tensor
-from .elementwise import apply
-from .registry import export
+from ..tensor import Tensor, float32
+from .elementwise import apply, common_dtype
+from .registry import export, operator
 
 _POWERS = {2: "square", 3: "cube", 0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}
 
 
-@export("rc", "Tensor", "Tensor.add_", "Tensor.__add__", "Tensor.__radd__", "Tensor.__iadd__")
+@export("rc", "Tensor", "Tensor.add_", *operator("add"))
 def add(a: Operand, b: Operand, *, alpha: float = 1) -> Tensor:
     """a + alpha·b."""
     return apply("add", a, b if alpha == 1 else b * alpha)
 
 
-@export("rc", "Tensor", "Tensor.sub_", "Tensor.__sub__", "Tensor.__rsub__", "Tensor.__isub__")
+@export("rc", "Tensor", "Tensor.sub_", *operator("sub"))
 def sub(a: Operand, b: Operand, *, alpha: float = 1) -> Tensor:
     """a - alpha·b."""
     return apply("sub", a, b if alpha == 1 else b * alpha)
 
 
-@export("rc", "Tensor", "Tensor.mul_", "Tensor.__mul__", "Tensor.__rmul__", "Tensor.__imul__")
+@export("rc", "Tensor", "Tensor.mul_", *operator("mul"))
 def mul(a: Operand, b: Operand) -> Tensor:
     """a·b."""
     return apply("mul", a, b)
 
 
-@export(
-    "rc",
-    "Tensor",
-    "Tensor.div_",
-    "Tensor.__truediv__",
-    "Tensor.__rtruediv__",
-    "Tensor.__itruediv__",
-)
+@export("rc", "Tensor", "Tensor.div_", *operator("truediv"))
 def div(a: Operand, b: Operand) -> Tensor:
     """a / b, as floats."""
     return apply("div", a, b)
 
 
-@export("rc", "Tensor.__floordiv__")
+def _divided(formula: str, a: Operand, b: Operand) -> Tensor:
+    if not isinstance(b, Tensor) and b == 0 and common_dtype([a, b]) is not float32:
+        raise ZeroDivisionError("an integer tensor was divided by zero")
+    return apply(formula, a, b)
+
+
+@export("rc", *operator("floordiv"))
 def floor_divide(a: Operand, b: Operand) -> Tensor:
-    """a / b, rounded down."""
-    return apply("floor_divide", a, b)
+    """a / b, rounded down. For integers a zero in b raises, at the latest at the next read."""
+    return _divided("floor_divide", a, b)
 
 
-@export("rc", "Tensor", "Tensor.__mod__")
+@export("rc", "Tensor", *operator("mod"))
 def remainder(a: Operand, b: Operand) -> Tensor:
     """What is left of a // b. It has the sign of b."""
-    return apply("remainder", a, b)
+    return _divided("remainder", a, b)
 
 
-@export("rc", "Tensor", "Tensor.__pow__", "Tensor.__rpow__")
+@export("rc", "Tensor", *operator("pow"))
 def pow(base: Operand, exponent: Operand) -> Tensor:
-    """`base` to the power of `exponent`."""
-    if isinstance(exponent, int | float):
-        if exponent in _POWERS:
-            return apply(_POWERS[exponent], base)
-        if -4 <= exponent <= 4 and exponent % 1:
-            return apply("small_power", base, exponent)
+    """`base` to the power of `exponent`.
+
+    Integers give exact integers, so a tensor of such exponents may hold no negative one. A
+    negative number gives floats, as in Python.
+    """
+    if isinstance(exponent, Tensor):
+        return apply("pow", base, exponent)
+    if common_dtype([base]) is not float32 and (exponent < 0 or isinstance(exponent, float)):
+        base = cast(Tensor, base).float()
+    if exponent in _POWERS:
+        return apply(_POWERS[exponent], base)
+    if -4 <= exponent <= 4 and exponent % 1:
+        return apply("small_power", base, exponent)
     return apply("pow", base, exponent)
 
 

@@ -11,6 +11,7 @@ from ..autograd import record
 from ..launch import copies
 from ..launch.elementwise import map_new
 from ..tensor import Tensor, as_shape, constant, int32
+from .aliases import View, record_view
 from .axes import as_axis
 from .copying import cat, full
 from .elementwise import apply
@@ -119,7 +120,9 @@ def pad(x: Tensor, pad: Sequence[int], mode: PadMode = "constant", value: float 
         if mode != "constant" and any(sides[dim]):
             sources = np.pad(_positions(x, dim), sides[dim], _NUMPY_PAD_MODES[mode])
             x = index_select(x, dim, constant(sources.astype(int32), x.device))
-    return _pad_constant(x, sides, value) if mode == "constant" else x
+    if mode == "constant":
+        return _pad_constant(x, sides, value)
+    return x if any(map(any, sides)) else x.clone()
 
 
 def _triangle(x: Tensor, comparison: str, diagonal: int) -> Tensor:
@@ -170,7 +173,7 @@ def unfold(x: Tensor, dimension: int, size: int, step: int) -> Tensor:
         blank = copies.broadcast_zeros((*g.shape[:-1], length), g.device)
         return [blank.scatter_add(-1, sources.expand(g.shape), g).movedim(-1, dim)]
 
-    return record(x.restride(shape, strides), [x], backward, ())
+    return record_view(View(x, shape, strides), x, backward)
 
 
 @export("rc")

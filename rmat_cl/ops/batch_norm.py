@@ -32,16 +32,20 @@ def batch_norm(
         eps: Keeps the divisor from zero.
     """
     for vector in (running_mean, running_var, weight, bias):
-        if vector is not None and (x.shape[1:2] != vector.shape or not vector.is_contiguous()):
+        if vector is not None and x.shape[1:2] != vector.shape:
             raise ValueError(
                 f"expected an input of shape [batch, {vector.numel()}, ...], got {x.shape}"
             )
+    if any(stat is not None and not stat.is_contiguous() for stat in (running_mean, running_var)):
+        raise ValueError("expected dense running statistics")
     if (running_mean is None) != (running_var is None) or (running_mean is None and not training):
         raise ValueError("expected both running statistics, or neither and training=True")
     if x.ndim < 2 or (training and x.numel() < 2 * x.shape[1]):
         raise ValueError(
             f"training needs more than one value for each channel, got an input of shape {x.shape}"
         )
+    weight = None if weight is None else weight.contiguous()
+    bias = None if bias is None else bias.contiguous()
     plan = BatchNorm(x)
     y = plan.forward(
         running_mean, running_var, weight, bias, training=training, momentum=momentum, eps=eps

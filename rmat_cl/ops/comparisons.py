@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..launch.elementwise import Operand
 from ..tensor import Tensor, boolean
 from .elementwise import apply
-from .registry import export
+from .registry import export, operator
 
 
 @export("rc", "Tensor")
@@ -80,31 +80,31 @@ def logical_not(x: Tensor) -> Tensor:
     return apply("logical_not", x)
 
 
-@export("Tensor.__and__")
+@export(*operator("and"))
 def bitwise_and(a: Operand, b: Operand) -> Tensor:
     """a & b."""
     return apply("bitwise_and", a, b)
 
 
-@export("Tensor.__or__")
+@export(*operator("or"))
 def bitwise_or(a: Operand, b: Operand) -> Tensor:
     """a | b."""
     return apply("bitwise_or", a, b)
 
 
-@export("Tensor.__xor__")
+@export(*operator("xor"))
 def bitwise_xor(a: Operand, b: Operand) -> Tensor:
     """a ^ b."""
     return apply("bitwise_xor", a, b)
 
 
-@export("Tensor.__lshift__")
+@export(*operator("lshift"))
 def bitwise_left_shift(a: Operand, b: Operand) -> Tensor:
     """a << b."""
     return apply("bitwise_left_shift", a, b)
 
 
-@export("Tensor.__rshift__")
+@export(*operator("rshift"))
 def bitwise_right_shift(a: Operand, b: Operand) -> Tensor:
     """a >> b."""
     return apply("bitwise_right_shift", a, b)

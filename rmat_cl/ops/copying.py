@@ -28,8 +28,10 @@ from ..tensor import (
     constant,
     float32,
     int64,
+    is_same_view,
     tensor,
 )
+from .aliases import base_of, check_writable, write_on_tape
 from .axes import as_axis
 from .elementwise import common_dtype
 from .registry import export, op
@@ -137,36 +139,33 @@ def eye(
     return _from_host(np.eye(n, m, dtype=dtype), device)
 
 
-def _is_expanded(x: Tensor) -> bool:
-    axes = zip(x.shape, x.strides, strict=True)
-    return 0 in x.strides and any(size > 1 and not stride for size, stride in axes)
+def _write(target: Tensor, source: Tensor | npt.ArrayLike) -> None:
+    if isinstance(source, (int, float, np.generic)):
+        copies.fill(target, np.asarray(source).item())
+    elif not isinstance(source, Tensor) or source.device is not target.device:
+        target.upload(np.broadcast_to(np.asarray(source), target.shape))
+    elif source.storage is not target.storage:
+        copies.copy_into(target, source)
+    elif not is_same_view(source, target):
+        copies.copy_into(target, copies.dense_copy(source))  # the two may overlap
 
 
 @op("Tensor", "Tensor.fill_")
 def copy_(target: Tensor, source: Tensor | npt.ArrayLike) -> Tensor:
     """Overwrite `target` with a tensor, an array or a number, broadcast and converted to fit."""
-    if is_tracked(target, source):
-        raise RuntimeError(
-            "writing in place has no gradient: use rc.where or rc.cat, or write under rc.no_grad()"
-        )
-    if isinstance(source, (int, float, np.generic)):
-        return copies.fill(target, np.asarray(source).item())
-    shape = source.shape if isinstance(source, Tensor) else np.shape(source)
-    if shape != target.shape and broadcast_shapes(shape, target.shape) != target.shape:
-        raise ValueError(f"cannot write values of shape {shape} into shape {target.shape}")
-    if not isinstance(source, Tensor) or source.device is not target.device:
-        return target.upload(np.broadcast_to(np.asarray(source), target.shape))
-    if 0 in target.shape:
-        return target
-    if 0 in target.strides and _is_expanded(target):
-        raise ValueError(
-            "cannot write into an expanded tensor, whose elements share memory; clone it first"
-        )
-    if source.storage is target.storage:
-        if (source.offset, shape, source.strides) == (target.offset, target.shape, target.strides):
-            return target
-        source = copies.dense_copy(source)  # the two may overlap
-    return copies.copy_into(target, source)
+    check_writable(target)
+    if not isinstance(source, (int, float)):
+        shape = source.shape if isinstance(source, Tensor) else np.shape(source)
+        if shape != target.shape and broadcast_shapes(shape, target.shape) != target.shape:
+            raise ValueError(f"cannot write values of shape {shape} into shape {target.shape}")
+    base = base_of(target)
+    if target.dtype is not float32 or not is_tracked(base, source):
+        _write(target, source)
+    elif not isinstance(source, Tensor):
+        write_on_tape(target, None, lambda: _write(target, source))
+    elif base_of(source) is not base or not is_same_view(source, target):  # as `x[i] += y` ends
+        write_on_tape(target, source.to(target.device), lambda: _write(target, source))
+    return target
 
 
 @export("Tensor")

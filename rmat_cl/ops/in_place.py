@@ -1,4 +1,4 @@
-"""The in-place forms of ops. Writing has no gradient."""
+"""The in-place forms of ops: the op itself, and then a write."""
 
 from __future__ import annotations
 
@@ -6,39 +6,35 @@ from collections.abc import Callable
 from typing import Any
 
 from ..autograd import is_tracked
-from ..launch.elementwise import Operand
-from ..tensor import Tensor, float32
+from ..tensor import Tensor
+from .aliases import base_of, check_writable
 
-Operator = Callable[[Tensor, Operand], Tensor]
-
-
-def _fitting(x: Tensor, result: Tensor) -> Tensor:
-    if result.shape != x.shape or (result.dtype is float32) != (x.dtype is float32):
-        raise ValueError(
-            f"a {result.dtype} result of shape {result.shape} "
-            f"does not fit {x.dtype} {x.shape} in place"
-        )
-    return result
+_KINDS = "bif"  # a result fits a tensor of its own kind of dtype, or of a later one
 
 
-def augmented_operator(function: Operator) -> Operator:
-    """The `+=` form of an op: in place, but on the tape the name is bound to a new tensor."""
-
-    def update(x: Tensor, other: Operand) -> Tensor:
-        if is_tracked(x) and x.node is None:
-            raise RuntimeError(
-                "a tensor that requires a gradient can be changed in place only under rc.no_grad()"
-            )
-        result = _fitting(x, function(x, other))
-        return result if result.requires_grad else x.copy_(result)
-
-    return update
+def _as_it_is_now(x: Tensor) -> Tensor:
+    """`x` with its present history, which a write to `x` does not replace."""
+    twin = x.detach()
+    twin.requires_grad = x.requires_grad
+    twin.node = x.node
+    twin.output = x.output
+    return twin
 
 
-def in_place_method(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """The `x.add_(...)` form of an op. On the tape it is an error: views could not follow."""
+def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The form of an op that writes to its first argument, for `x.add_(y)` and `x += y`."""
 
     def write(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        return x.copy_(_fitting(x, function(x, *args, **kwargs)))
+        check_writable(x)
+        tracked = is_tracked(x)
+        result = function(_as_it_is_now(x) if tracked else x, *args, **kwargs)
+        if result.shape != x.shape or _KINDS.find(result.dtype.kind) > _KINDS.find(x.dtype.kind):
+            raise ValueError(
+                f"a {result.dtype} result of shape {result.shape} "
+                f"does not fit {x.dtype} {x.shape} in place"
+            )
+        if tracked and base_of(x) is x and result.requires_grad:
+            x.detach_()  # its history goes on through the result, so the write needs none
+        return x.copy_(result)
 
     return write

@@ -13,6 +13,7 @@ from ..launch import copies
 from ..launch.indexing import look_up, look_up_backward
 from ..runtime.device import Device
 from ..tensor import Tensor, boolean, constant, float32, int32, int64, tensor
+from .aliases import View, record_view
 from .axes import as_axis
 from .copying import arange
 from .registry import export, op
@@ -48,7 +49,7 @@ def _spelled_out(key: Any, rank: int) -> list[Any]:
     return [*items[:at], *[_ALL] * (rank - named), *items[at + 1 :]]
 
 
-def _sliced(x: Tensor, items: list[Any]) -> Tensor:
+def _sliced(x: Tensor, items: list[Any]) -> View:
     shape = []
     strides = []
     skip = 0
@@ -62,11 +63,13 @@ def _sliced(x: Tensor, items: list[Any]) -> Tensor:
             shape.append(len(taken))
             strides.append(stride * taken.step)
             skip += stride * taken.start if taken else 0
+        elif isinstance(item, bool):
+            raise IndexError("True and False are not indices; use an integer or None")
         elif -size <= operator.index(item) < size:
             skip += stride * (operator.index(item) % size)
         else:
             raise IndexError(f"index {item} is out of range for an axis of size {size}")
-    return x.restride(tuple(shape), tuple(strides), skip)
+    return View(x, tuple(shape), tuple(strides), skip)
 
 
 @op(name="slice")
@@ -81,7 +84,7 @@ def _slice(x: Tensor, items: list[Any]) -> Tensor:
         copies.copy_into(_sliced(gradient, items), g)
         return [gradient]
 
-    return record(_sliced(x, items), [x], backward, ())
+    return record_view(_sliced(x, items), x, backward)
 
 
 def _as_ids(item: Any, device: Device) -> Tensor:
@@ -142,7 +145,10 @@ def assign_at(x: Tensor, key: Any, value: Any) -> None:
         return
     if any(map(_is_lookup, _spelled_out(key, x.ndim))):
         raise IndexError("only integers and slices can be assigned to; use rc.where")
-    index(x, key).copy_(value)
+    target = index(x, key)
+    while isinstance(value, Tensor) and value.ndim > target.ndim and value.shape[0] == 1:
+        value = value.squeeze(0)
+    target.copy_(value)
 
 
 @op("rc", "Tensor")

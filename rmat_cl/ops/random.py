@@ -13,7 +13,8 @@ from ..launch import random as generator
 from ..runtime.device import find_device
 from ..runtime.recording import refuse_while_recording
 from ..tensor import DeviceSpec, Tensor, as_shape, int64, tensor
-from .copying import Sizes, empty
+from .copying import Sizes, cat, empty
+from .in_place import in_place
 from .registry import export, op
 
 _host = np.random.default_rng()
@@ -36,14 +37,35 @@ def host_generator() -> np.random.Generator:
 
 @export("rc")
 def get_rng_state(device: DeviceSpec = None) -> Tensor:
-    """The seed and counter of `device`, as an int64 tensor to keep in a checkpoint."""
-    return generator.generator_state(find_device(device)).clone()
+    """The generators of `device` and of the host, as an int64 tensor to keep in a checkpoint."""
+    refuse_while_recording("read the random state")
+    host = _host.bit_generator.state
+    words = [
+        *divmod(host["state"]["state"], 2**64),
+        *divmod(host["state"]["inc"], 2**64),
+        host["has_uint32"],
+        host["uinteger"],
+    ]
+    on_host = tensor(np.array(words, np.uint64).view(np.int64), device=device)
+    return cat([generator.generator_state(on_host.device), on_host])
 
 
 @export("rc")
 def set_rng_state(state: Tensor | npt.ArrayLike, device: DeviceSpec = None) -> None:
-    """Return the generator of `device` to a `state` that `get_rng_state` gave."""
-    generator.generator_state(find_device(device)).copy_(state)
+    """Return to a `state` that `get_rng_state` gave. Its first two numbers alone set `device`."""
+    refuse_while_recording("set the random state")
+    words = np.ascontiguousarray(state)
+    if words.dtype != int64 or words.shape not in ((2,), (8,)):
+        raise ValueError(f"expected what get_rng_state gives, got {words.dtype} {words.shape}")
+    generator.generator_state(find_device(device)).upload(words[:2])
+    if len(words) > 2:
+        high, low, inc_high, inc_low, has_uint32, uinteger = words[2:].view(np.uint64).tolist()
+        _host.bit_generator.state = {
+            "bit_generator": "PCG64",
+            "state": {"state": high << 64 | low, "inc": inc_high << 64 | inc_low},
+            "has_uint32": has_uint32,
+            "uinteger": uinteger,
+        }
 
 
 @op("rc")
@@ -108,6 +130,8 @@ def _dropout(x: Tensor, p: float) -> Tensor:
 
 
 @export("F")
-def dropout(x: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+def dropout(x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """If `training`, zero each element with probability `p`, and scale the rest by 1 / (1 - p)."""
-    return x if check_probability(p) == 0 or not training else _dropout(x, p)
+    if check_probability(p) == 0 or not training:
+        return x
+    return in_place(_dropout)(x, p) if inplace else _dropout(x, p)

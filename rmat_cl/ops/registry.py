@@ -20,7 +20,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast
 
 from ..tensor import Tensor
-from . import in_place
+from .in_place import in_place
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -136,13 +136,18 @@ def export(*places: str) -> Callable[[Function], Function]:
     return declare
 
 
+def operator(name: str) -> list[str]:
+    """The places of a binary operator such as "add": a + b, number + b, and a += b."""
+    return [f"Tensor.__{form}{name}__" for form in ("", "r", "i")]
+
+
 def _method_form(name: str, function: Callable[..., Any]) -> Callable[..., Any] | None:
     """What turns `function` into the method `name`, if that is not the function itself."""
     if name == f"{function.__name__}_":
-        return in_place.in_place_method
+        return in_place
     plain_operator = EXPORTS["Tensor"].get(f"__{name[3:]}") is function
     if plain_operator and name.startswith("__i"):
-        return in_place.augmented_operator
+        return in_place
     if plain_operator and name.startswith("__r"):
         return reflected_operator
     return None

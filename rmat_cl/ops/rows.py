@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 
 from ..autograd import Gradient, Summands, record, wants_grad
@@ -28,16 +29,38 @@ def _along(x: Tensor, dim: int, log: bool) -> Tensor:
     return _softmax(x, as_axis(dim, x.ndim), log)
 
 
-@export("rc", "Tensor", "F")
+@export("rc", "Tensor")
 def softmax(x: Tensor, dim: int = -1) -> Tensor:
     """exp(x) / sum(exp(x)) along `dim`."""
     return _along(x, dim, log=False)
 
 
-@export("rc", "Tensor", "F")
+@export("rc", "Tensor")
 def log_softmax(x: Tensor, dim: int = -1) -> Tensor:
     """x - log(sum(exp(x))) along `dim`."""
     return _along(x, dim, log=True)
+
+
+def _given_or_implicit(x: Tensor, dim: int | None) -> int:
+    """PyTorch's choice where no axis is given. From three axes on it is not the last."""
+    if dim is not None:
+        return dim
+    dim = 0 if x.ndim in (0, 1, 3) else 1
+    if x.ndim > 2:
+        warnings.warn(f"softmax without `dim` takes axis {dim}; name the axis", stacklevel=3)
+    return dim
+
+
+@export("F.softmax")
+def functional_softmax(x: Tensor, dim: int | None = None) -> Tensor:
+    """exp(x) / sum(exp(x)) along `dim`, by default axis 0 of one or three axes, else axis 1."""
+    return _along(x, _given_or_implicit(x, dim), log=False)
+
+
+@export("F.log_softmax")
+def functional_log_softmax(x: Tensor, dim: int | None = None) -> Tensor:
+    """x - log(sum(exp(x))) along `dim`, whose default is as in `F.softmax`."""
+    return _along(x, _given_or_implicit(x, dim), log=True)
 
 
 @op()

@@ -6,12 +6,13 @@ import functools
 import math
 from collections.abc import Sequence
 
-from ..autograd import record, record_many
+from ..autograd import record
 from ..launch import copies
 from ..launch.elementwise import broadcast_strides, merge_axes
 from ..launch.grid import ceil_div
 from ..launch.reduce import sum_to_shape
 from ..tensor import Shape, Tensor, as_shape, checked_count, dense_strides, float32
+from .aliases import View, record_view, record_views
 from .axes import as_axis
 from .registry import export, op
 
@@ -45,11 +46,13 @@ def _reshaped(shape: Shape, strides: Shape, wanted: Shape) -> tuple[Shape, Shape
 def _reshape(x: Tensor, shape: Shape) -> Tensor:
     source = x.shape
     target, strides = _reshaped(source, x.strides, shape)
-    if strides is None:
-        y = copies.dense_copy(x).restride(target, dense_strides(target))
-    else:
-        y = x.restride(target, strides)
-    return record(y, [x], lambda g: [_reshape(g, source)], ())
+
+    def backward(g: Tensor) -> list[Tensor]:
+        return [_reshape(g, source)]
+
+    if strides is not None:
+        return record_view(View(x, target, strides), x, backward)
+    return record(copies.dense_copy(x).restride(target, dense_strides(target)), [x], backward, ())
 
 
 @export("rc", "Tensor")
@@ -116,7 +119,7 @@ def _permuted(shape: Shape, strides: Shape, dims: Shape) -> tuple[Shape, Shape, 
 @op(name="permute")
 def _permute(x: Tensor, dims: Shape) -> Tensor:
     shape, strides, undo = _permuted(x.shape, x.strides, dims)
-    return record(x.restride(shape, strides), [x], lambda g: [_permute(g, undo)], ())
+    return record_view(View(x, shape, strides), x, lambda g: [_permute(g, undo)])
 
 
 @export("rc", "Tensor")
@@ -172,8 +175,8 @@ def _expanded(shape: Shape, strides: Shape, wanted: Shape) -> tuple[Shape, Shape
 def expand(x: Tensor, *shape: int | Sequence[int]) -> Tensor:
     """A view of this `shape`, repeating axes of size one and new leading ones. -1 keeps a size."""
     source = x.shape
-    y = x.restride(*_expanded(source, x.strides, as_shape(shape)))
-    return record(y, [x], lambda g: [sum_to_shape(g, source)], ())
+    y = View(x, *_expanded(source, x.strides, as_shape(shape)))
+    return record_view(y, x, lambda g: [sum_to_shape(g, source)])
 
 
 @op("rc", "Tensor")
@@ -191,7 +194,7 @@ def split(x: Tensor, size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, .
     parts = []
     skip = 0
     for shape in shapes:
-        parts.append(x.restride(shape, x.strides, skip))
+        parts.append(View(x, shape, x.strides, skip))
         skip += shape[dim] * x.strides[dim]
     device = x.device
 
@@ -202,7 +205,7 @@ def split(x: Tensor, size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, .
         ]
         return [copies.join(filled, dim, float32)]
 
-    return record_many(parts, [x], backward, ())
+    return record_views(parts, x, backward)
 
 
 @export("rc", "Tensor")

@@ -16,6 +16,7 @@ class Adam(Optimizer):
         betas: How much of m and of v is kept at each step.
         eps: Keeps the divisor from zero.
         weight_decay: This multiple of each parameter is added to its gradient.
+        maximize: Climb the gradient instead.
     """
 
     kernel_name = "adam"
@@ -29,9 +30,11 @@ class Adam(Optimizer):
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0.0,
+        *,
+        maximize: bool = False,
     ) -> None:
         defaults = {"lr": lr, "betas": tuple(betas), "eps": eps, "weight_decay": weight_decay}
-        super().__init__(params, defaults)
+        super().__init__(params, defaults, maximize)
 
     def kernel_settings(self, group: dict[str, Any]) -> tuple[float, ...]:
         rate = group["lr"]
@@ -62,5 +65,7 @@ class AdamW(Adam):
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0.01,
+        *,
+        maximize: bool = False,
     ) -> None:
-        super().__init__(params, lr, betas, eps, weight_decay)
+        super().__init__(params, lr, betas, eps, weight_decay, maximize=maximize)

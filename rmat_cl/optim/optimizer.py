@@ -3,110 +3,165 @@
 from __future__ import annotations
 
 import itertools
+import operator
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ..launch import foreach
+from ..launch.copies import dense
 from ..launch.grid import round_up
 from ..nn.module import Module, clear_gradients
+from ..ops.aliases import extent, overlaps_itself, positions
 from ..ops.copying import zeros
-from ..runtime.recording import host_step
-from ..tensor import Tensor, int32
+from ..runtime.recording import assume, host_step, recording_into
+from ..tensor import Tensor, dense_strides, int32
 
-SETTINGS_PER_GROUP = 8  # as in generic/optimizers.cl
+SETTINGS_PER_GROUP = 8  # as in generic/optimizers.cl; the last is `maximize`
 STATE_ALIGNMENT = 64  # elements; each parameter's state starts on a cache line
+_UNSUPPORTED = "amsgrad", "decoupled_weight_decay", "differentiable"  # PyTorch's options
 _NUMERIC = int, float, np.number, tuple
 Parameters = Iterable[Tensor] | Iterable[dict[str, Any]]
+
+
+class _Layout:
+    """The parameters that the groups held at one time, and what the kernels read about them."""
+
+    def __init__(self, groups: list[dict[str, Any]], earlier: _Layout | None) -> None:
+        self.sizes = [len(group["params"]) for group in groups]
+        self.parameters: list[Tensor] = [x for group in groups for x in group["params"]]
+        _check(self.parameters)
+        self.group_of = [number for number, size in enumerate(self.sizes) for _ in range(size)]
+        device = self.parameters[0].device
+        self.settings = zeros(len(groups), SETTINGS_PER_GROUP, device=device)
+        self.uploaded: list[tuple[float, ...]] = []
+        self.steps = zeros(len(self.parameters), dtype=int32, device=device)
+        self.retired: dict[Tensor, int] = {}  # the step counts of parameters, should they return
+        if earlier:
+            counts = zip(earlier.parameters, earlier.steps.tolist(), strict=True)
+            self.retired = earlier.retired | dict(counts)
+            self.steps.upload([self.retired.pop(x, 0) for x in self.parameters])
+
+    def describes(self, groups: list[dict[str, Any]]) -> bool:
+        lists = [group["params"] for group in groups]
+        same = map(operator.is_, itertools.chain.from_iterable(lists), self.parameters)
+        return list(map(len, lists)) == self.sizes and all(same)
 
 
 class Optimizer:
     """Updates parameters from their gradients.
 
-    Settings in `param_groups` may change between steps, replayed ones too. A gradient that is not
+    `param_groups` may change between steps, replayed ones too. A gradient that is not
     finite skips the step, and raises FloatingPointError at the next read.
 
     Args:
         params: Tensors, or dicts that hold some as "params" with settings of their own.
         defaults: The settings of a group that has none of its own.
+        maximize: Climb the gradient, in the groups that do not say otherwise.
     """
 
     kernel_name: ClassVar[str]
     state_names: ClassVar[tuple[str, ...]]  # tensors kept for each parameter
 
-    def __init__(self, params: Parameters, defaults: dict[str, Any]) -> None:
+    def __init__(
+        self, params: Parameters, defaults: dict[str, Any], maximize: bool = False
+    ) -> None:
         if isinstance(params, Tensor | Module):
             raise TypeError(
                 f"expected parameters such as model.parameters(), got one {type(params).__name__}"
             )
+        if maximize:  # only then, since a state dict must have every setting of a group
+            defaults = defaults | {"maximize": True}
+        self.defaults = defaults
+        self.param_groups: list[dict[str, Any]] = []
+        self.state: dict[Tensor, dict[str, Tensor]] = {}
+        self._known: _Layout | None = None
         listed: list[Any] = list(params)
-        groups = listed if listed and isinstance(listed[0], dict) else [{"params": listed}]
-        self.param_groups: list[dict[str, Any]] = [
-            defaults | group | {"params": _as_list(group["params"])} for group in groups
-        ]
-        self._parameters: list[Tensor] = [x for group in self.param_groups for x in group["params"]]
-        _check(self._parameters)
-        self._group_of = [
-            number for number, group in enumerate(self.param_groups) for _ in group["params"]
-        ]
-        device = self._parameters[0].device
-        self._steps = zeros(len(self._parameters), dtype=int32, device=device)
-        self._settings = zeros(len(groups), SETTINGS_PER_GROUP, device=device)
-        self._uploaded: list[tuple[float, ...]] = []
+        for group in listed if listed and isinstance(listed[0], dict) else [{"params": listed}]:
+            self.param_groups.append(defaults | group | {"params": _as_list(group["params"])})
         self._upload_settings()
-        sizes = [round_up(x.numel(), STATE_ALIGNMENT) for x in self._parameters]
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        """Also update the "params" of this dict, with its settings or else the defaults."""
+        group = self.defaults | param_group | {"params": _as_list(param_group["params"])}
+        self._settings_of(group)
+        _check([*self._layout.parameters, *group["params"]])
+        self.param_groups.append(group)
+
+    @property
+    def _layout(self) -> _Layout:
+        """The same object for as long as the groups hold the same parameters."""
+        if self._known is None or not self._known.describes(self.param_groups):
+            with recording_into(None):
+                self._known = _Layout(self.param_groups, self._known)
+                self._add_state(self._known.parameters)
+        return self._known
+
+    def _add_state(self, parameters: list[Tensor]) -> None:
+        """Zeros for the parameters that are new, in one block for each name."""
+        new = [x for x in parameters if x not in self.state]
+        sizes = [round_up(x.numel(), STATE_ALIGNMENT) for x in new]
         starts = list(itertools.accumulate(sizes, initial=0))
-        flat = {name: zeros(starts[-1], device=device) for name in self.state_names}
-        self.state = {
-            x: {name: flat[name].restride(x.shape, x.strides, start) for name in flat}
-            for x, start in zip(self._parameters, starts, strict=False)
-        }
+        flat = {name: zeros(starts[-1], device=parameters[0].device) for name in self.state_names}
+        for x, start in zip(new, starts, strict=False):
+            strides = dense_strides(x.shape)
+            self.state[x] = {name: flat[name].restride(x.shape, strides, start) for name in flat}
 
     def kernel_settings(self, group: dict[str, Any]) -> tuple[float, ...]:
         """Check a group's settings, and give them as the kernel reads them."""
         raise NotImplementedError
 
+    def _settings_of(self, group: dict[str, Any]) -> tuple[float, ...]:
+        for name in _UNSUPPORTED:
+            if group.get(name):
+                raise ValueError(f"{type(self).__name__} has no {name}")
+        own = tuple(map(float, self.kernel_settings(group)))
+        padding = (0.0,) * (SETTINGS_PER_GROUP - 1 - len(own))
+        return *own, *padding, float(bool(group.get("maximize")))
+
     def _upload_settings(self) -> None:
-        settings = [self.kernel_settings(group) for group in self.param_groups]
-        if settings != self._uploaded:
-            self._settings.upload(
-                [row + (0.0,) * (SETTINGS_PER_GROUP - len(row)) for row in settings]
-            )
-            self._uploaded = settings
+        layout = self._layout
+        settings = [self._settings_of(group) for group in self.param_groups]
+        if settings != layout.uploaded:
+            layout.settings.upload(settings)
+            layout.uploaded = settings
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop the gradients, or unless `set_to_none` fill them with zeros."""
-        clear_gradients(self._parameters, set_to_none)
+        clear_gradients(assume(self, "_layout").parameters, set_to_none)
 
     def step(self) -> None:
         """Update every parameter that has a gradient."""
+        layout: _Layout = assume(self, "_layout")
         host_step(self._upload_settings)
         checks = []
         updates = []
-        for number, parameter in enumerate(self._parameters):
+        updated = []
+        for number, parameter in enumerate(layout.parameters):
             if (gradient := parameter.grad) is not None:
-                gradient = gradient.contiguous()
+                gradient = dense(gradient)
                 checks.append(foreach.Job([gradient], [number]))
-                tensors = [parameter, *self.state[parameter].values(), gradient]
-                updates.append(foreach.Job(tensors, [number, self._group_of[number]]))
-        written = 1 + len(self.state_names)
+                tensors = [dense(parameter), *self.state[parameter].values(), gradient]
+                updates.append(foreach.Job(tensors, [number, layout.group_of[number]]))
+                updated.append(parameter)
+        template = "generic/optimizers.cl"
+        foreach.launch(template, "check_gradients", checks, written=0, steps=layout.steps)
         foreach.launch(
-            "generic/optimizers.cl", "check_gradients", checks, written=0, steps=self._steps
-        )
-        foreach.launch(
-            "generic/optimizers.cl",
+            template,
             self.kernel_name,
             updates,
-            written=written,
-            steps=self._steps,
-            settings=self._settings,
+            written=1 + len(self.state_names),
+            steps=layout.steps,
+            settings=layout.settings,
         )
+        foreach.write_back(updated, updates)
 
     def state_dict(self) -> dict[str, Any]:
         """A flat dict for `rc.save`: step counts, parameters' state and groups' settings."""
-        flat: dict[str, Any] = {"steps": self._steps}
-        for number, parameter in enumerate(self._parameters):
+        flat: dict[str, Any] = {"steps": self._layout.steps}
+        for number, parameter in enumerate(self._layout.parameters):
             flat |= {
                 f"state.{number}.{name}": value for name, value in self.state[parameter].items()
             }
@@ -150,13 +205,25 @@ def _as_list(params: Tensor | Iterable[Tensor]) -> list[Tensor]:
     return [params] if isinstance(params, Tensor) else list(params)
 
 
+def _share_memory(tensors: list[Tensor]) -> bool:
+    """Whether any of these views of one storage have an element in common."""
+    tensors = sorted(tensors, key=lambda x: x.offset)
+    pairs = itertools.pairwise(tensors)
+    if all(a.offset + extent(a.shape, a.strides) <= b.offset for a, b in pairs):
+        return False
+    places = np.concatenate([positions(x.shape, x.strides, x.offset).ravel() for x in tensors])
+    return len(np.unique(places)) < len(places)
+
+
 def _check(parameters: list[Tensor]) -> None:
     if not parameters:
         raise ValueError("an optimiser expects at least one parameter, got none")
-    if not all(isinstance(x, Tensor) and x.node is None and x.is_contiguous() for x in parameters):
-        raise ValueError("an optimiser expects dense leaf tensors, such as a model's parameters")
-    places = [(x.storage, x.offset) for x in parameters if x.numel()]
-    if len(set(places)) < len(places):  # their updates would race
+    by_storage = defaultdict(list)
+    for x in parameters:
+        if not isinstance(x, Tensor) or x.node is not None or overlaps_itself(x.shape, x.strides):
+            raise ValueError("an optimiser expects leaf tensors, such as a model's parameters")
+        by_storage[x.storage].append(x)
+    if any(map(_share_memory, by_storage.values())):  # their updates would race
         raise ValueError(
             "a parameter is listed twice, or two share their memory; "
             "tie weights as `b.weight = a.weight`"

@@ -17,6 +17,7 @@ class SGD(Optimizer):
         dampening: The share of each new gradient that is left out of v.
         weight_decay: This multiple of each parameter is added to its gradient.
         nesterov: Step along g + momentum·v instead of v.
+        maximize: Climb the gradient instead.
     """
 
     kernel_name = "sgd"
@@ -30,6 +31,8 @@ class SGD(Optimizer):
         dampening: float = 0.0,
         weight_decay: float = 0.0,
         nesterov: bool = False,
+        *,
+        maximize: bool = False,
     ) -> None:
         settings = {
             "momentum": momentum,
@@ -37,7 +40,7 @@ class SGD(Optimizer):
             "weight_decay": weight_decay,
             "nesterov": nesterov,
         }
-        super().__init__(params, {"lr": lr} | settings)
+        super().__init__(params, {"lr": lr} | settings, maximize)
 
     def kernel_settings(self, group: dict[str, Any]) -> tuple[float, ...]:
         rate = group["lr"]

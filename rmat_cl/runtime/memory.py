@@ -47,7 +47,16 @@ class Storage:
     `version` counts writes, and `derived` caches values that were made from it.
     """
 
-    __slots__ = ("__weakref__", "block", "buffer", "derived", "device", "pool", "version")
+    __slots__ = (
+        "__weakref__",
+        "block",
+        "buffer",
+        "derived",
+        "device",
+        "is_saved",
+        "pool",
+        "version",
+    )
 
     def __init__(self, device: Device, pool: Pool | PrivatePool, nbytes: int) -> None:
         self.block = pool.take(size_class(nbytes))
@@ -55,6 +64,7 @@ class Storage:
         self.device = device
         self.pool = pool
         self.version = 0
+        self.is_saved = False  # whether a backward pass may want to read it
         self.derived: dict[Any, Any] | None = None
 
     def __del__(self) -> None:

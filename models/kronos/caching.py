@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import rmat_cl as rc
@@ -20,7 +21,7 @@ from .model import (
 from .tokenizer import KronosTokenizer
 
 # What these do depends on nothing but their parts, so one trace serves until a part is replaced.
-_STOCK = {
+_STOCK: set[type[nn.Module]] = {
     *(Kronos, KronosTokenizer, TokenEmbedding, TimeEmbedding, Sinusoids, DependencyLayer, Heads),
     *(nn.Module, nn.ModuleList, nn.Linear, nn.Embedding, nn.RMSNorm),
     *(nn.TransformerBlock, nn.RoPEAttention, nn.SwiGLU),
@@ -36,25 +37,40 @@ class Plan(NamedTuple):
 
 def _check_unchanged(owner: object, kind: type, *methods: str) -> None:
     """Cached generation takes these methods' steps without calling them."""
-    for name in ("__call__", *methods):
-        if getattr(getattr(owner, name), "__func__", None) is not getattr(kind, name):
+    if type(owner).__call__ is not nn.Module.__call__:
+        raise ValueError(f"{kind.__name__}.__call__ was replaced")
+    for name in methods:
+        method = getattr(owner, name)
+        home = getattr(method, "__globals__", {}).get("__name__")
+        if not isinstance(owner, kind) or name in vars(owner) or home != kind.__module__:
             raise ValueError(f"{kind.__name__}.{name} was replaced")
 
 
+def _without_attention() -> AbstractContextManager[None]:
+    """In a trace, this keeps attention from passing: only the stacks of blocks get positions."""
+    return F.decoding(F.Positions())
+
+
 def _predictor_pass(model: Kronos, s1: Tensor, s2: Tensor, stamps: Tensor) -> tuple[Tensor, ...]:
-    """Every layer that `CachedDecoder` calls. It has the dependency layer's attention in hand."""
+    """Every layer that `CachedDecoder` calls. The dependency layer's attention is its own work."""
     _check_unchanged(model, Kronos, "forward", "hidden_states")
     _check_unchanged(model.dep_layer, DependencyLayer, "forward")
-    hidden = model.transform(model.embedding(s1, s2) + model.time_emb(stamps))
-    outputs = model.dep_layer.keys_and_values(hidden, model.head.proj_s1)
-    s2_logits = model.dep_layer.condition(
-        hidden, s1, lambda q: q, before=model.embedding.emb_s1, then=model.head.proj_s2
-    )
+    with _without_attention():
+        x = model.embedding(s1, s2) + model.time_emb(stamps)
+    hidden = model.transform(x)
+    with _without_attention():
+        outputs = model.dep_layer.keys_and_values(hidden, model.head.proj_s1)
+        s2_logits = model.dep_layer.condition(
+            hidden, s1, lambda q: q, before=model.embedding.emb_s1, then=model.head.proj_s2
+        )
     return *outputs, s2_logits
 
 
 def _decoder_pass(tokenizer: KronosTokenizer, codes: Tensor) -> Tensor:
-    _check_unchanged(tokenizer, KronosTokenizer, "decode")
+    _check_unchanged(tokenizer, KronosTokenizer, "decode", "codes", "bars_of")
+    x = tokenizer.post_quant_embed(codes)
+    with _without_attention():  # the head is given the paths without their history
+        tokenizer.head(x)
     return tokenizer.bars_of(codes)
 
 
@@ -79,6 +95,7 @@ class Planner:
         """The plan for the networks as they are now."""
         parts = _parts(tokenizer, model)
         is_stock = all(type(part) in _STOCK for part in parts)
+        parts += [kind.forward for kind in _STOCK]  # a class may be patched too
         if is_stock and self._stock and self._stock[0] == parts:
             return self._stock[1]
         ids = rc.empty(1, 1, dtype=rc.int32, device=model.device)

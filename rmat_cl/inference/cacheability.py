@@ -97,7 +97,7 @@ class _Tracer:
 
     def _op_rope(self, x: Tensor, frequencies: Tensor, positions: Positions) -> Tensor:
         if positions is not self.positions:
-            raise Untraceable("it rotates by positions of its own")
+            raise Untraceable("it has rotary attention where no cache can reach")
         return self.result("rope", _features(x))
 
     def _op_linear(self, x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:

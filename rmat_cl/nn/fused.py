@@ -23,13 +23,16 @@ from .normalization import RMSNorm
 
 
 def is_stock(layer: object, kind: type[Module]) -> bool:
-    """Whether calling `layer` runs `kind.forward`, so that other code may compute it instead.
+    """Whether calling `layer` runs `kind`'s own code, so that other code may compute it instead.
 
     Args:
         layer: It is not stock if it is a subclass or a wrapper, or has a `forward` of its own.
         kind: The class that it was made as.
     """
-    return type(layer) is kind and "forward" not in vars(layer)
+    if type(layer) is not kind or "forward" in vars(layer):
+        return False
+    # A function that was patched onto the class comes from another module.
+    return bool(getattr(kind.forward, "__globals__", {}).get("__name__") == kind.__module__)
 
 
 def _obstacle(layers: Sequence[Any], norm: Any, bias: bool | None) -> str | None:

@@ -14,6 +14,7 @@ from rmat_models.kronos import Kronos, KronosPredictor, KronosTokenizer, finetun
 from rmat_models.kronos.caching import Planner
 from rmat_models.kronos.decoding import CachedDecoder
 from rmat_models.kronos.generation import Generator
+from rmat_models.kronos.model import DependencyLayer
 from rmat_models.kronos.request import Request
 from stalls import report_stall, stall_persistent_kernels
 
@@ -112,6 +113,14 @@ def own_attention(y, x):
     return y - 3 * F.attention(heads, heads, heads, causal=True).flatten(2)
 
 
+def strong_attention(width):
+    return Around(nn.RoPEAttention(width, 2), lambda y, x: x + 30 * y)
+
+
+def after_attention(layer):
+    return nn.Sequential(strong_attention(layer.in_features), layer)
+
+
 def by_position(y, x):
     return y * rc.linspace(1, -1, CONTEXT)[: x.shape[1], None]
 
@@ -149,6 +158,9 @@ REPLACEMENTS = [
     ("model.transformer.1.norm2", around(lambda y, x: y * (1 - x.shape[1])), False),
     ("model.time_emb", around(lambda y, x: -9 * y.cumsum(1)), False),
     ("model.dep_layer", around(negated), False),
+    ("model.head.proj_s1", after_attention, False),
+    ("model.time_emb", lambda layer: nn.Sequential(layer, strong_attention(104)), False),
+    ("tokenizer.head", after_attention, False),
     ("model", subclassed(lambda logits, _: (-logits[0], logits[1])), False),
     ("tokenizer.decoder.0", around(lambda y, x: y + x.mean(1, keepdim=True)), False),
 ]
@@ -184,6 +196,15 @@ def test_generation_follows_a_replaced_layer(generator, inputs, caplog, path, re
         found = generator.generate(*inputs, paths=2, top_k=1)
         np.testing.assert_allclose(found, np.stack([expected] * 2, 1), rtol=1e-4, atol=1e-4)
     assert caplog.text.count("whole window") == (0 if cached else 1)
+
+
+@pytest.mark.parametrize("kind", [nn.SwiGLU, nn.RMSNorm, DependencyLayer])
+def test_generation_follows_a_patched_class(generator, inputs, monkeypatch, kind):
+    forward = kind.forward
+    monkeypatch.setattr(kind, "forward", functools.wraps(forward)(lambda *x: -forward(*x)))
+    expected = greedy_by_forward(generator.tokenizer, generator.model, *inputs[:2])
+    found = generator.generate(*inputs, paths=2, top_k=1)
+    np.testing.assert_allclose(found[:, 0], expected, rtol=1e-4, atol=1e-4)
 
 
 def test_whole_windows_draw_the_paths_that_caches_do(generator, inputs):

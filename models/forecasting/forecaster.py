@@ -309,7 +309,8 @@ def _closed_history(
 
 def _needed_bars(history: History, settings: Settings, windows: int) -> History:
     """Enough for the model and the baseline, at the last origin and `windows` earlier ones."""
-    earliest = max(1, len(history) - settings.horizon - windows * spacing(settings.horizon))
+    reach = settings.horizon + max(windows, MIN_WINDOWS) * spacing(settings.horizon)
+    earliest = max(1, len(history) - reach)
     first = min(history.recent(earliest).start, earliest - settings.lookback)
     return history.tail(len(history) - first)
 

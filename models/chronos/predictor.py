@@ -84,7 +84,7 @@ class Chronos2Predictor(Forecaster):
         levels = np.array(self.model.quantile_levels)
         median_log_range = quantiles[:, np.abs(levels - 0.5).argmin(), :, RANGE]
         values = _as_candles(quantiles[..., :RANGE], windows)
-        return Prediction(values, mean_range * np.exp(median_log_range), levels)
+        return Prediction(values, levels, mean_range * np.exp(median_log_range))
 
 
 def _as_candles(quantiles: Floats, windows: Windows) -> Floats:

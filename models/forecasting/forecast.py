@@ -53,7 +53,7 @@ class Forecast:
         history: The bars before them.
         lookback: How many of those the model read.
         seed: That of the forecast.
-        evidence: The model's record. With None, bands are the model's raw ones.
+        evidence: Finds the model's record. With None, bands are the model's raw ones.
     """
 
     def __init__(
@@ -63,7 +63,7 @@ class Forecast:
         history: History,
         lookback: int,
         seed: int,
-        evidence: Evidence | None,
+        evidence: Callable[[], Evidence] | None,
     ) -> None:
         self.times = times
         self.lookback = lookback
@@ -71,7 +71,7 @@ class Forecast:
         self.notes = list(history.notes)  # what was adjusted or left out of the bars
         self._prediction = prediction
         self._history = history
-        self._evidence = evidence
+        self._find_evidence = evidence
 
     def __repr__(self) -> str:
         return (
@@ -265,6 +265,10 @@ class Forecast:
         series = pd.Series(values, index=self.times, name=name)
         series.attrs["bands"] = self.bands
         return series
+
+    @cached_property
+    def _evidence(self) -> Evidence | None:
+        return self._find_evidence() if self._find_evidence else None
 
     @cached_property
     def _walk(self) -> SeasonalWalk:

@@ -8,13 +8,12 @@ from functools import partial
 from os import PathLike
 from typing import Any, ClassVar, overload
 
-import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 import rmat_cl as rc
 
-from ..bars import LastBar, closed_bars, future_times, usable_bars
+from ..bars import LastBar, future_times, usable_bars
 from ..runs.fingerprint import fingerprint
 from ..runs.pieces import Job
 from ..runs.ranks import Arrays
@@ -22,12 +21,10 @@ from . import earlier_windows
 from .forecast import Evidence, Forecast
 from .history import Bars, History, Times, Windows
 from .inputs import (
-    RelatedError,
     as_portfolio,
-    at_least_two,
     check_count,
     checked_future,
-    history_of,
+    closed_history,
     naming_series,
     times_for_each,
 )
@@ -35,7 +32,7 @@ from .predictions import Prediction
 from .saved_records import SavedRecords
 from .seasonality import spacing
 from .settings import Settings
-from .track_record import MAX_WINDOWS, MIN_WINDOWS
+from .track_record import MAX_WINDOWS, MIN_WINDOWS, TrackRecord
 
 Progress = Callable[[int, int], None]  # gets the work done, and all the work
 
@@ -191,18 +188,17 @@ class Forecaster(ABC):
         if record is not None and windows is not None:
             raise ValueError("give a record or a number of earlier windows, not both")
         saved = None if record is None else SavedRecords.read(record, self.fingerprint(), settings)
-        if windows is None:
-            windows = earlier_windows.affordable(self.cost(settings, len(others)))
-        check_count("the number of earlier windows", windows, least=0, most=MAX_WINDOWS)
+        if windows is not None:
+            check_count("the number of earlier windows", windows, least=0, most=MAX_WINDOWS)
 
         portfolio = as_portfolio(bars)
         histories: list[History] = []
         futures: list[pd.DatetimeIndex] = []
-        evidence: list[Evidence | None] = []
+        evidence: list[Callable[[], Evidence] | None] = []
         calendar_of = None  # most series of a portfolio share their times
         for number, given in enumerate(times_for_each(times, len(portfolio))):
             with naming_series(number, len(portfolio)):
-                history = _closed_history(portfolio[number], others, timezone, last_bar)
+                history = closed_history(portfolio[number], others, timezone, last_bar)
                 if given is not None:
                     future = checked_future(given, history, horizon)
                 elif not history.index.equals(calendar_of):
@@ -210,9 +206,9 @@ class Forecaster(ABC):
                 calendar_of = history.index if given is None else None
                 kept = _needed_bars(history, settings, windows)
                 if saved:
-                    evidence.append(_saved_evidence(saved, history))
+                    evidence.append(partial(_saved_evidence, *saved.known_at_end_of(history)))
                 else:
-                    own = self._own_evidence(kept, windows, settings, seed)
+                    own = partial(self._own_evidence, kept, windows, settings, seed)
                     evidence.append(own if calibrate else None)
             histories.append(kept)
             futures.append(future)
@@ -227,9 +223,11 @@ class Forecaster(ABC):
         return forecasts if isinstance(bars, Sequence) else forecasts[0]
 
     def _own_evidence(
-        self, history: History, count: int, settings: Settings, seed: int
+        self, history: History, count: int | None, settings: Settings, seed: int
     ) -> Evidence:
         """Up to `count` earlier windows, which are forecast when the bands first need them."""
+        if count is None:
+            count = earlier_windows.affordable(self.cost(settings, len(history.related)))
         unseen = earlier_windows.first_unseen(history, self.fitted_until)
         last = len(history) - settings.horizon
         first = max(settings.lookback, unseen)
@@ -288,34 +286,15 @@ class Forecaster(ABC):
         return Prediction.joined(job.spread(predict, range(0, len(windows), PIECE_SERIES)))
 
 
-def _closed_history(
-    bars: Bars, related: list[pd.DataFrame], timezone: str | None, last_bar: LastBar | None
-) -> History:
-    frame = closed_bars(at_least_two(usable_bars(bars)), timezone, last_bar)
-    history = history_of(frame, related, timezone)
-    # A related series that goes on past the bars had closed all that they can know of it.
-    closed = [
-        other if other.index[-1] > frame.index[-1] else closed_bars(other, timezone, last_bar)
-        for other in related
-    ]
-    if sum(map(len, closed)) < sum(map(len, related)):
-        history = history_of(frame, closed, timezone)
-    for number, closes in enumerate(history.related):
-        if np.isnan(closes[-1]):
-            cause = f"it has no close near the last bar, {frame.index[-1]}; export it up to then"
-            raise RelatedError(number, cause)
-    return history
-
-
-def _needed_bars(history: History, settings: Settings, windows: int) -> History:
+def _needed_bars(history: History, settings: Settings, windows: int | None) -> History:
     """Enough for the model and the baseline, at the last origin and `windows` earlier ones."""
-    reach = settings.horizon + max(windows, MIN_WINDOWS) * spacing(settings.horizon)
+    count = max(windows or 0, earlier_windows.MAX_DEFAULT_WINDOWS)
+    reach = settings.horizon + count * spacing(settings.horizon)
     earliest = max(1, len(history) - reach)
     first = min(history.recent(earliest).start, earliest - settings.lookback)
     return history.tail(len(history) - first)
 
 
-def _saved_evidence(saved: SavedRecords, history: History) -> Evidence:
-    known, stride = saved.known_at_end_of(history)
+def _saved_evidence(known: TrackRecord, stride: int) -> Evidence:
     lack = f"{len(known)} of its record's windows had ended, and it needs {MIN_WINDOWS}"
     return Evidence(len(known), stride, lambda: known, lack)

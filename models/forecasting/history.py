@@ -96,15 +96,21 @@ class History:
     @classmethod
     def of(cls, bars: Bars) -> Self:
         """Check a DataFrame or a `copy_rates` array."""
-        # Plainly sound bars skip `as_bars`, which would take most of a portfolio's host time.
-        if isinstance(bars, pd.DataFrame) and isinstance(index := bars.index, pd.DatetimeIndex):
-            values = _from_plain_layout(bars)
-            if values is not None and _is_sound(values, index):
-                return cls(values, index, wall_clock(index), values[:0])
+        if (history := cls.of_tidy(bars)) is not None:
+            return history
         frame = as_bars(bars)
         assert isinstance(frame.index, pd.DatetimeIndex)
         values = six_columns(frame)
         return cls(values, frame.index, wall_clock(frame.index), values[:0])
+
+    @classmethod
+    def of_tidy(cls, bars: Bars) -> Self | None:
+        """The quick way, for a sound frame in the usual layout; None for anything else."""
+        if isinstance(bars, pd.DataFrame) and isinstance(index := bars.index, pd.DatetimeIndex):
+            values = _from_plain_layout(bars)
+            if values is not None and _is_sound(values, index):
+                return cls(values, index, wall_clock(index), values[:0])
+        return None
 
     def tail(self, count: int) -> "History":
         """The last `count` bars."""
@@ -120,10 +126,12 @@ class History:
 
     def recent(self, origin: int) -> slice:
         """The rows of the recent bars, when `origin` bars were known."""
+        if origin <= RECENT_BARS:
+            return slice(0, origin)
         earliest = max(0, origin - MAX_RECENT_BARS)
         since = self.clock[origin - 1] - RECENT_TIME
         first = earliest + int(self.clock[earliest:origin].searchsorted(since))
-        return slice(max(0, min(first, origin - RECENT_BARS)), origin)
+        return slice(min(first, origin - RECENT_BARS), origin)
 
     def is_positive(self, origin: int) -> bool:
         """Whether the recent prices were all above 0, when `origin` bars were known."""
@@ -174,9 +182,9 @@ class Windows:
             past = slice(origin - lookback, origin)
             values = history.values[:, past]
             clock = np.concatenate([history.clock[past], future])
-            positive = history.is_positive(origin) and values[:VOLUME].min() > 0
-            rows.append((values, clock, history.related[:, past], positive))
-        return cls(*map(np.stack, zip(*rows, strict=True)))
+            rows.append((values, clock, history.related[:, past], history.is_positive(origin)))
+        values, clock, related, positive = map(np.array, zip(*rows, strict=True))
+        return cls(values, clock, related, positive & (values[:, :VOLUME].min((1, 2)) > 0))
 
     def __getitem__(self, part: slice) -> "Windows":
         return Windows(self.values[part], self.clock[part], self.related[part], self.positive[part])

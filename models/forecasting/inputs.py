@@ -9,7 +9,8 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 
-from ..bars import notes
+from ..bars import LastBar, closed_bars, notes, usable_bars
+from ..bars.plain import is_plain
 from .history import Bars, History, Times, wall_clock
 from .related import known_closes
 
@@ -58,7 +59,7 @@ def check_count(name: str, value: object, least: int = 1, most: float = math.inf
     return int(value)
 
 
-def at_least_two(bars: pd.DataFrame) -> pd.DataFrame:
+def _at_least_two(bars: pd.DataFrame) -> pd.DataFrame:
     """The bars, unless they are too few to show a move."""
     if len(bars) < 2:
         raise ValueError(f"a forecast needs at least 2 bars, found {len(bars)}")
@@ -69,7 +70,7 @@ def history_of(
     bars: pd.DataFrame, related: Sequence[pd.DataFrame], timezone: str | None
 ) -> History:
     """Usable bars, with the closes of usable `related` ones. A `timezone` vouches for one clock."""
-    history = replace(History.of(at_least_two(bars)), notes=tuple(notes(bars)))
+    history = replace(History.of(_at_least_two(bars)), notes=tuple(notes(bars)))
     closes = []
     for number, other in enumerate(related):
         try:
@@ -77,6 +78,31 @@ def history_of(
         except ValueError as error:
             raise RelatedError(number, str(error)) from error
     return replace(history, related=np.array(closes)) if closes else history
+
+
+def closed_history(
+    bars: Bars, related: list[pd.DataFrame], timezone: str | None, last_bar: LastBar | None
+) -> History:
+    """As `history_of`, from any bars, and without a last one that is still forming."""
+    nothing_said = timezone is None and last_bar in (None, "closed")
+    if nothing_said and not related and not getattr(bars, "attrs", None):
+        tidy = History.of_tidy(bars)
+        if tidy is not None and is_plain(tidy.values, tidy.clock):
+            return tidy
+    frame = closed_bars(_at_least_two(usable_bars(bars)), timezone, last_bar)
+    history = history_of(frame, related, timezone)
+    # A related series that goes on past the bars had closed all that they can know of it.
+    closed = [
+        other if other.index[-1] > frame.index[-1] else closed_bars(other, timezone, last_bar)
+        for other in related
+    ]
+    if sum(map(len, closed)) < sum(map(len, related)):
+        history = history_of(frame, closed, timezone)
+    for number, closes in enumerate(history.related):
+        if np.isnan(closes[-1]):
+            cause = f"it has no close near the last bar, {frame.index[-1]}; export it up to then"
+            raise RelatedError(number, cause)
+    return history
 
 
 def as_portfolio(bars: Bars | Sequence[Bars]) -> list[Bars]:

@@ -17,33 +17,34 @@ class Prediction:
 
     Args:
         values: [windows, draws, horizon, 6]. A draw is a sampled path, or one level's quantiles.
-        ranges: [windows, horizon]: each bar's median high less low.
         levels: The rising quantile levels of the draws, or None for paths.
+        median_ranges: [windows, horizon]: of each bar's high less low. Paths need none.
     """
 
     values: Floats
-    ranges: Floats
     levels: Floats | None = None
-
-    @classmethod
-    def of_paths(cls, paths: Floats) -> Self:
-        """From sampled candles, [windows, paths, horizon, 6]."""
-        return cls(paths, np.median(paths[..., HIGH] - paths[..., LOW], axis=1))
+    median_ranges: Floats | None = None
 
     @classmethod
     def joined(cls, pieces: Sequence[Arrays]) -> Self:
         """From the `arrays` of consecutive predictions."""
-        values = np.concatenate([piece["values"] for piece in pieces])
-        ranges = np.concatenate([piece["ranges"] for piece in pieces])
-        return cls(values, ranges, pieces[0].get("levels"))
+        joined = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+        return cls(joined["values"], pieces[0].get("levels"), joined.get("median_ranges"))
 
     def arrays(self) -> Arrays:
         """For a file, or for another rank."""
-        arrays = {"values": self.values, "ranges": self.ranges}
-        return arrays if self.levels is None else arrays | {"levels": self.levels}
+        return {name: array for name, array in vars(self).items() if array is not None}
 
     def __getitem__(self, windows: int | slice) -> "Prediction":
-        return Prediction(self.values[windows], self.ranges[windows], self.levels)
+        ranges = None if self.median_ranges is None else self.median_ranges[windows]
+        return Prediction(self.values[windows], self.levels, ranges)
+
+    @property
+    def ranges(self) -> Floats:
+        """[windows, horizon]: each bar's median high less low."""
+        if self.median_ranges is not None:
+            return self.median_ranges
+        return np.asarray(np.median(self.values[..., HIGH] - self.values[..., LOW], axis=-2))
 
     def quantiles(self, levels: ArrayLike, column: int = CLOSE) -> Floats:
         """[windows, horizon, levels]. Beyond a model's own levels, its outermost quantile holds."""
@@ -71,6 +72,8 @@ def keep_positive(values: Floats, windows: Windows) -> None:
     forecasts do not change and candles stay valid. `values` [windows, ..., 6] changes in place.
     """
     knees = windows.values[:, :VOLUME].min((1, 2)) / 2
-    for prices, knee, positive in zip(values[..., :VOLUME], knees, windows.positive, strict=True):
-        if positive and (low := prices < knee).any():
-            prices[low] = knee**2 / (2 * knee - prices[low])
+    lowest = values[..., :VOLUME].min(tuple(range(1, values.ndim)))
+    for row in np.flatnonzero(windows.positive & (lowest < knees)):
+        prices = values[row, ..., :VOLUME]
+        low = prices < knees[row]
+        prices[low] = knees[row] ** 2 / (2 * knees[row] - prices[low])

@@ -5,7 +5,7 @@ Profile and weights are fitted on the bars given, and on nothing else.
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import count
 from math import gcd
 from typing import Self
@@ -182,6 +182,7 @@ def following(values: Floats, origins: NDArray[np.int64], bars: int) -> Floats:
     return sliding_window_view(values, bars)[origins]
 
 
+@cache
 def spacing(bars: int) -> int:
     """The least step of `bars` or more that passes through all hours and weekdays."""
     return next(step for step in count(bars) if gcd(step, 2 * 3 * 5 * 7) == 1)
@@ -189,6 +190,6 @@ def spacing(bars: int) -> int:
 
 def ratio(values: Floats, scale: Floats, otherwise: float = 0) -> Floats:
     """`values / scale`, and `otherwise` where the scale is 0, as in a flat series."""
-    out = np.full(np.broadcast_shapes(np.shape(values), np.shape(scale)), float(otherwise))
+    out = np.full(np.broadcast(values, scale).shape, float(otherwise))
     np.divide(values, scale, out=out, where=scale > 0)
     return out

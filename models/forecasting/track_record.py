@@ -70,7 +70,7 @@ class TrackRecord:
         walks: Sequence[WalkForecast],
     ) -> Self:
         """From the model's and the walk's forecasts at `origins`."""
-        horizon = prediction.ranges.shape[-1]
+        horizon = prediction.values.shape[-2]
         claims = [Claims.of(prediction[row], walk) for row, walk in enumerate(walks)]
         moves = []
         ranges = []

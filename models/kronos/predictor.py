@@ -118,7 +118,7 @@ class KronosPredictor(Forecaster):
         self, windows: Windows, settings: Settings, seed: int, progress: Progress | None = None
     ) -> Prediction:
         sampler = Sampler(self._generator, self.clip, settings)
-        return Prediction.of_paths(sampler.candles(windows, seed, progress))
+        return Prediction(sampler.candles(windows, seed, progress))
 
     def embeddings(self, bars: Bars, stride: int = 32) -> NDArray[np.float32]:
         """The last hidden state at each bar, [bars, d_model]. No row depends on a later bar.

@@ -43,7 +43,7 @@ class Rule(Forecaster):
         values = np.repeat((medians[:, None] + ndtri(LEVELS)[:, None] * deviations[:, None])[..., None], 6, -1)
         values[..., HIGH] += size[..., None]
         values[..., LOW] -= size[..., None]
-        return Prediction(values, 1.5 * size * np.ones(settings.horizon), LEVELS)
+        return Prediction(values, LEVELS, 1.5 * size * np.ones(settings.horizon))
 
 
 @pytest.fixture

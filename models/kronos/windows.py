@@ -92,7 +92,7 @@ def join_to_history(paths: Floats, windows: Windows) -> None:
     gaps = np.abs(windows.values[:, OPEN, 1:] - closes[:, :-1])
     # A gap grows and shrinks with a positive price.
     gaps *= np.where(windows.positive[:, None], ratio(closes[:, -1:], closes[:, :-1]), 1)
-    limit = np.sort(gaps)[:, int(USUAL_GAPS * (gaps.shape[1] - 1)), None]
+    limit = np.quantile(gaps, USUAL_GAPS, axis=1, keepdims=True)
     first_gaps = paths[:, :, 0, OPEN] - closes[:, -1:]
     paths[..., :VOLUME] += (first_gaps.clip(-limit, limit) - first_gaps)[..., None, None]
 

@@ -1,13 +1,12 @@
 """Options and progress output that subcommands share. Use an option as `seed: Seed = 0`."""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ..runs.progress import progress as progress
-from ..runs.terminal import printable_lines
+from ..runs.terminal import printable
 
 Device = Annotated[
     str | None,
@@ -38,27 +37,5 @@ def use_device(device: str | None) -> None:
 
 
 def note(message: str) -> None:
-    """Tell the user something that is not the result."""
-    print(printable_lines(message), file=sys.stderr)
-
-
-def check_output(path: Path | None, suffixes: tuple[str, ...], *others: Path | None) -> None:
-    """Refuse, before the work, a path that cannot be written or that is among the `others`."""
-    if path is None:
-        return
-    if path.suffix.lower() not in suffixes:
-        raise ValueError(f"{path} must end in {' or '.join(suffixes)}")
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"there is no folder {path.parent} to write {path.name} into")
-    if path.is_dir():
-        raise IsADirectoryError(f"{path} is a folder; name a file")
-    for other in filter(None, others):
-        if (
-            path.samefile(other)
-            if path.exists() and other.exists()
-            else path.resolve() == other.resolve()
-        ):
-            raise ValueError(
-                f"{path} is an input of this command, or another of its outputs; "
-                "choose another name"
-            )
+    """Tell the user something that is not the result, in one line."""
+    print(printable(message), file=sys.stderr)

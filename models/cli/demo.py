@@ -37,7 +37,9 @@ def demo(
     )
     with tempfile.TemporaryDirectory() as folder, progress("Training") as report_progress:
         trained = trader.train(bars, folder, settings, progress=report_progress)
-    note(f"{trained.verdict}\nTesting on {UNSEEN_BARS:,} unseen bars, with costs.\n")
+    note(trained.verdict)
+    note(f"Testing on {UNSEEN_BARS:,} unseen bars, with costs.")
+    note("")
     options.show(trader.backtest(trained, bars, seed=seed), False, report)
     print(
         "\nThese bars are synthetic, and their edge was planted. "

@@ -1,11 +1,15 @@
 """`rmat-cl finetune`"""
 
+import os
+import re
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from ..runs.terminal import printable
 from . import forecast_options as options
 from .common import Device, End, Seed, Start, note, progress
 from .reading import Reading, reads_bars
@@ -75,13 +79,13 @@ def finetune(
             "These losses are on the tuned tokenizer's tokens. To compare with another "
             "checkpoint, run `rmat-cl evaluate` on later bars."
         )
+    folder = _as_typed(out)
     if result.best_step == 0:
         print(
-            f"Fine-tuning did not help, so {out} holds the untuned model. "
+            f"Fine-tuning did not help, so {folder} holds the untuned model. "
             "Try more bars or a lower --lr."
         )
     else:
-        folder = f'"{out}"' if " " in str(out) else out
         print(f"Forecast with it: rmat-cl forecast BARS --model {folder}")
 
 
@@ -91,3 +95,11 @@ def _table(heading: str, losses: dict[int, float], kept: int) -> str:
         remarks = ["untuned"] * (step == 0) + ["kept"] * (step == kept)
         lines.append(f"{step:>6}   {loss:.4f}   {', '.join(remarks)}".rstrip())
     return "\n".join(lines)
+
+
+def _as_typed(path: Path) -> str:
+    """The path as one word of a command that the user may paste."""
+    name = printable(str(path))
+    if os.name != "nt":
+        return shlex.quote(name)
+    return name if re.fullmatch(r"[\w.:\\-]+", name) else f'"{name}"'

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from ..runs.terminal import printable
 from . import trader_options as options
 from .common import Device, End, Start, note, progress, use_device
 from .reading import Reading, reads_bars
@@ -81,7 +82,7 @@ def train(
         )
     print(
         f"Trained on {description.first_bar[:16]} to {description.last_bar[:16]}, "
-        f"validating from {description.first_validation_bar[:16]}, into {out}."
+        f"validating from {description.first_validation_bar[:16]}, into {printable(str(out))}."
     )
     if settings.end is None:
         print(

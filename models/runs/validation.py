@@ -18,6 +18,12 @@ _WANTED = {
     "model": "a table of named values",
     "dataclass": "a table of named values",
 }
+_LIMITS = {
+    "greater_than": "above",
+    "greater_than_equal": "at least",
+    "less_than": "below",
+    "less_than_equal": "at most",
+}
 MAX_SHOWN = 80  # characters of a wrong value
 
 
@@ -62,6 +68,8 @@ def _explain(error: ValidationError) -> str:
     if kind == "literal_error":
         choices = context["expected"].replace("'", "").replace(" or ", ", ")
         return f"{name} must be one of {choices}, not {found}"
+    if kind in _LIMITS:
+        return f"{name} must be {_LIMITS[kind]} {next(iter(context.values())):g}, not {found}"
     if wanted := _WANTED.get(kind.partition("_")[0]):
         return f"{name} must be {wanted}, not {found}"
     return f"{name} cannot be {found}: {first['msg']}"

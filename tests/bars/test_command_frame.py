@@ -26,6 +26,7 @@ def run(monkeypatch, capsys):
 
 def test_help_imports_nothing_heavy():
     heavy = {"numpy", "pandas", "pyopencl", "matplotlib", "huggingface_hub", "rich"}
+    heavy |= {"scipy", "filelock"}  # Typer itself loads pydantic
     code = f"import sys; from rmat_models.cli import main; main([]); print(sorted({heavy} & set(sys.modules)))"
     output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert output.startswith("Usage: rmat-cl") and output.endswith("[]\n")

@@ -17,7 +17,7 @@ from .launch.elementwise import add_all
 from .launch.reduce import sum_axis
 from .runtime.memory import Storage
 from .runtime.recording import assume, state
-from .tensor import Tensor, allocate
+from .tensor import Tensor, allocate, gradient_of
 
 
 class _Mode(threading.local):
@@ -287,7 +287,7 @@ def _accumulate(leaves: dict[Tensor, list[Tensor | Summands]], shared: list[Tens
     sums = []
     for leaf, terms in leaves.items():
         term = terms[0] if len(terms) == 1 else add_all([_summed(term) for term in terms])
-        existing = leaf.grad
+        existing = gradient_of(leaf)
         if isinstance(term, Tensor):
             term = dense(term)
             if existing is None and term.storage not in taken:

@@ -14,6 +14,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from .runtime.recording import prevent_replay
 from .tensor import DeviceSpec, Tensor, tensor
 
 CHECKSUM = "rmat_cl.crc32"  # its key in the header's metadata, which other readers ignore
@@ -105,6 +106,7 @@ def load_arrays(path: str | os.PathLike[str]) -> dict[str, NDArray[Any]]:
 
     A file that has a checksum must match it.
     """
+    prevent_replay("it reads a file")
     if not Path(path).is_file():
         found = "a folder" if Path(path).is_dir() else "nothing"
         raise FileNotFoundError(f"expected a safetensors file at {path}, found {found}")

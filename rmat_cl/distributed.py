@@ -26,8 +26,8 @@ import numpy as np
 from .launch import foreach
 from .nn.module import Module
 from .runtime.device import Device, devices, find_device, set_device
-from .runtime.recording import host_step
-from .tensor import DeviceSpec, Tensor, allocate
+from .runtime.recording import assume, host_step, prevent_replay
+from .tensor import DeviceSpec, Tensor, allocate, gradient_of
 
 Value = TypeVar("Value")
 # Where launchers put the number of processes: MPICH, Intel MPI and MS-MPI; Open MPI; Slurm's srun.
@@ -81,14 +81,19 @@ def _own_device(first: Device, rank_on_machine: int) -> Device:
     return alike[(start + rank_on_machine) % len(alike)]
 
 
+def _is_shared() -> bool:
+    """Whether other ranks take part just now. A replay depends on that."""
+    return assume(sys.modules[__name__], "_group") is not None
+
+
 def get_rank() -> int:
     """This process's number, from 0."""
-    return _group.rank if _group else 0
+    return _group.rank if _is_shared() else 0
 
 
 def get_world_size() -> int:
     """The number of ranks; 1 without a launcher."""
-    return _group.size if _group else 1
+    return _group.size if _is_shared() else 1
 
 
 @contextlib.contextmanager
@@ -148,9 +153,9 @@ def average_gradients(parameters: Iterable[Tensor], share: float | None = None) 
         parameters: The same list on every rank.
         share: This rank's fraction of the batch, where the ranks' parts are unequal.
     """
-    if not _group:
+    if not _is_shared():
         return
-    listed = [parameter.grad for parameter in parameters]
+    listed = [gradient_of(parameter) for parameter in parameters]
     gradients = [gradient for gradient in listed if gradient is not None]
     layout = _digest([None if gradient is None else gradient.shape for gradient in listed])
     starts = list(itertools.accumulate((gradient.numel() for gradient in gradients), initial=0))
@@ -207,6 +212,7 @@ def _digest(value: object) -> int:
 
 def _meet(action: str, details: object = None) -> None:
     """Wait for all ranks, and check that they came to do the same. MPI would hang, or mix data."""
+    prevent_replay("it waits for other ranks")
     own = _digest((action, details))
     extremes = np.array([own, -own], np.int64)
     request = _group.Iallreduce(_mpi.IN_PLACE, extremes, _mpi.MAX)

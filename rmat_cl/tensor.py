@@ -15,8 +15,8 @@ import numpy.typing as npt
 
 from .methods import Methods
 from .runtime.device import Device, find_device
-from .runtime.memory import Storage
-from .runtime.recording import assign, assume, recording_into, refuse_while_recording, state
+from .runtime.memory import PrivatePool, Storage
+from .runtime.recording import assign, assume, prevent_replay, recording_into, state
 
 if TYPE_CHECKING:
     from .autograd import Node
@@ -103,6 +103,9 @@ class Tensor(Methods):
 
     def detach_(self) -> Tensor:
         """Cut this tensor itself off from the tape."""
+        recording = state.recording
+        if recording and self.storage.pool is not recording.pool and assume(self, "requires_grad"):
+            prevent_replay("it cuts a tensor from outside off from the tape")
         self.requires_grad = False
         self.node = None
         self.output = 0
@@ -111,7 +114,12 @@ class Tensor(Methods):
     @property
     def grad(self) -> Tensor | None:
         """What `backward` calls have added up for this tensor."""
-        return cast("Tensor | None", assume(self, "_grad"))
+        gradient = gradient_of(self)
+        if gradient is not None and isinstance(pool := gradient.storage.pool, PrivatePool):
+            is_own = state.recording and pool is state.recording.pool
+            if not is_own:  # the caller may keep it, and the next replay would overwrite it
+                self.grad = gradient = gradient.clone()
+        return gradient
 
     @grad.setter
     def grad(self, gradient: Tensor | None) -> None:
@@ -132,7 +140,7 @@ class Tensor(Methods):
 
     def numpy(self) -> npt.NDArray[Any]:
         """A copy on the host. It waits for the device, and raises what kernels have reported."""
-        refuse_while_recording("read a tensor back")
+        prevent_replay("it reads a tensor back to the host")
         source = self.detach().contiguous()
         array = np.empty(self.shape, self.dtype)
         if array.size:
@@ -141,7 +149,7 @@ class Tensor(Methods):
 
     def upload(self, values: npt.ArrayLike) -> Tensor:
         """Overwrite this tensor with host values of the same shape."""
-        refuse_while_recording("upload data")
+        prevent_replay("it uploads data")
         array = _converted(values, self.dtype)
         if array.shape != self.shape:
             raise ValueError(f"expected values of shape {self.shape}, got {array.shape}")
@@ -187,8 +195,6 @@ class Tensor(Methods):
         return iter(self.unbind())
 
     def __repr__(self) -> str:
-        if state.recording:
-            return f"tensor(shape={self.shape}, {self.dtype})"
         values = np.array2string(self.numpy(), precision=4, separator=", ", prefix="tensor(")
         return f"tensor({values}{', requires_grad=True' if self.requires_grad else ''})"
 
@@ -291,6 +297,11 @@ def as_dtype(dtype: npt.DTypeLike) -> DType:
     return known
 
 
+def gradient_of(leaf: Tensor) -> Tensor | None:
+    """`leaf.grad` where it lies, for code that does not keep it."""
+    return cast("Tensor | None", assume(leaf, "_grad"))
+
+
 def checked_count(shape: Shape) -> int:
     count = math.prod(shape)
     if count > MAX_ELEMENTS:
@@ -329,7 +340,10 @@ def tensor(
         raise TypeError(f"expected numbers, got values of type {array.dtype}")
     if dtype is None:
         dtype = _DTYPES.get(array.dtype, float32 if array.dtype.kind == "f" else int64)
-    result = allocate(array.shape, find_device(device), as_dtype(dtype)).upload(array)
+    with recording_into(None):
+        result = allocate(array.shape, find_device(device), as_dtype(dtype)).upload(array)
+    if state.recording:  # a replay checks what `data` came from, and starts from a fresh copy
+        result = result.clone()
     return result.requires_grad_() if requires_grad else result
 
 
@@ -341,6 +355,6 @@ def as_tensor(data: Any, dtype: npt.DTypeLike | None = None, device: DeviceSpec 
 
 
 def constant(values: npt.NDArray[Any], device: Device) -> Tensor:
-    """Upload values that never change. Unlike `tensor`, this is allowed while recording."""
+    """Upload values that outlive any recording under way."""
     with recording_into(None):
         return tensor(values, device=device)

@@ -1,5 +1,9 @@
 """Tests run on the default device. Those that take `schedule` run once for each family of kernels that it can run."""
 
+import collections
+import inspect
+import sys
+
 import hypothesis
 import numpy as np
 import pytest
@@ -26,3 +30,18 @@ def seeded():
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def python_runs():
+    """Gives how often a function's Python has run. A counter inside it would keep it from being replayed."""
+    counts = collections.Counter()
+
+    def count(frame, event, argument):
+        if event == "call":
+            counts[frame.f_code] += 1
+
+    outer = sys.getprofile()
+    sys.setprofile(count)
+    yield lambda function: counts[inspect.unwrap(function).__code__]
+    sys.setprofile(outer)

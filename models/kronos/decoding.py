@@ -98,7 +98,6 @@ class CachedDecoder:
     def _prefill(self, bars: Tensor, stamps: Tensor) -> None:
         """Tokenize the history, run it once per series, and sample each path's first token."""
         history = self.history
-        self.tokenizer.assume_unchanged()
         self.steps.fill_(-1)
         halves = self.tokenizer.encode(bars, half=True)
         for kept, ids in zip(self.history_tokens, halves, strict=True):
@@ -192,7 +191,6 @@ class CachedDecoder:
     ) -> None:
         """Sample s1, then s2 given s1 and hidden [series, paths, width], into `latest`."""
         model = self.model
-        model.assume_unchanged()
         s1 = self._draw(s1_logits, half=0)
         s2_logits = model.dep_layer.condition(
             hidden, s1, attend, before=model.embedding.emb_s1, then=model.head.proj_s2
@@ -221,7 +219,6 @@ class CachedDecoder:
     def _bars(self) -> Tensor:
         """The sampled tokens, decoded after as much of the history as the context holds."""
         tokenizer = self.tokenizer
-        tokenizer.assume_unchanged()
         if not self.forks_decoder:
             return decode_each_path(tokenizer, self.history_tokens, self.tokens, self.max_context)
         horizon = self.request.horizon

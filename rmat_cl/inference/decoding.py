@@ -21,6 +21,11 @@ class _Decoding(threading.local):
 current = _Decoding()
 
 
+def is_active() -> bool:
+    """Whether this thread is inside a `decoding` block."""
+    return current.attend is not None or current.positions is not FROM_START
+
+
 @contextlib.contextmanager
 def decoding(positions: Positions, attend: Attend | None = None) -> Iterator[None]:
     """Set how every `RoPEAttention` that this thread calls in the block sees its tokens.

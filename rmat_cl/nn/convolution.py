@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from ..ops import pooling
 from ..ops.convolution import Size, as_size, conv1d, padding_sides
-from ..runtime.recording import assume
 from ..tensor import Tensor
 from .activations import Activation
 from .module import Module, uniform
@@ -56,7 +55,7 @@ class Conv1d(Module):
         settings = self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups
         if then is None:
             return conv1d(x, *settings)
-        return conv1d(x, *settings, activation=then.formula, slope=assume(then, "negative_slope"))
+        return conv1d(x, *settings, activation=then.formula, slope=then.negative_slope)
 
 
 class _Pool(Module):

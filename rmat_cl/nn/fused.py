@@ -71,8 +71,6 @@ def fuses(
             note_unfused(inputs[0].device, path, reason)
         return False
     parts: Sequence[Any] = layers if norm is None else [*layers, norm]
-    for part in parts:
-        part.assume_unchanged()
     return not is_tracked(*(part.weight for part in parts), *(layer.bias for layer in layers))
 
 
@@ -92,7 +90,6 @@ def project(layer: Any, x: Tensor, before: Any = None) -> Tensor:
     """
     if is_stock(before, Embedding):
         if fuses("mapped table", [x, before.weight], [layer], bias=True):
-            before.assume_unchanged()
             return embedding(x, derived(linear, [before.weight, layer.weight, layer.bias]))
     elif before is not None and fuses("norm and projection", [x], [layer], before):
         return projections.normalized_linear(x, folded(before), layer.weight, layer.bias)

@@ -6,7 +6,6 @@ import numpy as np
 
 from ..ops.indexing import embedding
 from ..ops.linear import linear
-from ..runtime.recording import assume
 from ..tensor import Tensor
 from .activations import Activation
 from .module import Module, initial, uniform
@@ -31,7 +30,7 @@ class Linear(Module):
         """`then` is an activation to apply in the same kernel."""
         if then is None:
             return linear(x, self.weight, self.bias)
-        slope = assume(then, "negative_slope")
+        slope = then.negative_slope
         return linear(x, self.weight, self.bias, activation=then.formula, slope=slope)
 
 

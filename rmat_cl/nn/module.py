@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self, TypeVar
@@ -14,8 +13,8 @@ import numpy.typing as npt
 from ..ops.aliases import overlaps_itself
 from ..ops.random import host_generator
 from ..runtime.device import current_device, find_device
-from ..runtime.recording import assign, assume, state
-from ..tensor import DeviceSpec, Shape, Tensor, allocate, as_tensor
+from ..runtime.recording import placement
+from ..tensor import DeviceSpec, Shape, Tensor, allocate, as_tensor, gradient_of
 
 Part = TypeVar("Part")
 _Wanted = Callable[[Tensor, bool | None], bool]  # a tensor, and a buffer's persistence or else None
@@ -85,7 +84,7 @@ def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
     for parameter in parameters:
         if set_to_none:
             parameter.grad = None
-        elif (gradient := parameter.grad) is not None:
+        elif (gradient := gradient_of(parameter)) is not None:
             gradient.zero_()
 
 
@@ -126,39 +125,17 @@ class Module:
     """A layer or a model. Its state is its attributes that are parameters, buffers or modules."""
 
     training = True
-    _revision: object = None  # replaced whenever an attribute is, which outdates recordings
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define forward()")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if state.recording:
-            assume(self, "training")
-            self.assume_unchanged()
         return self.forward(*args, **kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in vars(self):
             _check_replacement(name, vars(self)[name], value)
-        if name not in vars(self) or vars(self)[name] is not value:
-            if name in vars(self) and name != "_revision":
-                # A replay would not repeat this, so a recording under way serves only once.
-                assume(self, "_revision")
-            object.__setattr__(self, "_revision", object())
         object.__setattr__(self, name, value)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        """A copy without the recordings of replayed methods."""
-        twin = memo[id(self)] = object.__new__(type(self))
-        attributes = vars(self).items()
-        kept = {name: value for name, value in attributes if not hasattr(value, "__wrapped__")}
-        vars(twin).update(copy.deepcopy(kept, memo))
-        return twin
-
-    def assume_unchanged(self) -> None:
-        """For code that reads parts without calling them: replacing one outdates its recording."""
-        for module in self.modules() if state.recording else ():
-            assume(module, "_revision")
 
     def register_buffer(self, name: str, value: Tensor, persistent: bool = True) -> None:
         """Hold a tensor that is not learned. It moves with the module; `persistent` saves it."""
@@ -170,7 +147,6 @@ class Module:
         if not isinstance(module, Module):
             raise TypeError(f"expected a module, got {type(module).__name__}")
         setattr(self, name, module)
-        self._revision = object()
 
     def _all_children(self) -> Iterator[tuple[str, Module]]:
         """A shared module under each of its names."""
@@ -278,7 +254,7 @@ class Module:
 
     def train(self, mode: bool = True) -> Self:
         """Put this module and all below it in train mode, or with False in eval mode."""
-        assign(self, "training", bool(mode))
+        self.training = bool(mode)
         for child in self.children():
             child.train(mode)
         return self
@@ -308,8 +284,8 @@ class Module:
             value.offset = moved.offset
             value.strides = moved.strides
             value.grad = None if value.grad is None else value.grad.to(target)
-        for module in self.modules() if moving else ():
-            module._revision = object()
+        if moving:
+            placement.token = object()
         return self
 
     def __repr__(self) -> str:

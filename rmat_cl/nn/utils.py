@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ..launch import foreach
 from ..ops.copying import zeros
-from ..tensor import Tensor
+from ..tensor import Tensor, gradient_of
 
 
 def clip_grad_norm_(parameters: Tensor | Iterable[Tensor], max_norm: float) -> Tensor:
@@ -17,7 +17,9 @@ def clip_grad_norm_(parameters: Tensor | Iterable[Tensor], max_norm: float) -> T
         max_norm: The largest norm that they keep.
     """
     listed = [parameters] if isinstance(parameters, Tensor) else parameters
-    gradients = [gradient for parameter in listed if (gradient := parameter.grad) is not None]
+    gradients = [
+        gradient for parameter in listed if (gradient := gradient_of(parameter)) is not None
+    ]
     if not gradients:
         return zeros()
     norm = foreach.sums_of_squares([x.contiguous() for x in gradients]).sum().sqrt()

@@ -11,7 +11,7 @@ import numpy.typing as npt
 from ..autograd import record
 from ..launch import random as generator
 from ..runtime.device import find_device
-from ..runtime.recording import refuse_while_recording
+from ..runtime.recording import prevent_replay
 from ..tensor import DeviceSpec, Tensor, as_shape, int64, tensor
 from .copying import Sizes, cat, empty
 from .in_place import in_place
@@ -24,7 +24,7 @@ _host = np.random.default_rng()
 def manual_seed(seed: int) -> None:
     """Fix all later random numbers: initial weights, and those drawn on every device."""
     global _host
-    refuse_while_recording("set the seed")
+    prevent_replay("it sets the seed")
     seed = int(seed) % 2**63
     _host = np.random.default_rng(seed)
     generator.seed_devices(seed)
@@ -32,13 +32,14 @@ def manual_seed(seed: int) -> None:
 
 def host_generator() -> np.random.Generator:
     """Draws initial weights, which are therefore the same on every device."""
+    prevent_replay("it draws random numbers on the host, as randperm and new layers do")
     return _host
 
 
 @export("rc")
 def get_rng_state(device: DeviceSpec = None) -> Tensor:
     """The generators of `device` and of the host, as an int64 tensor to keep in a checkpoint."""
-    refuse_while_recording("read the random state")
+    prevent_replay("it reads the random state")
     host = _host.bit_generator.state
     words = [
         *divmod(host["state"]["state"], 2**64),
@@ -53,7 +54,7 @@ def get_rng_state(device: DeviceSpec = None) -> Tensor:
 @export("rc")
 def set_rng_state(state: Tensor | npt.ArrayLike, device: DeviceSpec = None) -> None:
     """Return to a `state` that `get_rng_state` gave. Its first two numbers alone set `device`."""
-    refuse_while_recording("set the random state")
+    prevent_replay("it sets the random state")
     words = np.ascontiguousarray(state)
     if words.dtype != int64 or words.shape not in ((2,), (8,)):
         raise ValueError(f"expected what get_rng_state gives, got {words.dtype} {words.shape}")
@@ -114,7 +115,7 @@ def randint(
 @op("rc")
 def randperm(n: int, device: DeviceSpec = None) -> Tensor:
     """0 to n - 1 in a random order. It is drawn on the host, so not inside a replayed function."""
-    return tensor(_host.permutation(n), device=device)
+    return tensor(host_generator().permutation(n), device=device)
 
 
 def check_probability(p: float) -> float:

@@ -6,6 +6,7 @@ import itertools
 import operator
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from types import MappingProxyType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,7 +18,7 @@ from ..nn.module import Module, clear_gradients
 from ..ops.aliases import extent, overlaps_itself, positions
 from ..ops.copying import zeros
 from ..runtime.recording import assume, host_step, recording_into
-from ..tensor import Tensor, dense_strides, int32
+from ..tensor import Tensor, dense_strides, gradient_of, int32
 
 SETTINGS_PER_GROUP = 8  # as in generic/optimizers.cl; the last is `maximize`
 STATE_ALIGNMENT = 64  # elements; each parameter's state starts on a cache line
@@ -76,7 +77,7 @@ class Optimizer:
             defaults = defaults | {"maximize": True}
         self.defaults = defaults
         self.param_groups: list[dict[str, Any]] = []
-        self.state: dict[Tensor, dict[str, Tensor]] = {}
+        self._state: dict[Tensor, dict[str, Tensor]] = {}
         self._known: _Layout | None = None
         listed: list[Any] = list(params)
         for group in listed if listed and isinstance(listed[0], dict) else [{"params": listed}]:
@@ -91,6 +92,11 @@ class Optimizer:
         self.param_groups.append(group)
 
     @property
+    def state(self) -> Mapping[Tensor, Mapping[str, Tensor]]:
+        """Each parameter's tensors, such as "exp_avg". Write to them in place."""
+        return MappingProxyType({x: MappingProxyType(own) for x, own in self._state.items()})
+
+    @property
     def _layout(self) -> _Layout:
         """The same object for as long as the groups hold the same parameters."""
         if self._known is None or not self._known.describes(self.param_groups):
@@ -101,13 +107,13 @@ class Optimizer:
 
     def _add_state(self, parameters: list[Tensor]) -> None:
         """Zeros for the parameters that are new, in one block for each name."""
-        new = [x for x in parameters if x not in self.state]
+        new = [x for x in parameters if x not in self._state]
         sizes = [round_up(x.numel(), STATE_ALIGNMENT) for x in new]
         starts = list(itertools.accumulate(sizes, initial=0))
         flat = {name: zeros(starts[-1], device=parameters[0].device) for name in self.state_names}
         for x, start in zip(new, starts, strict=False):
             strides = dense_strides(x.shape)
-            self.state[x] = {name: flat[name].restride(x.shape, strides, start) for name in flat}
+            self._state[x] = {name: flat[name].restride(x.shape, strides, start) for name in flat}
 
     def kernel_settings(self, group: dict[str, Any]) -> tuple[float, ...]:
         """Check a group's settings, and give them as the kernel reads them."""
@@ -140,10 +146,10 @@ class Optimizer:
         updates = []
         updated = []
         for number, parameter in enumerate(layout.parameters):
-            if (gradient := parameter.grad) is not None:
+            if (gradient := gradient_of(parameter)) is not None:
                 gradient = dense(gradient)
                 checks.append(foreach.Job([gradient], [number]))
-                tensors = [dense(parameter), *self.state[parameter].values(), gradient]
+                tensors = [dense(parameter), *self._state[parameter].values(), gradient]
                 updates.append(foreach.Job(tensors, [number, layout.group_of[number]]))
                 updated.append(parameter)
         template = "generic/optimizers.cl"
@@ -163,7 +169,7 @@ class Optimizer:
         flat: dict[str, Any] = {"steps": self._layout.steps}
         for number, parameter in enumerate(self._layout.parameters):
             flat |= {
-                f"state.{number}.{name}": value for name, value in self.state[parameter].items()
+                f"state.{number}.{name}": value for name, value in self._state[parameter].items()
             }
         for number, group in enumerate(self.param_groups):
             numeric = {name: value for name, value in group.items() if isinstance(value, _NUMERIC)}

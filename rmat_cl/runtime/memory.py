@@ -41,6 +41,14 @@ class PrivatePool:
             self._parent.give_back(block)
 
 
+class SharedPool:
+    """The device's pool under another name, by which a trial knows the tensors that it made."""
+
+    def __init__(self, parent: Pool) -> None:
+        self.take = parent.take
+        self.give_back = parent.give_back
+
+
 class Storage:
     """The block behind a tensor and its views.
 
@@ -58,7 +66,7 @@ class Storage:
         "version",
     )
 
-    def __init__(self, device: Device, pool: Pool | PrivatePool, nbytes: int) -> None:
+    def __init__(self, device: Device, pool: Pool | PrivatePool | SharedPool, nbytes: int) -> None:
         self.block = pool.take(size_class(nbytes))
         self.buffer = self.block[0]
         self.device = device

@@ -4,12 +4,15 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any
 
 from .device import Device
 from .drivers.binding import BoundLaunch
-from .memory import PrivatePool, Storage
+from .memory import PrivatePool, SharedPool, Storage
 from .pool import Block
+
+HostStep = Callable[[], object]
 
 
 class _State(threading.local):
@@ -17,6 +20,8 @@ class _State(threading.local):
 
 
 state = _State()
+# Replacing the token outdates all recordings. Whoever gives a tensor other memory must do so.
+placement = SimpleNamespace(token=object())
 
 
 @dataclass
@@ -33,7 +38,7 @@ class Launch:
 class Segment:
     """Launches with no host step between them."""
 
-    host_steps: list[Callable[[], None]] = field(default_factory=list)  # these run first
+    host_steps: list[HostStep] = field(default_factory=list)  # these run first
     checks: dict[object, Callable[[], None]] = field(default_factory=dict)  # then these
     launches: list[Launch] = field(default_factory=list)
     written: set[Storage] = field(default_factory=set)
@@ -63,22 +68,31 @@ class Segment:
 
 
 class Recording:
-    """What one call did: its launches and host steps, and the attributes that it read and set."""
+    """What one call did: its launches and host steps, and the gradients that it read and set.
 
-    def __init__(self) -> None:
+    Args:
+        is_trial: It will never run again, so it needs no memory of its own.
+    """
+
+    def __init__(self, is_trial: bool = False) -> None:
+        self.is_trial = is_trial
+        self.obstacle: str | None = None  # why running it again would be wrong
+        self.supervise: Callable[[HostStep], HostStep] | None = None  # wraps each host step
         self.device: Device | None = None  # the first that it uses
-        self.pool: PrivatePool | None = None
+        self.pool: PrivatePool | SharedPool | None = None
         self.segments = [Segment()]
         self.used: set[Storage] = set()  # other owners' memory, kept alive
         self.written: set[Storage] = set()
         self.assumed: dict[tuple[int, str], tuple[object, str, object]] = {}
         self.assigned: dict[tuple[int, str], tuple[object, str, object]] = {}
 
-    def pool_on(self, device: Device) -> PrivatePool:
+    def pool_on(self, device: Device) -> PrivatePool | SharedPool:
         if self.pool is None:
-            self.device, self.pool = device, PrivatePool(device.pool)
+            self.device = device
+            self.pool = SharedPool(device.pool) if self.is_trial else PrivatePool(device.pool)
         if device is not self.device:
-            raise RuntimeError(f"a replayed function must stay on {self.device}, but used {device}")
+            self.obstacle = "it uses several devices"
+            return SharedPool(device.pool)
         return self.pool
 
     def add(self, launch: Launch, used: list[Storage], written: list[Storage]) -> None:
@@ -93,7 +107,7 @@ class Recording:
         self.segments[-1].written.update(outside)
         self.written.update(outside)
 
-    def add_host_step(self, step: Callable[[], None]) -> None:
+    def add_host_step(self, step: HostStep) -> None:
         if self.segments[-1].launches:
             self.segments.append(Segment())
         self.segments[-1].host_steps.append(step)
@@ -101,12 +115,6 @@ class Recording:
     def check_first(self, subject: object, check: Callable[[], None]) -> None:
         """Run `check` before this segment's launches at each replay, once per subject."""
         self.segments[-1].checks.setdefault(subject, check)
-
-    def applies(self) -> bool:
-        for owner, name, value in self.assumed.values():  # noqa: SIM110 (`all` is slower, and this runs at every call)
-            if getattr(owner, name) is not value:
-                return False
-        return True
 
     def run(self) -> None:
         for segment in self.segments:
@@ -125,16 +133,21 @@ def recording_into(recording: Recording | None) -> Iterator[None]:
         state.recording = outer
 
 
-def host_step(step: Callable[[], None]) -> None:
-    """Run Python code now, and at this point of every replay. It may upload and read back."""
-    if state.recording:
-        state.recording.add_host_step(step)
+def host_step(step: HostStep) -> None:
+    """Run Python code now, and at this point of every replay.
+
+    Args:
+        step: It takes no arguments, and may print, upload and read back.
+    """
+    if recording := state.recording:
+        step = recording.supervise(step) if recording.supervise else step
+        recording.add_host_step(step)
     with recording_into(None):
         step()
 
 
 def assume(owner: object, name: str) -> Any:
-    """Read an attribute. A recording under way will apply only while the attribute keeps this value."""
+    """Read an attribute. A recording under way applies only while the attribute has this value."""
     value = getattr(owner, name)
     recording = state.recording
     if recording and (key := (id(owner), name)) not in recording.assigned:
@@ -149,9 +162,7 @@ def assign(owner: object, name: str, value: object) -> None:
         state.recording.assigned[id(owner), name] = owner, name, value
 
 
-def refuse_while_recording(action: str) -> None:
+def prevent_replay(reason: str) -> None:
+    """Say that the function under way does something that its launches alone would not repeat."""
     if state.recording:
-        raise RuntimeError(
-            f"cannot {action} inside a replayed function, since later calls would not repeat it; "
-            "pass tensors in as arguments and return the results"
-        )
+        state.recording.obstacle = state.recording.obstacle or reason

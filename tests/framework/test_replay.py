@@ -23,14 +23,12 @@ def batches(count):
     return [(rc.tensor(rng.standard_normal((7, 5))), rc.tensor(rng.standard_normal((7, 1)))) for _ in range(count)]
 
 
-def test_training_gives_the_same_bits_and_follows_the_learning_rate():
+def test_training_gives_the_same_bits_and_follows_the_learning_rate(python_runs):
     def train(wrap):
         model, adam = small_model()
-        calls = []
 
         @wrap
         def step(x, y):
-            calls.append(1)
             adam.zero_grad()
             loss = F.mse_loss(model(x + 0.1 * rc.randn_like(x)), y)
             loss.backward()
@@ -41,10 +39,10 @@ def test_training_gives_the_same_bits_and_follows_the_learning_rate():
         for x, y in batches(6):
             losses.append(step(x, y))
             adam.param_groups[0]["lr"] *= 0.5
-        return [loss.item() for loss in losses], len(calls)
+        return [loss.item() for loss in losses], python_runs(step)
 
     plain, replayed = train(lambda function: function), train(rc.replay)
-    assert replayed == (plain[0], 1)
+    assert replayed == (plain[0], 6 + 2)
 
 
 @pytest.mark.parametrize("replay_update", [False, True])
@@ -121,12 +119,16 @@ def test_host_steps_run_each_time():
     assert seen == [0, 2, 4]
 
 
-@pytest.mark.parametrize(
-    ("body", "cause"), [(lambda x: x.item(), "read a tensor back"), (lambda x: rc.tensor(1.0), "upload")]
-)
-def test_transfers_while_recording_are_refused(body, cause):
-    with pytest.raises(RuntimeError, match=cause):
-        rc.replay(body)(rc.ones(1))
+def test_a_function_that_reads_back_runs_plainly(caplog):
+    run = rc.replay(lambda x: 2 * x.item())
+    assert [run(rc.tensor(float(n))) for n in range(9)] == list(range(0, 18, 2))
+    assert caplog.text.count("reads a tensor back") == 1
+
+
+def test_constants_made_inside_start_afresh(python_runs):
+    run = rc.replay(lambda x: rc.tensor([1.0]).add_(x))
+    assert [run(rc.tensor(float(n))).item() for n in range(5)] == [1, 2, 3, 4, 5]
+    assert python_runs(run) == 2
 
 
 def test_recordings_are_bounded_and_give_their_memory_back():
@@ -134,7 +136,8 @@ def test_recordings_are_bounded_and_give_their_memory_back():
     before = device.memory_stats().used
     run = rc.replay(lambda x, n: x + n)
     for n in range(50):
-        run(rc.ones(1 << 18), n)
+        for _ in range(8):
+            run(rc.ones(1 << 18), n)
     assert device.memory_stats().used - before <= 17 << 20
     del run
     assert device.memory_stats().used <= before
@@ -155,7 +158,8 @@ def test_a_persistent_step_is_one_launch_with_the_same_result(schedule):
         return x
 
     merged = rc.replay(decode, persistent=True)
-    merged(rc.randn(1, 1, 64))
+    for _ in range(2):
+        merged(rc.randn(1, 1, 64))
     for _ in range(3):
         x = rc.randn(1, 1, 64)
         with rc.profile() as profile:
@@ -194,11 +198,10 @@ def test_state_that_a_module_rebinds_is_carried(start):
     assert [run(rc.tensor(2.0)).item() for _ in range(4)] == [2, 4, 6, 8]
 
 
-def test_layers_made_inside_are_recorded_once():
-    calls = []
-    run = rc.replay(lambda x: (calls.append(1), nn.Sequential(nn.LeakyReLU(0.5), nn.ReLU())[:1](x))[1])
-    assert [run(rc.tensor(-2.0)).item() for _ in range(3)] == [-1] * 3
-    assert len(calls) == 1
+def test_layers_made_inside_are_recorded_once(python_runs):
+    run = rc.replay(lambda x: nn.Sequential(nn.LeakyReLU(0.5), nn.ReLU())[:1](x))
+    assert [run(rc.tensor(-2.0)).item() for _ in range(5)] == [-1] * 5
+    assert python_runs(run) == 2
 
 
 def test_rebound_variables_are_followed():
@@ -262,20 +265,20 @@ def test_dataclasses_go_in_and_out():
     run = rc.replay(lambda batch: Batch(batch.x * batch.scale, 1))
     results = [run(Batch(rc.tensor(x), scale)) for x, scale in [(1.0, 2), (2.0, 2), (2.0, 3)]]
     assert [result.x.item() for result in results] == [2, 4, 6]
-    with pytest.raises(TypeError, match="got SimpleNamespace"):
-        rc.replay(lambda x: types.SimpleNamespace(y=x + 1))(rc.ones(1))
+    wrapped = rc.replay(lambda x: types.SimpleNamespace(y=x + 1))
+    assert [result.y.item() for result in [wrapped(rc.tensor(x)) for x in (1.0, 2.0, 3.0)]] == [2, 3, 4]
 
 
-def test_writes_through_an_alias_are_refused():
-    x = rc.zeros(4)
-    run = rc.replay(lambda a, b: a.add_(1) + b)
-    assert run(x[:2], x[2:]).tolist() == [1, 1]
-    with pytest.raises(ValueError, match="pass a clone"):
-        run(x[:2], x[1:3])
-    assert x.tolist() == [1, 1, 0, 0]
-    for body in (lambda a: x.add_(1) + a, lambda a: a.add_(1) + x):
-        with pytest.raises(ValueError, match="pass a clone"):
-            rc.replay(body)(x)
+def test_writes_show_through_an_alias():
+    def program(wrap):
+        x, other = rc.zeros(4), rc.zeros(4)
+        pair = wrap(lambda a, b: a.add_(1) + b)
+        found = [pair(x[:2], x[start : start + 2]).tolist() for start in (2, 2, 2, 1, 1, 2)]
+        for run in (wrap(lambda a: x.add_(1) + a), wrap(lambda a: a.add_(1) + x)):
+            found += [run(a).tolist() for a in (other, other, other, x, x[:], x[:], other)]
+        return found, x.tolist(), other.tolist()
+
+    assert program(rc.replay) == program(lambda function: function)
 
 
 def test_an_interrupted_recording_is_dropped():

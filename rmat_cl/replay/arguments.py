@@ -1,0 +1,221 @@
+"""A replayed function's arguments and results: what must match, and what is copied in and out."""
+
+import contextlib
+import copy
+import dataclasses
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..launch.copies import copy_into
+from ..ops.aliases import extent
+from ..tensor import Tensor, allocate, tensor
+from . import purity
+
+MAX_DEPTH = 8  # deeper containers, and so cycles, count as opaque objects
+_SEQUENCES = {list, tuple}
+
+
+def _items(value: Any) -> list[tuple[Any, Any]] | None:
+    """The keys and contents of a list, a tuple, a dict or a dataclass. None for anything else."""
+    kind = type(value)
+    if kind in _SEQUENCES or (isinstance(value, tuple) and hasattr(kind, "_make")):
+        return list(enumerate(value))
+    if kind is dict and all(map(purity.is_constant, value)):
+        return list(value.items())
+    if dataclasses.is_dataclass(kind) and not callable(value):
+        names = getattr(value, "__dict__", None) or [x.name for x in dataclasses.fields(kind)]
+        return [(name, getattr(value, name)) for name in names]
+    return None
+
+
+def leaves(value: Any, depth: int = 0) -> Iterator[Any]:
+    """Everything inside nested lists, tuples, dicts and dataclasses."""
+    items = _items(value) if depth < MAX_DEPTH else None
+    if items is None:
+        yield value
+    for _, item in items or ():
+        yield from leaves(item, depth + 1)
+
+
+def substitute(value: Any, new: dict[int, Any], *, in_place: bool, depth: int = 0) -> Any:
+    """`value` with each part replaced whose id is in `new`. Tuples are always made anew."""
+    if id(value) in new:
+        return new[id(value)]
+    items = _items(value) if depth < MAX_DEPTH else None
+    if items is None:
+        return value
+    parts = {key: substitute(item, new, in_place=in_place, depth=depth + 1) for key, item in items}
+    changed = {key: parts[key] for key, item in items if parts[key] is not item}
+    if isinstance(value, tuple):
+        return getattr(type(value), "_make", tuple)(parts.values()) if changed else value
+    result = value if in_place else copy.copy(value)
+    for key, part in changed.items():
+        if isinstance(result, list | dict):
+            result[key] = part
+        else:
+            object.__setattr__(result, key, part)
+    return result
+
+
+class Call:
+    """One call's arguments, taken apart.
+
+    Attributes:
+        data: The tensors and arrays, whose values may differ from call to call.
+        objects: The paths and values of what is matched by identity, and searched for state.
+        signature: What must be equal for a recording to apply.
+    """
+
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.args, self.kwargs = args, kwargs
+        self.data: list[Any] = []
+        self.objects: list[tuple[Hashable, Any]] = []
+        named = (*enumerate(args), *kwargs.items())
+        self.signature = tuple([(name, self._describe(value, name, 1)) for name, value in named])
+
+    def _describe(self, value: Any, name: Hashable, depth: int) -> Hashable:
+        if isinstance(value, Tensor):
+            if not value.requires_grad or value.node is not None:  # a leaf is state, as a parameter
+                layout = value.shape, value.strides, value.dtype, value.storage.device
+                return self._position(value), value.requires_grad, layout
+        elif isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+            return self._position(value), value.shape, value.dtype
+        elif isinstance(value, purity.CONSTANTS):
+            return type(value), value, repr(value)  # tells -0.0 from 0.0
+        elif depth < MAX_DEPTH and (items := _items(value)) is not None:
+            self.objects.append((name, type(value)))
+            parts = [(repr(key), self._describe(item, name, depth + 1)) for key, item in items]
+            return type(value), *parts
+        self.objects.append((name, value))
+        return id(value)
+
+    def _position(self, value: Any) -> int:
+        for position, seen in enumerate(self.data):
+            if seen is value:
+                return position
+        self.data.append(value)
+        return len(self.data) - 1
+
+    def is_intact(self) -> bool:
+        """Whether the lists, dicts and dataclasses among the arguments still hold the same."""
+        now = Call(self.args, self.kwargs)
+        return now.signature == self.signature and [*map(id, now.data)] == [*map(id, self.data)]
+
+    def tensors(self) -> list[Tensor]:
+        """`data`, with the arrays uploaded."""
+        return [x if isinstance(x, Tensor) else tensor(x) for x in self.data]
+
+    @contextlib.contextmanager
+    def with_data(self, tensors: list[Tensor]) -> Iterator[tuple[Any, Any]]:
+        """The args and kwargs with `tensors` for `data`. Containers stay the caller's own."""
+        pairs = [(old, new) for old, new in zip(self.data, tensors, strict=True) if old is not new]
+        whole = self.args, dict(self.kwargs)
+        if not pairs:
+            yield whole
+            return
+        swapped = substitute(whole, {id(old): new for old, new in pairs}, in_place=True, depth=-1)
+        try:
+            yield swapped
+        finally:
+            substitute(swapped, {id(new): old for old, new in pairs}, in_place=True, depth=-1)
+
+
+def new_slot(like: Tensor) -> Tensor:
+    """Memory for a recording's argument. It allows the views that `like` allows, and no others."""
+    strides = list(like.strides)
+    size, end = 1, 1  # of the axes so far: in the slot, and in `like` if they leave no gap
+    for axis in sorted(range(like.ndim), key=lambda axis: like.strides[axis]):
+        if like.shape[axis] > 1 and like.strides[axis]:
+            strides[axis] = size if like.strides[axis] == end else size + 4
+            size = strides[axis] * like.shape[axis]
+            end = like.strides[axis] * like.shape[axis]
+    return allocate((size,), like.device, like.dtype).restride(like.shape, tuple(strides))
+
+
+def copy_values(target: Tensor, source: Any) -> None:
+    """Between a slot and its argument. An expanded axis is copied once."""
+    if not isinstance(source, Tensor):
+        target.upload(source)
+        return
+    if 0 in target.strides:
+        axes = zip(target.shape, target.strides, strict=True)
+        shape = tuple(size if stride else min(size, 1) for size, stride in axes)
+        target = target.restride(shape, target.strides)
+        source = source.restride(shape, source.strides)
+    copy_into(target, source)
+
+
+def span(x: Tensor) -> range:
+    """The elements of its buffer from the first that `x` covers to the last."""
+    return range(x.offset, x.offset + extent(x.shape, x.strides))
+
+
+def overlap(a: Tensor, b: Tensor) -> bool:
+    """Whether the stretches of memory that two tensors span meet."""
+    if a.storage is not b.storage:
+        return False
+    first, second = span(a), span(b)
+    return first.start < second.stop and second.start < first.stop
+
+
+class Result:
+    """What a recorded call returned, from which each replay makes a result of its own.
+
+    Args:
+        value: The result.
+        slots: The recording's arguments.
+        outside: Objects that outlive the call, by id. They are returned as they are.
+        is_private: Whether the next replay overwrites a tensor.
+    """
+
+    def __init__(
+        self,
+        value: Any,
+        slots: list[Tensor],
+        outside: dict[int, Any],
+        is_private: Callable[[Tensor], bool],
+    ) -> None:
+        self._value, self._slots = value, slots
+        self._kept = {id(x): x for x in _parts(value) if id(x) in outside}
+        self._arrays: list[Any] = []
+        self._views: list[Tensor] = []
+        groups: dict[object, list[Tensor]] = {}
+        known = {*self._kept, *map(id, slots)}
+        for part in {id(x): x for x in leaves(value) if id(x) not in known}.values():
+            if isinstance(part, np.ndarray):
+                self._arrays.append(part)
+            elif isinstance(part, Tensor) and is_private(part):
+                groups.setdefault(part.storage, []).append(part)
+            elif isinstance(part, Tensor):
+                self._views.append(part)
+        self._groups = list(groups.values())
+
+    def make(self, arguments: list[Any]) -> Any:
+        """A result that shares memory just where the plain function's would."""
+        if self._value is None:
+            return None
+        new = dict(self._kept)
+        for slot, argument in zip(self._slots, arguments, strict=True):
+            new[id(slot)] = argument
+        new |= {id(array): array.copy() for array in self._arrays}
+        new |= {id(view): view.detach() for view in self._views}
+        for group in self._groups:
+            new |= zip(map(id, group), _clone_together(group), strict=True)
+        return substitute(self._value, new, in_place=False)
+
+
+def _parts(value: Any, depth: int = 0) -> Iterator[Any]:
+    yield value
+    for _, item in (_items(value) if depth < MAX_DEPTH else None) or ():
+        yield from _parts(item, depth + 1)
+
+
+def _clone_together(views: list[Tensor]) -> list[Tensor]:
+    if len(views) == 1:
+        return [views[0].detach().clone()]
+    first = min(span(x).start for x in views)
+    count = max(span(x).stop for x in views) - first
+    whole = views[0].restride((count,), (1,), first - views[0].offset).clone()
+    return [whole.restride(x.shape, x.strides, x.offset - first) for x in views]

@@ -1,0 +1,221 @@
+"""One way through a function: first watched as it runs plainly, then recorded, then replayed."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import autograd
+from ..fusion.merging import make_persistent, pair_products
+from ..runtime.device import current_device
+from ..runtime.recording import Recording, recording_into
+from ..tensor import Tensor
+from . import host_steps, purity
+from .arguments import Call, Result, copy_values, leaves, new_slot, overlap
+from .guards import Guards, Place
+from .observer import observing
+from .reach import Reach
+
+Function = Callable[..., Any]
+
+
+class Trial:
+    """A plain call on the caller's own arguments, watched to learn what a recording would rest on.
+
+    Attributes:
+        result: What the function returned.
+        obstacle: Why no recording could stand for this call, or None.
+        assignments: The numbers and flags that the call set, with their new values.
+    """
+
+    def __init__(self, function: Function, call: Call) -> None:
+        self.call = call
+        self.reach = Reach()
+        self.recording = Recording(is_trial=True)
+        self.assignments: list[tuple[Place, Any]] = []
+        self.reach.add(function, "self" if inspect.ismethod(function) else "the function")
+        for name, value in call.objects:
+            self.reach.add(value, parameter_name(function, name))
+        self.tensors = call.tensors()
+        versions = [x.storage.version for x in self.tensors]
+        modes = autograd.mode.enabled, current_device()
+        with (
+            call.with_data(self.tensors) as (args, kwargs),
+            recording_into(self.recording),
+            observing(self.reach),
+        ):
+            self.result = function(*args, **kwargs)
+        self.written_arguments = [
+            number
+            for number, x in enumerate(self.tensors)
+            if x.storage.version != versions[number] and x is call.data[number]
+        ]
+        if modes != (autograd.mode.enabled, current_device()):
+            self.reach.refuse("it changes the device or the gradient mode")
+        self.obstacle = (
+            self.reach.obstacle
+            or self.recording.obstacle
+            or self._state_obstacle()
+            or self._gradient_obstacle()
+            or self._result_obstacle()
+            or self._host_step_obstacle()
+        )
+
+    def _state_obstacle(self) -> str | None:
+        snapshot = self.reach.snapshot
+        for place in snapshot.changed_places():
+            value = place.read()
+            is_settable = not place.is_entry or isinstance(place.owner, dict)
+            if not (is_settable and purity.is_constant(value) and self.reach.may_assign(place)):
+                return f"it changes `{place.path}`"
+            self.assignments.append((place, value))
+        if path := next(snapshot.changed_collections(), None):
+            return f"it changes `{path}`"
+        if not self.call.is_intact():
+            return "it changes a list, dict or dataclass that it is given, or a tensor's flags"
+        for x in self.tensors:
+            if x in self.reach.tensors:
+                return f"it is given `{self.reach.tensors[x]}`, which it also reads by that name"
+        return None
+
+    def _gradient_obstacle(self) -> str | None:
+        for x in self.tensors:
+            if x.requires_grad or (id(x), "_grad") in self.recording.assumed:
+                return "gradients flow to or from one of its arguments"
+        for x, path in self.reach.tensors.items():
+            if x.node is not None and autograd.mode.enabled:
+                return f"gradients may flow back through `{path}`"
+        if any(isinstance(x, Tensor) and _can_backward(x) for x in leaves(self.result)):
+            return "gradients may flow back through its result; if none should, use rc.no_grad()"
+        return None
+
+    def _result_obstacle(self) -> str | None:
+        storages = {x.storage for x in self.tensors}
+        for value in leaves(self.result):
+            if id(value) in self.reach.objects or any(value is x for x in self.tensors):
+                continue
+            if isinstance(value, Tensor):
+                if value.storage in storages:
+                    return "it returns a view of an argument"
+                if value.requires_grad and value.node is None:
+                    return "it returns a new tensor that takes gradients"
+            elif isinstance(value, np.ndarray):
+                if value.dtype.hasobject or value.base is not None:
+                    return "it returns a view of an array"
+            elif not purity.is_constant(value):
+                return f"it returns a {type(value).__name__}"
+        return None
+
+    def _host_step_obstacle(self) -> str | None:
+        steps = [step for segment in self.recording.segments for step in segment.host_steps]
+        path = host_steps.shared_state(steps, self.reach) if steps else None
+        return path and f"it shares `{path}` with a host step or a schedule"
+
+
+class Entry:
+    """A call that can be repeated while its guards hold. The first repeat records it."""
+
+    def __init__(self, trial: Trial) -> None:
+        reach, recording = trial.reach, trial.recording
+        given = {x.storage for x in trial.tensors}
+        reached = {x.storage for x in reach.tensors}
+        for owner, name, value in recording.assumed.values():
+            path = type(owner).__name__
+            if isinstance(owner, Tensor):
+                path = reach.tensors.get(owner, "a parameter")
+                # The signature covers the arguments, and what the call makes starts afresh.
+                is_given = owner.storage in given and name == "requires_grad"
+                if owner.storage.pool is recording.pool or (
+                    is_given and not value and owner not in reach.tensors
+                ):
+                    continue
+                reached |= {x.storage for x in (owner, value) if isinstance(x, Tensor)}
+            reach.snapshot.add_assumption(owner, name, value, f"{path}.{name.lstrip('_')}")
+        self.guards = Guards(reach.snapshot)
+        self.supervisor = host_steps.Supervisor()
+        self._outside = (
+            reach.objects
+        )  # also keeps the ids in the call's signature from being reused
+        self._assignments = trial.assignments
+        self._written_arguments = trial.written_arguments
+        only_given = given - reached
+        self._used = (recording.used | reached) - only_given
+        self._written = recording.written - only_given
+        self._recording: Recording | None = None
+        self._slots: list[Tensor] = []
+        self._result: Result
+
+    def is_aliased(self, call: Call) -> bool:
+        """Whether a write would have to show through an argument, for which a copy stands in."""
+        tensors = [x for x in call.data if isinstance(x, Tensor)]
+        if any(x.storage in self._written for x in tensors):
+            return True
+        return any(
+            x.storage in self._used or any(overlap(x, other) for other in tensors if other is not x)
+            for x in (call.data[number] for number in self._written_arguments)
+        )
+
+    def run(self, function: Function, call: Call, persistent: bool) -> Any:
+        if self._recording is None:
+            self._slots = [new_slot(x) for x in call.tensors()]
+        for slot, value in zip(self._slots, call.data, strict=True):
+            copy_values(slot, value)
+        try:
+            if self._recording is None:
+                self._record(function, call, persistent)
+            else:
+                self._recording.run()
+                for place, value in self._assignments:
+                    place.write(value)
+        finally:
+            for number in self._written_arguments:
+                copy_values(call.data[number].detach(), self._slots[number])
+        return self._result.make(call.data)
+
+    def _record(self, function: Function, call: Call, persistent: bool) -> None:
+        """The guards hold, so the function takes the same way as in its trial."""
+        recording = Recording()
+        slots = {slot.storage for slot in self._slots}
+
+        def is_overwritten(x: Tensor) -> bool:
+            return x.storage.pool is recording.pool or x.storage in slots
+
+        supervisor = self.supervisor
+        recording.supervise = lambda step: supervisor.wrap(step, is_overwritten)
+        with call.with_data(self._slots) as (args, kwargs), recording_into(recording):
+            result = function(*args, **kwargs)
+            if persistent and recording.device and not recording.device.has_stalled:
+                make_persistent(recording)
+                self.guards.snapshot.add_assumption(
+                    recording.device, "has_stalled", False, "the device"
+                )
+                self.guards = Guards(self.guards.snapshot)
+        recording.supervise = None
+        if recording.device and recording.device.has_ptx:
+            pair_products(recording)
+        supervisor.guards = self.guards
+        self._result = Result(result, self._slots, self._outside, is_overwritten)
+        self._recording = recording
+
+
+def _can_backward(x: Tensor) -> bool:
+    """Whether `x` has a graph behind it, no part of which an earlier backward() has freed."""
+    waiting = [x.node] if x.node else []
+    seen = set(waiting)
+    for node in waiting:
+        if node.backward is None:
+            return False
+        earlier = {edge[0] for edge in node.edges if edge and isinstance(edge[0], autograd.Node)}
+        waiting += earlier - seen
+        seen |= earlier
+    return bool(waiting)
+
+
+def parameter_name(function: Function, key: object) -> str:
+    """The name of the argument with this position or keyword."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    names = code.co_varnames[inspect.ismethod(function) : code.co_argcount] if code else ()
+    if isinstance(key, int):
+        return names[key] if key < len(names) else f"argument {key + 1}"
+    return str(key)

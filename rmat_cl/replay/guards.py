@@ -1,0 +1,202 @@
+"""A snapshot of Python state, quick to compare with the present."""
+
+import ctypes
+import gc
+import itertools
+import operator
+from collections import OrderedDict
+from collections.abc import Collection, Iterator, Mapping, Sized
+from types import CellType, MappingProxyType
+from typing import Any, NamedTuple
+
+import numpy.typing as npt
+
+from ..tensor import Tensor
+from .purity import is_same
+
+MISSING: Any = object()
+
+
+class Place(NamedTuple):
+    """A named value: an entry of a namespace, such as an object's `__dict__`, or an attribute."""
+
+    owner: Any
+    name: str
+    value: Any
+    path: str  # as the user would write it
+    is_entry: bool
+    is_assumed: bool = False  # the framework's own; it may be a property
+
+    @property
+    def variable(self) -> str:
+        """The name that code uses for it."""
+        return self.path if isinstance(self.owner, CellType) else self.name
+
+    def read(self) -> Any:
+        if self.is_entry:
+            return self.owner.get(self.name, MISSING)
+        try:
+            return getattr(self.owner, self.name, MISSING)
+        except ValueError:  # an empty cell
+            return MISSING
+
+    def write(self, value: Any) -> None:
+        if self.is_entry:
+            self.owner[self.name] = value
+        else:
+            object.__setattr__(self.owner, self.name, value)
+
+
+class Snapshot:
+    """Places, sizes and contents, as they were when each was added."""
+
+    def __init__(self) -> None:
+        self.places: dict[tuple[int, str], Place] = {}
+        self.sizes: list[tuple[Sized, int, str]] = []
+        self.contents: list[tuple[Collection[Any], list[Any], str]] = []
+        self.arrays: list[tuple[npt.NDArray[Any], tuple[Any, ...], str]] = []
+
+    def add_entry(self, namespace: Mapping[str, Any], name: str, path: str) -> Any:
+        return self._add(Place(namespace, name, None, path, is_entry=True))
+
+    def add_attribute(self, owner: object, name: str, path: str) -> Any:
+        return self._add(Place(owner, name, None, path, is_entry=False))
+
+    def add_assumption(self, owner: object, name: str, value: object, path: str) -> None:
+        self.places[id(owner), name] = Place(owner, name, value, path, False, is_assumed=True)
+
+    def _add(self, place: Place) -> Any:
+        key = id(place.owner), place.name
+        if key not in self.places:
+            self.places[key] = place._replace(value=place.read())
+        return self.places[key].value
+
+    def add_size(self, sized: Sized, path: str) -> None:
+        self.sizes.append((sized, len(sized), path))
+
+    def add_contents(self, container: Collection[Any], path: str) -> None:
+        self.add_size(container, path)
+        views: list[Collection[Any]] = [container]
+        if isinstance(container, dict):
+            base: Any = OrderedDict if isinstance(container, OrderedDict) else dict
+            views = [base.keys(container), base.values(container)]
+        self.contents += [(view, list(view), path) for view in views]
+
+    def add_array(self, array: npt.NDArray[Any], path: str) -> None:
+        self.arrays.append((array, _describe(array), path))
+
+    def changed_places(self) -> Iterator[Place]:
+        return (place for place in self.places.values() if not is_same(place.read(), place.value))
+
+    def changed_collections(self) -> Iterator[str]:
+        """The paths of the containers and arrays that have changed."""
+        yield from (path for sized, size, path in self.sizes if len(sized) != size)
+        yield from (
+            path for view, items, path in self.contents if not all(map(is_same, view, items))
+        )
+        yield from (path for array, before, path in self.arrays if _describe(array) != before)
+
+    def first_change(self) -> str | None:
+        """The path of something that has changed."""
+        paths = (place.path for place in self.changed_places())
+        return next(itertools.chain(paths, self.changed_collections()), None)
+
+
+class Guards:
+    """Checks a finished snapshot.
+
+    A model has thousands of places, in objects that seldom change at all. So those objects are
+    compared as a whole, by the addresses of what they refer to, which takes a tenth of the time.
+    One that does change, if only in a place that nothing reads, is compared place by place from
+    then on.
+    """
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        owners = [place.owner for place in snapshot.places.values() if not place.is_assumed]
+        self._steady = list({id(x): x for x in owners if _is_compared_whole(x)}.values())
+        self._each: list[bytes] = []
+        self._all: bytes | None = None  # until a first exact check has passed
+        self._rest: _Columns
+        self._suspect: Place | None = None  # the last to differ, such as a `training` flag
+
+    def hold(self) -> bool:
+        """Whether everything is as it was."""
+        if _addresses(self._steady) == self._all:
+            return self._rest.hold()
+        if self._suspect and not is_same(self._suspect.read(), self._suspect.value):
+            return False
+        self._suspect = next(self.snapshot.changed_places(), None)
+        if self._suspect or next(self.snapshot.changed_collections(), None) is not None:
+            return False
+        if self._each:
+            pairs = zip(self._steady, self._each, strict=True)
+            self._steady = [owner for owner, before in pairs if _addresses([owner]) == before]
+        for place in self.snapshot.places.values():
+            if place.read() is not place.value:  # an equal number, whose address may be reused
+                self._steady = [owner for owner in self._steady if owner is not place.owner]
+        self._each = [_addresses([owner]) for owner in self._steady]
+        self._all = _addresses(self._steady)
+        self._rest = _Columns(self.snapshot, without=set(map(id, self._steady)))
+        return True
+
+
+def _is_compared_whole(owner: object) -> bool:
+    """A tensor's gradient comes and goes, and a class's namespace is behind a proxy."""
+    return not isinstance(owner, Tensor | MappingProxyType)
+
+
+def _addresses(owners: list[Any]) -> bytes:
+    """Where the objects lie that the owners refer to: the body of a tuple of them."""
+    referents = tuple(gc.get_referents(*owners))
+    size = len(referents) * tuple.__itemsize__
+    return ctypes.string_at(id(referents) + tuple.__basicsize__, size)
+
+
+class _Columns:
+    """A snapshot without some owners, laid out so that each check is a loop in C."""
+
+    def __init__(self, snapshot: Snapshot, without: set[int]) -> None:
+        self._arrays = snapshot.arrays
+        places = [x for x in snapshot.places.values() if x.is_assumed or id(x.owner) not in without]
+        sizes = [entry for entry in snapshot.sizes if id(entry[0]) not in without]
+        entries = [x for x in places if x.is_entry and x.value is not MISSING]
+        attributes = [x for x in places if not x.is_entry and x.value is not MISSING]
+        absent = [x for x in places if x.is_entry and x.value is MISSING]
+        self._unset = [x for x in places if not x.is_entry and x.value is MISSING]
+        self._entries = [x.owner for x in entries], [x.name for x in entries]
+        self._attributes = [x.owner for x in attributes], [x.name for x in attributes]
+        self._absent = [x.owner for x in absent], [x.name for x in absent]
+        self._sized = [sized for sized, _, _ in sizes]
+        self._sizes = [size for _, size, _ in sizes]
+        self._views = [view for view, _, _ in snapshot.contents]
+        self._values = [x.value for x in (*entries, *attributes)]
+        self._values += [item for _, items, _ in snapshot.contents for item in items]
+
+    def _present(self) -> Iterator[Any]:
+        return itertools.chain(
+            map(operator.getitem, *self._entries),
+            map(getattr, *self._attributes),
+            *self._views,
+        )
+
+    def hold(self) -> bool:
+        if list(map(len, self._sized)) != self._sizes or any(map(operator.contains, *self._absent)):
+            return False
+        try:
+            if not all(map(operator.is_, self._present(), self._values)):
+                present = list(self._present())
+                differing = map(operator.is_not, present, self._values)
+                pairs = itertools.compress(zip(present, self._values, strict=True), differing)
+                if not all(itertools.starmap(is_same, pairs)):
+                    return False
+                self._values = present  # equal numbers in new objects
+        except (KeyError, AttributeError, ValueError):  # deleted
+            return False
+        return all(place.read() is MISSING for place in self._unset) and all(
+            _describe(array) == before for array, before, _ in self._arrays
+        )
+
+
+def _describe(array: npt.NDArray[Any]) -> tuple[Any, ...]:
+    return array.shape, array.dtype, array.tobytes()

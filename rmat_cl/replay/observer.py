@@ -1,0 +1,100 @@
+"""Follows a call line by line, as a debugger does, and tells a `Reach` what each line names."""
+
+import contextlib
+import gc
+import sys
+from collections.abc import Iterator
+from types import CodeType, FrameType
+from typing import Any
+
+from ..optim.optimizer import Optimizer
+from . import purity
+from .bytecode import Use, all_uses, uses_by_line
+from .reach import Reach
+
+# These tell the recording what they rest on, which is far less than what they can reach.
+_SELF_GUARDED = Optimizer.step.__code__, Optimizer.zero_grad.__code__
+
+
+class _Observer:
+    def __init__(self, reach: Reach) -> None:
+        self.reach = reach
+        self._is_muted = False
+        self._seen: dict[tuple[int, int, int | None], CodeType] = {}
+        self._reflections: dict[tuple[int, int, int | None], list[str]] = {}
+
+    def on_call(self, frame: FrameType, event: str, argument: object) -> Any:
+        if self._is_muted or self.reach.obstacle:
+            return None
+        code = frame.f_code
+        if (id(code), 0, None) in self._seen:
+            return None
+        module = frame.f_globals.get("__name__")
+        is_generated = (
+            code.co_filename == "<string>" and code.co_name == "__init__"
+        )  # a dataclass's
+        is_followed = not (purity.is_pure_module(module) or is_generated)
+        if is_followed and not _serves_framework(frame):
+            if self._is_new(code, id(frame.f_globals), None):  # it may be called without its name
+                self.reach.use([Use("method", code.co_name)], frame.f_globals)
+            return self.on_line(frame, "line", None)  # a generator resumes within a line
+        if is_followed or code in _SELF_GUARDED or str(module).startswith("rmat_cl.runtime"):
+            # Compiling and launching are none of the caller's business, and host steps run anyway.
+            self._is_muted = True
+            frame.f_trace_lines = False
+            return self.on_muted_event
+        self._is_new(code, 0, None)
+        if not str(module).startswith(__package__):
+            self.reach.use(all_uses(code), None)
+        return None
+
+    def on_line(self, frame: FrameType, event: str, argument: object) -> Any:
+        if self.reach.obstacle:
+            return None
+        code, line = frame.f_code, frame.f_lineno
+        if event == "line":
+            key = id(code), id(frame.f_globals), line
+            if self._is_new(code, id(frame.f_globals), line):
+                uses = uses_by_line(code, code.co_filename).get(line, ())
+                self._reflections[key] = [use.name for use in uses if use.kind == "reflection"]
+                self.reach.use((use for use in uses if use.kind != "reflection"), frame.f_globals)
+            for name in self._reflections.get(key, ()):
+                self.reach.reflect_on(frame.f_locals.get(name))
+        return self.on_line
+
+    def on_muted_event(self, frame: FrameType, event: str, argument: object) -> Any:
+        self._is_muted = event != "return"
+        return self.on_muted_event
+
+    def _is_new(self, code: CodeType, variables: int, line: int | None) -> bool:
+        key = id(code), variables, line
+        is_new = key not in self._seen
+        self._seen[key] = code  # keeps its id from being reused
+        return is_new
+
+
+def _serves_framework(frame: FrameType) -> bool:
+    """Whether this is the standard library at the framework's own call, such as `re`."""
+    caller = frame.f_back.f_globals.get("__name__") if frame.f_back else None
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    is_standard = package in sys.stdlib_module_names and package != "__main__"
+    return is_standard and str(caller).startswith("rmat_cl.") and caller != f"{__package__}.entry"
+
+
+@contextlib.contextmanager
+def observing(reach: Reach) -> Iterator[None]:
+    """Extend `reach` by the code that this thread runs in the block."""
+    on_call = _Observer(reach).on_call
+    outer = sys.gettrace()
+    was_collecting = gc.isenabled()
+    gc.disable()  # the finalisers of unrelated garbage would count as part of the call
+    sys.settrace(on_call)
+    try:
+        yield
+    finally:
+        if sys.gettrace() is on_call:
+            sys.settrace(outer)
+        else:
+            reach.refuse("a debugger took over while it ran")
+        if was_collecting:
+            gc.enable()

@@ -1,0 +1,362 @@
+"""The Python state that a call can reach.
+
+Code reaches state from its arguments, globals and closures, through containers, and through the
+attributes that it names. So the search follows an attribute only once some line has used its name.
+It hears of each line before that runs, and thus sees every value before the call could change it.
+It may include too much, which costs a recording, but never too little.
+"""
+
+import functools
+import operator
+import sys
+import types
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..nn.module import Module
+from ..ops.aliases import View
+from ..runtime.recording import placement
+from ..tensor import Tensor
+from . import purity
+from .bytecode import Use
+from .guards import MISSING, Place, Snapshot
+
+# Past these, checking at every call would cost about as much as a replay saves.
+MAX_VALUES = 50_000
+MAX_ARRAY_BYTES = 1 << 20
+# Where wrappers keep what they call.
+_WRAPPED: dict[type, tuple[str, ...]] = {
+    types.MethodType: ("__func__", "__self__"),
+    functools.partial: ("func", "args", "keywords"),
+    property: ("fget", "fset", "fdel"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    slice: ("start", "stop", "step"),
+}
+_BOUND_IN_C = types.BuiltinFunctionType, types.MethodWrapperType
+
+
+class _Member(NamedTuple):
+    """An attribute or a closure's cell that no line has named so far."""
+
+    follow: Callable[[], None]
+    is_callable: bool = True
+    is_library: bool = True  # whether the pure packages' own code might read it
+    is_part: bool = False  # whether a module's `parameters()` or `children()` might look at it
+    is_enumerable: bool = True  # whether a computed name might find it
+    owner: int = 0  # the id of the object or class that has it
+
+
+class Reach:
+    """Collects a snapshot of what is reachable, and the first reason why that is not enough."""
+
+    def __init__(self) -> None:
+        self.snapshot = Snapshot()
+        self.snapshot.add_assumption(placement, "token", placement.token, "a module's device")
+        self.obstacle: str | None = None
+        self.objects: dict[int, Any] = {}
+        self.tensors: dict[Tensor, str] = {}
+        self.functions: list[types.FunctionType] = []
+        self.cells: set[int] = set()
+        self._stored: set[tuple[str, bool]] = set()  # names assigned to; whether by a library
+        self._library_namespaces: set[int] = set()
+        self._reflected: set[int] = set()  # objects of which user code may read any attribute
+        self.named: dict[tuple[bool, str], set[tuple[bool, bool]]] = defaultdict(set)
+        self._waiting: defaultdict[tuple[bool, str], list[_Member]] = defaultdict(list)
+        self._queue: list[tuple[Any, str]] = []
+        self._reflects = False  # or of any object
+        self._enumerates = False  # the framework lists some module's parts
+        self._count = 0
+        self._array_bytes = 0
+
+    def add(self, value: Any, path: str) -> None:
+        """Start from one more value."""
+        self._queue.append((value, path))
+        self._search()
+
+    def use(self, uses: Iterable[Use], variables: dict[str, Any] | None) -> None:
+        """Follow the names of code that is about to run.
+
+        Args:
+            uses: The names.
+            variables: The code's globals, or None for code of the pure packages.
+        """
+        is_library = variables is None
+        for kind, name, is_store, is_explained in uses:
+            if is_store:
+                self._stored.add((name, is_library))
+            if kind == "reflection":
+                self._reflect(is_library)
+            elif kind not in ("global", "import"):
+                self._name((kind == "cell", name), is_library, only_called=kind == "method")
+            elif variables is not None and kind == "import":
+                self._queue += _imported(name, variables)
+            elif variables is not None:
+                self._global(name, variables)
+            if name in purity.REFLECTION and not is_explained:
+                self._reflect(is_library)
+        self._search()
+
+    def reflect_on(self, value: object) -> None:
+        """Follow every attribute of one object."""
+        if id(value) not in self._reflected:
+            kinds = (*type(value).__mro__, *(value.__mro__ if isinstance(value, type) else ()))
+            self._reflected |= {id(value), *map(id, kinds)}
+            self._offer_again(list(self._waiting))
+            self._search()
+
+    def may_assign(self, place: Place) -> bool:
+        """Whether some line assigns to this name."""
+        name = place.variable
+        is_library = id(place.owner) in self._library_namespaces or isinstance(place.owner, Tensor)
+        return (name, False) in self._stored or (is_library and (name, True) in self._stored)
+
+    def refuse(self, reason: str) -> None:
+        self.obstacle = self.obstacle or reason
+
+    def _refuse_opaque(self, path: str) -> None:
+        self.refuse(f"it uses `{path}`, whose effects or state cannot be checked")
+
+    def _global(self, name: str, variables: dict[str, Any]) -> None:
+        value = self.snapshot.add_entry(variables, name, name)
+        if value is MISSING:
+            value = vars(sys.modules["builtins"]).get(name)
+        self._queue.append((value, name))
+
+    def _name(self, key: tuple[bool, str], is_library: bool, only_called: bool) -> None:
+        if (is_library, only_called) not in self.named[key]:
+            self.named[key].add((is_library, only_called))
+            self._offer_again([key])
+
+    def _reflect(self, is_library: bool) -> None:
+        if not (self._enumerates if is_library else self._reflects):
+            self._enumerates = True
+            self._reflects |= not is_library
+            self._offer_again(list(self._waiting))
+
+    def _offer_again(self, keys: list[tuple[bool, str]]) -> None:
+        for key in keys:
+            for member in self._waiting.pop(key, ()):
+                self._offer(key, member)
+
+    def _offer(self, key: tuple[bool, str], member: _Member) -> None:
+        is_named = any(
+            (member.is_library or not by_library) and (member.is_callable or not only_called)
+            for by_library, only_called in self.named.get(key, ())
+        )
+        is_reflected = member.owner in self._reflected or (self._reflects and member.is_enumerable)
+        if is_named or is_reflected or (self._enumerates and member.is_part):
+            member.follow()
+        else:
+            self._waiting[key].append(member)
+
+    def _search(self) -> None:
+        while self._queue:
+            value, path = self._queue.pop()
+            if value is MISSING or isinstance(value, purity.CONSTANTS) or id(value) in self.objects:
+                continue
+            self.objects[id(value)] = value
+            self._visit(value, path)
+
+    def _visit(self, value: Any, path: str) -> None:
+        kind = type(value)
+        module = str(kind.__module__)
+        if module.startswith("rmat_cl.runtime"):  # devices and kernels
+            return
+        if module.startswith(__package__):  # another replayed function
+            self._queue.append((value.__wrapped__, path))
+        elif isinstance(value, Tensor):
+            self._visit_tensor(value, path)
+        elif isinstance(value, type):
+            self._visit_class(value, path)
+        elif isinstance(value, types.FunctionType):
+            self._visit_function(value, path)
+        elif kind in _WRAPPED:
+            self._queue += [(getattr(value, name), path) for name in _WRAPPED[kind]]
+        elif isinstance(value, _BOUND_IN_C) and _has_owner(value):
+            self._queue.append((value.__self__, path))
+        elif isinstance(value, operator.attrgetter | operator.methodcaller):
+            self._reflect(is_library=False)
+        elif isinstance(value, np.ndarray):
+            self._visit_array(value, path)
+        elif not purity.hides_state(kind):
+            self._visit_object(value, path)
+        elif isinstance(value, Iterator):
+            self.refuse(f"it uses the iterator `{path}`")
+        elif not (_is_code(value) and purity.is_pure_callable(value)):
+            self._refuse_opaque(path)
+
+    def _visit_tensor(self, value: Tensor, path: str) -> None:
+        self.tensors[value] = path
+        self._queue.append((type(value), "Tensor"))
+        # Autograd tells the recording itself when it looks at this flag.
+        follow = functools.partial(
+            self._follow_attribute, value, "requires_grad", f"{path}.requires_grad"
+        )
+        self._offer((False, "requires_grad"), _Member(follow, False, False, owner=id(value)))
+        if _slots(type(value)) or hasattr(value, "__dict__"):
+            self._visit_object(value, path)
+
+    def _visit_array(self, value: np.ndarray[Any, Any], path: str) -> None:
+        self._array_bytes += value.nbytes
+        if value.dtype.hasobject or self._array_bytes > MAX_ARRAY_BYTES:
+            self.refuse(
+                f"the array `{path}` is too costly to check at every call; make it a tensor"
+            )
+        else:
+            self.snapshot.add_array(value, path)
+
+    def _visit_function(self, function: types.FunctionType, path: str) -> None:
+        module = function.__globals__.get("__name__")
+        if not purity.is_pure_module(module):
+            self.functions.append(function)
+            if str(module).startswith(purity.IMPURE_MODULES):
+                self._refuse_opaque(path)
+            for name in ("__code__", "__defaults__", "__kwdefaults__"):
+                self._queue.append((self.snapshot.add_attribute(function, name, path), path))
+            self._visit_namespace(function, vars(function), path)
+        elif str(module).startswith("rmat_cl"):
+            self.functions.append(function)
+        for name, cell in zip(
+            function.__code__.co_freevars, function.__closure__ or (), strict=True
+        ):
+            self.cells.add(id(cell))
+            follow = functools.partial(self._follow_attribute, cell, "cell_contents", name)
+            self._offer((True, name), _Member(follow, is_enumerable=False))
+
+    def _visit_class(self, kind: type, path: str) -> None:
+        if purity.is_written_in_c(kind):
+            if not purity.is_pure_callable(kind) and not issubclass(kind, BaseException):
+                self._refuse_opaque(path)
+            return
+        self._queue += [(base, base.__name__) for base in (*kind.__bases__, type(kind))]
+        namespace = vars(kind)
+        is_library = _is_library_class(kind)
+        self.snapshot.add_size(namespace, kind.__name__)
+        for name, value in namespace.items():
+            if isinstance(value, types.MemberDescriptorType | types.GetSetDescriptorType):
+                continue  # slots are read through each instance
+            follow = functools.partial(
+                self._follow_entry, namespace, name, f"{kind.__name__}.{name}"
+            )
+            if _is_special(name):  # operators call these without naming them
+                if isinstance(value, types.FunctionType | staticmethod) or callable(value):
+                    follow()
+            elif name != "_abc_impl":
+                is_own = not purity.is_pure_module(kind.__module__)
+                member = _Member(follow, _is_code(value), is_library, False, is_own, id(kind))
+                self._offer((False, name), member)
+
+    def _visit_object(self, value: Any, path: str) -> None:
+        kind = type(value)
+        if isinstance(value, (*purity.CONTAINERS, tuple, frozenset)):
+            self._visit_items(value, path)
+        if isinstance(value, types.ModuleType):
+            if value.__name__.startswith(purity.IMPURE_MODULES):
+                self._refuse_opaque(path)
+            is_own = not purity.is_pure_module(value.__name__)
+            self._visit_namespace(value, vars(value), path, is_enumerable=is_own)
+            return
+        if not purity.is_written_in_c(kind):
+            self._queue.append(
+                (self.snapshot.add_attribute(value, "__class__", path), kind.__name__)
+            )
+        is_library = _is_library_class(kind)
+        if hasattr(value, "__dict__"):
+            namespace = self.snapshot.add_attribute(value, "__dict__", path)
+            is_optimizer = kind.__module__.startswith("rmat_cl.optim")  # its host steps change it
+            self._visit_namespace(value, namespace, path, is_library, not is_optimizer)
+        for name in _slots(kind):
+            follow = functools.partial(self._follow_attribute, value, name, f"{path}.{name}")
+            self._offer((False, name), _Member(follow, is_library=is_library, owner=id(value)))
+
+    def _visit_items(self, container: Any, path: str) -> None:
+        self._count += len(container)
+        if self._count > MAX_VALUES:
+            self.refuse(f"`{path}` holds too many values to check at every call")
+            return
+        if not isinstance(container, tuple | frozenset):
+            self.snapshot.add_contents(container, path)
+        if isinstance(container, dict):
+            self._queue += [(key, path) for key in container]
+            self._queue += [(item, _item_path(path, key)) for key, item in dict.items(container)]
+            if isinstance(container, defaultdict):
+                self._queue.append((container.default_factory, path))
+        else:
+            self._queue += [(item, f"{path}[{index}]") for index, item in enumerate(container)]
+
+    def _visit_namespace(
+        self,
+        owner: object,
+        namespace: dict[str, Any],
+        path: str,
+        is_library: bool = False,
+        is_enumerable: bool = True,
+    ) -> None:
+        """The size stands guard for names that are not there yet."""
+        self.snapshot.add_size(namespace, path)
+        if is_library:
+            self._library_namespaces.add(id(namespace))
+        for name, value in list(namespace.items()):
+            follow = functools.partial(self._follow_entry, namespace, name, f"{path}.{name}")
+            is_part = isinstance(owner, Module) and (
+                isinstance(value, Module | Tensor | None) or name == "_buffers"
+            )
+            member = _Member(follow, callable(value), is_library, is_part, is_enumerable, id(owner))
+            if _is_special(name):
+                member = member._replace(is_enumerable=False, owner=0)
+            self._offer((False, name), member)
+
+    def _follow_entry(self, namespace: Any, name: str, path: str) -> None:
+        self._queue.append((self.snapshot.add_entry(namespace, name, path), path))
+
+    def _follow_attribute(self, owner: object, name: str, path: str) -> None:
+        self._queue.append((self.snapshot.add_attribute(owner, name, path), path))
+
+
+def _is_special(name: object) -> bool:
+    return isinstance(name, str) and name.startswith("__") and name.endswith("__")
+
+
+def _is_code(value: object) -> bool:
+    """Whether a class's attribute is something to call, or a descriptor that may give one."""
+    return callable(value) or hasattr(type(value), "__get__")
+
+
+def _has_owner(method: Any) -> bool:
+    """Whether a function written in C is bound to an object, as `losses.append` is."""
+    return not isinstance(method.__self__, types.ModuleType | types.NoneType)
+
+
+@purity.per_class
+def _is_library_class(kind: type) -> bool:
+    return any(
+        not purity.is_written_in_c(base) and purity.is_pure_module(base.__module__)
+        for base in kind.__mro__
+    )
+
+
+@purity.per_class
+def _slots(kind: type) -> list[str]:
+    bases = (base for base in kind.__mro__ if base not in (*Tensor.__mro__, View))
+    return [
+        name
+        for base in bases
+        for name, value in vars(base).items()
+        if isinstance(value, types.MemberDescriptorType) and not _is_special(name)
+    ]
+
+
+def _item_path(path: str, key: object) -> str:
+    return f"{path}[{key!r}]" if isinstance(key, str | int) else f"{path}[...]"
+
+
+def _imported(name: str, variables: dict[str, Any]) -> list[tuple[Any, str]]:
+    """The modules that an import statement, absolute or relative, might give."""
+    parts = str(variables.get("__package__") or "").split(".")
+    names = [name, name.partition(".")[0]]
+    names += [".".join([*parts[:depth], name]).strip(".") for depth in range(1, len(parts) + 1)]
+    return [(sys.modules.get(found), found) for found in names]

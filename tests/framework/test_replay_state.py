@@ -1,0 +1,450 @@
+"""A replayed function gives what the plain one gives, whatever Python state it reads or changes."""
+
+import copy
+import dataclasses
+import functools
+import itertools
+import operator
+import random
+import sys
+import time
+import types
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import rmat_cl as rc
+from rmat_cl import nn, optim
+from rmat_cl.nn import functional as F
+
+
+def plain(function):
+    return function
+
+
+def notices(caplog):
+    return [record.getMessage() for record in caplog.records if "without replay" in record.getMessage()]
+
+
+def same_either_way(program):
+    """`program(wrap)` gives plain values."""
+    expected = program(plain)
+    assert program(rc.replay) == expected
+    return expected
+
+
+@pytest.mark.parametrize(
+    ("name", "draw"),
+    [
+        ("np.random", lambda _: np.random.randint(1000)),  # noqa: NPY002
+        ("random.random", lambda _: random.random()),
+        ("sources.generator", lambda sources: sources.generator.random()),
+        ("sources.batches", lambda sources: next(sources.batches)),
+        ("sources.batches", lambda sources: sum(n for n, _ in zip(sources.batches, "ab", strict=False))),
+        ("sources.stack", lambda sources: sources.stack.pop()),
+        ("host", lambda _: rc.randperm(9)[0]),
+    ],
+)
+def test_what_is_drawn_on_the_host_is_drawn_anew(name, draw, caplog):
+    def program(wrap):
+        np.random.seed(0)  # noqa: NPY002
+        random.seed(0)
+        rc.manual_seed(0)
+        found = types.SimpleNamespace(generator=np.random.default_rng(0), batches=itertools.count(), stack=[*range(20)])
+        step = wrap(lambda x, sources: x + draw(sources))
+        return [step(rc.zeros(()), found).item() for _ in range(20)]
+
+    assert len(set(same_either_way(program))) > 5
+    [notice] = notices(caplog)
+    assert name in notice
+
+
+def test_the_clock_and_the_terminal_are_reached_at_every_call(capsys):
+    clock = rc.replay(lambda: time.perf_counter_ns())
+    assert len({clock() for _ in range(5)}) == 5
+    talk = rc.replay(lambda x: print(x.shape))
+    for _ in range(5):
+        talk(rc.ones(2))
+    assert capsys.readouterr().out == "(2,)\n" * 5
+
+
+class Trainer:
+    def __init__(self, every):
+        self.n, self.every = 0, every
+        self.new_fold(0)
+
+    def new_fold(self, seed):
+        rc.manual_seed(seed)
+        self.model = nn.Linear(3, 1)
+        self.opt = optim.SGD(self.model.parameters(), lr=0.1)
+
+    def step(self, x):
+        self.model(x).square().mean().backward()
+        if self.every > 1:
+            self.n += 1
+        if self.n % self.every == 0:
+            self.opt.step()
+            self.opt.zero_grad()
+
+
+@pytest.mark.parametrize("every", [1, 4])
+def test_a_trainer_counts_steps_and_changes_models(every, caplog, python_runs):
+    def program(wrap):
+        trainer = type("Wrapped", (Trainer,), {"step": wrap(Trainer.step)})(every)
+        weights = []
+        for fold in (1, 2):
+            trainer.new_fold(fold)
+            for epoch in range(12):
+                trainer.epoch = epoch  # which the step does not read
+                trainer.step(rc.randn(4, 3))
+            weights.append(trainer.model.weight.tolist())
+        return weights, trainer.n
+
+    same_either_way(program)
+    assert ["`self.n`" in notice for notice in notices(caplog)] == [True] * (every > 1)
+    assert every > 1 or python_runs(Trainer.step) <= 24 + 6
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    scale: float = 1.0
+
+
+class Config:
+    shared = 1.0
+
+    def __init__(self):
+        self.scale = self._hidden = self.layer1 = 1.0
+        self.table = {"scale": [1.0]}
+        self.array = np.ones(3)
+        self.slotted = Slotted()
+
+    @property
+    def hidden(self):
+        return self._hidden
+
+    def __getitem__(self, key):
+        return self.table[key][0]
+
+    def method(self):
+        return 1.0
+
+
+SCALE = 1.0
+SCALE_OF = operator.attrgetter("scale")
+
+
+def helper():
+    return SCALE
+
+
+def rebind_global(config, value):
+    global SCALE
+    SCALE = value
+
+
+def set_scale(config, value):
+    config.scale = value
+
+
+def set_item(config, value):
+    config.table["scale"][0] = value
+
+
+STATE = {
+    "attribute": (lambda c: c.scale, set_scale),
+    "item": (lambda c: c.table["scale"][0], set_item),
+    "operator": (lambda c: c["scale"], set_item),
+    "global": (lambda c: helper(), rebind_global),
+    "module": (lambda c, module=sys.modules[__name__]: module.SCALE, rebind_global),
+    "property": (lambda c: c.hidden, lambda c, v: setattr(c, "_hidden", v)),
+    "slot": (lambda c: c.slotted.scale, lambda c, v: setattr(c.slotted, "scale", v)),
+    "class": (lambda c: c.shared, lambda c, v: setattr(Config, "shared", v)),
+    "shadowed": (lambda c: c.shared, lambda c, v: setattr(c, "shared", v)),
+    "method": (lambda c: c.method(), lambda c, v: setattr(c, "method", lambda: v)),
+    "computed name": (lambda c: getattr(c, f"layer{len(c.table)}"), lambda c, v: setattr(c, "layer1", v)),
+    "new name": (lambda c: getattr(c, "extra", 1.0), lambda c, v: setattr(c, "extra", v)),
+    "getter": (lambda c: SCALE_OF(c), set_scale),
+    "vars": (lambda c: vars(c)["scale"], set_scale),
+    "array": (lambda c: float(c.array.mean()), lambda c, v: c.array.fill(v)),
+    "uploaded": (lambda c: rc.tensor(c.array)[0], lambda c, v: c.array.fill(v)),
+    "partial": (lambda c: functools.partial(max, c.scale)(0), set_scale),
+}
+
+
+@pytest.mark.parametrize("name", STATE)
+def test_a_value_that_first_changes_at_call_250(name, monkeypatch, caplog, python_runs):
+    monkeypatch.setitem(globals(), "SCALE", 1.0)
+    monkeypatch.setattr(Config, "shared", 1.0)
+    read, write = STATE[name]
+
+    def body(x, config):
+        return x * read(config)
+
+    step, config, x = rc.replay(body), Config(), rc.ones(())
+    results = [step(x, config) for _ in range(249)]
+    write(config, 3.0)
+    results += [step(x, config) for _ in range(5)]
+    assert [y.item() for y in results[245:]] == [1] * 4 + [3] * 5
+    assert python_runs(body) == 4
+    assert notices(caplog) == []
+
+
+def test_a_learning_rate_as_an_argument():
+    def program(wrap):
+        weight = nn.Parameter([0.0])
+        sgd = optim.SGD([weight], lr=5.0)
+
+        @wrap
+        def step(lr):
+            sgd.param_groups[0]["lr"] = lr
+            sgd.zero_grad()
+            weight.sum().backward()
+            sgd.step()
+
+        return [(step(lr), weight.item())[1] for lr in [0.1, 1, 0.1, 0.1, 0.1, 0.1, 1, 1, 1, 0.1]]
+
+    assert same_either_way(program)[:4] == pytest.approx([-0.1, -1.1, -1.2, -1.3])
+
+
+def test_a_rate_that_is_read_after_its_schedule_steps():
+    def program(wrap):
+        sgd = optim.SGD([nn.Parameter([0.0])], lr=1.0)
+        schedule = optim.lr_scheduler.StepLR(sgd, step_size=10, gamma=0.5)
+        step = wrap(lambda x: (schedule.step(), x * schedule.get_last_lr()[0])[1])
+        return [step(rc.ones(())).item() for _ in range(12)]
+
+    assert same_either_way(program)[8:] == [1, 0.5, 0.5, 0.5]
+
+
+def test_steps_that_set_the_mode_are_replayed(python_runs):
+    model = nn.Sequential(nn.Dropout(1.0))
+
+    def train(x):
+        return model.train()(x)
+
+    def test(x):
+        return model.eval()(x)
+
+    steps = [rc.replay(train), rc.replay(test)]
+    assert [(step(rc.ones(())).item(), model.training) for step in steps * 9] == [(0, True), (1, False)] * 9
+    assert python_runs(train) <= 3
+
+
+def test_a_replayed_module_is_part_of_its_parent_and_takes_gradients(caplog):
+    def program(wrap):
+        rc.manual_seed(0)
+        model = nn.Sequential(wrap(nn.Sequential(nn.Linear(3, 3), nn.Dropout(0.5))), nn.Linear(3, 1))
+        penalty = wrap(lambda: model[1].weight.square().sum())
+        sgd = optim.SGD(model.parameters(), lr=0.1)
+        for _ in range(5):
+            sgd.zero_grad()
+            (model(rc.randn(4, 3)).mean() + penalty()).backward()
+            sgd.step()
+        with rc.no_grad():
+            twin = copy.deepcopy(model).eval()
+            model[0][0].weight.zero_()
+            outputs = [twin(rc.randn(2, 3)).tolist() for _ in range(4)]
+        return outputs, {name: x.tolist() for name, x in twin.state_dict().items()}
+
+    assert list(same_either_way(program)[1]) == ["0.0.weight", "0.0.bias", "1.weight", "1.bias"]
+    assert ["gradients" in notice for notice in notices(caplog)] == [True, True]
+
+
+def test_gradients_flow_through_arguments():
+    def program(wrap):
+        weight = nn.Parameter([2.0])
+        finish = wrap(lambda hidden: hidden.square().sum().backward())
+        saliency = wrap(lambda x: (x.requires_grad_() * weight).sum().backward())
+        inputs = [rc.ones(1) for _ in range(4)]
+        for x in inputs:
+            finish(3 * weight)
+            saliency(x)
+        return weight.grad.item(), [x.grad.item() for x in inputs]
+
+    assert same_either_way(program) == (148, [2] * 4)
+
+
+def test_what_the_caller_keeps_is_never_overwritten():
+    def program(wrap):
+        weight, kept = nn.Parameter([1.0]), []
+
+        @wrap
+        def step(x):
+            weight.grad = None
+            (weight * x).sum().backward()
+
+        @wrap
+        def log(x):
+            y = x * 2
+            rc.host_step(lambda: y.item() > 8 and kept.append(y.detach()))
+
+        for n in range(9):
+            step(rc.tensor([float(n)]))
+            kept.append(weight.grad)
+            log(rc.tensor([float(n)]))
+        return [x.item() for x in kept]
+
+    same_either_way(program)
+
+
+def test_results_share_memory_as_the_plain_ones_do():
+    def program(wrap):
+        total, found = rc.zeros(2), []
+        step = wrap(lambda x: (x, total, total[:1], (y := x + 1), y[1:], np.zeros(1)))
+        for _ in range(4):
+            x = rc.zeros(2)
+            result = step(x)
+            for part in result:
+                part += 1
+            found.append([part.tolist() for part in (x, total, *result)])
+        return found
+
+    same_either_way(program)
+
+
+def test_arguments_keep_their_layout_and_their_containers():
+    def program(wrap):
+        step = wrap(lambda x: x.contiguous().add_(1) + x)
+        note = wrap(lambda batch: batch.append(batch[0] + 1))
+        table, batch = rc.arange(12.0).reshape(3, 4), [rc.ones(())]
+        views = [table, table.T, table[:, :2], table[:, ::2], table[:1].expand(3, 4)]
+        return [step(x).tolist() for x in views for _ in range(3)], [note(batch) or len(batch) for _ in range(4)]
+
+    same_either_way(program)
+
+
+def test_a_host_step_may_hand_a_number_to_the_function():
+    def program(wrap):
+        @wrap
+        def step(x):
+            read = []
+            rc.host_step(lambda: read.append(x.item()))
+            return x * read[0]
+
+        return [step(rc.tensor(float(n))).item() for n in range(5)]
+
+    assert same_either_way(program) == [0, 1, 4, 9, 16]
+
+
+def test_a_host_step_may_change_what_the_function_reads():
+    def program(wrap):
+        config = Config()
+
+        def adapt():
+            if total.item() > 5:
+                config.scale = 2.0
+
+        total = rc.zeros(())
+        step = wrap(lambda: (rc.host_step(adapt), total.add_(config.scale).clone())[1])
+        return [step().item() for _ in range(8)]
+
+    assert same_either_way(program)[-1] == 10
+
+
+def test_replay_resumes_once_a_value_settles(python_runs):
+    config = Config()
+
+    def body(x):
+        return x * config.scale
+
+    step, x = rc.replay(body), rc.ones(())
+    for n in range(300):
+        config.scale = min(n, 30) / 30
+        y = step(x)
+    assert y.item() == 1
+    assert python_runs(body) < 80
+
+
+def test_the_tracer_of_a_debugger_is_put_back():
+    def tracer(frame, event, argument):
+        return None
+
+    outer = sys.gettrace()
+    sys.settrace(tracer)
+    try:
+        rc.replay(F.relu)(rc.ones(1))
+        assert sys.gettrace() is tracer
+    finally:
+        sys.settrace(outer)
+
+
+PRELUDE = """
+import collections, random, types
+import numpy as np
+import rmat_cl as rc
+from rmat_cl import nn
+
+class Box:
+    shared = 1
+    def __init__(self):
+        self.value, self._inner, self.items = 1, 1, [1, 1]
+    inner = property(lambda self: self._inner, lambda self, value: setattr(self, "_inner", value))
+
+def closure():
+    cell = 1
+    def put(value):
+        nonlocal cell
+        cell = value
+    return lambda: cell, put
+
+get, put = closure()
+number, box, other, table = 1, Box(), Box(), {"key": 1}
+space, array, queue = types.SimpleNamespace(value=1), np.ones(2), collections.deque([1], maxlen=2)
+layer, total, dice, counter = nn.LeakyReLU(1), rc.zeros(()), random.Random(0), iter(range(10**6))
+def helper():
+    return number
+def everything():
+    return [number, Box.shared, get(), *table.items(), space.value, *array, *queue, layer.negative_slope,
+            total.item(), vars(box), vars(other), dice.getstate()]
+"""
+PLACES = [
+    *("number", "box.value", "box.inner", "box.items[0]", "other.value", "given.value", "Box.shared"),
+    *("box.shared", "table['key']", "space.value", "array[0]", "layer.negative_slope"),
+]
+READS = st.sampled_from(
+    [
+        *PLACES,
+        *("get()", "helper()", "len(box.items)", "sum(queue)", "table.get('new', 0)", "array.sum()", "k"),
+        *("getattr(other, 'new', 0)", "sum(n for n in box.items)", "dice.randrange(3)", "next(counter) // 9"),
+    ]
+)
+VALUES = st.one_of(
+    st.sampled_from(["0", "1", "2", "1.0", "True"]),
+    st.builds("({} + 1) % 3".format, READS),
+)
+WRITES = st.one_of(
+    st.builds("{} = {}".format, st.sampled_from([*PLACES, "table['new']", "other.new"]), VALUES),
+    st.builds("{}({})".format, st.sampled_from(["put", "queue.append", "box.items.append"]), VALUES),
+    st.sampled_from(["box, other = other, box", "box = Box()", "total = total + 1", "total.add_(1)"]),
+)
+COMPUTES = st.one_of(
+    st.builds("y = y * 0.5 + float({})".format, READS),
+    st.sampled_from(["y = layer(-y)", "y = y + total", "x.add_(1)", "y = y + x.item()"]),
+)
+SIMPLE = st.one_of(COMPUTES, COMPUTES, WRITES)
+STATEMENTS = st.one_of(SIMPLE, st.builds("if {} == 2: {}".format, READS, SIMPLE))
+BETWEEN = st.tuples(st.one_of(WRITES, st.sampled_from(["k = 2", "k = 1", "given = other"])), st.integers(1, 4))
+
+
+@settings(max_examples=300)
+@given(st.lists(STATEMENTS, min_size=1, max_size=5), st.lists(BETWEEN, max_size=6))
+def test_generated_programs(statements, between):
+    body = "".join(f"    {line}\n" for line in ["global number, box, other, total", "y = x * 1", *statements])
+    source = f"{PRELUDE}\nk, given = 1, box\ndef step(x, given, k):\n{body}    return y"
+
+    def program(wrap):
+        names = {"__name__": "generated"}
+        exec(source, names)
+        step, seen = wrap(names["step"]), []
+        for change, calls in [("pass", 4), *between]:
+            exec(change, names)
+            for _ in range(calls):
+                x = rc.tensor(float(len(seen)))
+                y = step(x, names["given"], names["k"])
+                seen.append(repr((x.item(), y.item(), names["everything"]())))
+        return seen
+
+    same_either_way(program)

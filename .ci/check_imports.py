@@ -117,7 +117,8 @@ def is_public(name: str) -> bool:
     parts = name.split(".")
     found: object = rmat_cl
     for count, part in enumerate(parts[1:], 2):
-        if part.startswith("_") or not hasattr(found, part):
+        is_private = part.startswith("_") and not part.endswith("__")
+        if is_private or not hasattr(found, part):
             return False
         found = getattr(found, part)
         if isinstance(found, ModuleType) and ".".join(parts[:count]) not in PUBLIC_MODULES:

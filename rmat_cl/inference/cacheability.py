@@ -10,6 +10,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ..autograd import no_grad
 from ..fusion.tracer import StandIn, Untraceable, run_untraced
 from ..launch.elementwise import broadcast_shapes
@@ -26,7 +29,7 @@ LEADING = 2  # axes: the batch and the tokens
 
 
 class _Tokens(StandIn):
-    """A traced value [batch, tokens, ...]. A view of it must leave each token where it is."""
+    """A traced value [batch, tokens, ...]."""
 
     __slots__ = ("tracer",)
 
@@ -40,12 +43,6 @@ class _Tokens(StandIn):
 
     def detach(self) -> Tensor:
         return self
-
-    def restride(self, shape: Shape, strides: Shape, skip: int = 0) -> Tensor:
-        axes = zip(self.tracer.leading, strides, self.strides, strict=False)
-        if shape[:LEADING] != self.tracer.leading or any(n > 1 and a != b for n, a, b in axes):
-            raise Untraceable("it rearranges tokens")
-        return self.tracer.result(("view", skip), shape[LEADING:], self.dtype)
 
     def _updated(self, other: Any) -> Any:
         """Only what depends on what matters here, and that is the same for each operator."""
@@ -62,6 +59,11 @@ def _features(x: Any, *axes: int) -> Shape:
     if any(axis % x.ndim < LEADING for axis in axes):
         raise Untraceable("it works along the tokens or the batch")
     return x.shape[LEADING:]
+
+
+def _shadow(x: Tensor) -> NDArray[np.bool_]:
+    """An array of x's shape without memory, for NumPy to work out the shape of a view."""
+    return np.broadcast_to(False, x.shape)
 
 
 def _is_traced(value: Any) -> bool:
@@ -138,6 +140,28 @@ class _Tracer:
         if _is_traced(table) or dim != 0:
             raise Untraceable("it picks among tokens")
         return self.result("embedding", (*_features(ids), *table.shape[1:]), table.dtype)
+
+    def _view(self, what: Any, x: Tensor, shape: Shape, keeps_tokens: bool = True) -> Tensor:
+        if not keeps_tokens or shape[:LEADING] != self.leading:
+            raise Untraceable("it rearranges tokens")
+        return self.result(what, shape[LEADING:], x.dtype)
+
+    def _op_reshape(self, x: Tensor, shape: Shape) -> Tensor:
+        return self._view("reshape", x, _shadow(x).reshape(shape).shape)
+
+    def _op_permute(self, x: Tensor, dims: Shape) -> Tensor:
+        keeps_tokens = [dim % x.ndim for dim in dims[:LEADING]] == [0, 1]
+        return self._view(("permute", dims), x, _shadow(x).transpose(dims).shape, keeps_tokens)
+
+    def _op_slice(self, x: Tensor, items: list[Any]) -> Tensor:
+        keeps_tokens = items[:LEADING] == [slice(None)] * LEADING
+        return self._view(("slice", items), x, _shadow(x)[tuple(items)].shape, keeps_tokens)
+
+    def _op_split(self, x: Tensor, size: int | Sequence[int], dim: int) -> tuple[Tensor, ...]:
+        _features(x, dim)
+        total = x.shape[dim]
+        ends = range(size, total, size) if isinstance(size, int) else np.cumsum(size)[:-1]
+        return tuple(self._view("split", x, part.shape) for part in np.split(_shadow(x), ends, dim))
 
     def _op_clone(self, x: Tensor) -> Tensor:
         return self.result("clone", _features(x), x.dtype)

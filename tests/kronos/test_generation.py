@@ -41,6 +41,11 @@ def test_a_step_is_few_launches_and_on_a_gpu_one_kernel(tiny, schedule, paths):
 CONTEXT = 16
 
 
+def test_stock_networks_use_caches_and_forks(generator):
+    plan = Planner(CONTEXT).plan(generator.tokenizer, generator.model)
+    assert plan == (((2, 52), (2, 52)), True)
+
+
 def greedy_by_forward(tokenizer, model, bars, stamps):
     """[series, horizon, 6] from nothing but `encode`, `forward` and `decode`."""
     lookback = bars.shape[1]

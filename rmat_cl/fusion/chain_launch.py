@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..launch.fallback import with_fallback
 from ..launch.grid import ceil_div
 from ..launch.tuning import tuning
 from ..launch.tuning.chain import ChainTuning
@@ -96,12 +97,15 @@ class ChainCall:
         self.numbers = tuning(self.device).chain
         self.leading = inputs[0].shape[:-1]
         self.rows = math.prod(self.leading)
-        self.tiles = ceil_div(self.rows, _tile_tokens(self.device, self.numbers, chain))
         self.inputs = {f"input{number}": _as_rows(x) for number, x in enumerate(inputs)}
         self.weights = {f"parameter{number}": x for number, x in enumerate(weights)}
 
+    def _tiles(self, numbers: ChainTuning) -> int:
+        return ceil_div(self.rows, _tile_tokens(self.device, numbers, self.chain))
+
     def _launch(
         self,
+        numbers: ChainTuning,
         program: Program,
         name: str,
         groups: int,
@@ -109,9 +113,7 @@ class ChainCall:
         written: dict[str, Tensor],
         read: dict[str, Tensor],
     ) -> None:
-        run = _kernel(
-            self.device, self.numbers, self.chain, program, name, tuple(written), tuple(read)
-        )
+        run = _kernel(self.device, numbers, self.chain, program, name, tuple(written), tuple(read))
         strides = {f"{key}_stride": x.strides[0] for key, x in read.items()}
         run(groups, terms=terms, **written, **read, **strides, **self.weights, rows=self.rows)
 
@@ -120,26 +122,37 @@ class ChainCall:
 
     def forward(self) -> list[Tensor]:
         """The chain's outputs."""
-        widths = self.chain.widths
-        outputs = [self._allocate(widths[value]) for value in self.chain.outputs]
-        groups = min(self.tiles, self.numbers.forward_groups_per_unit * self.device.units)
-        written = {f"output{number}": y for number, y in enumerate(outputs)}
-        self._launch(forward_program(self.chain), self.name, groups, None, written, self.inputs)
-        return outputs
+        return with_fallback(self._forward, self.numbers)
 
     def backward(
         self, gradients: Sequence[Tensor | None], wanted: tuple[bool, ...]
     ) -> ChainGradients:
         """From the outputs' gradients, those of the `wanted` inputs and of the parameters."""
+        return with_fallback(self._backward, self.numbers, gradients, wanted)
+
+    def _forward(self, numbers: ChainTuning) -> list[Tensor]:
+        widths = self.chain.widths
+        outputs = [self._allocate(widths[value]) for value in self.chain.outputs]
+        groups = min(self._tiles(numbers), numbers.forward_groups_per_unit * self.device.units)
+        written = {f"output{number}": y for number, y in enumerate(outputs)}
+        program = forward_program(self.chain)
+        self._launch(numbers, program, self.name, groups, None, written, self.inputs)
+        return outputs
+
+    def _backward(
+        self, numbers: ChainTuning, gradients: Sequence[Tensor | None], wanted: tuple[bool, ...]
+    ) -> ChainGradients:
         chain = self.chain
-        max_groups = self.numbers.backward_groups_per_unit * self.device.units
-        groups = ceil_div(self.tiles, ceil_div(self.tiles, max_groups))
+        tiles = self._tiles(numbers)
+        max_groups = numbers.backward_groups_per_unit * self.device.units
+        groups = ceil_div(tiles, ceil_div(tiles, max_groups))
         terms = allocate((groups, sum(chain.parameter_sizes)), self.device)
         program = backward_program(chain, wanted, tuple(g is not None for g in gradients))
         to_inputs = {n: self._allocate(chain.input_widths[n]) for n in program.reached_inputs}
         written = {f"output{number}": dx for number, dx in to_inputs.items()}
         given = {f"gradient{n}": _as_rows(g) for n, g in enumerate(gradients) if g is not None}
-        self._launch(program, f"{self.name}_backward", groups, terms, written, self.inputs | given)
+        read = self.inputs | given
+        self._launch(numbers, program, f"{self.name}_backward", groups, terms, written, read)
 
         to_parameters: list[Tensor | None] = []
         start = 0

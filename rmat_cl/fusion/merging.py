@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ..launch.grid import round_up
 from ..launch.tuning import tuning
 from ..launch.tuning.merging import MergingTuning
 from ..runtime.device import Device
+from ..runtime.errors import LimitError
 from ..runtime.kernel import Kernel, kernel
 from ..runtime.pool import Block
 from ..runtime.profiler import note_unfused
@@ -44,20 +46,26 @@ def _joins(wave: list[Launch], launch: Launch) -> bool:
     return not any(launch.used & other.written or launch.written & other.used for other in wave)
 
 
-def _side_by_side(launches: list[Launch]) -> Launch:
+def _side_by_side(launches: list[Launch]) -> list[Launch]:
+    """One launch for all, or the launches as they are if the device refuses that."""
     if len(launches) == 1:
-        return launches[0]
+        return launches
     first = launches[0].kernel
-    merged = kernel(
-        "fusion/side_by_side.cl",
-        f"{first.name}s",
-        device=first.device,
-        group=first.group,
-        kernels=tuple(launch.kernel for launch in launches),
-    )
+    try:
+        merged = kernel(
+            "fusion/side_by_side.cl",
+            f"{first.name}s",
+            device=first.device,
+            group=first.group,
+            kernels=tuple(launch.kernel for launch in launches),
+        )
+        merged.rehearse([value for launch in launches for value in (0, 0, 0, *launch.values)])
+    except LimitError as refusal:
+        note_unfused(first.device, "paired launch", str(refusal))
+        return launches
     groups = sum(math.prod(_grid(launch)) for launch in launches)
     values = [value for launch in launches for value in (*_grid(launch), *launch.values)]
-    return Launch(merged, (groups * first.group,), (first.group,), values)
+    return [Launch(merged, (groups * first.group,), (first.group,), values)]
 
 
 def pair_products(recording: Recording) -> None:
@@ -69,7 +77,7 @@ def pair_products(recording: Recording) -> None:
                 waves[-1].append(launch)
             else:
                 waves.append([launch])
-        segment.launches = [_side_by_side(wave) for wave in waves]
+        segment.launches = [launch for wave in waves for launch in _side_by_side(wave)]
 
 
 class _Table:
@@ -88,6 +96,11 @@ class _Table:
             self._add_numbers(self.kernels.index(launch.kernel) | arguments << 16, *_grid(launch))
             self._add_prefetches((later.used - later.written) & outside)
             self._add_arguments(launch)
+
+    @property
+    def capacity(self) -> int:
+        """Its entries in local memory: a round number, so that like tables share a kernel."""
+        return round_up(len(self.entries), 256)
 
     def _add_numbers(self, *numbers: int) -> None:
         self.entries += [(0, number) for number in numbers]
@@ -139,7 +152,7 @@ def _why_too_large(table: _Table, device: Device) -> str | None:
     if len(table.buffers) > limits.slots or len(table.entries) > limits.max_entries:
         return "it has too many launches or buffers"
     arrays = max(phase.local_bytes for phase in table.kernels) + limits.spare_local_bytes
-    if device.has_ptx and arrays + 8 * limits.max_entries > device.local_bytes:
+    if device.has_ptx and arrays + 8 * table.capacity > device.local_bytes:
         return "it needs too much local memory"
     return None
 
@@ -153,13 +166,16 @@ def _persistent_launch(table: _Table, phases: int, device: Device) -> Launch:
         group=table.kernels[0].group,
         kernels=tuple(table.kernels),
         slots=slots,
-        max_entries=table.limits.max_entries,
+        max_entries=table.capacity,
     )
     entries = device.buffer_of(np.array(table.entries, np.int64))
     counters = device.buffer_of(np.zeros(2, np.uint32))
-    values: list[Any] = [entries, 0, counters, 0, len(table.entries), phases]
+    tables = entries, 0, counters, 0
+    buffers: list[Any] = []
     for buffer in [*table.buffers, *[None] * (slots - len(table.buffers)), device.faults]:
-        values += buffer, 0
+        buffers += buffer, 0
+    merged.rehearse([*tables, 0, 0, *buffers])
+    values = [*tables, len(table.entries), phases, *buffers]
     groups = device.units if device.has_ptx else 1
     return Launch(merged, (groups * merged.group,), (merged.group,), values)
 
@@ -177,5 +193,9 @@ def make_persistent(recording: Recording) -> None:
     if reason := _why_too_large(table, device):
         note_unfused(device, "persistent kernel", reason)
         return
-    segment.launches = [_persistent_launch(table, len(segment.launches), device)]
+    try:
+        segment.launches = [_persistent_launch(table, len(segment.launches), device)]
+    except LimitError as refusal:
+        note_unfused(device, "persistent kernel", str(refusal))
+        return
     segment.reports_faults = True

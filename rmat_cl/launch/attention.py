@@ -14,6 +14,7 @@ from ..runtime.device import Device
 from ..runtime.kernel import Kernel, kernel
 from ..tensor import Tensor, allocate
 from .copies import dense, fill
+from .fallback import with_fallback
 from .grid import GPU_LANES, ceil_div
 from .tuning import tuning
 from .tuning.attention import AttentionTuning
@@ -138,9 +139,17 @@ class FlashAttention:
 
     def forward(self, for_backward: bool) -> tuple[Tensor, Tensor | None]:
         """The output and, for a backward pass, each query's logsumexp."""
+        return with_fallback(self._forward, tuning(self.q.storage.device).attention, for_backward)
+
+    def backward(self, g: Tensor, out: Tensor, logsumexp: Tensor | None) -> AttentionGradients:
+        """The gradients, from that of `out`."""
+        tuned = tuning(self.q.storage.device).attention
+        return with_fallback(self._backward, tuned, dense(g), out, logsumexp)
+
+    def _forward(self, tuned: AttentionTuning, for_backward: bool) -> tuple[Tensor, Tensor | None]:
         batch, queries, heads, dim = self.q.shape
         device = self.q.storage.device
-        tiling = _tiling(device, tuning(device).attention, dim, self._parts, False)
+        tiling = _tiling(device, tuned, dim, self._parts, False)
         out = allocate(self.q.shape, device)
         logsumexp = allocate((batch, heads, queries), device) if for_backward else None
         run = self._kernel(tiling, backward=False)
@@ -148,12 +157,13 @@ class FlashAttention:
         run(grid, out=out, logsumexp=logsumexp, **self._arguments())
         return out, logsumexp
 
-    def backward(self, g: Tensor, out: Tensor, logsumexp: Tensor | None) -> AttentionGradients:
-        """The gradients, from that of `out`."""
+    def _backward(
+        self, tuned: AttentionTuning, g: Tensor, out: Tensor, logsumexp: Tensor | None
+    ) -> AttentionGradients:
         batch, _, heads, dim = self.q.shape
         device = self.q.storage.device
-        tuned = tuning(device).attention
         tiling = _tiling(device, tuned, dim, self._parts, True)
+        run = self._kernel(tiling, backward=True, g_offset=g.offset)
         blocks = ceil_div(self.k.shape[1], tiling.block)
         wanted = tuned.backward_groups // max(batch * heads, 1)
         affordable = tuned.max_split_elements // max(self.q.numel(), 1)
@@ -163,8 +173,6 @@ class FlashAttention:
             fill(dq, 0)
         names = ("dk", "dv", "dbk") if self.relative else ("dk", "dv")
         to_keys = {name: allocate(self.k.shape, device) for name in names}
-        g = dense(g)
-        run = self._kernel(tiling, backward=True, g_offset=g.offset)
         run(
             (batch * heads * splits, tiling.chunks),
             dq=dq,

@@ -7,16 +7,22 @@ from collections.abc import Sequence
 from ..runtime.device import Device
 from ..runtime.kernel import Kernel, kernel
 from ..tensor import Tensor, allocate
+from .fallback import with_fallback
 from .grid import GPU_LANES, ceil_div
 from .tuning import tuning
+from .tuning.inference import CachedAttentionTuning
 
 MAX_CACHED_HEAD = 512
 
 
 def _gpu_plan(
-    device: Device, histories: int, paths: int, dim: int, aligned: bool
+    numbers: CachedAttentionTuning,
+    device: Device,
+    histories: int,
+    paths: int,
+    dim: int,
+    aligned: bool,
 ) -> tuple[Kernel, int]:
-    numbers = tuning(device).cached_attention
     team = numbers.min_team
     while team < numbers.max_team and team * numbers.floats_per_member < dim:
         team *= 2
@@ -50,12 +56,17 @@ def _gpu_plan(
 
 
 def _plan(
-    device: Device, histories: int, paths: int, dim: int, aligned: bool
+    numbers: CachedAttentionTuning,
+    device: Device,
+    histories: int,
+    paths: int,
+    dim: int,
+    aligned: bool,
 ) -> tuple[Kernel, int]:
     """The kernel, and how many paths one of its work-groups takes."""
     if not device.is_cpu:
-        return _gpu_plan(device, histories, paths, dim, aligned)
-    tile_paths = tuning(device).cached_attention.max_tile_paths
+        return _gpu_plan(numbers, device, histories, paths, dim, aligned)
+    tile_paths = numbers.max_tile_paths
     run = kernel(
         "cpu/cached_attention.cl",
         "cached_attention",
@@ -78,6 +89,16 @@ def attend_to_cache(
         new: Nothing, or one more key and value, shaped like q.
         step: How many of a path's slots are filled; None for all.
     """
+    return with_fallback(_attend, tuning(q.device).cached_attention, q, cache, new, step)
+
+
+def _attend(
+    numbers: CachedAttentionTuning,
+    q: Tensor,
+    cache: Sequence[Tensor],
+    new: Sequence[Tensor],
+    step: Tensor | None,
+) -> Tensor:
     past_k, past_v, own_k, own_v = cache
     series, paths, slots, heads, dim = own_k.shape
     new_k, new_v = new or (None, None)
@@ -94,7 +115,7 @@ def attend_to_cache(
     }
     offsets = [x.offset for x in (q, *new, *cache)]
     aligned = all(number % GPU_LANES == 0 for number in (dim, *strides.values(), *offsets))
-    run, tile_paths = _plan(q.device, series * heads, paths, dim, aligned)
+    run, tile_paths = _plan(numbers, q.device, series * heads, paths, dim, aligned)
     out = allocate((series, paths, heads, dim), q.device)
     run(
         series * heads * ceil_div(paths, tile_paths),

@@ -13,10 +13,12 @@ from ..runtime.device import Device
 from ..runtime.kernel import Kernel, kernel
 from ..tensor import Shape, Tensor, allocate
 from .copies import dense
+from .fallback import with_fallback
 from .formulas import FORMULAS
 from .gemm import FOUR_WARPS
 from .grid import CPU_LANES, ceil_div
 from .tuning import tuning
+from .tuning.sequences import ConvolutionTuning
 
 CPU_PANEL_VECTORS = 4  # as in cpu/convolution.cl
 
@@ -44,11 +46,24 @@ def convolve(
     slope: float = 0,
 ) -> None:
     """Fill y [batch, filters, length] from x [batch, channels, ·]. Both may have any strides."""
+    formula = activation and FORMULAS[activation].value
+    tuned = tuning(x.storage.device).convolution
+    with_fallback(_convolve, tuned, y, x, w, window, bias, formula, slope)
+
+
+def _convolve(
+    tuned: ConvolutionTuning,
+    y: Tensor,
+    x: Tensor,
+    w: Tensor,
+    window: Window,
+    bias: Tensor | None,
+    formula: str | None,
+    slope: float,
+) -> None:
     device = x.storage.device
-    tuned = tuning(device).convolution
     groups, outputs, inputs, taps = w.shape
     samples, _, length = y.shape
-    formula = activation and FORMULAS[activation].value
     arguments = _geometry(y, x, w.shape, window)
     if device.is_cpu:
         rows = tuned.rows if outputs >= tuned.min_tiled_outputs else 1
@@ -59,8 +74,8 @@ def convolve(
         grid = ceil_div(vectors, CPU_PANEL_VECTORS * panels), ceil_div(outputs, rows), groups
     else:
         columns = samples * length
-        tile = _gpu_tile(device, outputs, columns, groups)
-        run = _gpu_kernel("conv1d", device, tile, taps, activation=formula)
+        tile = _gpu_tile(tuned, outputs, columns, groups)
+        run = _gpu_kernel(tuned, "conv1d", device, tile, taps, activation=formula)
         grid = ceil_div(columns, tile or FOUR_WARPS), ceil_div(outputs, tile or 1), groups
     run(
         grid,
@@ -110,8 +125,14 @@ def parameter_gradients(
     g: Tensor, x: Tensor, shape: Shape, window: Window
 ) -> tuple[Tensor, Tensor]:
     """The gradients of a weight of `shape` and of the bias, as partial sums along a first axis."""
+    tuned = tuning(x.storage.device).convolution
+    return with_fallback(_parameter_gradients, tuned, g, x, shape, window)
+
+
+def _parameter_gradients(
+    tuned: ConvolutionTuning, g: Tensor, x: Tensor, shape: Shape, window: Window
+) -> tuple[Tensor, Tensor]:
     device = x.storage.device
-    tuned = tuning(device).convolution
     groups, outputs, inputs, taps = shape
     columns = g.shape[0] * g.shape[2]
     is_tiled = outputs >= tuned.min_tiled_outputs
@@ -122,9 +143,9 @@ def parameter_gradients(
         run = _cpu_kernel(name, device, rows, tuned.gradient_panel_depth)
     else:
         terms = inputs * taps + 1
-        tile = _gpu_tile(device, outputs, terms, groups * (columns // tuned.large_split_depth))
+        tile = _gpu_tile(tuned, outputs, terms, groups * (columns // tuned.large_split_depth))
         blocks = ceil_div(outputs, tile or 1) * ceil_div(terms, tile or 1)
-        run = _gpu_kernel(name, device, tile, taps)
+        run = _gpu_kernel(tuned, name, device, tile, taps)
     split_k = tuned.split_k if is_tiled else tuned.untiled_split_k
     splits = max(1, min(ceil_div(split_k.groups, blocks * groups), columns // split_k.min_depth))
     dw = allocate((splits, groups * outputs, inputs, taps), device)
@@ -156,9 +177,8 @@ def _geometry(y: Tensor, x: Tensor, shape: Shape, window: Window) -> dict[str, A
     }
 
 
-def _gpu_tile(device: Device, outputs: int, columns: int, matrices: int) -> int:
+def _gpu_tile(tuned: ConvolutionTuning, outputs: int, columns: int, matrices: int) -> int:
     """The tile for `matrices` results of [outputs, columns], or 0 for none."""
-    tuned = tuning(device).convolution
     if outputs < tuned.min_tiled_outputs:
         return 0
     large = tuned.large_tile
@@ -172,8 +192,9 @@ def _cpu_kernel(name: str, device: Device, rows: int, panel_depth: int, **values
     return kernel("cpu/convolution.cl", name, device=device, group=1, **values)
 
 
-def _gpu_kernel(name: str, device: Device, tile: int, taps: int, **values: Any) -> Kernel:
-    tuned = tuning(device).convolution
+def _gpu_kernel(
+    tuned: ConvolutionTuning, name: str, device: Device, tile: int, taps: int, **values: Any
+) -> Kernel:
     return kernel(
         "gpu/convolution.cl",
         name,

@@ -15,11 +15,12 @@ from ..tensor import Tensor, allocate, float32
 from .copies import dense, dense_copy
 from .derived import derived
 from .epilogue import PLAIN, Epilogue
+from .fallback import with_fallback
 from .grid import CPU_LANES, GPU_LANES, ceil_div, round_up
 from .reduce import column_max_abs, sum_axis
 from .rows import normalize_rows
 from .tuning import tuning
-from .tuning.gemm import GemvTuning, SplitK
+from .tuning.gemm import GemvTuning, GpuGemmTuning, HalvesTuning, SplitK
 
 FOUR_WARPS = 128  # the work-group of gpu/gemm.cl
 REGISTER_ROWS = 6  # of include/registers.cl
@@ -62,13 +63,21 @@ def gemm_partials(
     a = _with_unit_stride(a)
     b = _with_unit_stride(b)
     device = a.storage.device
-    if _suits_gemv(a, b):
-        return _gemv(a, b, epilogue, eps)
-    if device.has_ptx and _suits_halves(a, b, fixed_b):
-        return _gemm_halves(a, b, epilogue, eps, fixed_b)
+    tuned = tuning(device)
+    if _suits_gemv(tuned.gemv, a, b):
+        return with_fallback(_gemv, tuned.gemv, a, b, epilogue, eps)
+    if device.has_ptx and _suits_halves(tuned.halves, a, b, fixed_b):
+        return with_fallback(_gemm_halves, tuned.halves, a, b, epilogue, eps, fixed_b)
+    return _tiled_gemm(a, b, epilogue, eps)
+
+
+def _tiled_gemm(a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None) -> Tensor:
+    device = a.storage.device
     if eps is not None:
         a = normalize_rows(a, None, None, eps, centered=False)
-    return _cpu_gemm(a, b, epilogue) if device.is_cpu else _gpu_gemm(a, b, epilogue)
+    if device.is_cpu:
+        return _cpu_gemm(a, b, epilogue)
+    return with_fallback(_gpu_gemm, tuning(device).gpu_gemm, a, b, epilogue)
 
 
 def _with_unit_stride(x: Tensor) -> Tensor:
@@ -102,11 +111,10 @@ def _split_depth(split_k: SplitK, depth: int, tiles: int, epilogue: Epilogue) ->
     return max(BLOCK_TERMS, ceil_div(depth, BLOCK_TERMS * splits) * BLOCK_TERMS)
 
 
-def _suits_gemv(a: Tensor, b: Tensor) -> bool:
+def _suits_gemv(tuned: GemvTuning, a: Tensor, b: Tensor) -> bool:
     if len(a.shape) != 2 or a.strides[1] != 1 or b.strides[1] != 1:
         return False
     device = a.storage.device
-    tuned = tuning(device).gemv
     rows, depth = a.shape
     if rows > tuned.max_rows or depth < tuned.min_depth:
         return False
@@ -117,14 +125,13 @@ def _gemv_team(tuned: GemvTuning, rows: int, columns: int, depth: int) -> int:
     team = tuned.team
     if rows == 1:
         largest = tuned.max_wide_team if columns > tuned.wide_columns else tuned.max_team
-        while 2 * team <= min(largest, depth // GPU_LANES):
+        while 2 * team <= min(largest, tuned.group, depth // GPU_LANES):
             team *= 2
     return team
 
 
-def _gemv(a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None) -> Tensor:
+def _gemv(tuned: GemvTuning, a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None) -> Tensor:
     device = a.storage.device
-    tuned = tuning(device).gemv
     rows, depth = a.shape
     columns = b.shape[0]
     tile_rows = tuned.tall_tile_rows if rows > tuned.tall_rows else tuned.tile_rows
@@ -206,8 +213,7 @@ def _cpu_gemm(a: Tensor, b: Tensor, epilogue: Epilogue) -> Tensor:
     return out
 
 
-def _gpu_gemm(a: Tensor, b: Tensor, epilogue: Epilogue) -> Tensor:
-    tuned = tuning(a.storage.device).gpu_gemm
+def _gpu_gemm(tuned: GpuGemmTuning, a: Tensor, b: Tensor, epilogue: Epilogue) -> Tensor:
     arguments = _tiled_arguments(a, b, epilogue)
     batch = arguments["batch"]
     rows, depth = a.shape[-2:]
@@ -235,10 +241,9 @@ def _gpu_gemm(a: Tensor, b: Tensor, epilogue: Epilogue) -> Tensor:
     return out
 
 
-def _suits_halves(a: Tensor, b: Tensor, fixed_b: bool) -> bool:
+def _suits_halves(tuned: HalvesTuning, a: Tensor, b: Tensor, fixed_b: bool) -> bool:
     if len(a.shape) != 2:
         return False
-    tuned = tuning(a.storage.device).halves
     rows, depth = a.shape
     columns = b.shape[0]
     min_volume = tuned.min_volume_fixed_b if fixed_b else tuned.min_volume
@@ -270,14 +275,16 @@ def _split_halves(x: Tensor, eps: float | None = None) -> Tensor:
 
 
 def _gemm_halves(
-    a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None, fixed_b: bool
+    tuned: HalvesTuning, a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None, fixed_b: bool
 ) -> Tensor:
-    tuned = tuning(a.storage.device).halves
+    if not tuned.tiles:
+        return _tiled_gemm(a, b, epilogue, eps)
     rows, depth = a.shape
     columns = b.shape[0]
     most_splits = max(1, depth // tuned.split_k.min_depth) if epilogue is PLAIN else 1
     area = rows * columns * most_splits
-    tile = next(tile for tile in tuned.tiles if area >= tile.min_tiles * tile.rows * tile.columns)
+    filled = (tile for tile in tuned.tiles if area >= tile.min_tiles * tile.rows * tile.columns)
+    tile = next(filled, tuned.tiles[-1])
     tiles = ceil_div(rows, tile.rows) * ceil_div(columns, tile.columns)
     split_depth = _split_depth(tuned.split_k, depth, tiles, epilogue)
     run = epilogue.compile(

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..runtime.kernel import Kernel, kernel
+from ..runtime.kernel import kernel
 from ..tensor import Tensor, allocate
+from .fallback import with_fallback
 from .tuning import tuning
+from .tuning.sequences import GramTuning
 
 
 def has_gram_kernel(x: Tensor, outputs: int) -> bool:
@@ -24,9 +26,8 @@ def gram_forward(x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor])
     batch, tokens, _ = x.shape
     maps = len(weights)
     y = allocate((maps, batch, tokens, weights[0].shape[0]), x.storage.device)
-    run = _kernel(x, weights, backward=False)
-    per_map = _numbered("weight", weights) | _numbered("bias", biases)
-    run((batch, maps), y=y, x=x, tokens=tokens, **per_map)
+    per_map = _numbered("bias", biases)
+    with_fallback(_launch, tuning(x.storage.device).gram, x, weights, False, y=y, **per_map)
     return y
 
 
@@ -38,9 +39,9 @@ def gram_backward(
     maps = len(weights)
     dx = allocate((maps, *x.shape), x.storage.device)
     partials = allocate((maps, batch, (tokens + 1) * weights[0].shape[0]), x.storage.device)
-    run = _kernel(x, weights, backward=True)
-    per_map = _numbered("weight", weights) | _numbered("g", gradients)
-    run((batch, maps), dx=dx, partials=partials, x=x, tokens=tokens, **per_map)
+    per_map = _numbered("g", gradients)
+    tuned = tuning(x.storage.device).gram
+    with_fallback(_launch, tuned, x, weights, True, dx=dx, partials=partials, **per_map)
     return dx, partials
 
 
@@ -48,11 +49,12 @@ def _numbered(name: str, tensors: Sequence[Tensor]) -> dict[str, Tensor]:
     return {f"{name}{number}": x for number, x in enumerate(tensors)}
 
 
-def _kernel(x: Tensor, weights: Sequence[Tensor], backward: bool) -> Kernel:
-    tuned = tuning(x.storage.device).gram
-    width = x.shape[2]
+def _launch(
+    tuned: GramTuning, x: Tensor, weights: Sequence[Tensor], backward: bool, /, **tensors: Tensor
+) -> None:
+    batch, tokens, width = x.shape
     outputs = weights[0].shape[0]
-    return kernel(
+    run = kernel(
         "generic/gram.cl",
         "gram_linear_backward" if backward else "gram_linear",
         device=x.storage.device,
@@ -63,3 +65,4 @@ def _kernel(x: Tensor, weights: Sequence[Tensor], backward: bool) -> Kernel:
         maps=len(weights),
         backward=backward,
     )
+    run((batch, len(weights)), x=x, tokens=tokens, **_numbered("weight", weights), **tensors)

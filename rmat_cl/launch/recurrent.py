@@ -8,8 +8,10 @@ from ..runtime.device import Device
 from ..runtime.kernel import kernel
 from ..tensor import Shape, Tensor, allocate
 from .copies import dense, dense_copy
+from .fallback import with_fallback
 from .grid import CPU_LANES, GPU_LANES, ceil_div
 from .tuning import tuning
+from .tuning.sequences import GruTuning
 
 MAX_HIDDEN = 2048  # four floats per unit fill the 32 KB of local memory that every device has
 SAVED_BLOCKS = 5  # of `hidden` floats for each token; the last is the previous state
@@ -65,7 +67,9 @@ def gru_forward(
     hidden = weight.shape[1]
     y = allocate((*tokens, hidden), device)
     saved = allocate((*tokens, SAVED_BLOCKS * hidden), device) if for_backward else None
-    _launch(
+    with_fallback(
+        _launch,
+        tuning(device).gru,
         "gru",
         device,
         hidden,
@@ -91,7 +95,8 @@ def gru_backward(g: Tensor, saved: Tensor, weight: Tensor, layout: SequenceLayou
         d_start=allocate((layout.sequences, hidden), device),
     )
     inputs = {"g": _aligned(g), "saved": saved, "w": _aligned(weight)}
-    _launch("gru_backward", device, hidden, layout, **inputs, **gradients._asdict())
+    tensors = inputs | gradients._asdict()
+    with_fallback(_launch, tuning(device).gru, "gru_backward", device, hidden, layout, **tensors)
     return gradients
 
 
@@ -101,13 +106,15 @@ def _aligned(x: Tensor | None) -> Tensor | None:
     return dense_copy(x) if x.offset % GPU_LANES else dense(x)
 
 
-def _tiling(device: Device, sequences: int, hidden: int, backward: bool) -> _Tiling:
-    tuned = tuning(device).gru
+def _tiling(
+    tuned: GruTuning, device: Device, sequences: int, hidden: int, backward: bool
+) -> _Tiling:
     per_unit = ceil_div(sequences, device.units)
     if device.is_cpu:
-        most, fewer, fewest = tuned.rows
-        rows = most if per_unit >= most and hidden <= tuned.wide_hidden else fewer
-        return _Tiling(fewest if per_unit == 1 else rows, CPU_LANES, 1)
+        most = tuned.rows[0]
+        takes_most = per_unit >= most and hidden <= tuned.wide_hidden
+        rows = most if takes_most else min(most, tuned.few_rows)
+        return _Tiling(1 if per_unit == 1 else rows, CPU_LANES, 1)
     depth = 3 * hidden if backward else hidden
     columns = hidden if backward else 3 * hidden
     lanes = GPU_LANES if hidden % GPU_LANES == 0 else 1
@@ -118,15 +125,21 @@ def _tiling(device: Device, sequences: int, hidden: int, backward: bool) -> _Til
 
 
 def _launch(
-    name: str, device: Device, hidden: int, layout: SequenceLayout, **tensors: Tensor | None
+    tuned: GruTuning,
+    /,
+    name: str,
+    device: Device,
+    hidden: int,
+    layout: SequenceLayout,
+    **tensors: Tensor | None,
 ) -> None:
     backward = name == "gru_backward"
-    tiling = _tiling(device, layout.sequences, hidden, backward)
+    tiling = _tiling(tuned, device, layout.sequences, hidden, backward)
     run = kernel(
         "generic/gru.cl",
         name,
         device=device,
-        group=tuning(device).gru.group,
+        group=tuned.group,
         hidden=hidden,
         backward=backward,
         **tiling._asdict(),

@@ -1,6 +1,5 @@
 """Finding, choosing and talking to OpenCL devices."""
 
-import contextlib
 import functools
 import os
 import re
@@ -11,21 +10,16 @@ import numpy as np
 import numpy.typing as npt
 import pyopencl as cl
 
-from .drivers import fork, nvidia, pocl, pocl_wheel
+from .drivers import fork, loader, nvidia, pocl, pocl_wheel, rasterisers
 from .errors import DeviceError
+from .faults import STALLED, fault_error
+from .limits import limits_of
 from .pool import MemoryStats, Pool
 
 Schedule = Literal["cpu", "gpu"]
-PORTABLE_LOCAL_BYTES = 32 << 10
 LAUNCHES_AHEAD = 2048  # each waiting launch holds a few KB of the driver's host memory
 MAX_COPIED_UPLOAD_BYTES = 256 << 10
 MAX_WAITING_UPLOADS = 256
-
-# Fault codes, as in kernels/include/faults.cl.
-BAD_INDEX = 1
-NOT_FINITE = 2
-STALLED = 3
-BAD_LOGITS = 4
 
 _FROM_HOST = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
 
@@ -38,8 +32,8 @@ class Device:
 
     Args:
         handle: pyopencl's device.
-        schedule: A family of portable kernels, to run within the limits of the smallest GPUs. By
-            default the device gets its own.
+        schedule: A family of portable kernels. Those for a GPU then keep within the limits of the
+            smallest GPUs. By default the device gets its own.
     """
 
     def __init__(self, handle: cl.Device, schedule: Schedule | None = None) -> None:
@@ -47,13 +41,15 @@ class Device:
         self.name: str = handle.name.strip()
         self.driver: str = f"{handle.platform.name} {handle.driver_version}"
         is_gpu = handle.type & (cl.device_type.GPU | cl.device_type.ACCELERATOR)
-        self.kind: Schedule = "gpu" if is_gpu else "cpu"
-        self.is_cpu = (schedule or self.kind) == "cpu"
+        self.is_rasteriser = rasterisers.is_rasteriser(self.name)
+        self.kind: Schedule = "gpu" if is_gpu and not self.is_rasteriser else "cpu"
+        self.is_cpu = schedule == "cpu" if schedule else not (is_gpu or self.is_rasteriser)
         self.units: int = handle.max_compute_units
         self.memory: int = handle.global_mem_size
         self.has_ptx = not schedule and nvidia.has_ptx(handle)
         self.binds_launches = not schedule and nvidia.gains_from_binding(handle)
-        self.local_bytes = PORTABLE_LOCAL_BYTES if schedule else nvidia.local_bytes(handle)
+        self.limits = limits_of(handle, as_smallest_gpu=schedule == "gpu")
+        self.local_bytes = self.limits.local_bytes  # what planners may fill
         self.lock = threading.RLock()
         self.may_have_fault = False
         self.has_stalled = False  # then no more persistent kernels are made for it
@@ -76,7 +72,8 @@ class Device:
             pocl_wheel.prepare(self.handle)
             context = cl.Context([self.handle])
             faults = cl.Buffer(context, _FROM_HOST, hostbuf=np.zeros(4, np.int32))
-            opened = cl.CommandQueue(context), Pool(context, self.handle, self.memory), faults
+            pool = Pool(context, self.memory, self.kind == "cpu", self.synchronize)
+            opened = cl.CommandQueue(context), pool, faults
             self.__dict__["_opened"] = opened
             return opened
 
@@ -179,33 +176,21 @@ class Device:
         if code == 0:
             return
         cl.enqueue_copy(self.queue, self.faults, np.zeros_like(report))
-        if code == BAD_INDEX:
-            raise IndexError(f"index {first} is out of range for an axis of size {second}")
-        if code == NOT_FINITE:
-            raise FloatingPointError(
-                f"a gradient was not finite at optimiser step {first}; "
-                "that step and those since were skipped"
-            )
-        if code == BAD_LOGITS:
-            raise FloatingPointError(
-                "cannot sample: the logits hold NaN or +inf, or no finite value"
-            )
-        self.has_stalled = True
-        raise DeviceError(
-            f"a persistent kernel stalled on {self.name}, which other work may be sharing; "
-            "run again"
-        )
+        self.has_stalled |= code == STALLED
+        raise fault_error(code, first, second, self.name)
 
 
 _device = functools.cache(Device)
 
 
-def _merit(device: Device) -> tuple[bool, bool, bool, int]:
-    """GPUs before CPUs, separate cards before integrated ones, the old wheel last."""
+def _merit(device: Device) -> tuple[int, ...]:
+    """Separate cards, integrated GPUs, CPU drivers, the old wheel, software rasterisers."""
     handle = device.handle
-    separate = device.kind == "gpu" and not handle.host_unified_memory
+    is_gpu = device.kind == "gpu"
+    separate = is_gpu and not handle.host_unified_memory
     current = handle.platform.version != pocl_wheel.VERSION
-    return device.kind == "gpu", separate, current, device.units * handle.max_clock_frequency
+    speed = device.units * handle.max_clock_frequency
+    return not device.is_rasteriser, is_gpu, separate, current, speed
 
 
 def _platforms() -> list[cl.Platform]:
@@ -216,29 +201,50 @@ def _platforms() -> list[cl.Platform]:
         return []
 
 
-def devices() -> list[Device]:
-    """Every device of every platform, best first."""
+def _survey() -> tuple[list[Device], list[str]]:
+    """Every device, and a line for each platform that has none."""
     found = []
+    faults = []
     with _lock:
         for platform in _platforms():
-            with contextlib.suppress(cl.Error):  # one broken driver must not hide the others
-                found += [
-                    _device(handle, None) for handle in platform.get_devices() if handle.available
-                ]
-    return sorted(found, key=_merit, reverse=True)
+            try:
+                handles = [handle for handle in platform.get_devices() if handle.available]
+                found += [_device(handle, None) for handle in handles]
+            except cl.Error as error:  # one broken driver must not hide the others
+                faults.append(f"{platform.name} failed to list its devices: {error}")
+            else:
+                if not handles:
+                    faults.append(f"{platform.name} offers no device")
+    return found, faults
+
+
+def devices() -> list[Device]:
+    """Every device of every platform, best first."""
+    return sorted(_survey()[0], key=_merit, reverse=True)
+
+
+def driver_faults() -> list[str]:
+    """A line for each installed OpenCL driver that failed to load or has no device."""
+    without_devices = _survey()[1]
+    return loader.load_failures() + without_devices
+
+
+_GET_A_DRIVER = (
+    "install your GPU's driver, or a CPU one "
+    "(conda-forge's pocl-cpu, or Intel's CPU Runtime for OpenCL on Windows)"
+)
 
 
 def _why_no_device() -> str:
     if names := sorted({platform.name for platform in _platforms()}):
-        return (
+        advice = (
             f"the OpenCL drivers here ({', '.join(names)}) offer no device: "
             "a GPU's driver needs access to its card, "
             "and PoCL a cache folder that it can write (set POCL_CACHE_DIR)"
         )
-    return (
-        "no OpenCL driver was found: install your GPU's driver, or a CPU one "
-        "(conda-forge's pocl-cpu, or Intel's CPU Runtime for OpenCL on Windows)"
-    )
+    else:
+        advice = f"no OpenCL driver was found: {_GET_A_DRIVER}"
+    return "; ".join([advice, *loader.load_failures()])
 
 
 def find_device(spec: "Device | str | int | None" = None) -> Device:
@@ -255,7 +261,7 @@ def find_device(spec: "Device | str | int | None" = None) -> Device:
         matches = available[int(text) :]
     elif kind := re.fullmatch(r"(cpu|gpu|cuda)(?::(\d+))?", text):
         wanted = kind[1].replace("cuda", "gpu")
-        of_kind = [device for device in available if device.kind == wanted]
+        of_kind = [x for x in available if x.kind == wanted and not x.is_rasteriser]
         matches = of_kind[int(kind[2] or 0) :]
     else:
         matches = [
@@ -284,7 +290,17 @@ def set_device(spec: Device | str | int, schedule: Schedule | None = None) -> De
 
 def current_device() -> Device:
     """The device from `set_device`, else from RMAT_CL_DEVICE, else the best."""
-    return _current or set_device(os.environ.get("RMAT_CL_DEVICE") or 0)
+    return _current or set_device(os.environ.get("RMAT_CL_DEVICE") or _best())
+
+
+def _best() -> Device:
+    best = find_device(0)
+    if best.is_rasteriser:
+        raise DeviceError(
+            f"the only OpenCL device is {best.name}, which imitates a graphics card, slowly and "
+            f"not always rightly: {_GET_A_DRIVER}, or choose it by name"
+        )
+    return best
 
 
 def synchronize() -> None:

@@ -7,3 +7,7 @@ class DeviceError(OSError):
 
 class CompileError(DeviceError):
     """The driver's compiler rejected a kernel."""
+
+
+class LimitError(CompileError):
+    """A kernel needs more of the device than it has. Nothing ran, so smaller tiles may be tried."""

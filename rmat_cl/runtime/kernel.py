@@ -12,6 +12,8 @@ from . import program
 from .declarations import Declarations
 from .device import Device, current_device
 from .drivers.binding import BoundLaunch
+from .errors import LimitError
+from .limits import refuses_launch
 from .recording import Launch, state
 
 Grid = int | tuple[int, ...]
@@ -32,6 +34,9 @@ class Kernel:
         self._local = group, 1, 1
         self.declarations = Declarations()  # a template's take their place
         self.source = program.parse(text, name)
+        limits = device.limits
+        if group > limits.max_group:
+            raise self._too_large(f"work-groups of {group}", limits.max_group)
         compiled = program.build(device, self.source.with_offsets(group), name)
         parameters = self.source.parameters
         self.reports_faults = bool(parameters) and parameters[-1].name == "faults"
@@ -50,6 +55,9 @@ class Kernel:
         self.local_bytes = self._handle.get_work_group_info(
             cl.kernel_work_group_info.LOCAL_MEM_SIZE, device.handle
         )
+        if self.local_bytes > limits.max_local_bytes:
+            needed = f"{self.local_bytes:,} bytes of local memory"
+            raise self._too_large(needed, limits.max_local_bytes)
         self._is_new = True
 
     def __call__(self, groups: Grid, /, *arguments: Any, **named: Any) -> None:
@@ -87,19 +95,38 @@ class Kernel:
         if 0 in size:
             return
         local = self._local[: len(size)]
-        for storage in written:
-            storage.version += 1
         if recording := state.recording:
-            blocks = ({storage.block for storage in storages} for storages in (used, written))
-            recording.add(Launch(self, size, local, values, *blocks), used, written)
+            recording.pool_on(device)  # it refuses a second device
         try:
-            self.enqueue(size, local, values)
+            self.enqueue(size, local, values)  # first, so that a refused launch leaves no trace
         except (RuntimeError, TypeError, cl.LogicError):
             self._check_scalars(named)  # pyopencl does not say which it could not convert
             raise
+        for storage in written:
+            storage.version += 1
+        if recording:
+            blocks = ({storage.block for storage in storages} for storages in (used, written))
+            recording.add(Launch(self, size, local, values, *blocks), used, written)
 
     def enqueue(self, size: tuple[int, ...], local: tuple[int, ...], values: list[Any]) -> None:
         """Queue a launch whose values are ready for the driver."""
+        device = self.device
+        event = self._enqueue(size, local, values)
+        device.may_have_fault |= self.reports_faults
+        if device.profiler:
+            device.profiler.events.append((self.name, event))
+
+    def rehearse(self, values: list[Any]) -> None:
+        """Raise now if the driver refuses to launch this. With `values` it must do no work.
+
+        A CPU is not asked: it has no registers to run out of, and PoCL would compile it in vain.
+        """
+        if self._is_new and self.device.kind == "gpu":
+            self._enqueue((self.group,), (self.group,), values)
+
+    def _enqueue(
+        self, size: tuple[int, ...], local: tuple[int, ...], values: list[Any]
+    ) -> cl.Event:
         device = self.device
         try:
             with device.lock:
@@ -110,17 +137,27 @@ class Kernel:
                     self._is_new = False
                     device.first_launches.append((self.name, event))
             device.pace(1)
-        except (cl.MemoryError, cl.RuntimeError) as error:
-            raise device.explain(error) from error
-        device.may_have_fault |= self.reports_faults
-        if device.profiler:
-            device.profiler.events.append((self.name, event))
+        except cl.Error as error:
+            if self._is_new and refuses_launch(error):
+                raise LimitError(
+                    f"the driver of {device.name} refuses to launch the kernel {self.name} with "
+                    f"work-groups of {self.group} ({error}); test it with `rmat-cl devices`"
+                ) from error
+            if isinstance(error, cl.MemoryError | cl.RuntimeError):
+                raise device.explain(error) from error
+            raise
+        return event
 
     def bind(self, launch: Launch) -> BoundLaunch:
         """A recorded launch of this kernel, in the form that is quickest to queue again."""
         with self.device.lock:
             self._handle.set_args(*launch.values)
             return BoundLaunch(self._handle, launch.size, launch.local)
+
+    def _too_large(self, needed: str, limit: int) -> LimitError:
+        return LimitError(
+            f"the kernel {self.name} needs {needed}, and {self.device.name} allows {limit:,}"
+        )
 
     def _wrong_arguments(self, named: dict[str, Any], given: int) -> TypeError:
         problems = [f"{name} is missing" for name in self._names if name not in named]
@@ -188,7 +225,24 @@ def kernel_from_source(
     return _from_source(device or current_device(), source, name, group)
 
 
-@functools.cache
+def _compiled_once(make: Callable[..., Kernel]) -> Callable[..., Kernel]:
+    """Like `functools.cache`, but a refusal is remembered too, since planners ask at every call."""
+    refusals: dict[Hashable, str] = {}
+
+    @functools.cache
+    def cached(*arguments: Hashable, **values: Hashable) -> Kernel:
+        key = arguments, *values.items()
+        if key not in refusals:
+            try:
+                return make(*arguments, **values)
+            except LimitError as error:
+                refusals[key] = str(error)
+        raise LimitError(refusals[key])
+
+    return cached
+
+
+@_compiled_once
 def _from_template(
     device: Device, template: str, name: str, group: int, **values: Hashable
 ) -> Kernel:
@@ -200,4 +254,4 @@ def _from_template(
     return compiled
 
 
-_from_source = functools.cache(Kernel)
+_from_source = _compiled_once(Kernel)

@@ -3,10 +3,12 @@
 import gc
 import threading
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import pyopencl as cl
 
+from .drivers import host_memory
 from .errors import DeviceError
 
 # Small blocks share slabs, so that one launch can reach hundreds of tensors through a few buffers.
@@ -27,10 +29,22 @@ class MemoryStats:
 
 
 class Pool:
-    """All of one device's blocks."""
+    """All of one device's blocks.
 
-    def __init__(self, context: cl.Context, device: cl.Device, capacity: int) -> None:
+    Args:
+        context: The context of that one device.
+        capacity: The bytes that it may take from the driver.
+        on_host: Whether they come from this process's own memory.
+        synchronize: Waits for the device's queued work.
+    """
+
+    def __init__(
+        self, context: cl.Context, capacity: int, on_host: bool, synchronize: Callable[[], None]
+    ) -> None:
+        (device,) = context.devices
         self._context = context
+        self._on_host = on_host
+        self._synchronize = synchronize
         self._name = device.name.strip()
         self._capacity = capacity
         self._largest = device.max_mem_alloc_size
@@ -93,12 +107,28 @@ class Pool:
             self.release_idle()
         if size > self._largest or self.reserved + size > self._capacity:
             raise self._out_of_memory(size)
+        if self._on_host:
+            self._make_room_on_host(size)
+        flags = host_memory.BUFFER_FLAGS if self._on_host else cl.mem_flags.READ_WRITE
         try:
-            buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
+            buffer = cl.Buffer(self._context, flags, size)
         except (cl.MemoryError, cl.RuntimeError) as error:
             raise self._out_of_memory(size) from error
         self.reserved += size
         return buffer
+
+    def _make_room_on_host(self, size: int) -> None:
+        if host_memory.has_room(size):
+            return
+        gc.collect()
+        self.release_idle()
+        self._synchronize()  # the driver frees a buffer only after the last launch that uses it
+        if not host_memory.has_room(size):
+            raise DeviceError(
+                f"out of memory on {self._name}: {size >> 20:,} MB asked for, with "
+                f"{self.reserved >> 20:,} MB taken, and the system gives this process no more; "
+                "use a smaller batch, or raise its limit (`ulimit -v`)"
+            )
 
     def _out_of_memory(self, size: int) -> DeviceError:
         return DeviceError(

@@ -13,7 +13,9 @@ import numpy as np
 import pyopencl as cl
 
 from .device import Device
-from .errors import CompileError
+from .drivers import binaries
+from .errors import CompileError, LimitError
+from .limits import refuses_build
 
 C_TYPES: dict[str, np.dtype[Any]] = {
     "float": np.dtype(np.float32),
@@ -118,16 +120,15 @@ def render(template: str, values: dict[str, Any]) -> str:
 
 
 def build(device: Device, text: str, name: str) -> cl.Program:
-    """Compile for one device. The driver, or else pyopencl, caches the binary on disk."""
+    """Compile for one device. The binary is cached on disk."""
     global _seconds_compiling
     start = time.perf_counter()
-    program = cl.Program(device.queue.context, text)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
-            program.build(["-w"])
+            program = binaries.built_program(device.queue.context, text)
     except cl.RuntimeError as error:
-        raise CompileError(_explain(str(error), text, name)) from None
+        raise _explain(str(error), text, name, device) from None
     seconds = time.perf_counter() - start
     if seconds > _MAX_CACHED_SECONDS and _seconds_compiling < _SECONDS_BEFORE_NOTICE:
         _seconds_compiling += seconds
@@ -138,14 +139,21 @@ def build(device: Device, text: str, name: str) -> cl.Program:
     return program
 
 
-def _explain(log: str, text: str, name: str) -> str:
-    """The compiler's first complaints, each with its line of source."""
+def _explain(log: str, text: str, name: str, device: Device) -> CompileError:
+    """A mistake in the source, with its lines, or else the compiler's refusal of sound code."""
     lines = text.splitlines()
     complaints = []
     for message in log.splitlines():
         place = re.search(r":(\d+):\d+(?: <[^>]*>)?:\s*(.*)", message)
-        if place and "error" in message and int(place[1]) <= len(lines):
+        if (
+            place
+            and "error" in message
+            and 0 < int(place[1]) <= len(lines)
+            and not refuses_build(message)
+        ):
             complaints.append(
                 f"line {place[1]}: {place[2]}\n    {lines[int(place[1]) - 1].strip()}"
             )
-    return f"kernel {name} does not compile:\n" + ("\n".join(complaints[:5]) or log)
+    if complaints:
+        return CompileError(f"kernel {name} does not compile:\n" + "\n".join(complaints[:5]))
+    return LimitError(f"kernel {name} does not compile for {device.name}:\n{log}")

@@ -82,6 +82,40 @@ def test_running_out_of_memory_and_carrying_on(python):
     assert int(count) == 48 << 20
 
 
+@on_linux
+def test_running_out_of_address_space_and_carrying_on(python, wheel):
+    code = """
+        import psutil, resource
+        rc.ones(1).item()
+        limit = psutil.Process().memory_info().vms + (1 << 30)
+        resource.setrlimit(resource.RLIMIT_AS, (limit, resource.RLIM_INFINITY))
+        held = []
+        try:
+            for _ in range(8):
+                held.append(rc.ones(50_000_000))
+            rc.synchronize()
+        except rc.DeviceError as error:
+            print(error)
+        held.clear()
+        print(rc.ones(150_000_000)[-2:].sum().item())
+    """
+    message, total = python(code, RMAT_CL_DEVICE=wheel).splitlines()
+    assert message.startswith("out of memory")
+    assert total == "2.0"
+
+
+@on_linux
+def test_drivers_that_fail_to_load_are_named(python, wheel, tmp_path):
+    (tmp_path / "amd.icd").write_text("libamdocl-missing.so\n")
+    (tmp_path / "other.icd").write_text("libm.so.6\n")
+    (tmp_path / "void.icd").touch()
+    code = "print(*rc.runtime.device.driver_faults(), sep='\\n')"
+    amd, other, void = python(code, OCL_ICD_VENDORS=tmp_path, OCL_ICD_FILENAMES="").splitlines()
+    assert "amd.icd failed to load: libamdocl-missing.so: cannot open" in amd
+    assert "other.icd failed to load" in other
+    assert "void.icd failed to load: the file is unreadable or empty" in void
+
+
 def test_releasing_idle_memory_spares_what_is_in_use():
     kept = [rc.tensor([number] * 1000) for number in range(99)][::7]
     rc.empty(8 << 20)

@@ -1,6 +1,6 @@
 """Tuning of flash attention (launch/attention.py)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from ...runtime.device import Device
@@ -36,3 +36,16 @@ class AttentionTuning:
             return cls(narrow, narrow, (AttentionTile(64, 36),), backward_groups=2 * device.units)
         tiles = tuple(AttentionTile(*sizes) for sizes in [(64, 32), (32, 32), (32, 16), (16, 16)])
         return cls((AttentionTile(64, 64), *tiles), tiles, tiles, backward_groups=4 * device.units)
+
+    def smaller(self) -> Self | None:
+        """Without the largest tilings; then narrower chunks."""
+        if max(map(len, (self.narrow_forward, self.narrow_backward, self.wide))) > 1:
+            return replace(
+                self,
+                narrow_forward=self.narrow_forward[1:] or self.narrow_forward,
+                narrow_backward=self.narrow_backward[1:] or self.narrow_backward,
+                wide=self.wide[1:] or self.wide,
+            )
+        if self.chunk_floats > 16:
+            return replace(self, chunk_floats=self.chunk_floats // 2)
+        return None

@@ -1,6 +1,6 @@
 """Tuning of the kernels that `fuse` generates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from ...runtime.device import Device
@@ -28,3 +28,9 @@ class ChainTuning:
         if device.is_cpu:
             return cls(group=1, tile_tokens=(64,), max_outputs=9, max_tokens_in_pieces=0)
         return cls()
+
+    def smaller(self) -> Self | None:
+        """Fewer tokens at a time; then half the work-group."""
+        if len(self.tile_tokens) > 1:
+            return replace(self, tile_tokens=self.tile_tokens[1:])
+        return replace(self, group=self.group // 2) if self.group > 32 else None

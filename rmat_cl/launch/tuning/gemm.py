@@ -1,6 +1,6 @@
 """Tuning of the matrix product's schedules (launch/gemm.py)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from ...runtime.device import Device
@@ -27,6 +27,14 @@ class GemvTuning:
         if device.is_cpu:
             return cls(max_rows=12, group=1)
         return cls(max_rows=32, group=256, tall_tile_rows=8 if device.has_ptx else 4)
+
+    def smaller(self) -> Self | None:
+        """Half the work-group, down to one team; then one row at a time."""
+        if self.group > self.team:
+            return replace(self, group=self.group // 2)
+        if max(self.tile_rows, self.tall_tile_rows) > 1:
+            return replace(self, tile_rows=1, tall_tile_rows=1)
+        return None
 
 
 class SplitK(NamedTuple):
@@ -62,6 +70,9 @@ class GemmTile(NamedTuple):
     stages: int
 
 
+SMALLEST_TILE = GemmTile(32, slice_depth=16, stages=2)
+
+
 @dataclass(frozen=True)
 class GpuGemmTuning:
     """gpu/gemm.cl."""
@@ -82,6 +93,14 @@ class GpuGemmTuning:
             min_large_tiles=device.units,
         )
 
+    def smaller(self) -> Self | None:
+        """Small tiles for every shape; then the shortest pipeline."""
+        if self.large != self.small:
+            return replace(self, large=self.small)
+        if self.small != SMALLEST_TILE:
+            return replace(self, large=SMALLEST_TILE, small=SMALLEST_TILE)
+        return None
+
 
 class HalvesTile(NamedTuple):
     """A work-group's block of outputs, and its pipeline."""
@@ -92,13 +111,18 @@ class HalvesTile(NamedTuple):
     stages: int
     min_tiles: int  # an output that has fewer takes the next size
 
+    def within(self, local_bytes: int) -> "HalvesTile":
+        """This tile with no more stages than fit. A stage holds 128 bytes of each row."""
+        fitting = local_bytes // (128 * (self.rows + self.columns))
+        return self._replace(stages=min(self.stages, fitting))
+
 
 @dataclass(frozen=True)
 class HalvesTuning:
     """gpu/gemm_halves.cl and gpu/split_halves.cl, for large products on NVIDIA's tensor cores."""
 
     split_k: SplitK
-    tiles: tuple[HalvesTile, ...]  # largest first
+    tiles: tuple[HalvesTile, ...]  # largest first; with none, the plain GEMM runs
     min_side: int = 128
     # Multiply-adds from which splitting into halves pays. It takes one more launch if b's halves
     # are kept, and up to six if not.
@@ -115,5 +139,12 @@ class HalvesTuning:
             HalvesTile(64, 64, warp_rows=32, stages=3, min_tiles=device.units),
             HalvesTile(32, 64, warp_rows=16, stages=4, min_tiles=0),
         )
-        roomy = device.local_bytes >= 96 << 10
-        return cls(split_k=SplitK(2 * device.units, 1024), tiles=tiles if roomy else tiles[1:])
+        fitted = [tile.within(device.local_bytes) for tile in tiles]
+        return cls(
+            split_k=SplitK(2 * device.units, 1024),
+            tiles=tuple(tile for tile in fitted if tile.stages >= 2),
+        )
+
+    def smaller(self) -> Self | None:
+        """Without the largest tile."""
+        return replace(self, tiles=self.tiles[1:]) if self.tiles else None

@@ -1,6 +1,6 @@
 """Tuning of the kernels that generate from a transformer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from ...runtime.device import Device
@@ -37,6 +37,16 @@ class CachedAttentionTuning:
             keys_in_flight=16,
             shared_keys_in_flight=8,
         )
+
+    def smaller(self) -> Self | None:
+        """One path and one key at a time; then half the work-group, down to one team."""
+        plain = replace(self, max_tile_paths=1, keys_in_flight=1, shared_keys_in_flight=1)
+        if plain != self:
+            return plain
+        if self.group > self.max_team:
+            group = self.group // 2
+            return replace(self, group=group, small_group=min(self.small_group, group))
+        return None
 
 
 @dataclass(frozen=True)

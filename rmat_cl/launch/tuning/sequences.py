@@ -1,6 +1,7 @@
 """Tuning of the convolution, the GRU and the Gram matrix's linear maps."""
 
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, replace
 from typing import Self
 
 from ...runtime.device import Device
@@ -41,6 +42,14 @@ class ConvolutionTuning:
             fixed_taps=device.has_ptx,
         )
 
+    def smaller(self) -> Self | None:
+        """Small tiles for every shape; then none."""
+        if self.large_tile > self.small_tile:
+            return replace(self, large_tile=self.small_tile)
+        if self.min_tiled_outputs < sys.maxsize:
+            return replace(self, min_tiled_outputs=sys.maxsize)
+        return None
+
 
 @dataclass(frozen=True)
 class GruTuning:
@@ -50,7 +59,8 @@ class GruTuning:
     rows: tuple[int, ...]  # sequences that a work-group may take, most first
     local_bytes: int  # that a GPU's work-group may take
     min_split_depth: int = 8  # terms of a sum for each work-item of a GPU
-    wide_hidden: int = 512  # above this, a CPU does not take the most rows
+    wide_hidden: int = 512  # above this, a CPU takes no more than `few_rows`
+    few_rows: int = 4  # as it does when the most rows would leave a core idle
 
     @classmethod
     def default(cls, device: Device) -> Self:
@@ -58,6 +68,12 @@ class GruTuning:
         if device.is_cpu:
             return cls(group=1, rows=(16, 4, 1), local_bytes=local_bytes)
         return cls(group=512 if device.has_ptx else 256, rows=(8, 4, 2, 1), local_bytes=local_bytes)
+
+    def smaller(self) -> Self | None:
+        """Fewer sequences for a work-group; then half its work-items."""
+        if len(self.rows) > 1:
+            return replace(self, rows=self.rows[1:])
+        return replace(self, group=self.group // 2) if self.group > 1 else None
 
 
 @dataclass(frozen=True)
@@ -73,3 +89,10 @@ class GramTuning:
     @classmethod
     def default(cls, device: Device) -> Self:
         return cls(group=1 if device.is_cpu else 256)
+
+    def smaller(self) -> Self | None:
+        """Half the tokens at a time, down to 32; then half the work-group."""
+        if self.narrow_tile > 32:
+            tile = self.narrow_tile // 2
+            return replace(self, narrow_tile=tile, tile=min(self.tile, tile))
+        return replace(self, group=self.group // 2) if self.group > 1 else None

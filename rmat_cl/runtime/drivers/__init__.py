@@ -1,8 +1,12 @@
 """Workarounds for particular drivers. Each file gives its reasons.
 
+binaries.py     pyopencl's caches fail on an unusable folder, and stall on a leftover lock
 binding.py      pyopencl's launches are slow on NVIDIA's driver
 fork.py         every driver hangs in a forked child
-nvidia.py       what NVIDIA's cards can do beyond what OpenCL reports
+host_memory.py  a CPU's driver crashes when the process may take no more memory
+loader.py       the OpenCL loader skips a driver that fails to load, and says nothing
+nvidia.py       NVIDIA's real limits and abilities are not those that OpenCL reports
 pocl.py         PoCL skips a launch that it cannot link, and says nothing
 pocl_wheel.py   the PoCL that pip installs aborts without a linker, and on new processors
+rasterisers.py  software that imitates a graphics card calls itself a GPU
 """

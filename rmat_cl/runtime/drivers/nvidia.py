@@ -1,6 +1,8 @@
-"""What NVIDIA's cards can do beyond what OpenCL reports."""
+"""NVIDIA's real limits and abilities are not those that OpenCL reports."""
 
 import pyopencl as cl
+
+_ADDED_LOCAL_BYTES = 128
 
 
 def generation(handle: cl.Device) -> int:
@@ -20,6 +22,11 @@ def gains_from_binding(handle: cl.Device) -> bool:
     return generation(handle) > 0 and handle.version >= "OpenCL 3"
 
 
-def local_bytes(handle: cl.Device) -> int:
+def added_local_bytes(handle: cl.Device) -> int:
+    """The most that the driver adds to a kernel's arrays, to keep them off the null address."""
+    return _ADDED_LOCAL_BYTES if generation(handle) else 0
+
+
+def max_local_bytes(handle: cl.Device) -> int:
     """A work-group's local memory. Hopper reports 48 KB, yet takes static arrays of twice that."""
-    return 96 << 10 if generation(handle) == 9 else handle.local_mem_size
+    return (96 << 10) + _ADDED_LOCAL_BYTES if generation(handle) == 9 else handle.local_mem_size

@@ -47,8 +47,8 @@ def train(
     from ..trader.market.quotes import describe_rollover
     from ..trader.run import CHECKPOINT, DESCRIPTION, Description
 
-    resumes = resume and (out / DESCRIPTION).exists()
-    base = asdict(Description.load(out).settings) if resumes else {"symbol": options.name_of(bars)}
+    stored = Description.load(out) if resume and (out / DESCRIPTION).exists() else None
+    base = asdict(stored.settings) if stored else {"symbol": options.name_of(bars)}
     flags = {
         name: value
         for name, value in locals().items()
@@ -58,7 +58,7 @@ def train(
         options.gather(base, bars, terms, config, assignments, **flags)
     )
     use_device(device)
-    table = reading.bars(bars)
+    table = reading.as_written(bars) if stored and stored.rows_as_written else reading.bars(bars)
     history = reading.trades(trades) if trades else None
     try:
         with progress("Training") as report:

@@ -56,13 +56,14 @@ def walk_forward(
     """Retrain and test over rolling periods and seeds. --start and --end bound the tests."""
     from ..runs.ranks import on_first_rank
     from ..trader import Settings, WalkForward
+    from ..trader.evaluation.walk_forward import takes_rows_as_written
 
     flags = {"seed": seed, "steps": steps, "encoder": encoder, "symbol": symbol, "kind": kind}
     base = {"symbol": options.name_of(bars)}
     values = options.gather(base, bars, terms, config, assignments, **flags)
     settings = Settings.from_mapping(values)
     use_device(device)
-    table = reading.bars(bars)
+    table = reading.as_written(bars) if takes_rows_as_written(out) else reading.bars(bars)
     study = WalkForward(
         table,
         out,

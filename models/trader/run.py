@@ -41,6 +41,7 @@ class Description(RunDescription):
     own_features: bool
     fingerprint: str  # of the bars, features and trades
     ridge: list[list[float]]  # the baseline's weights
+    rows_as_written: bool = False  # it began before `usable_bars`, and must resume without it
 
     @classmethod
     def upgrade(cls, values: dict[str, Any], found: int) -> dict[str, Any]:
@@ -52,7 +53,7 @@ class Description(RunDescription):
         is_spot = (known.kind if known else instrument["kind"]) in SPOT_KINDS
         instrument["rollover"] = is_spot or is_open_all_weekdays or instrument["kind"] in SPOT_KINDS
         instrument["contract_size_given"] = values["settings"].get("contract_size") is not None
-        return values
+        return values | {"rows_as_written": True}
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -73,7 +74,7 @@ class Description(RunDescription):
         if (stored.own_encoder, stored.fingerprint) != (self.own_encoder, self.fingerprint):
             raise ValueError(
                 f"{folder} was started with other bars, trades, features or encoder; "
-                "resume it with the same, and with --no-adjust if it was started on unadjusted bars"
+                "resume it with the same"
             )
 
     def stamp(self) -> NDArray[np.int64]:

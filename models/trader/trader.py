@@ -8,6 +8,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from ..bars import split_factor
+from ..bars.metadata import with_note
 from ..runs.folder import section
 from .learning.agent import Agent, EncoderFactory
 from .learning.features import Features, bar_features, compute
@@ -145,6 +147,28 @@ class Trader:
                 f"these are bars of {symbol}, but the run was trained on {own}; train one on them, "
                 "or give --symbol if the file is named otherwise"
             )
+
+    def split_since_training(self, bars: pd.DataFrame) -> float:
+        """New shares for each of the run's, by the splits in `bars` that its own file lacked."""
+        description = self.description
+        times = wall_clock(bars)
+        count = int((times <= pd.Timestamp(description.last_bar)).sum())
+        if not count:
+            return 1.0
+        ratios = np.unique(split_factor(bars, times[count - 1 :].to_numpy()))
+        misfits = np.abs(np.log(ratios * typical_price(bars.iloc[:count]) / description.last_price))
+        return float(ratios[misfits.argmin()])
+
+    def in_own_shares(self, bars: pd.DataFrame) -> pd.DataFrame:
+        """`bars` with the prices and volumes of the shares that the run was trained on."""
+        if (ratio := self.split_since_training(bars)) == 1:
+            return bars
+        names = ("open", "high", "low", "close", "spread")
+        prices = {name: bars[name] * ratio for name in names if name in bars}
+        return with_note(
+            bars.assign(**prices, volume=bars["volume"] / ratio),
+            f"Prices and lots are those of the run's shares, each of which is now {ratio:g}.",
+        )
 
     def check_same_prices(self, bars: pd.DataFrame) -> None:
         """Refuse bars that cover the end of training, and had other prices then."""

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import rmat_cl as rc
-from rmat_models.bars import BarsWarning, synthetic_bars
+from rmat_models.bars import BarsWarning, as_bars, synthetic_bars
 from rmat_models.trader import Account, Trader, backtest, judge, signal
 from rmat_models.trader.run import CHECKPOINT
 
@@ -69,6 +69,17 @@ def test_the_balance_is_in_the_accounts_currency(eurusd, planted):
 def test_a_backtest_on_another_symbol_counts_that_ones_currency(eurusd, planted):
     summary = backtest(eurusd, planted, end="2020-07-03", symbol="GBPCHF").summary
     assert summary["currency"] == "CHF" and "trained on EURUSD, another symbol" in summary["verdict"]
+
+
+@pytest.mark.filterwarnings("ignore::rmat_models.bars.BarsWarning")
+def test_after_a_split_a_backtest_keeps_the_runs_shares_and_a_signal_is_refused(trained, planted):
+    quoted = planted.copy()
+    quoted.loc["2020-08-03":, ["open", "high", "low", "close"]] /= 8
+    quoted.loc["2020-08-03":, "volume"] *= 8
+    split = as_bars(quoted, splits={"2020-08-03": 8})
+    assert backtest(trained, split).summary["net_profit"] == backtest(trained, planted).summary["net_profit"]
+    with pytest.raises(ValueError, match="each share has become 8"):
+        signal(trained, split, replay=True)
 
 
 def test_an_unfinished_run_says_so(trained, planted):

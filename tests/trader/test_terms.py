@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rmat_models.bars import read_bars, synthetic_bars
+from rmat_models.bars import read_bars, synthetic_bars, usable_bars
 from rmat_models.trader import Instrument, Settings, backtest, read_terms, signal, train
 from rmat_models.trader.market.quotes import Market
 from rmat_models.trader.market.symbols import are_different, identify
@@ -79,6 +79,16 @@ def test_an_indexs_spread_is_in_its_digits_and_not_its_ticks(tmp_path, spreads):
         market = Market(bars, Instrument.infer(bars, settings))
         assert market.to_prices(market.quotes["spread"][0]) == spreads[0] / 100
         assert market.to_prices(np.array(market.instrument.tick)) == 0.1
+
+
+@pytest.mark.filterwarnings("ignore::rmat_models.bars.BarsWarning")
+def test_a_split_does_not_shrink_the_spread(tmp_path):
+    bars = synthetic_bars(600, price=100, digits=2, noise=20, spread=9)
+    bars.iloc[:360, :4] = (bars.iloc[:360, :4] * 3 + 0.01).round(2)
+    bars.to_csv(tmp_path / "share.csv", float_format="%.2f")
+    bars = usable_bars(read_bars(tmp_path / "share.csv", splits={"2020-01-27": 3}))
+    market = Market(bars, Instrument.infer(bars))
+    assert market.to_prices(market.quotes["spread"][[0, 599]]).tolist() == [0.03, 0.09]
 
 
 def test_padded_decimals_do_not_shrink_the_spread(tmp_path):

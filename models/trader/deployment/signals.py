@@ -106,6 +106,11 @@ def signal(
     account = account or Account()
     trader.check_same_symbol(symbol or "")
     bars = closed_bars(usable_bars(bars), timezone, last_bar, now)
+    if (ratio := trader.split_since_training(bars)) != 1:
+        raise ValueError(
+            f"each share has become {ratio:g} since the run was trained, so its sizes and stops "
+            "no longer fit; train again on these bars"
+        )
     instrument = trader.instrument.with_terms(symbol=symbol, **terms)
     environment, last = trader.environment(bars, len(bars) - 1, instrument)
     market = environment.market

@@ -77,7 +77,7 @@ def backtest(
         terms: Replace the run's, by their names in `Settings`: costs such as `spread`, `balance`,
             `currency`, or all that `read_terms` gives.
     """
-    bars = usable_bars(bars)
+    bars = trader.in_own_shares(usable_bars(bars))
     description = trader.description
     trader.check_symbol(symbol or "")
     rows = rows_of(bars, start, end)

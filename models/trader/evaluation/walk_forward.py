@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike, NDArray
 from rmat_cl import distributed as dist
 from rmat_cl import nn
 
-from ...bars import notes, usable_bars
+from ...bars import as_bars, notes, usable_bars
 from ...runs.fingerprint import fingerprint, times_of
 from ...runs.folder import RunDescription, RunFolder
 from ...runs.ranks import on_first_rank, spread
@@ -81,6 +81,11 @@ class Plan(RunDescription):
         for name, value in self:
             if getattr(stored, name) not in (value, None):
                 raise _other_study(folder, words.get(name, name))
+
+
+def takes_rows_as_written(folder: Path) -> bool:
+    """Whether `folder` holds a study that began before `usable_bars`, and must go on without it."""
+    return (folder / Plan.FILE).is_file() and Plan.read(folder / Plan.FILE).times is None
 
 
 class PieceResult(Record):
@@ -151,7 +156,8 @@ class WalkForward:
             )
         self._encoder = encoder
         self._features = features
-        bars = usable_bars(bars)
+        self._as_written = takes_rows_as_written(self.out)
+        bars = as_bars(bars, adjust=False) if self._as_written else usable_bars(bars)
         self.bars = bars.iloc[: rows_of(bars, start, end).stop]
         self.pieces = [
             Piece(*period, seed=self.settings.seed + offset)
@@ -247,6 +253,11 @@ class WalkForward:
             mean = np.mean(list(timing.values()), axis=0)
             figures["timing_interval"] = list(sharpe_interval(mean, float(np.mean(bars_per_year))))
             verdict = describe_evidence(figures)
+        if self._as_written:
+            verdict += (
+                " This study takes the file's rows as written, as when it began. If they hold a "
+                "split or bars of mixed lengths, start it anew in another folder."
+            )
         summary = {
             "symbol": rows[0]["symbol"],
             "start": rows[0]["start"],

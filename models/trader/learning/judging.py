@@ -41,7 +41,7 @@ def judge(
     description = trader.description
     start = pd.Timestamp(description.first_validation_bar)
     end = pd.Timestamp(description.last_bar)
-    bars = usable_bars(bars)
+    bars = trader.in_own_shares(usable_bars(bars))
     times = wall_clock(bars)
     if not (times[0] < start and times[-1] >= end - LONG_WEEKEND):
         raise ValueError(

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 import rmat_cl as rc
 from rmat_cl import distributed as dist
 
-from ...bars import usable_bars
+from ...bars import as_bars, usable_bars
 from ...runs.folder import RunFolder, section
 from ...runs.limits import check_memory
 from ...runs.loop import ResumableLoop
@@ -55,7 +55,7 @@ def train(
     folder = RunFolder(out)
     stored = folder.stored(Description, resume)
     settings = settings or (stored.settings if stored else Settings())
-    bars = usable_bars(bars)
+    bars = as_bars(bars, adjust=False) if stored and stored.rows_as_written else usable_bars(bars)
     instrument = stored.instrument if stored else None
     prepared = prepare(bars, settings, features, trades, encoder is not None, instrument)
     if stored and folder.has(CHECKPOINT):

@@ -59,7 +59,9 @@ def infer_terms(bars: pd.DataFrame, given: Terms) -> dict[str, Any]:
     digits = given.digits
     if digits is None and decimals is not None:
         digits = decimals if kind == "forex" else _digits(recent, quoted, decimals)
-    point = given.point or (grid if digits is None else float(f"1e{-digits}"))
+    elif digits is None and (written := written_digits(bars)) and 10.0**-written >= grid:
+        digits = written  # a split's adjustment took the prices off their grid
+    point = given.point or (grid if digits is None else min(grid, float(f"1e{-digits}")))
     tick = given.tick_size or (None if decimals is None else _tick_size(recent, decimals))
     if tick is not None and tick <= point:
         tick = None

@@ -133,7 +133,7 @@ class Market:
         padded["spread"] = instrument.spread
         if instrument.use_file_spread and "spread" in self.bars:
             quoted = self.bars["spread"].to_numpy()
-            quoted = quoted * points_per_digit(instrument.digits, instrument.point)
+            quoted = (quoted * points_per_digit(instrument.digits, instrument.point)).round(6)
             table["spread"] = np.where(
                 quoted > 0, np.ceil(quoted.clip(max=MAX_POINTS)), instrument.spread
             )

@@ -74,7 +74,7 @@ def test_a_backtest_on_another_symbol_counts_that_ones_currency(eurusd, planted)
 @pytest.mark.filterwarnings("ignore::rmat_models.bars.BarsWarning")
 def test_after_a_split_a_backtest_keeps_the_runs_shares_and_a_signal_is_refused(trained, planted):
     quoted = planted.copy()
-    quoted.loc["2020-08-03":, ["open", "high", "low", "close"]] /= 8
+    quoted.loc["2020-08-03":, ["open", "high", "low", "close", "spread"]] /= 8
     quoted.loc["2020-08-03":, "volume"] *= 8
     split = as_bars(quoted, splits={"2020-08-03": 8})
     assert backtest(trained, split).summary["net_profit"] == backtest(trained, planted).summary["net_profit"]

@@ -174,8 +174,8 @@ class Methods:
         """a >= b."""
     def gt(self, b: Operand) -> Tensor:
         """a > b."""
-    def index_select(self, dim: int, ids: Tensor, from_end: bool=False) -> Tensor:
-        """The entries of `x` that `ids` name."""
+    def index_select(self, dim: int, ids: Tensor) -> Tensor:
+        """The entries of `x` along `dim` that the integers `ids` name. A bad one raises at a read."""
     def isfinite(self) -> Tensor:
         """Where x is neither infinite nor NaN."""
     def isinf(self) -> Tensor:

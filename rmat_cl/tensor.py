@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
@@ -273,8 +274,10 @@ def is_same_view(a: Tensor, b: Tensor) -> bool:
 
 
 def _converted(values: npt.ArrayLike, dtype: DType) -> npt.NDArray[Any]:
-    """A dense array of `dtype`. NumPy alone would wrap the numbers that an integer cannot hold."""
+    """A dense array of `dtype`. NumPy alone would wrap large integers, and take None for NaN."""
     array = np.asarray(values)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"expected numbers, got values of type {array.dtype}")
     if dtype.kind == "i" and array.size and not np.can_cast(array.dtype, dtype):
         limit = -np.iinfo(dtype).min
         for extreme in (array.min().item(), array.max().item()):
@@ -286,7 +289,12 @@ def _converted(values: npt.ArrayLike, dtype: DType) -> npt.NDArray[Any]:
 def as_shape(sizes: Sequence[int | Sequence[int]]) -> Shape:
     """Sizes given one by one, or as one sequence."""
     listed: Any = sizes[0] if len(sizes) == 1 and isinstance(sizes[0], _SEQUENCES) else sizes
-    return tuple(map(int, listed))
+    try:
+        return tuple(map(operator.index, listed))
+    except TypeError:  # such as n / 2
+        if any(size != int(size) for size in listed):
+            raise TypeError(f"expected whole numbers, got {tuple(listed)}") from None
+        return tuple(map(int, listed))
 
 
 def as_dtype(dtype: npt.DTypeLike) -> DType:
@@ -336,8 +344,6 @@ def tensor(
         requires_grad: Whether `backward` gives it a gradient.
     """
     array = np.asarray(data)
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"expected numbers, got values of type {array.dtype}")
     if dtype is None:
         dtype = _DTYPES.get(array.dtype, float32 if array.dtype.kind == "f" else int64)
     with recording_into(None):

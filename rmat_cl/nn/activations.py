@@ -116,7 +116,7 @@ class Dropout(Module):
 
 
 class Softmax(Module):
-    """exp(x) / sum(exp(x)) along `dim`, whose default is as in `F.softmax`."""
+    """exp(x) / sum(exp(x)) along `dim`, which inputs of over two axes need."""
 
     def __init__(self, dim: int | None = None) -> None:
         self.dim = dim
@@ -126,7 +126,7 @@ class Softmax(Module):
 
 
 class LogSoftmax(Softmax):
-    """x - log(sum(exp(x))) along `dim`, whose default is as in `F.softmax`."""
+    """x - log(sum(exp(x))) along `dim`, which inputs of over two axes need."""
 
     def forward(self, x: Tensor) -> Tensor:
         return rows.functional_log_softmax(x, self.dim)

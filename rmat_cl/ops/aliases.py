@@ -17,6 +17,7 @@ from ..autograd import Backward, Gradient, Node, is_tracked, keep_overwritten
 from ..launch import copies
 from ..launch.indexing import look_up_backward
 from ..launch.reduce import sum_axis, sum_to_shape
+from ..runtime.recording import prevent_replay, state
 from ..tensor import Shape, Tensor, allocate, constant
 
 
@@ -69,6 +70,12 @@ class View(Tensor):
         self._node = None
         if base.requires_grad:
             self._node = Node(_Region.of(self, base).read_backward, [base], 1, ())
+
+
+class Selected(Tensor):
+    """x[i] for a tensor i of one integer. It is a copy here, and a view in PyTorch."""
+
+    __slots__ = ()
 
 
 def base_of(x: Tensor) -> Tensor:
@@ -161,6 +168,8 @@ def check_writable(target: Tensor) -> None:
             "clone it first"
         )
     base = base_of(target)
+    if type(base) is Selected:
+        raise IndexError("x[i] is a copy where i is a tensor, so a write would be lost; use int(i)")
     if not is_tracked(base):
         return
     if base.node is None:
@@ -183,6 +192,8 @@ def write_on_tape(target: Tensor, source: Tensor | None, write: Callable[[], obj
     base = base_of(target)
     if overlaps_itself(base.shape, base.strides):
         raise ValueError("cannot write into part of an expanded tensor on the tape; clone it first")
+    if state.recording and base.storage.pool is not state.recording.pool:
+        prevent_replay("it gives a tensor from outside a gradient by writing to it")
     overwritten = keep_overwritten(target, write)
     region = None if target is base else _Region.of(target, base)
     source_shape = source.shape if source is not None and source.requires_grad else None

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import cast
-
 from ..launch.elementwise import Operand
 from ..tensor import Tensor, float32
 from .elementwise import apply, common_dtype
@@ -63,8 +61,9 @@ def pow(base: Operand, exponent: Operand) -> Tensor:
     """
     if isinstance(exponent, Tensor):
         return apply("pow", base, exponent)
-    if common_dtype([base]) is not float32 and (exponent < 0 or isinstance(exponent, float)):
-        base = cast(Tensor, base).float()
+    dtype = float32 if exponent < 0 else common_dtype([base, exponent])
+    if isinstance(base, Tensor) and base.dtype is not dtype:
+        base = base.to(dtype)
     if exponent in _POWERS:
         return apply(_POWERS[exponent], base)
     if -4 <= exponent <= 4 and exponent % 1:

@@ -15,7 +15,7 @@ from .aliases import View, record_view
 from .axes import as_axis
 from .copying import cat, full
 from .elementwise import apply
-from .indexing import index_select
+from .indexing import take
 from .registry import export, op
 
 Axes = int | Sequence[int]
@@ -96,7 +96,9 @@ def _pad_constant(x: Tensor, sides: list[tuple[int, int]], value: float) -> Tens
 
 
 @export("F")
-def pad(x: Tensor, pad: Sequence[int], mode: PadMode = "constant", value: float = 0) -> Tensor:
+def pad(
+    x: Tensor, pad: Sequence[int], mode: PadMode = "constant", value: float | None = None
+) -> Tensor:
     """Add elements at the ends of the last axes.
 
     Args:
@@ -104,7 +106,7 @@ def pad(x: Tensor, pad: Sequence[int], mode: PadMode = "constant", value: float 
         pad: (before, after) for the last axis, then for the one before it, and so on. Negative
             counts cut.
         mode: The new elements are `value`, the edge's, its mirror image, or the other end's.
-        value: For the "constant" mode.
+        value: For the "constant" mode; by default zero.
     """
     if len(pad) % 2 or len(pad) > 2 * x.ndim or mode not in _NUMPY_PAD_MODES:
         raise ValueError(
@@ -119,9 +121,9 @@ def pad(x: Tensor, pad: Sequence[int], mode: PadMode = "constant", value: float 
             sides[dim] = max(before, 0), max(after, 0)
         if mode != "constant" and any(sides[dim]):
             sources = np.pad(_positions(x, dim), sides[dim], _NUMPY_PAD_MODES[mode])
-            x = index_select(x, dim, constant(sources.astype(int32), x.device))
+            x = take(x, dim, constant(sources.astype(int32), x.device))
     if mode == "constant":
-        return _pad_constant(x, sides, value)
+        return _pad_constant(x, sides, 0 if value is None else value)
     return x if any(map(any, sides)) else x.clone()
 
 
@@ -185,4 +187,4 @@ def windows(series: Tensor, starts: Tensor, length: int) -> Tensor:
         starts: Integers. A window that does not lie inside the series raises at the next read.
         length: Steps in a window.
     """
-    return index_select(unfold(series.contiguous(), 0, length, 1).movedim(-1, 1), 0, starts)
+    return take(unfold(series.contiguous(), 0, length, 1).movedim(-1, 1), 0, starts)

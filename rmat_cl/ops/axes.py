@@ -19,10 +19,10 @@ def as_axis(dim: int, rank: int) -> int:
 
 def as_axes(dim: Dims, rank: int) -> list[int]:
     """One axis, several, or with None or () all of them, in ascending order."""
-    if dim is None or rank == 0:
+    if dim is None:
         return list(range(rank))
     axes = sorted(as_axis(one, rank) for one in as_shape([dim]))
-    if not axes:
+    if not axes or rank == 0:
         return list(range(rank))
     if len(set(axes)) < len(axes):
         raise ValueError(f"each axis can be reduced once, got {dim}")

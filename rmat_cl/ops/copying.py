@@ -63,7 +63,7 @@ def empty(
 
 
 def _dtype_of(number: float) -> DType:
-    if isinstance(number, bool):
+    if isinstance(number, bool | np.bool_):
         return boolean
     return int64 if isinstance(number, int | np.integer) else float32
 
@@ -122,7 +122,12 @@ def _from_host(values: npt.NDArray[Any], device: DeviceSpec) -> Tensor:
 @op("rc")
 def arange(*bounds: float, dtype: npt.DTypeLike | None = None, device: DeviceSpec = None) -> Tensor:
     """arange(end) or arange(start, end, step=1): evenly spaced numbers, without `end`."""
-    return _from_host(np.arange(*bounds, dtype=dtype), device)
+    values = np.arange(*bounds)
+    if dtype is None:
+        return _from_host(values, device)
+    if as_dtype(dtype) is not float32 and (values % 1).any():
+        raise ValueError(f"arange{bounds} has fractions, which {as_dtype(dtype)} cannot hold")
+    return _from_host(values.astype(dtype), device)
 
 
 @op("rc")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..autograd import record
 from ..launch.scan import cumsum_rows
-from ..tensor import Tensor, float32, int64
+from ..tensor import Tensor, boolean, float32, int64
 from .axes import as_axis
 from .registry import export, op
 
@@ -26,4 +26,6 @@ def cumsum(x: Tensor, dim: int) -> Tensor:
 def diff(x: Tensor, *, dim: int = -1) -> Tensor:
     """Each element minus the one before it along `dim`, which becomes one shorter."""
     length = x.shape[as_axis(dim, x.ndim)] - 1
-    return x.narrow(dim, 1, length) - x.narrow(dim, 0, length)
+    later = x.narrow(dim, 1, length)
+    earlier = x.narrow(dim, 0, length)
+    return later ^ earlier if x.dtype is boolean else later - earlier

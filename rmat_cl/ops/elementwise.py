@@ -52,10 +52,11 @@ class _BackwardPlan(NamedTuple):
 @functools.lru_cache(maxsize=4096)
 def _backward_plan(formula: str, *shapes: Shape | None) -> _BackwardPlan:
     """`shapes` has None for the operands that want no gradient."""
-    gradients = [
-        (expression, shape) if expression and shape is not None else None
-        for expression, shape in zip(FORMULAS[formula].gradients, shapes, strict=True)
-    ]
+    gradients: list[tuple[str, Shape] | None] = []
+    for expression, shape in zip(FORMULAS[formula].gradients, shapes, strict=True):
+        if expression is None and shape is not None:
+            raise TypeError(f"{formula} has no gradient for its settings; pass numbers")
+        gradients.append(None if expression is None or shape is None else (expression, shape))
     names = {name for expression, _ in filter(None, gradients) for name in names_in(expression)}
     return _BackwardPlan(gradients, [letter for letter in "abcdy" if letter in names])
 

@@ -13,7 +13,7 @@ from ..launch import copies
 from ..launch.indexing import look_up, look_up_backward
 from ..runtime.device import Device
 from ..tensor import Tensor, boolean, constant, float32, int32, int64, tensor
-from .aliases import View, record_view
+from .aliases import Selected, View, record_view
 from .axes import as_axis
 from .copying import arange
 from .registry import export, op
@@ -99,7 +99,7 @@ def _masked(x: Tensor, dim: int, mask: Tensor) -> Tensor:
     if mask.shape != x.shape[dim : dim + mask.ndim]:
         raise IndexError(f"a mask of shape {mask.shape} does not fit shape {x.shape} at axis {dim}")
     flat = x.reshape(*x.shape[:dim], mask.numel(), *x.shape[dim + mask.ndim :])
-    return index_select(flat, dim, tensor(np.flatnonzero(mask.numpy()), device=x.device))
+    return take(flat, dim, tensor(np.flatnonzero(mask.numpy()), device=x.device))
 
 
 def _looked_up(x: Tensor, items: list[Any], places: list[int]) -> Tensor:
@@ -119,12 +119,12 @@ def _looked_up(x: Tensor, items: list[Any], places: list[int]) -> Tensor:
     if has_mask:
         return _masked(x, dim, ids[0])
     if count == 1:
-        return index_select(x, dim, ids[0], from_end=True)
+        return take(x, dim, ids[0], from_end=True)
     flat: Any = 0
     for size, own in zip(x.shape[dim:], ids, strict=False):
-        checked = index_select(arange(size, device=x.device), 0, own, from_end=True)
+        checked = take(arange(size, device=x.device), 0, own, from_end=True)
         flat = flat * size + checked  # each index against its own axis, not only their total
-    return index_select(x.flatten(dim, dim + count - 1), dim, flat)
+    return take(x.flatten(dim, dim + count - 1), dim, flat)
 
 
 @export("Tensor.__getitem__")
@@ -132,7 +132,14 @@ def index(x: Tensor, key: Any) -> Tensor:
     """x[key], for integers, slices, None, an ellipsis, and arrays of integers or one mask."""
     items = _spelled_out(key, len(x.shape))
     places = [at for at, item in enumerate(items) if _is_lookup(item)]
-    return _looked_up(x, items, places) if places else _slice(x, items)
+    if not places:
+        return _slice(x, items)
+    are_numbers = all(getattr(items[at], "shape", None) == () for at in places)
+    y = _looked_up(x, items, places)
+    if are_numbers and type(y) is Tensor:
+        selected = Selected(y.storage, y.offset, y.shape, y.strides, y.dtype)
+        return record(selected, [y], lambda g: [g], ())
+    return y
 
 
 @export("Tensor.__setitem__")
@@ -151,8 +158,8 @@ def assign_at(x: Tensor, key: Any, value: Any) -> None:
     target.copy_(value)
 
 
-@op("rc", "Tensor")
-def index_select(x: Tensor, dim: int, ids: Tensor, from_end: bool = False) -> Tensor:
+@op(name="index_select")
+def take(x: Tensor, dim: int, ids: Tensor, from_end: bool = False) -> Tensor:
     """The entries of `x` that `ids` name.
 
     Args:
@@ -177,7 +184,13 @@ def index_select(x: Tensor, dim: int, ids: Tensor, from_end: bool = False) -> Te
     return record(out, [x], backward, [ids])
 
 
+@export("rc", "Tensor")
+def index_select(x: Tensor, dim: int, ids: Tensor) -> Tensor:
+    """The entries of `x` along `dim` that the integers `ids` name. A bad one raises at a read."""
+    return take(x, dim, ids if ids.shape else ids.reshape(1))
+
+
 @export("F")
 def embedding(ids: Tensor, weight: Tensor) -> Tensor:
     """The rows of `weight` that the integers `ids` name: [...] gives [..., width]."""
-    return index_select(weight, 0, ids)
+    return take(weight, 0, ids)

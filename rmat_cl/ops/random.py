@@ -12,11 +12,17 @@ from ..autograd import record
 from ..launch import random as generator
 from ..runtime.device import find_device
 from ..runtime.recording import prevent_replay
-from ..tensor import DeviceSpec, Tensor, as_shape, int64, tensor
+from ..tensor import DeviceSpec, Tensor, as_shape, boolean, float32, int32, int64, tensor
 from .copying import Sizes, cat, empty
 from .in_place import in_place
 from .registry import export, op
 
+_WHOLE_NUMBERS = {  # the range that each dtype holds without gaps
+    boolean: (0, 1),
+    int32: (-(2**31), 2**31 - 1),
+    int64: (-(2**63), 2**63 - 1),
+    float32: (-(2**24), 2**24),
+}
 _host = np.random.default_rng()
 
 
@@ -106,10 +112,14 @@ def randint(
     if size is None:
         size = bounds[-1]
         bounds = bounds[:-1]
-    low, high = (0, *bounds)[-2:]
+    low, high = (0, *bounds) if len(bounds) == 1 else bounds
     if low >= high:
         raise ValueError(f"randint expects low < high, got {low} and {high}")
-    return generator.draw("integers", empty(size, dtype=dtype, device=device), low, high - low)
+    out = empty(size, dtype=dtype, device=device)
+    lowest, highest = _WHOLE_NUMBERS[out.dtype]
+    if low < lowest or high - 1 > highest:
+        raise OverflowError(f"the numbers from {low} to {high - 1} do not all fit {out.dtype}")
+    return generator.draw("integers", out, low, high - low)
 
 
 @op("rc")

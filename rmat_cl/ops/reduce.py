@@ -80,7 +80,7 @@ def amin(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 
 
 def _of_flags(operation: Operation, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
-    axes = as_axes(dim, x.ndim)
+    axes = [] if dim in ((), []) else as_axes(dim, x.ndim)  # unlike the others, as in PyTorch
     return _result(reduce_axes(operation, x.to(boolean), axes), axes, keepdim)
 
 

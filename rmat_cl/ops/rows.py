@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 
 from ..autograd import Gradient, Summands, record, wants_grad
@@ -41,26 +40,25 @@ def log_softmax(x: Tensor, dim: int = -1) -> Tensor:
     return _along(x, dim, log=True)
 
 
-def _given_or_implicit(x: Tensor, dim: int | None) -> int:
-    """PyTorch's choice where no axis is given. From three axes on it is not the last."""
-    if dim is not None:
-        return dim
-    dim = 0 if x.ndim in (0, 1, 3) else 1
-    if x.ndim > 2:
-        warnings.warn(f"softmax without `dim` takes axis {dim}; name the axis", stacklevel=3)
-    return dim
+def _given_or_last(x: Tensor, dim: int | None) -> int:
+    if dim is None and x.ndim > 2:
+        raise ValueError(
+            f"softmax of shape {x.shape} needs an axis: dim=-1 is the last, and "
+            f"dim={0 if x.ndim == 3 else 1} is what PyTorch takes where none is given"
+        )
+    return -1 if dim is None else dim
 
 
 @export("F.softmax")
 def functional_softmax(x: Tensor, dim: int | None = None) -> Tensor:
-    """exp(x) / sum(exp(x)) along `dim`, by default axis 0 of one or three axes, else axis 1."""
-    return _along(x, _given_or_implicit(x, dim), log=False)
+    """exp(x) / sum(exp(x)) along `dim`, which only a vector or a matrix's rows can do without."""
+    return _along(x, _given_or_last(x, dim), log=False)
 
 
 @export("F.log_softmax")
 def functional_log_softmax(x: Tensor, dim: int | None = None) -> Tensor:
-    """x - log(sum(exp(x))) along `dim`, whose default is as in `F.softmax`."""
-    return _along(x, _given_or_implicit(x, dim), log=True)
+    """x - log(sum(exp(x))) along `dim`, as in `F.softmax`."""
+    return _along(x, _given_or_last(x, dim), log=True)
 
 
 @op()

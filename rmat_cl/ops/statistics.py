@@ -31,6 +31,8 @@ def var(
     """
     if isinstance(dim, bool):  # PyTorch's x.var(False)
         return var(x, None, dim, keepdim)
+    if x.ndim == 0:
+        return var(x.reshape(1), dim, unbiased, correction=correction)
     axes = as_axes(dim, x.ndim)
     mean = x.detach().mean(dim, keepdim=True)  # its own gradient would sum to zero
     squares = apply("squared_error", x, mean)

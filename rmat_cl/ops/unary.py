@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..tensor import Tensor, float32
+from ..tensor import Tensor, boolean, float32
 from .elementwise import apply
 from .registry import export
 
@@ -28,7 +28,7 @@ def sign(x: Tensor) -> Tensor:
 @export("rc", "Tensor")
 def square(x: Tensor) -> Tensor:
     """x²."""
-    return apply("square", x)
+    return apply("square", x.long() if x.dtype is boolean else x)
 
 
 @export("rc", "Tensor")

@@ -78,6 +78,8 @@ def flatten(x: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     shape = x.shape
     start = as_axis(start_dim, len(shape))
     end = as_axis(end_dim, len(shape)) + 1
+    if start >= end:
+        raise ValueError(f"flatten expects start_dim up to end_dim, got {start_dim} and {end_dim}")
     return _reshape(x, (*shape[:start], math.prod(shape[start:end]), *shape[end:]))
 
 
@@ -211,6 +213,8 @@ def split(x: Tensor, size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, .
 @export("rc", "Tensor")
 def chunk(x: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """At most `chunks` views along `dim`, of equal size but for the last."""
+    if chunks < 1:
+        raise ValueError(f"expected at least one chunk, got {chunks}")
     return split(x, max(1, ceil_div(x.shape[as_axis(dim, x.ndim)], chunks)), dim)
 
 

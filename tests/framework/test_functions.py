@@ -122,15 +122,14 @@ def test_each_of_several_indices_is_checked_against_its_own_axis():
         rc.zeros(3, 4)[[0], [4]].numpy()
 
 
-def test_in_place_methods_write_through_views_and_refuse_the_tape():
+def test_in_place_methods_write_through_views_and_refuse_a_leaf():
     x = rc.ones(2, 3)
     x[0].add_(rc.arange(3), alpha=2).mul_(2).clamp_(max=7)
     x[x == 1] = -1
     assert x.tolist() == [[2, 6, 7], [-1, -1, -1]]
     weight = nn.Parameter([1.0])
-    for tracked in (weight, weight * 2):
-        with pytest.raises(RuntimeError, match="in place"):
-            tracked.add_(1)
+    with pytest.raises(RuntimeError, match="in place"):
+        weight.add_(1)
     with rc.no_grad():
         assert weight.sub_(3).item() == -2
     with pytest.raises(ValueError, match="does not fit"):

@@ -198,6 +198,31 @@ def test_writes_without_a_meaning_are_refused_and_change_nothing():
     assert weight.tolist() == h.tolist() == [1, 1, 1, 1]
 
 
+def test_a_write_that_would_go_to_a_copy_is_refused():
+    x = rc.zeros(3, 2, requires_grad=True)
+    row = x[rc.tensor(1)]
+    with rc.no_grad(), pytest.raises(IndexError, match="would be lost"):
+        row[0] = 5
+    row.sum().backward()
+    assert x.grad.tolist() == [[0, 0], [1, 1], [0, 0]]
+
+
+@pytest.mark.parametrize("as_argument", [False, True])
+def test_a_replayed_write_gives_its_target_a_gradient_every_time(as_argument):
+    weight = nn.Parameter(rc.ones(2))
+    state = rc.zeros(2)
+
+    @rc.replay
+    def write(target=None):
+        (state if target is None else target).add_(weight * 2)
+
+    for call in range(1, 6):
+        write(state) if as_argument else write()
+        state.sum().backward()
+        state.detach_()
+        assert state.tolist() == weight.grad.tolist() == [2 * call] * 2
+
+
 def test_data_takes_an_update_but_no_other_memory():
     weight = nn.Parameter(rc.ones(2))
     weight.data -= 3

@@ -17,7 +17,7 @@ def check_layer(layer, run, expected, *shapes):
         modules = dict(layer.named_modules())
         for name, tensor in zip(names, tensors, strict=False):
             owner, _, attribute = name.rpartition(".")
-            setattr(modules[owner], attribute, tensor)
+            vars(modules[owner])[attribute] = tensor
         return run(*tensors[len(names) :])
 
     check(ours, lambda *x: expected(dict(zip(names, x, strict=False)), *x[len(names) :]), *values, *shapes)

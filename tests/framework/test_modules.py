@@ -60,11 +60,11 @@ def test_a_loose_load_reports_what_it_left():
     assert report.unexpected_keys == ["module.weight"]
 
 
-@pytest.mark.parametrize(("shape", "length"), [((2, 1, 4), 2), ((2, 5, 1, 4), 5)])
-def test_softmax_without_an_axis_takes_pytorchs(shape, length):
+def test_softmax_needs_an_axis_where_pytorch_would_not_take_the_last():
     for function in (nn.Softmax(), F.softmax, lambda x: nn.LogSoftmax()(x).exp()):
-        with pytest.warns(UserWarning, match="name the axis"):
-            np.testing.assert_allclose(function(rc.zeros(shape)).numpy(), 1 / length, rtol=1e-6)
+        np.testing.assert_allclose(function(rc.zeros(2, 4)).numpy(), 0.25, rtol=1e-6)
+        with pytest.raises(ValueError, match=r"dim=-1 .* dim=0"):
+            function(rc.zeros(2, 1, 4))
 
 
 def test_the_random_state_covers_every_draw():

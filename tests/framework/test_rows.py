@@ -11,7 +11,7 @@ pytestmark = pytest.mark.usefixtures("schedule")
 
 @pytest.mark.parametrize("width", RAGGED)
 def test_softmax(width):
-    check(F.softmax, reference.softmax, (3, 23, width))
+    check(rc.softmax, reference.softmax, (3, 23, width))
 
 
 @pytest.mark.parametrize("width", [9, 257])

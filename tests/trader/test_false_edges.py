@@ -98,6 +98,13 @@ def test_a_file_without_its_sunday_bars_is_paused_by_fridays_close():
     assert (market.table["close"][150:] == 109_995).all()
 
 
+def test_a_european_server_is_paused_in_the_first_week_of_americas_summer_time():
+    """Its rollover moves to 23:00, and Sunday's one bar is not in the file."""
+    bars = bid_bars(46, noise=0, timezone="Europe/Athens")
+    market = market_of(bars[bars.index.day_of_week < 5], point=1e-5)
+    assert (market.table["close"][2:] == 109_995).all()
+
+
 def test_a_market_without_weekends_shows_its_rollover_in_its_spreads():
     bars = bid_bars(8)
     bars.index = pd.date_range("2020-01-06 05:00", periods=len(bars), freq="h")

@@ -55,6 +55,8 @@ def train(
     folder = RunFolder(out)
     stored = folder.stored(Description, resume)
     settings = settings or (stored.settings if stored else Settings())
+    if stored and not folder.has_progress():
+        stored = None  # it binds nothing yet
     bars = as_bars(bars, adjust=False) if stored and stored.rows_as_written else usable_bars(bars)
     instrument = stored.instrument if stored else None
     prepared = prepare(bars, settings, features, trades, encoder is not None, instrument)

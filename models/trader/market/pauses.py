@@ -152,7 +152,19 @@ def _rollovers(
     # Where `hour` stands in, daylight saving may have moved the rollover since it was found.
     early = np.where(is_known, np.where(is_on_time, opening, usual), usual - HOUR)
     late = np.where(is_known, closings[week], usual + max(length, HOUR))
-    return [usual, early, late], opening
+    # A server on European time opens its weeks at midnight even when its rollover is at 23:00.
+    may_be_earlier = _only_america_has_summer_time(openings + 3 * DAY)[week]
+    may_be_earlier &= (usual - MONDAY) % DAY == 0 * HOUR
+    return [usual, early, late, usual - may_be_earlier * HOUR], opening
+
+
+def _only_america_has_summer_time(times: Times) -> Mask:
+    instants = pd.DatetimeIndex(times, tz="UTC")
+    london, new_york = (
+        instants.tz_convert(zone).tz_localize(None)
+        for zone in ("Europe/London", "America/New_York")
+    )
+    return np.asarray(london - new_york < 5 * HOUR)
 
 
 def _ordinary(closings: Times) -> Times:

@@ -36,11 +36,17 @@ LAYERS = {
         ["optim"],
         ["replay", "distributed"],
     ],
-    "models": [["bars"], ["runs"], ["forecasting"], ["kronos", "chronos", "trader"], ["cli"]],
+    "models": [
+        ["bars"],
+        ["runs"],
+        ["forecasting"],
+        ["kronos", "chronos", "trader"],
+        ["forecasters"],
+        ["cli"],
+    ],
     "models.trader": [["market"], ["learning"], ["evaluation"], ["deployment"]],
 }
-# A tensor's methods must reach the ops, which are written in terms of tensors.
-LATE_BINDING = {"rmat_cl.tensor", "rmat_cl.methods"}, ("rmat_cl.ops", "rmat_cl.autograd")
+LATE_BINDING = "rmat_cl.tensor", "rmat_cl.autograd"  # a tensor names the type of its node
 
 
 def module_name(path: Path) -> str:
@@ -81,7 +87,7 @@ def direction_faults(trees: dict[Path, ast.AST]) -> Iterator[str]:
     for path, tree in trees.items():
         source = module_name(path)
         for line, target in sorted(set(modules_imported(path, tree, set(graph)))):
-            if source in LATE_BINDING[0] and target.startswith(LATE_BINDING[1]):
+            if (source, target) == LATE_BINDING:
                 continue
             graph[source].add(target)
             if is_upward(source, target):

@@ -45,3 +45,13 @@ def python_runs():
     sys.setprofile(count)
     yield lambda function: counts[inspect.unwrap(function).__code__]
     sys.setprofile(outer)
+
+
+@pytest.fixture(autouse=True)
+def models_keep_their_replay(request, caplog):
+    """A model's step that falls back to plain calls gives the right numbers, so nothing else would notice."""
+    yield
+    if request.path.parent.name != "framework":
+        assert [
+            record.getMessage() for record in caplog.get_records("call") if "without replay" in str(record.msg)
+        ] == []

@@ -92,12 +92,16 @@ class Trial:
 
     def _result_obstacle(self) -> str | None:
         storages = {x.storage for x in self.tensors}
+        assigned = (value for _, _, value in self.recording.assigned.values())
+        gradients = {value.storage for value in assigned if isinstance(value, Tensor)}
         for value in leaves(self.result):
             if id(value) in self.reach.objects or any(value is x for x in self.tensors):
                 continue
             if isinstance(value, Tensor):
                 if value.storage in storages:
                     return "it returns a view of an argument"
+                if value.storage in gradients:
+                    return "it returns a `.grad` itself; return its clone"
                 if value.requires_grad and value.node is None:
                     return "it returns a new tensor that takes gradients"
             elif isinstance(value, np.ndarray):

@@ -4,6 +4,7 @@ import copy
 import functools
 import logging
 import threading
+import types
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, ParamSpec, TypeVar, cast
@@ -50,6 +51,8 @@ class Replayed(Generic[Arguments, Result]):
         """As a method, each instance has its own recordings, and frees them with itself."""
         if instance is None:
             return self
+        if not isinstance(getattr(instance, "__dict__", None), dict):  # it has slots, or is a class
+            return types.MethodType(self, instance)
         function = self._function
         key = f"_replayed {function.__module__}.{function.__qualname__}"  # overrides have their own
         bound = vars(instance).get(key)

@@ -6,6 +6,8 @@ It hears of each line before that runs, and thus sees every value before the cal
 It may include too much, which costs a recording, but never too little.
 """
 
+import contextlib
+import enum
 import functools
 import operator
 import sys
@@ -18,6 +20,7 @@ import numpy as np
 
 from ..nn.module import Module
 from ..ops.aliases import View
+from ..optim.optimizer import Optimizer
 from ..runtime.recording import placement
 from ..tensor import Tensor
 from . import purity
@@ -36,6 +39,8 @@ _WRAPPED: dict[type, tuple[str, ...]] = {
     classmethod: ("__func__",),
     slice: ("start", "stop", "step"),
 }
+# An optimiser guards these itself, and a decorator such as `no_grad()` never uses its generator.
+_IGNORED = {"_state": Optimizer, "_known": Optimizer, "gen": contextlib.ContextDecorator}
 _BOUND_IN_C = types.BuiltinFunctionType, types.MethodWrapperType
 
 
@@ -156,6 +161,8 @@ class Reach:
     def _search(self) -> None:
         while self._queue:
             value, path = self._queue.pop()
+            if isinstance(value, enum.Enum):
+                value = value.value
             if value is MISSING or isinstance(value, purity.CONSTANTS) or id(value) in self.objects:
                 continue
             self.objects[id(value)] = value
@@ -301,6 +308,8 @@ class Reach:
         if is_library:
             self._library_namespaces.add(id(namespace))
         for name, value in list(namespace.items()):
+            if isinstance(owner, _IGNORED.get(name, ())):
+                continue
             follow = functools.partial(self._follow_entry, namespace, name, f"{path}.{name}")
             is_part = isinstance(owner, Module) and (
                 isinstance(value, Module | Tensor | None) or name == "_buffers"

@@ -358,6 +358,28 @@ def test_replay_resumes_once_a_value_settles(python_runs):
     assert python_runs(body) < 80
 
 
+def test_a_decorated_method_of_a_class_with_slots_is_replayed(python_runs):
+    class Scale(Slotted):
+        __slots__ = ()
+
+        @rc.replay
+        @rc.no_grad()
+        def apply(self, x):
+            return x * self.scale
+
+    layer = Scale()
+    assert [layer.apply(rc.ones(())).item() for _ in range(5)] == [1] * 5
+    layer.scale = 2.0
+    assert layer.apply(rc.ones(())).item() == 2
+    assert python_runs(Scale.apply) == 3
+
+
+def test_a_returned_gradient_is_the_parameters_own():
+    weight = nn.Parameter([1.0])
+    step = rc.replay(lambda: (setattr(weight, "grad", None), weight.sum().backward(), weight.grad)[2])
+    assert all(step() is weight.grad for _ in range(4))
+
+
 def test_the_tracer_of_a_debugger_is_put_back():
     def tracer(frame, event, argument):
         return None

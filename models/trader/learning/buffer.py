@@ -119,7 +119,7 @@ class ReplayBuffer:
             imitation=batch.imitation,
             samples=samples,
             draws=DRAWS,
-            rows=len(self._state["episodes"]),
+            rows=len(stored["episodes"]),
             first_bar=self._first_bar,
         )
         return batch

@@ -16,6 +16,7 @@ typedef struct {
     long swap_long, swap_short; // the charge for carrying one lot step into this bar
     long commission;            // on one lot step, beside the share of the price
     long can_trade;             // 0 in a pause: around the rollover, or in a closed market
+    long market;                // its row of the table of terms, where markets lie end to end
 } Bar;
 
 typedef struct {

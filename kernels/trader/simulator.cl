@@ -14,7 +14,7 @@ typedef struct {
 // A pass reads `decisions` from its row in `first_rows` on, and wraps around at the end.
 kernel void simulate(global const long *bar_table,  // [bars] of Bar
                      global const float *clocks,    // [bars, CLOCKS]
-                     global const long *term_table, // Terms
+                     global const long *term_table, // [markets] of Terms
                      global long *accounts,         // [passes] of Account
                      global float *observations,    // [passes, OBSERVATION_SIZE]
                      global const ${decision} *decisions, // [rows, 3 or ACTION_SIZE]
@@ -27,9 +27,9 @@ kernel void simulate(global const long *bar_table,  // [bars] of Bar
     if (pass >= passes)
         return;
     global const Bar *bars = (global const Bar *)bar_table;
-    const Terms terms = *(global const Terms *)term_table;
     Account account = ((global Account *)accounts)[pass];
     Bar now = bars[account.bar];
+    const Terms terms = ((global const Terms *)term_table)[now.market];
     long row = first_rows[pass];
 
     const long first = account.bar - starts[pass];

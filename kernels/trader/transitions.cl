@@ -43,7 +43,7 @@ float trading_cost(const Bar *now, const Bar *next, const Terms *terms) {
 kernel void transitions(
     global const long *bar_table,       // [bars] of Bar
     global const float *clocks,         // [bars, CLOCKS]
-    global const long *term_table,      // Terms
+    global const long *term_table,      // [markets] of Terms
     global const long *episodes,        // [rows], which episode each row of the buffer holds
     global const float *stored_weights, // [rows, KEPT + 1], for imitation; negative if empty
     global const long *stored_accounts, // [rows, KEPT + 1, EPISODE_LENGTH] of Account
@@ -64,10 +64,10 @@ kernel void transitions(
     const int draw = item / 2 % draws;
     global const float *random = randoms + item / 2 * RANDOMS;
     global const Bar *bars = (global const Bar *)bar_table;
-    const Terms terms = *(global const Terms *)term_table;
     const long bar = sampled_bars[item / 2 / draws];
     const Bar now = bars[bar];
     const Bar next = bars[bar + 1];
+    const Terms terms = ((global const Terms *)term_table)[now.market];
 
     // Squaring a uniform number favours the first slots, which hold the best trajectories.
     const long episode = (bar - first_bar) / EPISODE_LENGTH;

@@ -204,8 +204,8 @@ class Trader:
         first = max(first, needed - 1)
         cut = history_start(first, window)
         environment = Environment(
-            Market(bars, instrument.at_price(float(bars["close"].iloc[first])), cut),
-            description.scaler(table.iloc[cut:]),
+            [Market(bars, instrument.at_price(float(bars["close"].iloc[first])), cut)],
+            [description.scaler(table.iloc[cut:])],
             window,
         )
         return environment, first - cut

@@ -86,8 +86,8 @@ def test_a_signal_equals_the_backtests_decision(trained, planted, result):
 
 def test_validation_follows_a_gap_and_shapes_no_feature_statistic(planted, small):
     prepared = prepare(planted, small, None, None, own_encoder=False)
-    assert prepared.validated.start - prepared.studied.stop == small.window
-    studied = prepared.environment.features[prepared.studied]
+    assert prepared.validated[0].start - prepared.studied[0].stop == small.window
+    studied = prepared.environment.features[prepared.studied[0]]
     np.testing.assert_allclose(studied[:, 0].mean(), 0, atol=1e-6)
 
 

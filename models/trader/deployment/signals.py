@@ -113,7 +113,7 @@ def signal(
         )
     instrument = trader.instrument.with_terms(symbol=symbol, **terms)
     environment, last = trader.environment(bars, len(bars) - 1, instrument)
-    market = environment.market
+    market = environment.simulator.market
     window = trader.description.settings.window
     trader.check_same_prices(bars)
     if not allow_gap:
@@ -173,7 +173,7 @@ def signal(
 
 
 def _decide(trader: Trader, environment: Environment, records: NDArray[np.void]) -> Decision:
-    market = environment.market
+    market = environment.simulator.market
     passes = rollout(trader.agent, environment, records, 1)
     journal = passes.journal()[0]
     steps = int(journal["order"]["steps"][0])

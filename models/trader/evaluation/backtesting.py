@@ -98,8 +98,8 @@ def backtest(
         instrument = replace(instrument, symbol=symbol, quote_currency=None, exchange_rate=None)
     instrument = instrument.with_terms(**terms)
     environment, first = trader.environment(bars, rows.start - 1, instrument)
-    market = environment.market
     simulator = environment.simulator
+    market = simulator.market
     decided = range(first, len(market.times) - 1)
     if len(decided) < 2:
         raise ValueError(

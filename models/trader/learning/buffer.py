@@ -4,7 +4,7 @@ Trajectories compete only with others over the same bars. Competing across histo
 bars on which the policy was lucky, and study would then see a market that confirms its beliefs.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,12 +36,15 @@ class Transitions(NamedTuple):
 class ReplayBuffer:
     """Trajectories over the `studied` bars of `simulator`, on the host and on the device."""
 
-    def __init__(self, simulator: Simulator, studied: range) -> None:
+    def __init__(self, simulator: Simulator, studied: Sequence[range]) -> None:
         self._simulator = simulator
-        self._first_bar = studied.start
-        # The first bar of each episode.
-        self.starts = np.arange(studied.start, studied.stop - EPISODE_LENGTH + 1, EPISODE_LENGTH)
-        slots = (min(len(self.starts), MAX_ROWS), KEPT + 1)
+        self._first_bar = studied[0].start
+        # The first bar of each episode. They lie on one grid, and each within one market.
+        grid = np.arange(self._first_bar, studied[-1].stop - EPISODE_LENGTH + 1, EPISODE_LENGTH)
+        self.starts = np.concatenate(
+            [grid[(grid >= bars.start) & (grid + EPISODE_LENGTH <= bars.stop)] for bars in studied]
+        )
+        slots = (min(len(grid), MAX_ROWS), KEPT + 1)
         self._state: dict[str, NDArray[Any]] = {
             "episodes": np.full(slots[0], -1, np.int64),
             "weights": np.full(slots, -1, np.float32),
@@ -76,7 +79,7 @@ class ReplayBuffer:
             slot = KEPT if real else int(is_better.sum())
             if slot == KEPT and not real:
                 continue
-            is_profitable = balance > self._simulator.market.balance
+            is_profitable = balance > journal["before"]["balance"][index, 0]
             weight = (REAL_IMITATION if real else IMITATION) * is_profitable
             new = {
                 "weights": weight,

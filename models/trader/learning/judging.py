@@ -57,7 +57,7 @@ def judge(
     validation[kept] = validate(
         trader.agent,
         environment,
-        range(first, len(environment.market.times) - 1),
+        [range(first, len(environment.features) - 1)],
         step=int(validation[kept, 0]),
         rounds=min(description.settings.rounds, description.settings.steps),
     )

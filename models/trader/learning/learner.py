@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,7 +37,7 @@ class Learner:
     def __init__(
         self,
         environment: Environment,
-        studied: range,
+        studied: Sequence[range],
         settings: Settings,
         encoder: EncoderFactory | None,
     ) -> None:
@@ -70,6 +71,9 @@ class Learner:
         self._returns = rc.tensor(environment.market.next_returns())
         self._can_trade = rc.tensor(environment.market.can_trade.astype(np.float32))
         self._offsets = rc.tensor(np.arange(SEQUENCE_LENGTH), dtype=rc.int64)
+        # The bars with which a sequence can start.
+        firsts = [bars[: 1 - SEQUENCE_LENGTH] for bars in studied]
+        self._firsts = rc.tensor(np.concatenate(firsts), dtype=rc.int64)
 
     def add_real_trades(self, actions: NDArray[np.float32]) -> None:
         """Replay `actions`, one for each bar, over every episode in which they hold a position."""
@@ -105,7 +109,7 @@ class Learner:
         agent = self.agent
         sequences = self.settings.batch // SEQUENCE_LENGTH
         transitions = SEQUENCE_LENGTH - 1  # in a sequence
-        firsts = rc.randint(self.studied.start, self.studied.stop - transitions, (sequences, 1))
+        firsts = self._firsts[rc.randint(0, self._firsts.shape[0], (sequences, 1))]
         bars = firsts + self._offsets
         batch = self.buffer.transitions(bars[:, :-1].reshape(-1).contiguous())
         share = share_of(sequences)
@@ -132,7 +136,7 @@ class Learner:
             self._actor_loss(latent.detach(), batch, can_trade),
         ]
         total = losses[0] + losses[1] + losses[2]
-        bars_seen = min(len(self.studied), self.settings.steps * self.settings.batch)
+        bars_seen = min(sum(map(len, self.studied)), self.settings.steps * self.settings.batch)
         for gate in self._gates:
             total = total + GATE_PENALTY / math.sqrt(bars_seen) * gate.abs().sum()
 

@@ -28,8 +28,8 @@ class Prepared:
 
     description: Description
     environment: Environment
-    studied: range
-    validated: range
+    studied: list[range]
+    validated: list[range]
     real_actions: NDArray[np.float32] | None
 
 
@@ -70,7 +70,7 @@ def prepare(
     instrument = instrument or Instrument.infer(bars.iloc[rows.start :], settings)
     market = Market(bars, instrument, cut)
     scaler = Scaler.fit(table.iloc[first : cut + studied.stop])
-    environment = Environment(market, scaler(table.iloc[cut:]), window)
+    environment = Environment([market], [scaler(table.iloc[cut:])], window)
     actions, used = (None, 0) if trades is None else real_actions(trades, market, studied)
 
     inputs = (market.times.as_unit("us").to_numpy(), market.quotes, environment.features, actions)
@@ -88,7 +88,7 @@ def prepare(
         own_features=features is not None,
         fingerprint=fingerprint(part for part in inputs if part is not None),
         ridge=fit_ridge(
-            environment.features, market.next_returns(), window, studied, validated
+            environment.features, market.next_returns(), window, [studied], [validated]
         ).tolist(),
     )
-    return Prepared(description, environment, studied, validated, actions)
+    return Prepared(description, environment, [studied], [validated], actions)

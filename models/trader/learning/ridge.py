@@ -1,5 +1,7 @@
 """Ridge regression of the next bar on the window of features: the linear baseline."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
@@ -13,30 +15,32 @@ def fit_ridge(
     features: NDArray[np.float32],
     returns: NDArray[np.float32],
     window: int,
-    studied: range,
-    validated: range,
+    studied: Sequence[range],
+    validated: Sequence[range],
 ) -> NDArray[np.float64]:
     """Weights [lags, features], scaled so that forecasts deviate by half a full position.
 
-    They are fitted on the `studied` bars, and the `validated` ones pick the penalty.
+    They are fitted on the `studied` bars, and the `validated` ones pick the penalty. Each has a
+    range for each market.
     """
     lags = min(window, RIDGE_INPUTS // features.shape[1])
     windows = sliding_window_view(features, (lags, features.shape[1]))[:, 0]
-    studied = studied[-RIDGE_BARS:]
+    fitted = np.concatenate([bars[-(RIDGE_BARS // len(studied)) :] for bars in studied])
     gram = np.zeros((windows[0].size,) * 2)
     moment = np.zeros(windows[0].size)
-    for first in studied[::4096]:
-        bars = np.arange(first, min(first + 4096, studied.stop))
+    for first in range(0, len(fitted), 4096):
+        bars = fitted[first : first + 4096]
         inputs = windows[bars - lags + 1].reshape(len(bars), -1)
-        gram += inputs.T @ inputs / len(studied)
-        moment += returns[bars] @ inputs / len(studied)
+        gram += inputs.T @ inputs / len(fitted)
+        moment += returns[bars] @ inputs / len(fitted)
 
     values, vectors = np.linalg.eigh(gram)
     candidates = [vectors @ (moment @ vectors / (values + penalty)) for penalty in RIDGE_PENALTIES]
 
     def error(weights: NDArray[np.float64]) -> float:
-        forecast = ridge_forecast(features, weights.reshape(lags, -1), validated)
-        return float(np.mean((forecast - returns[validated]) ** 2))
+        by_lag = weights.reshape(lags, -1)
+        misses = [ridge_forecast(features, by_lag, bars) - returns[bars] for bars in validated]
+        return float(np.mean(np.concatenate(misses) ** 2))
 
     best: NDArray[np.float64] = min(candidates, key=error)
     return best.reshape(lags, -1) / (2 * float(np.sqrt(best @ gram @ best)) or 1)

@@ -1,6 +1,6 @@
 """Lets an agent trade. The encoder does not see the account, so it runs first, in large batches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 import rmat_cl as rc
 
 from ...runs.ranks import spread
+from ..market.joined import join_rows
 from ..market.quotes import Market
 from ..market.simulator import ACTION_SIZE, Passes, Simulator
 from .agent import Agent
@@ -20,13 +21,18 @@ def no_progress(done: int, total: int, status: str) -> None:
 
 
 class Environment:
-    """All that an agent meets: a simulator, and the standardised features of the same bars."""
+    """All that an agent meets: a simulator, and the standardised features of the same bars.
 
-    def __init__(self, market: Market, features: NDArray[np.float32], window: int) -> None:
-        self.market = market
-        self.features = features
-        self.simulator = Simulator(market)
-        self._features = rc.tensor(features)
+    Several markets lie end to end, in the rows of `market`.
+    """
+
+    def __init__(
+        self, markets: Sequence[Market], features: Sequence[NDArray[np.float32]], window: int
+    ) -> None:
+        self.simulator = Simulator(*markets)
+        self.market = self.simulator.joined
+        self.features: NDArray[np.float32] = join_rows(features)
+        self._features = rc.tensor(self.features)
         self._lags = rc.tensor(np.arange(1 - window, 1), dtype=rc.int64)
 
     def windows(self, bars: rc.Tensor) -> rc.Tensor:

@@ -2,14 +2,23 @@
 
 It has an edge if it earns more than chance would after costs, and if it also beats its own average
 exposure held throughout. A market that only drifts passes the first test, and not the second.
+Several symbols are judged as one portfolio, with an equal share in each.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..market.returns import equity_returns, sharpe, sharpe_interval, timing_returns
+from ..market.returns import (
+    equity_returns,
+    pool,
+    pooled_pace,
+    sharpe,
+    sharpe_interval,
+    timing_returns,
+)
 from .agent import Agent
 from .rollout import Environment, rollout
 
@@ -19,24 +28,23 @@ MIN_PASS_BARS = 256  # the bars are cut into passes, which run side by side
 
 
 def validate(
-    agent: Agent, environment: Environment, bars: range, step: int, rounds: int
+    agent: Agent, environment: Environment, bars: Sequence[range], step: int, rounds: int
 ) -> NDArray[np.float32]:
     """One row of VALIDATION_COLUMNS. All ranks make this call.
 
     Args:
         agent: The policy.
-        environment: The market and its features.
-        bars: The rows at whose close it decides.
+        environment: The markets and their features.
+        bars: The rows at whose close it decides, for each market.
         step: How far training has come.
         rounds: How many checkpoints the best is picked from, which widens the interval.
     """
-    count = max(len(bars) // MIN_PASS_BARS, 1)
-    length = len(bars) // count
-    accounts = environment.simulator.new_accounts(bars.stop - length * np.arange(count, 0, -1))
-    journal = rollout(agent, environment, accounts, length, across_ranks=True).journal()
-    returns = equity_returns(journal["equity"], environment.market.balance).ravel()
-    timing = timing_returns(journal, environment.market).ravel()
-    bars_per_year = environment.market.instrument.bars_per_year
+    traded = [_trade(agent, environment, rows) for rows in bars]
+    moments, returns, timing = map(np.concatenate, zip(*traded, strict=True))
+    returns = pool(moments, returns)
+    timing = pool(moments, timing)
+    paces = [market.instrument.bars_per_year for market in environment.market.markets]
+    bars_per_year = pooled_pace(paces, [len(each[0]) for each in traded], len(returns))
     tail = min(FALSE_EDGE_RATE / rounds, 0.025)
     low, high = sharpe_interval(returns, bars_per_year, tail)
     row = {
@@ -48,6 +56,21 @@ def validate(
         "timing_low": sharpe_interval(timing, bars_per_year, tail)[0],
     }
     return np.array([row[name] for name in VALIDATION_COLUMNS], np.float32)
+
+
+def _trade(agent: Agent, environment: Environment, bars: range) -> list[NDArray[Any]]:
+    """In one market: each traded bar's moment, its return, and its return beyond the drift."""
+    count = max(len(bars) // MIN_PASS_BARS, 1)
+    length = len(bars) // count
+    accounts = environment.simulator.new_accounts(bars.stop - length * np.arange(count, 0, -1))
+    journal = rollout(agent, environment, accounts, length, across_ranks=True).journal().copy()
+    market, offset = environment.market.market_at(bars.start)
+    journal["before"]["bar"] -= offset
+    return [
+        market.moments[journal["before"]["bar"] + 1].ravel(),
+        equity_returns(journal["equity"], market.balance).ravel(),
+        timing_returns(journal, market).ravel(),
+    ]
 
 
 def with_all_columns(stored: NDArray[Any]) -> NDArray[np.float32]:

@@ -47,6 +47,16 @@ def wall_clock(bars: pd.DataFrame) -> pd.DatetimeIndex:
     return pd.DatetimeIndex(bars.index).tz_localize(None)
 
 
+def moments_of(bars: pd.DataFrame) -> NDArray[np.int64]:
+    """Microseconds by which the bars of several symbols line up. They rise strictly.
+
+    An hour that a clock without a zone repeats is squeezed in after its first occurrence.
+    """
+    steps = np.arange(len(bars))
+    micros = bars.index.to_numpy("M8[us]").view(np.int64)
+    return np.asarray(np.maximum.accumulate(micros - steps) + steps)
+
+
 def is_too_long_to_pause(bars: pd.DataFrame) -> bool:
     """Such bars pay the rollover's spread instead."""
     return bool(bar_length(bars.index) > MAX_PAUSED_BAR)

@@ -16,6 +16,7 @@ from .pauses import (
     find_pauses,
     hide_paused_prices,
     is_too_long_to_pause,
+    moments_of,
     wall_clock,
 )
 from .terms import Weekday
@@ -29,7 +30,7 @@ MOVE_BARS = 100  # a typical move is measured over this many bars
 
 QUOTE_FIELDS = ("open", "high", "low", "close", "spread", "move", "swap_long", "swap_short")
 QUOTE = np.dtype([(name, "i8") for name in QUOTE_FIELDS])
-BAR = np.dtype([(name, "i8") for name in (*QUOTE_FIELDS, "commission", "can_trade")])
+BAR = np.dtype([(name, "i8") for name in (*QUOTE_FIELDS, "commission", "can_trade", "market")])
 
 
 class Market:
@@ -48,6 +49,7 @@ class Market:
         self.bars = bars.iloc[first:]
         self.instrument = instrument
         self.times = wall_clock(self.bars)
+        self.moments = moments_of(self.bars)
         self.money_unit = instrument.point_value * instrument.lot_step / CENTS
         self.balance = self.to_money(instrument.balance)
         self.clocks = np.pad(_clocks(self.times), ((0, 1), (0, 0)))

@@ -1,6 +1,7 @@
 """An account's returns, their Sharpe ratio, and its confidence interval."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,19 @@ def timing_returns(journal: NDArray[np.void], market: Market) -> NDArray[np.floa
     exposure[is_cut_short & (exposure * change.sum() < 0)] = 0
     timing: NDArray[np.float64] = earned - exposure[counts].mean() * change
     return timing
+
+
+def pool(moments: NDArray[np.int64], values: NDArray[Any]) -> NDArray[np.float64]:
+    """The sum of the values at each moment, oldest first.
+
+    Symbols that move together then count as one piece of evidence, not as several.
+    """
+    return np.asarray(np.bincount(np.unique(moments, return_inverse=True)[1], values), np.float64)
+
+
+def pooled_pace(paces: Sequence[float], counts: Sequence[int], pooled: int) -> float:
+    """Bars a year of `pooled` moments, which hold `counts` bars of symbols with those `paces`."""
+    return min(pace * (pooled / count) for pace, count in zip(paces, counts, strict=True))
 
 
 def sharpe(returns: NDArray[np.float64], bars_per_year: float) -> float:

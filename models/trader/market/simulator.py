@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 import rmat_cl as rc
 
+from .joined import JoinedMarket
 from .quotes import Market
 
 OBSERVATION_SIZE = 12
@@ -59,22 +60,26 @@ def launcher(template: str, name: str, items: int, **values: Any) -> Callable[..
 
 
 class Simulator:
-    """A market on the device."""
+    """Markets on the device. Bars are rows of `joined`; the first `market` keeps its own rows."""
 
-    def __init__(self, market: Market) -> None:
+    def __init__(self, market: Market, *others: Market) -> None:
         self.market = market
+        self.joined = joined = JoinedMarket([market, *others])
         self.tables = {
-            "bar_table": to_device(market.table),
-            "clocks": rc.tensor(market.clocks),
-            "term_table": rc.tensor(market.terms, dtype=rc.int64),
+            "bar_table": to_device(joined.table),
+            "clocks": rc.tensor(joined.clocks),
+            "term_table": rc.tensor(joined.terms, dtype=rc.int64),
         }
 
     def new_accounts(self, starts: ArrayLike) -> NDArray[np.void]:
         """Flat accounts with the starting balance, at the close of each of the bars `starts`."""
         accounts = np.zeros(np.size(starts), ACCOUNT)
         accounts["bar"] = starts
+        balances = np.array([market.balance for market in self.joined.markets])
         for name in ("balance", "previous_balance", "previous_equity"):
-            accounts[name] = self.market.balance
+            accounts[name] = balances[
+                self.joined.table["market"].take(accounts["bar"], mode="clip")
+            ]
         return accounts
 
     def play(self, decisions: NDArray[Any], start: int) -> NDArray[np.void]:
@@ -103,7 +108,7 @@ class Passes:
         self, simulator: Simulator, accounts: NDArray[np.void], length: int, journal: bool = True
     ) -> None:
         starts = accounts["bar"]
-        bars = len(simulator.market.times)
+        bars = len(simulator.joined.table) - 1
         if starts.min() < 0 or starts.max() + length > bars:
             raise ValueError(
                 f"passes over bars {starts.min()} to {starts.max() + length} "

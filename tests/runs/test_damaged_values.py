@@ -79,8 +79,8 @@ def test_every_value_of_a_fine_tuning(tmp_path, capsys, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["walk-forward.json"])
+@pytest.mark.parametrize("name", ["walk-forward.json", "2020-02-06_seed0/result.json"])
 def test_every_value_of_a_walk_forward(tmp_path, capsys, monkeypatch, name):
-    monkeypatch.setattr("rmat_models.trader.report._png", lambda figure: "")  # drawing is slow
+    monkeypatch.setattr("rmat_models.trader.report.write_report", lambda *_: None)  # it is slow
     command = ["walk-forward", BARS, "--out", tmp_path, *WALK.split()]
     check(tmp_path / name, command, capsys)

@@ -11,11 +11,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from pydantic import model_validator
 
 from rmat_cl import distributed as dist
 from rmat_cl import nn
@@ -25,6 +26,7 @@ from ...runs.fingerprint import fingerprint, times_of
 from ...runs.folder import RunDescription, RunFolder
 from ...runs.ranks import on_first_rank, spread
 from ...runs.records import Record, damage_named
+from ...runs.validation import within
 from ..learning.agent import EncoderFactory
 from ..learning.features import Features, bar_features, compute
 from ..learning.preparation import prepare
@@ -36,6 +38,7 @@ from ..market.returns import sharpe, sharpe_interval
 from ..run import Description
 from ..settings import Settings
 from .backtesting import backtest
+from .summary import as_text, heading, pieces_table
 from .verdicts import describe_evidence, shows_edge
 
 RESULT = "result.json"
@@ -94,7 +97,7 @@ class PieceResult(Record):
     FORMAT = 2
 
     summary: dict[str, Any]
-    bars_per_year: float
+    bars_per_year: Annotated[float, within(1e-3, 1e14)]
     times: list[str]
     returns: dict[str, list[float]]
     timing: list[float] | None = None  # the trader's returns beyond the drift
@@ -103,6 +106,15 @@ class PieceResult(Record):
     def upgrade(cls, values: dict[str, Any], found: int) -> dict[str, Any]:
         """Format 1 has no `timing`, which marks it as tested by the earlier rule."""
         return values
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.timing is not None and len(self.timing) != len(self.times):
+            raise ValueError("timing must have a value for each of the times")
+        # The summary is sound if the study's heading and its row of the table can be made of it.
+        heading(self.summary)
+        as_text(pieces_table({"pieces": [{"seed": 0, **self.summary}]}))
+        return self
 
 
 @dataclass(frozen=True)

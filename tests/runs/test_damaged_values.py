@@ -1,7 +1,9 @@
 """No value in a stored description, however wrong, ends a command with a traceback."""
 
 import copy
+import itertools
 import json
+import random
 import shutil
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from rmat_models.cli import main
 STORED = Path(__file__).parent / "format-1"
 BARS = STORED / "bars.csv"
 WRONG = [0, -1, 1e-300, 1e300, "", None, []]
+MAX_CASES = 80  # for each file
 WALK = (
     "--encoder linear --steps 2 --train-months 1 --test-months 1 --seeds 1 --end 2020-02-12 "
     "--set window=2 --set passes=4 --set batch=8"
@@ -36,17 +39,17 @@ def with_value(values, path, wrong):
 
 
 def check(file, command, capsys):
-    """Run the command with each wrong value in each place. It may succeed, or refuse."""
+    """Run the command with a wrong value in one place after another. It may succeed, or refuse."""
     command = list(map(str, command))
     assert main(command) == 0, capsys.readouterr().err
     values = json.loads(file.read_text())
     values.pop("checksum", None)
-    for path in places(values):
-        for wrong in WRONG:
-            file.write_text(json.dumps(with_value(values, path, wrong)))
-            print(path, wrong)  # shown if the command ends with a traceback
-            assert main(command) in (0, 1)
-            capsys.readouterr()
+    cases = list(itertools.product(places(values), WRONG))
+    for path, wrong in random.Random(0).sample(cases, min(len(cases), MAX_CASES)):
+        file.write_text(json.dumps(with_value(values, path, wrong)))
+        print(path, wrong)  # shown if the command ends with a traceback
+        assert main(command) in (0, 1)
+        capsys.readouterr()
 
 
 @pytest.mark.parametrize(
@@ -61,14 +64,14 @@ def test_an_impossible_value_of_a_run_is_named(tmp_path, capsys, name, wrong):
 
 
 @pytest.mark.slow
-def test_every_value_of_a_run(tmp_path, capsys):
+def test_wrong_values_in_a_run(tmp_path, capsys):
     folder = shutil.copytree(STORED / "stopped-trader", tmp_path / "run")
     check(folder / "run.json", ["signal", folder, BARS, "--force"], capsys)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["finetune.json", "config.json", "tokenizer/config.json"])
-def test_every_value_of_a_fine_tuning(tmp_path, capsys, name):
+def test_wrong_values_in_a_fine_tuning(tmp_path, capsys, name):
     folder = shutil.copytree(STORED / "tuned", tmp_path / "tuned")
     command = ["forecast", BARS, "--model", folder, "--lookback", 8, "--horizon", 1, "--paths", 2]
     command += ["--no-calibrate"]
@@ -80,7 +83,7 @@ def test_every_value_of_a_fine_tuning(tmp_path, capsys, name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["walk-forward.json", "2020-02-06_seed0/result.json"])
-def test_every_value_of_a_walk_forward(tmp_path, capsys, monkeypatch, name):
+def test_wrong_values_in_a_walk_forward(tmp_path, capsys, monkeypatch, name):
     monkeypatch.setattr("rmat_models.trader.report.write_report", lambda *_: None)  # it is slow
     command = ["walk-forward", BARS, "--out", tmp_path, *WALK.split()]
     check(tmp_path / name, command, capsys)

@@ -9,7 +9,7 @@ from .fusion.chain import fuse
 from .gradient_check import gradcheck
 from .launch.grid import ceil_div
 from .replay import replay
-from .runtime.device import Device, current_device, devices, set_device, synchronize
+from .runtime.device import Device, current_device, devices, driver_faults, set_device, synchronize
 from .runtime.errors import CompileError, DeviceError
 from .runtime.kernel import Kernel, kernel, kernel_from_source
 from .runtime.profiler import profile

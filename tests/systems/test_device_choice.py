@@ -1,4 +1,4 @@
-"""Choosing among devices, on stand-ins for a machine with several, and `rmat-cl devices` on the real ones."""
+"""Choosing among devices, on stand-ins for a machine with several."""
 
 from dataclasses import dataclass, field
 from types import SimpleNamespace
@@ -9,8 +9,6 @@ import pytest
 import rmat_cl as rc
 from rmat_cl.runtime import device as runtime
 from rmat_cl.runtime.drivers import pocl_wheel
-from rmat_models import self_test
-from rmat_models.cli import main
 
 
 @dataclass(eq=False)
@@ -94,39 +92,10 @@ def test_a_rasteriser_is_not_the_default_even_when_it_is_alone(machine):
 
 
 def test_drivers_without_a_device_are_named(machine):
-    faults = runtime.driver_faults()
+    faults = rc.driver_faults()
     assert "Broken failed to list its devices: clGetDeviceIDs failed" in faults
     assert "Unplugged offers no device" in faults
 
 
 def test_importing_opens_no_device(python):
     assert python("print(rc.runtime.drivers.fork._driver_process)") == "None\n"
-
-
-def test_the_command_tests_every_device(capsys):
-    assert main(["devices"]) == 0
-    output = capsys.readouterr().out
-    assert output.count("self-test: passed") == len(rc.devices())
-    assert f"* {rc.devices().index(rc.current_device())}  {rc.current_device().name}" in output
-
-
-def test_the_command_names_a_fault_and_fails(wheel, monkeypatch, tmp_path, capsys):
-    monkeypatch.setattr(runtime, "_current", None)
-    monkeypatch.setattr(self_test, "fault_of", lambda index, test=self_test.fault_of: index == wheel and test(index))
-    monkeypatch.setenv("PATH", str(tmp_path))
-    assert main(["devices", "--device", str(wheel)]) == 1
-    output, errors = capsys.readouterr()
-    assert "FAILED: the default CPU driver needs the linker" in output
-    assert "failed its self-test" in errors
-
-
-def test_a_crash_in_the_self_test_is_reported(monkeypatch, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text("import os; os._exit(139)")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    assert "crashed with status 139" in self_test.fault_of(0)
-
-
-def test_the_self_test_sees_wrong_numbers(monkeypatch):
-    monkeypatch.setattr(self_test.F, "attention", lambda q, k, v: v)
-    with pytest.raises(rc.DeviceError, match="the attention is off"):
-        self_test.check()

@@ -109,7 +109,7 @@ def test_drivers_that_fail_to_load_are_named(python, wheel, tmp_path):
     (tmp_path / "amd.icd").write_text("libamdocl-missing.so\n")
     (tmp_path / "other.icd").write_text("libm.so.6\n")
     (tmp_path / "void.icd").touch()
-    code = "print(*rc.runtime.device.driver_faults(), sep='\\n')"
+    code = "print(*rc.driver_faults(), sep='\\n')"
     amd, other, void = python(code, OCL_ICD_VENDORS=tmp_path, OCL_ICD_FILENAMES="").splitlines()
     assert "amd.icd failed to load: libamdocl-missing.so: cannot open" in amd
     assert "other.icd failed to load" in other

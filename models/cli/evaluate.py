@@ -199,6 +199,8 @@ def _scores(row: "pd.Series[float]", metric: Metric) -> str:
 
 def _verdict(*gains: float) -> str:
     """From the two ends of the interval of the model's gain over the baseline."""
+    if not any(gains):
+        return "the same"
     if all(gain > 0 for gain in gains):
         return "better"
     return "worse" if all(gain < 0 for gain in gains) else "no clear difference"

@@ -46,6 +46,6 @@ class Rule(Forecaster):
         return Prediction(values, LEVELS, 1.5 * size * np.ones(settings.horizon))
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def rule():
     return Rule

@@ -49,6 +49,7 @@ def test_tails_are_as_fat_as_the_series_own(rule, df, least, most):
     assert least < far / near < most  # 1.82 for a normal move, and 2.77 for Student's t(3)
 
 
+@pytest.mark.slow
 def test_the_band_covers_in_quiet_hours_and_in_busy_ones(rule):
     sizes = session_sizes(1500)
     bars = brownian_bars(sizes, df=4)

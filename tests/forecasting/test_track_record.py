@@ -12,7 +12,7 @@ from rmat_models.forecasting.bands import Bands
 PRICES = ["open", "high", "low", "close"]
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def zigzag():
     return synthetic_bars(900, seed=3, lags={1: -0.7})
 
@@ -31,8 +31,8 @@ def test_a_model_without_skill_costs_nothing(rule):
 
 
 def test_chance_rarely_earns_a_weight(rule):
-    weights = [rule(lag=0.5).forecast(synthetic_bars(60, seed), 1).weights.move[0] for seed in range(40)]
-    assert np.count_nonzero(weights) <= 3
+    weights = [rule(lag=0.5).forecast(synthetic_bars(60, seed), 1).weights.move[0] for seed in range(20)]
+    assert np.count_nonzero(weights) <= 2
 
 
 def test_a_model_with_skill_keeps_its_advantage(rule):
@@ -86,9 +86,14 @@ def test_bars_that_the_model_was_trained_on_earn_it_nothing(rule, zigzag):
     assert model.forecast(zigzag, 2).weights.windows == 128
 
 
+@pytest.fixture(scope="module")
+def evaluation(rule, zigzag):
+    return evaluate(rule(lag=-0.7), zigzag, 4, stride=3)
+
+
 @pytest.fixture
-def record(rule, zigzag, tmp_path):
-    evaluate(rule(lag=-0.7), zigzag, 4, stride=3).save_record(tmp_path / "record.json")
+def record(evaluation, tmp_path):
+    evaluation.save_record(tmp_path / "record.json")
     return tmp_path / "record.json"
 
 

@@ -39,16 +39,16 @@ def test_forecast_prints_and_writes_what_the_library_gives(run, tiny, bars, bar_
 
 
 def test_forecast_from_a_date_ignores_later_bars(run, bars, bar_file):
-    cut = run("forecast", bar_file, "--paths=8", "--end=2020-01-15")
+    cut = run("forecast", bar_file, "--paths=8", "--windows=16", "--end=2020-01-15")
     bars[:"2020-01-15"].to_csv(bar_file)
-    assert run("forecast", bar_file, "--paths=8") == cut
+    assert run("forecast", bar_file, "--paths=8", "--windows=16") == cut
 
 
 @pytest.mark.filterwarnings("error:Glyph")
 def test_a_name_in_another_script_is_drawn_with_a_font_that_has_it(run, bars, monkeypatch):
     monkeypatch.setattr("rmat_models.forecasting.chart.NAME_FONTS", ["Not installed", "STIXGeneral"])
     bars.to_csv("の.csv")  # of Matplotlib's own fonts, only STIX has this letter
-    status, _, errors = run("forecast", "の.csv", "--paths=8", "--plot=fan.png")
+    status, _, errors = run("forecast", "の.csv", "--paths=8", "--windows=0", "--plot=fan.png")
     assert status == 0 and "font" not in errors
 
 

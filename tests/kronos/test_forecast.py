@@ -70,7 +70,7 @@ def test_a_flat_series_stays_flat(predictor, bars):
 
 @pytest.mark.parametrize("factor", [1e-8, 1e6])
 def test_the_unit_of_price_does_not_matter(predictor, bars, factor):
-    plain, other = (predictor.forecast(given, 8, paths=8, seed=0) for given in (bars, scaled(bars, factor)))
+    plain, other = (predictor.forecast(given, 8, paths=8, seed=0, windows=16) for given in (bars, scaled(bars, factor)))
     assert_valid(other.paths)
     assert np.allclose(other.paths[..., :4] / factor, plain.paths[..., :4], rtol=1e-7, atol=0)
     assert np.allclose(other.quantiles() / factor, plain.quantiles(), rtol=1e-7, atol=0)
@@ -208,7 +208,7 @@ def test_later_changes_to_the_frame_reach_neither_paths_nor_bands(predictor, bar
 
 
 def test_the_chart_shows_candles_and_bands(predictor, bars, tmp_path):
-    forecast = predictor.forecast(bars, 8, paths=8)
+    forecast = predictor.forecast(bars, 8, paths=8, windows=16)
     (axes,) = forecast.plot(tmp_path / "fan.png", title=r"$\oops$").axes
     assert (tmp_path / "fan.png").read_bytes().startswith(b"\x89PNG")
     assert len(axes.patches) == 48
@@ -314,7 +314,7 @@ def test_memory_stays_flat_over_a_thousand_forecasts(predictor, bars):
 
 
 def test_calibrated_highs_and_lows_enclose_the_body(predictor, bars):
-    forecast = predictor.forecast(bars, 8, 8, seed=0)
+    forecast = predictor.forecast(bars, 8, 8, seed=0, windows=16)
     open_, high, low, close = (forecast.quantiles(column=name).to_numpy() for name in ("open", "high", "low", "close"))
     assert forecast.calibrated
     assert (low <= np.minimum(open_, close)).all() and (np.maximum(open_, close) <= high).all()

@@ -13,7 +13,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import platformdirs
-from arch import arch_model
 from scipy.special import ndtri, stdtrit
 
 import rmat_cl as rc
@@ -34,7 +33,8 @@ SHOWN = [0, 5, 23]  # horizons 1, 6 and 24
 PLAIN_BARS = 120
 GARCH_BARS = 4000
 GARCH_REFIT = 20  # origins between fits
-PLANTED_TRAINING, PLANTED_LOOKBACK = 6000, 48
+PLANTED_TRAINING = 6000
+PLANTED_LOOKBACK = 48
 
 
 def keep_forecasts(predictor, cache):
@@ -62,6 +62,8 @@ def plain_walk(closes, origins):
 
 def garch(closes, origins):
     """Likewise of GARCH(1, 1) with Student's t, fitted on the bars before each origin."""
+    from arch import arch_model
+
     returns = np.diff(np.log(closes), prepend=np.nan)
     quantiles, variances = [], []
     for number, origin in enumerate(origins):
@@ -108,12 +110,13 @@ def measure(name, predictor, bars, options, lookback=None):
     forecasts = {
         "seasonal walk": of_bands([Bands.of_walk(base) for base, _, _ in known]),
         "plain walk": (*plain_walk(closes, walk.origins), None),
-        "GARCH": (*garch(closes, walk.origins), None),
         "raw model": (raw("raw_quantiles"), None, raw("raw_ranges")),
         "default, with record": of_bands(recorded),
         f"default, {unaided} windows": of_bands(alone),
     }
     print(f"\n{name}: {len(known):,} origins, {stride} bars apart; at the last, {recorded[-1].weights}")
+    if options.garch:
+        forecasts["GARCH"] = (*garch(closes, walk.origins), None)
     outcomes = Outcomes.at(walk.history, walk.origins, HORIZON)
     report(forecasts, outcomes, in_busy_hours(walk.history, walk.origins))
 
@@ -163,6 +166,8 @@ def main():
     parser.add_argument("files", nargs="*", type=Path, help="bar files")
     parser.add_argument("--model", action="append", required=True, help="repeat it for more")
     parser.add_argument("--start", help="the first day that is scored")
+    parser.add_argument("--end", help="the last")
+    parser.add_argument("--no-garch", dest="garch", action="store_false", help="do without the arch package")
     parser.add_argument("--origins", type=int, default=500, help="the least number of them")
     parser.add_argument("--planted", type=float, action="append", default=[], metavar="WEIGHT")
     parser.add_argument("--cache", type=Path, default=platformdirs.user_cache_path("rmat-cl") / "forecast-bands")
@@ -171,7 +176,8 @@ def main():
     for model in options.model:
         predictor = keep_forecasts(load_forecaster(model), options.cache)
         for file in options.files:
-            measure(f"{file.name}, {model}", predictor, usable_bars(read_bars(file)), options)
+            bars = period(usable_bars(read_bars(file)), end=options.end)
+            measure(f"{file.name}, {model}", predictor, bars, options)
     for model in options.model:
         for weight in options.planted:
             measure_planted(model, weight, options)

@@ -10,8 +10,6 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-import pyopencl as cl
-
 _SYSTEM_FOLDER = "/etc/OpenCL/vendors"
 _CountPlatforms = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_uint, ctypes.c_void_p, ctypes.c_void_p)
 
@@ -44,7 +42,7 @@ def _registered() -> Iterator[tuple[str, str]]:
             yield str(file), os.fsdecode(file.read_bytes()).strip()
         except OSError:
             yield str(file), ""
-    bundled = Path(cl.__file__).parent / ".libs"  # drivers that pip installs
+    bundled = Path(os.environ.get("PYOPENCL_HOME", ""), ".libs")  # drivers that pip installs
     for file in sorted(bundled.glob("*.icd")):
         yield str(file), str(bundled / file.read_text().strip())
 

@@ -86,7 +86,7 @@ kernel void persistent(global const long *table, global uint *counters, int entr
         }
         barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE);
     }
-    if (id == 0 && get_group_id(0) == 0) counters[1] = expected;
+    if (id == 0 && get_group_id(0) == 0 && count > 0) counters[1] = expected;
 }
 <%!
 def argument(parameter, at):

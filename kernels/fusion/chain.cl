@@ -5,6 +5,7 @@ from math import ceil
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="teams" file="/include/team.cl"/>
 <%namespace name="formulas" file="/include/row_formulas.cl"/>
+<%namespace name="trigonometry" file="/include/trigonometry.cl"/>
 <%namespace name="registers" file="/include/registers.cl"/>
 ## A chain of per-token ops in one kernel, from a list of instructions (fusion/chain_program.py):
 ## each is a def below.
@@ -14,6 +15,7 @@ from math import ceil
 ## its first row and its width. On a GPU a work-item takes one token, but four in the linear maps,
 ## where that saves reads of local memory.
 ${real.declare(16 if cpu else 1)}
+${trigonometry.declare()}
 ${teams.declare()}
 % if cpu:
 ${registers.declare()}

@@ -1,5 +1,6 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="faults" file="/include/faults.cl"/>
+<%namespace name="trigonometry" file="/include/trigonometry.cl"/>
 ## out = expression, for tensors and numbers named by single letters. A broadcast axis has stride 0.
 <%
     strided = ["out"] + [letter for letter, _ in tensors]
@@ -9,6 +10,9 @@
 <% merging.defines(macros="value SIGNS_DIFFER REMAINDER FLOOR_DIVIDE IS_SHIFT") %>
 <% merging.defines(macros="load_strided store_strided", functions="integer_power") %>
 ${real.declare(lanes, aligned=not cpu)}
+% if "sine(" in expression or "tangent(" in expression:
+${trigonometry.declare()}
+% endif
 % if check:
 ${faults.declare()}
 % endif
@@ -107,7 +111,8 @@ ${" + ".join(f"at{axis} * {operand}_stride{axis}" for axis in range(rank))}\
         load_strided(${letter}_data + ${place(letter)}, ${letter}_stride${rank - 1}, ${remaining});
 % endfor
 % if check:
-    if (${"any" if lanes > 1 else ""}(${check.is_invalid})) report(faults, ${check.fault}, 0, 0);
+    const real invalid = ${check.is_invalid} ? (real)1 : (real)0;
+    if (lane_sum(invalid) != 0) report(faults, ${check.fault}, 0, 0);
 % endif
     const value answer = ${expression};
     store_strided(answer, out + ${place("out")}, out_stride${rank - 1}, ${remaining});

@@ -5,7 +5,8 @@
 ##
 ## Rounding would leave the mean of equal numbers a little off them, and so give a flat window a
 ## deviation. A mean therefore also finds each part's level: its value if all are equal, else NaN.
-## A pass with `out_levels` leaves sums and levels for the next, which is `carried`.
+## That search ends at the first difference. A pass with `out_levels` leaves sums and levels for
+## the next, which is `carried`.
 <%
     bound = {"float": "INFINITY", "int": "INT_MAX", "long": "LONG_MAX", "uchar": "1"}[element]
     lowest = {"float": "-INFINITY", "uchar": "0"}.get(element, f"-{bound} - 1")
@@ -22,11 +23,13 @@ ${teams.declare(element)}
 #define value real
 #define READ(from, count, absent) (LANE_INDEX < (count) ? load(from, count) : (real)(absent))
 #define WRITE store
+#define ANY any
 #define ACROSS_LANES lane_${fold}
 % else:
 #define value ${element}
 #define READ(from, count, absent) ((count) > 0 ? *(from) : (absent))
 #define WRITE(x, to, count) if ((count) > 0) *(to) = (x)
+#define ANY
 #define ACROSS_LANES
 % endif
 #define FOLD(total, x) { const value next = ${magnitude}(x); total = ${combine}(total, next); }
@@ -53,23 +56,21 @@ kernel void ${name}(${tensors()} int rows, int rows_per_group, int length, int p
         const int end = row < rows ? min(start + span, length) : 0;
         const size_t origin = (size_t)(row / parts) * length;
         value totals[4] = {NEUTRAL, NEUTRAL, NEUTRAL, NEUTRAL};
-    % if mean:
-        const value first = start < end ? LEVELS[origin + start] : NAN;
-        value same[4] = {first, first, first, first};
-    % endif
         for (int i = start + member * LANES; i < end; i += 4 * ${team} * LANES)
             UNROLL for (int k = 0; k < 4; k++) {
                 const int at = i + k * ${team} * LANES;
                 FOLD(totals[k], READ(x + origin + at, end - at, NEUTRAL));
-            % if mean:
-                COMPARE(same[k], READ(LEVELS + origin + at, end - at, first));
-            % endif
             }
         UNROLL for (int k = 1; k < 4; k++) FOLD(totals[0], totals[k]);
         const ${element} total = team_${fold}(ACROSS_LANES(totals[0]), ${team}, scratch);
     % if mean:
-        UNROLL for (int k = 1; k < 4; k++) COMPARE(same[0], same[k]);
-        const float level = team_max(lane_max(same[0]), ${team}, scratch);  // NaN wins
+        float level = start < end ? LEVELS[origin + start] : NAN;
+        for (int i = start + member * LANES; i < end && level == level; i += ${team} * LANES) {
+            value same = level;
+            COMPARE(same, READ(LEVELS + origin + i, end - i, level));
+            level = lane_max(same);  // NaN wins
+        }
+        level = team_max(level, ${team}, scratch);
         if (member == 0 && row < rows) {
             out[row] = out_levels ? total : MEAN(total, level);
             if (out_levels) out_levels[row] = level;
@@ -93,23 +94,23 @@ kernel void ${name}(${tensors()} int length, int inner, int parts, ${element} sc
     const int end = min(start + span, length);
     const int origin = slice / parts * length * inner + column;
 #define LEFT(v) (inner - column - (v) * LANES)
-#define CELL(from, row, v) READ(from + origin + (row) * inner + (v) * LANES, LEFT(v), NEUTRAL)
+#define CELL(from, row, v, absent) \
+    READ(from + origin + (row) * inner + (v) * LANES, LEFT(v), absent)
 #define EACH_VECTOR UNROLL for (int v = 0; v < ${vectors}; v++)
 
     value totals[${vectors}];
     EACH_VECTOR totals[v] = NEUTRAL;
-    % if mean:
-    value same[${vectors}];
-    EACH_VECTOR same[v] = start < end ? CELL(LEVELS, start, v) : (value)NAN;
-    % endif
     #pragma unroll ${4 // vectors}
     for (int row = start + member; row < end; row += ${team})
-        EACH_VECTOR {
-            FOLD(totals[v], CELL(x, row, v));
-        % if mean:
-            COMPARE(same[v], CELL(LEVELS, row, v));
-        % endif
-        }
+        EACH_VECTOR FOLD(totals[v], CELL(x, row, v, NEUTRAL));
+    % if mean:
+    value same[${vectors}];
+    EACH_VECTOR {
+        same[v] = start < end ? CELL(LEVELS, start, v, NAN) : (value)NAN;
+        for (int row = start + member; row < end && ANY(same[v] == same[v]); row += ${team})
+            COMPARE(same[v], CELL(LEVELS, row, v, NAN));
+    }
+    % endif
     % if team > 1:
     local ${element} scratch[${2 * group if mean else group}];
     scratch[get_local_id(0)] = totals[0];

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..launch.elementwise import names_in
-from ..launch.formulas import FORMULAS
+from ..launch.formulas import FORMULAS, OPERANDS
 
 
 class Step(NamedTuple):
@@ -172,7 +172,7 @@ class _Builder:
                 epilogue = {"activation": activation and FORMULAS[activation].value, "slope": slope}
                 add("linear", [y], to=y, source=x, weight=weight, bias=bias, **epilogue)
             case "elementwise", (name,):
-                named = dict(zip("abc", operands, strict=False))
+                named = dict(zip(OPERANDS, operands, strict=False))
                 add("elementwise", [y], to=y, expression=FORMULAS[name].value, **named)
             case "softmax", (log,):
                 add("row_formula", [y], formula="softmax", variant=log, x=x, y=y)
@@ -230,7 +230,7 @@ class _Builder:
                 send("linear", x, source=g, weight=weight, transposed=True)
                 add("sum_tokens", [], number=weight, g=g, x=x)
             case "elementwise", (name,):
-                named = dict(zip("abc", operands, strict=False)) | {"y": y, "g": g}
+                named = dict(zip(OPERANDS, operands, strict=False)) | {"y": y, "g": g}
                 for operand, expression in zip(operands, FORMULAS[name].gradients, strict=True):
                     if isinstance(operand, Value):
                         letters = names_in(str(expression))

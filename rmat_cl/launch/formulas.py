@@ -7,6 +7,8 @@ through.
 
 from typing import Literal, NamedTuple
 
+OPERANDS = "abcd"
+
 
 class Check(NamedTuple):
     """Operands that have no answer, and the fault of include/faults.cl that they report."""
@@ -26,13 +28,6 @@ class Formula(NamedTuple):
 
 def _real(value: str, *gradients: str | None, check: Check | None = None) -> Formula:
     return Formula(value, gradients, "float", check)
-
-
-def _periodic(function: str) -> str:
-    """sin, cos or tan of a. In PoCL's vector versions one huge lane spoils the small ones."""
-    huge = "(fabs(a) >= 0x1p23f)"
-    apart = f"{huge} ? {function}(a) : {function}({huge} ? 0.0f : a)"
-    return f"(any{huge} ? ({apart}) : {function}(a))"
 
 
 def _outside_unit_interval(*letters: str) -> Check:
@@ -116,10 +111,10 @@ FORMULAS = {
     "log2": _real("log2(a)", "g * M_LOG2E_F / a"),
     "log10": _real("log10(a)", "g * M_LOG10E_F / a"),
     "erf": _real("erf(a)", "g * M_2_SQRTPI_F * fast_exp(-a * a)"),
-    "tan": _real(_periodic("tan"), "g * (1 + y * y)"),
+    "tan": _real("tangent(a)", "g * (1 + y * y)"),
     "atan": _real("atan(a)", "g / (1 + a * a)"),
-    "sin": _real(_periodic("sin"), f"g * {_periodic('cos')}"),
-    "cos": _real(_periodic("cos"), f"-g * {_periodic('sin')}"),
+    "sin": _real("sine(a)", "g * cosine(a)"),
+    "cos": _real("cosine(a)", "-g * sine(a)"),
     "tanh": _real("fast_tanh(a)", "g * (1 - y * y)"),
     "sigmoid": _real("sigmoid(a)", "g * y * (1 - y)"),
     "relu": _real("a < 0 ? 0.0f : a", "y <= 0 ? 0.0f : g"),

@@ -15,7 +15,7 @@ import numpy as np
 
 from ..autograd import is_tracked, record
 from ..launch.elementwise import Operand, map_new, names_in
-from ..launch.formulas import FORMULAS, INTEGER_FORMULAS
+from ..launch.formulas import FORMULAS, INTEGER_FORMULAS, OPERANDS
 from ..launch.reduce import sum_to_shape
 from ..tensor import DType, Shape, Tensor, boolean, float32, int32, int64
 from .registry import export, op
@@ -58,7 +58,7 @@ def _backward_plan(formula: str, *shapes: Shape | None) -> _BackwardPlan:
             raise TypeError(f"{formula} has no gradient for its settings; pass numbers")
         gradients.append(None if expression is None or shape is None else (expression, shape))
     names = {name for expression, _ in filter(None, gradients) for name in names_in(expression)}
-    return _BackwardPlan(gradients, [letter for letter in "abcdy" if letter in names])
+    return _BackwardPlan(gradients, [letter for letter in (*OPERANDS, "y") if letter in names])
 
 
 @op(name="elementwise")
@@ -75,7 +75,7 @@ def apply(formula: str, *operands: Operand) -> Tensor:
     elif formula.startswith("bitwise"):
         raise TypeError(f"{formula} expects integer or bool tensors, got float32")
     result = boolean if definition.result == "bool" else compute
-    named: dict[str, Any] = dict(zip("abcd", operands, strict=False))
+    named: dict[str, Any] = dict(zip(OPERANDS, operands, strict=False))
     y = map_new(formula, definition.value, compute, result, definition.check, **named)
     if not definition.gradients or not is_tracked(*operands):
         return y

@@ -85,14 +85,14 @@ def test_values_and_gradients(program):
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
-def test_training_inference_and_replay_agree(program):
+def test_training_inference_and_replay_agree(program, caplog):
     x = nn.Parameter(rc.randn(3, 4))
 
     def step(w):
         x.grad = None
         y = program(x, w)
         y.sum().backward()
-        return y.detach(), x.grad
+        return y.detach(), x.grad.clone()
 
     replayed = rc.replay(step)
     for _ in range(4):
@@ -102,6 +102,7 @@ def test_training_inference_and_replay_agree(program):
         plain = [one.tolist() for one in step(w)]
         assert plain[0] == inferred
         assert [one.tolist() for one in replayed(w)] == plain
+    assert "without replay" not in caplog.text
 
 
 VIEWS = [lambda h: h, lambda h: h.T, lambda h: h[1:], lambda h: h[..., ::2], lambda h: h[None][0]]

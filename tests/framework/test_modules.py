@@ -83,7 +83,7 @@ def test_the_random_state_covers_every_draw():
 
 
 @pytest.mark.parametrize("wrap", [lambda function: function, rc.replay])
-def test_an_optimiser_follows_its_groups(wrap):
+def test_an_optimiser_follows_its_groups(wrap, caplog):
     a, b, c = (nn.Parameter(rc.zeros(1)) for _ in range(3))
     adam = optim.Adam([a], lr=1.0)
 
@@ -106,6 +106,7 @@ def test_an_optimiser_follows_its_groups(wrap):
         change()
     np.testing.assert_allclose([a.item(), b.item(), c.item()], [-9, -9, -3], rtol=1e-5)
     assert adam.state_dict()["steps"].tolist() == [9, 6]
+    assert "without replay" not in caplog.text
 
 
 @pytest.mark.parametrize("kind", [optim.SGD, optim.Adam, optim.AdamW])

@@ -134,11 +134,34 @@ def test_gradients_do_not_depend_on_neighbours(name, rng):
         np.testing.assert_allclose(found.numpy(), alone.numpy()[::16], rtol=2e-6)
 
 
+@pytest.mark.parametrize("name", ["sin", "cos", "tan"])
+def test_angles_of_every_size_and_beside_every_zero(name, rng):
+    sizes = np.exp2(rng.uniform(-30, 40, 20_000)) * rng.choice([-1, 1], 20_000)
+    x = rng.permutation(np.concatenate([sizes, np.arange(90_000) * np.pi / 2])).astype(np.float32)
+    found = getattr(rc, name)(rc.tensor(x)).numpy()
+    np.testing.assert_allclose(found, getattr(np, name)(np.float64(x)), rtol=6e-7)
+
+
 def test_a_fused_sine_is_right_beside_a_huge_value():
     x = np.full((32, 2), 1e-4, np.float32)
     x[3] = 1e7
     found = rc.fuse(lambda x: x.sin() * x.cos(), rc.tensor(x)).numpy()
     np.testing.assert_allclose(found, np.sin(2 * np.float64(x)) / 2, rtol=1e-5)
+
+
+def test_fused_formulas_of_several_operands_agree_with_plain_ones():
+    def function(x):
+        return x.nan_to_num(1, 2, -3).clamp(-9, 9).abs().lerp(F.softplus(x.nan_to_num(0, 0, 0)), 0.75)
+
+    results = []
+    for run in (function, lambda x: rc.fuse(function, x)):
+        x = rc.tensor(FEW.reshape(4, 3), requires_grad=True)
+        with rc.profile() as profile:
+            y = run(x)
+        y.sum().backward()
+        results.append([y.numpy(), x.grad.numpy()])
+    assert "fused_function" in str(profile)
+    np.testing.assert_allclose(*results, rtol=1e-6)
 
 
 def test_integers_stay_exact():

@@ -44,6 +44,8 @@ def both_ways(op, *shapes):
 def elementwise():
     yield from both_ways(lambda a, b: F.gelu(a * b), (3, 101), (101,))
     yield from both_ways(lambda a: rc.cat([a.tanh(), a.T[1:].exp()]), (20, 20))
+    yield from both_ways(lambda a: F.binary_cross_entropy(a.sigmoid(), a.sin().square()), (37,))
+    yield 3 ** rc.arange(9) // rc.arange(1, 10)
     x = normal(1031).requires_grad_()
     dropped = F.dropout(x, 0.3)
     dropped.sum().backward()
@@ -56,6 +58,8 @@ def reductions():
     yield from both_ways(lambda a: a.sum(0), (301, 9))
     yield from both_ways(lambda a: a.amax(-1), (9, 301))
     yield from both_ways(lambda a: a.mean(), (20_011,))
+    yield from both_ways(lambda a: a.mean(0), (601, 9))
+    yield from both_ways(lambda a: a.mean((0, 2)), (5, 3, 37))
     yield from both_ways(lambda a: a.max(1).values, (5, 301))
     yield normal(20_011).argmin()
 

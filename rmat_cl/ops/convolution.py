@@ -104,6 +104,7 @@ def conv1d(
     y = allocate((x.shape[0], filters, (padded - reach - 1) // stride + 1), x.device)
     convolve(y, source, w, window, None if bias is None else dense(bias), activation, slope)
     to_input = wants_grad(x)
+    to_parameters = wants_grad(weight) or wants_grad(bias)
     saved_output = y.detach() if activation else None
 
     def backward(g: Tensor) -> list[Gradient]:
@@ -111,7 +112,7 @@ def conv1d(
             g = activation_backward(activation, g, saved_output, slope)
         g = along_time(g)
         dx = input_gradient(g, w, window, source.shape) if to_input else None
-        if not (weight.requires_grad or wants_grad(bias)):
+        if not to_parameters:
             return [dx, None, None]
         dw, db = parameter_gradients(g, source, w.shape, window)
         return [dx, summed(dw), summed(db)]

@@ -95,6 +95,8 @@ def linear(
     if not tracked:
         return out
     to_input = wants_grad(x)
+    to_weight = wants_grad(weight)
+    to_bias = wants_grad(bias)
     saved_output = y if activation else None
 
     def backward(g: Tensor) -> list[Gradient]:
@@ -105,8 +107,8 @@ def linear(
             g = dense(g)
         return [
             gemm(g, weight.T).reshape(shape) if to_input else None,
-            summed(gemm_partials(g.T, rows.T)) if weight.requires_grad else None,
-            Summands(g) if wants_grad(bias) else None,
+            summed(gemm_partials(g.T, rows.T)) if to_weight else None,
+            Summands(g) if to_bias else None,
         ]
 
     return record(out, [x, weight, bias], backward, [rows, weight, saved_output])
@@ -115,11 +117,13 @@ def linear(
 @op(name="bmm")
 def _batched(a: Tensor, b: Tensor) -> Tensor:
     """[batch, rows, depth] @ [batch, depth, columns]."""
+    to_a = wants_grad(a)
+    to_b = wants_grad(b)
 
     def backward(g: Tensor) -> list[Gradient]:
         return [
-            gemm(g, b) if a.requires_grad else None,
-            gemm(a.mT, g.mT) if b.requires_grad else None,
+            gemm(g, b) if to_a else None,
+            gemm(a.mT, g.mT) if to_b else None,
         ]
 
     return record(gemm(a, b.detach().mT), [a, b], backward)

@@ -34,14 +34,16 @@ def gru_recurrence(
     y, saved = gru_forward(projected, start, weight, bias, layout, for_backward=tracked)
     if saved is None:
         return y
+    to_weight = wants_grad(weight)
+    to_bias = wants_grad(bias)
 
     def backward(g: Tensor) -> list[Gradient]:
         d_projected, d_state, d_start = gru_backward(g, saved, weight, layout)
         d_state = as_matrix(d_state)
         d_weight = None
-        if weight.requires_grad:
+        if to_weight:
             previous_states = as_matrix(saved)[:, -weight.shape[1] :]
             d_weight = summed(gemm_partials(d_state.T, previous_states.T))
-        return [d_projected, d_start, d_weight, Summands(d_state) if wants_grad(bias) else None]
+        return [d_projected, d_start, d_weight, Summands(d_state) if to_bias else None]
 
     return record(y, [projected, start, weight, bias], backward, [weight])

@@ -67,10 +67,12 @@ def normalize_rows(
 ) -> Tensor:
     """Layer normalisation of the last axis if `centered`, else RMS normalisation."""
     source = x.detach().contiguous()
+    to_weight = wants_grad(weight)
+    to_bias = wants_grad(bias)
 
     def backward(g: Tensor) -> list[Gradient]:
         dx, *terms = rows.normalize_rows_backward(
-            g, source, weight, eps, centered, to_weight=wants_grad(weight), to_bias=wants_grad(bias)
+            g, source, weight, eps, centered, to_weight=to_weight, to_bias=to_bias
         )
         return [dx, *(None if parts is None else Summands(parts) for parts in terms)]
 

@@ -224,6 +224,25 @@ def test_a_replayed_write_gives_its_target_a_gradient_every_time(as_argument):
         assert state.tolist() == weight.grad.tolist() == [2 * call] * 2
 
 
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda h: h @ h.mT,
+        lambda h: F.linear(rc.ones(3), h[0], h[1, 0]),
+        lambda h: F.conv1d(rc.ones(1, 3, 4), h, h[0, 0]),
+        lambda h: F.layer_norm(rc.arange(3.0), 3, h[0, 0], h[0, 1]),
+    ],
+)
+def test_cutting_a_tensor_off_leaves_its_earlier_uses_their_gradient(use):
+    def cut_after_use(x):
+        h = x * 1
+        y = use(h)
+        h.detach_()
+        return y
+
+    assert rc.gradcheck(cut_after_use, rc.randn(3, 3, 3, requires_grad=True))
+
+
 def test_data_takes_an_update_but_no_other_memory():
     weight = nn.Parameter(rc.ones(2))
     weight.data -= 3

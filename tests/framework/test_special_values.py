@@ -92,7 +92,8 @@ def test_every_float_formula_has_a_case():
 
 
 def values_and_gradients(name, operands):
-    inputs = [rc.tensor(x, requires_grad=True) if np.ndim(x) else x for x in operands]
+    pairs = zip(operands, FORMULAS[name].gradients, strict=True)
+    inputs = [rc.tensor(x, requires_grad=bool(gradient)) if np.ndim(x) else x for x, gradient in pairs]
     y = apply(name, *inputs)
     if y.requires_grad:
         y.backward(rc.ones(y.shape))

@@ -119,7 +119,7 @@ class Sampler:
         seeds = window_seeds(seed, windows.values, stamps)
         scaling = Scaling.unit_free(windows.values).reaching(windows.values, self.clip)
         paths = self.generate(windows.values, scaling, stamps, seeds, progress)
-        join_to_history(paths, windows)
+        join_to_history(paths, windows, scaling)
         keep_positive(paths, windows)
         repair_candles(paths)
         return paths

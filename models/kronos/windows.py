@@ -6,10 +6,15 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..forecasting.history import CLOSE, OPEN, VOLUME, Clock, Floats, Windows
+from ..forecasting.history import CLOSE, HIGH, LOW, OPEN, VOLUME, Clock, Floats, Windows
 from ..forecasting.seasonality import ratio
 
-USUAL_GAPS = 0.9  # the share of a window's gaps that set the limit of a path's first one
+# A path's first gap may be as large as this share of the window's own, plus some recent ranges.
+# The ranges are allowed in full up to one z-score of the last close, and not at all from another.
+USUAL_GAPS = 0.9
+ALLOWED_RANGES = 2
+RANGE_BARS = 24
+Z_SCORES = (2, 3)
 
 
 def time_stamps(clock: Clock) -> NDArray[np.int32]:
@@ -82,17 +87,22 @@ class Scaling:
         return np.moveaxis(columns, 1, -1)
 
 
-def join_to_history(paths: Floats, windows: Windows) -> None:
-    """Shift each path, in place, so that it opens within a usual gap of the last close.
+def join_to_history(paths: Floats, windows: Windows, scaling: Scaling) -> None:
+    """Shift, in place, each path that opens too far from the last close.
 
     A token places a price only to a share of the window's deviation, and worst far from its mean.
-    So the model can open many bars' ranges away from the close that it has just read.
+    So the model can open many ranges away from the close that it has just read. Small gaps stay,
+    since coarse tokens put part of a foreseen move there.
     """
-    closes = windows.values[:, CLOSE]
-    gaps = np.abs(windows.values[:, OPEN, 1:] - closes[:, :-1])
-    # A gap grows and shrinks with a positive price.
-    gaps *= np.where(windows.positive[:, None], ratio(closes[:, -1:], closes[:, :-1]), 1)
+    values = windows.values
+    closes = values[:, CLOSE]
+    # Gaps and ranges grow and shrink with a positive price.
+    growth = np.where(windows.positive[:, None], ratio(closes[:, -1:], closes), 1)
+    gaps = np.abs(values[:, OPEN, 1:] - closes[:, :-1]) * growth[:, :-1]
+    ranges = ((values[:, HIGH] - values[:, LOW]) * growth)[:, -RANGE_BARS:]
+    z_score = ratio(np.abs(closes[:, -1:] - scaling.mean[:, CLOSE]), scaling.deviation[:, CLOSE])
     limit = np.quantile(gaps, USUAL_GAPS, axis=1, keepdims=True)
+    limit += ranges.mean(1, keepdims=True) * np.interp(z_score, Z_SCORES, (ALLOWED_RANGES, 0))
     first_gaps = paths[:, :, 0, OPEN] - closes[:, -1:]
     paths[..., :VOLUME] += (first_gaps.clip(-limit, limit) - first_gaps)[..., None, None]
 

@@ -172,10 +172,18 @@ def test_every_path_opens_at_the_last_close_however_far_that_is_from_the_mean(ti
     if change == "crash":
         bars[PRICES] = 10 - bars[["open", "low", "high", "close"]].to_numpy()
     if change == "one gap":
-        bars = pd.concat([bars[:280], scaled(bars[280:281], 1.27)])
+        bars = pd.concat([bars[:280], scaled(bars[280:281], 2.5)])
     forecast = KronosPredictor.from_pretrained(tiny).forecast(bars, 4, paths=8, seed=0)
     assert_valid(forecast.paths)
     assert np.allclose(forecast.paths[:, 0, 0], forecast.last_close, rtol=1e-6)
+
+
+def test_an_ordinary_forecast_keeps_the_models_own_closes(predictor, bars):
+    known, times = scaled(bars[:57], 1000), bars.index[57:65]  # where upstream's +1e-5 is nothing
+    own = predictor.predict(known, known.index, times, 8, top_k=1)
+    paths = predictor.forecast(known, 8, paths=1, top_k=1).paths
+    assert np.allclose(paths[0, :, 3], own["close"], rtol=1e-6)
+    assert abs(paths[0, 0, 0] - known["close"].iloc[-1]) > 0.01
 
 
 def test_the_last_bar_is_not_clipped():
@@ -192,6 +200,7 @@ def test_a_fallen_share_stays_positive(tiny, calibrate):
     forecast = KronosPredictor.from_pretrained(tiny).forecast(bars, 24, paths=8, seed=0, **options)
     assert_valid(forecast.paths)
     assert forecast.paths[..., :4].min() > 0
+    assert np.allclose(forecast.paths[:, 0, 0], forecast.last_close, rtol=0.15)
     assert all(forecast.quantiles([1e-9, 0.01], name).min(axis=None) > 0 for name in PRICES)
 
 

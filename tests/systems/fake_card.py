@@ -5,6 +5,7 @@ Each kernel is compiled to PTX by clang, and assembled by ptxas for every archit
 those kernels. A kernel that either tool rejects is printed, and the status is then 1.
 """
 
+import functools
 import importlib.metadata
 import re
 import shutil
@@ -24,6 +25,7 @@ from rmat_cl.runtime import program
 LOCAL_BYTES = 48 << 10
 # By the major compute capability: RTX 20; and A100, RTX 30, RTX 40 and RTX 50.
 ARCHITECTURES = {7: ["sm_75"], 8: ["sm_80", "sm_86", "sm_89", "sm_120"]}
+UNITS = (28, 108)  # of an RTX 3060 and an A100, which take other tiles
 LIBCLC = Path("/usr/lib/clc/nvptx64--nvidiacl.bc")
 CLANG = next(filter(shutil.which, ["clang-15", "clang-17", "clang-19"]), None)
 JOBS = {}
@@ -41,8 +43,8 @@ PTXAS = find_ptxas()
 HAS_TOOLS = bool(CLANG and PTXAS and LIBCLC.exists())
 
 
-def card(major, units=28):
-    """A Device that reports what an RTX 3060 does, but for its generation. It uses real memory."""
+def card(major, units=UNITS[0]):
+    """A Device that reports what such a card does. It uses real memory."""
     real = rc.current_device()
     handle = SimpleNamespace(
         name="48 KB card",
@@ -163,6 +165,18 @@ def finetune():
 
 
 @job
+def chronos():
+    from rmat_models.chronos import Chronos2
+
+    series = dict.fromkeys(["input_patch_size", "input_patch_stride", "output_patch_size"], 16)
+    series |= {"context_length": 8192, "max_output_patches": 64, "use_arcsinh": True, "use_reg_token": True}
+    series["quantiles"] = np.linspace(0.01, 0.99, 21).tolist()
+    with nn.uninitialized():
+        model = Chronos2(d_model=768, d_kv=64, d_ff=3072, num_layers=1, num_heads=12, chronos_config=series)
+    model.predict_quantiles(np.random.default_rng(0).random((2, 4, 2048)), 24)
+
+
+@job
 def rmat():
     train(nn.RMAT(9, 16, 120, 4, 1), 256, 120, 9)
     train(nn.RMAT(64, 16, 120, 4, 1), 24, 120, 64)
@@ -186,10 +200,11 @@ def layers():
 
 
 def main(major, *jobs):
-    rc.set_device(card(int(major)))
+    real = rc.current_device()
     rejected, accepted = [], {}
 
-    def build(device, text, name):
+    @functools.cache
+    def compile_once(text, name):
         try:
             with tempfile.TemporaryDirectory() as folder:
                 size = assembled_bytes(text, ARCHITECTURES[int(major)], folder)
@@ -199,10 +214,14 @@ def main(major, *jobs):
         accepted.setdefault(name, []).append(size)
         return size
 
-    program.build, cl.Kernel = build, Compiled
+    program.build = lambda device, text, name: compile_once(text, name)
+    cl.Kernel = Compiled
     cl.enqueue_nd_range_kernel = lambda *arguments: None
-    for name in jobs:
-        JOBS[name]()
+    for units in UNITS:
+        rc.set_device(real)
+        rc.set_device(card(int(major), units))
+        for name in jobs:
+            JOBS[name]()
     for name, sizes in sorted(accepted.items()):
         print(f"{name}: {len(sizes)} variants, at most {max(sizes):,} bytes")
     print(*rejected, sep="\n", file=sys.stderr)

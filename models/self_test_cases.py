@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy import special
 
 import rmat_cl as rc
@@ -46,7 +46,7 @@ def _expect(what: str, error: float, tolerance: float) -> None:
         raise AssertionError(f"{what} is off by {error:.0e}")
 
 
-def _expect_close(what: str, found: Any, exact: ArrayLike, tolerance: float = TOLERANCE) -> None:
+def _expect_close(what: str, found: Any, exact: Any, tolerance: float = TOLERANCE) -> None:
     error = np.linalg.norm(np.asarray(found, np.float64) - exact) / np.linalg.norm(exact)
     _expect(what, float(error), tolerance)
 

@@ -6,6 +6,7 @@ from .forming import LastBar, closed_bars, to_utc
 from .lengths import bar_length
 from .metadata import BarsWarning, notes, written_digits
 from .reader import as_bars, read_bars
+from .related import known_closes
 from .rollover import last_rollover
 from .series import read_columns
 from .splits import split_factor
@@ -20,6 +21,7 @@ __all__ = [
     "bar_length",
     "closed_bars",
     "future_times",
+    "known_closes",
     "last_rollover",
     "notes",
     "period",

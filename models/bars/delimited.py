@@ -174,6 +174,7 @@ def _below_header(
         cells = _split(lines[first_line], separator)
         kinds = [kind_of(cells[position]) for position in found.values() if position < len(cells)]
         if not set(kinds) <= set("w_"):  # rows of words alone hold tickers or units
+            found |= schema.extra_columns(header, found)
             return Layout(separator, found, header, first_line, len(header))
     raise ValueError(f"{source.place(number + 1)}: there are no rows below the header")
 

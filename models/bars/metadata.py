@@ -17,6 +17,7 @@ class Metadata(TypedDict, total=False):
 
     notes: list[str]
     digits: int
+    extra: list[str]  # columns that are the user's own, whatever their names look like
     adjust: bool
     real_jumps: bool
     file_splits: dict[str, float]  # marked in the file, and not yet applied

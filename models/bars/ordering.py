@@ -42,7 +42,9 @@ def in_order(
 
 
 def _refuse_conflicts(table: Table, wall: NDArray[np.datetime64], repeats: Mask, noun: str) -> None:
-    differs = np.any([values[1:] != values[:-1] for values in table.columns.values()], axis=0)
+    # An extra column may be empty, and NaN differs from itself.
+    pairs = [(values[1:], values[:-1]) for values in table.columns.values()]
+    differs = np.any([(a != b) & ((a == a) | (b == b)) for a, b in pairs], axis=0)
     conflicts = repeats & np.append(False, differs)
     if conflicts.any():
         row = int(conflicts.argmax())

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import tzinfo
 from pathlib import Path
 from typing import Any
@@ -16,13 +17,14 @@ from .dates import instants_of
 from .metadata import KEY, Metadata, counted, last_time, metadata, with_metadata
 from .numbers import Decimal
 from .ordering import in_order, note_clock_changes, undo_clock_changes
-from .schema import Columns, Schema, spelling
+from .schema import EXTRA, Columns, Schema, spelling
 from .sources import FilePath, frame_table, match_frame, opened
 from .splits import Splits, marked_splits, parse_splits
 from .table import Table
 from .times import DateOrder, Times, pop_times
 
 CLEAN_LAYOUTS = {COLUMNS, COLUMNS[:5], COLUMNS[:6], (*COLUMNS[:5], "spread")}
+WITH_EXTRA = replace(BARS, extra=True)
 UTC_TITLE = re.compile(r"(gmt|utc)(?!\s*[-+]?\s*\d)", re.IGNORECASE)  # Dukascopy's "Gmt time"
 
 
@@ -35,6 +37,7 @@ def read_bars(
     splits: Splits | None = None,
     real_jumps: bool = False,
     adjust: bool = True,
+    extra: bool = False,
 ) -> pd.DataFrame:
     """The bars of a text, xlsx, JSON, Parquet or Feather file, oldest first and as written.
 
@@ -52,11 +55,13 @@ def read_bars(
             `{"2020-08-31": 4}` or `"1:10"`. A ratio of 1 says that the day's jump was real.
         real_jumps: Take every jump that nothing explains for a real move.
         adjust: If false, `usable_bars` leaves these bars as they are.
+        extra: Keep the other columns that hold numbers too, under their titles. An empty cell is
+            NaN there, and an unreadable one infinite.
 
     Raises:
         ValueError: The file is faulty. The message names the line and the cause.
     """
-    schema = BARS.with_columns(columns)
+    schema = replace(BARS.with_columns(columns), extra=extra)
     choices = _choices(splits, real_jumps, adjust)
     saved = Path(path).expanduser().stat().st_mtime
     with opened(path, schema, date_order, decimal) as source:
@@ -77,6 +82,7 @@ def as_bars(
     splits: Splits | None = None,
     real_jumps: bool = False,
     adjust: bool = True,
+    extra: bool = False,
 ) -> pd.DataFrame:
     """Bars as `read_bars` gives them, from a DataFrame or a `copy_rates` array.
 
@@ -88,6 +94,7 @@ def as_bars(
         splits: Likewise.
         real_jumps: Likewise.
         adjust: Likewise.
+        extra: Likewise.
     """
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = pd.DataFrame(data)
@@ -96,7 +103,8 @@ def as_bars(
             "bars must be a DataFrame or an array with named fields, "
             f"not a plain {type(data).__name__}; read_bars reads a file"
         )
-    bars = data if _is_clean(data) else _from_frame(data, BARS, check_values, date_order)
+    schema = WITH_EXTRA if extra else BARS
+    bars = data if _is_clean(data) else _from_frame(data, schema, check_values, date_order)
     choices = _choices(splits, real_jumps, adjust)
     return with_metadata(bars, **choices) if choices else bars
 
@@ -139,7 +147,8 @@ def _from_frame(
     date_order: DateOrder | None,
     decimal: Decimal | None = None,
 ) -> pd.DataFrame:
-    found = match_frame(frame, schema)
+    extra_before = dict.fromkeys(metadata(frame).get("extra", ()), "")
+    found = match_frame(frame.rename(columns=extra_before) if extra_before else frame, schema)
     dated = frame.index if isinstance(frame.index, pd.DatetimeIndex) else None
     if dated is None and "time" not in found and "date" not in found:
         unnamed_numbers = frame.index.name is None and frame.index.dtype.kind in "iuf"
@@ -156,10 +165,14 @@ def _from_frame(
         column = frame.iloc[:, found.get("time", found.get("date", 0))]
         if column.dtype.kind == "M":
             dated = pd.DatetimeIndex(column)
+    extra = schema.extra_columns(frame.columns.get_level_values(0).tolist(), found)
     if dated is not None:
         found = {name: position for name, position in found.items() if name not in BARS.times}
 
     table = frame_table(frame, found, BARS, decimal)
+    for name, position in extra.items():
+        if (column := frame.iloc[:, position]).dtype.kind in "fiub":
+            table.columns[name] = column.to_numpy(np.float64, na_value=np.nan)
     if dated is None or not len(dated):
         times = pop_times(table, date_order)
     else:
@@ -195,8 +208,15 @@ def _checked(
         times = times._replace(wall=times.wall[priced], instant=times.instant[priced])
         note = f"Left out {counted(int((~priced).sum()), 'row')} with a date and no prices."
         known["notes"] = [*known.get("notes", ()), note]
+    extra = {name: table.columns.pop(name) for name in list(table.columns) if name[0] == EXTRA}
+    extra = {name: values for name, values in extra.items() if np.isfinite(values).any()}
     check(table)
-    bars = in_order(table, times, COLUMNS, zone)
+    table.columns.update(extra)
+    bars = in_order(table, times, [*COLUMNS, *extra], zone)
+    known.pop("extra", None)
+    if extra:
+        known["extra"] = [name.removeprefix(EXTRA) for name in extra]
+        bars = bars.rename(columns=dict(zip(extra, known["extra"], strict=True)))
     if timezone := _timezone(table, times):
         known |= Metadata(last_time=last_time(bars), timezone=timezone)
     if table.digits is not None:

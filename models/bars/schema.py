@@ -10,6 +10,7 @@ Columns = str | Mapping[str, str] | Sequence[str]
 
 # A pair is quoted in the later of its two. CryptoCompare calls them "from" and "to".
 QUOTE_CURRENCIES = ("bnb", "eth", "btc", "eur", "gbp", "usdc", "busd", "usdt", "usd", "jpy", "to")
+EXTRA = "+"  # before the title of an extra column, so that it clashes with none of our names
 QUALIFIER = re.compile(r"[\d(\[]")
 
 
@@ -31,6 +32,7 @@ class Schema:
     # The user's word: the header's cell for some of our names, or our names for all columns.
     chosen: Mapping[str, str] = field(default_factory=dict)
     order: tuple[str, ...] = ()
+    extra: bool = False  # whether to read the header's other columns too
 
     @cached_property
     def spellings(self) -> dict[str, list[str]]:
@@ -110,6 +112,17 @@ class Schema:
             if ours not in wanted and position not in chosen.values()
         }
         return others | chosen
+
+    def extra_columns(self, header: Sequence[object], found: Mapping[str, int]) -> dict[str, int]:
+        """The position of each other column that has a title of its own, if they are wanted."""
+        titles = [str(cell).strip() for cell in header] if self.extra else []
+        return {
+            EXTRA + title: position
+            for position, title in enumerate(titles)
+            if position not in found.values()
+            and title not in ("", *self.names)
+            and titles.count(title) == 1
+        }
 
     def match_layout(self, row: Sequence[str]) -> dict[str, int]:
         """The position of each column in a file without a header, if the layout is a known one."""

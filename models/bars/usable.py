@@ -13,7 +13,7 @@ from .reader import as_bars
 from .splits import adjust_for_splits
 
 
-def usable_bars(data: pd.DataFrame | NDArray[Any]) -> pd.DataFrame:
+def usable_bars(data: pd.DataFrame | NDArray[Any], *, extra: bool = False) -> pd.DataFrame:
     """Bars of one length, from an open market, adjusted for splits.
 
     Each change raises a `BarsWarning` and is kept for `notes`. Bars that need none are returned as
@@ -21,11 +21,12 @@ def usable_bars(data: pd.DataFrame | NDArray[Any]) -> pd.DataFrame:
 
     Args:
         data: Whatever `as_bars` takes. It is never changed.
+        extra: Keep its other columns of numbers too. No split changes them.
 
     Raises:
         ValueError: A jump looks like a split, and neither the file nor `splits` explains it.
     """
-    bars = as_bars(data)
+    bars = as_bars(data, extra=extra)
     if not metadata(bars).get("adjust", True):
         return bars
     return adjust_for_splits(_without_filler(_of_one_length(bars)))

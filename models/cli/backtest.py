@@ -1,9 +1,10 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from ..runs.outputs import check_outputs, table_kind, write_output
+from ..runs.outputs import as_text, check_outputs, table_kind, write_output
+from . import trader_inputs as inputs
 from . import trader_options as options
 from .common import Device, End, Json, Overwrite, Seed, Start, progress, use_device
 from .reading import Reading, reads_bars
@@ -22,9 +23,11 @@ def backtest(
             "the deciding bar's time, and a column named lots or position (from -1 to 1).",
         ),
     ],
-    bars: options.Bars,
+    bars: inputs.BarFiles,
     start: Start = None,
     end: End = None,
+    related: inputs.Related = None,
+    features: inputs.OwnFeatures = None,
     as_json: Json = False,
     report: options.ReportFile = None,
     trade_list: Annotated[
@@ -43,7 +46,7 @@ def backtest(
     commission_per_lot: options.CommissionPerLot = None,
     swap_long_percent: options.SwapLong = None,
     swap_short_percent: options.SwapShort = None,
-    terms: options.TermsFile = None,
+    terms: options.TermsFiles = None,
     currency: options.Currency = None,
     exchange_rate: options.ExchangeRate = None,
     assignments: options.Assignments = None,
@@ -60,27 +63,52 @@ def backtest(
 
     flags = {name: value for name, value in locals().items() if name in TERMS}
     outputs = [(report, options.REPORT), (trade_list, TRADE_LIST), (fills, FILL_LIST)]
-    check_outputs(outputs, inputs=[run, bars, terms], overwrite=overwrite)
+    files = [run, *bars, *(related or ()), *(terms or ()), inputs.source_of(features)]
+    check_outputs(outputs, inputs=files, overwrite=overwrite)
     use_device(device)
-    trained = None if run.is_file() else trader.Trader.load(run)
-    base = {"symbol": options.name_of(bars), "currency": trained and trained.instrument.currency}
-    values = options.gather(base, bars, terms, assignments=assignments, **flags)
-    if trained is None:
+    result: trader.Backtest | trader.Portfolio
+    if run.is_file():
+        if len(bars) > 1 or related or features:
+            raise ValueError("your own positions take one bar file, and no --with or --features")
+        bases: dict[Path, dict[str, Any]] = {bars[0]: {"symbol": options.name_of(bars[0])}}
+        (values,) = options.gather_each(bases, terms, None, assignments, **flags).values()
         check_changeable(values, TERMS)
         settings = trader.Settings(**values)
         positions = read_columns(
             run, POSITION_COLUMNS, date_order=reading.date_order, decimal=reading.decimal
         )
-        table = reading.bars(bars)
+        table = reading.bars(bars[0])
         result = trader.backtest_positions(positions, table, settings, start, end, seed=seed)
     else:
-        check_changeable(values)
-        table = reading.bars(bars)
-        with progress("Testing") as report_progress:
-            result = trader.backtest(
-                trained, table, start, end, seed=seed, progress=report_progress, **values
-            )
+        with inputs.own_features(features) as function, progress("Testing") as report_progress:
+            trained = trader.Trader.load(run, features=function)
+            currency = trained.description.settings.currency
+            bases = {
+                file: {"symbol": name, "currency": currency}
+                for name, file in inputs.by_name(bars).items()
+            }
+            each = options.gather_each(bases, terms, None, assignments, **flags)
+            for own in each.values():
+                check_changeable(own)
+            values = next(iter(each.values()))
+            tables = inputs.read_for(trained, bars, reading)
+            common: dict[str, Any] = {
+                "start": start,
+                "end": end,
+                "related": inputs.read_each(related, reading),
+                "seed": seed,
+                "progress": report_progress,
+            }
+            if len(bars) == 1:
+                (table,) = tables.values()
+                result = trader.backtest(trained, table, **common, **values)
+            else:
+                result = trader.backtest_portfolio(
+                    trained, tables, balance=values.get("balance"), terms_by_symbol=each, **common
+                )
     options.show(result, as_json, report)
     for path, rows in ((trade_list, result.trades), (fills, result.fills)):
         if path:
+            if "symbol" in rows:
+                rows = rows.assign(symbol=rows["symbol"].map(as_text))
             write_output(path, rows.to_csv(index=False, float_format="%.12g").encode())

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..runs.outputs import CHART, check_outputs, table_kind, write_output
+from ..runs.outputs import CHART, as_text, check_outputs, table_kind, write_output
 from . import forecast_options as options
 from .common import Device, End, Overwrite, Seed, progress
 from .reading import LastBar, Reading, Timezone, reads_bars
@@ -161,11 +161,6 @@ def _write_csv(tables: "dict[str, pd.DataFrame]", path: Path) -> None:
         for symbol, table in tables.items()
     ]
     write_output(path, pd.concat(rows).to_csv(float_format="%.10g").encode())
-
-
-def as_text(name: str) -> str:
-    """Keep a spreadsheet from running a name as a formula."""
-    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
 def _describe(symbol: str, result: "Forecast", table: "pd.DataFrame") -> str:

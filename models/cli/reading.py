@@ -5,7 +5,7 @@ import inspect
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -79,7 +79,7 @@ class Reading:
         ),
     ] = False
 
-    def bars(self, path: Path) -> "pd.DataFrame":
+    def bars(self, path: Path, extra: bool = False) -> "pd.DataFrame":
         """The file's usable bars. What was adjusted or left out goes to standard error."""
         from ..bars import BarsWarning, notes, read_bars, usable_bars
 
@@ -91,16 +91,13 @@ class Reading:
             splits=self._splits(),
             real_jumps=self.real_jumps,
             adjust=not self.no_adjust,
+            extra=extra,
         )
         with naming(path), warnings.catch_warnings(action="ignore", category=BarsWarning):
-            bars = usable_bars(bars)
+            bars = usable_bars(bars, extra=extra)
         for sentence in notes(bars):
             note(f"{path}: {sentence}")
         return bars
-
-    def as_written(self, path: Path) -> "pd.DataFrame":
-        """The file's rows, which `usable_bars` will leave as they are."""
-        return replace(self, no_adjust=True).bars(path)
 
     def trades(self, path: Path) -> "pd.DataFrame":
         from ..bars import read_trades

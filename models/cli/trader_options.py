@@ -2,7 +2,8 @@
 
 import json
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,7 +14,7 @@ from ..runs.terminal import printable
 from .common import note
 
 if TYPE_CHECKING:
-    from ..trader import Backtest, WalkResult
+    from ..trader import Backtest, Portfolio, Settings, WalkResult
 
 REPORT = marked_kind(
     "a report of rmat-cl", (".html", ".htm"), r"'unsafe-inline'\">\s*<title>(Backtest|Walk-forward)"
@@ -68,17 +69,21 @@ CommissionPerLot = Annotated[
     float | None,
     typer.Option("--commission-per-lot", help="In the account's currency, on each side."),
 ]
-TermsFile = Annotated[
-    Path | None,
+TermsFiles = Annotated[
+    list[Path] | None,
     typer.Option(
         "--terms",
         metavar="FILE.json",
-        help="Your broker's terms, as MetaTrader5.symbol_info(name)._asdict() gives them.",
+        help="Your broker's terms, as MetaTrader5.symbol_info(name)._asdict() gives them. "
+        "Repeat it for several symbols.",
     ),
 ]
 Balance = Annotated[
     float | None,
-    typer.Option("--balance", help="In the account's currency. [default: the run's]"),
+    typer.Option(
+        "--balance",
+        help="In the account's currency; several symbols share it equally. [default: the run's]",
+    ),
 ]
 Currency = Annotated[
     str | None,
@@ -133,6 +138,67 @@ def gather(
     return values
 
 
+def gather_each(
+    bases: Mapping[Path, Mapping[str, Any]],
+    terms: Sequence[Path] | None,
+    config: Path | None = None,
+    assignments: list[str] | None = None,
+    **flags: Any,
+) -> dict[str, dict[str, Any]]:
+    """As `gather`, for each bar file of `bases` by its name, with the terms of its own symbol."""
+    from ..trader.market.broker import read_terms
+    from ..trader.market.symbols import find_symbol
+
+    names = [name_of(bars) for bars in bases]
+    if len(names) > 1 and flags.get("symbol"):
+        raise ValueError("--symbol names one file's bars; name several files after their symbols")
+    files: dict[str, Path] = {}
+    for file in terms or ():
+        symbol = read_terms(file).get("symbol", "")
+        if (name := names[0] if len(names) == 1 else find_symbol(symbol, names)) is None:
+            raise ValueError(f"{file} has the terms of {symbol}, and no bar file is named after it")
+        if files.setdefault(name, file) != file:
+            raise ValueError(f"{files[name]} and {file} are both terms for {name}; give one")
+    return {
+        name: gather(base, bars, files.get(name), config, assignments, **flags)
+        for name, (bars, base) in zip(names, bases.items(), strict=True)
+    }
+
+
+def settings_for(
+    stored: "Settings | None",
+    bars: Sequence[Path],
+    terms: Sequence[Path] | None,
+    config: Path | None,
+    assignments: list[str] | None,
+    **flags: Any,
+) -> "Settings":
+    """The settings for training on `bars`, beginning with the `stored` ones if there are any."""
+    from ..trader import Settings
+    from ..trader.market.instrument import TERMS
+    from ..trader.market.symbols import find_symbol
+    from ..trader.market.terms import override
+
+    base = asdict(stored) if stored else {}
+    if len(bars) == 1:
+        base.setdefault("symbol", name_of(bars[0]))
+    each = gather_each(dict.fromkeys(bars, base), terms, config, assignments, **flags)
+    if len(bars) == 1:
+        return Settings.from_mapping(*each.values())
+    shared = gather(base, bars[0], None, config, assignments, **flags)
+    by_symbol = asdict(Settings.from_mapping(shared))["terms_by_symbol"]
+    for name, values in each.items():
+        # What the symbol's --terms add.
+        if own := {
+            key: values[key] for key in TERMS if values.get(key) not in (None, shared.get(key))
+        }:
+            own.pop("symbol", None)
+            known = find_symbol(name, by_symbol) or name
+            chosen = by_symbol.get(known, {})
+            by_symbol[known] = override(own, chosen)
+    return Settings.from_mapping(shared | {"terms_by_symbol": by_symbol})
+
+
 def _assignment(text: str) -> tuple[str, Any]:
     name, equals, value = (part.strip() for part in text.partition("="))
     if not equals:
@@ -143,11 +209,11 @@ def _assignment(text: str) -> tuple[str, Any]:
         return name.replace("-", "_"), value
 
 
-def show(result: "Backtest | WalkResult", as_json: bool, report: Path | None) -> None:
-    from ..trader import Backtest
+def show(result: "Backtest | Portfolio | WalkResult", as_json: bool, report: Path | None) -> None:
+    from ..trader import WalkResult
     from ..trader.evaluation.summary import backtest_text, walk_text
 
-    as_text = backtest_text if isinstance(result, Backtest) else walk_text
+    as_text = walk_text if isinstance(result, WalkResult) else backtest_text
     print(
         json.dumps(result.summary, indent=2, allow_nan=False)
         if as_json

@@ -1,10 +1,11 @@
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ..runs.terminal import printable
+from . import trader_inputs as inputs
 from . import trader_options as options
 from .common import Device, End, Start, note, progress, use_device
 from .reading import Reading, reads_bars
@@ -12,12 +13,23 @@ from .reading import Reading, reads_bars
 
 @reads_bars
 def train(
-    bars: options.Bars,
+    bars: inputs.BarFiles,
     out: Annotated[Path, typer.Option("--out", metavar="RUN", help="A new folder for the run.")],
     start: Start = None,
     end: End = None,
     trades: Annotated[
         Path | None, typer.Option("--trades", metavar="FILE", help="Real trades to learn from.")
+    ] = None,
+    related: inputs.Related = None,
+    features: inputs.OwnFeatures = None,
+    extra_columns: inputs.ExtraColumns = None,
+    start_from: Annotated[
+        Path | None,
+        typer.Option(
+            "--from",
+            metavar="RUN",
+            help="Start from this run's weights and settings, and validate on newer bars alone.",
+        ),
     ] = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on with the run in --out, with its settings.")
@@ -33,7 +45,7 @@ def train(
     commission_per_lot: options.CommissionPerLot = None,
     swap_long_percent: options.SwapLong = None,
     swap_short_percent: options.SwapShort = None,
-    terms: options.TermsFile = None,
+    terms: options.TermsFiles = None,
     currency: options.Currency = None,
     exchange_rate: options.ExchangeRate = None,
     config: options.Config = None,
@@ -42,28 +54,39 @@ def train(
     *,
     reading: Reading,
 ) -> None:
-    """Train the R-MAT trader, and say whether validation shows an edge."""
+    """Train the R-MAT trader on one symbol or several, and say whether validation shows an edge."""
     from .. import trader
     from ..trader.market.quotes import describe_rollover
     from ..trader.run import CHECKPOINT, DESCRIPTION, Description
 
-    stored = Description.load(out) if resume and (out / DESCRIPTION).exists() else None
-    base = asdict(stored.settings) if stored else {"symbol": options.name_of(bars)}
     flags = {
         name: value
         for name, value in locals().items()
         if name in trader.Settings.__dataclass_fields__
     }
-    settings = trader.Settings.from_mapping(
-        options.gather(base, bars, terms, config, assignments, **flags)
-    )
+    stored = Description.load(out) if resume and (out / DESCRIPTION).exists() else None
+    base = stored.settings if stored else None
+    if start_from and not stored:
+        base = replace(Description.load(start_from).settings, end=None)
+    settings = options.settings_for(base, bars, terms, config, assignments, **flags)
     use_device(device)
-    table = reading.as_written(bars) if stored and stored.rows_as_written else reading.bars(bars)
+    if stored and stored.rows_as_written:
+        reading = replace(reading, no_adjust=True)
+    tables = inputs.read_each(bars, reading, bool(features or settings.extra_columns))
     history = reading.trades(trades) if trades else None
     try:
-        with progress("Training") as report:
+        with inputs.own_features(features) as function, progress("Training") as report:
+            earlier = trader.Trader.load(start_from, features=function) if start_from else None
             trained = trader.train(
-                table, out, settings, trades=history, resume=resume, progress=report
+                inputs.one_or_several(tables),
+                out,
+                settings,
+                trades=history,
+                features=function,
+                related=inputs.read_each(related, reading),
+                start_from=earlier,
+                resume=resume,
+                progress=report,
             )
     except KeyboardInterrupt:
         if (out / CHECKPOINT).exists():
@@ -71,9 +94,11 @@ def train(
         raise
 
     description = trained.description
-    print(trained.instrument.describe())
-    if rollover := describe_rollover(table, trained.instrument):
-        print(rollover)
+    for name, table in tables.items():
+        instrument = trained.on(name).instrument
+        print(instrument.describe())
+        if rollover := describe_rollover(table, instrument):
+            print(rollover)
     if history is not None:
         print(
             f"Learned from {description.real_trades:,} of {len(history):,} real trades. "

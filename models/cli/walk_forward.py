@@ -1,9 +1,11 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from ..runs.outputs import check_outputs
+from . import trader_inputs as inputs
 from . import trader_options as options
 from .common import (
     Device,
@@ -20,11 +22,12 @@ from .reading import Reading, reads_bars
 
 @reads_bars
 def walk_forward(
-    bars: options.Bars,
+    bars: inputs.BarFiles,
     out: Annotated[
         Path,
         Option(
-            metavar="DIR", help="Keeps each finished piece; the same command goes on from there."
+            metavar="DIR",
+            help="Keeps each finished piece. The same command goes on, also on a longer file.",
         ),
     ],
     start: Start = None,
@@ -36,6 +39,9 @@ def walk_forward(
     seeds: Annotated[
         int, Option(help="Runs for each period, with seeds counting up from --seed.")
     ] = 3,
+    related: inputs.Related = None,
+    features: inputs.OwnFeatures = None,
+    extra_columns: inputs.ExtraColumns = None,
     as_json: Json = False,
     report: Annotated[
         Path | None, Option(metavar="FILE.html", help="[default: report.html in --out]")
@@ -45,7 +51,7 @@ def walk_forward(
     encoder: options.Encoder = None,
     symbol: options.Symbol = None,
     kind: options.Kind = None,
-    terms: options.TermsFile = None,
+    terms: options.TermsFiles = None,
     config: options.Config = None,
     assignments: options.Assignments = None,
     overwrite: Overwrite = False,
@@ -55,31 +61,37 @@ def walk_forward(
 ) -> None:
     """Retrain and test over rolling periods and seeds. --start and --end bound the tests."""
     from ..runs.ranks import on_first_rank
-    from ..trader import Settings, WalkForward
+    from ..trader import WalkForward
     from ..trader.evaluation.walk_forward import takes_rows_as_written
 
     flags = {"seed": seed, "steps": steps, "encoder": encoder, "symbol": symbol, "kind": kind}
-    base = {"symbol": options.name_of(bars)}
-    values = options.gather(base, bars, terms, config, assignments, **flags)
-    settings = Settings.from_mapping(values)
-    use_device(device)
-    table = reading.as_written(bars) if takes_rows_as_written(out) else reading.bars(bars)
-    study = WalkForward(
-        table,
-        out,
-        settings,
-        start=start,
-        end=end,
-        train_months=train_months,
-        test_months=test_months,
-        seeds=seeds,
+    settings = options.settings_for(
+        None, bars, terms, config, assignments, extra_columns=extra_columns, **flags
     )
-    on_first_rank(study.open)
+    use_device(device)
+    if takes_rows_as_written(out):
+        reading = replace(reading, no_adjust=True)
+    tables = inputs.read_each(bars, reading, bool(features or settings.extra_columns))
     report = report or out / "report.html"
-    check_outputs([(report, options.REPORT)], inputs=[bars, config, terms], overwrite=overwrite)
-    done = sum(map(study.is_done, study.pieces))
-    note(f"{len(study.pieces)} trainings, {done} of them done already.")
-    with progress("Walking forward") as report_progress:
-        result = study.run(report_progress)
+    files = [*bars, *(related or ()), *(terms or ()), config, inputs.source_of(features)]
+    with inputs.own_features(features) as function:
+        study = WalkForward(
+            inputs.one_or_several(tables),
+            out,
+            settings,
+            start=start,
+            end=end,
+            train_months=train_months,
+            test_months=test_months,
+            seeds=seeds,
+            features=function,
+            related=inputs.read_each(related, reading),
+        )
+        on_first_rank(study.open)
+        check_outputs([(report, options.REPORT)], inputs=files, overwrite=overwrite)
+        done = sum(map(study.is_done, study.pieces))
+        note(f"{len(study.pieces)} trainings, {done} of them done already.")
+        with progress("Walking forward") as report_progress:
+            result = study.run(report_progress)
     note(f"The report goes to {report}.")
     on_first_rank(lambda: options.show(result, as_json, report))

@@ -9,10 +9,9 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 
-from ..bars import LastBar, closed_bars, notes, usable_bars
+from ..bars import LastBar, closed_bars, known_closes, notes, usable_bars
 from ..bars.plain import is_plain
 from .history import Bars, History, Times, wall_clock
-from .related import known_closes
 
 
 class SeriesError(ValueError):
@@ -74,7 +73,9 @@ def history_of(
     closes = []
     for number, other in enumerate(related):
         try:
-            closes.append(known_closes(bars, other, same_clock=timezone is not None))
+            closes.append(
+                known_closes(bars, other, timezone is not None, "name it with --timezone")
+            )
         except ValueError as error:
             raise RelatedError(number, str(error)) from error
     return replace(history, related=np.array(closes)) if closes else history

@@ -2,10 +2,10 @@
 
 import hashlib
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,6 +23,22 @@ def fingerprint(parts: Iterable[ArrayLike]) -> str:
             raise TypeError("a fingerprint takes numbers, times and text, not Python objects")
         digest.update(array.tobytes())
     return digest.hexdigest()
+
+
+def starts_with(rows: NDArray[Any], earlier: str, at_least: int) -> bool:
+    """Whether `rows` are those of an `earlier` fingerprint with more after them.
+
+    Args:
+        rows: An array that may have grown along its first axis.
+        earlier: The fingerprint of that array alone.
+        at_least: It had this many rows, or more.
+    """
+    digest = hashlib.sha256(rows[:at_least].tobytes())
+    for row in rows[at_least:]:
+        if digest.hexdigest() == earlier:
+            return True
+        digest.update(row.tobytes())
+    return False
 
 
 def times_of(index: "pd.Index") -> list[ArrayLike]:

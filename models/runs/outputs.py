@@ -115,6 +115,11 @@ def write_output(path: str | PathLike[str], content: bytes) -> None:
         write_atomically(path, content)
 
 
+def as_text(name: str) -> str:
+    """Keep a spreadsheet from running a name as a formula."""
+    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
+
+
 def save_figure(figure: "Figure", path: str | PathLike[str], dpi: float) -> None:
     """Write a figure as `write_output` does, marked as a `CHART`.
 

@@ -1,7 +1,9 @@
 """The R-MAT trader: train it, test it on unseen bars, and ask it for the next position."""
 
+from .deployment.portfolio import PortfolioSignal, signal_portfolio
 from .deployment.signals import Signal, signal
 from .evaluation.backtesting import Backtest, backtest
+from .evaluation.portfolio import Portfolio, backtest_portfolio
 from .evaluation.positions import backtest_positions
 from .evaluation.walk_forward import WalkForward, WalkResult
 from .learning.agent import LagGate
@@ -19,16 +21,20 @@ __all__ = [
     "Backtest",
     "Instrument",
     "LagGate",
+    "Portfolio",
+    "PortfolioSignal",
     "Settings",
     "Signal",
     "Trader",
     "WalkForward",
     "WalkResult",
     "backtest",
+    "backtest_portfolio",
     "backtest_positions",
     "bar_features",
     "judge",
     "read_terms",
     "signal",
+    "signal_portfolio",
     "train",
 ]

@@ -17,6 +17,7 @@ from matplotlib.ticker import PercentFormatter
 from ..runs.outputs import write_output
 from .evaluation import summary as tables
 from .evaluation.backtesting import Backtest
+from .evaluation.portfolio import Portfolio
 from .evaluation.walk_forward import WalkResult
 from .market.quotes import describe_rollover
 from .trader import Trader
@@ -44,33 +45,69 @@ class Section(NamedTuple):
     image: str = ""  # a PNG in base 64
 
 
-def write_report(result: Backtest | WalkResult, path: str | PathLike[str]) -> None:
+def write_report(result: Backtest | Portfolio | WalkResult, path: str | PathLike[str]) -> None:
     """Write the page.
 
     Args:
-        result: A backtest or a walk-forward.
+        result: A backtest of one symbol or of several, or a walk-forward.
         path: The HTML file.
     """
-    is_backtest = isinstance(result, Backtest)
     source = resources.files(__package__).joinpath("report.html.mako").read_text(encoding="utf-8")
     page = Template(source, default_filters=["str", "h"]).render(
-        title="Backtest" if is_backtest else "Walk-forward",
+        title="Walk-forward" if isinstance(result, WalkResult) else "Backtest",
         heading=tables.heading(result.summary),
         verdict=result.summary["verdict"],
         notes=result.summary["notes"],
-        sections=_backtest_sections(result)
-        if isinstance(result, Backtest)
-        else _walk_sections(result),
+        sections=_sections(result),
     )
     write_output(path, page.encode(errors="replace"))
 
 
-def _backtest_sections(test: Backtest) -> list[Section]:
-    market = test.ledger.market
-    count = len(test.trades)
-    terms = f"{market.instrument.describe()} {describe_rollover(market.bars, market.instrument)}"
+def _sections(result: Backtest | Portfolio | WalkResult) -> list[Section]:
+    if isinstance(result, Portfolio):
+        return _portfolio_sections(result)
+    return _backtest_sections(result) if isinstance(result, Backtest) else _walk_sections(result)
+
+
+def _portfolio_sections(portfolio: Portfolio) -> list[Section]:
+    figure, (together, apart) = _figure(2, height=7, sharex=True)
+    for name, growth in ((1 + portfolio.returns).cumprod() - 1).items():
+        together.plot(growth, color=COLOURS[str(name)], label=tables.STRATEGIES[str(name)])
+    for name, growth in ((1 + portfolio.symbol_returns).cumprod() - 1).items():
+        apart.plot(growth, linewidth=0.8, label=" " + str(name)[:20].replace("$", r"\$"))
+    for axes, label in ((together, "The portfolio"), (apart, "The trader in each symbol")):
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        _finish(axes, label)
+    note = (
+        "An equal share in every symbol, after costs. Only the portfolio is judged: among several "
+        "symbols, one may look good by chance."
+    )
     sections = [
-        Section("Figures", terms, tables.backtest_table(test.summary)),
+        Section("Figures", note, tables.portfolio_table(portfolio.summary)),
+        Section("Growth", image=_png(figure)),
+        _training_section(portfolio.trader),
+    ]
+    for name, test in portfolio.tests.items():
+        table = tables.backtest_table(test.summary)
+        sections.append(Section(name, _terms(test), table, _equity_chart(test)))
+    return sections
+
+
+def _terms(test: Backtest) -> str:
+    market = test.ledger.market
+    return f"{market.instrument.describe()} {describe_rollover(market.bars, market.instrument)}"
+
+
+def _training_section(trader: Trader) -> Section:
+    period = f"{trader.description.first_bar[:16]} to {trader.description.last_bar[:16]}"
+    trained = f"Trained on {period}. {trader.verdict}"
+    return Section("Training", trained, image=_training_chart(trader))
+
+
+def _backtest_sections(test: Backtest) -> list[Section]:
+    count = len(test.trades)
+    sections = [
+        Section("Figures", _terms(test), tables.backtest_table(test.summary)),
         Section("Balance, equity and drawdown", image=_equity_chart(test)),
         Section("Beside the baselines", _baselines_note(test), image=_baselines_chart(test)),
         Section(
@@ -82,9 +119,7 @@ def _backtest_sections(test: Backtest) -> list[Section]:
         Section("Trades on the price", _latest(count, MARKED_TRADES), image=_price_chart(test)),
     ]
     if trader := test.trader:
-        period = f"{trader.description.first_bar[:16]} to {trader.description.last_bar[:16]}"
-        trained = f"Trained on {period}. {trader.verdict}"
-        sections.append(Section("Training", trained, image=_training_chart(trader)))
+        sections.append(_training_section(trader))
     return [*sections, Section("Trades", _latest(count, LISTED_TRADES), _trade_table(test))]
 
 

@@ -1,7 +1,7 @@
 """The trader's run folder: run.json says what is trained, and the checkpoint how far it came."""
 
 from contextlib import AbstractContextManager
-from dataclasses import asdict
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -22,8 +22,18 @@ DESCRIPTION = "run.json"
 CHECKPOINT = "checkpoint.safetensors"
 
 
+@dataclass(frozen=True)
+class Symbol:
+    """What a run knows of one of its symbols. Its prices were near `last_price` at `priced_at`."""
+
+    instrument: Instrument
+    scaler: Scaler
+    last_price: Annotated[float, Field(gt=0)]
+    priced_at: str
+
+
 class Description(RunDescription):
-    """All that is settled before the first step."""
+    """All that is settled before the first step. The first symbol's fields stand at the top."""
 
     FILE = DESCRIPTION
     FORMAT = 2
@@ -42,6 +52,18 @@ class Description(RunDescription):
     fingerprint: str  # of the bars, features and trades
     ridge: list[list[float]]  # the baseline's weights
     rows_as_written: bool = False  # it began before `usable_bars`, and must resume without it
+    priced_at: str | None = None  # by default the last bar
+    others: list[Symbol] = Field(default_factory=list)
+    related: list[str] = Field(default_factory=list)  # the series that the features read
+    continues: str | None = None  # the fingerprint of the run whose weights it started from
+
+    @property
+    def symbols(self) -> list[Symbol]:
+        """All that it was trained on."""
+        first = Symbol(
+            self.instrument, self.scaler, self.last_price, self.priced_at or self.last_bar
+        )
+        return [first, *self.others]
 
     @classmethod
     def upgrade(cls, values: dict[str, Any], found: int) -> dict[str, Any]:
@@ -65,12 +87,15 @@ class Description(RunDescription):
         return cls.read(folder / DESCRIPTION)
 
     def check_resumes(self, stored: Self, folder: Path) -> None:
-        for name, value in asdict(stored.settings).items():
+        for name in (field.name for field in fields(Settings)):
+            value = getattr(stored.settings, name)
             if (now := getattr(self.settings, name)) != value:
                 raise ValueError(
                     f"{folder} was started with {name} = {value!r}, not {now!r}; "
                     "resume it as it was started"
                 )
+        if stored.continues != self.continues:
+            raise ValueError(f"{folder} was started with another --from; resume it with the same")
         if (stored.own_encoder, stored.fingerprint) != (self.own_encoder, self.fingerprint):
             raise ValueError(
                 f"{folder} was started with other bars, trades, features or encoder; "
@@ -88,7 +113,9 @@ class Description(RunDescription):
     @model_validator(mode="after")
     def _check(self) -> Self:
         width = len(self.scaler.names)
-        numbers = np.array([self.scaler.mean, self.scaler.deviation, *self.ridge], dtype=np.float64)
+        scalers = [symbol.scaler for symbol in self.symbols]
+        statistics = [row for scaler in scalers for row in (scaler.mean, scaler.deviation)]
+        numbers = np.array([*statistics, *self.ridge], dtype=np.float64)
         if not (
             1 <= width <= MAX_FEATURES
             and 1 <= len(self.ridge) <= self.settings.window
@@ -97,12 +124,15 @@ class Description(RunDescription):
             raise ValueError(
                 "the features' names, statistics and ridge weights do not fit together"
             )
-        if not np.isfinite([*numbers.ravel(), self.last_price, self.bar_seconds]).all():
+        prices = [symbol.last_price for symbol in self.symbols]
+        if not np.isfinite([*numbers.ravel(), *prices, self.bar_seconds]).all():
             raise ValueError("a statistic is not a number")
-        if min(self.scaler.deviation) < 0:
+        if min(min(scaler.deviation) for scaler in scalers) < 0:
             raise ValueError("a feature's deviation is negative")
-        for name in ("first_bar", "last_bar", "first_validation_bar"):
-            if np.isnat(np.datetime64(time := getattr(self, name), "us")):
+        names = ("first_bar", "last_bar", "first_validation_bar")
+        times = [(name, getattr(self, name)) for name in names]
+        for name, time in [*times, *(("priced_at", symbol.priced_at) for symbol in self.symbols)]:
+            if np.isnat(np.datetime64(time, "us")):
                 raise ValueError(f"{name} must be a time, not {time!r}")
         return self
 

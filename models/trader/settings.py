@@ -2,22 +2,27 @@
 
 import difflib
 import tomllib
-from collections.abc import Mapping
-from dataclasses import fields
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, field, fields
 from datetime import date
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, StrictFloat, StrictInt, StrictStr
+from pydantic import BeforeValidator, StrictBool, StrictFloat, StrictInt, StrictStr
 
 from ..runs.validation import within
-from .market.terms import Terms
+from .market.symbols import find_symbol
+from .market.terms import Terms, override
 from .schema import record
 
 # TOML reads a bare date as a date.
 DateText = Annotated[
     StrictStr, BeforeValidator(lambda day: str(day) if isinstance(day, date) else day)
+]
+Names = Annotated[
+    tuple[StrictStr, ...],
+    BeforeValidator(lambda names: tuple(names) if isinstance(names, list | tuple) else (names,)),
 ]
 
 
@@ -43,6 +48,9 @@ class Settings(Terms):
         layers: R-MAT's layers.
         heads: R-MAT's attention heads.
         key_dim: The size of a head.
+        extra_columns: Further columns of the bars, each of which becomes a feature.
+        trust_inputs: Accept data from outside the bars that seems to foretell them.
+        terms_by_symbol: Terms for single symbols, which replace those above.
     """
 
     start: DateText | None = None
@@ -63,14 +71,35 @@ class Settings(Terms):
     heads: Annotated[StrictInt, within(1, 16)] = 4
     key_dim: Annotated[StrictInt, within(1, 128)] = 16
 
+    extra_columns: Names = ()
+    trust_inputs: StrictBool = False
+    terms_by_symbol: dict[StrictStr, Terms] = field(default_factory=dict)
+
     def __post_init__(self) -> None:
         if self.batch % 8:
             raise ValueError(f"batch must be a multiple of 8, not {self.batch}")
 
+    def terms_of(self, symbols: Sequence[str]) -> list[Terms]:
+        """The terms of each of `symbols`, which share the balance equally."""
+        shared = {each.name: getattr(self, each.name) for each in fields(Terms)}
+        if len(symbols) > 1 and self.symbol:
+            raise ValueError("several symbols go by their own names; leave out the setting symbol")
+        if self.balance is not None:
+            shared["balance"] = self.balance / len(symbols)
+        own = {}
+        for name, terms in self.terms_by_symbol.items():
+            if (symbol := find_symbol(name, symbols)) is None:
+                raise ValueError(f"there are terms for {name}, but no bars of that name")
+            own[symbol] = asdict(terms)
+        return [
+            Terms(**override(shared | {"symbol": symbol or None}, own.get(symbol, {})))
+            for symbol in symbols
+        ]
+
     @classmethod
     def from_mapping(cls, values: Mapping[str, Any]) -> Self:
         """Settings from their names. A misspelt name is refused with a hint."""
-        known = [field.name for field in fields(cls)]
+        known = [each.name for each in fields(cls)]
         for name in values:
             if name not in known:
                 close = difflib.get_close_matches(name.lower(), known, n=1)

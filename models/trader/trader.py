@@ -1,5 +1,6 @@
 """A trained trader, as its run folder holds it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -12,15 +13,24 @@ from ..bars import split_factor
 from ..bars.metadata import with_note
 from ..runs.folder import section
 from .learning.agent import Agent, EncoderFactory
-from .learning.features import Features, bar_features, compute
+from .learning.features import Features, compute
+from .learning.inputs import (
+    BarData,
+    NamedBars,
+    all_features,
+    match_related,
+    usable_inputs,
+    with_related,
+)
 from .learning.learner import LOSSES
+from .learning.look_ahead import check_no_look_ahead
 from .learning.rollout import Environment
 from .learning.validation import VALIDATION_COLUMNS, best_round, with_all_columns
 from .market.instrument import Instrument
 from .market.pauses import wall_clock
 from .market.periods import bar_seconds, history_start, typical_price
 from .market.quotes import MOVE_BARS, Market
-from .market.symbols import FOREX_LOT, are_different, identify
+from .market.symbols import FOREX_LOT, are_different, find_symbol, identify
 from .run import Description, open_checkpoint
 
 MAX_PRICE_RATIO = 5  # prices further than this factor from training's are another instrument's
@@ -36,17 +46,19 @@ class Trader:
     Args:
         description: What run.json holds.
         agent: The checkpoint that did best on validation.
-        features: Makes the encoder's inputs from bars.
+        own_features: The user's, if it was trained with any.
         losses: A row for each study step.
         validation: A row for each round: the Sharpe ratio, an interval that is widened for
             picking the best, and that ratio and lower end for the timing alone.
+        symbols: The names of all that it was trained on.
     """
 
     description: Description
     agent: Agent
-    features: Features
+    own_features: Features | None
     losses: pd.DataFrame
     validation: pd.DataFrame
+    symbols: tuple[str, ...]
 
     @classmethod
     def load(
@@ -71,13 +83,14 @@ class Trader:
         }
         for name, (is_own, given) in parts.items():
             if is_own and given is None:
+                flag = "give --features FILE.py:FUNCTION, or " if name == "features" else ""
                 raise ValueError(
-                    f"{folder} was trained with its own {name}; "
+                    f"{folder} was trained with its own {name}; {flag}"
                     f"in Python, Trader.load(..., {name}=...)"
                 )
             if given is not None and not is_own:
                 raise ValueError(
-                    f"{folder} was trained with the built-in {name}; load it without {name}="
+                    f"{folder} was trained with the built-in {name}; load it without your own"
                 )
 
         agent = Agent(description.settings, len(description.scaler.names), encoder).frozen()
@@ -90,7 +103,59 @@ class Trader:
                 columns=VALIDATION_COLUMNS,
                 dtype=float,
             )
-        return cls(description, agent, features or bar_features, losses, validation)
+        symbols = tuple(symbol.instrument.symbol for symbol in description.symbols)
+        return cls(description, agent, features, losses, validation, symbols)
+
+    @property
+    def features(self) -> Features:
+        """Makes the encoder's inputs from bars that have the closes of any related series."""
+        description = self.description
+        return all_features(description.settings, self.own_features, description.related)
+
+    def on(self, symbol: str | None) -> Self:
+        """A run of several symbols as one of that `symbol` alone, with its terms and scale."""
+        description = self.description
+        if not description.others:
+            return self
+        if (name := find_symbol(symbol or "", self.symbols)) is None:
+            raise ValueError(
+                f"the run was trained on {', '.join(self.symbols)}; name one of them with --symbol"
+                + (f", or name the file after it: {symbol} is none of them" if symbol else "")
+            )
+        own = vars(description.symbols[self.symbols.index(name)])
+        return replace(self, description=description.model_copy(update=own | {"others": []}))
+
+    def on_each(self, symbols: Sequence[str]) -> dict[str, Self]:
+        """As `on`, for each of `symbols`, no two of which may be the same."""
+        for number, symbol in enumerate(symbols):
+            own = find_symbol(symbol, self.symbols)
+            for other in symbols[:number]:
+                if own is not None and find_symbol(other, self.symbols) == own:
+                    raise ValueError(f"{other} and {symbol} are both {own}; give it once")
+        return {symbol: self.on(symbol) for symbol in symbols}
+
+    def instrument_for(self, symbol: str | None) -> Instrument:
+        """The run's terms. Another symbol's prices have their own currency."""
+        instrument = self.instrument
+        if symbol and are_different(symbol, instrument.symbol):
+            return replace(instrument, symbol=symbol, quote_currency=None, exchange_rate=None)
+        return instrument
+
+    def usable(self, data: BarData) -> pd.DataFrame:
+        """Usable bars, with the extra columns that the features may read."""
+        if isinstance(data, dict):
+            raise ValueError("for several symbols, call backtest_portfolio or signal_portfolio")
+        return usable_inputs(data, self.description.settings, self.own_features is not None)
+
+    def with_related(self, bars: pd.DataFrame, related: NamedBars | None) -> pd.DataFrame:
+        """`bars` with the closes of the `related` series, which must be those of training."""
+        description = self.description
+        return with_related(bars, match_related(description.related, related), description.settings)
+
+    def check_no_look_ahead(self, bars: pd.DataFrame) -> None:
+        """Refuse own features and extra columns that know the future of `bars`."""
+        description = self.description
+        check_no_look_ahead(bars, description.settings, self.own_features, description.related)
 
     @property
     def instrument(self) -> Instrument:
@@ -152,7 +217,7 @@ class Trader:
         """New shares for each of the run's, by the splits in `bars` that its own file lacked."""
         description = self.description
         times = wall_clock(bars)
-        count = int((times <= pd.Timestamp(description.last_bar)).sum())
+        count = int((times <= self._priced_at).sum())
         if not count:
             return 1.0
         ratios = np.unique(split_factor(bars, times[count - 1 :].to_numpy()))
@@ -173,8 +238,8 @@ class Trader:
     def check_same_prices(self, bars: pd.DataFrame) -> None:
         """Refuse bars that cover the end of training, and had other prices then."""
         description = self.description
-        count = int((wall_clock(bars) <= pd.Timestamp(description.last_bar)).sum())
-        if count < MOVE_BARS or wall_clock(bars)[-1] < pd.Timestamp(description.last_bar):
+        count = int((wall_clock(bars) <= self._priced_at).sum())
+        if count < MOVE_BARS or wall_clock(bars)[-1] < self._priced_at:
             return
         price = typical_price(bars.iloc[:count])
         tolerance = SHARE_FEED_TOLERANCE if self.instrument.kind == "share" else FEED_TOLERANCE
@@ -182,9 +247,9 @@ class Trader:
         tolerance += 2 * self.instrument.typical_move * self.instrument.point / price
         if abs(price / description.last_price - 1) > tolerance:
             raise ValueError(
-                f"these bars were near {price:g} on {description.last_bar[:10]}, and the run's own "
-                f"near {description.last_price:g}: they are another symbol's, or adjusted for a "
-                "split; train a run on them"
+                f"these bars were near {price:g} on {self._priced_at.date()}, and the run's "
+                f"own near {description.last_price:g}: they are another symbol's, or adjusted for "
+                "a split; train a run on them"
             )
 
     def environment(
@@ -211,6 +276,10 @@ class Trader:
         return environment, first - cut
 
     @property
+    def _priced_at(self) -> pd.Timestamp:
+        return pd.Timestamp(self.description.symbols[0].priced_at)
+
+    @property
     def _chosen(self) -> pd.Series:
         return self.validation.iloc[best_round(self.validation.to_numpy())]
 
@@ -224,9 +293,10 @@ class Trader:
                 "it again on its training bars."
             )
         chosen = self._chosen
+        together = f" of the {count} symbols together" if (count := len(self.symbols)) > 1 else ""
         text = (
-            f"Validation shows {'an' if self.has_edge else 'no'} edge after costs: the best "
-            f"checkpoint, at step {chosen['step']:,.0f}, has a Sharpe ratio of "
+            f"Validation{together} shows {'an' if self.has_edge else 'no'} edge after costs: "
+            f"the best checkpoint, at step {chosen['step']:,.0f}, has a Sharpe ratio of "
             f"{chosen['sharpe']:.2f} ({chosen['low']:.2f} to {chosen['high']:.2f}, "
             "allowing for the choice among checkpoints)."
         )
@@ -247,7 +317,7 @@ class Trader:
             raise ValueError(
                 f"these bars last {found}, but the run was trained on bars of {trained}"
             )
-        nearest = np.abs(wall_clock(bars) - pd.Timestamp(description.last_bar)).argmin()
+        nearest = np.abs(wall_clock(bars) - self._priced_at).argmin()
         price = typical_price(bars.iloc[max(nearest - MOVE_BARS + 1, 0) : nearest + 1])
         if not 1 / MAX_PRICE_RATIO <= price / description.last_price <= MAX_PRICE_RATIO:
             raise ValueError(

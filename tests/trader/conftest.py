@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from rmat_models.bars import synthetic_bars
+from rmat_models.cli import main
 from rmat_models.trader import Settings, train
 
 TRAINING_BARS = 3000
@@ -36,3 +37,14 @@ def run_folder(tmp_path_factory):
 def trained(planted, small, run_folder):
     """A finished run in `run_folder`. Tests only read it."""
     return train(planted, run_folder, small)
+
+
+@pytest.fixture
+def cli(capsys):
+    def call(*arguments, status=0):
+        found = main([str(argument) for argument in arguments])
+        output = capsys.readouterr()
+        assert found == status, output.err
+        return output.err if status else output.out
+
+    return call

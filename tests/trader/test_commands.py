@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rmat_models.cli import main
 from rmat_models.trader import Trader, WalkForward
 
 NASTY = "=1+1<script>alert(1)</script>${1/0}"
@@ -17,17 +16,6 @@ def bars_file(planted, tmp_path_factory):
     path = tmp_path_factory.mktemp("bars") / "EURUSD_H1.csv"
     planted.to_csv(path)
     return path
-
-
-@pytest.fixture
-def cli(capsys):
-    def call(*arguments, status=0):
-        found = main([str(argument) for argument in arguments])
-        output = capsys.readouterr()
-        assert found == status, output.err
-        return output.err if status else output.out
-
-    return call
 
 
 class Page(HTMLParser):

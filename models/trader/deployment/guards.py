@@ -1,10 +1,14 @@
 """What must hold of live bars and a live account before a signal is given on them."""
 
 import math
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
 
+from ...bars import LastBar, closed_bars, usable_bars
+from ...bars.related import check_same_clock, lags_behind
+from ..learning.inputs import NamedBars, naming_related
 from ..market.account import Account
 from ..market.pauses import wall_clock
 from ..market.quotes import CENTS, Market
@@ -43,6 +47,31 @@ def check_account(account: Account, bars: pd.DataFrame, market: Market) -> None:
             f"already passed: the {'bid' if is_long else 'ask'} is {price * point:.10g}; "
             "check whether the position is still open"
         )
+
+
+def closed_related(
+    bars: pd.DataFrame,
+    related: NamedBars,
+    timezone: str | None,
+    last_bar: LastBar | None,
+    now: datetime | str | None,
+    allow_gap: bool,
+) -> NamedBars:
+    """The closed bars of each related series. One that was exported too early is refused."""
+    closed = {}
+    for name, data in related.items():
+        with naming_related(name):
+            other = usable_bars(data)
+            check_same_clock(bars, other)
+            if other.index[-1] <= bars.index[-1]:  # or else all that the bars can know had closed
+                other = closed_bars(other, timezone, last_bar, now)
+            if not allow_gap and lags_behind(bars, other):
+                raise ValueError(
+                    f"its last closed bar is {other.index[-1]}, too early for the bars' last, "
+                    f"{bars.index[-1]}; export it anew, or give --allow-gap if it was closed"
+                )
+        closed[name] = other
+    return closed
 
 
 def check_no_hole(bars: pd.DataFrame, recent: int) -> None:

@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ...bars import LastBar, bar_length, closed_bars, future_times, notes, to_utc, usable_bars
+from ...bars import LastBar, bar_length, closed_bars, future_times, notes, to_utc
 from ...bars.forming import MAX_BEHIND
 from ..learning.features import WARM_UP
+from ..learning.inputs import BarData, NamedBars
 from ..learning.rollout import Environment, rollout
 from ..market.account import Account
 from ..market.ledger import Ledger
 from ..market.quotes import MOVE_BARS, describe_rollover
 from ..market.sizing import explain_small_position, wanted_lots, wanted_share
 from ..trader import Trader
-from .guards import check_account, check_no_hole
+from .guards import check_account, check_no_hole, closed_related
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,11 +76,12 @@ class Decision(NamedTuple):
 
 def signal(
     trader: Trader,
-    bars: pd.DataFrame | NDArray[Any],
+    bars: BarData,
     account: Account | None = None,
     *,
     force: bool = False,
     symbol: str | None = None,
+    related: NamedBars | None = None,
     timezone: str | None = None,
     last_bar: LastBar | None = None,
     replay: bool = False,
@@ -95,17 +97,23 @@ def signal(
         account: By default flat, with the run's starting balance.
         force: Give the policy's answer even if validation showed no edge. Otherwise it is flat.
         symbol: Names the bars. Another symbol than the run's is refused.
+        related: The other series that the run was trained with, up to the same time.
         timezone: The bars' clock, such as "UTC", "Europe/London" or "broker". It tells whether
             the last bar has closed and whether the answer has expired.
         last_bar: "closed" or "forming", if you know. A forming bar is left out.
         replay: Answer as at that close, however long ago it was.
-        allow_gap: Accept missing days just before the last bars.
+        allow_gap: Accept missing days just before the last bars, and a late related series.
         now: The present, in UTC unless it has a zone. By default the computer's.
         terms: Replace the run's, as for `backtest`.
     """
     account = account or Account()
+    bars = trader.usable(bars)
+    is_part_of_portfolio = bool(trader.description.others)
+    trader = trader.on(symbol)
     trader.check_same_symbol(symbol or "")
-    bars = closed_bars(usable_bars(bars), timezone, last_bar, now)
+    bars = closed_bars(bars, timezone, last_bar, now)
+    related = closed_related(bars, related or {}, timezone, last_bar, now, allow_gap)
+    bars = trader.with_related(bars, related)
     if (ratio := trader.split_since_training(bars)) != 1:
         raise ValueError(
             f"each share has become {ratio:g} since the run was trained, so its sizes and stops "
@@ -137,6 +145,10 @@ def signal(
         decision = Decision(0, remark="So the answer is flat; --force gives the policy's own.")
 
     sentences = [trader.verdict, decision.remark]
+    if is_part_of_portfolio:
+        sentences.append(
+            "This position is sized for the whole balance; beside others, give it only its share."
+        )
     if expired is None:
         sentences.append("Without --timezone it is not known whether this answer has expired.")
     if instrument.contract_size_is_guess:

@@ -1,13 +1,14 @@
 """Trades a period with the deterministic policy, beside the baselines."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ...bars import notes, usable_bars
+from ...bars import notes
+from ..learning.inputs import BarData, NamedBars
 from ..learning.ridge import ridge_forecast
 from ..learning.rollout import Progress, no_progress, rollout
 from ..market.account import Account
@@ -55,11 +56,12 @@ class Backtest:
 
 def backtest(
     trader: Trader,
-    bars: pd.DataFrame | NDArray[Any],
+    bars: BarData,
     start: Day = None,
     end: Day = None,
     *,
     symbol: str | None = None,
+    related: NamedBars | None = None,
     seed: int = 0,
     progress: Progress = no_progress,
     **terms: Any,
@@ -71,17 +73,20 @@ def backtest(
         bars: As `read_bars` gives them.
         start: The first day; by default the first bar after training.
         end: The last day, included in full.
-        symbol: Names the bars, if not as in training.
+        symbol: Names the bars, if not as in training. A run of several symbols needs it.
+        related: The other series that the run was trained with.
         seed: For the random baseline; the trader draws nothing.
         progress: Called with the bars done, all bars and a few words.
         terms: Replace the run's, by their names in `Settings`: costs such as `spread`, `balance`,
             `currency`, or all that `read_terms` gives.
     """
-    bars = trader.in_own_shares(usable_bars(bars))
+    bars = trader.usable(bars)
+    trader = trader.on(symbol)
+    bars = trader.in_own_shares(bars)
     description = trader.description
     trader.check_symbol(symbol or "")
     rows = rows_of(bars, start, end)
-    bars = bars.iloc[: rows.stop]
+    bars = trader.with_related(bars.iloc[: rows.stop], related)
     trained_from = pd.Timestamp(description.first_bar)
     trained_to = pd.Timestamp(description.last_bar)
     if start is None:
@@ -93,10 +98,7 @@ def backtest(
                 "add later bars, or give --start for an in-sample test"
             )
 
-    instrument = trader.instrument
-    if symbol and are_different(symbol, instrument.symbol):  # its prices have their own currency
-        instrument = replace(instrument, symbol=symbol, quote_currency=None, exchange_rate=None)
-    instrument = instrument.with_terms(**terms)
+    instrument = trader.instrument_for(symbol).with_terms(**terms)
     environment, first = trader.environment(bars, rows.start - 1, instrument)
     simulator = environment.simulator
     market = simulator.market
@@ -105,6 +107,7 @@ def backtest(
         raise ValueError(
             "fewer than two bars are left to trade after the warm-up; choose a longer period"
         )
+    trader.check_no_look_ahead(bars)
     accounts = simulator.new_accounts(first)
     passes = rollout(trader.agent, environment, accounts, len(decided), progress=progress)
     ledger = Ledger(passes.journal()[0], market)
@@ -123,7 +126,7 @@ def backtest(
     }
     summary["edge"] &= not (summary["in_sample"] or summary["before_training"])
     summary["under_minimum_lot"], too_small = _under_minimum_lot(ledger, actions)
-    summary["verdict"] = _verdict(summary, trader, too_small)
+    summary["verdict"] = verdict(summary, trader, too_small)
     return Backtest(trader, ledger, others, summary)
 
 
@@ -175,7 +178,8 @@ def _under_minimum_lot(ledger: Ledger, actions: NDArray[np.float32]) -> tuple[fl
     return share, f"{share:.0%} of its positions were too small to trade. {reason}"
 
 
-def _verdict(summary: dict[str, Any], trader: Trader, too_small: str) -> str:
+def verdict(summary: dict[str, Any], trader: Trader, too_small: str) -> str:
+    """How far to trust the test of one symbol or of several, in words."""
     sentences = [trader.unfinished]
     if summary["in_sample"]:
         sentences.append(
@@ -186,8 +190,10 @@ def _verdict(summary: dict[str, Any], trader: Trader, too_small: str) -> str:
         sentences.append(
             "These bars come before the training period: the trader has learned from their future."
         )
-    if are_different(summary["symbol"], trader.instrument.symbol):
-        sentences.append(f"The run was trained on {trader.instrument.symbol}, another symbol.")
+    tested = summary.get("symbols", [summary["symbol"]])
+    own = trader.instrument.symbol
+    if len(trader.symbols) == 1 and any(are_different(symbol, own) for symbol in tested):
+        sentences.append(f"The run was trained on {own}, another symbol.")
     if not summary["trades"]:
         sentences.append("The trader made no trades, so its result cannot be told from chance.")
     elif not summary["in_sample"]:

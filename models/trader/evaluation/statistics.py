@@ -2,7 +2,9 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ..market.ledger import Ledger
 from ..market.returns import sharpe, sharpe_interval
@@ -22,6 +24,17 @@ def trade_statistics(trades: pd.DataFrame) -> dict[str, Any]:
         "average_loss": float(losses.mean()) if len(losses) else None,
         "largest_win": float(wins.max()) if len(wins) else None,
         "largest_loss": float(losses.min()) if len(losses) else None,
+    }
+
+
+def growth(returns: NDArray[np.float64], bars_per_year: float) -> dict[str, Any]:
+    """The figures that follow from each bar's return alone."""
+    equity = np.cumprod(1 + returns)
+    return {
+        "return": float(equity[-1] - 1),
+        "max_drawdown": float((1 - equity / np.maximum.accumulate(equity).clip(min=1)).max()),
+        "sharpe": sharpe(returns, bars_per_year),
+        "sharpe_interval": list(sharpe_interval(returns, bars_per_year)),
     }
 
 

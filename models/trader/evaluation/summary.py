@@ -68,15 +68,25 @@ def backtest_table(summary: Mapping[str, Any]) -> Table:
     return [["", *columns], *rows]
 
 
+def portfolio_table(summary: Mapping[str, Any]) -> Table:
+    keys = ("trades", "return", "max_drawdown", "sharpe", "sharpe_interval", "timing_interval")
+    baselines = {STRATEGIES[name]: figures for name, figures in summary["baselines"].items()}
+    named = [*summary["symbols"].items(), ("Portfolio", summary), *baselines.items()]
+    rows = [[name, *(_cell(figures, key) for key in keys)] for name, figures in named]
+    return [["", *(FIGURES[key][0] for key in keys[:-1]), "Beyond the drift"], *rows]
+
+
 def overall_table(summary: Mapping[str, Any]) -> Table:
     keys = ("return", "max_drawdown", "sharpe", "sharpe_interval")
+    named = [(STRATEGIES[name], figures) for name, figures in summary["overall"].items()]
+    named += [(f"Trader in {name}", each) for name, each in summary.get("symbols", {}).items()]
     rows = [
         [
-            STRATEGIES[name],
+            name,
             *(_cell(figures, key) for key in keys),
             " ".join(f"{x:.2f}" for x in figures["sharpe_by_seed"]),
         ]
-        for name, figures in summary["overall"].items()
+        for name, figures in named
     ]
     return [
         ["All seeds together", *(FIGURES[key][0] for key in keys), "Sharpe ratio by seed"],
@@ -117,7 +127,8 @@ def as_text(table: Table) -> str:
 
 
 def backtest_text(summary: Mapping[str, Any]) -> str:
-    return "\n\n".join([heading(summary), as_text(backtest_table(summary)), summary["verdict"]])
+    table = portfolio_table if "symbols" in summary else backtest_table
+    return "\n\n".join([heading(summary), as_text(table(summary)), summary["verdict"]])
 
 
 def walk_text(summary: Mapping[str, Any]) -> str:

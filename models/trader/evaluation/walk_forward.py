@@ -2,10 +2,10 @@
 
 The work is a list of independent pieces. Each has its own run folder and leaves its result there,
 so pieces can be done in any order or by any number of processes, and a restart repeats none that
-is finished.
+is finished. Nor does a longer file.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,35 +15,37 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
-from pydantic import model_validator
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
 
 from rmat_cl import distributed as dist
-from rmat_cl import nn
 
-from ...bars import as_bars, notes, usable_bars
-from ...runs.fingerprint import fingerprint, times_of
+from ...bars import notes
+from ...runs.fingerprint import fingerprint
 from ...runs.folder import RunDescription, RunFolder
 from ...runs.ranks import on_first_rank, spread
 from ...runs.records import Record, damage_named
 from ...runs.validation import within
 from ..learning.agent import EncoderFactory
-from ..learning.features import Features, bar_features, compute
+from ..learning.features import Features
+from ..learning.inputs import BarData, NamedBars, usable_symbols
 from ..learning.preparation import prepare
 from ..learning.rollout import Progress, no_progress
 from ..learning.training import train
 from ..market.pauses import wall_clock
 from ..market.periods import Day, rows_of
+from ..market.portfolio import check_comparable, naming_symbol
 from ..market.returns import sharpe, sharpe_interval
 from ..run import Description
 from ..settings import Settings
-from .backtesting import backtest
+from .backtesting import Backtest, backtest
+from .portfolio import Portfolio, backtest_portfolio
+from .statistics import growth
 from .summary import as_text, heading, pieces_table
 from .verdicts import describe_evidence, shows_edge
+from .walk_inputs import WalkInputs
 
 RESULT = "result.json"
-INSTANT = pd.Timedelta(microseconds=1)
-MIN_TEST_BARS = 2
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,8 @@ class Plan(RunDescription):
     fingerprint: str  # of the bars' values
     times: str | None = None  # a fingerprint too; release 0.1.0 stored neither this nor `code`
     code: str | None = None  # of the user's features, and of the shapes in the user's encoder
+    last_bar: str | None = None
+    settled: str | None = None  # the three fingerprints in one, of the bars before the last period
 
     @classmethod
     def upgrade(cls, values: dict[str, Any], found: int) -> dict[str, Any]:
@@ -81,8 +85,9 @@ class Plan(RunDescription):
 
     def check_resumes(self, stored: Self, folder: Path) -> None:
         words = {"pieces": "periods or seeds", "own": "code", "fingerprint": "bars"}
+        words["code"] = "code, extra columns or related series"
         for name, value in self:
-            if getattr(stored, name) not in (value, None):
+            if name not in ("last_bar", "settled") and getattr(stored, name) not in (value, None):
                 raise _other_study(folder, words.get(name, name))
 
 
@@ -101,6 +106,29 @@ class PieceResult(Record):
     times: list[str]
     returns: dict[str, list[float]]
     timing: list[float] | None = None  # the trader's returns beyond the drift
+    symbols: dict[str, list[float]] = Field(default_factory=dict)  # the trader's, in each
+
+    @classmethod
+    def of_test(cls, test: Backtest) -> Self:
+        ledgers = {"trader": test.ledger, **test.baselines}
+        return cls(
+            summary=test.summary,
+            bars_per_year=test.ledger.market.instrument.bars_per_year,
+            times=test.curve.index.astype(str).tolist(),
+            returns={name: ledger.returns.tolist() for name, ledger in ledgers.items()},
+            timing=test.ledger.timing_returns.tolist(),
+        )
+
+    @classmethod
+    def of_portfolio(cls, test: Portfolio) -> Self:
+        return cls(
+            summary=test.summary,
+            bars_per_year=test.bars_per_year,
+            times=test.returns.index.astype(str).tolist(),
+            returns={str(name): column.tolist() for name, column in test.returns.items()},
+            timing=test.timing_returns.tolist(),
+            symbols={str(name): column.tolist() for name, column in test.symbol_returns.items()},
+        )
 
     @classmethod
     def upgrade(cls, values: dict[str, Any], found: int) -> dict[str, Any]:
@@ -129,8 +157,8 @@ class WalkForward:
     """A plan of trainings and tests. `run()` carries it out.
 
     Args:
-        bars: As `read_bars` gives them.
-        out: The folder that keeps each finished piece.
+        bars: As `read_bars` gives them, or those of several symbols by name.
+        out: The folder that keeps each finished piece, also for a longer file.
         settings: For every training. Seeds count up from its seed.
         start: The first tested day; by default the earliest possible.
         end: The last tested day.
@@ -139,11 +167,12 @@ class WalkForward:
         seeds: Runs for each period.
         encoder: As for `train`.
         features: As for `train`.
+        related: As for `train`.
     """
 
     def __init__(
         self,
-        bars: pd.DataFrame | NDArray[Any],
+        bars: BarData | NamedBars,
         out: str | PathLike[str],
         settings: Settings | None = None,
         *,
@@ -154,6 +183,7 @@ class WalkForward:
         seeds: int = 3,
         encoder: EncoderFactory | None = None,
         features: Features | None = None,
+        related: NamedBars | None = None,
     ) -> None:
         if not (1 <= train_months <= 1200 and 1 <= test_months <= 1200 and 1 <= seeds <= 1000):
             raise ValueError(
@@ -166,14 +196,17 @@ class WalkForward:
                 "walk-forward sets each training period itself; "
                 "give start and end outside the settings"
             )
-        self._encoder = encoder
-        self._features = features
         self._as_written = takes_rows_as_written(self.out)
-        bars = as_bars(bars, adjust=False) if self._as_written else usable_bars(bars)
-        self.bars = bars.iloc[: rows_of(bars, start, end).stop]
+        named = usable_symbols(bars, self.settings, features is not None, self._as_written)
+        check_comparable(named)
+        for name, each in named.items():
+            with naming_symbol(name, len(named)):
+                named[name] = each.iloc[: rows_of(each, start, end).stop]
+        self.bars = named if isinstance(bars, Mapping) else next(iter(named.values()))
+        self._inputs = WalkInputs(named, related or {}, self.settings, encoder, features)
         self.pieces = [
             Piece(*period, seed=self.settings.seed + offset)
-            for period in _periods(self.bars, start, train_months, test_months)
+            for period in self._inputs.periods(start, train_months, test_months)
             for offset in range(seeds)
         ]
 
@@ -193,17 +226,25 @@ class WalkForward:
         settings = replace(
             self.settings, start=piece.train_start, end=piece.train_end, seed=piece.seed
         )
-        own: dict[str, Any] = {"encoder": self._encoder, "features": self._features}
-        trader = train(self.bars, folder, settings, resume=True, progress=progress, **own)
-        test = backtest(trader, self.bars, piece.test_start, piece.test_end, seed=piece.seed)
-        ledgers = {"trader": test.ledger, **test.baselines}
-        result = PieceResult(
-            summary=test.summary,
-            bars_per_year=trader.instrument.bars_per_year,
-            times=test.curve.index.astype(str).tolist(),
-            returns={name: ledger.returns.tolist() for name, ledger in ledgers.items()},
-            timing=test.ledger.timing_returns.tolist(),
+        inputs = self._inputs
+        trader = train(
+            self.bars,
+            folder,
+            settings,
+            encoder=inputs.encoder,
+            features=inputs.features,
+            related=inputs.related,
+            resume=True,
+            progress=progress,
         )
+        period = (piece.test_start, piece.test_end)
+        options: dict[str, Any] = {"related": inputs.related, "seed": piece.seed}
+        if isinstance(self.bars, dict):
+            result = PieceResult.of_portfolio(
+                backtest_portfolio(trader, self.bars, *period, **options)
+            )
+        else:
+            result = PieceResult.of_test(backtest(trader, self.bars, *period, **options))
         result.write(folder / RESULT)
 
     def run(self, progress: Progress = no_progress) -> WalkResult:
@@ -231,6 +272,7 @@ class WalkForward:
         timing: dict[int, list[float]] = {}
         outdated = []
         parts: dict[int, list[pd.DataFrame]] = {}
+        symbols: dict[str, dict[int, list[float]]] = {name: {} for name in self._inputs.bars}
         for piece in self.pieces:
             path = self.out / piece.name / RESULT
             result = PieceResult.read(path)
@@ -239,6 +281,9 @@ class WalkForward:
                 returns.insert(1, "gated", returns["trader"] * result.summary["validation_edge"])
                 rows.append({"seed": piece.seed, **result.summary})
                 bars_per_year.append(result.bars_per_year)
+                if isinstance(self.bars, dict):
+                    for symbol, by_seed in symbols.items():
+                        by_seed.setdefault(piece.seed, []).extend(result.symbols[symbol])
             if result.timing is None:
                 outdated.append(piece.name)
             timing.setdefault(piece.seed, []).extend(result.timing or [])
@@ -250,10 +295,8 @@ class WalkForward:
             (name, seed): table[name].to_numpy() for name in first for seed, table in joined.items()
         }
         returns = pd.DataFrame(columns, index=first.index)
-        overall = {
-            str(name): _overall(returns[[name]].to_numpy(), float(np.mean(bars_per_year)))
-            for name in first
-        }
+        pace = float(np.mean(bars_per_year))
+        overall = {str(name): _overall(returns[[name]].to_numpy(), pace) for name in first}
         figures = overall["trader"]
         if outdated:
             verdict = (
@@ -263,7 +306,7 @@ class WalkForward:
             )
         else:
             mean = np.mean(list(timing.values()), axis=0)
-            figures["timing_interval"] = list(sharpe_interval(mean, float(np.mean(bars_per_year))))
+            figures["timing_interval"] = list(sharpe_interval(mean, pace))
             verdict = describe_evidence(figures)
         if self._as_written:
             verdict += (
@@ -277,54 +320,84 @@ class WalkForward:
             "seeds": list(parts),
             "overall": overall,
             "pieces": rows,
-            "notes": notes(self.bars),
+            "notes": self._notes(),
             "edge": not outdated and shows_edge(figures),
             "verdict": verdict,
         }
+        if isinstance(self.bars, dict):
+            summary["symbols"] = {
+                symbol: _overall(np.transpose(list(by_seed.values())), pace)
+                for symbol, by_seed in symbols.items()
+            }
         return WalkResult(summary, returns)
+
+    def _notes(self) -> list[str]:
+        if isinstance(self.bars, dict):
+            return [f"{name}: {note}" for name, bars in self.bars.items() for note in notes(bars)]
+        return notes(self.bars)
 
     @contextmanager
     def _opened(self) -> Iterator[None]:
-        with RunFolder(self.out).open(self._plan, resume=True) as stored:
+        folder = RunFolder(self.out)
+        earlier = folder.stored(Plan, resume=True)
+        shorter = earlier if earlier and folder.has_progress() and self._extends(earlier) else None
+        with folder.open(shorter or self._plan, resume=True) as stored:
             if stored.times is None:
                 on_first_rank(self._check_finished_pieces)
+            if shorter:
+                # Its last period has more bars now. That is tested again, with the training kept.
+                for piece in shorter.pieces:
+                    if piece.test_start == shorter.pieces[-1].test_start:
+                        RunFolder(self.out / piece.name).remove(RESULT)
+                folder.describe(self._plan)
             yield
+
+    def _extends(self, stored: Plan) -> bool:
+        """Whether this is the `stored` study, with later bars added."""
+        plan = self._plan
+        is_same_study = (stored.settings, stored.own) == (plan.settings, plan.own)
+        if not (is_same_study and stored.pieces == plan.pieces[: max(len(stored.pieces), 1)]):
+            return False
+        last_period = stored.pieces[-1].test_start
+        if stored.last_bar is None:
+            return self._inputs.go_on_from(stored.fingerprint, last_period)
+        # The last period's bars may have changed: the earlier file's last may have been forming.
+        settled = fingerprint(self._inputs.fingerprints(before=last_period))
+        return settled == stored.settled and stored.last_bar < str(self._inputs.last_bar)
 
     def _check_finished_pieces(self) -> None:
         """For a plan without `times`: each piece's own run knows the times that it trained on."""
-        times = wall_clock(self.bars)
+        (bars,) = self._inputs.bars.values()
+        times = wall_clock(bars)
         for piece in filter(self.is_done, self.pieces):
             stored = Description.load(self.out / piece.name)
             now = prepare(
-                self.bars,
+                bars,
                 stored.settings,
-                self._features,
+                self._inputs.features,
                 None,
                 stored.own_encoder,
-                stored.instrument,
+                [stored.instrument],
             )
             tested = pd.to_datetime(PieceResult.read(self.out / piece.name / RESULT).times)
             if now.description.fingerprint != stored.fingerprint or not tested.isin(times).all():
                 raise _other_study(self.out, "times or features")
 
-    def _own_code(self) -> Iterator[ArrayLike]:
-        if self._features or self._encoder:
-            table, _ = compute(self._features or bar_features, self.bars)
-            yield table.to_numpy()
-            if self._encoder and not isinstance(self._encoder, nn.Module):  # `train` refuses that
-                state = self._encoder(self.settings.window, table.shape[1]).state_dict()
-                yield repr({name: tuple(tensor.shape) for name, tensor in state.items()})
-
     @cached_property
     def _plan(self) -> Plan:
-        return Plan(
+        inputs = self._inputs
+        values, times, code = inputs.fingerprints()
+        plan = Plan(
             settings=self.settings,
             pieces=self.pieces,
-            own=(self._encoder is not None, self._features is not None),
-            fingerprint=fingerprint([self.bars.to_numpy()]),
-            times=fingerprint(times_of(self.bars.index)),
-            code=fingerprint(self._own_code()),
+            own=(inputs.encoder is not None, inputs.features is not None),
+            fingerprint=values,
+            times=times,
+            code=code,
+            last_bar=str(inputs.last_bar),
+            settled=fingerprint(inputs.fingerprints(before=self.pieces[-1].test_start)),
         )
+        return plan.model_copy(update={"times": None, "code": None}) if self._as_written else plan
 
 
 def _other_study(folder: Path, what: str) -> FileExistsError:
@@ -335,41 +408,5 @@ def _other_study(folder: Path, what: str) -> FileExistsError:
 
 def _overall(returns: NDArray[np.float64], bars_per_year: float) -> dict[str, Any]:
     """The figures of an equal share in every seed, from returns [bars, seeds]."""
-    mean = returns.mean(axis=1)
-    equity = np.cumprod(1 + mean)
-    return {
-        "return": float(equity[-1] - 1),
-        "max_drawdown": float((1 - equity / np.maximum.accumulate(equity).clip(min=1)).max()),
-        "sharpe": sharpe(mean, bars_per_year),
-        "sharpe_interval": list(sharpe_interval(mean, bars_per_year)),
-        "sharpe_by_seed": [sharpe(column, bars_per_year) for column in returns.T],
-    }
-
-
-def _periods(
-    bars: pd.DataFrame, start: Day, train_months: int, test_months: int
-) -> list[tuple[str, str, str, str]]:
-    times = wall_clock(bars)
-    training = pd.DateOffset(months=train_months)
-    earliest = times[0].normalize() + training
-    first = earliest if start is None else pd.Timestamp(start)
-    if first < earliest - pd.Timedelta(days=7):  # a file may begin after a holiday
-        raise ValueError(
-            f"{train_months} months of training let tests start on {earliest.date()}, "
-            f"not on {start}"
-        )
-    periods = []
-    for index in range(len(times)):
-        begin = first + pd.DateOffset(months=test_months * index)
-        stop = first + pd.DateOffset(months=test_months * (index + 1))
-        if begin > times[-1]:
-            break
-        if ((times >= begin) & (times < stop)).sum() >= MIN_TEST_BARS:
-            periods.append(
-                (str(begin - training), str(begin - INSTANT), str(begin), str(stop - INSTANT))
-            )
-    if not periods:
-        raise ValueError(
-            f"the bars end at {times[-1]}, before any test could start; train on fewer months"
-        )
-    return periods
+    by_seed = [sharpe(column, bars_per_year) for column in returns.T]
+    return growth(returns.mean(axis=1), bars_per_year) | {"sharpe_by_seed": by_seed}

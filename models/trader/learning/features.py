@@ -59,24 +59,6 @@ def compute(features: Features, bars: pd.DataFrame) -> tuple[pd.DataFrame, int]:
     return table, warming_up
 
 
-def check_causal(features: Features, bars: pd.DataFrame, table: pd.DataFrame) -> None:
-    """Refuse features that change when later bars are taken away. It catches the usual slips."""
-    for count in (len(bars) // 2, len(bars) * 3 // 4, len(bars) - 1):
-        earlier = compute(features, bars.iloc[:count])[0]
-        same = np.isclose(
-            earlier,
-            table.iloc[:count],
-            rtol=1e-6,
-            atol=1e-9 * table.std().to_numpy(),
-            equal_nan=True,
-        )
-        if not same.all():
-            name = table.columns[int(same.all(axis=0).argmin())]
-            raise ValueError(
-                f"feature {name!r} looks ahead: it changes when later bars are removed"
-            )
-
-
 @dataclass(frozen=True)
 class Scaler:
     """Standardises features with the statistics of the bars that were studied."""

@@ -1,17 +1,43 @@
 """A real trader's history as actions, which the simulator replays into trajectories (Real-ORL)."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from ...bars import split_factor
+from ..market.portfolio import naming_symbol
 from ..market.quotes import Market
 from ..market.simulator import position_actions
 
 COLUMNS = ("open_time", "close_time", "side", "volume", "open_price")
 PRICES = ("open_price", "take_profit", "stop_loss")
+
+
+def real_actions_for_each(
+    trades: pd.DataFrame, markets: Sequence[Market], studied: Sequence[range]
+) -> tuple[list[NDArray[np.float32]], int]:
+    """As `real_actions`, for each market. Of several, one without any trade gets no position."""
+    if len(markets) == 1:
+        actions, used = real_actions(trades, markets[0], studied[0])
+        return [actions], used
+    if "symbol" not in trades:
+        raise ValueError("with several symbols, the trades need a column that names theirs")
+    for_each = []
+    total = 0
+    for market, rows in zip(markets, studied, strict=True):
+        own = trades[_is_in(trades, market.instrument.symbol)]
+        actions = position_actions(np.zeros(len(market.times)))
+        if len(own):
+            with naming_symbol(market.instrument.symbol, len(markets)):
+                actions, used = real_actions(own, market, rows)
+            total += used
+        for_each.append(actions)
+    if not total:
+        raise ValueError("no trade is in any of these symbols; name the files after them")
+    return for_each, total
 
 
 def real_actions(
@@ -64,17 +90,21 @@ def real_actions(
     return actions, len(trades)
 
 
-def _of_symbol(trades: pd.DataFrame, symbol: str) -> pd.DataFrame:
+def _is_in(trades: pd.DataFrame, symbol: str) -> pd.Series:
     """Brokers add endings, as in EURUSD.m, and a file's name may be the symbol: EURUSD_H1."""
-    if "symbol" not in trades or trades["symbol"].nunique() < 2:
-        return trades
 
     def letters(name: object) -> str:
         return re.sub(r"[^A-Z0-9]", "", str(name).upper())
 
-    matches = trades["symbol"].map(
+    return trades["symbol"].map(
         lambda name: bool(letters(name)) and letters(name)[:6] in letters(symbol)
     )
+
+
+def _of_symbol(trades: pd.DataFrame, symbol: str) -> pd.DataFrame:
+    if "symbol" not in trades or trades["symbol"].nunique() < 2:
+        return trades
+    matches = _is_in(trades, symbol)
     if not matches.any():
         found = ", ".join(sorted(map(str, trades["symbol"].unique()))[:8])
         raise ValueError(

@@ -1,5 +1,6 @@
 """Alternates research and study, and validates and saves a checkpoint after each round."""
 
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -10,7 +11,6 @@ from numpy.typing import NDArray
 import rmat_cl as rc
 from rmat_cl import distributed as dist
 
-from ...bars import as_bars, usable_bars
 from ...runs.folder import RunFolder, section
 from ...runs.limits import check_memory
 from ...runs.loop import ResumableLoop
@@ -20,6 +20,7 @@ from ..settings import Settings
 from ..trader import Trader
 from .agent import EncoderFactory
 from .features import Features
+from .inputs import BarData, NamedBars, match_related, usable_symbols
 from .judging import judge
 from .learner import LOSSES, SEQUENCE_LENGTH, Learner
 from .preparation import Prepared, prepare
@@ -28,13 +29,15 @@ from .validation import VALIDATION_COLUMNS, best_round, validate, with_all_colum
 
 
 def train(
-    bars: pd.DataFrame | NDArray[Any],
+    bars: BarData | NamedBars,
     out: str | PathLike[str],
     settings: Settings | None = None,
     *,
     trades: pd.DataFrame | None = None,
     encoder: EncoderFactory | None = None,
     features: Features | None = None,
+    related: NamedBars | None = None,
+    start_from: Trader | None = None,
     resume: bool = False,
     progress: Progress = no_progress,
 ) -> Trader:
@@ -43,27 +46,48 @@ def train(
     Ctrl-C saves a checkpoint before it takes effect.
 
     Args:
-        bars: As `read_bars` gives them.
+        bars: As `read_bars` gives them, or those of several symbols by name, for one policy.
         out: The run folder.
-        settings: By default the stored run's, or else `Settings()`.
+        settings: By default the stored run's, or those of `start_from` without its end, or else
+            `Settings()`.
         trades: Real trades to learn from, as `read_trades` gives them.
         encoder: Given the window and the number of features, makes your own encoder.
-        features: Given bars, makes your own features: a row for each bar.
+        features: Given bars with their extra columns, makes your own features: a row for each bar.
+        related: Other series' bars by name. Their closes are joined as known at each bar's close.
+        start_from: An earlier run, whose weights this one starts with. It is validated only on
+            bars that came after that run's.
         resume: Go on with the run in `out`, if there is one, to the bits of an unbroken run.
         progress: Called with the steps done, all steps and a few words.
     """
     folder = RunFolder(out)
     stored = folder.stored(Description, resume)
-    settings = settings or (stored.settings if stored else Settings())
+    earlier = start_from.description if start_from else None
+    if settings is None and stored:
+        settings = stored.settings
+    settings = settings or (replace(earlier.settings, end=None) if earlier else Settings())
     if stored and not folder.has_progress():
         stored = None  # it binds nothing yet
-    bars = as_bars(bars, adjust=False) if stored and stored.rows_as_written else usable_bars(bars)
-    instrument = stored.instrument if stored else None
-    prepared = prepare(bars, settings, features, trades, encoder is not None, instrument)
+    if known := stored or earlier:
+        related = match_related(known.related, related)
+    if start_from:
+        features = features or start_from.own_features
+
+    named = usable_symbols(
+        bars, settings, features is not None, bool(stored and stored.rows_as_written)
+    )
+    instruments = [symbol.instrument for symbol in stored.symbols] if stored else None
+    if instruments and len(instruments) != len(named):
+        raise ValueError(f"{out} was started with {len(instruments)} symbols; resume it with those")
+    prepared = prepare(
+        named, settings, features, trades, encoder is not None, instruments, related, earlier
+    )
     if stored and folder.has(CHECKPOINT):
         prepared.description.check_resumes(stored, folder.path)
-        judge(out, bars, encoder=encoder, features=features)  # later rounds compete with it
+        # Later rounds compete with its verdict.
+        judge(out, next(iter(named.values())), encoder=encoder, features=features)
     training = Training(prepared, encoder, folder)
+    if start_from:
+        training.start_from(start_from)
     with folder.open(prepared.description, resume):
         training.run(progress)
     return Trader.load(out, encoder=encoder, features=features)
@@ -94,6 +118,26 @@ class Training(ResumableLoop):
         self.losses = np.zeros((settings.steps, len(LOSSES)), np.float32)
         self.validation = np.zeros((0, len(VALIDATION_COLUMNS)), np.float32)
         self.best = _arrays(self.learner.target.state_dict())
+
+    def start_from(self, earlier: Trader) -> None:
+        """Take the weights that `earlier` trades with. The optimiser and the buffer start anew."""
+        new = self.prepared.description
+        old = earlier.description
+        if new.scaler.names != old.scaler.names:
+            raise ValueError(
+                f"the earlier run has the features {old.scaler.names}, not {new.scaler.names}"
+            )
+        if not 0.8 < new.bar_seconds / old.bar_seconds < 1.25:
+            raise ValueError("the earlier run was trained on bars of another length; train anew")
+        weights = _arrays(earlier.agent.state_dict())
+        shapes = {name: array.shape for name, array in self.best.items()}
+        if shapes != {name: array.shape for name, array in weights.items()}:
+            raise ValueError(
+                "the earlier run's networks have other sizes; keep its encoder and their settings"
+            )
+        self.learner.agent.load_state_dict(weights)
+        self.learner.target.load_state_dict(weights)
+        self.best = weights
 
     def state_dict(self) -> dict[str, Any]:
         learner = self.learner

@@ -1,6 +1,7 @@
 """What a symbol's name, or a file's, says about the instrument."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from .terms import Kind
@@ -77,7 +78,24 @@ def are_different(first: str, second: str) -> bool:
         return one.base != other.base or len(quotes) > 1
     if one or other:
         return False
-    tickers = [
-        set(re.findall(r"(?<![^\W_])[A-Z]{2,5}(?![^\W_])", name)) for name in (first, second)
-    ]
+    tickers = [_tickers(first), _tickers(second)]
     return all(tickers) and tickers[0].isdisjoint(tickers[1])
+
+
+def find_symbol(name: str, among: Iterable[str]) -> str | None:
+    """`name` itself, or else the only one of `among` that plainly stands for its instrument."""
+    among = list(among)
+    if name in among:
+        return name
+
+    def is_same(other: str) -> bool:
+        if identify(name) and identify(other):
+            return not are_different(name, other)
+        return bool(_tickers(name)) and _tickers(name) == _tickers(other)
+
+    found = list(filter(is_same, among))
+    return found[0] if len(found) == 1 else None
+
+
+def _tickers(name: str) -> set[str]:
+    return set(re.findall(r"(?<![^\W_])[A-Z]{2,5}(?![^\W_])", name))

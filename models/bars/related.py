@@ -1,11 +1,14 @@
 """Other symbols' closes, as they were known when each bar of a series closed."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..bars import bar_length, to_utc
-from ..bars.dates import instants_of
+from .dates import instants_of
+from .forming import to_utc
+from .lengths import bar_length
 
 DAY = pd.Timedelta(days=1)
 MAX_SILENCE = pd.Timedelta(days=5)  # a long weekend; after that and a bar, a close is unknown
@@ -13,29 +16,29 @@ MAX_CLOCK_DIFFERENCE = pd.Timedelta(hours=26)
 # No market foretells another so well. Bars that seem to are on another clock.
 MAX_LEAD_CORRELATION = 0.15
 LEAD_BARS = 4000
+USUAL_WEEKS = 5
 
 
-def known_closes(bars: pd.DataFrame, other: pd.DataFrame, same_clock: bool) -> NDArray[np.float64]:
+def known_closes(
+    bars: pd.DataFrame,
+    other: pd.DataFrame,
+    same_clock: bool = False,
+    how_to_vouch: str = "pass same_clock=True",
+) -> NDArray[np.float64]:
     """For each bar, the latest close of `other` that is no later than its own; NaN if none is near.
 
     Args:
-        bars: The series to forecast.
+        bars: The series that reads the other.
         other: A related one, with bars of any length.
         same_clock: Whether the caller vouches that times without a zone are on one clock.
+        how_to_vouch: Ends the error for a series that seems to be on another.
     """
     index = pd.DatetimeIndex(bars.index)
     other_index = pd.DatetimeIndex(other.index)
-    _check_zones(bars, other)
+    check_same_clock(bars, other)
     length = bar_length(index)
-    other_length = bar_length(other_index)
-
-    # A date does not tell when a market closes: Tokyo's day ends before New York's begins. So a
-    # daily or longer bar knows only what had ended when it began.
-    known_at = instants_of(index + length if length < DAY else index)
-    ends = np.maximum.accumulate(instants_of(other_index + _at_most(other_length)))
-    latest = np.searchsorted(ends, known_at, side="right") - 1
-    silence = known_at - ends[latest]
-    limit = MAX_SILENCE + max(length, other_length)
+    latest, silence = _latest_closed(index, other_index)
+    limit = MAX_SILENCE + max(length, bar_length(other_index))
     known = (latest >= 0) & (silence <= limit.to_timedelta64())
     closes = np.where(known, other["close"].to_numpy()[latest], np.nan)
     if not known.any():
@@ -44,8 +47,36 @@ def known_closes(bars: pd.DataFrame, other: pd.DataFrame, same_clock: bool) -> N
             f"and the bars from {index[0]} to {index[-1]}; export it for the same period"
         )
     if not same_clock and index.tz is None and length < DAY:
-        _check_lead(bars["close"].to_numpy(), closes, MAX_CLOCK_DIFFERENCE // length)
+        _check_lead(bars["close"].to_numpy(), closes, MAX_CLOCK_DIFFERENCE // length, how_to_vouch)
     return closes
+
+
+def lags_behind(bars: pd.DataFrame, other: pd.DataFrame) -> bool:
+    """Whether `other` ends without a bar that, by the last weeks, should have closed by now."""
+    index = pd.DatetimeIndex(bars.index)
+    latest, silence = _latest_closed(index, pd.DatetimeIndex(other.index))
+    if latest[-1] < len(other) - 1:
+        return False
+    wall = index.tz_localize(None)
+    since = (wall[-1] - wall)[:-1]
+    for period in (7 * DAY, DAY, bar_length(index)):
+        usual = silence[:-1][(since % period == pd.Timedelta(0)) & (latest[:-1] >= 0)]
+        if len(usual):
+            return bool(silence[-1] > usual[-USUAL_WEEKS:].max())
+    return False
+
+
+def _latest_closed(
+    index: pd.DatetimeIndex, other: pd.DatetimeIndex
+) -> tuple[NDArray[np.intp], NDArray[Any]]:
+    """For each bar, the last of the `other` bars that it can know, or -1, and the time since."""
+    length = bar_length(index)
+    # A date does not tell when a market closes: Tokyo's day ends before New York's begins. So a
+    # daily or longer bar knows only what had ended when it began.
+    known_at = instants_of(index + length if length < DAY else index)
+    ends = np.maximum.accumulate(instants_of(other + _at_most(bar_length(other))))
+    latest = np.searchsorted(ends, known_at, side="right") - 1
+    return latest, known_at - ends[latest]
 
 
 def _at_most(length: pd.Timedelta) -> pd.Timedelta:
@@ -53,7 +84,8 @@ def _at_most(length: pd.Timedelta) -> pd.Timedelta:
     return length * 31 / 30 if length >= 28 * DAY else length
 
 
-def _check_zones(bars: pd.DataFrame, other: pd.DataFrame) -> None:
+def check_same_clock(bars: pd.DataFrame, other: pd.DataFrame) -> None:
+    """Refuse an `other` series whose zone or UTC offset shows another clock."""
     zoned = [pd.DatetimeIndex(frame.index).tz is not None for frame in (bars, other)]
     if all(zoned):
         return
@@ -64,7 +96,9 @@ def _check_zones(bars: pd.DataFrame, other: pd.DataFrame) -> None:
         raise ValueError("its times have another UTC offset than the bars'; put both on one clock")
 
 
-def _check_lead(own: NDArray[np.float64], other: NDArray[np.float64], max_lag: int) -> None:
+def _check_lead(
+    own: NDArray[np.float64], other: NDArray[np.float64], max_lag: int, how_to_vouch: str
+) -> None:
     """Refuse closes whose moves foretell the series' own, since that is a look into the future."""
     known = np.flatnonzero(~np.isnan(other))[-LEAD_BARS:]
     # Signs, so that one shared crash is no correlation.
@@ -78,5 +112,5 @@ def _check_lead(own: NDArray[np.float64], other: NDArray[np.float64], max_lag: i
     if lag and by_lag[lag] > max(MAX_LEAD_CORRELATION, 6 / np.sqrt(len(moves))):
         raise ValueError(
             f"its moves foretell those of the bars {lag} later, as they would if its clock were "
-            "behind theirs. Put both on one clock; if they are, name it with --timezone"
+            f"behind theirs. Put both on one clock; if they are, {how_to_vouch}"
         )

@@ -1,0 +1,70 @@
+"""Going on from a run's weights, and a walk-forward on a longer file."""
+
+import json
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+
+from rmat_models.trader import Trader, WalkForward, backtest, train
+
+
+def test_a_run_goes_on_from_its_weights_and_is_judged_on_new_bars_alone(trained, planted, small, tmp_path):
+    end = planted.index[3399]
+    settings = replace(small, start=str(planted.index[1000]), end=str(end), steps=2, rounds=1)
+    later = train(planted, tmp_path / "later", settings, start_from=trained)
+    assert later.description.first_validation_bar == str(planted.index[3000])
+    assert backtest(later, planted).summary["edge"]
+    assert not backtest(train(planted, tmp_path / "anew", settings), planted).summary["edge"]
+    assert backtest(later, planted, end=planted.index[300], start=planted.index[200]).summary["in_sample"]
+
+    for change, message in [({"end": str(planted.index[3050])}, "51 bars come after"), ({"window": 9}, "other sizes")]:
+        with pytest.raises(ValueError, match=message):
+            train(planted, tmp_path / "refused", replace(settings, **change), start_from=trained)
+    with pytest.raises(ValueError, match="another --from"):
+        train(planted, tmp_path / "later", resume=True)
+    assert not (tmp_path / "refused").exists()
+
+
+def test_the_command_keeps_the_earlier_run_and_its_settings(cli, trained, run_folder, planted, tmp_path):
+    planted.to_csv(bars := tmp_path / "bars.csv")
+    before = {path: path.read_bytes() for path in run_folder.iterdir()}
+    cli("train", bars, "--from", run_folder, "--out", tmp_path / "later", "--steps=2")
+    description = Trader.load(tmp_path / "later").description
+    assert description.settings == replace(trained.description.settings, steps=2, end=None)
+    assert description.last_bar == str(planted.index[-1])
+    assert "already holds a run" in cli("train", bars, "--from", run_folder, "--out", run_folder, status=1)
+    assert {path: path.read_bytes() for path in run_folder.iterdir()} == before
+
+
+@pytest.mark.parametrize("plan_of", ["this release", "0.1.0"])
+def test_a_walk_forward_on_a_longer_file_keeps_its_finished_periods(planted, brief, tmp_path, plan_of):
+    def walk(bars, folder="grown"):
+        settings = replace(brief, end=None, steps=2, rounds=1)
+        return WalkForward(bars, tmp_path / folder, settings, train_months=1, test_months=1, seeds=1).run()
+
+    def written():
+        return {path: path.stat().st_mtime_ns for path in (tmp_path / "grown").glob("*/*")}
+
+    shorter = planted[:"2020-03-20 10:00"].copy()
+    longer = planted[:"2020-04-20"]
+    if plan_of == "this release":
+        shorter.iloc[-1, 4] = 1  # the last bar was still forming
+    walk(shorter)
+    if plan_of == "0.1.0":
+        plan = json.loads((path := tmp_path / "grown/walk-forward.json").read_text())
+        newer = ("checksum", "times", "code", "last_bar", "settled")
+        path.write_text(json.dumps({name: value for name, value in plan.items() if name not in newer}))
+    before = written()
+
+    revised = longer.copy()
+    revised.iloc[700, 4] += 1
+    for other in (revised, shorter.iloc[:-5]):
+        with pytest.raises(FileExistsError, match="holds a walk-forward with other"):
+            walk(other)
+    assert written() == before
+
+    result = walk(longer)
+    changed = [path.relative_to(tmp_path).as_posix() for path, time in before.items() if written()[path] != time]
+    assert changed == ["grown/2020-03-06_seed0/result.json"]
+    pd.testing.assert_frame_equal(result.returns, walk(longer, "anew").returns)

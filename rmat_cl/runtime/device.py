@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 import pyopencl as cl
 
-from .drivers import fork, loader, nvidia, pocl, pocl_wheel, rasterisers
+from .drivers import binding, fork, loader, nvidia, pocl, pocl_wheel, rasterisers
 from .errors import DeviceError
 from .faults import STALLED, fault_error
 from .limits import limits_of
@@ -145,9 +145,14 @@ class Device:
         source_start: int,
         nbytes: int,
     ) -> None:
-        self._transfer(
-            target, source, byte_count=nbytes, src_offset=source_start, dst_offset=target_start
-        )
+        if self.binds_launches:
+            binding.copy_without_event(
+                self.queue, target, target_start, source, source_start, nbytes
+            )
+        else:
+            self._transfer(
+                target, source, byte_count=nbytes, src_offset=source_start, dst_offset=target_start
+            )
 
     def explain(self, error: cl.Error) -> DeviceError:
         """The driver's refusal of queued work, in the user's terms.

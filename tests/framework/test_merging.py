@@ -80,10 +80,11 @@ def test_after_a_stall_a_function_runs_as_plain_launches(schedule, monkeypatch):
     made = stall_persistent_kernels(schedule, monkeypatch)
     run = rc.replay(lambda x: (x + 1) * x, persistent=True)
     x = rc.tensor([1.0, 2.0, 3.0])
-    run(x)
+    for _ in range(2):  # a trial, then the recording
+        run(x)
     with pytest.raises(rc.DeviceError, match=r"stalled.*run again"):
         run(2 * x).numpy()
-    for _ in range(2):
+    for _ in range(3):
         with rc.profile() as profile:
             assert run(2 * x).tolist() == [6, 20, 42]
         assert "persistent" not in profile.kernels

@@ -213,9 +213,7 @@ def test_a_killed_walk_forward_completes_with_the_same_result(single, start, dou
     assert {path: path.stat().st_mtime_ns for path in finished} == finished
 
 
-def test_ranks_share_one_lock_which_refuses_a_second_job_and_ends_with_a_kill(
-    start, bars, tmp_path, capsys
-):
+def test_ranks_share_one_lock_which_refuses_a_second_job_and_ends_with_a_kill(start, bars, tmp_path, capsys):
     command = ["train", bars, *TRADER, "--out", tmp_path / "run"]
     job = start(*command, "--steps", 1_000_000, "--set", "rounds=1")
     wait_until((tmp_path / "run" / "checkpoint.safetensors").exists, job)
@@ -232,8 +230,7 @@ def test_the_tokenizer_is_tuned_on_two_ranks_as_in_one_process(single, double, b
     single(*command, tmp_path / "one")
     double(*command, tmp_path / "two")
     one, two = (
-        json.loads((tmp_path / name / "finetune.json").read_text())["tokenizer_losses"]
-        for name in ("one", "two")
+        json.loads((tmp_path / name / "finetune.json").read_text())["tokenizer_losses"] for name in ("one", "two")
     )
     assert one["2"] != one["0"]
     # Not to rounding: the codebook's entropy is that of each rank's own windows.

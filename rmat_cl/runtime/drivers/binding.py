@@ -29,7 +29,30 @@ def _loader() -> ctypes.CDLL:
     grid = c_uint, c_void_p, _Sizes, _Sizes
     events = c_uint, c_void_p, c_void_p
     library.clEnqueueNDRangeKernel.argtypes = (c_void_p, c_void_p, *grid, *events)
+    library.clEnqueueCopyBuffer.argtypes = (*[c_void_p] * 3, *[c_size_t] * 3, *events)
     return library
+
+
+def _failure(what: str, status: int) -> DeviceError:
+    name = cl.status_code.to_string(status, "%d")  # type: ignore[operator]
+    remedy = "; out of memory, so use a smaller batch" if "MEM" in name else ""
+    return DeviceError(f"{what} failed: {name}{remedy}")
+
+
+def copy_without_event(
+    queue: cl.CommandQueue,
+    target: cl.Buffer,
+    target_start: int,
+    source: cl.Buffer,
+    source_start: int,
+    nbytes: int,
+) -> None:
+    """Copy between buffers, as a replay does for each argument before its first launch."""
+    handles = queue.int_ptr, source.int_ptr, target.int_ptr
+    no_events = 0, None, None
+    enqueue = _loader().clEnqueueCopyBuffer
+    if status := enqueue(*handles, source_start, target_start, nbytes, *no_events):
+        raise _failure("a copy", status)
 
 
 class BoundLaunch:
@@ -47,6 +70,4 @@ class BoundLaunch:
 
     def __call__(self, queue: int) -> None:
         if status := self._enqueue(queue, *self._arguments):
-            name = cl.status_code.to_string(status, "%d")  # type: ignore[operator]
-            remedy = "; out of memory, so use a smaller batch" if "MEM" in name else ""
-            raise DeviceError(f"a replayed launch failed: {name}{remedy}")
+            raise _failure("a replayed launch", status)

@@ -16,6 +16,7 @@ typedef struct {
     long swap_long, swap_short; // the charge for carrying one lot step into this bar
     long commission;            // on one lot step, beside the share of the price
     long can_trade;             // 0 in a pause: around the rollover, or in a closed market
+    long may_long, may_short;   // whether the trader's own limits allow that side in this bar
     long market;                // its row of the table of terms, where markets lie end to end
 } Bar;
 
@@ -167,10 +168,13 @@ void exit_inside(Account *account, Events *events, bool is_last, const Bar *bar,
 
 // Fills an order placed at the close of `now` at the open of `next`, and lives through that bar.
 // In a pause no order is taken. Its bars hold only prices that can be trusted (market/pauses.py).
+// An order that the trader's limits forbid is one to be flat (market/limits.py).
 Events advance(Account *account, Order order, bool is_last, const Bar *now, const Bar *next,
                const Terms *terms) {
     if (!next->can_trade)
         order = unchanged(account);
+    else if (!(order.steps > 0 ? next->may_long : next->may_short))
+        order = (Order){0, 0, 0};
     Events events = {order};
     account->previous_balance = account->balance;
     account->previous_equity = equity_at_close(account, now);

@@ -96,6 +96,18 @@ ExchangeRate = Annotated[
         help="The price of 1 --currency in the currency of the prices, if they do not show it.",
     ),
 ]
+LongOnly = Annotated[bool | None, typer.Option("--long-only", help="Never be short.")]
+TradingHours = Annotated[
+    str | None,
+    typer.Option(
+        "--trading-hours",
+        metavar="08:00-17:00",
+        help="Hold positions only within these hours of the bars' clock.",
+    ),
+]
+FlatBeforeWeekend = Annotated[
+    bool | None, typer.Option("--flat-before-weekend", help="Hold no position over a weekend.")
+]
 
 
 def name_of(bars: Path) -> str:

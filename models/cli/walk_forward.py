@@ -51,6 +51,9 @@ def walk_forward(
     encoder: options.Encoder = None,
     symbol: options.Symbol = None,
     kind: options.Kind = None,
+    long_only: options.LongOnly = None,
+    trading_hours: options.TradingHours = None,
+    flat_before_weekend: options.FlatBeforeWeekend = None,
     terms: options.TermsFiles = None,
     config: options.Config = None,
     assignments: options.Assignments = None,
@@ -61,13 +64,14 @@ def walk_forward(
 ) -> None:
     """Retrain and test over rolling periods and seeds. --start and --end bound the tests."""
     from ..runs.ranks import on_first_rank
-    from ..trader import WalkForward
+    from ..trader import Settings, WalkForward
     from ..trader.evaluation.walk_forward import takes_rows_as_written
 
-    flags = {"seed": seed, "steps": steps, "encoder": encoder, "symbol": symbol, "kind": kind}
-    settings = options.settings_for(
-        None, bars, terms, config, assignments, extra_columns=extra_columns, **flags
-    )
+    flags = {
+        name: value for name, value in locals().items() if name in Settings.__dataclass_fields__
+    }
+    flags |= {"start": None, "end": None}  # these bound the tests
+    settings = options.settings_for(None, bars, terms, config, assignments, **flags)
     use_device(device)
     if takes_rows_as_written(out):
         reading = replace(reading, no_adjust=True)

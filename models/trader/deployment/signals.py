@@ -193,10 +193,13 @@ def _decide(trader: Trader, environment: Environment, records: NDArray[np.void])
     stop, target = (None if math.isnan(level) else level for level in levels)
 
     remark = ""
-    if not market.can_trade[-1]:
+    actions = passes.actions()[0]
+    wants_short = actions[0, 0] < actions[0, 3]
+    if not market.can_fill[-1]:
         remark = f"The position stays as it is. {describe_rollover(market.bars, market.instrument)}"
+    elif not market.can_trade[-1] or (wants_short and market.instrument.long_only):
+        remark = f"The run's limits ask for no position now. {market.instrument.describe_limits()}"
     elif not steps:
-        actions = passes.actions()[0]
         lots = float(wanted_lots(actions, journal, market)[0])
         balance = float(records["balance"][0] * market.money_unit)
         remark = "The account's margin cannot carry the minimum lot."

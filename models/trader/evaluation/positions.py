@@ -146,7 +146,8 @@ def _verdict(summary: dict[str, Any], ledger: Ledger, held: NDArray[np.float64])
     text = describe_evidence(summary) if summary["trades"] else "The positions made no trades."
     journal = ledger.journal
     counted = ledger.market.can_trade[journal["before"]["bar"]]
-    if dropped := int((counted & (held != 0) & (journal["order"]["steps"] == 0)).sum()):
+    counted &= held > 0 if ledger.market.instrument.long_only else held != 0
+    if dropped := int((counted & (journal["order"]["steps"] == 0)).sum()):
         text += (
             f" On {dropped:,} bars the position was under the minimum lot of "
             f"{ledger.market.instrument.minimum_lots:g}, or the balance could not carry that."

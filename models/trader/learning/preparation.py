@@ -113,6 +113,11 @@ def prepare(
             )
             cut = history_start(early.start, window)
             markets.append(Market(each.bars, instrument, cut))
+            if instrument.trading_hours and not markets[-1].can_trade.any():
+                raise ValueError(
+                    f"no bar can be traded within {instrument.trading_hours}; "
+                    "give longer trading hours, on the bars' own clock"
+                )
             scaler = Scaler.fit(each.table.iloc[early.start : early.stop])
             scaled.append(scaler(each.table.iloc[cut:]))
         last_bar = str(wall_clock(each.bars)[-1])

@@ -63,6 +63,9 @@ class Instrument:
         rollover_hour: When, on the bars' clock, for bars that do not show it themselves.
         rollover_spread: What bars too long for a pause pay; by default ten spreads.
         contract_size_given: Whether the user or the broker named the contract size.
+        long_only: No position may be short.
+        trading_hours: Positions are held only within these, on the bars' clock.
+        flat_before_weekend: No position is held over a weekend.
     """
 
     symbol: StrictStr
@@ -99,6 +102,9 @@ class Instrument:
     rollover_hour: terms.Hour = 0.0
     rollover_spread: terms.Points | None = None
     contract_size_given: StrictBool = False
+    long_only: StrictBool = False
+    trading_hours: terms.TradingHours | None = None
+    flat_before_weekend: StrictBool = False
 
     def __post_init__(self) -> None:
         if self.maximum_lots is not None and self.maximum_lots < self.minimum_lots:
@@ -232,8 +238,18 @@ class Instrument:
             f"a full position of about {self.full_lots:,.4g} lots, "
             f"stops within {self.max_distance:,} points. Costs: spread {spread} points, "
             f"slippage {self.slippage}, commission {commission} a side, "
-            f"swap {long} (long) and {short} (short){triple}."
-        )
+            f"swap {long} (long) and {short} (short){triple}. {self.describe_limits()}"
+        ).rstrip()
+
+    def describe_limits(self) -> str:
+        """The trader's own limits in words, or nothing."""
+        limits = {
+            "long only": self.long_only,
+            f"positions only within {self.trading_hours}": self.trading_hours,
+            "flat before the weekend": self.flat_before_weekend,
+        }
+        named = ", ".join(words for words, is_set in limits.items() if is_set)
+        return f"Limits: {named}." if named else ""
 
     def _in_points_of(self, point: float) -> dict[str, Any]:
         """The fields that count points, as they are for another point."""

@@ -35,11 +35,13 @@ class Pauses(NamedTuple):
         paused: No order fills at the bar's open.
         stale: Its close cannot be trusted either.
         days: Its trading day, which changes at the rollover.
+        rollovers: Moments with the times of day that its rollover may have.
     """
 
     paused: Mask
     stale: Mask
     days: Times
+    rollovers: list[Times]
 
 
 def wall_clock(bars: pd.DataFrame) -> pd.DatetimeIndex:
@@ -92,7 +94,7 @@ def find_pauses(bars: pd.DataFrame, rollover_hour: float | None) -> Pauses:
     times = np.append(times, times[-1] + length)
     closed = np.append(_is_closed(bars), False)
     if rollover_hour is None or is_too_long_to_pause(bars):
-        return Pauses(closed, closed, times.astype("M8[D]"))
+        return Pauses(closed, closed, times.astype("M8[D]"), [])
 
     candidates, opening = _rollovers(times, closed, length, rollover_hour)
     # A long bar that starts five days after the week's first is cut short by the week's close.
@@ -101,10 +103,19 @@ def find_pauses(bars: pd.DataFrame, rollover_hour: float | None) -> Pauses:
     for rollover in candidates:
         opens = (times - rollover + BEFORE) % DAY  # since a pause began
         closes = (opens + length) % DAY
-        paused |= (opens < BEFORE + AFTER) | (opens + length > DAY)
+        paused |= _is_paused(opens, length)
         stale |= (closes > 0 * HOUR) & (closes < BEFORE + AFTER)
     latest = times - (times - candidates[0]) % DAY
-    return Pauses(paused, stale, (latest + DAY / 2).astype("M8[D]"))
+    return Pauses(paused, stale, (latest + DAY / 2).astype("M8[D]"), candidates)
+
+
+def after_pause(times: Times, length: np.timedelta64, rollovers: list[Times]) -> Times:
+    """The first open, from each of `times` on, at which an order can fill."""
+    for rollover in rollovers * len(rollovers):  # one reading's pause may end within another's
+        opens = (times - rollover + BEFORE) % DAY
+        bars_to_wait = np.ceil((BEFORE + AFTER - opens) % DAY / length).astype(np.int64)
+        times = times + length * bars_to_wait * _is_paused(opens, length)
+    return times
 
 
 def hide_paused_prices(table: NDArray[np.void], paused: Mask, stale: Mask) -> None:
@@ -125,6 +136,11 @@ def hide_paused_prices(table: NDArray[np.void], paused: Mask, stale: Mask) -> No
     table["spread"][stale] = table["spread"][last_good]
     for name in ("open", "high", "low", "close"):
         table[name][stale] = table["close"][last_good]
+
+
+def _is_paused(opens: NDArray[np.timedelta64], length: np.timedelta64) -> Mask:
+    """Of bars that open that long after a pause began."""
+    return (opens < BEFORE + AFTER) | (opens + length > DAY)
 
 
 def _is_closed(bars: pd.DataFrame) -> Mask:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from .inference import DEVIATION_PER_MEAN_CHANGE, points_per_digit
 from .instrument import Instrument
+from .limits import may_hold
 from .pauses import (
     AFTER,
     BEFORE,
@@ -30,7 +31,8 @@ MOVE_BARS = 100  # a typical move is measured over this many bars
 
 QUOTE_FIELDS = ("open", "high", "low", "close", "spread", "move", "swap_long", "swap_short")
 QUOTE = np.dtype([(name, "i8") for name in QUOTE_FIELDS])
-BAR = np.dtype([(name, "i8") for name in (*QUOTE_FIELDS, "commission", "can_trade", "market")])
+RULE_FIELDS = ("commission", "can_trade", "may_long", "may_short", "market")
+BAR = np.dtype([(name, "i8") for name in (*QUOTE_FIELDS, *RULE_FIELDS)])
 
 
 class Market:
@@ -60,12 +62,19 @@ class Market:
         self.table = self._bar_table(
             pauses.paused[first:], pauses.stale[first:], pauses.days[first:]
         )
+        self.table["may_long"] = may_hold(bars, instrument, pauses)[first:]
+        self.table["may_short"] = self.table["may_long"] * (not instrument.long_only)
         commission = instrument.commission_per_lot * instrument.lot_step / self.money_unit
         self.table["commission"] = np.rint((commission / self.money_scales).clip(max=MAX_POINTS))
 
     @property
     def can_trade(self) -> NDArray[np.bool_]:
-        """For each bar, whether a decision at its close can be carried out."""
+        """For each bar, whether a decision at its close counts: no pause or limit overrules it."""
+        return self.can_fill & (self.table["may_long"][1:] != 0)
+
+    @property
+    def can_fill(self) -> NDArray[np.bool_]:
+        """For each bar, whether the next one is not paused."""
         return np.asarray(self.table["can_trade"][1:] != 0)
 
     @property
@@ -91,9 +100,9 @@ class Market:
     def next_returns(self) -> NDArray[np.float32]:
         """For each bar, the next one's close − open in typical moves: the thing to forecast.
 
-        It is 0 where the next bar is paused.
+        It is 0 where the next bar cannot be traded.
         """
-        change = (self.table["close"] - self.table["open"])[1:] * CENTS
+        change = (self.table["close"] - self.table["open"])[1:] * CENTS * self.can_trade
         return np.asarray(np.clip(change / self.table["move"][:-1], -6, 6), dtype=np.float32)
 
     def _term_table(self) -> NDArray[np.int64]:

@@ -37,7 +37,7 @@ def timing_returns(journal: NDArray[np.void], market: Market) -> NDArray[np.floa
     decided = journal["before"]["bar"]
     table = market.table
     before = np.insert(journal["equity"][..., :-1], 0, market.balance, axis=-1).astype(np.float64)
-    counts = market.can_trade[decided] & (before > 0)
+    counts = market.can_fill[decided] & (before > 0)
     if not counts.any():
         return np.zeros(journal.shape)
     before[~counts] = np.inf

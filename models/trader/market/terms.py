@@ -1,8 +1,10 @@
 """The terms of trading that a user may set, and the limits of each."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import AfterValidator, StrictBool, StrictFloat, StrictInt, StrictStr
 
 from ...runs.validation import within
@@ -15,9 +17,33 @@ def _currency_code(text: str) -> str:
     return text.upper()
 
 
+def parse_hours(text: str) -> list[tuple[np.timedelta64, np.timedelta64]]:
+    """The start and the length of each range of "08:00-12:00, 22-6". One may pass midnight."""
+    clock = r"\s*(2[0-3]|[01]?\d|24(?!:(?!00)))(?::([0-5]\d))?\s*"
+    ranges = []
+    for part in text.split(",", maxsplit=24):
+        found = re.fullmatch(f"{clock}[-–]{clock}", part)
+        numbers = [int(number) for number in found.groups("0")] if found else [0] * 4
+        start, end = (60 * numbers[at] + numbers[at + 1] for at in (0, 2))
+        if not (minutes := (end - start) % (24 * 60)):
+            raise ValueError(
+                f"write trading hours like 08:00-17:00, a part of the day, not {text[:40]!r}"
+            )
+        ranges.append((np.timedelta64(start % (24 * 60), "m"), np.timedelta64(minutes, "m")))
+    return ranges
+
+
+def _tidy_hours(text: str) -> str:
+    def clock(time: np.timedelta64) -> str:
+        return str(np.datetime64(0, "m") + time)[-5:]
+
+    return ",".join(f"{clock(start)}-{clock(start + span)}" for start, span in parse_hours(text))
+
+
 Kind = Literal["forex", "gold", "silver", "index", "oil", "crypto", "share"]
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday"]
 Currency = Annotated[StrictStr, AfterValidator(_currency_code)]
+TradingHours = Annotated[StrictStr, AfterValidator(_tidy_hours)]
 ExchangeRate = Annotated[StrictFloat, within(1e-12, 1e12)]
 Digits = Annotated[StrictInt, within(0, 18)]
 Hour = Annotated[StrictFloat, within(0, 24)]
@@ -77,6 +103,9 @@ class Terms:
     rollover: StrictBool | None = None
     rollover_hour: Hour | None = None
     rollover_spread: Points | None = None
+    long_only: StrictBool | None = None
+    trading_hours: TradingHours | None = None
+    flat_before_weekend: StrictBool | None = None
 
 
 def override(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:

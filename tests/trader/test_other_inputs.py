@@ -64,11 +64,19 @@ def test_later_rows_of_a_captured_frame_are_a_look_ahead_even_if_they_foretell_n
     ],
 )
 def test_what_was_shifted_beforehand_gives_itself_away(future):
+    future = future.ffill()
     with pytest.raises(ValueError, match="'peek' looks ahead: it has a rank correlation"):
         check(lambda bars: future.reindex(bars.index))
     with pytest.raises(ValueError, match="'column label' looks ahead"):
         check_no_look_ahead(BARS.assign(label=future), Settings(extra_columns=["label"]), None, [])
     check(lambda bars: future.reindex(bars.index), trust_inputs=True)
+
+
+def test_so_does_the_empty_end_of_a_column_that_the_function_reads():
+    other = OTHER.assign(later=OTHER["close"].pct_change().shift(-1))
+    check(lambda bars: other["close"].reindex(bars.index))
+    with pytest.raises(ValueError, match="ends in empty rows"):
+        check(lambda bars: other["later"].reindex(bars.index).fillna(0), BARS.iloc[:2000])
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,12 @@
 
 Taking later bars away exposes a function that reads them, from its argument or from a frame that it
 captured. It cannot expose values that were shifted beforehand, or that come from a file. Those give
-themselves away by foretelling the prices better than any market does.
+themselves away by an empty end, or by foretelling the prices better than any market does.
 """
 
-import copy
-import functools
 import math
-from types import CellType, FunctionType, MethodType
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from ...bars.columns import COLUMNS
 from ...bars.related import MAX_LEAD_CORRELATION
 from ..market.pauses import wall_clock
 from ..settings import Settings
+from .captured import with_changed_tables
 from .features import Features
 from .inputs import TRUST, all_features
 
@@ -30,7 +30,6 @@ MAX_CORRELATION = 0.6  # for anything: knowing the next bar's direction gives 0.
 CHECKED_BARS = 20_000
 MAX_LEAD = 256  # bars
 OWN_LAGS = 32  # what this many earlier moves foretell of a move is no surprise
-MAX_DEPTH = 6  # of objects within captured objects
 
 
 def check_no_look_ahead(
@@ -56,26 +55,31 @@ def _table(features: Features, bars: pd.DataFrame) -> pd.DataFrame:
 
 def _check_without_later_rows(features: Features, bars: pd.DataFrame, trusted: bool) -> None:
     table = _table(features, bars)
+
+    def check_captured(rows: pd.DataFrame, change: Callable[[Any], Any], when: str) -> None:
+        if trusted or (other := with_changed_tables(features, change)) is features:
+            return
+        try:
+            name = _changed(_table(other, rows), table)
+            cause = name and f"feature {name!r} looks ahead: it changes"
+        except (LookupError, ValueError):
+            cause = "the features look ahead: they fail"
+        if cause:
+            raise ValueError(
+                f"{cause} {when}. Give other series with --with, or related= in Python; "
+                f"if all was known in advance, {TRUST}"
+            )
+
     for count in (len(bars) // 2, len(bars) * 3 // 4, len(bars) - 1):
         earlier = bars.iloc[:count]
         if name := _changed(_table(features, earlier), table):
             raise ValueError(
                 f"feature {name!r} looks ahead: it changes when later bars are removed"
             )
-        blinded = _Blindfold(features, earlier).cut(features)
-        if trusted or blinded is features:
-            continue
-        try:
-            name = _changed(_table(blinded, earlier), table)
-            cause = name and f"feature {name!r} looks ahead: it changes"
-        except (LookupError, ValueError):
-            cause = "the features look ahead: they fail"
-        if cause:
-            raise ValueError(
-                f"{cause} when later rows are removed from data that the function captured. "
-                "Give other series with --with, or related= in Python; "
-                f"if those rows were known in advance, {TRUST}"
-            )
+        when = "when later rows are removed from data that the function captured"
+        check_captured(earlier, partial(_until, earlier), when)
+    when = "with a captured column that ends in empty rows, as one that was shifted back does"
+    check_captured(bars, _without_shifted_columns, when)
 
 
 def _changed(earlier: pd.DataFrame, table: pd.DataFrame) -> str:
@@ -87,90 +91,38 @@ def _changed(earlier: pd.DataFrame, table: pd.DataFrame) -> str:
     return "" if same.all() else table.columns[int(same.argmin())] or "without a name"
 
 
-class _Blindfold:
-    """Copies a function, with every table that it can reach cut off where `bars` end.
-
-    Nothing is changed in place, and what holds no later row is returned as it is.
-    """
-
-    def __init__(self, features: Features, bars: pd.DataFrame) -> None:
-        self._last = bars.index[-1]
-        self._length = bar_length(bars.index)
-        # Libraries are not searched.
-        self._module = getattr(getattr(features, "func", features), "__module__", None)
-
-    def cut(self, value: Any, depth: int = 0) -> Any:
-        if isinstance(value, pd.DataFrame | pd.Series):
-            return self._table(value)
-        if depth == MAX_DEPTH:
-            return value
-        parts = self._parts(value)
-        cut = {key: self.cut(part, depth + 1) for key, part in parts.items()}
-        if all(cut[key] is part for key, part in parts.items()):
-            return value
-        return _rebuilt(value, cut)
-
-    def _table(self, table: Any) -> Any:
-        frame = pd.DataFrame(table)
-        columns: list[Any] = [frame.index, *(column for _, column in frame.items())]
-        times = next((pd.DatetimeIndex(each) for each in columns if each.dtype.kind == "M"), None)
-        if times is None:
-            return table
-        last = self._last
-        if times.tz is None or last.tz is None:
-            times = times.tz_localize(None)
-            last = last.tz_localize(None)
-        is_bars = "close" in frame.columns.astype(str).str.lower()
-        if is_bars and len(times) > 1 and times.is_monotonic_increasing and times.is_unique:
-            last += self._length - bar_length(times)  # a bar is known at its end
-        return table[~(times > last)] if (times > last).any() else table
-
-    def _parts(self, value: Any) -> dict[Any, Any]:
-        """What `value` holds, by keys that `_rebuilt` understands."""
-        if isinstance(value, functools.partial):
-            return {"func": value.func, "args": value.args, "keywords": value.keywords}
-        if isinstance(value, MethodType):
-            return {"func": value.__func__, "self": value.__self__}
-        if type(value) in (dict, list, tuple) and len(value) <= 1000:
-            return dict(value) if isinstance(value, dict) else dict(enumerate(value))
-        if getattr(value, "__module__", None) != self._module or isinstance(value, type):
-            return {}
-        if isinstance(value, FunctionType):
-            used = _names(value.__code__) & value.__globals__.keys()
-            return {
-                "globals": {name: value.__globals__[name] for name in used},
-                "closure": [cell.cell_contents for cell in value.__closure__ or ()],
-                "defaults": value.__defaults__,
-                "named defaults": value.__kwdefaults__,
-            }
-        return dict(getattr(value, "__dict__", {}))
+def _until(bars: pd.DataFrame, table: Any) -> Any:
+    """A captured frame or series without the rows that came after `bars`."""
+    frame = pd.DataFrame(table)
+    columns: list[Any] = [frame.index, *(column for _, column in frame.items())]
+    times = next((pd.DatetimeIndex(each) for each in columns if each.dtype.kind == "M"), None)
+    if times is None:
+        return table
+    last = bars.index[-1]
+    if times.tz is None or last.tz is None:
+        times = times.tz_localize(None)
+        last = last.tz_localize(None)
+    is_bars = "close" in (str(name).lower() for name in frame.columns)
+    if is_bars and len(times) > 1 and times.is_monotonic_increasing and times.is_unique:
+        last += bar_length(bars.index) - bar_length(times)  # a bar is known at its end
+    return table[~(times > last)] if (times > last).any() else table
 
 
-def _names(code: Any) -> set[str]:
-    """The global names that `code` and the functions within it may use."""
-    inner = [_names(constant) for constant in code.co_consts if hasattr(constant, "co_names")]
-    return set(code.co_names).union(*inner)
+def _without_shifted_columns(table: Any) -> Any:
+    """With zeros in each column that is whole but for an empty end, as `shift(-1)` leaves it."""
+    if isinstance(table, pd.Series):
+        return table * 0 if _has_empty_end(table) else table
+    shifted = [at for at in range(table.shape[1]) if _has_empty_end(table.iloc[:, at])]
+    if shifted:
+        table = table.copy()
+        table.iloc[:, shifted] *= 0
+    return table
 
 
-def _rebuilt(value: Any, parts: dict[Any, Any]) -> Any:
-    if isinstance(value, functools.partial):
-        return functools.partial(parts["func"], *parts["args"], **parts["keywords"])
-    if isinstance(value, MethodType):
-        return MethodType(parts["func"], parts["self"])
-    if type(value) in (dict, list, tuple):
-        return parts if isinstance(value, dict) else type(value)(parts.values())
-    if isinstance(value, FunctionType):
-        function = FunctionType(
-            value.__code__,
-            value.__globals__ | parts["globals"],
-            argdefs=parts["defaults"],
-            closure=tuple(map(CellType, parts["closure"])),
-        )
-        function.__kwdefaults__ = parts["named defaults"]
-        return function
-    rebuilt = copy.copy(value)
-    vars(rebuilt).update(parts)
-    return rebuilt
+def _has_empty_end(column: pd.Series) -> bool:
+    filled = np.flatnonzero(column.notna())
+    is_whole = len(filled) > MAX_LEAD and filled[-1] - filled[0] + 1 == len(filled)
+    return bool(column.dtype.kind == "f" and is_whole and 1 < len(column) - filled[-1] <= MAX_LEAD)
 
 
 def _check_foresight(features: Features, bars: pd.DataFrame, related: list[str]) -> None:

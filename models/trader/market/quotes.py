@@ -70,7 +70,7 @@ class Market:
     @property
     def can_trade(self) -> NDArray[np.bool_]:
         """For each bar, whether a decision at its close counts: no pause or limit overrules it."""
-        return self.can_fill & (self.table["may_long"][1:] != 0)
+        return np.asarray(self.can_fill & (self.table["may_long"][1:] != 0))
 
     @property
     def can_fill(self) -> NDArray[np.bool_]:

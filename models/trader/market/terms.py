@@ -20,7 +20,7 @@ def _currency_code(text: str) -> str:
 def parse_hours(text: str) -> list[tuple[np.timedelta64, np.timedelta64]]:
     """The start and the length of each range of "08:00-12:00, 22-6". One may pass midnight."""
     clock = r"\s*(2[0-3]|[01]?\d|24(?!:(?!00)))(?::([0-5]\d))?\s*"
-    ranges = []
+    ranges: list[tuple[np.timedelta64, np.timedelta64]] = []
     for part in text.split(",", maxsplit=24):
         found = re.fullmatch(f"{clock}[-–]{clock}", part)
         numbers = [int(number) for number in found.groups("0")] if found else [0] * 4

@@ -124,7 +124,7 @@ def test_each_swap_mode_charges_what_the_terminal_would(tmp_path, mode, yen):
     ("changes", "message"),
     [
         ({"digits": "many"}, "digits must be a whole number"),
-        ({"trade_contract_size": 0}, "trade_contract_size cannot be 0"),
+        ({"trade_contract_size": 0}, "trade_contract_size must be above 0"),
         ({"swap_long": float("nan")}, "swap_long must be a finite number"),
         ({"swap_mode": 42}, "swap_mode 42"),
     ],

@@ -80,7 +80,8 @@ def check_no_hole(bars: pd.DataFrame, recent: int) -> None:
     days = np.maximum.accumulate(times.to_numpy().astype("M8[D]"))
     is_always_open = len(set(times.day_of_week)) == 7
     weekmask = "1111111" if is_always_open else "1111100"
-    missing = np.busday_count(np.minimum(days[:-1] + 1, days[1:]), days[1:], weekmask=weekmask)
+    day_after = np.minimum(days[:-1] + np.timedelta64(1, "D"), days[1:])
+    missing = np.busday_count(day_after, days[1:], weekmask=weekmask)
 
     # Longer holidays are those that came before, more than once. Weekly bars miss days too.
     earlier = np.sort(missing[:-recent])

@@ -1,4 +1,7 @@
-"""A quick test for bars that need no care, since careful checks can outlast a GPU's forecast."""
+"""Quick tests for bars that need no care, since careful checks can outlast a GPU's forecast.
+
+If clean bars without attrs pass both, `usable_bars` and `closed_bars` would find nothing in them.
+"""
 
 import time
 from typing import Any
@@ -8,27 +11,24 @@ from numpy.typing import NDArray
 
 from .dates import DAY
 
-MAX_GAP = 1.25  # no split is suspected under this ratio
+MAX_GAP = 0.25  # of the close before; no split is suspected under it
 MIN_AGE = 2 * DAY  # covers every clock's offset
 
 
-def is_plain(values: NDArray[np.floating[Any]], wall: NDArray[np.datetime64]) -> bool:
-    """True only if `usable_bars` and `closed_bars` would find nothing in clean bars without attrs.
-
-    Args:
-        values: [columns, bars]: open, high, low, close and volume first.
-        wall: Their wall-clock times.
-    """
+def has_plain_times(wall: NDArray[np.datetime64]) -> bool:
+    """Whether bars with these wall-clock times have one length, and ended long ago."""
     ticks = wall.astype("M8[us]", copy=False).view(np.int64)
     steps = ticks[1:] - ticks[:-1]
     if len(steps) < 2 or ticks[-1] + 2 * steps[-1] + MIN_AGE > time.time() * 1e6:
         return False
     # Nights and weekends are single steps of another size, and a live row is a last such step.
     uneven = steps != steps[-1]
-    if uneven[-2] or (uneven[1:] & uneven[:-1]).any():
+    return not (uneven[-2] or np.count_nonzero(uneven[1:] & uneven[:-1]))
+
+
+def has_plain_values(values: NDArray[np.floating[Any]]) -> bool:
+    """Whether open, high, low, close and volume, the first rows, show no filler and no split."""
+    if 0 < np.count_nonzero(values[4]) < values.shape[1]:
         return False
-    open_, _, _, close, volume = values[:5]
-    if close.min() <= 0 or 0 < np.count_nonzero(volume) < len(volume):
-        return False
-    gaps = open_[1:] / close[:-1]
-    return bool(gaps.min() > 1 / MAX_GAP and gaps.max() < MAX_GAP)
+    before = values[3, :-1]
+    return not np.count_nonzero(np.abs(values[0, 1:] - before) >= MAX_GAP * before)

@@ -1,5 +1,6 @@
 """`Chronos2Predictor`: Chronos-2 as a `Forecaster`."""
 
+import json
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Self
@@ -50,6 +51,7 @@ class Chronos2Predictor(Forecaster):
         return None
 
     def identity(self) -> Iterator[ArrayLike]:
+        yield json.dumps(self.model.config, sort_keys=True)
         yield from self.model.state_dict().values()
 
     def default_lookback(self, horizon: int) -> int:

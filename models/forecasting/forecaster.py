@@ -19,13 +19,14 @@ from ..runs.pieces import Job
 from ..runs.ranks import Arrays
 from . import earlier_windows
 from .forecast import Evidence, Forecast
-from .history import Bars, History, Times, Windows
+from .history import RECENT_BARS, Bars, History, Times, Windows
 from .inputs import (
     as_portfolio,
     check_count,
     checked_future,
     closed_history,
     naming_series,
+    plain_history,
     times_for_each,
 )
 from .predictions import Prediction
@@ -196,9 +197,12 @@ class Forecaster(ABC):
         futures: list[pd.DatetimeIndex] = []
         evidence: list[Callable[[], Evidence] | None] = []
         calendar_of = None  # most series of a portfolio share their times
+        may_be_plain = not others and timezone is None and last_bar in (None, "closed")
+        plain = None
         for number, given in enumerate(times_for_each(times, len(portfolio))):
             with naming_series(number, len(portfolio)):
-                history = closed_history(portfolio[number], others, timezone, last_bar)
+                plain = plain_history(portfolio[number], plain) if may_be_plain else None
+                history = plain or closed_history(portfolio[number], others, timezone, last_bar)
                 if given is not None:
                     future = checked_future(given, history, horizon)
                 elif not history.index.equals(calendar_of):
@@ -288,6 +292,8 @@ class Forecaster(ABC):
 
 def _needed_bars(history: History, settings: Settings, windows: int | None) -> History:
     """Enough for the model and the baseline, at the last origin and `windows` earlier ones."""
+    if len(history) <= RECENT_BARS:
+        return history
     count = max(windows or 0, earlier_windows.MAX_DEFAULT_WINDOWS)
     reach = settings.horizon + count * spacing(settings.horizon)
     earliest = max(1, len(history) - reach)

@@ -3,6 +3,7 @@
 Arrays are [..., 6, bars], so that statistics run along memory.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -76,11 +77,13 @@ def wall_clock(times: Times) -> Clock:
     return pd.DatetimeIndex(index).tz_localize(None).to_numpy()
 
 
-def _is_sound(values: Floats, index: pd.DatetimeIndex) -> bool:
-    in_order = len(index) > 1 and index.is_monotonic_increasing and index.is_unique
-    if not (in_order and np.isfinite(values).all()):
-        return False
-    return bool(np.minimum(values[HIGH] - values[LOW], values[VOLUME]).min() >= 0)
+def _are_sound(values: Floats) -> bool:
+    lowest = np.minimum(values[HIGH] - values[LOW], values[VOLUME]).min(initial=0)
+    return bool(lowest >= 0) and math.isfinite(values.sum())
+
+
+def _same_times(first: pd.DatetimeIndex, second: pd.DatetimeIndex) -> bool:
+    return first.dtype == second.dtype and first.values.tobytes() == second.values.tobytes()
 
 
 @dataclass(frozen=True)
@@ -104,12 +107,22 @@ class History:
         return cls(values, frame.index, wall_clock(frame.index), values[:0])
 
     @classmethod
-    def of_tidy(cls, bars: Bars) -> Self | None:
-        """The quick way, for a sound frame in the usual layout; None for anything else."""
-        if isinstance(bars, pd.DataFrame) and isinstance(index := bars.index, pd.DatetimeIndex):
-            values = _from_plain_layout(bars)
-            if values is not None and _is_sound(values, index):
-                return cls(values, index, wall_clock(index), values[:0])
+    def of_tidy(cls, bars: Bars, like: "History | None" = None) -> Self | None:
+        """The quick way, for a sound frame in the usual layout; None for anything else.
+
+        If it has the times of `like`, as most series of a portfolio do, the two share them.
+        """
+        if not (
+            isinstance(bars, pd.DataFrame) and isinstance(index := bars.index, pd.DatetimeIndex)
+        ):
+            return None
+        values = _from_plain_layout(bars)
+        if values is None or not _are_sound(values):
+            return None
+        if like is not None and _same_times(index, like.index):
+            return cls(values, like.index, like.clock, values[:0])
+        if len(index) > 1 and index.is_monotonic_increasing and index.is_unique:
+            return cls(values, index, wall_clock(index), values[:0])
         return None
 
     def tail(self, count: int) -> "History":
@@ -167,7 +180,9 @@ class Windows:
     ) -> Self:
         """The last `lookback` bars of each history, and its future times."""
         origins = [len(history) for history in histories]
-        return cls._cut(histories, origins, [wall_clock(times) for times in futures], lookback)
+        distinct = {id(times): times for times in futures}
+        clocks = {key: wall_clock(times) for key, times in distinct.items()}
+        return cls._cut(histories, origins, [clocks[id(times)] for times in futures], lookback)
 
     @classmethod
     def _cut(
@@ -182,9 +197,13 @@ class Windows:
             past = slice(origin - lookback, origin)
             values = history.values[:, past]
             clock = np.concatenate([history.clock[past], future])
-            rows.append((values, clock, history.related[:, past], history.is_positive(origin)))
-        values, clock, related, positive = map(np.array, zip(*rows, strict=True))
-        return cls(values, clock, related, positive & (values[:, :VOLUME].min((1, 2)) > 0))
+            rows.append((values, clock, history.related[:, past]))
+        values, clock, related = map(np.array, zip(*rows, strict=True))
+        positive = values[:, :VOLUME].min((1, 2)) > 0
+        for row, (history, origin) in enumerate(zip(histories, origins, strict=True)):
+            if origin > lookback:
+                positive[row] &= history.is_positive(origin)
+        return cls(values, clock, related, positive)
 
     def __getitem__(self, part: slice) -> "Windows":
         return Windows(self.values[part], self.clock[part], self.related[part], self.positive[part])

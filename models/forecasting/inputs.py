@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..bars import LastBar, closed_bars, known_closes, notes, usable_bars
-from ..bars.plain import is_plain
+from ..bars.plain import has_plain_times, has_plain_values
 from .history import Bars, History, Times, wall_clock
 
 
@@ -81,15 +81,22 @@ def history_of(
     return replace(history, related=np.array(closes)) if closes else history
 
 
+def plain_history(bars: Bars, previous: History | None) -> History | None:
+    """The quick way to `closed_history`, if the bars plainly need no care.
+
+    `previous` is an earlier result, whose times need no second check.
+    """
+    history = None if getattr(bars, "attrs", None) else History.of_tidy(bars, like=previous)
+    if history is None or not has_plain_values(history.values):
+        return None
+    checked = previous is not None and history.index is previous.index
+    return history if checked or has_plain_times(history.clock) else None
+
+
 def closed_history(
     bars: Bars, related: list[pd.DataFrame], timezone: str | None, last_bar: LastBar | None
 ) -> History:
     """As `history_of`, from any bars, and without a last one that is still forming."""
-    nothing_said = timezone is None and last_bar in (None, "closed")
-    if nothing_said and not related and not getattr(bars, "attrs", None):
-        tidy = History.of_tidy(bars)
-        if tidy is not None and is_plain(tidy.values, tidy.clock):
-            return tidy
     frame = closed_bars(_at_least_two(usable_bars(bars)), timezone, last_bar)
     history = history_of(frame, related, timezone)
     # A related series that goes on past the bars had closed all that they can know of it.

@@ -21,6 +21,8 @@ def time_stamps(clock: Clock) -> NDArray[np.int32]:
     """[..., 5]: minute, hour, weekday (Monday is 0), day and month."""
     if np.isnat(clock).any():
         raise ValueError(f"the time of row {np.argwhere(np.isnat(clock))[0, -1]} is missing")
+    if clock.ndim == 2 and len(clock) > 1 and (clock == clock[0]).all():  # as in most portfolios
+        return np.tile(time_stamps(clock[0]), (len(clock), 1, 1))
     unit, step = np.datetime_data(clock.dtype)
     tick = np.timedelta64(step, unit)  # type: ignore[call-overload]
     minutes = clock.view(np.int64) // (np.timedelta64(1, "m") // tick)
@@ -101,10 +103,11 @@ def join_to_history(paths: Floats, windows: Windows, scaling: Scaling) -> None:
     gaps = np.abs(values[:, OPEN, 1:] - closes[:, :-1]) * growth[:, :-1]
     ranges = ((values[:, HIGH] - values[:, LOW]) * growth)[:, -RANGE_BARS:]
     z_score = ratio(np.abs(closes[:, -1:] - scaling.mean[:, CLOSE]), scaling.deviation[:, CLOSE])
-    limit = np.quantile(gaps, USUAL_GAPS, axis=1, keepdims=True)
+    limit = np.sort(gaps)[:, int(USUAL_GAPS * (gaps.shape[1] - 1)), None]
     limit += ranges.mean(1, keepdims=True) * np.interp(z_score, Z_SCORES, (ALLOWED_RANGES, 0))
     first_gaps = paths[:, :, 0, OPEN] - closes[:, -1:]
-    paths[..., :VOLUME] += (first_gaps.clip(-limit, limit) - first_gaps)[..., None, None]
+    shifts = np.minimum(np.maximum(first_gaps, -limit), limit) - first_gaps
+    paths[..., :VOLUME] += shifts[..., None, None]
 
 
 def repair_candles(paths: Floats) -> None:

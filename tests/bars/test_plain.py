@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from rmat_models.bars import closed_bars, synthetic_bars, usable_bars
-from rmat_models.bars.plain import is_plain
+from rmat_models.bars.plain import has_plain_times, has_plain_values
 
 
 def test_plain_bars_are_those_that_the_careful_checks_leave_alone():
@@ -23,7 +23,7 @@ def test_plain_bars_are_those_that_the_careful_checks_leave_alone():
         bars.iloc[row:, :4] *= random.choice([1, 1, 1.2, 0.5])
         if random.random() < 0.2:
             bars.iloc[row, :5] = [*[bars["close"].iloc[row - 1]] * 4, 0]
-        verdicts.append(is_plain(bars.to_numpy().T, bars.index.to_numpy()))
+        verdicts.append(has_plain_values(bars.to_numpy().T) and has_plain_times(bars.index.to_numpy()))
         if verdicts[-1]:
             with warnings.catch_warnings(action="error"):
                 assert closed_bars(usable_bars(bars)).equals(bars)

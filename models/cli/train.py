@@ -80,6 +80,8 @@ def train(
     try:
         with inputs.own_features(features) as function, progress("Training") as report:
             earlier = trader.Trader.load(start_from, features=function) if start_from else None
+            if earlier and len(bars) == 1:  # the settings name the earlier run's symbol
+                earlier.check_same_symbol(symbol or options.name_of(bars[0]))
             trained = trader.train(
                 inputs.one_or_several(tables),
                 out,

@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
+from ..runs.fingerprint import fingerprint
 from ..runs.folder import RunDescription, RunFolder
 from ..runs.ranks import Arrays
 from ..runs.validation import within
@@ -20,6 +22,25 @@ from .settings import Settings
 
 DESCRIPTION = "run.json"
 CHECKPOINT = "checkpoint.safetensors"
+SAMPLED_BARS = 100
+
+
+@dataclass(frozen=True)
+class FeatureSample:
+    """What the user's features made of the last training bars, so that a changed function shows.
+
+    Args:
+        bars: A fingerprint of all the bars that they were given.
+        sums: Of each standardised feature over the last bars, the later weighing more.
+    """
+
+    bars: str
+    sums: list[float]
+
+    @classmethod
+    def of(cls, bars: pd.DataFrame, features: NDArray[np.float32]) -> Self:
+        last = features[-SAMPLED_BARS:]
+        return cls(fingerprint([bars.to_numpy()]), (np.linspace(0, 1, len(last)) @ last).tolist())
 
 
 @dataclass(frozen=True)
@@ -30,6 +51,7 @@ class Symbol:
     scaler: Scaler
     last_price: Annotated[float, Field(gt=0)]
     priced_at: str
+    sample: FeatureSample | None = None
 
 
 class Description(RunDescription):
@@ -53,6 +75,7 @@ class Description(RunDescription):
     ridge: list[list[float]]  # the baseline's weights
     rows_as_written: bool = False  # it began before `usable_bars`, and must resume without it
     priced_at: str | None = None  # by default the last bar
+    sample: FeatureSample | None = None
     others: list[Symbol] = Field(default_factory=list)
     related: list[str] = Field(default_factory=list)  # the series that the features read
     continues: str | None = None  # the fingerprint of the run whose weights it started from
@@ -61,7 +84,11 @@ class Description(RunDescription):
     def symbols(self) -> list[Symbol]:
         """All that it was trained on."""
         first = Symbol(
-            self.instrument, self.scaler, self.last_price, self.priced_at or self.last_bar
+            self.instrument,
+            self.scaler,
+            self.last_price,
+            self.priced_at or self.last_bar,
+            self.sample,
         )
         return [first, *self.others]
 
@@ -115,6 +142,7 @@ class Description(RunDescription):
         width = len(self.scaler.names)
         scalers = [symbol.scaler for symbol in self.symbols]
         statistics = [row for scaler in scalers for row in (scaler.mean, scaler.deviation)]
+        statistics += [symbol.sample.sums for symbol in self.symbols if symbol.sample]
         numbers = np.array([*statistics, *self.ridge], dtype=np.float64)
         if not (
             1 <= width <= MAX_FEATURES

@@ -1,6 +1,6 @@
 """A trained trader, as its run folder holds it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -29,9 +29,10 @@ from .learning.validation import VALIDATION_COLUMNS, best_round, with_all_column
 from .market.instrument import Instrument
 from .market.pauses import wall_clock
 from .market.periods import bar_seconds, history_start, typical_price
+from .market.portfolio import naming_symbol
 from .market.quotes import MOVE_BARS, Market
 from .market.symbols import FOREX_LOT, are_different, find_symbol, identify
-from .run import Description, open_checkpoint
+from .run import Description, FeatureSample, open_checkpoint
 
 MAX_PRICE_RATIO = 5  # prices further than this factor from training's are another instrument's
 # How far two feeds of one instrument may differ. A share's history is adjusted for dividends.
@@ -213,6 +214,18 @@ class Trader:
                 "or give --symbol if the file is named otherwise"
             )
 
+    def check_same_markets(self, bars: Mapping[str, pd.DataFrame]) -> None:
+        """Refuse bars, by name, that are not of just the symbols that the run was trained on."""
+        if len(bars) != len(self.symbols):
+            raise ValueError(
+                f"the run was trained on {', '.join(self.symbols) or 'one symbol'}; "
+                "go on with the same symbols, or train anew"
+            )
+        for name, own in self.on_each(list(bars)).items():
+            with naming_symbol(name, len(bars)):
+                own.check_same_symbol(name)
+                own.check_same_prices(own.in_own_shares(bars[name]))
+
     def split_since_training(self, bars: pd.DataFrame) -> float:
         """New shares for each of the run's, by the splits in `bars` that its own file lacked."""
         description = self.description
@@ -266,6 +279,7 @@ class Trader:
                 f"need at least {needed}"
             )
         self._check_same_market(bars)
+        self._check_same_features(bars, table)
         first = max(first, needed - 1)
         cut = history_start(first, window)
         environment = Environment(
@@ -307,6 +321,23 @@ class Trader:
                 f"{chosen['timing_low']:.2f}."
             )
         return text
+
+    def _check_same_features(self, bars: pd.DataFrame, table: pd.DataFrame) -> None:
+        """Refuse own features that make something else of the very bars of training."""
+        description = self.description
+        count = int((wall_clock(bars) <= self._priced_at).sum())
+        if description.sample is None or not count:
+            return
+        now = FeatureSample.of(bars.iloc[:count], description.scaler(table.iloc[:count]))
+        if now.bars != description.sample.bars:
+            return
+        is_same = np.isclose(now.sums, description.sample.sums, rtol=1e-4, atol=1e-2)
+        if not is_same.all():
+            name = description.scaler.names[int(is_same.argmin())]
+            raise ValueError(
+                f"feature {name!r} has other values than in training, on the same bars; "
+                "give the function as it was, or train anew"
+            )
 
     def _check_same_market(self, bars: pd.DataFrame) -> None:
         description = self.description

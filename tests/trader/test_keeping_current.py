@@ -21,6 +21,9 @@ def test_a_run_goes_on_from_its_weights_and_is_judged_on_new_bars_alone(trained,
     for change, message in [({"end": str(planted.index[3050])}, "51 bars come after"), ({"window": 9}, "other sizes")]:
         with pytest.raises(ValueError, match=message):
             train(planted, tmp_path / "refused", replace(settings, **change), start_from=trained)
+    for other, message in [({"a": planted, "b": planted}, "the same symbols"), (planted * 1.2, "another symbol's")]:
+        with pytest.raises(ValueError, match=message):
+            train(other, tmp_path / "refused", settings, start_from=trained)
     with pytest.raises(ValueError, match="another --from"):
         train(planted, tmp_path / "later", resume=True)
     assert not (tmp_path / "refused").exists()
@@ -53,7 +56,7 @@ def test_a_walk_forward_on_a_longer_file_keeps_its_finished_periods(planted, bri
     walk(shorter)
     if plan_of == "0.1.0":
         plan = json.loads((path := tmp_path / "grown/walk-forward.json").read_text())
-        newer = ("checksum", "times", "code", "last_bar", "settled")
+        newer = ("checksum", "times", "code", "bar_count", "settled")
         path.write_text(json.dumps({name: value for name, value in plan.items() if name not in newer}))
     before = written()
 

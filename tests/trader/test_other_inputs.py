@@ -148,6 +148,17 @@ def test_extra_columns_are_read_only_when_asked_for(tmp_path, suffix):
     assert read_bars(path).equals(bars) and as_bars(found).equals(bars)
 
 
+def test_an_empty_cell_holds_the_value_before_it_and_an_unreadable_one_is_refused(tmp_path):
+    def column(*cells):
+        BARS.iloc[:4].assign(mood=cells).to_csv(tmp_path / "bars.csv")
+        features = all_features(Settings(extra_columns="mood"), lambda bars: bars[["close"]], [])
+        return features(read_bars(tmp_path / "bars.csv", extra=True))["column mood"]
+
+    np.testing.assert_array_equal(column("", "2", "", "3"), [np.nan, 2, 2, 3])
+    with pytest.raises(ValueError, match="'mood' is not a number at 2020-01-06 00:00"):
+        column("3.25-", "2", "", "3")
+
+
 def test_an_extra_column_never_takes_the_place_of_a_chosen_one(tmp_path):
     BARS.iloc[:50].assign(tickvol=1.0).to_csv(tmp_path / "bars.csv")
     bars = usable_bars(read_bars(tmp_path / "bars.csv", columns="volume=volume", extra=True), extra=True)
@@ -168,6 +179,10 @@ def test_the_commands_take_own_features_columns_and_series(cli, tmp_path, monkey
     assert "own.py" not in json.dumps(description)
     assert not json.loads(cli("backtest", "run", "EURUSD.csv", *own, "--json"))["in_sample"]
     assert json.loads(cli("signal", "run", "EURUSD.csv", *own, "--replay", "--force"))["symbol"] == "EURUSD"
+
+    (tmp_path / "edited.py").write_text(code.replace("diff()", "diff(2)"))
+    edited = ["--features=edited.py:mine", own[1]]
+    assert "other values than in training" in cli("signal", "run", "EURUSD.csv", *edited, status=1)
 
     (tmp_path / "ran").unlink()
     assert "give --features" in cli("signal", "run", "EURUSD.csv", own[1], status=1)

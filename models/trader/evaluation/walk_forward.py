@@ -75,7 +75,7 @@ class Plan(RunDescription):
     fingerprint: str  # of the bars' values
     times: str | None = None  # a fingerprint too; release 0.1.0 stored neither this nor `code`
     code: str | None = None  # of the user's features, and of the shapes in the user's encoder
-    last_bar: str | None = None
+    bar_count: int | None = None  # of all symbols
     settled: str | None = None  # the three fingerprints in one, of the bars before the last period
 
     @classmethod
@@ -87,7 +87,7 @@ class Plan(RunDescription):
         words = {"pieces": "periods or seeds", "own": "code", "fingerprint": "bars"}
         words["code"] = "code, extra columns or related series"
         for name, value in self:
-            if name not in ("last_bar", "settled") and getattr(stored, name) not in (value, None):
+            if name not in ("bar_count", "settled") and getattr(stored, name) not in (value, None):
                 raise _other_study(folder, words.get(name, name))
 
 
@@ -359,11 +359,11 @@ class WalkForward:
         if not (is_same_study and stored.pieces == plan.pieces[: max(len(stored.pieces), 1)]):
             return False
         last_period = stored.pieces[-1].test_start
-        if stored.last_bar is None:
+        if stored.bar_count is None:
             return self._inputs.go_on_from(stored.fingerprint, last_period)
         # The last period's bars may have changed: the earlier file's last may have been forming.
         settled = fingerprint(self._inputs.fingerprints(before=last_period))
-        return settled == stored.settled and stored.last_bar < str(self._inputs.last_bar)
+        return settled == stored.settled and stored.bar_count < self._inputs.bar_count
 
     def _check_finished_pieces(self) -> None:
         """For a plan without `times`: each piece's own run knows the times that it trained on."""
@@ -394,7 +394,7 @@ class WalkForward:
             fingerprint=values,
             times=times,
             code=code,
-            last_bar=str(inputs.last_bar),
+            bar_count=inputs.bar_count,
             settled=fingerprint(inputs.fingerprints(before=self.pieces[-1].test_start)),
         )
         return plan.model_copy(update={"times": None, "code": None}) if self._as_written else plan

@@ -34,8 +34,8 @@ class WalkInputs:
     features: Features | None
 
     @property
-    def last_bar(self) -> pd.Timestamp:
-        return max(wall_clock(bars)[-1] for bars in self.bars.values())
+    def bar_count(self) -> int:
+        return sum(map(len, self.bars.values()))
 
     def fingerprints(self, before: str | None = None) -> tuple[str, str, str]:
         """Of the bars' values, of their times, and of what the user's code makes of them.

@@ -108,7 +108,11 @@ def _column(bars: pd.DataFrame, name: str) -> pd.Series:
             f"the bars have no column of numbers called {name!r}; "
             f"their extra ones are: {others or 'none'}"
         )
-    return bars[name if name in bars else alike[0]].ffill()
+    column = bars[name if name in bars else alike[0]]
+    if (is_unreadable := np.isinf(column.to_numpy())).any():
+        time = bars.index[int(is_unreadable.argmax())]
+        raise ValueError(f"the column {name!r} is not a number at {time}; correct or empty it")
+    return column.ffill()
 
 
 def _changes(closes: pd.Series, name: str) -> dict[str, pd.Series]:

@@ -15,7 +15,7 @@ from ..market.pauses import moments_of, wall_clock
 from ..market.periods import bar_seconds, history_start, rows_of, typical_price
 from ..market.portfolio import check_comparable, check_one_account, naming_symbol
 from ..market.quotes import Market
-from ..run import Description, Symbol
+from ..run import Description, FeatureSample, Symbol
 from ..settings import Settings
 from .buffer import EPISODE_LENGTH
 from .features import Features, Scaler, compute
@@ -121,7 +121,8 @@ def prepare(
             scaler = Scaler.fit(each.table.iloc[early.start : early.stop])
             scaled.append(scaler(each.table.iloc[cut:]))
         last_bar = str(wall_clock(each.bars)[-1])
-        symbols.append(Symbol(instrument, scaler, typical_price(each.bars), last_bar))
+        sample = FeatureSample.of(each.bars, scaled[-1]) if features else None
+        symbols.append(Symbol(instrument, scaler, typical_price(each.bars), last_bar, sample))
         studied.append(_moved(early, -cut))
         validated.append(_moved(late, -cut))
     check_one_account([symbol.instrument for symbol in symbols], settings.balance is not None)

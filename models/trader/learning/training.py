@@ -75,6 +75,8 @@ def train(
     named = usable_symbols(
         bars, settings, features is not None, bool(stored and stored.rows_as_written)
     )
+    if start_from:
+        start_from.check_same_markets(named)
     instruments = [symbol.instrument for symbol in stored.symbols] if stored else None
     if instruments and len(instruments) != len(named):
         raise ValueError(f"{out} was started with {len(instruments)} symbols; resume it with those")

@@ -97,10 +97,11 @@ class IncompatibleKeys(NamedTuple):
 
 def _each_once(named: Iterable[tuple[str, Part]]) -> Iterator[tuple[str, Part]]:
     """Each object under its first name."""
-    first: dict[int, tuple[str, Part]] = {}
+    seen: dict[int, Part] = {}
     for name, part in named:
-        first.setdefault(id(part), (name, part))
-    return iter(first.values())
+        if id(part) not in seen:
+            seen[id(part)] = part
+            yield name, part
 
 
 def _is_saved(value: Tensor, persistent: bool | None) -> bool:
@@ -150,7 +151,7 @@ class Module:
 
     def _all_children(self) -> Iterator[tuple[str, Module]]:
         """A shared module under each of its names."""
-        return ((name, value) for name, value in vars(self).items() if isinstance(value, Module))
+        return iter([item for item in vars(self).items() if isinstance(item[1], Module)])
 
     def _all_modules(self, prefix: str = "") -> Iterator[tuple[str, Module]]:
         yield prefix, self
@@ -172,7 +173,7 @@ class Module:
 
     def _own_tensors(self, wanted: _Wanted) -> Iterator[tuple[str, Tensor]]:
         buffers = vars(self).get("_buffers", {})
-        for name, value in vars(self).items():
+        for name, value in list(vars(self).items()):
             if isinstance(value, Tensor) and wanted(value, buffers.get(name)):
                 yield name, value
 

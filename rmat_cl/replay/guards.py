@@ -113,8 +113,12 @@ class Guards:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        owners = [place.owner for place in snapshot.places.values() if not place.is_assumed]
-        self._steady = list({id(x): x for x in owners if _is_compared_whole(x)}.values())
+        # A tensor's gradient comes and goes, so tensors are never steady.
+        places = [place for place in snapshot.places.values() if not place.is_assumed]
+        owners = [place.owner for place in places if not isinstance(place.owner, Tensor)]
+        owners += [sized for sized, _, _ in snapshot.sizes if isinstance(sized, MappingProxyType)]
+        self._steady = list({id(owner): owner for owner in owners}.values())
+        self._holders: list[Any] = []
         self._each: list[bytes] = []
         self._all: bytes | None = None  # until a first exact check has passed
         self._rest: _Columns
@@ -122,7 +126,7 @@ class Guards:
 
     def hold(self) -> bool:
         """Whether everything is as it was."""
-        if _addresses(self._steady) == self._all:
+        if _addresses(self._holders) == self._all:
             return self._rest.hold()
         if self._suspect and not is_same(self._suspect.read(), self._suspect.value):
             return False
@@ -131,19 +135,22 @@ class Guards:
             return False
         if self._each:
             pairs = zip(self._steady, self._each, strict=True)
-            self._steady = [owner for owner, before in pairs if _addresses([owner]) == before]
+            self._steady = [
+                owner for owner, before in pairs if _addresses([_holder(owner)]) == before
+            ]
         for place in self.snapshot.places.values():
             if place.read() is not place.value:  # an equal number, whose address may be reused
                 self._steady = [owner for owner in self._steady if owner is not place.owner]
-        self._each = [_addresses([owner]) for owner in self._steady]
-        self._all = _addresses(self._steady)
+        self._holders = list(map(_holder, self._steady))
+        self._each = [_addresses([holder]) for holder in self._holders]
+        self._all = _addresses(self._holders)
         self._rest = _Columns(self.snapshot, without=set(map(id, self._steady)))
         return True
 
 
-def _is_compared_whole(owner: object) -> bool:
-    """A tensor's gradient comes and goes, and a class's namespace is behind a proxy."""
-    return not isinstance(owner, Tensor | MappingProxyType)
+def _holder(owner: object) -> object:
+    """What refers to an owner's values. A class's namespace is a dict behind a proxy."""
+    return gc.get_referents(owner)[0] if isinstance(owner, MappingProxyType) else owner
 
 
 def _addresses(owners: list[Any]) -> bytes:

@@ -30,7 +30,7 @@ class ModelRecord:
 
 class _Entry(Record):
     model: str
-    settings: dict[str, int | float]
+    settings: dict[str, Any]
     stride: Annotated[int, Field(ge=1)]
     times: dict[str, list[Annotated[int, Field(ge=-(2**63), lt=2**63)]]]
     values: dict[str, list[list[Annotated[FiniteFloat, Field(ge=-MAX_MOVE, le=MAX_MOVE)]]]]

@@ -1,0 +1,134 @@
+"""Edges planted in real bars whose directions were shuffled: real volatility, wicks and volume, and one known signal.
+
+A pattern gives the next bar's expected move, in deviations, from the 100 bars up to the deciding one.
+The trader was tuned on PROBES and DEVELOPMENT. HELD_OUT was fixed before that and run after it: never tune on it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+PAST = 100
+
+
+class Past(NamedTuple):
+    z: np.ndarray  # moves, in deviations
+    volume: np.ndarray  # over its recent mean
+    lower: np.ndarray  # wicks, in deviations
+    upper: np.ndarray
+    close: np.ndarray  # log closes less the latest, in the latest deviation
+    hour: int
+
+
+def pin_bar(p):
+    return 0.45 * (int(p.lower[-1] > 2 * abs(p.z[-1]) + 0.2) - int(p.upper[-1] > 2 * abs(p.z[-1]) + 0.2))
+
+
+def engulfing(p):
+    """A body that reverses the one before, and is larger, goes on."""
+    return 0.35 * np.sign(p.z[-1]) * (p.z[-1] * p.z[-2] < 0 and abs(p.z[-1]) > abs(p.z[-2]))
+
+
+def run_of_four(p):
+    """Four bars in one direction are followed by a reversal."""
+    return -0.5 * np.sign(p.z[-1]) * (abs(np.sign(p.z[-4:]).sum()) == 4)
+
+
+def breakout(p):
+    """A close outside the range of the 30 before it goes on."""
+    return 0.35 * (int(p.close[-31:-1].max() < 0) - int(p.close[-31:-1].min() > 0))
+
+
+def narrow_range(p):
+    """The narrowest of five bars is followed by a move against the three before it."""
+    ranges = np.abs(p.z[-5:]) + p.lower[-5:] + p.upper[-5:]
+    return -0.38 * np.sign(p.z[-4:-1].sum()) * (ranges.argmin() == 4)
+
+
+def volume_surge(p):
+    """A move on rising volume goes on, and one on falling volume is undone."""
+    return 0.17 * p.z[-1] * np.sign(p.volume[-1] - p.volume[-2])
+
+
+def volatility_regime(p):
+    """The last two bars go on in a lively day, and revert in a calm one."""
+    return 0.12 * p.z[-2:].sum() * (1 if np.abs(p.z[-24:]).mean() > np.abs(p.z).mean() else -1)
+
+
+def pullback(p):
+    """A dip is bought in a rising market, and a rally is sold in a falling one."""
+    trend = -np.sign(p.close[-60])
+    return 0.35 * trend * (trend * p.z[-3:].sum() < -0.8)
+
+
+def far_apart(p):
+    return 0.19 * p.z[-7] * np.sign(p.z[-41])
+
+
+def old_wick(p):
+    """The longer wick of a bar half a day ago counts if the latest bar is large."""
+    return 0.3 * np.sign(p.lower[-12] - p.upper[-12]) * (abs(p.z[-1]) > 0.8)
+
+
+PROBES = {
+    "lags": lambda p: 0.11 * p.z[-4] - 0.11 * p.z[-33],
+    "product": lambda p: 0.17 * np.sign(p.z[-2]) * p.z[-3],
+    "session": lambda p: 0.2 * p.z[-1] * (1 if 8 <= p.hour < 16 else -1),
+    "pin bar": pin_bar,
+}
+HELD_OUT = {
+    "engulfing": engulfing,
+    "run of four": run_of_four,
+    "breakout": breakout,
+    "narrow range": narrow_range,
+    "volume surge": volume_surge,
+    "volatility regime": volatility_regime,
+    "pullback": pullback,
+    "far apart": far_apart,
+    "old wick": old_wick,
+}
+DEVELOPMENT = {
+    "size": lambda p: 0.25 * (abs(p.z[-1]) - 0.72),
+    "shock": lambda p: -0.5 * np.sign(p.z[-2]) * (abs(p.z[-2]) > 1.5),
+    "many lags": lambda p: 0.045 * p.z[-60::5] @ np.resize([1, -1, -1, 1], 12),
+    "one hour": lambda p: 0.7 * np.sign(p.z[-6:].sum()) * (p.hour == 9),
+    "three signs": lambda p: 0.16 * np.sign(p.z[-1] * p.z[-2] * p.z[-4]),
+    "two products": lambda p: 0.12 * (p.z[-1] * p.z[-6] + np.sign(p.z[-3]) * np.sign(p.lower[-1] - p.upper[-1])),
+}
+PATTERNS = PROBES | HELD_OUT | DEVELOPMENT | {"none": lambda p: 0.0}
+
+
+def planted(real, pattern, seed=0, growth=1.0):
+    """The bars, and the oracle's position during each. With `growth`, the price level rises that many times."""
+    opens, highs, lows, closes = (np.log(real[name].to_numpy()) for name in ("open", "high", "low", "close"))
+    flip = np.random.default_rng(seed).random(len(real)) < 0.5
+    move = np.where(flip, opens - closes, closes - opens)
+    above = highs - np.maximum(opens, closes)
+    below = np.minimum(opens, closes) - lows
+    above, below = np.where(flip, below, above), np.where(flip, above, below)
+    deviation = pd.Series(move**2).ewm(halflife=60).mean().shift().bfill().to_numpy() ** 0.5 + 1e-5
+    volume = (real["volume"] / real["volume"].rolling(PAST, min_periods=1).mean()).to_numpy()
+    lower = below / deviation
+    upper = above / deviation
+    hours = real.index.hour.to_numpy()
+
+    z = move / deviation
+    close = np.cumsum(move)
+    edge = np.zeros(len(real))
+    for t in range(PAST, len(real)):
+        rows = slice(t - PAST, t)
+        path = (close[rows] - close[t - 1]) / deviation[t]
+        edge[t] = pattern(Past(z[rows].clip(-3, 3), volume[rows], lower[rows], upper[rows], path, hours[t - 1]))
+        z[t] += edge[t]
+        close[t] = close[t - 1] + z[t] * deviation[t]
+
+    close = close + np.log(1.2) + np.linspace(0, np.log(growth), len(real))
+    opening = np.r_[close[0], close[:-1]]
+    prices = {
+        "open": opening,
+        "high": np.maximum(opening, close) + above,
+        "low": np.minimum(opening, close) - below,
+        "close": close,
+    }
+    return np.exp(pd.DataFrame(prices, real.index)).round(5).assign(volume=real["volume"]), edge / deviation

@@ -96,7 +96,19 @@ DEVELOPMENT = {
     "three signs": lambda p: 0.16 * np.sign(p.z[-1] * p.z[-2] * p.z[-4]),
     "two products": lambda p: 0.12 * (p.z[-1] * p.z[-6] + np.sign(p.z[-3]) * np.sign(p.lower[-1] - p.upper[-1])),
 }
-PATTERNS = PROBES | HELD_OUT | DEVELOPMENT | {"none": lambda p: 0.0}
+# About 0.04 deviations a bar, and 0.06 if stronger, where a round trip costs about 0.15. The first is for tuning.
+SLOW = {
+    "trend of 60 bars": lambda p: 0.004 * p.z[-60:].sum(),
+    "trend of 100 bars": lambda p: 0.003 * p.z.sum(),
+    "trend of 100 bars, stronger": lambda p: 0.004 * p.z.sum(),
+    "return to the mean": lambda p: 0.007 * p.close.mean(),
+}
+# Each pattern, and whether it is traded with costs.
+FAINT = {
+    "product, free": (lambda p: 0.022 * np.sign(p.z[-2]) * p.z[-3], False),
+    "trend, with costs": (lambda p: 0.0024 * p.z.sum(), True),
+}
+PATTERNS = PROBES | HELD_OUT | DEVELOPMENT | SLOW | {"none": lambda p: 0.0}
 
 
 def planted(real, pattern, seed=0, growth=1.0):

@@ -1,8 +1,7 @@
 """What the trader learns, over many seeds: the tables of docs/trader-evidence.md.
 
-    python benchmarks/trader_sweeps.py OUT --bars EURUSD_H1.csv --jobs 4
-    python benchmarks/trader_sweeps.py OUT --only planted --only walk:mlp
-    python benchmarks/trader_sweeps.py OUT --only false --only cheap --only rollover --rollover-bars GBPCHF_H1.csv.gz
+    python benchmarks/trader_sweeps.py OUT --bars EURUSD_H1.csv --other GBPCHF_H1.csv.gz --other BTCUSDT_H1.csv --jobs 4
+    python benchmarks/trader_sweeps.py OUT --bars EURUSD_H1.csv --only probes --only slow --set model=article
 
 Each training is a piece of its own. Results are added to OUT/results.jsonl as they finish, and a restart skips them.
 """
@@ -15,152 +14,99 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from rmat_models.bars import read_bars, synthetic_bars
-from rmat_models.trader import Settings, WalkForward, backtest, bar_features, train
-from rmat_models.trader.evaluation.baselines import hold
+import trader_patterns as patterns
+import trader_planted as planted
+from rmat_models.bars import read_bars
+from rmat_models.trader import Settings, WalkForward, backtest, relative_features, train
 from rmat_models.trader.evaluation.null_markets import bid_bars
-from rmat_models.trader.evaluation.statistics import performance
 from rmat_models.trader.evaluation.summary import walk_text
-from rmat_models.trader.market.instrument import COSTS
-from rmat_models.trader.market.ledger import Ledger
-from rmat_models.trader.market.simulator import Simulator
 
-BARS = 20_000  # for training, and as many unseen
-SEEDS = 5  # on real bars
-EDGES = {
-    "planted": {f"0.3 at {lag}": {lag: 0.3} for lag in (1, 5, 20)},
-    "fading": {
-        "0.2 at 5": {5: 0.2},
-        "0.1 at 5": {5: 0.1},
-        "0.05 at 5": {5: 0.05},
-        "mixed": {2: -0.2, 11: 0.15, 60: -0.15},
-        "size": "size",
-        "product": "product",
-    },
-}
+BARS = 20_000  # for training on an invented market
+SEEDS = 3
+NULL_SEEDS = 20
 # Markets with nothing to foresee: the arguments of `bid_bars`, and whether the file has its spread column.
 FALSE_EDGES = {
     "rollover": ({}, True),
     "rollover, no spread column": ({}, False),
-    "rollover, no spread column, UTC": ({"timezone": "UTC"}, False),
     "drift": ({"drift": 9, "widening": 0}, True),  # buy and hold has a Sharpe ratio of 7
+    "rollover, no spread column, UTC": ({"timezone": "UTC"}, False),
 }
-FALSE_EDGE_SEEDS = 20
-CHEAP = {"encoder": "mlp", "window": 8}  # with the hour as a feature, this finds a rollover at once
-# Expected returns, in points, that no linear model can see. `past` ends with the latest return.
-NONLINEAR = {
-    "size": lambda past: 0.5 * (np.minimum(np.abs(past[-1]), 300) - 80),
-    "product": lambda past: 0.3 * np.sign(past[-1]) * past[-2],
-}
-
-
-def edged_bars(edge, seed):
-    """Bars, and for each the expected return of the next one."""
-    if isinstance(edge, dict):
-        bars = synthetic_bars(2 * BARS, seed, edge)
-        returns = bars["close"] - bars["open"]
-        return bars, sum(weight * returns.shift(lag - 1) for lag, weight in edge.items())
-    bars = synthetic_bars(2 * BARS, seed)
-    shocks = np.rint((bars["close"] - bars["open"]).to_numpy() * 1e5)
-    returns = [0, 0]
-    expected = [0]
-    for shock in shocks:
-        returns.append(round(shock + expected[-1]))
-        expected.append(NONLINEAR[edge](returns))
-    above = bars["high"] - bars[["open", "close"]].max(axis=1)
-    below = bars[["open", "close"]].min(axis=1) - bars["low"]
-    bars["close"] = (110_000 + np.cumsum(returns[2:])) / 1e5
-    bars["open"] = bars["close"].shift(fill_value=1.1)
-    bars["high"] = bars[["open", "close"]].max(axis=1) + above
-    bars["low"] = bars[["open", "close"]].min(axis=1) - below
-    return bars.round(5), pd.Series(expected[1:], bars.index)
-
-
-def figures(result):
-    summary = result.summary
-    kept = ("sharpe", "sharpe_interval", "return", "trades", "win_rate", "validation_edge", "edge", "random_as_good")
-    return {key: summary[key] for key in kept} | {name: row["sharpe"] for name, row in summary["baselines"].items()}
 
 
 def with_hours(bars):
-    return bar_features(bars).assign(**{f"hour {hour}": bars.index.hour == hour for hour in range(24)})
+    return relative_features(bars).assign(**{f"hour {hour}": bars.index.hour == hour for hour in range(24)})
 
 
 def train_and_test(bars, settings, end=None, features=None):
     with tempfile.TemporaryDirectory() as folder:
-        return backtest(train(bars, folder, settings, features=features), bars, end=end)
-
-
-def run_edge(edge, settings):
-    # Bars have seeds of their own, apart from those that the recipe was chosen on.
-    bars, expected = edged_bars(edge, 1000 + settings.seed)
-    result = train_and_test(bars, replace(settings, end=str(bars.index[BARS - 1])))
-    market = result.ledger.market
-    first = result.ledger.journal["before"]["bar"][0]
-    oracle = hold(Simulator(market), expected[result.decisions.index].to_numpy(), first)
-    return figures(result) | {"oracle": performance(Ledger(oracle, market))["sharpe"]}
-
-
-def run_random_walk(settings):
-    bars = synthetic_bars(2 * BARS, 2000 + settings.seed)
-    return figures(train_and_test(bars, replace(settings, end=str(bars.index[BARS - 1]), **dict.fromkeys(COSTS, 0))))
+        summary = backtest(train(bars, folder, settings, features=features), bars, end=end).summary
+    kept = {key: summary[key] for key in ("sharpe", "return", "trades", "edge")}
+    return kept | {"certified": summary["validation_edge"], **summary["forecast"]}
 
 
 def run_false_edge(case, settings):
     market, has_spreads = FALSE_EDGES[case]
     bars = bid_bars(BARS // 120 + 26, 3000 + settings.seed, **market)
     bars = bars if has_spreads else bars.drop(columns="spread")
-    settings = replace(settings, symbol="EURUSD", end=str(bars.index[BARS - 1]))
-    return figures(train_and_test(bars, settings, features=with_hours))
+    return train_and_test(bars, replace(settings, symbol="EURUSD", end=str(bars.index[BARS - 1])))
 
 
-def run_rollover(path, has_spreads, settings):
+def run_rollover(path, has_spreads, features, settings):
     bars = read_bars(path) if has_spreads else read_bars(path).drop(columns="spread")
     settings = replace(settings, symbol=path.stem, start="2019-01-01", end="2022-06-30")
-    return figures(train_and_test(bars, settings, features=with_hours))
+    return train_and_test(bars, settings, features=features)
 
 
 def run_article(path, settings):
     settings = replace(settings, symbol="EURUSD", start="2023-01-01", end="2023-12-31")
-    return figures(train_and_test(read_bars(path), settings, end="2024-01-31"))
+    return train_and_test(read_bars(path), settings, end="2024-01-31")
 
 
-def walk(path, out, encoder):
-    settings = Settings(symbol="EURUSD", encoder=encoder)
-    return WalkForward(read_bars(path), out / f"walk-{encoder}", settings, start="2019-01-01", seeds=SEEDS)
+def walk(path, out, settings):
+    settings = replace(settings, symbol="EURUSD")
+    return WalkForward(read_bars(path), out / "walk", settings, start="2019-01-01", seeds=SEEDS)
 
 
-def run_walk_piece(path, out, encoder, piece):
-    walk(path, out, encoder).run_piece(piece)
+def run_walk_piece(path, out, settings, piece):
+    walk(path, out, settings).run_piece(piece)
     return {}
 
 
-def plan(path, rollover_path, out):
+def plan(path, others, out, base):
     """(sweep, case, seed, function, arguments) for every piece."""
-    for sweep, edges in EDGES.items():
-        for case, edge in edges.items():
-            for seed in range(3):
-                yield sweep, case, seed, run_edge, (edge, Settings(seed=seed))
-    for seed in range(10):
-        yield "random", "no costs", seed, run_random_walk, (Settings(seed=seed),)
-    for seed in range(FALSE_EDGE_SEEDS):
+    for seed in range(SEEDS):
+        settings = replace(base, seed=seed)
+        sets = {"probes": patterns.PROBES, "held-out": patterns.HELD_OUT, "development": patterns.DEVELOPMENT}
+        for sweep, names in sets.items():
+            for name in names:
+                yield sweep, name, seed, planted.run_pattern, (path, name, settings, 1, True)
+                yield f"growth:{sweep}", name, seed, planted.run_pattern, (path, name, settings, 5)
+                stem = replace(settings, encoder="linear")
+                yield f"stem:{sweep}", name, seed, planted.run_pattern, (path, name, stem)
+        for name in patterns.SLOW:
+            yield "slow", name, seed, planted.run_slow, (path, name, settings)
+        for name in patterns.FAINT:
+            for count in (8, 1):
+                yield "faint", f"{name}, {count}", seed, planted.run_faint, (path, name, count, settings)
+        for real in (path, *others):
+            yield "real", real.name, seed, planted.run_real, (real, settings)
+        yield "article", "January 2024", seed, run_article, (path, settings)
+
+    for seed in range(NULL_SEEDS):
+        settings = replace(base, seed=seed)
+        yield "none", "a year of training", seed, planted.run_no_edge, (path, settings)
         for case in FALSE_EDGES:
-            yield "utc" if "UTC" in case else "false", case, seed, run_false_edge, (case, Settings(seed=seed, **CHEAP))
-    for case, edge in {"0.3 at 1": {1: 0.3}, "0.3 at 5": {5: 0.3}, "0.2 at 5": {5: 0.2}}.items():
-        for seed in range(3):
-            yield "cheap", case, seed, run_edge, (edge, Settings(seed=seed, **CHEAP))
-    for case, has_spreads in {"spread column": True, "no spread column": False}.items() if rollover_path else ():
-        yield "rollover", case, 0, run_rollover, (rollover_path, has_spreads, Settings(**CHEAP))
-    for encoder in ("rmat", "mlp") if path else ():
-        for seed in range(SEEDS):
-            yield f"article:{encoder}", encoder, seed, run_article, (path, Settings(seed=seed, encoder=encoder))
-        study = walk(path, out, encoder)
-        study.open()
-        for piece in sorted(study.pieces, key=lambda piece: piece.seed):
-            yield f"walk:{encoder}", piece.test_start[:10], piece.seed, run_walk_piece, (path, out, encoder, piece)
+            yield "utc" if "UTC" in case else "false", case, seed, run_false_edge, (case, settings)
+    for other in (other for other in others if "GBPCHF" in other.name):
+        for case, has_spreads in {"spread column": True, "no spread column": False}.items():
+            yield "rollover", case, 0, run_rollover, (other, has_spreads, None, base)
+            yield "rollover", f"{case}, hour columns", 0, run_rollover, (other, has_spreads, with_hours, base)
+    study = walk(path, out, base)
+    study.open()
+    for piece in study.pieces:
+        yield "walk", piece.test_start[:10], piece.seed, run_walk_piece, (path, out, base, piece)
 
 
 def run_piece(piece):
@@ -169,44 +115,44 @@ def run_piece(piece):
     return {"sweep": sweep, "case": case, "seed": seed, **function(*arguments), "seconds": time.perf_counter() - start}
 
 
-def print_tables(rows, path, out):
+def print_tables(rows, study):
     for sweep, table in pd.DataFrame(rows).groupby("sweep", sort=False):
         print(f"\n{sweep}")
-        if sweep.startswith("walk") and path:
-            study = walk(path, out, sweep.removeprefix("walk:"))
+        if sweep == "walk":
             done = [piece for piece in study.pieces if study.is_done(piece)]
             is_whole = len(done) == len(study.pieces)
             print(walk_text(study.collect().summary) if is_whole else f"{len(done)} of {len(study.pieces)} pieces")
             continue
-        table = table.dropna(axis=1, how="all").drop(columns="sweep").sort_values(["case", "seed"])
-        table[["low", "high"]] = table.pop("sharpe_interval").tolist()
-        if "oracle" in table:
-            table["share"] = table["sharpe"] / table["oracle"].where(table["oracle"] > 1)  # else it earns nothing
-        print(table.round(4).to_string(index=False))
-        print(table.groupby("case").agg(runs=("seed", "size"), certified=("validation_edge", "sum")))
+        table = table.dropna(axis=1, how="all").drop(columns="sweep").set_index(["case", "seed"]).astype(float)
+        print(table.sort_index().round(4).to_string())
+        print("Means:", table.groupby("case").mean().round(4).to_string(), sep="\n")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--bars", type=Path, help="EURUSD hourly bars from 2018 on, for article and walk")
-    parser.add_argument("--rollover-bars", type=Path, help="GBPCHF hourly bars from 2019 on, for rollover")
-    sweeps = "planted, fading, random, false, utc, cheap, rollover, article[:ENCODER], walk[:ENCODER]"
+    parser.add_argument("--bars", type=Path, required=True, help="EURUSD hourly bars from 2018 on")
+    parser.add_argument("--other", type=Path, action="append", default=[], help="more hourly bars, for real")
+    sweeps = (
+        "[growth:|stem:]probes, held-out or development; slow, faint, real, article, none, false, utc, rollover, walk"
+    )
     parser.add_argument("--only", action="append", help=sweeps)
+    parser.add_argument("--set", action="append", default=[], metavar="NAME=TEXT", help="model or encoder")
     parser.add_argument("--jobs", type=int, default=1, help="processes, which share the device")
     options = parser.parse_args()
+    base = Settings.from_mapping(dict(text.split("=") for text in options.set))
 
     options.out.mkdir(parents=True, exist_ok=True)
     log = options.out / "results.jsonl"
     rows = [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
     done = {(row["sweep"], row["case"], row["seed"]) for row in rows}
-    pieces = [piece for piece in plan(options.bars, options.rollover_bars, options.out) if piece[:3] not in done]
+    pieces = [piece for piece in plan(options.bars, options.other, options.out, base) if piece[:3] not in done]
     chosen = [piece for prefix in options.only or [""] for piece in pieces if piece[0].startswith(prefix)]
     with multiprocessing.get_context("spawn").Pool(options.jobs) as pool, log.open("a") as file:
         for row in pool.imap_unordered(run_piece, chosen):
             rows.append(row)
             print(json.dumps(row), file=file, flush=True)
-    print_tables(rows, options.bars, options.out)
+    print_tables(rows, walk(options.bars, options.out, base))
 
 
 if __name__ == "__main__":

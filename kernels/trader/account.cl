@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
     long slippage, commission_rate, minimum_steps, maximum_steps, leverage, stop_out_percent;
     long tick, min_distance, max_distance;
+    long max_moves;  // if not 0, the widest distance in typical moves, in place of max_distance
     long risk_rate;  // the share of equity that a typical bar moves at a full position
     long balance;    // of a new account
     long max_equity; // more than this buys no larger position, so that nothing overflows

@@ -15,16 +15,18 @@ float full_position(const Account *account, const Bar *bar, const Terms *terms) 
     return money_unit(equity_at_close(account, bar), terms) / bar->move;
 }
 
-long distance_of(float fraction, const Terms *terms) {
-    const long ticks = convert_long_sat_rte(fraction * (terms->max_distance / terms->tick));
+long distance_of(float fraction, const Bar *bar, const Terms *terms) {
+    const long moves = terms->max_moves;
+    const long widest = moves ? moves * bar->move / CENTS : terms->max_distance;
+    const long ticks = convert_long_sat_rte(fraction * (widest / terms->tick));
     return max(ticks * terms->tick, terms->min_distance);
 }
 
 Order decide(const Account *account, const float *action, const Bar *bar, const Terms *terms) {
     const float net = action[0] - action[3];
     const long steps = convert_long_sat_rte(net * full_position(account, bar, terms));
-    const long target = distance_of(net > 0 ? action[1] : action[4], terms);
-    const long stop = distance_of(net > 0 ? action[2] : action[5], terms);
+    const long target = distance_of(net > 0 ? action[1] : action[4], bar, terms);
+    const long stop = distance_of(net > 0 ? action[2] : action[5], bar, terms);
     return place(account, steps, target, stop, bar, terms);
 }
 

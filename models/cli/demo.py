@@ -26,8 +26,7 @@ def demo(
         symbol="Synthetic bars",
         seed=seed,
         window=24,
-        layers=2,
-        steps=800,
+        steps=200,
         rounds=4,
         end=str(bars.index[TRAINING_BARS - 1]),
     )

@@ -9,6 +9,7 @@ from .evaluation.walk_forward import WalkForward, WalkResult
 from .learning.agent import LagGate
 from .learning.features import bar_features
 from .learning.judging import judge
+from .learning.relative_features import relative_features
 from .learning.training import train
 from .market.account import Account
 from .market.broker import read_terms
@@ -34,6 +35,7 @@ __all__ = [
     "bar_features",
     "judge",
     "read_terms",
+    "relative_features",
     "signal",
     "signal_portfolio",
     "train",

@@ -17,6 +17,7 @@ from matplotlib.ticker import PercentFormatter
 from ..runs.outputs import write_output
 from .evaluation import summary as tables
 from .evaluation.backtesting import Backtest
+from .evaluation.insight import describe_forecast
 from .evaluation.portfolio import Portfolio
 from .evaluation.walk_forward import WalkResult
 from .market.quotes import describe_rollover
@@ -90,6 +91,7 @@ def _portfolio_sections(portfolio: Portfolio) -> list[Section]:
     for name, test in portfolio.tests.items():
         table = tables.backtest_table(test.summary)
         sections.append(Section(name, _terms(test), table, _equity_chart(test)))
+        sections.append(_learned_section(test)._replace(title=f"What was learned, in {name}"))
     return sections
 
 
@@ -119,8 +121,24 @@ def _backtest_sections(test: Backtest) -> list[Section]:
         Section("Trades on the price", _latest(count, MARKED_TRADES), image=_price_chart(test)),
     ]
     if trader := test.trader:
-        sections.append(_training_section(trader))
+        sections += [_learned_section(test), _training_section(trader)]
     return [*sections, Section("Trades", _latest(count, LISTED_TRADES), _trade_table(test))]
+
+
+def _learned_section(test: Backtest) -> Section:
+    rows = [
+        [row["feature"], str(row["lag"]), f"{row['effect']:.3f}"]
+        for row in test.inputs.to_dict("records")
+    ]
+    exits = test.trades["closed_by"].value_counts()
+    note = (
+        f"{describe_forecast(test.summary['forecast'])} Below are the inputs that it rests on. "
+        "Lag 0 is the deciding bar. The effect is how much the forecast changes, in typical moves, "
+        "when that input is taken from another time. Stops and targets guard a position and are "
+        f"no learned edge; they closed {exits.get('stop', 0):,} and {exits.get('target', 0):,} "
+        f"of {len(test.trades):,} trades."
+    )
+    return Section("What was learned", note, [["Feature", "Lag", "Effect"], *rows])
 
 
 def _baselines_note(test: Backtest) -> str:

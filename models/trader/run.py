@@ -94,7 +94,8 @@ class Description(RunDescription):
 
     @classmethod
     def upgrade(cls, values: dict[str, Any], found: int) -> dict[str, Any]:
-        """Format 1 knew no rollover. Its other new terms keep their defaults."""
+        """Format 1 has the article's model, and knew no rollover. Other terms keep defaults."""
+        values["settings"]["model"] = "article"
         instrument = values["instrument"]
         known = identify(instrument["symbol"])
         hours_a_week = instrument["bars_per_year"] * values["bar_seconds"] / 3600 / 52.18

@@ -3,13 +3,14 @@
 import difflib
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, field, fields
+from dataclasses import asdict, field, fields, replace
 from datetime import date
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, StrictBool, StrictFloat, StrictInt, StrictStr
+from pydantic import BeforeValidator, StrictBool, StrictFloat, StrictInt, StrictStr, model_validator
+from pydantic_core import ArgsKwargs
 
 from ..runs.validation import within
 from .market.symbols import find_symbol
@@ -24,6 +25,7 @@ Names = Annotated[
     tuple[StrictStr, ...],
     BeforeValidator(lambda names: tuple(names) if isinstance(names, list | tuple) else (names,)),
 ]
+ARTICLE_DEFAULTS = {"steps": 1600, "batch": 32, "layers": 5}  # where they differ
 
 
 @record
@@ -36,6 +38,7 @@ class Settings(Terms):
         start: The training period's first day; by default the first bar.
         end: Its last day, included in full; by default the last bar.
         seed: The same seed on the same device gives the same bits.
+        model: "gated", or "article" for the article's features, sizes and actor.
         steps: Study (update) steps.
         rounds: Each is research (collection), study, validation and a checkpoint.
         batch: Bars in a step.
@@ -57,9 +60,10 @@ class Settings(Terms):
     end: DateText | None = None
     seed: Annotated[StrictInt, within(0, 2**32 - 1)] = 0
 
-    steps: Annotated[StrictInt, within(1, 10_000_000)] = 1600
+    model: Literal["gated", "article"] = "gated"
+    steps: Annotated[StrictInt, within(1, 10_000_000)] = 1200
     rounds: Annotated[StrictInt, within(1, 1000)] = 8
-    batch: Annotated[StrictInt, within(8, 8192)] = 32
+    batch: Annotated[StrictInt, within(8, 8192)] = 256
     passes: Annotated[StrictInt, within(4, 4096)] = 256
     learning_rate: Annotated[StrictFloat, within(1e-8, 1)] = 3e-4
     discount: Annotated[StrictFloat, within(0, 0.999)] = 0.9
@@ -67,13 +71,21 @@ class Settings(Terms):
 
     encoder: Literal["rmat", "mlp", "linear"] = "rmat"
     window: Annotated[StrictInt, within(2, 1024)] = 120
-    layers: Annotated[StrictInt, within(1, 32)] = 5
+    layers: Annotated[StrictInt, within(1, 32)] = 2
     heads: Annotated[StrictInt, within(1, 16)] = 4
     key_dim: Annotated[StrictInt, within(1, 128)] = 16
 
     extra_columns: Names = ()
     trust_inputs: StrictBool = False
     terms_by_symbol: dict[StrictStr, Terms] = field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_defaults_of_model(cls, given: Any) -> Any:
+        values = given.kwargs if isinstance(given, ArgsKwargs) else None
+        if values and values.get("model") == "article":
+            return ArgsKwargs((), ARTICLE_DEFAULTS | values)
+        return given
 
     def __post_init__(self) -> None:
         if self.batch % 8:
@@ -95,6 +107,16 @@ class Settings(Terms):
             Terms(**override(shared | {"symbol": symbol or None}, own.get(symbol, {})))
             for symbol in symbols
         ]
+
+    def as_in_format_1(self, stored: "Settings") -> Self:
+        """For going on with `stored`, from when the article's model was the default."""
+        defaults = Settings()
+        sizes: dict[str, Any] = {
+            name: size
+            for name, size in ARTICLE_DEFAULTS.items()
+            if (getattr(self, name), getattr(stored, name)) == (getattr(defaults, name), size)
+        }
+        return replace(self, model=stored.model, **sizes)
 
     @classmethod
     def from_mapping(cls, values: Mapping[str, Any]) -> Self:

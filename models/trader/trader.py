@@ -12,7 +12,7 @@ import pandas as pd
 from ..bars import split_factor
 from ..bars.metadata import with_note
 from ..runs.folder import section
-from .learning.agent import Agent, EncoderFactory
+from .learning.agent import Agent, EncoderFactory, build_agent
 from .learning.features import Features, compute
 from .learning.inputs import (
     BarData,
@@ -94,7 +94,7 @@ class Trader:
                     f"{folder} was trained with the built-in {name}; load it without your own"
                 )
 
-        agent = Agent(description.settings, len(description.scaler.names), encoder).frozen()
+        agent = build_agent(description.settings, len(description.scaler.names), encoder).frozen()
         with open_checkpoint(folder) as arrays:
             description.check_owns(arrays["history.run"])
             agent.load_state_dict(section(arrays, "best"))

@@ -19,7 +19,7 @@ def planted():
 def small(planted):
     """Settings that learn `planted` in seconds."""
     end = str(planted.index[TRAINING_BARS - 1])
-    return Settings(encoder="linear", window=8, steps=400, rounds=2, passes=16, end=end)
+    return Settings(encoder="linear", window=8, steps=100, batch=32, rounds=2, passes=16, end=end)
 
 
 @pytest.fixture(scope="session")

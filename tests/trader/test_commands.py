@@ -124,7 +124,7 @@ def test_walk_forward_keeps_its_pieces_and_their_order_does_not_matter(cli, plan
 
     command = ["walk-forward", bars_file, "--out", tmp_path / "cli", "--encoder=linear", "--steps=4"]
     command += [f"--{name.replace('_', '-')}={value}" for name, value in plan.items()]
-    command += ["--set=window=8", "--set=passes=16", "--set=rounds=1"]
+    command += ["--set=window=8", "--set=passes=16", "--set=rounds=1", "--set=batch=32"]
     assert json.loads(cli(*command, "--json")) == result.summary
     assert "2020-04-01" in Page(tmp_path / "cli" / "report.html").text
 

@@ -169,7 +169,12 @@ def test_the_step_at_the_rollover_is_no_edge_though_no_swap_pays_for_it():
     assert summary["sharpe_interval"][0] > 0 and not summary["edge"]
 
 
+def test_the_default_model_does_not_trade_a_drift(small, tmp_path):
+    run = train(bid_bars(30, drift=25, widening=0), tmp_path, replace(small, end=None, steps=20))
+    assert not run.has_edge and (run.validation["sharpe"] == 0).all()
+
+
 def test_validation_does_not_certify_a_drift(small, tmp_path):
-    run = train(bid_bars(30, drift=25, widening=0), tmp_path, replace(small, end=None, steps=200))
+    run = train(bid_bars(30, drift=25, widening=0), tmp_path, replace(small, model="article", end=None, steps=200))
     assert run.validation["low"].max() > 0
     assert not run.has_edge and "market's drift" in run.verdict

@@ -64,7 +64,8 @@ def test_divergence_names_its_step_and_keeps_the_last_good_checkpoint(planted, b
 
     def poisoned(learner, round_number):
         if round_number == 2:
-            learner.agent.critic.forecast.load_state_dict({"weight": np.full((1, 256), 1e30), "bias": np.zeros(1)})
+            forecast = learner.agent.critic.forecast
+            forecast.load_state_dict({"weight": np.full(forecast.weight.shape, 1e30), "bias": np.zeros(1)})
         research(learner, round_number)
 
     monkeypatch.setattr(Learner, "research", poisoned)

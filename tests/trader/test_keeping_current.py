@@ -6,6 +6,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
+from rmat_models.bars import synthetic_bars
 from rmat_models.trader import Trader, WalkForward, backtest, train
 
 
@@ -15,7 +16,11 @@ def test_a_run_goes_on_from_its_weights_and_is_judged_on_new_bars_alone(trained,
     later = train(planted, tmp_path / "later", settings, start_from=trained)
     assert later.description.first_validation_bar == str(planted.index[3000])
     assert backtest(later, planted).summary["edge"]
-    assert not backtest(train(planted, tmp_path / "anew", settings), planted).summary["edge"]
+    anew = train(planted, tmp_path / "anew", settings)
+    inherited, own = (
+        (run.agent.actor.hidden.weight - trained.agent.actor.hidden.weight).abs().max().item() for run in (later, anew)
+    )
+    assert inherited < own / 100
     assert backtest(later, planted, end=planted.index[300], start=planted.index[200]).summary["in_sample"]
 
     for change, message in [({"end": str(planted.index[3050])}, "51 bars come after"), ({"window": 9}, "other sizes")]:
@@ -27,6 +32,14 @@ def test_a_run_goes_on_from_its_weights_and_is_judged_on_new_bars_alone(trained,
     with pytest.raises(ValueError, match="another --from"):
         train(planted, tmp_path / "later", resume=True)
     assert not (tmp_path / "refused").exists()
+
+
+def test_a_run_that_goes_on_takes_up_a_new_edge(brief, tmp_path):
+    bars = synthetic_bars(4500, seed=1, lags={3: 0.3})
+    bars.iloc[:1500] = synthetic_bars(1500, seed=1).to_numpy()
+    earlier = train(bars.iloc[:1500], tmp_path / "earlier", replace(brief, end=None))
+    later = train(bars.iloc[1500:], tmp_path / "later", start_from=earlier)
+    assert (earlier.has_edge, later.has_edge) == (False, True)
 
 
 def test_the_command_keeps_the_earlier_run_and_its_settings(cli, trained, run_folder, planted, tmp_path):

@@ -185,7 +185,8 @@ def test_real_trades_become_actions_unless_they_close_too_late(planted, small):
     positions[499:503] = 0.5, 0.5, 1, 0.5
     assert prepared.description.real_trades == 2
     np.testing.assert_array_equal(prepared.real_actions[:, [0, 3]], position_actions(positions)[:, [0, 3]])
-    assert prepared.real_actions[499, 2] == pytest.approx(0.8)
+    typical_move = 1.2533 * planted["close"].diff().abs().iloc[400:500].mean()
+    assert prepared.real_actions[499, 2] == pytest.approx(0.008 / (20 * typical_move), rel=1e-3)
 
     trades = history(planted, np.arange(500, 900, 7), 1)
     trades[["open_time", "close_time"]] += pd.Timedelta(hours=7)

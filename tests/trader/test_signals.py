@@ -84,7 +84,7 @@ def test_after_a_split_a_backtest_keeps_the_runs_shares_and_a_signal_is_refused(
 
 def test_an_unfinished_run_says_so(trained, planted):
     summary = backtest(replace(trained, losses=trained.losses[:7]), planted, end="2020-07-03").summary
-    assert summary["unfinished"] and summary["verdict"].startswith("Training stopped at step 7 of 400")
+    assert summary["unfinished"] and summary["verdict"].startswith("Training stopped at step 7 of 100")
 
 
 def test_a_small_account_is_told_why_it_stays_flat(trained, planted):

@@ -20,6 +20,7 @@ from ..market.sizing import explain_small_position, wanted_lots, wanted_share
 from ..market.symbols import are_different
 from ..trader import Trader
 from . import baselines
+from .insight import forecast_figures, sample_windows, used_inputs
 from .statistics import performance
 from .verdicts import describe_evidence, shows_edge
 
@@ -32,6 +33,14 @@ class Backtest:
     ledger: Ledger
     baselines: dict[str, Ledger]
     summary: dict[str, Any]
+    _windows: NDArray[np.float32] | None = None  # a sample of what the encoder saw
+
+    @property
+    def inputs(self) -> pd.DataFrame:
+        """The features and lags that the forecast rests on, with the effect of each."""
+        if self.trader is None or self._windows is None:
+            raise ValueError("own positions have no forecast, and so no inputs")
+        return used_inputs(self.trader.agent, self._windows, self.trader.description.scaler.names)
 
     @property
     def trades(self) -> pd.DataFrame:
@@ -123,11 +132,13 @@ def backtest(
         "before_training": bool(times[-1] < trained_from),
         "validation_edge": trader.has_edge,
         "unfinished": bool(trader.unfinished),
+        "forecast": forecast_figures(passes.forecasts[0], market, decided),
     }
     summary["edge"] &= not (summary["in_sample"] or summary["before_training"])
     summary["under_minimum_lot"], too_small = _under_minimum_lot(ledger, actions)
     summary["verdict"] = verdict(summary, trader, too_small)
-    return Backtest(trader, ledger, others, summary)
+    windows = sample_windows(environment.features, decided, description.settings.window)
+    return Backtest(trader, ledger, others, summary, windows)
 
 
 def compare(
@@ -161,10 +172,10 @@ def compare(
 
 
 def _under_minimum_lot(ledger: Ledger, actions: NDArray[np.float32]) -> tuple[float, str]:
-    """The share of decisions that were too small to trade, and a sentence if that is most."""
+    """The share of wanted positions that were too small, and a sentence if that is most."""
     market = ledger.market
     journal = ledger.journal
-    counted = market.can_trade[journal["before"]["bar"]]
+    counted = market.can_trade[journal["before"]["bar"]] & (wanted_share(actions) > 0)
     lots = wanted_lots(actions, journal, market)[counted]
     is_flat = journal["order"]["steps"][counted] == 0
     is_small = is_flat & (lots < market.instrument.minimum_lots)

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from .insight import describe_forecast
+
 Table = list[list[str]]  # the first row is the header
 
 STRATEGIES = {
@@ -128,7 +130,8 @@ def as_text(table: Table) -> str:
 
 def backtest_text(summary: Mapping[str, Any]) -> str:
     table = portfolio_table if "symbols" in summary else backtest_table
-    return "\n\n".join([heading(summary), as_text(table(summary)), summary["verdict"]])
+    forecast = [describe_forecast(summary["forecast"])] if "forecast" in summary else []
+    return "\n\n".join([heading(summary), as_text(table(summary)), *forecast, summary["verdict"]])
 
 
 def walk_text(summary: Mapping[str, Any]) -> str:

@@ -80,7 +80,8 @@ class Plan(RunDescription):
 
     @classmethod
     def upgrade(cls, values: dict[str, Any], found: int) -> dict[str, Any]:
-        """Format 2 has more settings, and they keep their defaults."""
+        """Format 1 has the article's model. The other new settings keep their defaults."""
+        values["settings"]["model"] = "article"
         return values
 
     def check_resumes(self, stored: Self, folder: Path) -> None:
@@ -197,6 +198,8 @@ class WalkForward:
                 "give start and end outside the settings"
             )
         self._as_written = takes_rows_as_written(self.out)
+        if self._as_written:
+            self.settings = self.settings.as_in_format_1(Plan.read(self.out / Plan.FILE).settings)
         named = usable_symbols(bars, self.settings, features is not None, self._as_written)
         check_comparable(named)
         for name, each in named.items():

@@ -10,6 +10,9 @@ from rmat_cl.nn import functional as F
 
 from ..market.simulator import ACTION_SIZE, OBSERVATION_SIZE
 from ..settings import Settings
+from .gated import GatedEncoder, InputAttention
+from .screening import Screened
+from .sizing import MAX_DOUBT, Sizing
 
 # Given the window and the number of features, a new module from [batch, window, features] to
 # [batch, any width].
@@ -37,6 +40,11 @@ class LagGate(nn.Module):
 
 
 def build_encoder(settings: Settings, width: int) -> nn.Module:
+    if settings.model == "gated":
+        gated = GatedEncoder(settings, width)
+        if isinstance(gated.body, InputAttention):
+            _start_near_identity(gated.body.rmat)
+        return gated
     window = settings.window
     readout = [LagGate(window), nn.Flatten(), _scaled_down(nn.Linear(window * width, LATENT))]
     if settings.encoder == "linear":
@@ -91,8 +99,9 @@ class Head(nn.Module):
 class Critic(nn.Module):
     """Q = position × forecast of the next bar − the cost of getting there + an MLP for the rest."""
 
-    def __init__(self, latent: int) -> None:
+    def __init__(self, latent: int, long_only: bool) -> None:
         super().__init__()
+        self.long_only = long_only
         self.forecast = nn.Linear(latent, 1)
         self.rest = Head(latent, OBSERVATION_SIZE + ACTION_SIZE, 1)
 
@@ -111,6 +120,8 @@ class Critic(nn.Module):
         action = action * can_trade
         cost = cost * can_trade
         position = action[..., 0:1] - action[..., 3:4]
+        if self.long_only:  # the simulator turns a short into flat
+            position = position.relu()
         held = observation[..., 3:4] - observation[..., 4:5]
         rest = self.rest(self.rest.market(latent), rc.cat([observation, action], -1))
         value: rc.Tensor = position * self.forecast(latent) - cost * (position - held).abs() + rest
@@ -118,7 +129,7 @@ class Critic(nn.Module):
 
 
 class Agent(nn.Module):
-    """Encoder, actor and critic, for `width` features. `encoder` replaces the built-in one."""
+    """The article's agent, for `width` features. `encoder` replaces the built-in one."""
 
     def __init__(
         self, settings: Settings, width: int, encoder: EncoderFactory | None = None
@@ -132,17 +143,99 @@ class Agent(nn.Module):
         self.encoder = (
             encoder(settings.window, width) if encoder else build_encoder(settings, width)
         )
-        latent = _latent_width(self.encoder, settings.window, width) if encoder else LATENT
+        latent = self.encoder.size if isinstance(self.encoder, GatedEncoder) else LATENT
+        if encoder:
+            latent = _latent_width(self.encoder, settings.window, width)
         self.actor = Head(latent, OBSERVATION_SIZE, ACTION_SIZE)
-        self.critic = Critic(latent)
+        self.critic = Critic(latent, bool(settings.long_only))
         self._resting = rc.tensor(RESTING_LOGITS)
 
+    def view(self, latent: rc.Tensor, cost: rc.Tensor) -> rc.Tensor:
+        """All that the actor needs of a bar, whatever the account. `cost` is that of trading."""
+        view: rc.Tensor = self.actor.market(latent)
+        return view
+
+    def logits(self, view: rc.Tensor, observation: rc.Tensor) -> rc.Tensor:
+        logits: rc.Tensor = self.actor(view, observation)
+        return logits
+
+    def sized(self, own: rc.Tensor, view: rc.Tensor, observation: rc.Tensor) -> rc.Tensor:
+        """The action, from the actor's `own` squashed output."""
+        return own
+
     def squash(self, logits: rc.Tensor) -> rc.Tensor:
-        """The actor's output as an action."""
+        """The actor's output, from 0 to 1."""
         return (logits + self._resting).sigmoid()
+
+    def inherit(self, earlier: "Agent") -> None:
+        self.load_state_dict(earlier.state_dict())
 
     def frozen(self) -> "Agent":
         return self.requires_grad_(False).eval()
+
+
+class GatedAgent(Agent):
+    """The default agent. Its volume is the one that the critic's forecast and the cost call for.
+
+    The actor's network gives the stops and targets. Its volumes count only if it has imitated real
+    trades, and then shift the band.
+    """
+
+    imitates: rc.Tensor
+
+    def __init__(
+        self, settings: Settings, width: int, encoder: EncoderFactory | None = None
+    ) -> None:
+        super().__init__(settings, width, encoder)
+        self.sizing = Sizing()
+        self.register_buffer("imitates", rc.zeros(1))
+        _scaled_down(self.critic.forecast)
+
+    def start_from(self, screened: Screened, drift: float) -> None:
+        """Begin with the forecast that screening found. The encoder must be the built-in one."""
+        assert isinstance(self.encoder, GatedEncoder)
+        self.encoder.stem.start_from(screened)
+        weights = np.zeros((1, self.encoder.size), np.float32)
+        weights[0, : len(screened.weights)] = screened.weights
+        self.critic.forecast.load_state_dict({"weight": weights, "bias": np.array([drift])})
+        # What passed clearly on the studied bars needs less proof on the held-back ones.
+        self.sizing.set(doubt=np.clip(2 - 2 * screened.surplus, 0, MAX_DOUBT))
+
+    def inherit(self, earlier: Agent) -> None:
+        """Take its weights, but not its forecast if screening is surer, or as sure of more."""
+        assert isinstance(earlier, GatedAgent)
+        kept = ["imitates"]
+        if isinstance(self.encoder, GatedEncoder) and isinstance(earlier.encoder, GatedEncoder):
+            new = set(self.encoder.stem.open_inputs()) - set(earlier.encoder.stem.open_inputs())
+            surer_by = earlier.sizing.doubt.item() - self.sizing.doubt.item()
+            if surer_by > 0 or (new and surer_by == 0):
+                kept += ["encoder.stem.", "critic.forecast.", "sizing."]
+        taken = earlier.state_dict().items()
+        self.load_state_dict(
+            {name: value for name, value in taken if not name.startswith(tuple(kept))}, strict=False
+        )
+
+    def view(self, latent: rc.Tensor, cost: rc.Tensor) -> rc.Tensor:
+        band = self.sizing(self.critic.forecast(latent).detach(), cost)
+        return rc.cat([super().view(latent, cost), band], -1)
+
+    def logits(self, view: rc.Tensor, observation: rc.Tensor) -> rc.Tensor:
+        return super().logits(view[..., :HIDDEN], observation)
+
+    def sized(self, own: rc.Tensor, view: rc.Tensor, observation: rc.Tensor) -> rc.Tensor:
+        lean = self.imitates * (own[..., 0:1] - own[..., 3:4])
+        low = view[..., HIDDEN : HIDDEN + 1] + lean
+        high = view[..., HIDDEN + 1 :] + lean
+        held = observation[..., 3:4] - observation[..., 4:5]
+        position = held.clamp(low, high).detach()
+        buy = position.clamp(0, 1)
+        sell = (-position).clamp(0, 0 if self.critic.long_only else 1)
+        return rc.cat([buy, own[..., 1:3], sell, own[..., 4:6]], -1)
+
+
+def build_agent(settings: Settings, width: int, encoder: EncoderFactory | None = None) -> Agent:
+    """The agent that `settings.model` names."""
+    return (GatedAgent if settings.model == "gated" else Agent)(settings, width, encoder)
 
 
 def _latent_width(encoder: nn.Module, window: int, width: int) -> int:

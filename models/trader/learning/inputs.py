@@ -14,7 +14,8 @@ from ..market.portfolio import naming_symbol
 from ..market.quotes import MOVE_BARS
 from ..market.symbols import are_different, find_symbol
 from ..settings import Settings
-from .features import Features, bar_features
+from .features import Features
+from .relative_features import built_in_features
 
 BarData = pd.DataFrame | NDArray[Any]
 NamedBars = Mapping[str, BarData]
@@ -83,7 +84,7 @@ def match_related(names: Sequence[str], given: NamedBars | None) -> NamedBars:
 
 def all_features(settings: Settings, own: Features | None, related: Sequence[str]) -> Features:
     """The built-in or `own` features, then the extra columns, then those of `related` series."""
-    first = own or bar_features
+    first = own or built_in_features(settings)
     if not (settings.extra_columns or related):
         return first
 

@@ -15,9 +15,11 @@ from rmat_cl.nn import functional as F
 from ...runs.ranks import share_of
 from ..market.simulator import Passes
 from ..settings import Settings
-from .agent import Agent, EncoderFactory, LagGate
+from .agent import Agent, EncoderFactory, GatedAgent, LagGate, build_agent
 from .buffer import EPISODE_LENGTH, KEPT, ReplayBuffer, Transitions
-from .rollout import Environment, rollout
+from .gated import GatedEncoder
+from .rollout import Environment, encode, rollout
+from .screening import screen
 
 LOSSES = ("forecast", "critic", "actor")
 # A batch is made of runs of this many bars, so that a bar's successor is encoded already.
@@ -29,6 +31,13 @@ GATE_PENALTY = 0.5  # over the root of the number of bars seen, as the noise in 
 # Learning rates, as multiples of the encoder's.
 HEAD_RATE = 3
 GATE_RATE = 30
+STEM_RATE = 15
+# The gated encoder learns at its full rate if screening passed by this many standard errors. A
+# faint edge cannot pay for more parameters, and stays near what screening found.
+CLEAR_SURPLUS = 5.0
+# Scaled as GATE_PENALTY: on the forecast's weights, and on how far the stem's gates have turned.
+READOUT_PENALTY = 2.0
+TURN_PENALTY = 0.4
 
 
 class Learner:
@@ -44,27 +53,19 @@ class Learner:
         self.environment = environment
         self.studied = studied
         self.settings = settings
-        self.agent = Agent(settings, environment.features.shape[1], encoder)
+        self.agent = build_agent(settings, environment.features.shape[1], encoder)
+        self._pace = self._start_from_screening()
         dist.broadcast_parameters(self.agent)
         self.target = copy.deepcopy(self.agent).frozen()
         self.buffer = ReplayBuffer(environment.simulator, studied)
 
-        self._gates = [
+        self._gates: list[rc.Tensor] = [
             module.weight for module in self.agent.modules() if isinstance(module, LagGate)
         ]
-        groups = {
-            1: [
-                parameter
-                for parameter in self.agent.encoder.parameters()
-                if parameter not in set(self._gates)
-            ],
-            HEAD_RATE: [*self.agent.actor.parameters(), *self.agent.critic.parameters()],
-            GATE_RATE: self._gates,
-        }
         self.optimizer = optim.Adam(
             [
                 {"params": group, "lr": rate * settings.learning_rate}
-                for rate, group in groups.items()
+                for rate, group in self._parameter_groups()
                 if group
             ]
         )
@@ -74,6 +75,67 @@ class Learner:
         # The bars with which a sequence can start.
         firsts = [bars[: 1 - SEQUENCE_LENGTH] for bars in studied]
         self._firsts = rc.tensor(np.concatenate(firsts), dtype=rc.int64)
+
+    def _start_from_screening(self) -> float:
+        """Open the gated encoder's inputs. Returns a factor for the forecast's learning rates."""
+        agent = self.agent
+        if not isinstance(agent, GatedAgent):
+            return 1
+        market = self.environment.market
+        returns = market.next_returns()
+        rows = self._tradable(self.studied)
+        if len(rows) < 2:
+            raise ValueError("no studied bar can be traded; allow more hours, or use other bars")
+        drift = float(returns[rows].mean())
+        agent.sizing.set(drift=drift)
+        if not isinstance(agent.encoder, GatedEncoder):
+            return 1
+        features = self.environment.features
+        screened = screen(features, returns, market.can_trade, self.studied, self.settings.window)
+        agent.start_from(screened, drift)
+        return dist.all_gather(float(np.clip(screened.surplus / CLEAR_SURPLUS, 0.1, 1)) ** 2)[0]
+
+    def _parameter_groups(self) -> list[tuple[float, list[rc.Tensor]]]:
+        """Each with its learning rate, as a multiple of the setting."""
+        agent = self.agent
+        encoder = agent.encoder
+        if isinstance(encoder, GatedEncoder):
+            return [
+                (self._pace, list(encoder.body.parameters()) if encoder.body else []),
+                (self._pace * STEM_RATE, list(encoder.stem.parameters())),
+                (self._pace * HEAD_RATE, list(agent.critic.forecast.parameters())),
+                (HEAD_RATE, [*agent.actor.parameters(), *agent.critic.rest.parameters()]),
+            ]
+        gates = set(self._gates)
+        return [
+            (1, [parameter for parameter in encoder.parameters() if parameter not in gates]),
+            (HEAD_RATE, [*agent.actor.parameters(), *agent.critic.parameters()]),
+            (GATE_RATE, self._gates),
+        ]
+
+    def _tradable(self, spans: Sequence[range]) -> NDArray[np.int64]:
+        rows = np.concatenate(spans)
+        return np.asarray(rows[self.environment.market.can_trade[rows]])
+
+    def start_from(self, earlier: Agent) -> None:
+        """Take the weights of an agent of the same shape."""
+        self.agent.inherit(earlier)
+        self.target.load_state_dict(self.agent.state_dict())
+
+    def calibrate(self, held_back: Sequence[range]) -> None:
+        """Size the gated agent's positions by how its forecast does on the `held_back` bars."""
+        if not (isinstance(self.agent, GatedAgent) and isinstance(self.target, GatedAgent)):
+            return
+        environment = self.environment
+        rows = self._tradable(held_back)
+        if len(rows):
+            self.target.sizing.calibrate(
+                encode(self.target, environment, rows, across_ranks=True)[1],
+                environment.market.next_returns()[rows],
+                environment.costs[rows],
+                environment.market.moments[rows],
+            )
+            self.agent.sizing.load_state_dict(self.target.sizing.state_dict())
 
     def add_real_trades(self, actions: NDArray[np.float32]) -> None:
         """Replay `actions`, one for each bar, over every episode in which they hold a position."""
@@ -85,6 +147,9 @@ class Learner:
             passes = Passes(simulator, simulator.new_accounts(starts), EPISODE_LENGTH)
             passes.follow(actions, first_rows=starts)
             self.buffer.add(passes, real=True)
+            for agent in (self.agent, self.target):
+                if isinstance(agent, GatedAgent):
+                    agent.imitates.copy_(rc.ones(1))
 
     def research(self, round_number: int) -> None:
         """Roll out the noisy policy, several times, on the next episodes of a fixed shuffle."""
@@ -139,6 +204,10 @@ class Learner:
         bars_seen = min(sum(map(len, self.studied)), self.settings.steps * self.settings.batch)
         for gate in self._gates:
             total = total + GATE_PENALTY / math.sqrt(bars_seen) * gate.abs().sum()
+        if isinstance(agent.encoder, GatedEncoder):
+            readout = READOUT_PENALTY * agent.critic.forecast.weight.abs().sum()
+            turns = TURN_PENALTY * agent.encoder.stem.turns.abs().sum()
+            total = total + (readout + turns) / math.sqrt(bars_seen)
 
         self.optimizer.zero_grad()
         total.backward()
@@ -153,22 +222,22 @@ class Learner:
     ) -> rc.Tensor:
         """reward + discount × what the target networks expect from the next bar on."""
         target = self.target
-        action = target.squash(
-            target.actor(target.actor.market(next_latent), batch.next_observation)
-        )
-        value: rc.Tensor = target.critic(
-            next_latent, batch.next_observation, action, batch.cost, can_trade
-        )
+        observation = batch.next_observation
+        view = target.view(next_latent, batch.cost[:, :1])
+        action = target.sized(target.squash(target.logits(view, observation)), view, observation)
+        value: rc.Tensor = target.critic(next_latent, observation, action, batch.cost, can_trade)
         return batch.reward + self.settings.discount * value
 
     def _actor_loss(self, latent: rc.Tensor, batch: Transitions, can_trade: rc.Tensor) -> rc.Tensor:
         """Climb the critic's value, imitate profitable trajectories, and keep logits small."""
-        actor = self.agent.actor
-        logits = actor(actor.market(latent), batch.observation)
-        action = self.agent.squash(logits)
+        agent = self.agent
+        view = agent.view(latent, batch.cost[:, :1])
+        logits = agent.logits(view, batch.observation)
+        output = agent.squash(logits)
+        action = agent.sized(output, view, batch.observation)
         value: rc.Tensor = self.target.critic(
             latent, batch.observation, action, batch.cost, can_trade
         )
-        miss = action - batch.action
+        miss = output - batch.action
         penalties: rc.Tensor = LOGIT_PENALTY * logits * logits + batch.imitation * miss * miss
         return (penalties.sum(-1, keepdim=True) - value).mean()

@@ -1,7 +1,7 @@
 """From bars and settings to what training works on. No bar after the period is ever read."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -15,6 +15,7 @@ from ..market.pauses import moments_of, wall_clock
 from ..market.periods import bar_seconds, history_start, rows_of, typical_price
 from ..market.portfolio import check_comparable, check_one_account, naming_symbol
 from ..market.quotes import Market
+from ..market.terms import Terms
 from ..run import Description, FeatureSample, Symbol
 from ..settings import Settings
 from .buffer import EPISODE_LENGTH
@@ -30,6 +31,7 @@ MIN_STUDIED_BARS = 2 * EPISODE_LENGTH  # of each symbol
 MIN_VALIDATED_BARS = 16
 MAX_VALIDATION_BARS = 10_000
 MIN_NEW_BARS = 100  # for a run that goes on from another
+MAX_MOVES = 20  # the widest stop or target, in typical moves, unless it is set in points
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,7 @@ def prepare(
             early, late = _split(each, split, window)
             period = each.bars.iloc[each.start :]
             instrument = (
-                instruments[number] if instruments else Instrument.infer(period, terms[number])
+                instruments[number] if instruments else _infer(period, terms[number], settings)
             )
             cut = history_start(early.start, window)
             markets.append(Market(each.bars, instrument, cut))
@@ -217,6 +219,13 @@ def _split(series: _Series, moment: int, window: int) -> tuple[range, range]:
             "export all symbols for one period, or bound it with --start and --end"
         )
     return studied, validated
+
+
+def _infer(bars: pd.DataFrame, terms: Terms, settings: Settings) -> Instrument:
+    instrument = Instrument.infer(bars, terms)
+    if settings.model == "gated" and terms.max_distance is None:
+        return replace(instrument, max_moves=MAX_MOVES)
+    return instrument
 
 
 def _moved(rows: range, by: int) -> range:

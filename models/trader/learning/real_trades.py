@@ -80,11 +80,11 @@ def real_actions(
     actions = position_actions(positions / (np.abs(positions).max() or 1))
 
     closes = market.bars["close"].to_numpy()
-    reach = market.instrument.max_distance * market.instrument.point
+    reach = market.widest_distances() * market.instrument.point
     for name, column, direction in (("take_profit", 1, 1), ("stop_loss", 2, -1)):
         for span, side, level in zip(spans, trades["side"], trades.get(name, []), strict=False):
             # A history holds each level's last value. One that the price crossed was set later.
-            distance = direction * side * (level - closes[span]) / reach
+            distance = direction * side * (level - closes[span]) / reach[span]
             if (distance > 0).all():
                 actions[span, column if side > 0 else column + 3] = distance.clip(max=1)
     return actions, len(trades)

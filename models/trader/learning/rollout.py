@@ -33,11 +33,23 @@ class Environment:
         self.market = self.simulator.joined
         self.features: NDArray[np.float32] = join_rows(features)
         self._features = rc.tensor(self.features)
+        self.costs: NDArray[np.float32] = self.market.per_bar(Market.trading_costs)
+        self._costs = rc.tensor(self.costs[:, None])
         self._lags = rc.tensor(np.arange(1 - window, 1), dtype=rc.int64)
 
     def windows(self, bars: rc.Tensor) -> rc.Tensor:
         """[bars, window, features]: each window ends with its bar."""
         return self._features[bars.reshape(-1, 1) + self._lags]
+
+    def costs_at(self, bars: rc.Tensor) -> rc.Tensor:
+        """[bars, 1], as `Market.trading_costs`."""
+        return self._costs[bars]
+
+
+class Rollout(Passes):
+    """Passes that an agent made. `forecasts` are its critic's, [different starts, length]."""
+
+    forecasts: NDArray[np.float32]
 
 
 def rollout(
@@ -48,29 +60,27 @@ def rollout(
     noise: float = 0,
     progress: Progress = no_progress,
     across_ranks: bool = False,
-) -> Passes:
+) -> Rollout:
     """Trade `length` bars from each account's own bar on. `noise` is added to the actor's output.
 
     With `across_ranks`, all ranks make this call, and share the encoding.
     """
     starts, start_of_pass = np.unique(accounts["bar"], return_inverse=True)
-    passes = Passes(environment.simulator, accounts, length)
+    passes = Rollout(environment.simulator, accounts, length)
     with rc.no_grad():
-        market = _encode(
-            agent,
-            environment,
-            (starts[:, None] + np.arange(length)).ravel(),
-            progress,
-            across_ranks,
-        )
+        bars = starts[:, None] + np.arange(length)
+        encoded, forecasts = encode(agent, environment, bars.ravel(), progress, across_ranks)
+        views = rc.tensor(encoded)
+        passes.forecasts = forecasts.reshape(bars.shape)
         row_of_bar_zero = rc.tensor(start_of_pass * length - accounts["bar"], dtype=rc.int64)
 
         @rc.replay
         def trade_one_bar() -> None:
-            logits = agent.actor(market[row_of_bar_zero + passes.bars], passes.observations)
+            view = views[row_of_bar_zero + passes.bars]
+            logits = agent.logits(view, passes.observations)
             if noise:
                 logits = logits + noise * rc.randn(passes.count, ACTION_SIZE)
-            passes.step(agent.squash(logits))
+            passes.step(agent.sized(agent.squash(logits), view, passes.observations))
 
         passes.observe()
         for _ in range(length):
@@ -80,30 +90,35 @@ def rollout(
     return passes
 
 
-def _encode(
+def encode(
     agent: Agent,
     environment: Environment,
     bars: NDArray[np.int64],
-    progress: Progress,
-    across_ranks: bool,
-) -> rc.Tensor:
-    """The actor's view of each bar. Batches have one size, so a signal has a backtest's bits."""
+    progress: Progress = no_progress,
+    across_ranks: bool = False,
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The actor's view of each bar, and the critic's forecast.
+
+    Batches have one size, so a signal has a backtest's bits.
+    """
     size = 64 if rc.current_device().is_cpu else 512
     batches = rc.tensor(
         np.pad(bars, (0, -len(bars) % size), mode="edge").reshape(-1, size), dtype=rc.int64
     )
 
     @rc.replay
-    def encode(batch: rc.Tensor) -> rc.Tensor:
-        market: rc.Tensor = agent.actor.market(agent.encoder(environment.windows(batch)))
-        return market
+    def encode_batch(batch: rc.Tensor) -> rc.Tensor:
+        latent = agent.encoder(environment.windows(batch))
+        view = agent.view(latent, environment.costs_at(batch))
+        return rc.cat([view, agent.critic.forecast(latent)], -1)
 
     def part(index: int) -> NDArray[np.float32]:
-        encoded = encode(batches[index]).numpy()
+        encoded = encode_batch(batches[index]).numpy()
         progress(min((index + 1) * size, len(bars)), len(bars), "")
         return encoded
 
     indices = range(batches.shape[0])
-    return rc.tensor(
-        np.concatenate(spread(part, indices) if across_ranks else list(map(part, indices)))
-    )
+    with rc.no_grad():
+        parts = spread(part, indices) if across_ranks else list(map(part, indices))
+    encoded = np.concatenate(parts)[: len(bars)]
+    return encoded[:, :-1], encoded[:, -1]

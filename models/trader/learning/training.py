@@ -67,6 +67,8 @@ def train(
     settings = settings or (replace(earlier.settings, end=None) if earlier else Settings())
     if stored and not folder.has_progress():
         stored = None  # it binds nothing yet
+    if stored and stored.rows_as_written:
+        settings = settings.as_in_format_1(stored.settings)
     if known := stored or earlier:
         related = match_related(known.related, related)
     if start_from:
@@ -137,9 +139,8 @@ class Training(ResumableLoop):
             raise ValueError(
                 "the earlier run's networks have other sizes; keep its encoder and their settings"
             )
-        self.learner.agent.load_state_dict(weights)
-        self.learner.target.load_state_dict(weights)
-        self.best = weights
+        self.learner.start_from(earlier.agent)
+        self.best = _arrays(self.learner.target.state_dict())
 
     def state_dict(self) -> dict[str, Any]:
         learner = self.learner
@@ -196,6 +197,7 @@ class Training(ResumableLoop):
     def _validate(self) -> None:
         prepared = self.prepared
         rounds = len(self.boundaries) - 1
+        self.learner.calibrate(prepared.validated)
         policy = self.learner.target
         row = validate(policy, prepared.environment, prepared.validated, self.step, rounds)
         self.validation = np.concatenate([self.validation, row[None]])

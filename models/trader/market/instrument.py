@@ -6,7 +6,7 @@ from dataclasses import asdict, fields, replace
 from typing import Annotated, Any, Self
 
 import pandas as pd
-from pydantic import StrictBool, StrictFloat, StrictStr
+from pydantic import StrictBool, StrictFloat, StrictInt, StrictStr
 
 from ...runs.validation import within
 from ..schema import record
@@ -40,6 +40,7 @@ class Instrument:
         leverage: Caps a position's value, as a multiple of equity.
         stop_out_percent: A position is closed when equity falls to this share of its margin.
         max_distance: The widest stop or target.
+        max_moves: If not 0, it is this many of the latest typical moves instead.
         spread: Ask minus bid.
         use_file_spread: If so, `spread` stands in only where a bar has none.
         slippage: Against every fill but a target's.
@@ -79,6 +80,7 @@ class Instrument:
     leverage: terms.Leverage
     stop_out_percent: terms.StopOut = 50
     max_distance: terms.Distance
+    max_moves: Annotated[StrictInt, within(0, 1000)] = 0
     spread: terms.Points
     use_file_spread: StrictBool
     slippage: terms.Points
@@ -232,11 +234,14 @@ class Instrument:
             )
         )
         triple = f", triple on {self.triple_swap_day.title()}" if self.triple_swap_day else ""
+        widest = f"{self.max_distance:,} points"
+        if self.max_moves:
+            widest = f"{self.max_moves} typical moves"
         return (
             f"{self.symbol or 'The instrument'} is traded as {self.kind}: point {self.point:g}, "
             f"{self.contract_size:,.10g} a lot{guess}, balance {balance}, "
             f"a full position of about {self.full_lots:,.4g} lots, "
-            f"stops within {self.max_distance:,} points. Costs: spread {spread} points, "
+            f"stops within {widest}. Costs: spread {spread} points, "
             f"slippage {self.slippage}, commission {commission} a side, "
             f"swap {long} (long) and {short} (short){triple}. {self.describe_limits()}"
         ).rstrip()

@@ -105,6 +105,20 @@ class Market:
         change = (self.table["close"] - self.table["open"])[1:] * CENTS * self.can_trade
         return np.asarray(np.clip(change / self.table["move"][:-1], -6, 6), dtype=np.float32)
 
+    def trading_costs(self) -> NDArray[np.float32]:
+        """What a change of position costs one way, in typical moves, as known at each close."""
+        table = self.table[:-1]
+        commission = np.abs(table["close"]) * (self.instrument.commission_percent / 100)
+        points = table["spread"] / 2 + self.instrument.slippage + commission
+        return np.asarray((CENTS * points + table["commission"]) / table["move"], np.float32)
+
+    def widest_distances(self) -> NDArray[np.float64]:
+        """For each bar, the widest stop or target that an action can set, in points."""
+        instrument = self.instrument
+        if instrument.max_moves:
+            return np.asarray(instrument.max_moves * self.table["move"][:-1] // CENTS, np.float64)
+        return np.full(len(self.times), float(instrument.max_distance))
+
     def _term_table(self) -> NDArray[np.int64]:
         instrument = self.instrument
         tick = instrument.tick
@@ -121,6 +135,7 @@ class Market:
             "tick": tick,
             "min_distance": max(math.ceil(instrument.min_distance / tick), 1) * tick,
             "max_distance": instrument.max_distance,
+            "max_moves": instrument.max_moves,
             "risk_rate": max(round(instrument.risk * RATE_UNIT), 1),
             "balance": self.balance,
             "max_equity": MAX_MONEY // instrument.leverage,

@@ -25,6 +25,8 @@ def wanted_lots(
 
 def explain_small_position(lots: float, share: float, balance: float, market: Market) -> str:
     """That `lots`, a `share` of a full position, is too little, and which balance it needs."""
+    if not share:
+        return "The policy wants no position: it expects no gain that covers the cost."
     instrument = market.instrument
     minimum = max(instrument.minimum_lots, instrument.lot_step)
     currency = f" {instrument.account_currency}" if instrument.account_currency else ""

@@ -24,7 +24,7 @@ COMMANDS = {
     "walk-forward": [BARS, *TRADER, "--train-months=1", "--seeds=1", "--out=walk"],
     "demo": [],
 }
-INPUT_OPTIONS = {"--config", "--trades", "--terms", "--record"}
+INPUT_OPTIONS = {"--config", "--trades", "--terms", "--record", "--features"}
 
 
 def output_options():

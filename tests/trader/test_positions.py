@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from rmat_models.bars import synthetic_bars
 from rmat_models.trader import Settings, backtest_positions
 from rmat_models.trader.market.instrument import COSTS
 
@@ -29,6 +30,52 @@ def test_a_real_rule_shows_an_edge_and_one_that_saw_its_bar_is_called_out(plante
     assert backtest_positions(momentum(planted), planted).summary["edge"]
     peeking = backtest_positions(momentum(planted).shift(-1).dropna(), planted).summary
     assert not peeking["edge"] and peeking["verdict"].startswith("LOOK-AHEAD")
+
+
+def above_average(closes):
+    return np.sign(closes - closes.rolling(20).mean()).dropna()
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda closes: above_average(closes).shift(-1).dropna(),
+        lambda closes: above_average(closes).shift(-3, freq="h"),  # on another clock
+        lambda closes: above_average(closes.resample("4h", offset="1h").last().dropna()),
+        lambda closes: np.sign(closes.shift(-12) - closes).dropna(),  # a label
+    ],
+)
+def test_a_slow_rule_that_saw_later_bars_is_no_edge(rule):
+    bars = synthetic_bars(4000, seed=2)
+    summary = backtest_positions(rule(bars["close"]), bars, FREE).summary
+    assert summary["sharpe_interval"][0] > 0
+    assert not summary["edge"] and summary["verdict"].startswith("LOOK-AHEAD")
+
+
+@pytest.mark.parametrize(
+    ("own", "longer", "message"),
+    [("h", "4h", "grid of 240 minutes"), ("B", "W", "start of a week"), ("B", "MS", "of a month")],
+)
+def test_positions_from_longer_bars_are_refused(planted, own, longer, message):
+    bars = planted.iloc[:700].set_axis(pd.date_range("2020-01-06", periods=700, freq=own))
+    closes = bars["close"].resample(longer, label="left", closed="left").last()
+    positions = np.sign(closes.diff()).dropna()
+    with pytest.raises(ValueError, match=message):
+        backtest_positions(positions, bars)
+    assert backtest_positions(positions.shift(1, freq="s"), bars).summary["trades"]
+
+
+def test_a_timetable_may_lie_on_any_grid(planted):
+    hours = planted.index[:700][planted.index[:700].hour.isin([8, 16])]
+    trades = backtest_positions(pd.Series(hours.hour == 8, hours), planted).trades
+    assert set(trades["open_time"].dt.hour) == {9}
+
+
+def test_the_verdict_tells_of_positions_that_the_margin_cut(planted):
+    lots = pd.Series(1.0, planted.index[600:620], name="lots")
+    assert "cut the position" not in backtest_positions(lots, planted).summary["verdict"]
+    small = backtest_positions(lots, planted, Settings(balance=1000.0))
+    assert "cut the position" in small.summary["verdict"]
 
 
 def test_zoned_positions_meet_zoned_bars_at_the_same_instant(planted):

@@ -16,13 +16,11 @@ from ..market.quotes import MAX_MONEY, MOVE_BARS, Market
 from ..market.simulator import Simulator
 from ..settings import Settings
 from .backtesting import Backtest, compare
+from .foresight import check_not_from_longer_bars, saw_later_bars, saw_next_bar
 from .verdicts import describe_evidence
 
 POSITION_COLUMNS = ("lots", "position")
 MIN_BARS_FOR_TERMS = 500
-# Knowing the next bar's direction gives 0.8, and no real forecast comes near.
-MAX_CORRELATION = 0.6
-MIN_BARS_FOR_CORRELATION = 50
 
 
 def backtest_positions(
@@ -51,6 +49,7 @@ def backtest_positions(
     """
     bars = usable_bars(bars)
     series = _as_series(positions)
+    check_not_from_longer_bars(series, bar_length(bars.index))
     rows = _deciding_rows(pd.DatetimeIndex(series.index), pd.DatetimeIndex(bars.index))
     period = rows_of(bars, start, end)
     first = max(int(rows[0]), period.start - 1, 0)
@@ -72,8 +71,11 @@ def backtest_positions(
 
     others, summary = compare(ledger, orders, simulator, seed)
     summary["own_positions"] = True
-    summary["verdict"] = _verdict(summary, ledger, held)
-    if foresight := _foresight(held, market, first - cut):
+    summary["verdict"] = _verdict(summary, ledger, held, orders[:, 0])
+    foresight = saw_next_bar(held, market, first - cut)
+    if summary["edge"] and not foresight:
+        foresight = saw_later_bars(held, market, first - cut)
+    if foresight:
         summary |= {"edge": False, "verdict": foresight}
     return Backtest(None, ledger, others, summary)
 
@@ -112,12 +114,6 @@ def _deciding_rows(times: pd.DatetimeIndex, bar_times: pd.DatetimeIndex) -> NDAr
             )
         times = times.tz_localize(None)
         bar_times = bar_times.tz_localize(None)
-    is_daily = len(times) > 5 and (times == times.normalize()).all()
-    if is_daily and bar_length(bar_times) < pd.Timedelta(hours=23):
-        raise ValueError(
-            "the positions have dates and no times, so a day's close might be traded that morning; "
-            "give each the time of the bar at whose close it was decided, or a second later"
-        )
     return np.asarray(bar_times.searchsorted(times, side="right")) - 1
 
 
@@ -142,8 +138,12 @@ def _lot_steps(
     return np.asarray(np.rint(steps).clip(-MAX_MONEY, MAX_MONEY))
 
 
-def _verdict(summary: dict[str, Any], ledger: Ledger, held: NDArray[np.float64]) -> str:
+def _verdict(
+    summary: dict[str, Any], ledger: Ledger, held: NDArray[np.float64], steps: NDArray[np.int64]
+) -> str:
     text = describe_evidence(summary) if summary["trades"] else "The positions made no trades."
+    if summary["edge"]:
+        text += " That holds only if the rule saw no later bar, and was not the best of many."
     journal = ledger.journal
     counted = ledger.market.can_trade[journal["before"]["bar"]]
     counted &= held > 0 if ledger.market.instrument.long_only else held != 0
@@ -152,21 +152,7 @@ def _verdict(summary: dict[str, Any], ledger: Ledger, held: NDArray[np.float64])
             f" On {dropped:,} bars the position was under the minimum lot of "
             f"{ledger.market.instrument.minimum_lots:g}, or the balance could not carry that."
         )
+    reached = np.abs(journal["order"]["steps"])
+    if capped := int((counted & (reached > 0) & (reached < np.abs(steps))).sum()):
+        text += f" On {capped:,} bars the margin or the largest lot cut the position."
     return text
-
-
-def _foresight(held: NDArray[np.float64], market: Market, first: int) -> str:
-    """A verdict, if the positions fit the bars that they trade too well to be a forecast."""
-    counted = market.can_trade[first : first + len(held)]
-    sides = np.sign(held[counted])
-    returns = market.next_returns()[first : first + len(held)][counted]
-    if len(sides) < MIN_BARS_FOR_CORRELATION or not (sides.std() and returns.std()):
-        return ""
-    correlation = np.corrcoef(sides, returns)[0, 1]
-    if abs(correlation) <= MAX_CORRELATION:
-        return ""
-    return (
-        f"LOOK-AHEAD: the positions have a correlation of {correlation:.2f} with the bars that "
-        "they trade, so they must have seen them. Give each position the time of the last bar "
-        "that it was made from."
-    )

@@ -217,7 +217,7 @@ def _checked(
     if extra:
         known["extra"] = [name.removeprefix(EXTRA) for name in extra]
         bars = bars.rename(columns=dict(zip(extra, known["extra"], strict=True)))
-    if timezone := _timezone(table, times):
+    if timezone := stated_timezone(table, times):
         known |= Metadata(last_time=last_time(bars), timezone=timezone)
     if table.digits is not None:
         known["digits"] = table.digits
@@ -226,7 +226,7 @@ def _checked(
     return bars
 
 
-def _timezone(table: Table, times: Times) -> str:
+def stated_timezone(table: Table, times: Times) -> str:
     """The clock of the last bar, where the table shows it."""
     if times.source == "offset":
         last = times.instant.argmax()

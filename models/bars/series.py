@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from .columns import BARS
+from .metadata import last_time, with_metadata
 from .numbers import Decimal
 from .ordering import in_order
+from .reader import stated_timezone
 from .schema import Schema
 from .sources import FilePath, frame_table, match_frame, opened
 from .times import DateOrder, pop_times
@@ -23,7 +26,8 @@ def read_columns(
 
     Args:
         path: A file of any kind that `read_bars` takes, with a header.
-        names: The columns to look for, of which the file must have one. No cell may be empty.
+        names: The columns to look for, of which the file must have one. Rows before the first
+            number are left out, and no later cell may be empty.
         date_order: As for `read_bars`.
         decimal: As for `read_bars`.
     """
@@ -42,7 +46,13 @@ def read_columns(
             if not found.keys() & set(BARS.times):
                 raise ValueError("there is no column for the time; add or rename it")
             table = frame_table(frame, found, schema, decimal)
+        values = [table.columns[name] for name in names if name in table.columns]
+        is_filled = ~np.isnan(values).all(axis=0)
+        table = table.take(np.arange(is_filled.argmax(), len(table.rows)))  # a rule's warm-up
         times = pop_times(table, date_order)
         for name in table.columns:
             table.require_numbers(name)
-        return in_order(table, times, names, noun="row")
+        rows = in_order(table, times, names, noun="row")
+        if timezone := stated_timezone(table, times):
+            return with_metadata(rows, last_time=last_time(rows), timezone=timezone)
+        return rows

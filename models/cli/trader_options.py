@@ -11,7 +11,6 @@ import typer
 
 from ..runs.outputs import marked_kind
 from ..runs.terminal import printable
-from .common import note
 
 if TYPE_CHECKING:
     from ..trader import Backtest, Portfolio, Settings, WalkResult
@@ -138,15 +137,8 @@ def gather(
     if are_different(broker.get("symbol", ""), symbol):
         raise ValueError(f"{terms} has the terms of {broker['symbol']}, not of {symbol}")
     values = override(override(base, broker), chosen)
-    if values.get("currency") is None:
-        if "exchange_rate" in chosen:
-            raise ValueError("an exchange rate needs --currency, the account's")
-        if "exchange_rate" in broker:
-            note(
-                f"{terms} is of an account in another currency than the prices'. "
-                "--currency names it; without that, money counts as the run has it."
-            )
-            del values["exchange_rate"]
+    if values.get("currency") is None and "exchange_rate" in chosen:
+        raise ValueError("an exchange rate needs --currency, the account's")
     return values
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rmat_models.bars import synthetic_bars
+from rmat_models.bars import read_bars, read_columns, synthetic_bars
 from rmat_models.trader import Settings, backtest_positions
 from rmat_models.trader.market.instrument import COSTS
 
@@ -76,6 +76,21 @@ def test_the_verdict_tells_of_positions_that_the_margin_cut(planted):
     assert "cut the position" not in backtest_positions(lots, planted).summary["verdict"]
     small = backtest_positions(lots, planted, Settings(balance=1000.0))
     assert "cut the position" in small.summary["verdict"]
+
+
+def test_files_on_two_clocks_are_refused(planted, tmp_path):
+    bars = planted.iloc[:700].tz_localize("Asia/Tokyo")
+    bars.to_csv(tmp_path / "bars.csv")
+
+    def test_in(zone):
+        momentum(bars).rename("position").tz_convert(zone).to_csv(tmp_path / "rule.csv")
+        positions = read_columns(tmp_path / "rule.csv", ["position"])
+        return backtest_positions(positions, read_bars(tmp_path / "bars.csv"))
+
+    assert test_in("Asia/Tokyo").summary["trades"]
+    for zone in ("UTC", "Asia/Shanghai"):
+        with pytest.raises(ValueError, match="another UTC offset"):
+            test_in(zone)
 
 
 def test_zoned_positions_meet_zoned_bars_at_the_same_instant(planted):

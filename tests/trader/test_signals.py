@@ -108,6 +108,10 @@ def test_another_symbols_bars_are_refused_by_name_and_by_price(eurusd, planted):
         signal(eurusd, other)
 
 
+def test_a_stop_of_zero_is_none_as_in_metatrader():
+    assert Account(lots=-1, entry_price=1.1, stop=0.0) == Account(lots=-1, entry_price=1.1)
+
+
 @pytest.mark.parametrize(
     ("lots", "entry", "stop", "message"),
     [

@@ -107,6 +107,12 @@ def test_a_brokers_terms(tmp_path, encoding):
     assert (instrument.triple_swap_day, instrument.rate) == ("wednesday", 160)
 
 
+def test_a_foreign_accounts_balance_is_not_counted_in_the_prices_currency(tmp_path):
+    bars = synthetic_bars(600, price=160, digits=3)
+    with pytest.raises(ValueError, match="worth 160 of theirs; name it with --currency"):
+        Instrument.infer(bars).with_terms(**terms_of(tmp_path), balance=10_000.0)
+
+
 @pytest.mark.parametrize(
     ("mode", "yen"),
     [(0, 0), (1, 2100), (2, 21 * 160), (3, 21 * 160), (4, 21 * 160), (5, 1.6e7 * 0.21 / 360), (9, 21)],
@@ -114,7 +120,7 @@ def test_a_brokers_terms(tmp_path, encoding):
 def test_each_swap_mode_charges_what_the_terminal_would(tmp_path, mode, yen):
     """For one lot short, over one night, at a price of 160."""
     bars = synthetic_bars(600, price=160, digits=3)
-    instrument = Instrument.infer(bars).with_terms(**terms_of(tmp_path, swap_mode=mode))
+    instrument = Instrument.infer(bars).with_terms(**terms_of(tmp_path, swap_mode=mode), currency="JPY")
     bars[["open", "high", "low", "close"]] = 160.0
     market = Market(bars, instrument)
     assert market.table["swap_short"][24] * market.money_unit / 0.1 == pytest.approx(yen, rel=1e-3)

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ...bars import to_utc
 from ..market.quotes import Market
 
+HOUR = pd.Timedelta(hours=1)
 DAY = pd.Timedelta(days=1)
 MIN_DATES = 6  # fewer rows may lie on a coarse grid by chance
 MIN_TIMES = 20
@@ -19,6 +21,23 @@ MAX_TURN_CORRELATION = 0.45
 MIN_STANDARD_ERRORS = 4
 BARS_AHEAD = 24
 ADVICE = "Give each position the time of the last bar that it was made from, on the bars' clock."
+
+
+def check_clocks_agree(positions: pd.DataFrame, bars: pd.DataFrame) -> None:
+    """Refuse positions whose file states another UTC offset than the bars' file."""
+    last = pd.DatetimeIndex(positions.index)[-1]
+    if last.tz is not None:  # such times are converted
+        return
+    own = to_utc(positions, last)
+    theirs = to_utc(bars, last)
+    if own is None or theirs is None:
+        return
+    # Each offset is that of the file's last row, and daylight saving may lie between the two.
+    ends_apart = abs(bars.index[-1].tz_localize(None) - last) > DAY
+    if abs(own - theirs) > int(ends_apart) * HOUR:
+        raise ValueError(
+            "the positions' times have another UTC offset than the bars'; use the bars' own times"
+        )
 
 
 def check_not_from_longer_bars(positions: pd.Series, bar_length: pd.Timedelta) -> None:

@@ -16,7 +16,7 @@ from ..market.quotes import MAX_MONEY, MOVE_BARS, Market
 from ..market.simulator import Simulator
 from ..settings import Settings
 from .backtesting import Backtest, compare
-from .foresight import check_not_from_longer_bars, saw_later_bars, saw_next_bar
+from .foresight import check_clocks_agree, check_not_from_longer_bars, saw_later_bars, saw_next_bar
 from .verdicts import describe_evidence
 
 POSITION_COLUMNS = ("lots", "position")
@@ -49,6 +49,8 @@ def backtest_positions(
     """
     bars = usable_bars(bars)
     series = _as_series(positions)
+    if isinstance(positions, pd.DataFrame):
+        check_clocks_agree(positions, bars)
     check_not_from_longer_bars(series, bar_length(bars.index))
     rows = _deciding_rows(pd.DatetimeIndex(series.index), pd.DatetimeIndex(bars.index))
     period = rows_of(bars, start, end)

@@ -19,7 +19,7 @@ class Account:
         balance: By default the run's starting balance.
         lots: The open position, negative when short.
         entry_price: Its average entry price.
-        stop: Its stop, which can only tighten.
+        stop: Its stop, which can only tighten. 0 means none, as in MetaTrader.
         age: The bars that it has been open.
         previous_balance: At the close before; by default as now.
         previous_equity: Likewise.
@@ -43,6 +43,8 @@ class Account:
             raise ValueError("an open position needs its entry price; give --entry-price")
         if not 0 <= self.age < 2**31:
             raise ValueError(f"age counts bars, and cannot be {self.age}")
+        if self.stop == 0:
+            object.__setattr__(self, "stop", None)
 
     @classmethod
     def from_record(cls, record: np.void, market: Market) -> Self:

@@ -113,6 +113,12 @@ class Instrument:
             raise ValueError(
                 f"maximum_lots, {self.maximum_lots:g}, is below minimum_lots, {self.minimum_lots:g}"
             )
+        if self.exchange_rate is not None and self.currency is None:
+            # Counting its balance in the prices' currency would size every position wrongly.
+            raise ValueError(
+                "the terms are of an account in another currency than the prices', worth "
+                f"{self.exchange_rate:.6g} of theirs; name it with --currency"
+            )
 
     @classmethod
     def infer(cls, bars: pd.DataFrame, settings: terms.Terms | None = None) -> Self:

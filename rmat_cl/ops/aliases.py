@@ -65,6 +65,8 @@ class View(Tensor):
 
     def _follow(self, base: Tensor) -> None:
         self._base_node = base.node
+        if base.node is None:  # `detach_` cuts off only the tensor that it is called on
+            return
         self._requires_grad = base.requires_grad
         self.output = 0
         self._node = None

@@ -69,7 +69,8 @@ class Call:
     """
 
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.args, self.kwargs = args, kwargs
+        self.args = args
+        self.kwargs = kwargs
         self.data: list[Any] = []
         self.objects: list[tuple[Hashable, Any]] = []
         named = (*enumerate(args), *kwargs.items())
@@ -103,6 +104,12 @@ class Call:
         now = Call(self.args, self.kwargs)
         return now.signature == self.signature and [*map(id, now.data)] == [*map(id, self.data)]
 
+    def shares_container_with(self, result: Any) -> bool:
+        """Whether `result` holds a list, a dict or a dataclass that is among the arguments."""
+        given = {id(x) for x in _parts((*self.args, *self.kwargs.values()))}
+        containers = (x for x in _parts(result) if _items(x) is not None)
+        return any(id(x) in given and not isinstance(x, tuple) for x in containers)
+
     def tensors(self) -> list[Tensor]:
         """`data`, with the arrays uploaded."""
         return [x if isinstance(x, Tensor) else tensor(x) for x in self.data]
@@ -125,7 +132,8 @@ class Call:
 def new_slot(like: Tensor) -> Tensor:
     """Memory for a recording's argument. It allows the views that `like` allows, and no others."""
     strides = list(like.strides)
-    size, end = 1, 1  # of the axes so far: in the slot, and in `like` if they leave no gap
+    size = 1  # of the axes so far, in the slot
+    end = 1  # and in `like`, if they leave no gap
     for axis in sorted(range(like.ndim), key=lambda axis: like.strides[axis]):
         if like.shape[axis] > 1 and like.strides[axis]:
             strides[axis] = size if like.strides[axis] == end else size + 4
@@ -156,7 +164,8 @@ def overlap(a: Tensor, b: Tensor) -> bool:
     """Whether the stretches of memory that two tensors span meet."""
     if a.storage is not b.storage:
         return False
-    first, second = span(a), span(b)
+    first = span(a)
+    second = span(b)
     return first.start < second.stop and second.start < first.stop
 
 
@@ -177,7 +186,8 @@ class Result:
         outside: dict[int, Any],
         is_private: Callable[[Tensor], bool],
     ) -> None:
-        self._value, self._slots = value, slots
+        self._value = value
+        self._slots = slots
         self._kept = {id(x): x for x in _parts(value) if id(x) in outside}
         self._arrays: list[Any] = []
         self._views: list[Tensor] = []

@@ -19,18 +19,17 @@ class Use(NamedTuple):
     kind: Kind
     name: str
     is_store: bool = False
-    is_explained: bool = False  # for getattr: another use says what it reads
 
 
 @functools.lru_cache(maxsize=4096)
 def uses_by_line(code: CodeType, filename: str) -> dict[int | None, frozenset[Use]]:
     """Each line's uses. Code objects compare equal across files, so the file is part of the key."""
     lines: defaultdict[int | None, set[Use]] = defaultdict(set)
-    instructions = list(dis.get_instructions(code))
+    instructions = [x for x in dis.get_instructions(code) if x.opname != "EXTENDED_ARG"]
     for index, instruction in enumerate(instructions):
         line = _line(instruction)
         if use := _getattr_use(instructions, index):
-            lines[line] |= {use, Use("global", instruction.argval, is_explained=True)}
+            lines[line].add(use)
         elif kind := _kind(instruction):
             is_store = instruction.opname.startswith(("STORE", "DELETE"))
             lines[line].add(Use(kind, instruction.argval, is_store))
@@ -49,43 +48,47 @@ def _line(instruction: dis.Instruction) -> int | None:
 
 
 def _getattr_use(instructions: list[dis.Instruction], index: int) -> Use | None:
-    """What `getattr(x, "name")` or `getattr(x, name)` reads, if one starts here with a local x."""
-    first, *rest = instructions[index : index + 5]
-    if first.opname != "LOAD_GLOBAL" or first.argval not in ("getattr", "hasattr") or len(rest) < 3:
+    """What `getattr(..., "name")` or `getattr(variable, ...)` reads, if one starts here."""
+    load = instructions[index]
+    is_called = load.opname == "LOAD_GLOBAL" and _loads_callee(load)
+    if not (is_called and load.argval in ("getattr", "hasattr")):
         return None
-    variable, name, *after = rest
-    is_plain = variable.opname.startswith(("LOAD_FAST", "LOAD_DEREF")) and "NULL" in first.argrepr
-    if not is_plain or not isinstance(variable.argval, str):
+    arguments = _argument_sources(instructions[index + 1 :])
+    if len(arguments) < 2:
         return None
-    if name.opname == "LOAD_CONST":
-        following = after[-1] if after[0].opname == "LOAD_CONST" else after[0]  # past a default
-        if following.opname in ("PRECALL", "CALL") and not str(name.argval).startswith("__"):
-            return Use("attribute", name.argval)
-    # The variable must be the whole first argument, and keep its value through the line.
-    where = variable.positions
-    is_whole = (
-        where is not None
-        and not any(
-            other.positions
-            and other.positions[::2] == where[::2]  # a longer expression with the same start
-            and other.positions != where
-            for other in instructions[index + 2 :]
-        )
-    )
-    is_rebound = any(
-        other.opname.startswith("STORE")
-        and _line(other) == _line(first)
-        and variable.argval in str(other.argval)
-        for other in instructions
-    )
-    is_branching = any(
-        "JUMP" in x.opname and _line(x) == _line(first) for x in instructions[index:]
-    )
-    return (
-        Use("reflection", variable.argval)
-        if is_whole and not (is_rebound or is_branching)
-        else None
-    )
+    owner, name = arguments[:2]
+    if name.opname == "LOAD_CONST" and isinstance(name.argval, str):
+        return Use("attribute", name.argval)
+    if not owner.opname.startswith(("LOAD_FAST", "LOAD_DEREF")):
+        return None
+    # From Python 3.13 on, one instruction may name two variables.
+    variable = owner.argval if isinstance(owner.argval, str) else owner.argval[0]
+    stores = (x for x in instructions if x.opname.startswith("STORE") and _line(x) == _line(load))
+    if any(variable in str(store.argval) for store in stores):  # it is read as the line starts
+        return None
+    return Use("reflection", variable)
+
+
+def _argument_sources(following: list[dis.Instruction]) -> list[dis.Instruction]:
+    """The instruction that gives each argument of the function that was just loaded.
+
+    Empty if the arguments branch, assign or are unpacked.
+    """
+    stack: list[dis.Instruction] = []
+    for instruction in following:
+        if instruction.opcode in dis.hasjrel or instruction.opname.startswith("STORE"):
+            break
+        depth = len(stack) + dis.stack_effect(instruction.opcode, instruction.arg)
+        if depth <= 0:
+            return stack if instruction.opname in ("PRECALL", "CALL") else []
+        stack = stack[: depth - 1]
+        stack += [instruction] * (depth - len(stack))
+    return []
+
+
+def _loads_callee(instruction: dis.Instruction) -> bool:
+    """Whether a name is loaded only to be called. A flag says so, and shows in its description."""
+    return instruction.opname == "LOAD_METHOD" or instruction.argrepr != instruction.argval
 
 
 def _kind(instruction: dis.Instruction) -> Kind | None:
@@ -98,5 +101,4 @@ def _kind(instruction: dis.Instruction) -> Kind | None:
         return "import"
     if opname.endswith(("GLOBAL", "GLOBALS", "_NAME")):
         return "global"
-    # From Python 3.12 on, a flag marks a method's load, and shows in its description.
-    return "method" if opname == "LOAD_METHOD" or "NULL" in instruction.argrepr else "attribute"
+    return "method" if _loads_callee(instruction) else "attribute"

@@ -34,7 +34,7 @@ class Trial:
         self.reach = Reach()
         self.recording = Recording(is_trial=True)
         self.assignments: list[tuple[Place, Any]] = []
-        self.reach.add(function, "self" if inspect.ismethod(function) else "the function")
+        self.reach.add(function, "the function" if inspect.isfunction(function) else "self")
         for name, value in call.objects:
             self.reach.add(value, parameter_name(function, name))
         self.tensors = call.tensors()
@@ -91,6 +91,8 @@ class Trial:
         return None
 
     def _result_obstacle(self) -> str | None:
+        if self.call.shares_container_with(self.result):
+            return "it returns a list, dict or dataclass that it is given"
         storages = {x.storage for x in self.tensors}
         assigned = (value for _, _, value in self.recording.assigned.values())
         gradients = {value.storage for value in assigned if isinstance(value, Tensor)}
@@ -121,7 +123,8 @@ class Entry:
     """A call that can be repeated while its guards hold. The first repeat records it."""
 
     def __init__(self, trial: Trial) -> None:
-        reach, recording = trial.reach, trial.recording
+        reach = trial.reach
+        recording = trial.recording
         given = {x.storage for x in trial.tensors}
         reached = {x.storage for x in reach.tensors}
         for owner, name, value in recording.assumed.values():
@@ -137,10 +140,8 @@ class Entry:
                 reached |= {x.storage for x in (owner, value) if isinstance(x, Tensor)}
             reach.snapshot.add_assumption(owner, name, value, f"{path}.{name.lstrip('_')}")
         self.guards = Guards(reach.snapshot)
-        self.supervisor = host_steps.Supervisor()
-        self._outside = (
-            reach.objects
-        )  # also keeps the ids in the call's signature from being reused
+        self.supervisor = host_steps.Supervisor(reach.cells)
+        self._outside = reach.objects  # also keeps the signature's ids from being reused
         self._assignments = trial.assignments
         self._written_arguments = trial.written_arguments
         only_given = given - reached
@@ -186,7 +187,7 @@ class Entry:
             return x.storage.pool is recording.pool or x.storage in slots
 
         supervisor = self.supervisor
-        recording.supervise = lambda step: supervisor.wrap(step, is_overwritten)
+        recording.supervise = lambda step: supervisor.wrap(step, recording, is_overwritten)
         with call.with_data(self._slots) as (args, kwargs), recording_into(recording):
             result = function(*args, **kwargs)
             if persistent and recording.device and not recording.device.has_stalled:

@@ -48,10 +48,11 @@ class Place(NamedTuple):
 
 
 class Snapshot:
-    """Places, sizes and contents, as they were when each was added."""
+    """Places, names, sizes and contents, as they were when each was added."""
 
     def __init__(self) -> None:
         self.places: dict[tuple[int, str], Place] = {}
+        self.names: list[tuple[Mapping[str, Any], list[str], str]] = []
         self.sizes: list[tuple[Sized, int, str]] = []
         self.contents: list[tuple[Collection[Any], list[Any], str]] = []
         self.arrays: list[tuple[npt.NDArray[Any], tuple[Any, ...], str]] = []
@@ -71,11 +72,11 @@ class Snapshot:
             self.places[key] = place._replace(value=place.read())
         return self.places[key].value
 
-    def add_size(self, sized: Sized, path: str) -> None:
-        self.sizes.append((sized, len(sized), path))
+    def add_names(self, namespace: Mapping[str, Any], path: str) -> None:
+        self.names.append((namespace, list(namespace), path))
 
     def add_contents(self, container: Collection[Any], path: str) -> None:
-        self.add_size(container, path)
+        self.sizes.append((container, len(container), path))
         views: list[Collection[Any]] = [container]
         if isinstance(container, dict):
             base: Any = OrderedDict if isinstance(container, OrderedDict) else dict
@@ -89,7 +90,11 @@ class Snapshot:
         return (place for place in self.places.values() if not is_same(place.read(), place.value))
 
     def changed_collections(self) -> Iterator[str]:
-        """The paths of the containers and arrays that have changed."""
+        """The paths of attributes that came or went, and of changed containers and arrays."""
+        for namespace, names, path in self.names:
+            if list(namespace) != names:
+                differing = sorted(map(str, namespace.keys() ^ names))
+                yield ".".join([path, *differing[:1]])
         yield from (path for sized, size, path in self.sizes if len(sized) != size)
         yield from (
             path for view, items, path in self.contents if not all(map(is_same, view, items))
@@ -116,7 +121,7 @@ class Guards:
         # A tensor's gradient comes and goes, so tensors are never steady.
         places = [place for place in snapshot.places.values() if not place.is_assumed]
         owners = [place.owner for place in places if not isinstance(place.owner, Tensor)]
-        owners += [sized for sized, _, _ in snapshot.sizes if isinstance(sized, MappingProxyType)]
+        owners += [namespace for namespace, _, _ in snapshot.names]
         self._steady = list({id(owner): owner for owner in owners}.values())
         self._holders: list[Any] = []
         self._each: list[bytes] = []
@@ -133,19 +138,23 @@ class Guards:
         self._suspect = next(self.snapshot.changed_places(), None)
         if self._suspect or next(self.snapshot.changed_collections(), None) is not None:
             return False
-        if self._each:
-            pairs = zip(self._steady, self._each, strict=True)
-            self._steady = [
-                owner for owner, before in pairs if _addresses([_holder(owner)]) == before
-            ]
-        for place in self.snapshot.places.values():
-            if place.read() is not place.value:  # an equal number, whose address may be reused
-                self._steady = [owner for owner in self._steady if owner is not place.owner]
+        self._drop_unsteady()
         self._holders = list(map(_holder, self._steady))
         self._each = [_addresses([holder]) for holder in self._holders]
         self._all = _addresses(self._holders)
         self._rest = _Columns(self.snapshot, without=set(map(id, self._steady)))
         return True
+
+    def _drop_unsteady(self) -> None:
+        pairs = zip(self._steady, self._each, strict=False)  # none before the first check
+        changed = {id(owner) for owner, before in pairs if _addresses([_holder(owner)]) != before}
+        for place in self.snapshot.places.values():
+            if place.read() is not place.value:  # an equal number, whose address may be reused
+                changed.add(id(place.owner))
+            elif place.name == "__dict__" and id(place.owner) in changed:
+                # Early releases of Python 3.13 list an instance's values under it, not its dict.
+                changed.add(id(place.value))
+        self._steady = [owner for owner in self._steady if id(owner) not in changed]
 
 
 def _holder(owner: object) -> object:
@@ -166,7 +175,7 @@ class _Columns:
     def __init__(self, snapshot: Snapshot, without: set[int]) -> None:
         self._arrays = snapshot.arrays
         places = [x for x in snapshot.places.values() if x.is_assumed or id(x.owner) not in without]
-        sizes = [entry for entry in snapshot.sizes if id(entry[0]) not in without]
+        names = [entry for entry in snapshot.names if id(entry[0]) not in without]
         entries = [x for x in places if x.is_entry and x.value is not MISSING]
         attributes = [x for x in places if not x.is_entry and x.value is not MISSING]
         absent = [x for x in places if x.is_entry and x.value is MISSING]
@@ -174,8 +183,10 @@ class _Columns:
         self._entries = [x.owner for x in entries], [x.name for x in entries]
         self._attributes = [x.owner for x in attributes], [x.name for x in attributes]
         self._absent = [x.owner for x in absent], [x.name for x in absent]
-        self._sized = [sized for sized, _, _ in sizes]
-        self._sizes = [size for _, size, _ in sizes]
+        self._namespaces = [namespace for namespace, _, _ in names]
+        self._names = [listed for _, listed, _ in names]
+        self._sized = [sized for sized, _, _ in snapshot.sizes]
+        self._sizes = [size for _, size, _ in snapshot.sizes]
         self._views = [view for view, _, _ in snapshot.contents]
         self._values = [x.value for x in (*entries, *attributes)]
         self._values += [item for _, items, _ in snapshot.contents for item in items]
@@ -189,6 +200,8 @@ class _Columns:
 
     def hold(self) -> bool:
         if list(map(len, self._sized)) != self._sizes or any(map(operator.contains, *self._absent)):
+            return False
+        if self._namespaces and list(map(list, self._namespaces)) != self._names:
             return False
         try:
             if not all(map(operator.is_, self._present(), self._values)):

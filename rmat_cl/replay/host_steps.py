@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..runtime.recording import Recording
 from ..tensor import Tensor
 from . import purity
 from .bytecode import all_uses
@@ -17,10 +18,14 @@ from .reach import Reach
 
 Step = Callable[[], object]
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib"))
+_SETTING_GRADIENTS = "grad", "zero_grad", "backward"  # reading `.grad` may put a copy in its place
 
 
 def is_framework_step(step: Step) -> bool:
-    return str(getattr(step, "__module__", None)).startswith("rmat_cl.")
+    """Whether the framework added it, unlike a public method that a user has passed."""
+    is_ours = str(getattr(step, "__module__", None)).startswith("rmat_cl.")
+    name = getattr(step, "__qualname__", "")
+    return is_ours and ("<locals>" in name or "._" in name)
 
 
 def possible_reach(steps: Sequence[Step]) -> Reach:
@@ -62,10 +67,11 @@ def shared_state(steps: Sequence[Step], function: Reach) -> str | None:
             if id(value) in host.objects and isinstance(value, (*purity.CONTAINERS, np.ndarray)):
                 return path
     own_steps = [step for step in steps if not is_framework_step(step)]
-    if own_steps and any(not by_library for by_library, _ in host.named[False, "grad"]):
-        return ".grad"  # a replay sets these only at its end
     for step in own_steps:
-        for name, value in _locals_held(step, function):
+        method = getattr(step, "__name__", None)
+        if any(name == method or host.is_named_by_user(name) for name in _SETTING_GRADIENTS):
+            return ".grad"
+        for name, value in _locals_held(step, function.cells):
             is_fixed = purity.is_constant(value) or isinstance(value, Tensor) or value is MISSING
             if host.may_assign(Place(None, name, value, name, is_entry=False)) or not (
                 is_fixed or id(value) in function.objects
@@ -74,40 +80,71 @@ def shared_state(steps: Sequence[Step], function: Reach) -> str | None:
     return None
 
 
-def _locals_held(step: Any, function: Reach) -> Iterator[tuple[str, Any]]:
+def _locals_held(step: Any, outer_cells: set[int]) -> Iterator[tuple[str, Any]]:
     """The values that a step has taken from the call that made it."""
     if isinstance(step, functools.partial):
         yield from (("an argument", value) for value in (*step.args, *step.keywords.values()))
-        yield from _locals_held(step.func, function)
+        yield from _locals_held(step.func, outer_cells)
     elif isinstance(step, types.FunctionType):
         yield from (("a default", value) for value in step.__defaults__ or ())
-        for name, cell in zip(step.__code__.co_freevars, step.__closure__ or (), strict=True):
-            if id(cell) not in function.cells:
-                yield name, Place(cell, "cell_contents", None, name, is_entry=False).read()
+        yield from ((place.path, place.read()) for place in _local_cells(step, outer_cells))
     else:
         yield "its object", getattr(step, "__self__", step)
 
 
-class Supervisor:
-    """Watches the user's host steps of one recording, for what their code did not give away."""
+def _local_cells(step: Any, outer_cells: set[int]) -> Iterator[Place]:
+    """The variables of the call that a step closes over."""
+    if isinstance(step, functools.partial):
+        yield from _local_cells(step.func, outer_cells)
+    elif isinstance(step, types.FunctionType):
+        for name, cell in zip(step.__code__.co_freevars, step.__closure__ or (), strict=True):
+            if id(cell) not in outer_cells:
+                yield Place(cell, "cell_contents", None, name, is_entry=False)
 
-    def __init__(self) -> None:
+
+class Supervisor:
+    """Runs the user's host steps of one recording, and watches for what their code did not show.
+
+    Args:
+        outer_cells: The ids of the closures' cells that outlive a call.
+    """
+
+    def __init__(self, outer_cells: set[int]) -> None:
         self.guards: Guards | None = None  # once the recording is finished
         self.has_kept_tensor = False  # which the next replay would overwrite
+        self._outer_cells = outer_cells
 
-    def wrap(self, step: Step, is_overwritten: Callable[[Tensor], bool]) -> Step:
-        """`step`, with the checks around it."""
+    def wrap(
+        self, step: Step, recording: Recording, is_overwritten: Callable[[Tensor], bool]
+    ) -> Step:
+        """`step`, with the checks around it, seeing variables and gradients as they are now."""
         if is_framework_step(step):
             return step
+        places = list(_local_cells(step, self._outer_cells))
+        for owner, name, _ in recording.assigned.values():  # a replay sets these only at its end
+            places.append(Place(owner, name, None, name, is_entry=False))
         tensors = list(filter(is_overwritten, possible_reach([step]).tensors))
-        return functools.partial(self._run, step, [*tensors, *(x.storage for x in tensors)])
+        held = [*tensors, *(x.storage for x in tensors)]
+        return functools.partial(self._run, step, _as_they_are(places), held)
 
-    def _run(self, step: Step, held: list[object]) -> None:
+    def _run(self, step: Step, places: list[Place], held: list[object]) -> None:
+        before = _as_they_are(places)
+        for place in places:
+            place.write(place.value)
         references = sum(map(sys.getrefcount, held))
         step()
         self.has_kept_tensor |= sum(map(sys.getrefcount, held)) > references
+        for place in before:
+            place.write(place.value)
         if self.guards and not self.guards.hold():
             raise RuntimeError(
                 f"a host step changed `{self.guards.snapshot.first_change()}`, which the replayed "
                 "function around it reads; change it between calls"
             )
+
+
+def _as_they_are(places: list[Place]) -> list[Place]:
+    """The places that have a value, with it."""
+    return [
+        place._replace(value=value) for place in places if (value := place.read()) is not MISSING
+    ]

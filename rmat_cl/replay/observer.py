@@ -30,10 +30,8 @@ class _Observer:
         if (id(code), 0, None) in self._seen:
             return None
         module = frame.f_globals.get("__name__")
-        is_generated = (
-            code.co_filename == "<string>" and code.co_name == "__init__"
-        )  # a dataclass's
-        is_followed = not (purity.is_pure_module(module) or is_generated)
+        is_dataclass_init = code.co_filename == "<string>" and code.co_name == "__init__"
+        is_followed = not (purity.is_pure_module(module) or is_dataclass_init)
         if is_followed and not _serves_framework(frame):
             if self._is_new(code, id(frame.f_globals), None):  # it may be called without its name
                 self.reach.use([Use("method", code.co_name)], frame.f_globals)
@@ -51,7 +49,8 @@ class _Observer:
     def on_line(self, frame: FrameType, event: str, argument: object) -> Any:
         if self.reach.obstacle:
             return None
-        code, line = frame.f_code, frame.f_lineno
+        code = frame.f_code
+        line = frame.f_lineno
         if event == "line":
             key = id(code), id(frame.f_globals), line
             if self._is_new(code, id(frame.f_globals), line):

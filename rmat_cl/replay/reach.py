@@ -48,11 +48,23 @@ class _Member(NamedTuple):
     """An attribute or a closure's cell that no line has named so far."""
 
     follow: Callable[[], None]
+    owner: int | None = None  # the id of the object or class that has it
     is_callable: bool = True
     is_library: bool = True  # whether the pure packages' own code might read it
     is_part: bool = False  # whether a module's `parameters()` or `children()` might look at it
     is_enumerable: bool = True  # whether a computed name might find it
-    owner: int = 0  # the id of the object or class that has it
+
+
+class _Mention(NamedTuple):
+    """How some line has used a name."""
+
+    by_library: bool
+    only_called: bool
+
+
+def _cell_key(name: str) -> str:
+    """Tells a closure's variable from an attribute of the same name."""
+    return f"<cell {name}>"
 
 
 class Reach:
@@ -69,10 +81,10 @@ class Reach:
         self._stored: set[tuple[str, bool]] = set()  # names assigned to; whether by a library
         self._library_namespaces: set[int] = set()
         self._reflected: set[int] = set()  # objects of which user code may read any attribute
-        self.named: dict[tuple[bool, str], set[tuple[bool, bool]]] = defaultdict(set)
-        self._waiting: defaultdict[tuple[bool, str], list[_Member]] = defaultdict(list)
+        self._reflects = False  # user code may read any attribute of any object
+        self._mentions: defaultdict[str, set[_Mention]] = defaultdict(set)
+        self._waiting: defaultdict[str, list[_Member]] = defaultdict(list)
         self._queue: list[tuple[Any, str]] = []
-        self._reflects = False  # or of any object
         self._enumerates = False  # the framework lists some module's parts
         self._count = 0
         self._array_bytes = 0
@@ -90,18 +102,19 @@ class Reach:
             variables: The code's globals, or None for code of the pure packages.
         """
         is_library = variables is None
-        for kind, name, is_store, is_explained in uses:
+        for kind, name, is_store in uses:
             if is_store:
                 self._stored.add((name, is_library))
             if kind == "reflection":
                 self._reflect(is_library)
             elif kind not in ("global", "import"):
-                self._name((kind == "cell", name), is_library, only_called=kind == "method")
+                key = _cell_key(name) if kind == "cell" else name
+                self._mention(key, _Mention(is_library, only_called=kind == "method"))
             elif variables is not None and kind == "import":
                 self._queue += _imported(name, variables)
             elif variables is not None:
                 self._global(name, variables)
-            if name in purity.REFLECTION and not is_explained:
+            if name in purity.REFLECTION:
                 self._reflect(is_library)
         self._search()
 
@@ -119,6 +132,10 @@ class Reach:
         is_library = id(place.owner) in self._library_namespaces or isinstance(place.owner, Tensor)
         return (name, False) in self._stored or (is_library and (name, True) in self._stored)
 
+    def is_named_by_user(self, attribute: str) -> bool:
+        """Whether a line outside the pure packages names this attribute."""
+        return any(not mention.by_library for mention in self._mentions.get(attribute, ()))
+
     def refuse(self, reason: str) -> None:
         self.obstacle = self.obstacle or reason
 
@@ -131,9 +148,9 @@ class Reach:
             value = vars(sys.modules["builtins"]).get(name)
         self._queue.append((value, name))
 
-    def _name(self, key: tuple[bool, str], is_library: bool, only_called: bool) -> None:
-        if (is_library, only_called) not in self.named[key]:
-            self.named[key].add((is_library, only_called))
+    def _mention(self, key: str, mention: _Mention) -> None:
+        if mention not in self._mentions[key]:
+            self._mentions[key].add(mention)
             self._offer_again([key])
 
     def _reflect(self, is_library: bool) -> None:
@@ -142,15 +159,16 @@ class Reach:
             self._reflects |= not is_library
             self._offer_again(list(self._waiting))
 
-    def _offer_again(self, keys: list[tuple[bool, str]]) -> None:
+    def _offer_again(self, keys: list[str]) -> None:
         for key in keys:
             for member in self._waiting.pop(key, ()):
                 self._offer(key, member)
 
-    def _offer(self, key: tuple[bool, str], member: _Member) -> None:
+    def _offer(self, key: str, member: _Member) -> None:
+        """Follow a member if some line could read it, and else keep it for later lines."""
         is_named = any(
             (member.is_library or not by_library) and (member.is_callable or not only_called)
-            for by_library, only_called in self.named.get(key, ())
+            for by_library, only_called in self._mentions.get(key, ())
         )
         is_reflected = member.owner in self._reflected or (self._reflects and member.is_enumerable)
         if is_named or is_reflected or (self._enumerates and member.is_part):
@@ -203,7 +221,8 @@ class Reach:
         follow = functools.partial(
             self._follow_attribute, value, "requires_grad", f"{path}.requires_grad"
         )
-        self._offer((False, "requires_grad"), _Member(follow, False, False, owner=id(value)))
+        member = _Member(follow, id(value), is_callable=False, is_library=False)
+        self._offer("requires_grad", member)
         if _slots(type(value)) or hasattr(value, "__dict__"):
             self._visit_object(value, path)
 
@@ -232,7 +251,7 @@ class Reach:
         ):
             self.cells.add(id(cell))
             follow = functools.partial(self._follow_attribute, cell, "cell_contents", name)
-            self._offer((True, name), _Member(follow, is_enumerable=False))
+            self._offer(_cell_key(name), _Member(follow, is_enumerable=False))
 
     def _visit_class(self, kind: type, path: str) -> None:
         if purity.is_written_in_c(kind):
@@ -242,7 +261,7 @@ class Reach:
         self._queue += [(base, base.__name__) for base in (*kind.__bases__, type(kind))]
         namespace = vars(kind)
         is_library = _is_library_class(kind)
-        self.snapshot.add_size(namespace, kind.__name__)
+        self.snapshot.add_names(namespace, kind.__name__)
         for name, value in namespace.items():
             if isinstance(value, types.MemberDescriptorType | types.GetSetDescriptorType):
                 continue  # slots are read through each instance
@@ -253,9 +272,14 @@ class Reach:
                 if isinstance(value, types.FunctionType | staticmethod) or callable(value):
                     follow()
             elif name != "_abc_impl":
-                is_own = not purity.is_pure_module(kind.__module__)
-                member = _Member(follow, _is_code(value), is_library, False, is_own, id(kind))
-                self._offer((False, name), member)
+                member = _Member(
+                    follow,
+                    id(kind),
+                    is_callable=_is_code(value),
+                    is_library=is_library,
+                    is_enumerable=not purity.is_pure_module(kind.__module__),
+                )
+                self._offer(name, member)
 
     def _visit_object(self, value: Any, path: str) -> None:
         kind = type(value)
@@ -278,7 +302,7 @@ class Reach:
             self._visit_namespace(value, namespace, path, is_library, not is_optimizer)
         for name in _slots(kind):
             follow = functools.partial(self._follow_attribute, value, name, f"{path}.{name}")
-            self._offer((False, name), _Member(follow, is_library=is_library, owner=id(value)))
+            self._offer(name, _Member(follow, id(value), is_library=is_library))
 
     def _visit_items(self, container: Any, path: str) -> None:
         self._count += len(container)
@@ -303,8 +327,7 @@ class Reach:
         is_library: bool = False,
         is_enumerable: bool = True,
     ) -> None:
-        """The size stands guard for names that are not there yet."""
-        self.snapshot.add_size(namespace, path)
+        self.snapshot.add_names(namespace, path)  # a line may look for one that is not there yet
         if is_library:
             self._library_namespaces.add(id(namespace))
         for name, value in list(namespace.items()):
@@ -314,10 +337,10 @@ class Reach:
             is_part = isinstance(owner, Module) and (
                 isinstance(value, Module | Tensor | None) or name == "_buffers"
             )
-            member = _Member(follow, callable(value), is_library, is_part, is_enumerable, id(owner))
+            member = _Member(follow, id(owner), callable(value), is_library, is_part, is_enumerable)
             if _is_special(name):
-                member = member._replace(is_enumerable=False, owner=0)
-            self._offer((False, name), member)
+                member = member._replace(is_enumerable=False, owner=None)
+            self._offer(name, member)
 
     def _follow_entry(self, namespace: Any, name: str, path: str) -> None:
         self._queue.append((self.snapshot.add_entry(namespace, name, path), path))

@@ -116,7 +116,7 @@ class Config:
     shared = 1.0
 
     def __init__(self):
-        self.scale = self._hidden = self.layer1 = 1.0
+        self.scale = self._hidden = self.layer1 = self.NULL_SCALE = 1.0
         self.table = {"scale": [1.0]}
         self.array = np.ones(3)
         self.slotted = Slotted()
@@ -166,6 +166,8 @@ STATE = {
     "method": (lambda c: c.method(), lambda c, v: setattr(c, "method", lambda: v)),
     "computed name": (lambda c: getattr(c, f"layer{len(c.table)}"), lambda c, v: setattr(c, "layer1", v)),
     "new name": (lambda c: getattr(c, "extra", 1.0), lambda c, v: setattr(c, "extra", v)),
+    "optional": (lambda c: getattr(c.slotted, "scale", 2 * c.shared), lambda c, v: setattr(c.slotted, "scale", v)),
+    "name in capitals": (lambda c: c.NULL_SCALE, lambda c, v: setattr(c, "NULL_SCALE", v)),
     "getter": (lambda c: SCALE_OF(c), set_scale),
     "vars": (lambda c: vars(c)["scale"], set_scale),
     "array": (lambda c: float(c.array.mean()), lambda c, v: c.array.fill(v)),
@@ -342,6 +344,101 @@ def test_a_host_step_may_change_what_the_function_reads():
         return [step().item() for _ in range(8)]
 
     assert same_either_way(program)[-1] == 10
+
+
+def test_a_host_step_sees_local_variables_as_they_were_at_its_point(caplog):
+    def program(wrap):
+        seen = []
+
+        @wrap
+        def step(x):
+            for layer in range(3):
+                x = x + 1
+                rc.host_step(lambda: seen.append((layer, x.item())))  # noqa: B023
+
+        for n in range(5):
+            step(rc.tensor(float(n)))
+        return seen
+
+    assert same_either_way(program)[-3:] == [(0, 5), (1, 6), (2, 7)]
+    assert notices(caplog) == []
+
+
+@pytest.mark.parametrize("kind", ["always", "later", "method", "clears", "clears by method"])
+def test_a_host_step_may_run_the_optimiser(kind):
+    def program(wrap):
+        weight = nn.Parameter([1.0])
+        sgd = optim.SGD([weight], lr=0.5)
+
+        @wrap
+        def step(x):
+            (weight * x).sum().backward()
+            steps = {
+                "always": lambda: sgd.step(),
+                "later": lambda: x.item() > 4 and sgd.step(),
+                "method": sgd.step,
+                "clears": lambda: x.item() > 4 and sgd.zero_grad(),
+                "clears by method": sgd.zero_grad,
+            }
+            rc.host_step(steps[kind])
+            sgd.step()
+            sgd.zero_grad()
+
+        return [(step(rc.tensor([float(n)])), weight.item())[1] for n in range(8)]
+
+    same_either_way(program)
+
+
+@pytest.mark.parametrize("pack", [lambda x: [x], lambda x: {0: x}, lambda x: ([x],)])
+def test_a_returned_batch_is_the_callers_own(pack):
+    step = rc.replay(lambda batch: (batch, 1))
+    batches = [pack(rc.tensor(float(n))) for n in range(5)]
+    assert all(step(batch)[0] is batch for batch in batches)
+
+
+def test_a_change_after_one_that_did_not_matter():
+    config, x = Config(), rc.ones(())
+    step = rc.replay(lambda: x * config.scale)
+    for n in range(8):
+        config.layer1 = n
+        step()
+    config.scale = 2.0
+    assert step().item() == 2
+
+
+def test_one_attribute_in_place_of_another():
+    config = types.SimpleNamespace(unread=1.0)
+    step = rc.replay(lambda: rc.ones(()) * getattr(config, "scale", 1.0))
+    assert [step().item() for _ in range(4)] == [1] * 4
+    del config.unread
+    config.scale = 2.0
+    assert step().item() == 2
+
+
+def test_an_optional_setting_leaves_other_attributes_free(python_runs):
+    trainer = types.SimpleNamespace(config=Config(), epoch=0, batches=iter([]))
+
+    def body(x):
+        return x * getattr(trainer.config, "gain", -trainer.config.scale)
+
+    step = rc.replay(body)
+    for trainer.epoch in range(6):
+        assert step(rc.ones(())).item() == -1
+    assert python_runs(body) == 2
+
+
+def test_the_notice_names_a_modules_attribute(caplog):
+    class Counting(nn.Module):
+        def __init__(self):
+            self.calls = 0
+
+        def forward(self, x):
+            self.calls += 1
+            return x * self.calls
+
+    model = rc.replay(Counting())
+    assert [model(rc.ones(())).item() for _ in range(12)] == [*range(1, 13)]
+    assert notices(caplog) == ["Counting runs without replay: `self.calls` keeps changing."]
 
 
 def test_replay_resumes_once_a_value_settles(python_runs):

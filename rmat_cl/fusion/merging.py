@@ -20,7 +20,6 @@ from ..runtime.program import C_TYPES
 from ..runtime.recording import Launch, Recording
 
 PREFETCHES = 2  # blocks in a phase's header, as in kernels/fusion/persistent.cl
-PREFETCH_DISTANCE = 2  # phases between a prefetch and its use
 
 
 def _grid(launch: Launch) -> tuple[int, ...]:
@@ -90,7 +89,7 @@ class _Table:
         self.entries: list[tuple[int, int]] = []
         self.buffers: dict[Any, int] = {}
         outside = {storage.block for storage in recording.used}
-        ahead = launches[PREFETCH_DISTANCE:] + launches[:PREFETCH_DISTANCE]
+        ahead = launches[limits.prefetch_distance :] + launches[: limits.prefetch_distance]
         for launch, later in zip(launches, ahead, strict=True):
             arguments = len(launch.kernel.source.parameters)
             self._add_numbers(self.kernels.index(launch.kernel) | arguments << 16, *_grid(launch))
@@ -99,8 +98,8 @@ class _Table:
 
     @property
     def capacity(self) -> int:
-        """Its entries in local memory: a round number, so that like tables share a kernel."""
-        return round_up(len(self.entries), 256)
+        """Its room in local memory, in entries."""
+        return round_up(len(self.entries), self.limits.entries_multiple)
 
     def _add_numbers(self, *numbers: int) -> None:
         self.entries += [(0, number) for number in numbers]

@@ -15,7 +15,7 @@ from ..runtime.kernel import Kernel, kernel
 from ..tensor import Tensor, allocate
 from .copies import dense, fill
 from .fallback import with_fallback
-from .grid import GPU_LANES, ceil_div
+from .grid import GPU_LANES, ceil_div, round_up
 from .tuning import tuning
 from .tuning.attention import AttentionTuning
 
@@ -115,7 +115,7 @@ def _tiling(
         block, tile = narrow[0] if dim <= tuned.narrow_floats else tuned.wide[0]
         return _Tiling(1, block, tile, dim, 1)
     chunks = ceil_div(dim, tuned.chunk_floats // parts)
-    chunk = ceil_div(dim, 8 * chunks) * 8
+    chunk = round_up(ceil_div(dim, chunks), 8)
     for block, tile in narrow if parts * chunk <= tuned.narrow_floats else tuned.wide:
         tiling = _Tiling(2 * block, block, tile, chunk, chunks)  # a warp keeps 16 tokens
         if _local_bytes(device, tiling, parts, backward) <= device.local_bytes:

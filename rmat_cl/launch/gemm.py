@@ -281,8 +281,8 @@ def _gemm_halves(
         return _tiled_gemm(a, b, epilogue, eps)
     rows, depth = a.shape
     columns = b.shape[0]
-    most_splits = max(1, depth // tuned.split_k.min_depth) if epilogue is PLAIN else 1
-    area = rows * columns * most_splits
+    max_splits = max(1, depth // tuned.split_k.min_depth) if epilogue is PLAIN else 1
+    area = rows * columns * max_splits
     filled = (tile for tile in tuned.tiles if area >= tile.min_tiles * tile.rows * tile.columns)
     tile = next(filled, tuned.tiles[-1])
     tiles = ceil_div(rows, tile.rows) * ceil_div(columns, tile.columns)

@@ -24,7 +24,7 @@ from ..tensor import Shape, Tensor, allocate, constant
 class View(Tensor):
     """A tensor over the memory of `base`. Given a history of its own, it becomes its own base."""
 
-    __slots__ = ("_base", "_base_node", "_node", "_requires_grad")
+    __slots__ = ("_base", "_base_node", "_node", "_requires_grad", "_version")
 
     def __init__(self, x: Tensor, shape: Shape, strides: Shape, skip: int = 0) -> None:
         self.storage = x.storage
@@ -37,6 +37,7 @@ class View(Tensor):
         base = x._base if type(x) is View and x._base is not None else x
         self._base: Tensor | None = base
         self._base_node = base.node
+        self._version = x.storage.version  # when it took its history
         self._node: Node | None = None
         self._requires_grad = False
 
@@ -64,9 +65,10 @@ class View(Tensor):
             self._requires_grad = requires_grad
 
     def _follow(self, base: Tensor) -> None:
+        if base.node is None and self.storage.version == self._version:
+            return  # the base's `detach_` leaves a view its history, until the next write
         self._base_node = base.node
-        if base.node is None:  # `detach_` cuts off only the tensor that it is called on
-            return
+        self._version = self.storage.version
         self._requires_grad = base.requires_grad
         self.output = 0
         self._node = None

@@ -164,7 +164,7 @@ def copy_(target: Tensor, source: Tensor | npt.ArrayLike) -> Tensor:
         if shape != target.shape and broadcast_shapes(shape, target.shape) != target.shape:
             raise ValueError(f"cannot write values of shape {shape} into shape {target.shape}")
     base = base_of(target)
-    if target.dtype is not float32 or not is_tracked(base, target, source):
+    if target.dtype is not float32 or not is_tracked(base, source):
         _write(target, source)
     elif not isinstance(source, Tensor):
         write_on_tape(target, None, lambda: _write(target, source))

@@ -3,6 +3,8 @@
 import contextlib
 import copy
 import dataclasses
+import enum
+from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
@@ -15,6 +17,7 @@ from . import purity
 
 MAX_DEPTH = 8  # deeper containers, and so cycles, count as opaque objects
 _SEQUENCES = {list, tuple}
+_MAPPINGS = {dict, OrderedDict}
 
 
 def _items(value: Any) -> list[tuple[Any, Any]] | None:
@@ -22,7 +25,7 @@ def _items(value: Any) -> list[tuple[Any, Any]] | None:
     kind = type(value)
     if kind in _SEQUENCES or (isinstance(value, tuple) and hasattr(kind, "_make")):
         return list(enumerate(value))
-    if kind is dict and all(map(purity.is_constant, value)):
+    if kind in _MAPPINGS and all(map(purity.is_constant, value)):
         return list(value.items())
     if dataclasses.is_dataclass(kind) and not callable(value):
         names = getattr(value, "__dict__", None) or [x.name for x in dataclasses.fields(kind)]
@@ -103,6 +106,12 @@ class Call:
         """Whether the lists, dicts and dataclasses among the arguments still hold the same."""
         now = Call(self.args, self.kwargs)
         return now.signature == self.signature and [*map(id, now.data)] == [*map(id, self.data)]
+
+    def roots(self) -> Iterator[tuple[Hashable, Any]]:
+        """The arguments' parts that may hold state, each with its position or keyword."""
+        yield from self.objects
+        for name, value in (*enumerate(self.args), *self.kwargs.items()):
+            yield from ((name, x) for x in leaves(value) if isinstance(x, enum.Enum))
 
     def shares_container_with(self, result: Any) -> bool:
         """Whether `result` holds a list, a dict or a dataclass that is among the arguments."""

@@ -35,7 +35,7 @@ class Trial:
         self.recording = Recording(is_trial=True)
         self.assignments: list[tuple[Place, Any]] = []
         self.reach.add(function, "the function" if inspect.isfunction(function) else "self")
-        for name, value in call.objects:
+        for name, value in call.roots():
             self.reach.add(value, parameter_name(function, name))
         self.tensors = call.tensors()
         versions = [x.storage.version for x in self.tensors]
@@ -110,7 +110,7 @@ class Trial:
                 if value.dtype.hasobject or value.base is not None:
                     return "it returns a view of an array"
             elif not purity.is_constant(value):
-                return f"it returns a {type(value).__name__}"
+                return f"it returns an object of type {type(value).__name__}"
         return None
 
     def _host_step_obstacle(self) -> str | None:

@@ -59,6 +59,8 @@ class _Observer:
                 self.reach.use((use for use in uses if use.kind != "reflection"), frame.f_globals)
             for name in self._reflections.get(key, ()):
                 self.reach.reflect_on(frame.f_locals.get(name))
+            if self.reach.obstacle and (called := _standard_call(frame)):
+                self.reach.obstacle = f"it calls `{called}`, whose effects cannot be checked"
         return self.on_line
 
     def on_muted_event(self, frame: FrameType, event: str, argument: object) -> Any:
@@ -72,12 +74,25 @@ class _Observer:
         return is_new
 
 
+def _is_standard(frame: FrameType) -> bool:
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return package in sys.stdlib_module_names and package != "__main__"
+
+
+def _standard_call(frame: FrameType | None) -> str | None:
+    """The function by which the user's code entered the standard library, if `frame` is in it."""
+    name = None
+    while frame and _is_standard(frame):
+        name = f"{frame.f_globals['__name__']}.{frame.f_code.co_qualname}"
+        frame = frame.f_back
+    return name
+
+
 def _serves_framework(frame: FrameType) -> bool:
     """Whether this is the standard library at the framework's own call, such as `re`."""
-    caller = frame.f_back.f_globals.get("__name__") if frame.f_back else None
-    package = str(frame.f_globals.get("__name__")).partition(".")[0]
-    is_standard = package in sys.stdlib_module_names and package != "__main__"
-    return is_standard and str(caller).startswith("rmat_cl.") and caller != f"{__package__}.entry"
+    caller = str(frame.f_back.f_globals.get("__name__") if frame.f_back else None)
+    is_framework = caller.startswith("rmat_cl.") and caller != f"{__package__}.entry"
+    return is_framework and _is_standard(frame)
 
 
 @contextlib.contextmanager

@@ -179,9 +179,8 @@ class Reach:
     def _search(self) -> None:
         while self._queue:
             value, path = self._queue.pop()
-            if isinstance(value, enum.Enum):
-                value = value.value
-            if value is MISSING or isinstance(value, purity.CONSTANTS) or id(value) in self.objects:
+            is_plain = isinstance(value, purity.CONSTANTS) and not isinstance(value, enum.Enum)
+            if is_plain or value is MISSING or id(value) in self.objects:
                 continue
             self.objects[id(value)] = value
             self._visit(value, path)
@@ -195,6 +194,9 @@ class Reach:
             self._queue.append((value.__wrapped__, path))
         elif isinstance(value, Tensor):
             self._visit_tensor(value, path)
+        elif isinstance(value, enum.Enum):
+            self._queue.append((value.value, path))
+            self._visit_namespace(value, vars(value), path)
         elif isinstance(value, type):
             self._visit_class(value, path)
         elif isinstance(value, types.FunctionType):

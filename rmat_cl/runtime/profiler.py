@@ -59,12 +59,11 @@ def note_unfused(device: Device, path: str, reason: str) -> None:
 def profile(device: Device | str | int | None = None) -> Iterator[Profile]:
     """Time every launch in the block, replayed ones too."""
     device = find_device(device)
-    queue, outer, result = device.queue, device.profiler, Profile()
-    _switch(
-        device,
-        cl.CommandQueue(queue.context, properties=cl.command_queue_properties.PROFILING_ENABLE),
-        result,
-    )
+    queue = device.queue
+    outer = device.profiler
+    result = Profile()
+    timed = cl.command_queue_properties.PROFILING_ENABLE
+    _switch(device, cl.CommandQueue(queue.context, properties=timed), result)
     try:
         yield result
     finally:
@@ -77,4 +76,5 @@ def profile(device: Device | str | int | None = None) -> Iterator[Profile]:
 def _switch(device: Device, queue: cl.CommandQueue, profiler: Profile | None) -> None:
     with device.lock:
         device.synchronize()
-        device.queue, device.profiler = queue, profiler
+        device.queue = queue
+        device.profiler = profiler

@@ -126,7 +126,8 @@ class Recording:
 @contextlib.contextmanager
 def recording_into(recording: Recording | None) -> Iterator[None]:
     """Record this thread's launches as they run; with None, pause the recording."""
-    outer, state.recording = state.recording, recording
+    outer = state.recording
+    state.recording = recording
     try:
         yield
     finally:

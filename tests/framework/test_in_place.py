@@ -265,14 +265,15 @@ def test_a_parameter_shares_a_strided_tensor_and_can_be_trained(rng):
         optim.SGD([nn.Parameter(owner[:, :3]), nn.Parameter(owner[:, 2:])])
 
 
-@pytest.mark.parametrize(("overwrite", "expected"), [(False, [0, 2]), (True, [0, 0])])
-def test_a_view_keeps_its_history_when_its_base_is_detached(overwrite, expected):
+@pytest.mark.parametrize(("overwritten", "expected"), [(None, [0, 2]), ("view", [0, 0]), ("base", [0, 0])])
+def test_a_view_keeps_its_history_when_its_base_is_detached(overwritten, expected):
     weight, head = nn.Parameter([1.0, 1.0]), nn.Parameter([1.0])
     weight.grad = rc.zeros(2)
     hidden = 2 * weight
     last = hidden[1:]
     hidden.detach_()
-    if overwrite:
-        last.zero_()
+    assert last.requires_grad
+    if overwritten:
+        (last if overwritten == "view" else hidden).zero_()
     (last * head).sum().backward()
     assert weight.grad.tolist() == expected

@@ -1,7 +1,9 @@
 """A replayed function gives what the plain one gives, whatever Python state it reads or changes."""
 
+import collections
 import copy
 import dataclasses
+import enum
 import functools
 import itertools
 import operator
@@ -425,6 +427,35 @@ def test_an_optional_setting_leaves_other_attributes_free(python_runs):
     for trainer.epoch in range(6):
         assert step(rc.ones(())).item() == -1
     assert python_runs(body) == 2
+
+
+def test_an_attribute_of_an_enum_member():
+    Mode = enum.Enum("Mode", ["GIVEN", "NAMED"])
+    Mode.GIVEN.scale = Mode.NAMED.scale = 1.0
+    given = rc.replay(lambda mode: rc.ones(()) * mode.scale)
+    named = rc.replay(lambda: rc.ones(()) * Mode.NAMED.scale)
+    assert [given(Mode.GIVEN).item() + named().item() for _ in range(4)] == [2] * 4
+    Mode.GIVEN.scale = Mode.NAMED.scale = 3.0
+    assert (given(Mode.GIVEN).item(), named().item()) == (3, 3)
+
+
+def test_ordered_dicts_go_in_and_out(python_runs):
+    def body(batch):
+        return collections.OrderedDict(loss=batch["x"] + 1)
+
+    step = rc.replay(body)
+    results = [step(collections.OrderedDict(x=rc.tensor(n))) for n in range(5)]
+    assert [result.popitem(last=False)[1].item() for result in results] == [1, 2, 3, 4, 5]
+    assert python_runs(body) == 2
+
+
+def test_the_notice_names_the_call_and_not_its_insides(caplog):
+    config = Slotted()
+    step = rc.replay(lambda x: x * copy.copy(config).scale)
+    for _ in range(3):
+        step(rc.ones(()))
+    [notice] = notices(caplog)
+    assert "`copy.copy`" in notice
 
 
 def test_the_notice_names_a_modules_attribute(caplog):

@@ -14,10 +14,12 @@ class MergingTuning:
     max_tasks_per_unit: int = 4  # a larger grid wants more work-groups than stay resident
     slots: int = 64  # buffers that a persistent kernel takes
     max_entries: int = 3072  # of its table, which it keeps in local memory
+    entries_multiple: int = 256  # a table's room, so that like tables share a kernel
     # A merged kernel keeps the local arrays that the compiler drops from a lone one.
     spare_local_bytes: int = 10 << 10
     min_prefetch_bytes: int = 256 << 10  # weights of these sizes are fetched into L2 ahead of use
     max_prefetch_bytes: int = 16 << 20
+    prefetch_distance: int = 2  # phases between a prefetch and its use
 
     @classmethod
     def default(cls, device: Device) -> Self:

@@ -43,6 +43,7 @@ def above_average(closes):
         lambda closes: above_average(closes).shift(-3, freq="h"),  # on another clock
         lambda closes: above_average(closes.resample("4h", offset="1h").last().dropna()),
         lambda closes: np.sign(closes.shift(-12) - closes).dropna(),  # a label
+        lambda closes: np.sign(closes.rolling(21, center=True).mean() - closes).dropna(),
     ],
 )
 def test_a_slow_rule_that_saw_later_bars_is_no_edge(rule):

@@ -18,6 +18,9 @@ MAX_CORRELATION = 0.6
 MIN_BARS = 50
 # Of the turns with a later move's direction. An honest rule on a planted momentum of 0.5 has 0.2.
 MAX_TURN_CORRELATION = 0.45
+# Of the sides with the direction over several bars, where that honest rule has 0.2 at most.
+MAX_STRETCH_CORRELATION = 0.35
+STRETCHES = (4, 6, 12, 24)  # bars
 MIN_STANDARD_ERRORS = 4
 BARS_AHEAD = 24
 ADVICE = "Give each position the time of the last bar that it was made from, on the bars' clock."
@@ -66,7 +69,16 @@ def check_not_from_longer_bars(positions: pd.Series, bar_length: pd.Timedelta) -
     )
 
 
-def saw_next_bar(held: NDArray[np.float64], market: Market, first: int) -> str:
+def find_look_ahead(held: NDArray[np.float64], market: Market, first: int, has_edge: bool) -> str:
+    """A verdict on the positions `held` from row `first` on, or "" if they show no look-ahead.
+
+    The fainter signs count only against a result that would otherwise be called an edge.
+    """
+    signs = (_saw_next_bar, _saw_later_bars, _saw_stretch) if has_edge else (_saw_next_bar,)
+    return next(filter(None, (sign(held, market, first) for sign in signs)), "")
+
+
+def _saw_next_bar(held: NDArray[np.float64], market: Market, first: int) -> str:
     """A verdict, if the positions fit the bars that they trade too well to be a forecast."""
     rows = slice(first, first + len(held))
     counted = market.can_trade[rows]
@@ -79,7 +91,7 @@ def saw_next_bar(held: NDArray[np.float64], market: Market, first: int) -> str:
     )
 
 
-def saw_later_bars(held: NDArray[np.float64], market: Market, first: int) -> str:
+def _saw_later_bars(held: NDArray[np.float64], market: Market, first: int) -> str:
     """A verdict, if the positions turn too surely with moves that were still to come.
 
     A slow rule that is shifted by a few bars, as by another clock, fits no single bar well. But it
@@ -104,6 +116,21 @@ def saw_later_bars(held: NDArray[np.float64], market: Market, first: int) -> str
         f"LOOK-AHEAD: the changes of position have a correlation of {correlations[best]:.2f} with "
         f"the price {bars} bar{'s' * (bars > 1)} later, so they must have seen it. {ADVICE}"
     )
+
+
+def _saw_stretch(held: NDArray[np.float64], market: Market, first: int) -> str:
+    """A verdict, if the positions know where the price goes, as with a centred average."""
+    closes = market.table["close"][first : first + len(held) + 1]
+    for bars in STRETCHES:
+        moves = np.sign(closes[bars:] - closes[:-bars])
+        correlation = _correlation(np.sign(held[: len(moves)]), moves)
+        chance = MIN_STANDARD_ERRORS * math.sqrt(bars / len(held))  # the stretches overlap
+        if correlation > max(MAX_STRETCH_CORRELATION, chance):
+            return (
+                f"LOOK-AHEAD: the positions have a correlation of {correlation:.2f} with the move "
+                f"over the next {bars} bars, so they must have seen it. {ADVICE}"
+            )
+    return ""
 
 
 def _correlation(one: NDArray[np.number], other: NDArray[np.number]) -> float:

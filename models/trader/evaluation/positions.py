@@ -16,7 +16,7 @@ from ..market.quotes import MAX_MONEY, MOVE_BARS, Market
 from ..market.simulator import Simulator
 from ..settings import Settings
 from .backtesting import Backtest, compare
-from .foresight import check_clocks_agree, check_not_from_longer_bars, saw_later_bars, saw_next_bar
+from .foresight import check_clocks_agree, check_not_from_longer_bars, find_look_ahead
 from .verdicts import describe_evidence
 
 POSITION_COLUMNS = ("lots", "position")
@@ -74,10 +74,7 @@ def backtest_positions(
     others, summary = compare(ledger, orders, simulator, seed)
     summary["own_positions"] = True
     summary["verdict"] = _verdict(summary, ledger, held, orders[:, 0])
-    foresight = saw_next_bar(held, market, first - cut)
-    if summary["edge"] and not foresight:
-        foresight = saw_later_bars(held, market, first - cut)
-    if foresight:
+    if foresight := find_look_ahead(held, market, first - cut, summary["edge"]):
         summary |= {"edge": False, "verdict": foresight}
     return Backtest(None, ledger, others, summary)
 

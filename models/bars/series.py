@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .columns import BARS
-from .metadata import last_time, with_metadata
+from .metadata import counted, last_time, with_metadata, with_note
 from .numbers import Decimal
 from .ordering import in_order
 from .reader import stated_timezone
@@ -47,12 +47,14 @@ def read_columns(
                 raise ValueError("there is no column for the time; add or rename it")
             table = frame_table(frame, found, schema, decimal)
         values = [table.columns[name] for name in names if name in table.columns]
-        is_filled = ~np.isnan(values).all(axis=0)
-        table = table.take(np.arange(is_filled.argmax(), len(table.rows)))  # a rule's warm-up
+        warm_up = int(np.isnan(values).all(axis=0).argmin())
+        table = table.take(np.arange(warm_up, len(table.rows)))
         times = pop_times(table, date_order)
         for name in table.columns:
             table.require_numbers(name)
         rows = in_order(table, times, names, noun="row")
+        if warm_up:
+            rows = with_note(rows, f"Left out {counted(warm_up, 'row')} before the first number.")
         if timezone := stated_timezone(table, times):
             return with_metadata(rows, last_time=last_time(rows), timezone=timezone)
         return rows

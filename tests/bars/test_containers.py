@@ -194,7 +194,8 @@ def test_other_columns_by_time(write, tmp_path):
     text = "Date;Lots;Volume\n02.01.2024;-0,5;1\n01.01.2024;1;1\n"
     table = read_columns(write(text), ["position", "lots"])
     assert table.to_dict() == {"lots": {pd.Timestamp("2024-01-01"): 1, pd.Timestamp("2024-01-02"): -0.5}}
-    assert read_columns(write(text.replace("Volume\n", "Volume\n31.12.2023;;1\n")), ["lots"]).equals(table)
+    with pytest.warns(UserWarning, match="Left out 1 row before the first number"):
+        assert read_columns(write(text.replace("Volume\n", "Volume\n31.12.2023;;1\n")), ["lots"]).equals(table)
     table.to_parquet(tmp_path / "lots")
     assert read_columns(tmp_path / "lots", ["lots"]).equals(table)
     for faulty, cause in [

@@ -31,8 +31,8 @@ class Trial:
 
     def __init__(self, function: Function, call: Call) -> None:
         self.call = call
-        self.reach = Reach()
         self.recording = Recording(is_trial=True)
+        self.reach = Reach(self.recording)
         self.assignments: list[tuple[Place, Any]] = []
         self.reach.add(function, "the function" if inspect.isfunction(function) else "self")
         for name, value in call.roots():
@@ -139,6 +139,8 @@ class Entry:
                     continue
                 reached |= {x.storage for x in (owner, value) if isinstance(x, Tensor)}
             reach.snapshot.add_assumption(owner, name, value, f"{path}.{name.lstrip('_')}")
+        for key in recording.assigned.keys() - recording.assumed.keys():  # set before any read
+            reach.snapshot.places.pop(key, None)
         self.guards = Guards(reach.snapshot)
         self.supervisor = host_steps.Supervisor(reach.cells)
         self._outside = reach.objects  # also keeps the signature's ids from being reused
@@ -197,6 +199,8 @@ class Entry:
                 )
                 self.guards = Guards(self.guards.snapshot)
         recording.supervise = None
+        for key, (owner, name, _) in recording.assigned.items():  # a line may have set it again
+            recording.assigned[key] = owner, name, getattr(owner, name)
         if recording.device and recording.device.has_ptx:
             pair_products(recording)
         supervisor.guards = self.guards

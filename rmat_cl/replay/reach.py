@@ -21,7 +21,7 @@ import numpy as np
 from ..nn.module import Module
 from ..ops.aliases import View
 from ..optim.optimizer import Optimizer
-from ..runtime.recording import placement
+from ..runtime.recording import Recording, assume, placement, recording_into
 from ..tensor import Tensor
 from . import purity
 from .bytecode import Use
@@ -68,9 +68,14 @@ def _cell_key(name: str) -> str:
 
 
 class Reach:
-    """Collects a snapshot of what is reachable, and the first reason why that is not enough."""
+    """Collects a snapshot of what is reachable, and the first reason why that is not enough.
 
-    def __init__(self) -> None:
+    Args:
+        recording: That of the call, if one is being watched.
+    """
+
+    def __init__(self, recording: Recording | None = None) -> None:
+        self._recording = recording
         self.snapshot = Snapshot()
         self.snapshot.add_assumption(placement, "token", placement.token, "a module's device")
         self.obstacle: str | None = None
@@ -220,9 +225,7 @@ class Reach:
         self.tensors[value] = path
         self._queue.append((type(value), "Tensor"))
         # Autograd tells the recording itself when it looks at this flag.
-        follow = functools.partial(
-            self._follow_attribute, value, "requires_grad", f"{path}.requires_grad"
-        )
+        follow = functools.partial(self._follow_requires_grad, value, path)
         member = _Member(follow, id(value), is_callable=False, is_library=False)
         self._offer("requires_grad", member)
         if _slots(type(value)) or hasattr(value, "__dict__"):
@@ -346,6 +349,12 @@ class Reach:
 
     def _follow_entry(self, namespace: Any, name: str, path: str) -> None:
         self._queue.append((self.snapshot.add_entry(namespace, name, path), path))
+
+    def _follow_requires_grad(self, x: Tensor, path: str) -> None:
+        """The recording must learn the flag before a line sets it, which it would not notice."""
+        with recording_into(self._recording):
+            assume(x, "requires_grad")
+        self._follow_attribute(x, "requires_grad", f"{path}.requires_grad")
 
     def _follow_attribute(self, owner: object, name: str, path: str) -> None:
         self._queue.append((self.snapshot.add_attribute(owner, name, path), path))

@@ -237,6 +237,42 @@ def test_steps_that_set_the_mode_are_replayed(python_runs):
     assert python_runs(train) <= 3
 
 
+def by_attribute(model, flag):
+    for parameter in model.parameters():
+        parameter.requires_grad = flag
+
+
+def by_method(model, flag):
+    model.requires_grad_(flag)
+
+
+@pytest.mark.parametrize("thaw", [by_attribute, by_method])
+@pytest.mark.parametrize("freeze", [by_attribute, by_method])
+def test_a_step_that_freezes_its_critic_for_a_while(freeze, thaw, caplog):
+    def program(wrap):
+        rc.manual_seed(0)
+        actor, critic = nn.Linear(1, 1), nn.Linear(1, 1)
+
+        @wrap
+        def step(x):
+            actor.zero_grad()
+            freeze(critic, False)
+            critic(actor(x)).sum().backward()
+            count = sum(parameter.requires_grad for parameter in critic.parameters())
+            thaw(critic, True)
+            return count
+
+        seen = []
+        for n in range(20):
+            if n % 2 and n > 10:
+                critic.requires_grad_(False)
+            seen.append((step(rc.ones(1)), critic.weight.requires_grad, critic.weight.grad, actor.weight.grad.item()))
+        return seen
+
+    same_either_way(program)
+    assert notices(caplog) == []
+
+
 def test_a_replayed_module_is_part_of_its_parent_and_takes_gradients(caplog):
     def program(wrap):
         rc.manual_seed(0)

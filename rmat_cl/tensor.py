@@ -200,7 +200,15 @@ class Tensor(Methods):
         return f"tensor({values}{', requires_grad=True' if self.requires_grad else ''})"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
-        return self.detach().clone().requires_grad_(self.requires_grad)
+        """Tensors that are copied together share memory as the originals do."""
+        _, first_byte, nbytes = self.storage.block
+        first = first_byte // self.dtype.itemsize
+        if id(self.storage) not in memo:
+            whole = self.restride((nbytes // self.dtype.itemsize,), (1,), first - self.offset)
+            memo[id(self.storage)] = whole.clone()
+        copied: Tensor = memo[id(self.storage)]
+        twin = copied.restride(self.shape, self.strides, self.offset - first)
+        return twin.requires_grad_(self.requires_grad)
 
     def __hash__(self) -> int:
         return id(self)

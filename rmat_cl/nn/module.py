@@ -136,7 +136,13 @@ class Module:
     def __setattr__(self, name: str, value: Any) -> None:
         if name in vars(self):
             _check_replacement(name, vars(self)[name], value)
+            if isinstance(value, Parameter):  # in a buffer's place
+                vars(self).get("_buffers", {}).pop(name, None)
         object.__setattr__(self, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        object.__delattr__(self, name)
+        vars(self).get("_buffers", {}).pop(name, None)
 
     def register_buffer(self, name: str, value: Tensor, persistent: bool = True) -> None:
         """Hold a tensor that is not learned. It moves with the module; `persistent` saves it."""

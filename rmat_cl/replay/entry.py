@@ -130,7 +130,7 @@ class Entry:
         for owner, name, value in recording.assumed.values():
             path = type(owner).__name__
             if isinstance(owner, Tensor):
-                path = reach.tensors.get(owner, "a parameter")
+                path = reach.tensors.get(owner, "parameter")
                 # The signature covers the arguments, and what the call makes starts afresh.
                 is_given = owner.storage in given and name == "requires_grad"
                 if owner.storage.pool is recording.pool or (

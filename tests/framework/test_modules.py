@@ -1,5 +1,7 @@
 """Modules and optimisers do what PyTorch's do, or raise. The expected values are PyTorch's."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -136,3 +138,22 @@ def test_a_rate_that_is_a_tensor_is_read_at_each_step():
     rate.fill_(0.25)
     sgd.step()
     assert x.item() == -0.25
+
+
+def test_a_deep_copy_shares_memory_as_its_original_does():
+    model = nn.Module()
+    model.register_buffer("window", rc.arange(4))
+    model.latest = model.window[2:]
+    twin = copy.deepcopy(model)
+    twin.window += 1
+    assert (twin.latest.tolist(), model.latest.tolist()) == ([3, 4], [2, 3])
+
+
+def test_a_buffers_name_is_free_once_it_is_deleted_or_learned():
+    model = nn.Module()
+    model.register_buffer("deleted", rc.ones(1))
+    model.register_buffer("learned", rc.ones(1))
+    del model.deleted
+    model.deleted = rc.ones(1)
+    model.learned = nn.Parameter([1.0])
+    assert (list(model.state_dict()), list(model.buffers())) == (["learned"], [])

@@ -201,7 +201,7 @@ class Reach:
             self._visit_tensor(value, path)
         elif isinstance(value, enum.Enum):
             self._queue.append((value.value, path))
-            self._visit_namespace(value, vars(value), path)
+            self._visit_namespace(value, self.snapshot.add_attribute(value, "__dict__", path), path)
         elif isinstance(value, type):
             self._visit_class(value, path)
         elif isinstance(value, types.FunctionType):

@@ -107,9 +107,7 @@ def test_weights_that_do_not_fit_are_refused(copy, name, value, message):
         Kronos.from_pretrained(copy)
 
 
-@pytest.mark.parametrize(
-    ("name", "message"), [(WEIGHTS, "not a whole safetensors file"), (CONFIG, "not valid JSON")]
-)
+@pytest.mark.parametrize(("name", "message"), [(WEIGHTS, "not a whole safetensors file"), (CONFIG, "not valid JSON")])
 def test_a_truncated_file_is_refused(copy, name, message):
     (copy / name).write_bytes((copy / name).read_bytes()[:-9])
     with pytest.raises(ValueError, match=message):

@@ -35,6 +35,8 @@ def uses_by_line(code: CodeType, filename: str) -> dict[int | None, frozenset[Us
             lines[line].add(Use(kind, instruction.argval, is_store))
         elif instruction.opname == "MATCH_CLASS":  # a pattern reads attributes as getattr does
             lines[line].add(Use("global", "getattr"))
+        elif instruction.opname == "CONTAINS_OP" or instruction.argval in ("==", "!="):
+            lines[line].add(Use("method", "__eq__"))
     return {line: frozenset(uses) for line, uses in lines.items()}
 
 

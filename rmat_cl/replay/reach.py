@@ -91,6 +91,7 @@ class Reach:
         self._waiting: defaultdict[str, list[_Member]] = defaultdict(list)
         self._queue: list[tuple[Any, str]] = []
         self._enumerates = False  # the framework lists some module's parts
+        self._simple_namespaces: list[object] = []
         self._count = 0
         self._array_bytes = 0
 
@@ -122,6 +123,10 @@ class Reach:
             if name in purity.REFLECTION:
                 self._reflect(is_library)
         self._search()
+        # Two of these compare all their attributes, in C. The class can make a second one.
+        if len(self._simple_namespaces) > 1 and self.is_named_by_user("__eq__"):
+            for namespace in self._simple_namespaces:
+                self.reflect_on(namespace)
 
     def reflect_on(self, value: object) -> None:
         """Follow every attribute of one object."""
@@ -195,6 +200,8 @@ class Reach:
         module = str(kind.__module__)
         if module.startswith("rmat_cl.runtime"):  # devices and kernels
             return
+        if isinstance(value, types.SimpleNamespace) or value is types.SimpleNamespace:
+            self._simple_namespaces.append(value)
         if module.startswith(__package__):  # another replayed function
             self._queue.append((value.__wrapped__, path))
         elif isinstance(value, Tensor):

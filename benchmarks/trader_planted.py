@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rmat_models.bars import read_bars
-from rmat_models.trader import backtest, train
+from rmat_models.trader import backtest, relative_features, train
 from rmat_models.trader.market.instrument import COSTS
 from rmat_models.trader.market.returns import sharpe
 from trader_patterns import FAINT, PATTERNS, planted
@@ -87,9 +87,8 @@ def run_pattern(path, name, settings, growth=1, with_trees=False):
     test = backtest(run, bars)
     best = free_sharpe(oracle, bars, test)
     row = {"oracle": best, "share": test.summary["sharpe"] / best, "certified": run.has_edge, "training": seconds}
+    row["stops and targets"] = float(test.trades["closed_by"].isin(["stop", "target"]).sum() / max(len(test.trades), 1))
     if with_trees:
-        from rmat_models.trader import relative_features
-
         row["trees"] = free_sharpe(trees(bars), bars, test) / best
         row["trees, our features"] = free_sharpe(trees(bars, relative_features), bars, test) / best
     return row

@@ -90,8 +90,14 @@ class Learner:
         agent.sizing.set(drift=drift)
         if not isinstance(agent.encoder, GatedEncoder):
             return 1
-        features = self.environment.features
-        screened = screen(features, returns, market.can_trade, self.studied, self.settings.window)
+        screened = screen(
+            self.environment.features,
+            returns,
+            market.can_trade,
+            market.moments,
+            self.studied,
+            self.settings.window,
+        )
         agent.start_from(screened, drift)
         return dist.all_gather(float(np.clip(screened.surplus / CLEAR_SURPLUS, 0.1, 1)) ** 2)[0]
 

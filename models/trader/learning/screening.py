@@ -22,6 +22,7 @@ MAX_FACTORS = 3
 MAX_BARS = 160_000  # of a longer history, the latest are screened
 SCANS = 3  # each can add a factor to the terms of the last
 SHORTLIST = 300  # terms that a scan hands on, to be scored beside those already chosen
+PAIRED_FEATURES = 64  # of the latest bar, the first so many are paired with the whole window
 NEAR_LAGS = 3  # every feature of this many bars is paired with every other
 # Chance passes a term with this probability, over the product of its factors' rarities. A factor
 # is expected to be of the latest bar, an earlier move or anything else once in so many times.
@@ -76,6 +77,7 @@ def screen(
     features: Floats,
     returns: Floats,
     counted: NDArray[np.bool_],
+    moments: NDArray[np.int64],
     studied: Sequence[range],
     window: int,
 ) -> Screened:
@@ -85,10 +87,11 @@ def screen(
         features: [bars, features], standardised. The first is taken for the bar's own move.
         returns: For each bar, the next one's.
         counted: For each bar, whether its return can be traded.
+        moments: Equal for bars of the same time, which are one piece of evidence.
         studied: The rows to learn from, a range for each market.
         window: Terms read this many bars.
     """
-    search = _Search(features, returns, counted, studied, window)
+    search = _Search(features, returns, counted, moments, studied, window)
     shortlist: list[Term] = []
     for scan in range(SCANS):
         shortlist = search.scan(near_misses=shortlist[:8])
@@ -112,6 +115,7 @@ class _Search:
         features: Floats,
         returns: Floats,
         counted: NDArray[np.bool_],
+        moments: NDArray[np.int64],
         studied: Sequence[range],
         window: int,
     ) -> None:
@@ -119,7 +123,9 @@ class _Search:
         read = [np.arange(span.start - window + 1, span.stop) for span in spans]
         source = np.concatenate(read)
         has_window = np.concatenate([np.arange(len(rows)) >= window - 1 for rows in read])
-        self.rows = np.flatnonzero(has_window & counted[source])
+        usable = np.flatnonzero(has_window & counted[source])
+        self.rows = usable[np.argsort(moments[source][usable], kind="stable")]
+        self._moment_starts = np.unique(moments[source][self.rows], return_index=True)[1]
         self.window = window
         self.width = features.shape[1]
         features = features[source]
@@ -160,7 +166,7 @@ class _Search:
         if near_misses and not self.terms:  # the residual is the same, so only these are new
             found = dict(self._extensions(near_misses))
         else:
-            latest = [(factor,) for factor in self._factors_at(0)]
+            latest = [(factor,) for factor in self._factors_at(0)[: PAIRED_FEATURES * SHAPES]]
             moves = [Factor(lag, 0, SIGN) for lag in range(min(NEAR_LAGS + 1, self.window))]
             parts = [
                 part
@@ -181,7 +187,8 @@ class _Search:
         values -= values.mean(axis=1, keepdims=True)
         values -= values @ self._directions.T @ self._directions
         while len(self.terms) < MAX_TERMS:
-            scores = _t_statistic(values @ self.residual, values**2 @ self.residual**2)
+            by_moment = np.add.reduceat(values * self.residual, self._moment_starts, axis=1)
+            scores = _t_statistic(by_moment.sum(axis=1), (by_moment**2).sum(axis=1))
             fits = [len(inputs_of([*self.terms, term])) <= MAX_INPUTS for term in shortlist]
             best = int(np.where(fits, scores**2 - thresholds**2, -np.inf).argmax())
             surplus = float(scores[best] - thresholds[best])

@@ -208,7 +208,7 @@ class Training(ResumableLoop):
 def _check_size(settings: Settings, width: int, ranks: int, has_built_in_encoder: bool) -> None:
     """Refuse sizes whose activations, kept for the backward pass, cannot fit."""
     floats_a_token = width
-    if has_built_in_encoder and settings.encoder == "rmat":
+    if has_built_in_encoder and (settings.model, settings.encoder) == ("article", "rmat"):
         # Each layer keeps at least X·Xᵀ, the queries, the keys and the values.
         floats_a_token += settings.layers * (
             settings.window + 3 * settings.heads * settings.key_dim

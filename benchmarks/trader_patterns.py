@@ -96,7 +96,7 @@ DEVELOPMENT = {
     "three signs": lambda p: 0.16 * np.sign(p.z[-1] * p.z[-2] * p.z[-4]),
     "two products": lambda p: 0.12 * (p.z[-1] * p.z[-6] + np.sign(p.z[-3]) * np.sign(p.lower[-1] - p.upper[-1])),
 }
-# About 0.04 deviations a bar, and 0.06 if stronger, where a round trip costs about 0.15. The first is for tuning.
+# From 0.03 to 0.05 deviations a bar, where a round trip costs about 0.15. The first is for tuning.
 SLOW = {
     "trend of 60 bars": lambda p: 0.004 * p.z[-60:].sum(),
     "trend of 100 bars": lambda p: 0.003 * p.z.sum(),

@@ -308,6 +308,11 @@ class Trader:
             )
         chosen = self._chosen
         together = f" of the {count} symbols together" if (count := len(self.symbols)) > 1 else ""
+        if (chosen[["sharpe", "low", "high"]] == 0).all():
+            return (
+                f"Validation{together} shows no edge after costs: the policy found no gain that it "
+                "could trust to cover them, and made no trade."
+            )
         text = (
             f"Validation{together} shows {'an' if self.has_edge else 'no'} edge after costs: "
             f"the best checkpoint, at step {chosen['step']:,.0f}, has a Sharpe ratio of "

@@ -24,7 +24,8 @@ def screened(edge, seed=0, rows=ROWS):
     features = generator.standard_normal((rows, 4), np.float32)
     expected = edge(lambda lag, feature: np.roll(features[:, feature], lag))
     returns = (expected + generator.standard_normal(rows)).astype(np.float32)
-    return screen(features, returns, np.ones(rows, bool), [range(WINDOW, rows)], WINDOW), features, expected
+    moments = np.arange(rows)
+    return screen(features, returns, moments >= 0, moments, [range(WINDOW, rows)], WINDOW), features, expected
 
 
 @pytest.mark.parametrize(
@@ -52,6 +53,13 @@ def test_screening_seldom_passes_noise_and_never_clearly():
     surpluses = np.array([screened(lambda x: 0, seed, rows=1500)[0].surplus for seed in range(12)])
     assert (surpluses > 0).sum() <= 4
     assert surpluses.max() < 1
+
+
+def test_copies_of_a_symbol_do_not_help_noise_through_screening():
+    *features, returns = np.tile(np.random.default_rng(0).standard_normal((4, 1500), np.float32), 8)
+    studied = [range(first + WINDOW, first + 1500) for first in range(0, 12_000, 1500)]
+    moments = np.arange(12_000) % 1500
+    assert screen(np.stack(features, 1), returns, moments >= 0, moments, studied, WINDOW).surplus < 1
 
 
 def calibrated(forecasts, returns, cost, moments=None, doubt=0):
@@ -87,6 +95,7 @@ def test_a_forecast_below_the_cost_is_traded_only_if_it_lasts():
 def test_without_an_edge_the_policy_stays_out(small, tmp_path):
     bars = synthetic_bars(4500, seed=5)
     result = backtest(train(bars, tmp_path, replace(small, steps=20)), bars)
+    assert "made no trade" in result.trader.verdict
     assert (result.summary["trades"], result.summary["net_profit"]) == (0, 0)
     assert "minimum lot" not in result.summary["verdict"]
 

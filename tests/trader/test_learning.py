@@ -40,7 +40,7 @@ def test_it_finds_a_planted_edge(trained, result):
 @pytest.mark.slow
 def test_rmat_finds_a_reversal_some_bars_back(tmp_path):
     bars = synthetic_bars(12_000, seed=2, lags={5: -0.3})
-    trader = train(bars.iloc[:8000], tmp_path, Settings(window=24, layers=2, steps=800, rounds=4))
+    trader = train(bars.iloc[:8000], tmp_path, Settings(model="article", window=24, layers=2, steps=800, rounds=4))
     assert share_of_oracle(backtest(trader, bars), lag=5, sign=-1) > 0.5
 
 

@@ -197,7 +197,7 @@ class GatedAgent(Agent):
         self.encoder.stem.start_from(screened)
         weights = np.zeros((1, self.encoder.size), np.float32)
         weights[0, : len(screened.weights)] = screened.weights
-        self.critic.forecast.load_state_dict({"weight": weights, "bias": np.array([drift])})
+        self.critic.forecast.load_state_dict({"weight": weights, "bias": np.full(1, float(drift))})
         # What passed clearly on the studied bars needs less proof on the held-back ones.
         self.sizing.set(doubt=np.clip(2 - 2 * screened.surplus, 0, MAX_DOUBT))
 

@@ -23,7 +23,8 @@ from rmat_models.cli import main
 for command in json.load(sys.stdin):
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()) as said:
         status = main(command)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    with open("/proc/self/status") as own:  # getrusage would count the parent's peak too
+        peak = next(int(line.split()[1]) * 1024 for line in own if line.startswith("VmHWM"))
     print(json.dumps([status, said.getvalue(), peak, os.listdir()]), flush=True)
 """
 

@@ -118,7 +118,7 @@ def test_pauses_depend_on_no_later_bar(timezone):
     whole = find_pauses(bars, 0)
     for count in range(30, len(bars), 37):
         for part, column in zip(find_pauses(bars.iloc[:count], 0), whole, strict=True):
-            np.testing.assert_array_equal(part[:-1], column[:count])
+            np.testing.assert_array_equal(np.asarray(part)[..., :-1], np.asarray(column)[..., :count])
 
 
 def test_nothing_fills_in_a_closed_market():

@@ -25,6 +25,7 @@ from .judging import judge
 from .learner import LOSSES, SEQUENCE_LENGTH, Learner
 from .preparation import Prepared, prepare
 from .rollout import Progress, no_progress
+from .screening import MAX_INPUTS
 from .validation import VALIDATION_COLUMNS, best_round, validate, with_all_columns
 
 
@@ -207,14 +208,13 @@ class Training(ResumableLoop):
 
 def _check_size(settings: Settings, width: int, ranks: int, has_built_in_encoder: bool) -> None:
     """Refuse sizes whose activations, kept for the backward pass, cannot fit."""
-    floats_a_token = width
-    if has_built_in_encoder and (settings.model, settings.encoder) == ("article", "rmat"):
-        # Each layer keeps at least X·Xᵀ, the queries, the keys and the values.
-        floats_a_token += settings.layers * (
-            settings.window + 3 * settings.heads * settings.key_dim
-        )
+    floats_a_window = settings.window * width
+    if has_built_in_encoder and settings.encoder == "rmat":
+        tokens = settings.window if settings.model == "article" else MAX_INPUTS
+        # Each layer keeps at least the queries, the keys and the values.
+        floats_a_window += settings.layers * tokens * 3 * settings.heads * settings.key_dim
     check_memory(
-        4 * (settings.batch // ranks) * settings.window * floats_a_token,
+        4 * (settings.batch // ranks) * floats_a_window,
         f"a batch of {settings.batch:,} windows of {settings.window:,} bars",
         "use a smaller batch, window or number of layers",
     )

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import rmat_cl as rc
+from rmat_models.runs.folder import RunFolder
 from rmat_models.trader import Trader, train
 from rmat_models.trader.learning.learner import Learner
 from rmat_models.trader.run import CHECKPOINT, DESCRIPTION
@@ -132,7 +133,9 @@ def test_killed_twenty_times_it_ends_with_the_same_bits(planted, tmp_path):
     folder, steps = tmp_path / "killed", []
 
     def written():
-        return (folder / CHECKPOINT).stat().st_mtime_ns if (folder / CHECKPOINT).exists() else None
+        """When a round last ended. The checkpoint of step 0, which each start writes anew, does not count."""
+        has_round = (folder / CHECKPOINT).exists() and RunFolder(folder).has_progress()
+        return (folder / CHECKPOINT).stat().st_mtime_ns if has_round else None
 
     for delay in np.random.default_rng(0).uniform(0, 0.15, 20):
         before = written()

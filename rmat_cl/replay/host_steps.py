@@ -44,6 +44,7 @@ def possible_reach(steps: Sequence[Step]) -> Reach:
         if is_relevant:
             for code in _with_nested(function.__code__):
                 reach.use(all_uses(code), None if is_framework else function.__globals__)
+    reach.close()
     return reach
 
 

@@ -110,5 +110,6 @@ def observing(reach: Reach) -> Iterator[None]:
             sys.settrace(outer)
         else:
             reach.refuse("a debugger took over while it ran")
+        reach.close()
         if was_collecting:
             gc.enable()

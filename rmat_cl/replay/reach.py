@@ -136,6 +136,10 @@ class Reach:
             self._offer_again(list(self._waiting))
             self._search()
 
+    def close(self) -> None:
+        """End the search. What waits refers back to it, and would keep tensors alive in a cycle."""
+        self._waiting.clear()
+
     def may_assign(self, place: Place) -> bool:
         """Whether some line assigns to this name."""
         name = place.variable

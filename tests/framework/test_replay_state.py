@@ -5,12 +5,14 @@ import copy
 import dataclasses
 import enum
 import functools
+import gc
 import itertools
 import operator
 import random
 import sys
 import time
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -542,6 +544,23 @@ def test_namespaces_that_are_compared_whole():
     assert [step(rc.ones(())).item() for _ in range(4)] == [1] * 4
     config.scale = 2
     assert step(rc.ones(())).item() == 0
+
+
+def test_a_dropped_function_frees_its_tensors_without_the_garbage_collector():
+    def train():
+        model = nn.Linear(64, 64)
+        sgd = optim.SGD(model.parameters())
+        step = rc.replay(lambda x: (sgd.zero_grad(), model(x).sum().backward(), sgd.step()))
+        for _ in range(3):
+            step(rc.ones(2, 64))
+        return weakref.ref(model.weight.storage)
+
+    train()  # compiles
+    gc.disable()
+    try:
+        assert train()() is None
+    finally:
+        gc.enable()
 
 
 def test_a_returned_gradient_is_the_parameters_own():

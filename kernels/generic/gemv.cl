@@ -4,7 +4,7 @@
 ## GEMV, and the skinny GEMM of a decoding step: out = a·bᵀ for an `a` of few rows, where reading b
 ## is the whole cost. Both are read along their rows, as they lie. With `normalize`, each row of a
 ## is first scaled to a unit root mean square.
-<% lanes = 16 if cpu else 4 %>
+<% lanes = 4 %>
 <% merging.allow("persistent") %>
 <% merging.defines(macros="ROWS ROW_OF_A ROW_OF_B ROW_SCALE") %>
 ${real.declare(lanes, aligned=whole_vectors)}
@@ -17,42 +17,6 @@ ${epilogue.declare(lanes)}
 
 kernel void gemv(global const float *a, global const float *b, int a_stride, int b_stride,
                  int depth, float eps, ${epilogue.parameters()}) {
-% if cpu:
-    // One work-item makes 16 columns, ROWS x 4 dot products at a time.
-    <% rows_ahead = 4 if tile_rows == 1 else 16 %>
-    const int first_column = get_group_id(0) * LANES;
-    for (int first_row = 0; first_row < rows; first_row += ROWS) {
-        real totals[ROWS];
-        for (int block = 0; block < LANES; block += 4) {
-            real sums[ROWS][4] = {0};
-            for (int k = 0; k < depth; k += LANES) {
-                real x[ROWS];
-                UNROLL for (int r = 0; r < ROWS; r++) x[r] = load(ROW_OF_A(r) + k, depth - k);
-                UNROLL for (int c = 0; c < 4; c++) {
-                    const real weights = load(ROW_OF_B(block + c) + k, depth - k);
-                    FETCH_AHEAD(ROW_OF_B(block + c) + k + ${rows_ahead} * b_stride);
-                    UNROLL for (int r = 0; r < ROWS; r++) sums[r][c] += x[r] * weights;
-                }
-            }
-            UNROLL for (int r = 0; r < ROWS; r++) {  // four horizontal sums at once
-                const real left = ADD_PAIRS(sums[r][0], sums[r][1]);
-                const real right = ADD_PAIRS(sums[r][2], sums[r][3]);
-                const real fours = ADD_PAIRS(left, right);
-                const float8 twos = fours.even + fours.odd;
-                ((float4 *)&totals[r])[block / 4] = twos.even + twos.odd;
-            }
-        }
-        for (int r = 0; r < ROWS; r++) {
-    % if normalize:
-            real squares = 0;
-            for (int k = 0; k < depth; k += LANES)
-                squares += load(ROW_OF_A(r) + k, depth - k) * load(ROW_OF_A(r) + k, depth - k);
-            totals[r] *= ROW_SCALE(lane_sum(squares));
-    % endif
-            ${epilogue.finish("totals[r]", "first_row + r", "first_column")}
-        }
-    }
-% else:
     // A team of work-items makes ROWS x 4 outputs. Its members share out the depth, four floats at
     // a time.
     <%
@@ -116,5 +80,4 @@ kernel void gemv(global const float *a, global const float *b, int a_stride, int
         ${epilogue.apply("total")}
         ${epilogue.put("total", "first_row + member", "first_column", lanes)}
     }
-% endif
 }

@@ -1,8 +1,9 @@
 """GEMM: which schedule and which tiles suit which shape. ops/linear.py has the gradients.
 
+on a CPU               see cpu_gemm.py
 few rows of a          GEMV, where reading b is the whole cost    generic/gemv.cl
 large, on NVIDIA       FP16 tensor cores, on operands in halves   gpu/gemm_halves.cl
-anything else          tiles, with split-K where they are few     cpu/gemm.cl, gpu/gemm.cl
+anything else          tiles, with split-K where they are few     gpu/gemm.cl
 """
 
 from __future__ import annotations
@@ -13,18 +14,18 @@ from typing import Any
 from ..runtime.kernel import kernel
 from ..tensor import Tensor, allocate, float32
 from .copies import dense, dense_copy
+from .cpu_gemm import cpu_gemm
 from .derived import derived
 from .epilogue import PLAIN, Epilogue
 from .fallback import with_fallback
-from .grid import CPU_LANES, GPU_LANES, ceil_div, round_up
+from .gemm_common import BLOCK_TERMS, allocate_output, terms_per_split, tiled_arguments
+from .grid import GPU_LANES, ceil_div
 from .reduce import column_max_abs, sum_axis
 from .rows import normalize_rows
 from .tuning import tuning
-from .tuning.gemm import GemvTuning, GpuGemmTuning, HalvesTuning, SplitK
+from .tuning.gemm import GemvTuning, GpuGemmTuning, HalvesTuning
 
 FOUR_WARPS = 128  # the work-group of gpu/gemm.cl
-REGISTER_ROWS = 6  # of include/registers.cl
-BLOCK_TERMS = 32  # a split, and a block of halves, holds a multiple of these
 MAX_TENSOR_CORE_TERMS = 512  # they truncate as they add, so longer sums are kept outside them
 
 
@@ -63,6 +64,8 @@ def gemm_partials(
     a = _with_unit_stride(a)
     b = _with_unit_stride(b)
     device = a.storage.device
+    if device.is_cpu:
+        return cpu_gemm(a, b, epilogue, eps, fixed_b)
     tuned = tuning(device)
     if _suits_gemv(tuned.gemv, a, b):
         return with_fallback(_gemv, tuned.gemv, a, b, epilogue, eps)
@@ -75,8 +78,6 @@ def _tiled_gemm(a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None) -> 
     device = a.storage.device
     if eps is not None:
         a = normalize_rows(a, None, None, eps, centered=False)
-    if device.is_cpu:
-        return _cpu_gemm(a, b, epilogue)
     return with_fallback(_gpu_gemm, tuning(device).gpu_gemm, a, b, epilogue)
 
 
@@ -98,27 +99,13 @@ def _is_aligned(x: Tensor) -> bool:
     return math.gcd(*sizes) % GPU_LANES == 0
 
 
-def _allocate_output(a: Tensor, b: Tensor, epilogue: Epilogue, splits: int) -> Tensor:
-    outputs = b.shape[-2] // epilogue.columns_per_output
-    return allocate((max(splits, 1), *a.shape[:-1], outputs), a.storage.device)
-
-
-def _split_depth(split_k: SplitK, depth: int, tiles: int, epilogue: Epilogue) -> int:
-    """The terms in each split. An epilogue needs whole sums."""
-    splits = 1
-    if epilogue is PLAIN:
-        splits = max(1, min(split_k.groups // max(tiles, 1), depth // split_k.min_depth))
-    return max(BLOCK_TERMS, ceil_div(depth, BLOCK_TERMS * splits) * BLOCK_TERMS)
-
-
 def _suits_gemv(tuned: GemvTuning, a: Tensor, b: Tensor) -> bool:
     if len(a.shape) != 2 or a.strides[1] != 1 or b.strides[1] != 1:
         return False
-    device = a.storage.device
     rows, depth = a.shape
     if rows > tuned.max_rows or depth < tuned.min_depth:
         return False
-    return device.is_cpu or (_is_aligned(a) and _is_aligned(b))
+    return _is_aligned(a) and _is_aligned(b)
 
 
 def _gemv_team(tuned: GemvTuning, rows: int, columns: int, depth: int) -> int:
@@ -131,21 +118,17 @@ def _gemv_team(tuned: GemvTuning, rows: int, columns: int, depth: int) -> int:
 
 
 def _gemv(tuned: GemvTuning, a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None) -> Tensor:
-    device = a.storage.device
     rows, depth = a.shape
     columns = b.shape[0]
     tile_rows = tuned.tall_tile_rows if rows > tuned.tall_rows else tuned.tile_rows
     if rows == 1:
         tile_rows = 1
     values: dict[str, Any] = {"tile_rows": tile_rows, "normalize": eps is not None}
-    if device.is_cpu:
-        grid: tuple[int, ...] = (ceil_div(columns, CPU_LANES),)
-    else:
-        team = _gemv_team(tuned, rows, columns, depth)
-        values |= {"team": team, "fixed_depth": depth}
-        grid = ceil_div(columns, GPU_LANES * tuned.group // team), ceil_div(rows, tile_rows)
+    team = _gemv_team(tuned, rows, columns, depth)
+    values |= {"team": team, "fixed_depth": depth}
+    grid = ceil_div(columns, GPU_LANES * tuned.group // team), ceil_div(rows, tile_rows)
     run = epilogue.compile("generic/gemv.cl", "gemv", b, group=tuned.group, **values)
-    out = _allocate_output(a, b, epilogue, 1)
+    out = allocate_output(a, b, epilogue, 1)
     run(
         grid,
         out=out,
@@ -162,59 +145,8 @@ def _gemv(tuned: GemvTuning, a: Tensor, b: Tensor, epilogue: Epilogue, eps: floa
     return out
 
 
-def _tiled_arguments(a: Tensor, b: Tensor, epilogue: Epilogue) -> dict[str, Any]:
-    """What the kernels that are written with include/gemm.cl take, but for the split."""
-    batched = len(a.shape) == 3
-    return {
-        "a": a,
-        "b": b,
-        "batch": a.shape[0] if batched else 1,
-        "rows": a.shape[-2],
-        "columns": b.shape[-2],
-        "depth": a.shape[-1],
-        "a_batch_stride": a.strides[0] if batched else 0,
-        "a_row_stride": a.strides[-2],
-        "a_depth_stride": a.strides[-1],
-        "b_batch_stride": b.strides[0] if batched else 0,
-        "b_row_stride": b.strides[-2],
-        "b_depth_stride": b.strides[-1],
-        **epilogue.arguments(),
-    }
-
-
-def _cpu_gemm(a: Tensor, b: Tensor, epilogue: Epilogue) -> Tensor:
-    tuned = tuning(a.storage.device).cpu_gemm
-    arguments = _tiled_arguments(a, b, epilogue)
-    batch = arguments["batch"]
-    rows, depth = a.shape[-2:]
-    columns = b.shape[-2]
-    vectors = tuned.panel_vectors if columns > tuned.narrow_columns else 1
-    panels = ceil_div(columns, CPU_LANES * vectors)
-    for_all_cores = ceil_div(tuned.groups, max(panels * batch, 1))
-    blocks = max(
-        1, ceil_div(rows, tuned.max_block_rows), min(for_all_cores, rows // tuned.min_block_rows)
-    )
-    block_rows = round_up(max(1, ceil_div(rows, blocks)), REGISTER_ROWS)
-    split_depth = _split_depth(tuned.split_k, depth, panels * blocks * batch, epilogue)
-    a_transposed = a.strides[-1] != 1
-    run = epilogue.compile(
-        "cpu/gemm.cl",
-        "gemm",
-        b,
-        group=1,
-        vectors=vectors,
-        a_transposed=a_transposed,
-        panel_depth=tuned.transposed_panel_depth if a_transposed else tuned.panel_depth,
-        max_rows=tuned.max_block_rows,
-    )
-    out = _allocate_output(a, b, epilogue, ceil_div(depth, split_depth))
-    grid = panels, ceil_div(rows, block_rows), batch * out.shape[0]
-    run(grid, out=out, block_rows=block_rows, split_depth=split_depth, **arguments)
-    return out
-
-
 def _gpu_gemm(tuned: GpuGemmTuning, a: Tensor, b: Tensor, epilogue: Epilogue) -> Tensor:
-    arguments = _tiled_arguments(a, b, epilogue)
+    arguments = tiled_arguments(a, b, epilogue)
     batch = arguments["batch"]
     rows, depth = a.shape[-2:]
     columns = b.shape[-2]
@@ -223,7 +155,7 @@ def _gpu_gemm(tuned: GpuGemmTuning, a: Tensor, b: Tensor, epilogue: Epilogue) ->
     if min(rows, columns) <= tuned.small.size or tiles * batch < tuned.min_large_tiles:
         tile = tuned.small
         tiles = ceil_div(rows, tile.size) * ceil_div(columns, tile.size)
-    split_depth = _split_depth(tuned.split_k, depth, tiles * batch, epilogue)
+    split_depth = terms_per_split(tuned.split_k, depth, tiles * batch, epilogue)
     run = epilogue.compile(
         "gpu/gemm.cl",
         "gemm",
@@ -236,7 +168,7 @@ def _gpu_gemm(tuned: GpuGemmTuning, a: Tensor, b: Tensor, epilogue: Epilogue) ->
         b_transposed=b.strides[-1] != 1,
         aligned=_is_aligned(a) and _is_aligned(b),
     )
-    out = _allocate_output(a, b, epilogue, ceil_div(depth, split_depth))
+    out = allocate_output(a, b, epilogue, ceil_div(depth, split_depth))
     run((tiles, 1, batch * out.shape[0]), out=out, split_depth=split_depth, **arguments)
     return out
 
@@ -286,7 +218,7 @@ def _gemm_halves(
     filled = (tile for tile in tuned.tiles if area >= tile.min_tiles * tile.rows * tile.columns)
     tile = next(filled, tuned.tiles[-1])
     tiles = ceil_div(rows, tile.rows) * ceil_div(columns, tile.columns)
-    split_depth = _split_depth(tuned.split_k, depth, tiles, epilogue)
+    split_depth = terms_per_split(tuned.split_k, depth, tiles, epilogue)
     run = epilogue.compile(
         "gpu/gemm_halves.cl",
         "gemm_halves",
@@ -298,7 +230,7 @@ def _gemm_halves(
         stages=tile.stages,
         short=split_depth <= MAX_TENSOR_CORE_TERMS,
     )
-    out = _allocate_output(a, b, epilogue, ceil_div(depth, split_depth))
+    out = allocate_output(a, b, epilogue, ceil_div(depth, split_depth))
     run(
         (tiles, 1, out.shape[0]),
         out=out,

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from ...runtime.device import Device
 from .attention import AttentionTuning
-from .gemm import CpuGemmTuning, GemvTuning, GpuGemmTuning, HalvesTuning
+from .cpu import CpuGemmTuning
+from .gemm import GemvTuning, GpuGemmTuning, HalvesTuning
 from .sequences import ConvolutionTuning, GramTuning, GruTuning
 from .chain import ChainTuning
 from .elementwise import CopyTuning, ElementwiseTuning, ForeachTuning, RandomTuning

@@ -24,8 +24,6 @@ class GemvTuning:
 
     @classmethod
     def default(cls, device: Device) -> Self:
-        if device.is_cpu:
-            return cls(max_rows=12, group=1)
         return cls(max_rows=32, group=256, tall_tile_rows=8 if device.has_ptx else 4)
 
     def smaller(self) -> Self | None:
@@ -42,24 +40,6 @@ class SplitK(NamedTuple):
 
     groups: int  # work-groups that fill the device
     min_depth: int  # terms in a split
-
-
-@dataclass(frozen=True)
-class CpuGemmTuning:
-    """cpu/gemm.cl."""
-
-    split_k: SplitK
-    groups: int  # tall blocks pay for packing less often, but every core needs a few
-    min_block_rows: int = 96
-    max_block_rows: int = 528  # a multiple of the register tile's 6 rows and the packed strip's 48
-    panel_vectors: int = 4  # a packed panel of b is this many vectors wide
-    narrow_columns: int = 32  # or one, for an output up to this wide
-    panel_depth: int = 512  # a multiple of 16
-    transposed_panel_depth: int = 128  # where `a` is packed too
-
-    @classmethod
-    def default(cls, device: Device) -> Self:
-        return cls(split_k=SplitK(2 * device.units, 1024), groups=4 * device.units)
 
 
 class GemmTile(NamedTuple):

@@ -1,0 +1,79 @@
+"""GEMM on a CPU: GEMV for few rows (cpu/gemv.cl), and else tiles (cpu/gemm.cl)."""
+
+from __future__ import annotations
+
+from ..tensor import Tensor
+from .epilogue import Epilogue
+from .gemm_common import allocate_output, terms_per_split, tiled_arguments
+from .grid import CPU_LANES, ceil_div, round_up
+from .rows import normalize_rows
+from .tuning import tuning
+
+REGISTER_ROWS = 6  # of include/registers.cl
+
+
+def cpu_gemm(a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None, fixed_b: bool) -> Tensor:
+    """`gemm_partials` on a CPU."""
+    tuned = tuning(a.storage.device).cpu_gemm
+    if len(a.shape) == 2 and a.strides[1] == b.strides[1] == 1:
+        rows, depth = a.shape
+        if rows <= tuned.max_gemv_rows and depth >= tuned.min_gemv_depth:
+            return _gemv(a, b, epilogue, eps)
+    if eps is not None:
+        a = normalize_rows(a, None, None, eps, centered=False)
+    return _tiled(a, b, epilogue)
+
+
+def _gemv(a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None) -> Tensor:
+    rows, depth = a.shape
+    columns = b.shape[0]
+    tile_rows = 1 if rows == 1 else tuning(a.storage.device).cpu_gemm.gemv_tile_rows
+    run = epilogue.compile(
+        "cpu/gemv.cl", "gemv", b, group=1, tile_rows=tile_rows, normalize=eps is not None
+    )
+    out = allocate_output(a, b, epilogue, 1)
+    run(
+        ceil_div(columns, CPU_LANES),
+        out=out,
+        a=a,
+        b=b,
+        rows=rows,
+        columns=columns,
+        depth=depth,
+        a_stride=a.strides[0],
+        b_stride=b.strides[0],
+        eps=eps or 0,
+        **epilogue.arguments(),
+    )
+    return out
+
+
+def _tiled(a: Tensor, b: Tensor, epilogue: Epilogue) -> Tensor:
+    tuned = tuning(a.storage.device).cpu_gemm
+    arguments = tiled_arguments(a, b, epilogue)
+    batch = arguments["batch"]
+    rows, depth = a.shape[-2:]
+    columns = b.shape[-2]
+    vectors = tuned.panel_vectors if columns > tuned.narrow_columns else 1
+    panels = ceil_div(columns, CPU_LANES * vectors)
+    for_all_cores = ceil_div(tuned.groups, max(panels * batch, 1))
+    blocks = max(
+        1, ceil_div(rows, tuned.max_block_rows), min(for_all_cores, rows // tuned.min_block_rows)
+    )
+    block_rows = round_up(max(1, ceil_div(rows, blocks)), REGISTER_ROWS)
+    split_depth = terms_per_split(tuned.split_k, depth, panels * blocks * batch, epilogue)
+    a_transposed = a.strides[-1] != 1
+    run = epilogue.compile(
+        "cpu/gemm.cl",
+        "gemm",
+        b,
+        group=1,
+        vectors=vectors,
+        a_transposed=a_transposed,
+        panel_depth=tuned.transposed_panel_depth if a_transposed else tuned.panel_depth,
+        max_rows=tuned.max_block_rows,
+    )
+    out = allocate_output(a, b, epilogue, ceil_div(depth, split_depth))
+    grid = panels, ceil_div(rows, block_rows), batch * out.shape[0]
+    run(grid, out=out, block_rows=block_rows, split_depth=split_depth, **arguments)
+    return out

@@ -1,0 +1,28 @@
+"""Tuning of the schedules that only a CPU runs."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from ...runtime.device import Device
+from .gemm import SplitK
+
+
+@dataclass(frozen=True)
+class CpuGemmTuning:
+    """cpu/gemm.cl and cpu/gemv.cl."""
+
+    split_k: SplitK
+    groups: int  # tall blocks pay for packing less often, but every core needs a few
+    min_block_rows: int = 96
+    max_block_rows: int = 528  # a multiple of the register tile's 6 rows and the packed strip's 48
+    panel_vectors: int = 4  # a packed panel of b is this many vectors wide
+    narrow_columns: int = 32  # or one, for an output up to this wide
+    panel_depth: int = 512  # a multiple of 16
+    transposed_panel_depth: int = 128  # where `a` is packed too
+    max_gemv_rows: int = 12
+    min_gemv_depth: int = 64
+    gemv_tile_rows: int = 4  # of `a`, for each read of b
+
+    @classmethod
+    def default(cls, device: Device) -> Self:
+        return cls(split_k=SplitK(2 * device.units, 1024), groups=4 * device.units)

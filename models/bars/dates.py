@@ -38,7 +38,8 @@ SEASONAL_ZONES = (
 
 def instants_of(index: pd.DatetimeIndex) -> NDArray[np.datetime64]:
     """The index as plain datetime64, not copied: in UTC if it has a zone."""
-    return np.asarray(index, f"M8[{index.unit}]")
+    ticks: NDArray[np.int64] = index.asi8
+    return ticks.view(f"M8[{index.unit}]")
 
 
 def as_micros(times: NDArray[Any]) -> Micros:

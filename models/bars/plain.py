@@ -26,9 +26,12 @@ def has_plain_times(wall: NDArray[np.datetime64]) -> bool:
     return not (uneven[-2] or np.count_nonzero(uneven[1:] & uneven[:-1]))
 
 
-def has_plain_values(values: NDArray[np.floating[Any]]) -> bool:
-    """Whether open, high, low, close and volume, the first rows, show no filler and no split."""
-    if 0 < np.count_nonzero(values[4]) < values.shape[1]:
-        return False
-    before = values[3, :-1]
-    return not np.count_nonzero(np.abs(values[0, 1:] - before) >= MAX_GAP * before)
+def has_plain_values(values: NDArray[np.floating[Any]]) -> NDArray[np.bool_]:
+    """Whether each series of [..., columns, bars] shows no filler and no split.
+
+    The first columns are open, high, low, close and volume.
+    """
+    traded = values[..., 4, :] != 0
+    before = values[..., 3, :-1]
+    jumps = np.abs(values[..., 0, 1:] - before) >= MAX_GAP * before
+    return np.asarray((traded.all(-1) == traded.any(-1)) & ~jumps.any(-1))

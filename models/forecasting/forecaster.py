@@ -26,7 +26,7 @@ from .inputs import (
     checked_future,
     closed_history,
     naming_series,
-    plain_history,
+    plain_histories,
     times_for_each,
 )
 from .predictions import Prediction
@@ -198,10 +198,10 @@ class Forecaster(ABC):
         evidence: list[Callable[[], Evidence] | None] = []
         calendar_of = None  # most series of a portfolio share their times
         may_be_plain = not others and timezone is None and last_bar in (None, "closed")
-        plain = None
+        quick = plain_histories(portfolio) if may_be_plain else iter(())
         for number, given in enumerate(times_for_each(times, len(portfolio))):
             with naming_series(number, len(portfolio)):
-                plain = plain_history(portfolio[number], plain) if may_be_plain else None
+                plain = next(quick, None)
                 history = plain or closed_history(portfolio[number], others, timezone, last_bar)
                 if given is not None:
                     future = checked_future(given, history, horizon)

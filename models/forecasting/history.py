@@ -3,8 +3,7 @@
 Arrays are [..., 6, bars], so that statistics run along memory.
 """
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -25,18 +24,25 @@ PLAIN_LAYOUTS = {
 RECENT_BARS = 4000
 RECENT_TIME = np.timedelta64(3, "W")
 MAX_RECENT_BARS = 20_000
+MAX_BARS_TOGETHER = 8192  # of several series that are checked at once: they should stay in cache
 
 Floats = NDArray[np.floating[Any]]
 Clock = NDArray[np.datetime64]
 Bars = pd.DataFrame | NDArray[Any]
 Times = pd.Index | pd.Series | Sequence[Any] | Clock
+Test = Callable[[Floats], NDArray[np.bool_]]  # of [series, 6, bars], for each series
 
 
 def six_columns(frame: pd.DataFrame) -> Floats:
     """[6, bars]. A missing amount is volume × the mean price; a missing volume makes both zero."""
-    values = _from_plain_layout(frame)
-    if values is not None:
-        return values
+    given = _in_plain_layout(frame)
+    if given is None:
+        given = _by_name(frame)
+    values: Floats = _completed([given])[0]
+    return values
+
+
+def _by_name(frame: pd.DataFrame) -> Floats:
     names = frame.columns.tolist()
     used = COLUMNS[:VOLUME]
     if "volume" in names:
@@ -45,23 +51,28 @@ def six_columns(frame: pd.DataFrame) -> Floats:
         raise ValueError(
             f"expected the columns open, high, low and close, once each; found {names}"
         )
-    return _completed(frame[list(used)].to_numpy(np.float64).T)
+    return frame[list(used)].to_numpy(np.float64).T
 
 
-def _from_plain_layout(frame: pd.DataFrame) -> Floats | None:
-    """The quick way, for numbers in the usual order: pandas is slow to select columns."""
+def _in_plain_layout(frame: pd.DataFrame) -> Floats | None:
+    """[4 to 6, bars], if they are numbers in the usual order: pandas is slow to select columns."""
     count = PLAIN_LAYOUTS.get(tuple(frame.columns.tolist()))
     if count is None:
         return None
     given = frame.to_numpy().T
-    return _completed(given[:count]) if given.dtype.kind == "f" else None
+    return given[:count] if given.dtype.kind == "f" else None
 
 
-def _completed(given: Floats) -> Floats:
-    values = np.zeros((len(COLUMNS), given.shape[1]))
-    values[: len(given)] = given
-    if len(given) == AMOUNT:
-        values[AMOUNT] = values[VOLUME] * np.add.reduce(values[:VOLUME]) / 4
+def _completed(series: Sequence[Floats]) -> NDArray[np.float64]:
+    """Some [4 to 6, bars] of one shape, as [series, 6, bars]."""
+    columns, bars = series[0].shape
+    values = np.empty((len(series), len(COLUMNS), bars))
+    for row, given in enumerate(series):
+        values[row, :columns] = given
+    if columns == AMOUNT:
+        values[:, AMOUNT] = values[:, VOLUME] * np.add.reduce(values[:, :VOLUME], 1) / 4
+    else:
+        values[:, columns:] = 0
     return values
 
 
@@ -77,13 +88,54 @@ def wall_clock(times: Times) -> Clock:
     return pd.DatetimeIndex(index).tz_localize(None).to_numpy()
 
 
-def _are_sound(values: Floats) -> bool:
-    lowest = np.minimum(values[HIGH] - values[LOW], values[VOLUME]).min(initial=0)
-    return bool(lowest >= 0) and math.isfinite(values.sum())
+class TidyBars:
+    """Frames in the usual layout that share their times, as most series of a portfolio do.
 
+    They are checked together, since a NumPy call takes longer than its work on one short series.
+    """
 
-def _same_times(first: pd.DatetimeIndex, second: pd.DatetimeIndex) -> bool:
-    return first.dtype == second.dtype and first.values.tobytes() == second.values.tobytes()
+    def __init__(self, index: pd.DatetimeIndex, given: Floats) -> None:
+        self.index = index
+        self.clock = wall_clock(index)
+        self.series = [given]
+        self._instants = instants_of(index).tobytes()
+
+    @classmethod
+    def of(cls, bars: Bars, earlier: "TidyBars | None" = None) -> "TidyBars | None":
+        """`earlier` with these bars added, if they are alike; else a new group; None if untidy."""
+        if not (
+            isinstance(bars, pd.DataFrame) and isinstance(index := bars.index, pd.DatetimeIndex)
+        ):
+            return None
+        given = _in_plain_layout(bars)
+        if given is None:
+            return None
+        if earlier and earlier._takes(index, given):
+            earlier.series.append(given)
+            return earlier
+        if len(index) > 1 and index.is_monotonic_increasing and index.is_unique:
+            return cls(index, given)
+        return None
+
+    def _takes(self, index: pd.DatetimeIndex, given: Floats) -> bool:
+        if given.shape != self.series[0].shape or index.dtype != self.index.dtype:
+            return False
+        has_room = len(self.series) * given.shape[1] < MAX_BARS_TOGETHER
+        return has_room and instants_of(index).tobytes() == self._instants
+
+    def histories(self, test: Test | None = None) -> "list[History | None]":
+        """Each series that is sound, and whose values pass `test`; None for the others."""
+        values = _completed(self.series)
+        with np.errstate(all="ignore"):  # the careful way names what is not finite
+            lowest = np.minimum(values[:, HIGH] - values[:, LOW], values[:, VOLUME]).min(1)
+            passed = (lowest >= 0) & np.isfinite(values.sum((1, 2)))
+            if test:
+                passed &= test(values)
+        unrelated = values[0, :0]
+        return [
+            History(series, self.index, self.clock, unrelated) if has_passed else None
+            for series, has_passed in zip(values, passed.tolist(), strict=True)
+        ]
 
 
 @dataclass(frozen=True)
@@ -96,34 +148,15 @@ class History:
     related: Floats  # [symbols, bars]: other closes, as known at each bar's close, or NaN
     notes: tuple[str, ...] = ()  # what was adjusted or left out
 
-    @classmethod
-    def of(cls, bars: Bars) -> Self:
+    @staticmethod
+    def of(bars: Bars) -> "History":
         """Check a DataFrame or a `copy_rates` array."""
-        if (history := cls.of_tidy(bars)) is not None:
+        if (tidy := TidyBars.of(bars)) and (history := tidy.histories()[0]) is not None:
             return history
         frame = as_bars(bars)
         assert isinstance(frame.index, pd.DatetimeIndex)
         values = six_columns(frame)
-        return cls(values, frame.index, wall_clock(frame.index), values[:0])
-
-    @classmethod
-    def of_tidy(cls, bars: Bars, like: "History | None" = None) -> Self | None:
-        """The quick way, for a sound frame in the usual layout; None for anything else.
-
-        If it has the times of `like`, as most series of a portfolio do, the two share them.
-        """
-        if not (
-            isinstance(bars, pd.DataFrame) and isinstance(index := bars.index, pd.DatetimeIndex)
-        ):
-            return None
-        values = _from_plain_layout(bars)
-        if values is None or not _are_sound(values):
-            return None
-        if like is not None and _same_times(index, like.index):
-            return cls(values, like.index, like.clock, values[:0])
-        if len(index) > 1 and index.is_monotonic_increasing and index.is_unique:
-            return cls(values, index, wall_clock(index), values[:0])
-        return None
+        return History(values, frame.index, wall_clock(frame.index), values[:0])
 
     def tail(self, count: int) -> "History":
         """The last `count` bars."""
@@ -192,18 +225,21 @@ class Windows:
         futures: Sequence[Clock],
         lookback: int,
     ) -> Self:
-        rows = []
-        for history, origin, future in zip(histories, origins, futures, strict=True):
+        values = []
+        clocks = []
+        related = []
+        for history, origin in zip(histories, origins, strict=True):
             past = slice(origin - lookback, origin)
-            values = history.values[:, past]
-            clock = np.concatenate([history.clock[past], future])
-            rows.append((values, clock, history.related[:, past]))
-        values, clock, related = map(np.array, zip(*rows, strict=True))
-        positive = values[:, :VOLUME].min((1, 2)) > 0
+            values.append(history.values[:, past])
+            clocks.append(history.clock[past])
+            related.append(history.related[:, past])
+        windows = np.array(values)
+        clock = np.concatenate([np.array(clocks), np.array(futures)], 1)
+        positive = windows[:, :VOLUME].min((1, 2)) > 0
         for row, (history, origin) in enumerate(zip(histories, origins, strict=True)):
             if origin > lookback:
                 positive[row] &= history.is_positive(origin)
-        return cls(values, clock, related, positive)
+        return cls(windows, clock, np.array(related), positive)
 
     def __getitem__(self, part: slice) -> "Windows":
         return Windows(self.values[part], self.clock[part], self.related[part], self.positive[part])

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..bars import LastBar, closed_bars, known_closes, notes, usable_bars
 from ..bars.plain import has_plain_times, has_plain_values
-from .history import Bars, History, Times, wall_clock
+from .history import Bars, History, TidyBars, Times, wall_clock
 
 
 class SeriesError(ValueError):
@@ -81,16 +81,24 @@ def history_of(
     return replace(history, related=np.array(closes)) if closes else history
 
 
-def plain_history(bars: Bars, previous: History | None) -> History | None:
-    """The quick way to `closed_history`, if the bars plainly need no care.
+def plain_histories(portfolio: Sequence[Bars]) -> Iterator[History | None]:
+    """The quick way to `closed_history`, for each series that plainly needs no care; else None."""
+    group = None
+    for bars in portfolio:
+        earlier = group
+        group = None if getattr(bars, "attrs", None) else TidyBars.of(bars, earlier)
+        if earlier and group is not earlier:
+            yield from _plain_among(earlier)
+        if group is None:
+            yield None
+    if group:
+        yield from _plain_among(group)
 
-    `previous` is an earlier result, whose times need no second check.
-    """
-    history = None if getattr(bars, "attrs", None) else History.of_tidy(bars, like=previous)
-    if history is None or not has_plain_values(history.values):
-        return None
-    checked = previous is not None and history.index is previous.index
-    return history if checked or has_plain_times(history.clock) else None
+
+def _plain_among(group: TidyBars) -> Sequence[History | None]:
+    if has_plain_times(group.clock):
+        return group.histories(has_plain_values)
+    return [None] * len(group.series)
 
 
 def closed_history(

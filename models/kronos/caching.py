@@ -1,8 +1,10 @@
 """How much of generation may use KV caches and forks, with the networks' present layers."""
 
 import logging
+import operator
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from itertools import chain
 from typing import Any, NamedTuple
 
 import rmat_cl as rc
@@ -74,13 +76,34 @@ def _decoder_pass(tokenizer: KronosTokenizer, codes: Tensor) -> Tensor:
     return tokenizer.bars_of(codes)
 
 
-def _parts(*networks: nn.Module) -> list[Any]:
+def _layers(*networks: nn.Module) -> list[Any]:
     """Every layer, and every function that was set on one. It is quicker than `modules()`."""
-    parts: list[Any] = list(networks)
-    for part in parts:
-        if type(part) in _STOCK:
-            parts += filter(callable, vars(part).values())
-    return parts
+    layers: list[Any] = list(networks)
+    for layer in layers:
+        if type(layer) in _STOCK:
+            layers += filter(callable, vars(layer).values())
+    return layers
+
+
+def _contents(layers: list[Any]) -> list[Any]:
+    """Their classes and attributes. While these stay the same objects, so does the whole tree."""
+    attributes = chain.from_iterable([vars(layer).values() for layer in layers])
+    forwards = [kind.forward for kind in _STOCK]  # a class may be patched too
+    return [*map(type, layers), *attributes, *forwards]
+
+
+class _Known(NamedTuple):
+    """The plan for stock networks."""
+
+    layers: list[Any]
+    contents: list[Any]
+    plan: Plan
+
+    def holds(self, tokenizer: KronosTokenizer, model: Kronos) -> bool:
+        if self.layers[0] is not tokenizer or self.layers[1] is not model:
+            return False
+        now = _contents(self.layers)
+        return len(now) == len(self.contents) and all(map(operator.is_, now, self.contents))
 
 
 class Planner:
@@ -88,23 +111,22 @@ class Planner:
 
     def __init__(self, max_context: int) -> None:
         self.max_context = max_context
-        self._stock: tuple[list[Any], Plan] | None = None
+        self._known: _Known | None = None
         self._reported: set[str] = set()
 
     def plan(self, tokenizer: KronosTokenizer, model: Kronos) -> Plan:
         """The plan for the networks as they are now."""
-        parts = _parts(tokenizer, model)
-        is_stock = all(type(part) in _STOCK for part in parts)
-        parts += [kind.forward for kind in _STOCK]  # a class may be patched too
-        if is_stock and self._stock and self._stock[0] == parts:
-            return self._stock[1]
+        if self._known and self._known.holds(tokenizer, model):
+            return self._known.plan
         ids = rc.empty(1, 1, dtype=rc.int32, device=model.device)
         stamps = rc.empty(1, 1, len(TIME_FIELDS), dtype=rc.int32, device=model.device)
         codes = rc.empty(1, 1, tokenizer.codebook_dim, device=model.device)
         caches = self._layout("model", lambda *x: _predictor_pass(model, *x), ids, ids, stamps)
         decoder = self._layout("tokenizer", lambda x: _decoder_pass(tokenizer, x), codes)
         plan = Plan(caches, decoder is not None)
-        self._stock = (parts, plan) if is_stock else None
+        layers = _layers(tokenizer, model)
+        is_stock = all(type(layer) in _STOCK for layer in layers)
+        self._known = _Known(layers, _contents(layers), plan) if is_stock else None
         return plan
 
     def _layout(

@@ -81,8 +81,9 @@ class Kronos(Pretrained):
     @property
     def device(self) -> rc.Device:
         """Where the weights are. Any layer may have been replaced, so it asks the first tensor."""
-        values = (value for _, layer in self.named_modules() for value in vars(layer).values())
-        return next(value.device for value in values if isinstance(value, Tensor))
+        device = _first_device(self)
+        assert device is not None
+        return device
 
     @property
     def max_context(self) -> int:
@@ -121,6 +122,16 @@ class Kronos(Pretrained):
         last = hidden[:, hidden.shape[1] - s1_targets.shape[1] :]
         conditioned = self.dep_layer(hidden, last, self.embedding.emb_s1(s1_targets))
         return self.head.proj_s1(last), self.head.proj_s2(conditioned)
+
+
+def _first_device(layer: nn.Module) -> rc.Device | None:
+    """Every forecast asks, so this stops at the first tensor and lists no layers."""
+    for value in vars(layer).values():
+        if isinstance(value, Tensor):
+            return value.device
+        if isinstance(value, nn.Module) and (device := _first_device(value)):
+            return device
+    return None
 
 
 def unit_rows(count: int, width: int) -> nn.Embedding:

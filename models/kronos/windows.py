@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..forecasting.history import CLOSE, HIGH, LOW, OPEN, VOLUME, Clock, Floats, Windows
+from ..forecasting.history import CLOSE, COLUMNS, HIGH, LOW, OPEN, VOLUME, Clock, Floats, Windows
 from ..forecasting.seasonality import ratio
 
 # A path's first gap may be as large as this share of the window's own, plus some recent ranges.
@@ -83,10 +83,10 @@ class Scaling:
     def restore(self, paths: Floats) -> Floats:
         """[series, paths, horizon, 6] back in each window's units."""
         # NumPy is slow on rows of six.
-        columns = np.moveaxis(paths, -1, 1).astype(self.mean.dtype, order="C")
+        columns = paths.transpose(0, 3, 1, 2).astype(self.mean.dtype, order="C")
         columns *= self.deviation[..., None]
         columns += self.mean[..., None]
-        return np.moveaxis(columns, 1, -1)
+        return columns.transpose(0, 2, 3, 1)
 
 
 def join_to_history(paths: Floats, windows: Windows, scaling: Scaling) -> None:
@@ -112,7 +112,7 @@ def join_to_history(paths: Floats, windows: Windows, scaling: Scaling) -> None:
 
 def repair_candles(paths: Floats) -> None:
     """Stretch high and low over the body, and lift negative volumes to zero, in place [..., 6]."""
-    open_, high, low, close, volume, amount = np.moveaxis(paths, -1, 0)
+    open_, high, low, close, volume, amount = (paths[..., i] for i in range(len(COLUMNS)))
     np.maximum(high, np.maximum(open_, close), out=high)
     np.minimum(low, np.minimum(open_, close), out=low)
     np.maximum(volume, 0, out=volume)

@@ -49,6 +49,7 @@ _GELU_GATE = "sigmoid(a * (1.59576912f + 0.0713548163f * a * a))"
 _LOG = "LARGER(log(a), (real)-100)"
 _LOG_REST = "LARGER(log1p(-a), (real)-100)"
 _LOG2_BASE = "log2(a == -INFINITY ? INFINITY : a)"
+_PER_RADIUS2 = "((a == 0) & (b == 0) ? 0.0f : 1 / (a * a + b * b))"
 _CLIPPED = "(a - b > c ? c : a - b < -c ? -c : a - b)"
 
 FORMULAS = {
@@ -113,6 +114,15 @@ FORMULAS = {
     "erf": _real("erf(a)", "g * M_2_SQRTPI_F * fast_exp(-a * a)"),
     "tan": _real("tangent(a)", "g * (1 + y * y)"),
     "atan": _real("atan(a)", "g / (1 + a * a)"),
+    "asin": _real("asin(a)", "g * rsqrt((1 - a) * (1 + a))"),
+    "acos": _real("acos(a)", "-g * rsqrt((1 - a) * (1 + a))"),
+    "atan2": _real("atan2(a, b)", f"g * b * {_PER_RADIUS2}", f"-g * a * {_PER_RADIUS2}"),
+    "sinh": _real("sinh(a)", "g * cosh(a)"),
+    "cosh": _real("cosh(a)", "g * sinh(a)"),
+    "asinh": _real("asinh(a)", "g * rsqrt(a * a + 1)"),
+    "acosh": _real("acosh(a)", "g * rsqrt((a - 1) * (a + 1))"),
+    "atanh": _real("atanh(a)", "g / ((1 - a) * (1 + a))"),
+    "erfc": _real("erfc(a)", "-g * M_2_SQRTPI_F * fast_exp(-a * a)"),
     "sin": _real("sine(a)", "g * cosine(a)"),
     "cos": _real("cosine(a)", "-g * sine(a)"),
     "tanh": _real("fast_tanh(a)", "g * (1 - y * y)"),
@@ -127,6 +137,9 @@ FORMULAS = {
     ),
     "elu": _real("a > 0 ? a : b * expm1(a)", "a > 0 ? g : g * b * fast_exp(a)", None),
     "softplus": _real("a * b > 20 ? a : softplus(a * b) / b", "g * sigmoid(a * b)", None),
+    "hardtanh": _real("SMALLER(LARGER(a, b), c)", "(a <= b) | (a >= c) ? 0.0f : g", None, None),
+    "softshrink": _real("fabs(a) <= b ? 0.0f : a > 0 ? a - b : a + b", "y == 0 ? 0.0f : g", None),
+    "prelu": _real("a > 0 ? a : b * a", "a > 0 ? g : b * g", "a > 0 ? 0.0f : g * a"),
     "logsigmoid": _real("-softplus(-a)", "g * sigmoid(-a)"),
     "swiglu": _real(
         "a * sigmoid(a) * b", "g * b * sigmoid(a) * (1 + a * sigmoid(-a))", "g * a * sigmoid(a)"

@@ -1,4 +1,4 @@
-"""The GRU's recurrence: its launches. kernels/generic/gru.cl gives the formulas."""
+"""Launching a recurrent layer's steps. kernels/include/cells.cl gives the formulas."""
 
 from __future__ import annotations
 
@@ -7,14 +7,31 @@ from typing import NamedTuple
 from ..runtime.device import Device
 from ..runtime.kernel import kernel
 from ..tensor import Shape, Tensor, allocate
-from .copies import dense, dense_copy
+from .copies import dense, dense_copy, zeros
 from .fallback import with_fallback
 from .grid import CPU_LANES, GPU_LANES, ceil_div
 from .tuning import tuning
 from .tuning.sequences import GruTuning
 
-MAX_HIDDEN = 2048  # four floats per unit fill the 32 KB of local memory that every device has
-SAVED_BLOCKS = 5  # of `hidden` floats for each token; the last is the previous state
+LOCAL_FLOATS = 8192  # fill the 32 KB of local memory that every device has
+
+
+class Cell(NamedTuple):
+    """A kind of recurrent unit."""
+
+    name: str
+    gates: int
+    saved_blocks: int  # of `hidden` floats for each token; the last is the previous state
+
+    @property
+    def max_hidden(self) -> int:
+        return LOCAL_FLOATS // (self.gates + 1)
+
+
+GRU = Cell("gru", 3, 5)
+LSTM = Cell("lstm", 4, 6)
+RNN_TANH = Cell("rnn_tanh", 1, 2)
+RNN_RELU = Cell("rnn_relu", 1, 2)
 
 
 class SequenceLayout(NamedTuple):
@@ -27,12 +44,21 @@ class SequenceLayout(NamedTuple):
     step_stride: int
 
 
-class GruGradients(NamedTuple):
-    """Of the input's projections, of the state's projections, and of the first state."""
+class States(NamedTuple):
+    """Every step's state, an LSTM's last cell state, and what a backward pass reads."""
+
+    y: Tensor
+    memory: Tensor | None
+    saved: Tensor | None
+
+
+class StateGradients(NamedTuple):
+    """Of the input's projections, the state's projections, the first state and cell state."""
 
     d_projected: Tensor
-    d_state: Tensor
+    d_state: Tensor | None  # None where it equals d_projected
     d_start: Tensor
+    d_memory: Tensor | None
 
 
 class _Tiling(NamedTuple):
@@ -53,51 +79,65 @@ def sequence_layout(tokens: Shape, time_axis: int, reverse: bool) -> SequenceLay
     return SequenceLayout(sequences, steps, 0, sequence_stride, step_stride)
 
 
-def gru_forward(
+def recur(
+    cell: Cell,
     projected: Tensor,
     start: Tensor | None,
+    memory: Tensor | None,
     weight: Tensor,
     bias: Tensor | None,
     layout: SequenceLayout,
     for_backward: bool,
-) -> tuple[Tensor, Tensor | None]:
-    """Every step's state and, for a backward pass, what that reads."""
+) -> States:
+    """Run the steps from the state `start` and an LSTM's cell state `memory`; None is zeros."""
     device = projected.storage.device
     tokens = projected.shape[:2]
     hidden = weight.shape[1]
-    y = allocate((*tokens, hidden), device)
-    saved = allocate((*tokens, SAVED_BLOCKS * hidden), device) if for_backward else None
-    with_fallback(
-        _launch,
-        tuning(device).gru,
-        "gru",
-        device,
-        hidden,
-        layout,
-        y=y,
-        saved=saved,
-        projected=_aligned(projected),
-        start=_aligned(start),
-        w=_aligned(weight.restride(weight.shape[::-1], weight.strides[::-1])),
-        bias=_aligned(bias),
+    states = States(
+        y=allocate((*tokens, hidden), device),
+        memory=_carried(cell, memory, (layout.sequences, hidden), device),
+        saved=allocate((*tokens, cell.saved_blocks * hidden), device) if for_backward else None,
     )
-    return y, saved
+    inputs = {
+        "projected": _aligned(projected),
+        "start": _aligned(start),
+        "w": _aligned(weight.restride(weight.shape[::-1], weight.strides[::-1])),
+        "bias": _aligned(bias),
+    }
+    tensors = inputs | states._asdict()
+    with_fallback(_launch, tuning(device).gru, cell, False, device, hidden, layout, **tensors)
+    return states
 
 
-def gru_backward(g: Tensor, saved: Tensor, weight: Tensor, layout: SequenceLayout) -> GruGradients:
-    """The gradients, from those of every step's state."""
+def recur_backward(
+    cell: Cell,
+    g: Tensor,
+    g_memory: Tensor | None,
+    saved: Tensor,
+    weight: Tensor,
+    layout: SequenceLayout,
+) -> StateGradients:
+    """The gradients, from those of every step's state and of an LSTM's last cell state."""
     device = g.storage.device
     hidden = weight.shape[1]
-    gates = (*g.shape[:2], 3 * hidden)
-    gradients = GruGradients(
+    gates = (*g.shape[:2], cell.gates * hidden)
+    gradients = StateGradients(
         d_projected=allocate(gates, device),
-        d_state=allocate(gates, device),
+        d_state=allocate(gates, device) if cell == GRU else None,
         d_start=allocate((layout.sequences, hidden), device),
+        d_memory=_carried(cell, g_memory, (layout.sequences, hidden), device),
     )
     inputs = {"g": _aligned(g), "saved": saved, "w": _aligned(weight)}
     tensors = inputs | gradients._asdict()
-    with_fallback(_launch, tuning(device).gru, "gru_backward", device, hidden, layout, **tensors)
+    with_fallback(_launch, tuning(device).gru, cell, True, device, hidden, layout, **tensors)
     return gradients
+
+
+def _carried(cell: Cell, first: Tensor | None, shape: Shape, device: Device) -> Tensor | None:
+    """An LSTM's cell state, or its gradient, in memory that the kernel may update."""
+    if cell != LSTM:
+        return None
+    return zeros(shape, device) if first is None else dense_copy(first)
 
 
 def _aligned(x: Tensor | None) -> Tensor | None:
@@ -107,7 +147,7 @@ def _aligned(x: Tensor | None) -> Tensor | None:
 
 
 def _tiling(
-    tuned: GruTuning, device: Device, sequences: int, hidden: int, backward: bool
+    tuned: GruTuning, device: Device, sequences: int, hidden: int, gates: int, backward: bool
 ) -> _Tiling:
     per_unit = ceil_div(sequences, device.units)
     if device.is_cpu:
@@ -115,8 +155,8 @@ def _tiling(
         takes_most = per_unit >= most and hidden <= tuned.wide_hidden
         rows = most if takes_most else min(most, tuned.few_rows)
         return _Tiling(1 if per_unit == 1 else rows, CPU_LANES, 1)
-    depth = 3 * hidden if backward else hidden
-    columns = hidden if backward else 3 * hidden
+    depth = gates * hidden if backward else hidden
+    columns = hidden if backward else gates * hidden
     lanes = GPU_LANES if hidden % GPU_LANES == 0 else 1
     splits = max(1, min(tuned.group // (columns // lanes), depth // tuned.min_split_depth))
     room = tuned.local_bytes // (4 * (depth + splits * columns))
@@ -127,19 +167,22 @@ def _tiling(
 def _launch(
     tuned: GruTuning,
     /,
-    name: str,
+    cell: Cell,
+    backward: bool,
     device: Device,
     hidden: int,
     layout: SequenceLayout,
     **tensors: Tensor | None,
 ) -> None:
-    backward = name == "gru_backward"
-    tiling = _tiling(tuned, device, layout.sequences, hidden, backward)
+    tiling = _tiling(tuned, device, layout.sequences, hidden, cell.gates, backward)
     run = kernel(
-        "generic/gru.cl",
-        name,
+        "generic/recurrent.cl",
+        f"{cell.name}_backward" if backward else cell.name,
         device=device,
         group=tuned.group,
+        cell=cell.name,
+        gates=cell.gates,
+        saved_blocks=cell.saved_blocks,
         hidden=hidden,
         backward=backward,
         **tiling._asdict(),

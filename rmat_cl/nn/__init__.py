@@ -30,6 +30,6 @@ from .losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, NLLLoss
 from .module import Module, Parameter, initial, uninitialized
 from .normalization import BatchNorm1d, LayerNorm, RMSNorm
 from .overview import summary
-from .recurrent import GRU
+from .recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNBase, RNNCell, RNNCellBase
 from .rmat import RMAT, RelativeSelfAttention, ResidualConv
 from .rope_transformer import RoPEAttention, SwiGLU, TransformerBlock

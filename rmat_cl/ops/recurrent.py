@@ -1,49 +1,58 @@
-"""The GRU's recurrence. kernels/generic/gru.cl gives its formulas."""
+"""A recurrent layer's steps. kernels/include/cells.cl gives the formulas."""
 
 from __future__ import annotations
 
-from ..autograd import Gradient, Summands, is_tracked, record, wants_grad
+from ..autograd import Gradient, Summands, is_tracked, record_many, wants_grad
+from ..launch.copies import broadcast_zeros
 from ..launch.gemm import gemm_partials
-from ..launch.recurrent import gru_backward, gru_forward, sequence_layout
+from ..launch.recurrent import Cell, recur, recur_backward, sequence_layout
 from ..tensor import Tensor
 from .linear import as_matrix, summed
 from .registry import op
 
 
 @op()
-def gru_recurrence(
+def recurrence(
+    cell: Cell,
     projected: Tensor,
     start: Tensor | None,
+    memory: Tensor | None,
     weight: Tensor,
     bias: Tensor | None,
     time_axis: int,
     reverse: bool,
-) -> Tensor:
-    """Every step's state, as [·, ·, hidden].
+) -> tuple[Tensor, ...]:
+    """Every step's state, as [·, ·, hidden], and for an LSTM also its last cell state.
 
     Args:
-        projected: x·W_ihᵀ + b_ih, as [·, ·, 3·hidden].
+        cell: The kind of unit.
+        projected: x·W_ihᵀ + b_ih, as [·, ·, gates·hidden].
         start: The first state, [batch, hidden], or None for zeros.
-        weight: W_hh, [3·hidden, hidden].
+        memory: An LSTM's first cell state, likewise.
+        weight: W_hh, [gates·hidden, hidden].
         bias: b_hh, or None.
         time_axis: Which of the first two axes is time. The other is the batch.
         reverse: Whether to run from the last step to the first.
     """
     layout = sequence_layout(projected.shape[:2], time_axis, reverse)
-    tracked = is_tracked(projected, start, weight, bias)
-    y, saved = gru_forward(projected, start, weight, bias, layout, for_backward=tracked)
+    inputs = projected, start, memory, weight, bias
+    y, last_memory, saved = recur(cell, *inputs, layout, for_backward=is_tracked(*inputs))
+    outputs = (y,) if last_memory is None else (y, last_memory)
     if saved is None:
-        return y
+        return outputs
+    shape = y.shape
     to_weight = wants_grad(weight)
     to_bias = wants_grad(bias)
 
-    def backward(g: Tensor) -> list[Gradient]:
-        d_projected, d_state, d_start = gru_backward(g, saved, weight, layout)
-        d_state = as_matrix(d_state)
+    def backward(g: Tensor | None, g_memory: Tensor | None = None) -> list[Gradient]:
+        g = broadcast_zeros(shape, saved.device) if g is None else g
+        found = recur_backward(cell, g, g_memory, saved, weight, layout)
+        d_state = as_matrix(found.d_projected if found.d_state is None else found.d_state)
         d_weight = None
         if to_weight:
             previous_states = as_matrix(saved)[:, -weight.shape[1] :]
             d_weight = summed(gemm_partials(d_state.T, previous_states.T))
-        return [d_projected, d_start, d_weight, Summands(d_state) if to_bias else None]
+        d_bias = Summands(d_state) if to_bias else None
+        return [found.d_projected, found.d_start, found.d_memory, d_weight, d_bias]
 
-    return record(y, [projected, start, weight, bias], backward, [weight])
+    return record_many(outputs, inputs, backward, [weight])

@@ -36,6 +36,7 @@ def logistic(a, b, c):
 
 SAME_IN_NUMPY = "abs sign square sqrt reciprocal floor ceil trunc round exp log expm1 log1p log2"
 SAME_IN_NUMPY += " log10 sin cos tan atan tanh isnan isinf isfinite logical_not"
+SAME_IN_NUMPY += " asin acos sinh cosh asinh acosh atanh"
 UNARY = {name: getattr(np, name) for name in SAME_IN_NUMPY.split()} | {
     "copy": np.copy,
     "neg": np.negative,
@@ -43,6 +44,7 @@ UNARY = {name: getattr(np, name) for name in SAME_IN_NUMPY.split()} | {
     "root": np.sqrt,
     "rsqrt": lambda a: 1 / np.sqrt(a),
     "erf": special.erf,
+    "erfc": special.erfc,
     "sigmoid": special.expit,
     "logsigmoid": special.log_expit,
     "relu": lambda a: np.maximum(a, 0),
@@ -50,7 +52,7 @@ UNARY = {name: getattr(np, name) for name in SAME_IN_NUMPY.split()} | {
     "gelu": lambda a: a * special.ndtr(a),
     "gelu_tanh": gelu_tanh,
 }
-SAME_IN_NUMPY = "add pow floor_divide remainder maximum minimum logical_and logical_or"
+SAME_IN_NUMPY = "add pow floor_divide remainder maximum minimum logical_and logical_or atan2"
 BINARY = {name: getattr(np, name) for name in SAME_IN_NUMPY.split()} | {
     "sub": np.subtract,
     "mul": np.multiply,
@@ -75,6 +77,9 @@ CASES |= {
     "elu": (lambda a, b: np.where(a > 0, a, b * np.expm1(a)), VALUES, 1.5),
     "softplus": (lambda a, b: np.logaddexp(0, a * b) / b, VALUES, 2.0),
     "nan_to_num": (lambda a, *to: np.nan_to_num(a, True, *to), VALUES, 1.0, np.inf, -3.0),
+    "hardtanh": (np.clip, VALUES, -1.0, 2.5),
+    "softshrink": (lambda a, b: a - np.clip(a, -b, b), VALUES, 0.5),
+    "prelu": (lambda a, b: np.where(a > 0, a, a * b), FEW, FEW),
     "clamp": (np.clip, FEW, FEW, FEW),
     "where": (np.where, FEW, FEW, FEW),
     "lerp": (lambda a, b, c: (1 - c) * a + c * b, FEW[:5], FEW[6:10], UNIT[[0, 3, 4, 5]]),

@@ -119,6 +119,8 @@ def sequences():
     yield from both_ways(lambda x: x.cumsum(1), (3, 301))
     gru = nn.GRU(3, 9, batch_first=True)
     yield from both_ways(lambda x: gru(x)[0], (3, 4, 3))
+    lstm = nn.LSTM(3, 9)
+    yield from both_ways(lambda x: rc.cat(lstm(x)[1]), (4, 3, 3))
 
 
 @case

@@ -53,7 +53,7 @@ class ConvolutionTuning:
 
 @dataclass(frozen=True)
 class GruTuning:
-    """generic/gru.cl."""
+    """generic/recurrent.cl."""
 
     group: int
     rows: tuple[int, ...]  # sequences that a work-group may take, most first

@@ -1,22 +1,21 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="teams" file="/include/team.cl"/>
 <%namespace name="registers" file="/include/registers.cl"/>
-## A whole GRU recurrence in one launch. Sequences do not depend on each other, so a work-group
-## takes ROWS of them through every step. With i = x·W_ihᵀ + b_ih, made beforehand for all steps,
-## and s = h·W_hhᵀ + b_hh:
+<%namespace name="cells" file="/include/cells.cl"/>
+## A whole recurrence in one launch. Sequences do not depend on each other, so a work-group takes
+## ROWS of them through every step. The input's projections are made beforehand, for all steps.
 ##
-##     reset = sigmoid(i[0] + s[0])        candidate = tanh(i[2] + reset s[2])
-##     update = sigmoid(i[1] + s[1])       h = candidate + update (h - candidate)
-##
-## Each step alternates a GEMM, `products` = `operand`·w, with these formulas or their derivatives.
+## Each step alternates a GEMM, `products` = `operand`·w, with the cell's formulas or derivatives.
 ## w is [DEPTH][COLUMNS]: W_hhᵀ forward, and W_hh backward. A `token` is a (sequence, step) pair,
 ## and tensors hold a few HIDDEN-wide blocks for each.
 ${real.declare(lanes, aligned=not cpu)}
 ${teams.declare()}
 #define HIDDEN ${hidden}
 #define ROWS ${rows}
-#define DEPTH ${3 * hidden if backward else hidden}
-#define COLUMNS ${hidden if backward else 3 * hidden}
+#define GATES ${gates}
+#define SAVED ${saved_blocks}
+#define DEPTH ${gates * hidden if backward else hidden}
+#define COLUMNS ${hidden if backward else gates * hidden}
 #define VECTORS DIVIDE_UP(COLUMNS, LANES)
 #define SPLITS ${splits}  // split-K: a GPU cuts each sum into these, to occupy all its work-items
 #define SLACK ${16 if cpu else 0}  // a CPU's last vector runs past the end of a row
@@ -34,6 +33,7 @@ ${registers.declare()}
 #define AT(x, blocks, block) load(x + (token * blocks + block) * HIDDEN + i, HIDDEN - i)
 #define PUT(x, blocks, block, v) store(v, x + (token * blocks + block) * HIDDEN + i, HIDDEN - i)
 #define OF_SEQUENCE(x) (x ? load(x + (first + row) * HIDDEN + i, HIDDEN - i) : (real)0)
+#define TO_SEQUENCE(x, v) store(v, x + (first + row) * HIDDEN + i, HIDDEN - i)
 
 INLINE real sum_splits(local float *products) {
     real total = 0;
@@ -91,44 +91,48 @@ INLINE real sum_splits(local float *products) {
 </%def>
 
 % if not backward:
-// `saved` gets five blocks for the backward pass: reset, update, candidate, s[2] and the previous
-// h. It, start and bias may be null.
-kernel void gru(global float *y, global float *saved, global const float *projected,
-                global const float *start, global const float *w, global const float *bias,
-                ${layout()}) {
+// `saved` gets what the cell keeps for the backward pass, and then the previous h. It, start and
+// bias may be null. `memory` is an LSTM's cell state, which goes from the first to the last.
+kernel void ${name}(global float *y, global float *saved, global float *memory,
+                    global const float *projected, global const float *start,
+                    global const float *w, global const float *bias, ${layout()}) {
     ${enter()}
     <%self:each_unit>WRITE(OF_SEQUENCE(start), operand[row] + i);</%self:each_unit>
     for (int step = 0; step < steps; step++) {
         ${multiply()}
         <%self:each_unit>
             const int token = origin + (first + row) * sequence_stride + step * step_stride;
-            real s[3];
-            UNROLL for (int gate = 0; gate < 3; gate++)
+            real p[GATES];
+            real s[GATES];
+            UNROLL for (int gate = 0; gate < GATES; gate++) {
+                p[gate] = AT(projected, GATES, gate);
                 s[gate] = sum_splits(products[0][row] + gate * HIDDEN + i)
                         + (bias ? load(bias + gate * HIDDEN + i, HIDDEN - i) : 0);
-            const real reset = sigmoid(AT(projected, 3, 0) + s[0]);
-            const real update = sigmoid(AT(projected, 3, 1) + s[1]);
-            const real candidate = fast_tanh(AT(projected, 3, 2) + reset * s[2]);
+            }
             const real previous = READ(operand[row] + i);
-            const real h = candidate + update * (previous - candidate);
+        % if cell == "lstm":
+            real c = OF_SEQUENCE(memory);
+        % endif
+            ${cells.step(cell)}
+        % if cell == "lstm":
+            TO_SEQUENCE(memory, c);
+        % endif
             WRITE(h, operand[row] + i);
             PUT(y, 1, 0, h);
             if (saved) {
-                PUT(saved, 5, 0, reset);
-                PUT(saved, 5, 1, update);
-                PUT(saved, 5, 2, candidate);
-                PUT(saved, 5, 3, s[2]);
-                PUT(saved, 5, 4, previous);
+                UNROLL for (int n = 0; n < SAVED - 1; n++) PUT(saved, SAVED, n, kept[n]);
+                PUT(saved, SAVED, SAVED - 1, previous);
             }
         </%self:each_unit>
     }
 }
 % else:
-// Gives the gradients of i and s. d_start gathers that of h on the way, and ends as that of the
-// first state.
-kernel void gru_backward(global float *d_projected, global float *d_state, global float *d_start,
-                         global const float *g, global const float *saved, global const float *w,
-                         ${layout()}) {
+// Gives the gradients of both projections; d_state is null where they are equal. d_start gathers
+// that of h on the way, and ends as that of the first state. d_memory goes from that of the last
+// cell state to that of the first.
+kernel void ${name}(global float *d_projected, global float *d_state, global float *d_start,
+                    global float *d_memory, global const float *g, global const float *saved,
+                    global const float *w, ${layout()}) {
     ${enter()}
     for (int step = steps - 1; step >= 0; step--) {
         <%self:each_unit>
@@ -136,26 +140,27 @@ kernel void gru_backward(global float *d_projected, global float *d_state, globa
             const real from_later = step == steps - 1
                 ? (real)0 : OF_SEQUENCE(d_start) + sum_splits(products[0][row] + i);
             const real dh = AT(g, 1, 0) + from_later;
-            const real reset = AT(saved, 5, 0);
-            const real update = AT(saved, 5, 1);
-            const real candidate = AT(saved, 5, 2);
-            const real d_candidate = dh * (1 - update) * (1 - candidate * candidate);
-            const real ds[3] = {d_candidate * AT(saved, 5, 3) * reset * (1 - reset),
-                                dh * (AT(saved, 5, 4) - candidate) * update * (1 - update),
-                                d_candidate * reset};
-            UNROLL for (int gate = 0; gate < 3; gate++) {
-                PUT(d_projected, 3, gate, gate == 2 ? d_candidate : ds[gate]);
-                PUT(d_state, 3, gate, ds[gate]);
+            real kept[SAVED];
+            UNROLL for (int n = 0; n < SAVED; n++) kept[n] = AT(saved, SAVED, n);
+        % if cell == "lstm":
+            real dc = OF_SEQUENCE(d_memory);
+        % endif
+            ${cells.derivative(cell)}
+        % if cell == "lstm":
+            TO_SEQUENCE(d_memory, dc);
+        % endif
+            UNROLL for (int gate = 0; gate < GATES; gate++) {
+                PUT(d_projected, GATES, gate, dp[gate]);
+                if (d_state) PUT(d_state, GATES, gate, ds[gate]);
                 local float *to = operand[row] + gate * HIDDEN + i;
                 WRITE(LANE_INDEX < HIDDEN - i ? ds[gate] : READ(to), to);
             }
-            store(dh * update, d_start + (first + row) * HIDDEN + i, HIDDEN - i);
+            TO_SEQUENCE(d_start, d_previous);
         </%self:each_unit>
         ${multiply()}
     }
     <%self:each_unit>
-        store(OF_SEQUENCE(d_start) + sum_splits(products[0][row] + i),
-              d_start + (first + row) * HIDDEN + i, HIDDEN - i);
+        TO_SEQUENCE(d_start, OF_SEQUENCE(d_start) + sum_splits(products[0][row] + i));
     </%self:each_unit>
 }
 % endif

@@ -13,6 +13,7 @@ ROOT = Path(__file__).parent.parent
 PUBLIC_MODULES = {
     "rmat_cl",
     "rmat_cl.distributed",
+    "rmat_cl.fft",
     "rmat_cl.nn",
     "rmat_cl.nn.functional",
     "rmat_cl.nn.init",
@@ -30,7 +31,7 @@ LAYERS = {
         ["launch"],
         ["autograd"],
         ["ops"],
-        ["fusion"],
+        ["fusion", "complex_numbers"],
         ["inference"],
         ["nn"],
         ["optim"],

@@ -14,8 +14,9 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from .complex_numbers.creation import tensor
 from .runtime.recording import prevent_replay
-from .tensor import DeviceSpec, Tensor, tensor
+from .tensor import DeviceSpec, Tensor
 
 CHECKSUM = "rmat_cl.crc32"  # its key in the header's metadata, which other readers ignore
 MAX_DRAFT_NAME = 50  # characters of a file's name that its draft repeats
@@ -92,7 +93,7 @@ def save(
     """
     arrays = {name: np.asarray(value, order="C") for name, value in tensors.items()}
     for name, array in arrays.items():
-        if array.dtype.kind not in "biuf":
+        if array.dtype.kind not in "biufc":
             raise TypeError(
                 f"save takes a flat dict of tensors, "
                 f"but {name!r} is a {type(tensors[name]).__name__}"

@@ -23,6 +23,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
+from .complex_numbers.tensor import real_tensors
 from .launch import foreach
 from .nn.module import Module
 from .runtime.device import Device, devices, find_device, set_device
@@ -138,7 +139,8 @@ def broadcast_parameters(model: Module | Iterable[Tensor]) -> None:
     """Overwrite a model's parameters and buffers, or the given tensors, with rank 0's."""
     if not _group:
         return
-    tensors = [*model.parameters(), *model.buffers()] if isinstance(model, Module) else list(model)
+    given = [*model.parameters(), *model.buffers()] if isinstance(model, Module) else model
+    tensors = list(real_tensors(given))
     _meet(f"broadcasts {len(tensors)} tensors", [(x.shape, x.dtype) for x in tensors])
     for x in tensors:
         array = x.numpy()
@@ -155,7 +157,7 @@ def average_gradients(parameters: Iterable[Tensor], share: float | None = None) 
     """
     if not _is_shared():
         return
-    listed = [gradient_of(parameter) for parameter in parameters]
+    listed = [gradient_of(parameter) for parameter in real_tensors(parameters)]
     gradients = [gradient for gradient in listed if gradient is not None]
     layout = _digest([None if gradient is None else gradient.shape for gradient in listed])
     starts = list(itertools.accumulate((gradient.numel() for gradient in gradients), initial=0))

@@ -3,6 +3,8 @@ from collections.abc import Sequence
 from rmat_cl.launch.elementwise import Operand
 from rmat_cl.ops.arranging import Axes
 from rmat_cl.ops.axes import Dims
+from rmat_cl.ops.extremes import Extremes
+from rmat_cl.ops.sorting import Interpolation
 from rmat_cl.tensor import DeviceSpec
 from rmat_cl.tensor import Tensor
 from typing import Any
@@ -114,18 +116,24 @@ class Methods:
         """The maximum over the axes `dim`, by default all. Ties share the gradient."""
     def amin(self, dim: Dims=None, keepdim: bool=False) -> Tensor:
         """The minimum over the axes `dim`, by default all. Ties share the gradient."""
+    def angle(self) -> Tensor:
+        """The angle from the positive real axis, from -π to π."""
     def any(self, dim: Dims=None, keepdim: bool=False) -> Tensor:
         """Whether some element is not zero, over the axes `dim`, by default all."""
     def argmax(self, dim: int | None=None, keepdim: bool=False) -> Tensor:
         """The position of the first maximum or NaN along `dim`, by default in the flattened tensor."""
     def argmin(self, dim: int | None=None, keepdim: bool=False) -> Tensor:
         """The position of the first minimum or NaN along `dim`, by default in the flattened tensor."""
+    def argsort(self, dim: int=-1, descending: bool=False, stable: bool=True) -> Tensor:
+        """The indices that put the elements along `dim` in order. Always stable."""
     def atan(self) -> Tensor:
         """The angle whose tangent is x, in radians."""
     def backward(self, gradient: Tensor | None=None, retain_graph: bool=False) -> None:
         """Add the gradient of `root` to the `.grad` of every leaf that it was computed from."""
     def ceil(self) -> Tensor:
         """x rounded up."""
+    def cfloat(self) -> Tensor:
+        """`x` as complex numbers."""
     def chunk(self, chunks: int, dim: int=0) -> tuple[Tensor, ...]:
         """At most `chunks` views along `dim`, of equal size but for the last."""
     def clamp(self, min: Operand | None=None, max: Operand | None=None) -> Tensor:
@@ -136,6 +144,8 @@ class Methods:
         """`x`, raised to `min` and then lowered to `max`, each a tensor or a number if given."""
     def clone(self) -> Tensor:
         """A dense copy, through which gradients flow."""
+    def conj(self) -> Tensor:
+        """The complex conjugates, as a copy. A real tensor is its own."""
     def contiguous(self) -> Tensor:
         """`x` itself if it is dense, else a dense copy."""
     def copy_(self, source: Tensor | npt.ArrayLike) -> Tensor:
@@ -176,12 +186,16 @@ class Methods:
         """a > b."""
     def index_select(self, dim: int, ids: Tensor) -> Tensor:
         """The entries of `x` along `dim` that the integers `ids` name. A bad one raises at a read."""
+    def is_complex(self) -> bool:
+        """Whether the dtype is complex64."""
     def isfinite(self) -> Tensor:
         """Where x is neither infinite nor NaN."""
     def isinf(self) -> Tensor:
         """Where x is infinite, of either sign."""
     def isnan(self) -> Tensor:
         """Where x is NaN."""
+    def kthvalue(self, k: int, dim: int=-1, keepdim: bool=False) -> Extremes:
+        """The `k`-th smallest element along `dim`, counted from one, and its index."""
     def le(self, b: Operand) -> Tensor:
         """a <= b."""
     def lerp(self, end: Tensor, weight: Operand) -> Tensor:
@@ -220,6 +234,8 @@ class Methods:
         """The larger of a and b, or NaN if either is."""
     def mean(self, dim: Dims=None, keepdim: bool=False) -> Tensor:
         """The mean over the axes `dim`, by default all. That of equal numbers is exact."""
+    def median(self, dim: int | None=None, keepdim: bool=False) -> Any:
+        """The middle element, or the lower of two; NaN if there is one. With `dim`, and its index."""
     def min(self, dim: int | Tensor | None=None, keepdim: bool=False) -> Any:
         """min(x) is the smallest element, min(x, dim) is (values, indices), and min(x, y) `minimum`."""
     def minimum(self, b: Operand) -> Tensor:
@@ -232,6 +248,10 @@ class Methods:
         """a·b."""
     def nan_to_num(self, nan: float=0.0, posinf: float | None=None, neginf: float | None=None) -> Tensor:
         """Replace the values of `x` that are not finite."""
+    def nanmedian(self, dim: int | None=None, keepdim: bool=False) -> Any:
+        """Like `median`, of the elements that are not NaN."""
+    def nanquantile(self, q: Tensor | float, dim: int | None=None, keepdim: bool=False, *, interpolation: Interpolation='linear') -> Tensor:
+        """Like `quantile`, of the elements that are not NaN."""
     def narrow(self, dim: int, start: int, length: int) -> Tensor:
         """A view of `length` elements along `dim`, from `start` on."""
     def ne(self, b: Operand) -> Tensor:
@@ -244,6 +264,8 @@ class Methods:
         """A view whose axes are those of `x` in the order `dims`."""
     def pow(self, exponent: Operand) -> Tensor:
         """`base` to the power of `exponent`."""
+    def quantile(self, q: Tensor | float, dim: int | None=None, keepdim: bool=False, *, interpolation: Interpolation='linear') -> Tensor:
+        """The values below which a share `q` of the elements lie; NaN if there is one."""
     def reciprocal(self) -> Tensor:
         """1 / x."""
     def relu(self, inplace: bool=False) -> Tensor:
@@ -280,6 +302,8 @@ class Methods:
         """The sine of x, in radians."""
     def softmax(self, dim: int=-1) -> Tensor:
         """exp(x) / sum(exp(x)) along `dim`."""
+    def sort(self, dim: int=-1, descending: bool=False, stable: bool=True) -> Extremes:
+        """The elements along `dim` in order, and their indices. Always stable."""
     def split(self, size: int | Sequence[int], dim: int=0) -> tuple[Tensor, ...]:
         """Views along `dim`, of `size` elements each (the last may be shorter) or of listed sizes."""
     def sqrt(self) -> Tensor:
@@ -304,6 +328,8 @@ class Methods:
         """The hyperbolic tangent of x."""
     def to(self, target: Any=None, dtype: npt.DTypeLike | None=None, device: DeviceSpec=None) -> Tensor:
         """`x` on another device or in another dtype; `x` itself if nothing changes."""
+    def topk(self, k: int, dim: int=-1, largest: bool=True, sorted: bool=True) -> Extremes:
+        """The `k` largest elements along `dim`, or the smallest, and their indices. Always sorted."""
     def transpose(self, dim0: int, dim1: int) -> Tensor:
         """A view with the axes `dim0` and `dim1` swapped."""
     def tril(self, diagonal: int=0) -> Tensor:

@@ -4,10 +4,11 @@
 ${real.declare(1)}
 ${faults.declare()}
 
-% if name == "gather":
-kernel void gather(global ${element} *picked, global const ${element} *table,
-                   global const ${index} *ids, int pieces, int per_group, int count, int size,
-                   int inner, global int *faults) {
+% if name in ("gather", "scatter_distinct"):
+<% written, read = ("picked", "table") if name == "gather" else ("table", "picked") %>
+kernel void ${name}(global ${element} *${written}, global const ${element} *${read},
+                    global const ${index} *ids, int pieces, int per_group, int count, int size,
+                    int inner, global int *faults) {
     const int first = get_group_id(0) * per_group;
     const int end = first + min(per_group, pieces - first);
     for (int at = first + get_local_id(0); at < end; at += ${group}) {
@@ -16,8 +17,12 @@ kernel void gather(global ${element} *picked, global const ${element} *table,
         if (!valid) report(faults, BAD_INDEX, convert_int_sat(id), size);
         const uint slice = (uint)at / (count * inner);
         const uint column = inner > 1 ? (uint)at % inner : 0;
-        picked[at] = valid ? table[(slice * size + id) * inner + column]
-                           : ${"NAN" if element == "float" else 0};
+        const ${index} place = (slice * size + id) * inner + column;
+    % if name == "gather":
+        picked[at] = valid ? table[place] : ${"NAN" if element == "float" else 0};
+    % else:
+        if (valid) table[place] = picked[at];
+    % endif
     }
 }
 % else:

@@ -51,6 +51,7 @@ _LOG_REST = "LARGER(log1p(-a), (real)-100)"
 _LOG2_BASE = "log2(a == -INFINITY ? INFINITY : a)"
 _PER_RADIUS2 = "((a == 0) & (b == 0) ? 0.0f : 1 / (a * a + b * b))"
 _CLIPPED = "(a - b > c ? c : a - b < -c ? -c : a - b)"
+_ANGLE_SLOPE = "(a == 0) & (b == 0) ? 0.0f : g * ({} / hypot(a, b)) / hypot(a, b)"
 
 FORMULAS = {
     "copy": Formula("a", ("g",)),
@@ -65,6 +66,9 @@ FORMULAS = {
     ),
     # For a b that is not whole.
     "small_power": _real(f"exp2(b * {_LOG2_BASE})", f"g * b * exp2((b - 1) * {_LOG2_BASE})", None),
+    # Of the complex number a + bi. At zero their gradients are zero, as in PyTorch.
+    "modulus": _real("hypot(a, b)", "y == 0 ? 0.0f : g * (a / y)", "y == 0 ? 0.0f : g * (b / y)"),
+    "angle": _real("atan2(b, a)", _ANGLE_SLOPE.format("-b"), _ANGLE_SLOPE.format("a")),
     "floor_divide": Formula("FLOOR_DIVIDE(a, b)"),
     "remainder": Formula("REMAINDER(a, b)", ("g", "-g * FLOOR_DIVIDE(a, b)")),
     "maximum": _choice("a > b"),

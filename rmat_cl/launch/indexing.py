@@ -11,15 +11,17 @@ from .copies import dense, zeros
 from .grid import CPU_LANES, GPU_LANES, ceil_div
 from .tuning import tuning
 
-Scatter = Literal["scatter", "scatter_add"]
+Scatter = Literal[
+    "scatter", "scatter_add", "scatter_distinct"
+]  # the last: no index twice in a line
 
 
 def _launch_gather(name: str, table: Tensor, picked: Tensor, ids: Tensor, dim: int) -> None:
-    """A gather's piece of work is one element, and a scatter's one line of indices."""
+    """A piece of work is one element, or a whole line where indices may meet."""
     device = table.device
     tuned = tuning(device).indexing
     count = ids.shape[dim]
-    indices_per_piece = 1 if name == "gather" else max(count, 1)
+    indices_per_piece = 1 if name in ("gather", "scatter_distinct") else max(count, 1)
     pieces = ids.numel() // indices_per_piece
     per_group = tuned.gather_group
     if device.is_cpu:

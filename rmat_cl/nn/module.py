@@ -10,11 +10,13 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 import numpy.typing as npt
 
+from ..complex_numbers.creation import as_tensor
+from ..complex_numbers.tensor import ComplexTensor, parts_of, real_tensors
 from ..ops.aliases import overlaps_itself
 from ..ops.random import host_generator
 from ..runtime.device import current_device, find_device
 from ..runtime.recording import placement
-from ..tensor import DeviceSpec, Shape, Tensor, allocate, as_tensor, gradient_of
+from ..tensor import DeviceSpec, Shape, Tensor, allocate, gradient_of
 
 Part = TypeVar("Part")
 _Wanted = Callable[[Tensor, bool | None], bool]  # a tensor, and a buffer's persistence or else None
@@ -30,6 +32,9 @@ class Parameter(Tensor):
 
     __slots__ = ()
 
+    def __new__(cls, data: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return super().__new__(ComplexParameter if isinstance(data, ComplexTensor) else cls)
+
     def __init__(self, data: Tensor | npt.ArrayLike, requires_grad: bool = True) -> None:
         x = as_tensor(data)
         if overlaps_itself(x.shape, x.strides):
@@ -39,6 +44,15 @@ class Parameter(Tensor):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
         return Parameter(self.detach().clone(), self.requires_grad)
+
+
+class ComplexParameter(ComplexTensor, Parameter):
+    """What `Parameter` makes of a complex tensor. Optimisers update its two parts."""
+
+    __slots__ = ()
+
+    def __init__(self, data: Tensor, requires_grad: bool = True) -> None:
+        super().__init__(*(Parameter(part.detach(), requires_grad) for part in parts_of(data)))
 
 
 class _Building(threading.local):
@@ -81,7 +95,7 @@ def uniform(shape: Shape, inputs: float) -> Parameter:
 
 
 def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
-    for parameter in parameters:
+    for parameter in real_tensors(parameters):
         if set_to_none:
             parameter.grad = None
         elif (gradient := gradient_of(parameter)) is not None:
@@ -247,7 +261,7 @@ class Module:
         for name, value in found.items():
             if own[name].shape != value.shape:
                 problems.append(f"{name} should have shape {own[name].shape} but has {value.shape}")
-            elif (own[name].dtype.kind == "f") != (value.dtype.kind == "f"):
+            elif any((own[name].dtype.kind == kind) != (value.dtype.kind == kind) for kind in "fc"):
                 problems.append(f"{name} should be {own[name].dtype} but is {value.dtype}")
         if problems:
             more = f"; and {len(problems) - 5} more" if len(problems) > 5 else ""
@@ -282,9 +296,8 @@ class Module:
     def to(self, device: DeviceSpec) -> Self:
         """Move parameters and buffers, in place. Make the optimiser afterwards."""
         target = find_device(device)
-        moving = [
-            value for value in (*self.parameters(), *self.buffers()) if value.device is not target
-        ]
+        held = real_tensors([*self.parameters(), *self.buffers()])
+        moving = [value for value in held if value.device is not target]
         for value in moving:
             moved = value.detach().to(target)
             value.storage = moved.storage

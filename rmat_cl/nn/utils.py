@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from ..complex_numbers.tensor import real_tensors
 from ..launch import foreach
 from ..ops.copying import zeros
 from ..tensor import Tensor, gradient_of
@@ -16,7 +17,7 @@ def clip_grad_norm_(parameters: Tensor | Iterable[Tensor], max_norm: float) -> T
         parameters: The tensors whose gradients these are.
         max_norm: The largest norm that they keep.
     """
-    listed = [parameters] if isinstance(parameters, Tensor) else parameters
+    listed = real_tensors([parameters] if isinstance(parameters, Tensor) else parameters)
     gradients = [
         gradient for parameter in listed if (gradient := gradient_of(parameter)) is not None
     ]

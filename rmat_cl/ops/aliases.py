@@ -77,7 +77,7 @@ class View(Tensor):
 
 
 class Selected(Tensor):
-    """x[i] for a tensor i of one integer. It is a copy here, and a view in PyTorch."""
+    """A copy where PyTorch gives a view, such as x[i] for a tensor i of one integer."""
 
     __slots__ = ()
 
@@ -173,7 +173,10 @@ def check_writable(target: Tensor) -> None:
         )
     base = base_of(target)
     if type(base) is Selected:
-        raise IndexError("x[i] is a copy where i is a tensor, so a write would be lost; use int(i)")
+        raise IndexError(
+            "x[i] for a tensor i, and view_as_real(z), are copies here, so a write would be lost; "
+            "use int(i), or z.real and z.imag"
+        )
     if not is_tracked(base):
         return
     if base.node is None:

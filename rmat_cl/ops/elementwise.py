@@ -21,7 +21,7 @@ from ..tensor import DType, Shape, Tensor, boolean, float32, int32, int64
 from .registry import export, op
 
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
-_PROMOTION_RANKS = {boolean: 0, int32: 1, int64: 2, float32: 3}
+_PROMOTION_RANKS = {boolean: 0, int32: 1, int64: 2, float32: 3, np.dtype(np.complex64): 4}
 
 
 def common_dtype(operands: Sequence[Any]) -> DType:

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..complex_numbers.tensor import real_tensors
 from ..launch import foreach
 from ..launch.copies import dense
 from ..launch.grid import round_up
@@ -208,7 +209,7 @@ def from_bits(bits: Any) -> Any:
 
 
 def _as_list(params: Tensor | Iterable[Tensor]) -> list[Tensor]:
-    return [params] if isinstance(params, Tensor) else list(params)
+    return list(real_tensors([params] if isinstance(params, Tensor) else params))
 
 
 def _share_memory(tensors: list[Tensor]) -> bool:

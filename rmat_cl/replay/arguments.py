@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..complex_numbers.tensor import ComplexTensor
 from ..launch.copies import copy_into
 from ..ops.aliases import extent
 from ..tensor import Tensor, allocate, tensor
@@ -21,8 +22,10 @@ _MAPPINGS = {dict, OrderedDict}
 
 
 def _items(value: Any) -> list[tuple[Any, Any]] | None:
-    """The keys and contents of a list, a tuple, a dict or a dataclass. None for anything else."""
+    """The keys and contents of a list, a tuple, a dict, a dataclass or a complex tensor."""
     kind = type(value)
+    if kind is ComplexTensor:
+        return [("parts", value.parts)]
     if kind in _SEQUENCES or (isinstance(value, tuple) and hasattr(kind, "_make")):
         return list(enumerate(value))
     if kind in _MAPPINGS and all(map(purity.is_constant, value)):
@@ -80,7 +83,7 @@ class Call:
         self.signature = tuple([(name, self._describe(value, name, 1)) for name, value in named])
 
     def _describe(self, value: Any, name: Hashable, depth: int) -> Hashable:
-        if isinstance(value, Tensor):
+        if isinstance(value, Tensor) and not isinstance(value, ComplexTensor):
             if not value.requires_grad or value.node is not None:  # a leaf is state, as a parameter
                 layout = value.shape, value.strides, value.dtype, value.storage.device
                 return self._position(value), value.requires_grad, layout

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..complex_numbers.tensor import ComplexTensor
 from ..nn.module import Module
 from ..ops.aliases import View
 from ..optim.optimizer import Optimizer
@@ -233,6 +234,9 @@ class Reach:
             self._refuse_opaque(path)
 
     def _visit_tensor(self, value: Tensor, path: str) -> None:
+        if isinstance(value, ComplexTensor):
+            self._queue += [(part, path) for part in value.parts]
+            return
         self.tensors[value] = path
         self._queue.append((type(value), "Tensor"))
         # Autograd tells the recording itself when it looks at this flag.

@@ -54,6 +54,13 @@ def elementwise():
 
 
 @case
+def sorting_and_fourier():
+    yield from both_ways(lambda a: a.sort().values, (3, 21))
+    yield normal(4200).topk(3).values
+    yield from both_ways(lambda a: rc.fft.irfft(rc.fft.rfft(a, dim=1) * 1j, 14, 1), (3, 120, 3))
+
+
+@case
 def reductions():
     yield from both_ways(lambda a: a.sum(0), (301, 9))
     yield from both_ways(lambda a: a.amax(-1), (9, 301))

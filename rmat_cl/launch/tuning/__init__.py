@@ -25,6 +25,7 @@ from .reductions import (
     RowTuning,
     ScanTuning,
 )
+from .transforms import FftTuning, SortTuning
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Tuning:
     sampling: SamplingTuning
     chain: ChainTuning
     merging: MergingTuning
+    sort: SortTuning
+    fft: FftTuning
 
 
 @functools.cache
@@ -85,4 +88,6 @@ def tuning(device: Device) -> Tuning:
         sampling=SamplingTuning.default(device),
         chain=ChainTuning.default(device),
         merging=MergingTuning.default(device),
+        sort=SortTuning.default(device),
+        fft=FftTuning.default(device),
     )

@@ -11,6 +11,7 @@ import pyopencl as cl
 from . import program
 from .declarations import Declarations
 from .device import Device, current_device
+from .drivers import pocl_wheel
 from .drivers.binding import BoundLaunch
 from .errors import LimitError
 from .limits import refuses_launch
@@ -27,7 +28,9 @@ class Kernel:
     `global int *faults` is supplied for you.
     """
 
-    def __init__(self, device: Device, text: str, name: str, group: int) -> None:
+    def __init__(
+        self, device: Device, text: str, name: str, group: int, is_template: bool = False
+    ) -> None:
         self.device = device
         self.name = name
         self.group = group
@@ -37,7 +40,10 @@ class Kernel:
         limits = device.limits
         if group > limits.max_group:
             raise self._too_large(f"work-groups of {group}", limits.max_group)
-        compiled = program.build(device, self.source.with_offsets(group), name)
+        source = self.source
+        if is_template and group == 1 and pocl_wheel.compiles_thrice(device.handle):
+            source = source.out_of_line()
+        compiled = program.build(device, source.with_offsets(group), name)
         parameters = self.source.parameters
         self.reports_faults = bool(parameters) and parameters[-1].name == "faults"
         self._given = parameters[:-1] if self.reports_faults else parameters
@@ -249,7 +255,7 @@ def _from_template(
     known = {"name": name, "group": group, "cpu": device.is_cpu, "ptx": device.has_ptx}
     declarations = Declarations()
     text = program.render(template, known | values | {"merging": declarations})
-    compiled = _from_source(device, text, name, group)
+    compiled = _from_source(device, text, name, group, is_template=True)
     compiled.declarations = declarations
     return compiled
 

@@ -5,7 +5,7 @@ import logging
 import re
 import time
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import resources
 from typing import Any
 
@@ -29,6 +29,18 @@ _QUALIFIERS = {"global", "__global", "const", "restrict", "volatile"}
 _MAX_CACHED_SECONDS = 0.2  # a build that takes longer was not in the cache
 _SECONDS_BEFORE_NOTICE = 1.5
 _seconds_compiling = 0.0
+# The constants serve other kernels in the same text, which are compiled but never launched.
+_OUT_OF_LINE = """#define local private
+{before}
+#define get_group_id(axis) place_[axis]
+#define get_global_id(axis) place_[axis]
+#define get_num_groups(axis) grid_[axis]
+#define get_local_id(axis) (size_t)0
+constant ulong3 place_ = 0, grid_ = 0;
+static __attribute__((noinline)) void body_({declarations}ulong3 place_, ulong3 grid_) {{{after}
+#undef get_group_id
+#undef get_num_groups
+"""
 
 
 @dataclass(frozen=True)
@@ -78,6 +90,24 @@ class Source:
         padding = "\n" * self.line_breaks
         signature = f"{head}({', '.join(declarations)}){padding}"
         return f"{self.before}{signature} {{ {' '.join(moves)}{self.after}"
+
+    def out_of_line(self) -> "Source":
+        """This kernel, for work-groups of one, as a call of a function that is never inlined.
+
+        Such a function has no local memory and cannot ask for its place. So local memory becomes
+        private, which is the same for a lone work-item, and the place is an argument.
+        """
+        declarations = "".join(f"{parameter.declaration}, " for parameter in self.parameters)
+        names = "".join(f"{parameter.name}, " for parameter in self.parameters)
+        body = _OUT_OF_LINE.format(
+            before=self.before,
+            declarations=declarations,
+            after=self.after,
+        )
+        place, grid = (
+            f"(ulong3)({ask}(0), {ask}(1), {ask}(2))" for ask in ("get_group_id", "get_num_groups")
+        )
+        return replace(self, before=body, after=f"body_({names}{place}, {grid}); }}")
 
 
 def parse(text: str, name: str) -> Source:

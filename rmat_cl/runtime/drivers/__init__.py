@@ -7,6 +7,6 @@ host_memory.py  a CPU's driver crashes when the process may take no more memory
 loader.py       the OpenCL loader skips a driver that fails to load, and says nothing
 nvidia.py       NVIDIA's real limits and abilities are not those that OpenCL reports
 pocl.py         PoCL skips a launch that it cannot link, and says nothing
-pocl_wheel.py   the PoCL that pip installs aborts without a linker, and on new processors
+pocl_wheel.py   the PoCL that pip installs aborts without a linker, and mistakes processors
 rasterisers.py  software that imitates a graphics card calls itself a GPU
 """

@@ -1,7 +1,7 @@
 """A neural-network framework on hand-written OpenCL kernels. Importing it opens no device."""
 
 # ruff: noqa: F401, F403
-from . import autograd, complex_numbers, distributed, fft, nn, ops, optim
+from . import autograd, complex_numbers, distributed, fft, nn, onnx, ops, optim
 from .autograd import is_grad_enabled, no_grad, record
 from .checkpoint import load, load_arrays, save, write_atomically
 from .complex_numbers.creation import as_tensor, tensor

@@ -1,0 +1,246 @@
+"""The rules, as in rules.py, for the ops behind layers: products, attention and the like."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..launch.rotary import Positions
+from ..ops.convolution import as_size, padding_sides
+from ..tensor import float32, int64
+from . import formulas
+from .graph import ExportError, Value, cat, where
+from .rules import Result, refuse_dropout, refuse_generation, rule
+
+
+def _activated(y: Value, activation: str | None, slope: float) -> Value:
+    return formulas.elementwise(activation, [y, slope], float32) if activation else y
+
+
+def _affine(x: Value, weight: Value | None, bias: Value | None) -> Value:
+    x = x if weight is None else x * weight
+    return x if bias is None else x + bias
+
+
+@rule("linear")
+def _linear(
+    out: Result, x: Value, weight: Value, bias: Value | None, activation: Any, slope: float
+) -> Value:
+    return _activated(_affine(x @ weight.permute(1, 0), None, bias), activation, slope)
+
+
+@rule("bmm")
+def _bmm(out: Result, a: Value, b: Value) -> Value:
+    return a @ b
+
+
+@rule("gram_linear")
+def _gram_linear(
+    out: Result, x: Value, weights: Sequence[Value], biases: Sequence[Value]
+) -> list[Value]:
+    pairs = zip(weights, biases, strict=True)
+    return [x @ (weight @ x).permute(0, 2, 1) + bias for weight, bias in pairs]
+
+
+@rule("softmax")
+def _softmax(out: Result, x: Value, dim: int, log: bool) -> Value:
+    return x.op("LogSoftmax" if log else "Softmax", axis=dim)
+
+
+@rule("normalize_rows")
+def _normalize_rows(
+    out: Result, x: Value, weight: Value | None, bias: Value | None, eps: float, centered: bool
+) -> Value:
+    if centered:
+        x = x - x.reduce("Mean", [-1], keepdim=True)
+    rstd = 1 / ((x * x).reduce("Mean", [-1], keepdim=True) + eps).op("Sqrt")
+    return _affine(x * rstd, weight, bias)
+
+
+@rule("batch_norm")
+def _batch_norm(
+    out: Result,
+    x: Value,
+    running_mean: Value | None,
+    running_var: Value | None,
+    weight: Value | None,
+    bias: Value | None,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> Value:
+    if training and running_mean is not None:
+        raise ExportError("in training it changes its running statistics")
+    others = [0, *range(2, len(x.shape))]
+    mean, variance, weight, bias = (
+        None if vector is None else vector.reshape(-1, *[1] * (len(x.shape) - 2))
+        for vector in (running_mean, running_var, weight, bias)
+    )
+    x = x - (x.reduce("Mean", others, keepdim=True) if mean is None else mean)
+    if variance is None:
+        variance = (x * x).reduce("Mean", others, keepdim=True)
+    return _affine(x / (variance + eps).op("Sqrt"), weight, bias)
+
+
+@rule("conv1d")
+def _conv1d(
+    out: Result,
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    groups: int,
+    activation: Any,
+    slope: float,
+) -> Value:
+    dilation = as_size(dilation, "dilation")
+    y = (x if len(x.shape) == 3 else x[None]).op(
+        "Conv",
+        weight,
+        *([] if bias is None else [bias]),
+        strides=[as_size(stride, "stride")],
+        pads=list(padding_sides(padding, dilation * (weight.shape[2] - 1))),
+        dilations=[dilation],
+        group=groups,
+    )
+    return _activated(y if len(x.shape) == 3 else y[0], activation, slope)
+
+
+@rule("pool")
+def _pool(
+    out: Result, x: Value, largest: bool, windows: int, size: int, step: int, padding: int
+) -> Value:
+    length = x.shape[-1]
+    number = np.arange(windows)[:, None]
+    if size:
+        starts = number * step - padding
+        ends = starts + size
+    else:  # adaptive
+        starts = number * length // windows
+        ends = np.ceil((number + 1) * length / windows).astype(int64)
+    places = starts + np.arange((ends - starts).max())
+    is_inside = (places >= 0) & (places < np.minimum(ends, length))
+    taken = x.take(places.clip(0, np.minimum(ends, length) - 1), -1)
+    if largest:  # a repeated element changes no maximum
+        return taken.reduce("Max", [-1])
+    return where(out.graph.constant(is_inside), taken, 0).reduce("Sum", [-1]) / (ends - starts).T[0]
+
+
+@rule("gru_recurrence")
+def _gru(
+    out: Result,
+    projected: Value,
+    start: Value | None,
+    weight: Value,
+    bias: Value | None,
+    time_axis: int,
+    reverse: bool,
+) -> Value:
+    hidden = weight.shape[1]
+    order = np.arange(3 * hidden).reshape(3, hidden)[[1, 0, 2]].ravel()  # update, reset, candidate
+    time_first = time_axis, 1 - time_axis, 2
+    # The operator projects its input itself, so it is given the identity to do that with.
+    identity = out.graph.constant(order)[:, None].eq(out.graph.arange(3 * hidden)).astype(float32)
+    biases = (
+        None if bias is None else cat([bias.like(np.zeros(3 * hidden)), bias.take(order)])[None]
+    )
+    states = projected.permute(*time_first).op(
+        "GRU",
+        identity[None],
+        weight.take(order)[None],
+        biases,
+        None,
+        None if start is None else start[None],
+        hidden_size=hidden,
+        linear_before_reset=1,
+        direction="reverse" if reverse else "forward",
+    )
+    return states[:, 0].permute(*time_first)
+
+
+@rule("rope")
+def _rope(out: Result, x: Value, frequencies: Value, positions: Positions) -> Value:
+    refuse_generation(positions.step, positions.fork)
+    places = (positions.first + out.graph.arange(x.shape[1])).astype(float32)
+    angles = places[:, None, None] * frequencies
+    cosine = angles.op("Cos")
+    sine = angles.op("Sin")
+    a = x.slice(3, slice(frequencies.shape[0]))
+    b = x.slice(3, slice(frequencies.shape[0], None))
+    return cat([a * cosine - b * sine, b * cosine + a * sine], 3)
+
+
+def _scores(q: Value, k: Value) -> Value:
+    """[batch, heads, queries, keys], from two of [batch, tokens, heads, dim]."""
+    return q.permute(0, 2, 1, 3) @ k.permute(0, 2, 3, 1)
+
+
+def _mixed(weights: Value, v: Value) -> Value:
+    return (weights @ v.permute(0, 2, 1, 3)).permute(0, 2, 1, 3)
+
+
+@rule("attention")
+def _attention(
+    out: Result,
+    q: Value,
+    k: Value,
+    v: Value,
+    causal: bool,
+    key_bias: Value | None,
+    dropout_p: float,
+    scale: float | None,
+    fork: object,
+) -> Value:
+    refuse_dropout(dropout_p)
+    refuse_generation(fork)
+    scores = _scores(q, k) * (q.shape[3] ** -0.5 if scale is None else scale)
+    if key_bias is not None:
+        scores = scores + key_bias[:, None, None]
+    if causal:
+        is_seen = out.graph.arange(k.shape[1]) <= out.graph.arange(q.shape[1])[:, None]
+        scores = where(is_seen, scores, -math.inf)
+    weights = scores.op("Softmax", axis=-1)
+    if key_bias is not None:
+        weights = where(scores.reduce("Max", [-1], keepdim=True).eq(-math.inf), 0, weights)
+    return _mixed(weights, v)
+
+
+@rule("relative_attention")
+def _relative_attention(
+    out: Result, q: Value, k: Value, v: Value, bk: Value, bv: Value, gc: Value, gp: Value
+) -> Value:
+    own = (k * bk).reduce("Sum", [3], keepdim=True).permute(0, 2, 3, 1)
+    scores = (_scores(q + gc, k) + _scores(q + gp, bk) + own) * q.shape[3] ** -0.5
+    return _mixed(scores.op("Softmax", axis=-1), v + bv)
+
+
+@rule("cross_entropy")
+def _cross_entropy(
+    out: Result,
+    logits: Value,
+    target: Value,
+    weight: Value | None,
+    ignore_index: int,
+    reduction: str,
+    label_smoothing: float,
+) -> Value:
+    is_counted = ~target.eq(ignore_index)
+    ids = where(is_counted, target, 0)
+    weights = logits.like(np.ones(logits.shape[-1])) if weight is None else weight
+    terms = -logits.op("LogSoftmax", axis=-1) * weights
+    losses = terms.op("GatherElements", ids.reshape(*target.shape, 1), axis=-1).take(0, -1)
+    if label_smoothing:
+        losses = losses + label_smoothing * (terms.reduce("Mean", [-1]) - losses)
+    losses = where(is_counted, losses, 0)
+    if reduction == "none":
+        return losses
+    axes = range(len(target.shape))
+    total = losses.reduce("Sum", axes)
+    if reduction == "sum":
+        return total
+    return total / where(is_counted, weights.take(ids), 0).reduce("Sum", axes)

@@ -18,6 +18,7 @@ PUBLIC_MODULES = {
     "rmat_cl.nn.functional",
     "rmat_cl.nn.init",
     "rmat_cl.nn.utils",
+    "rmat_cl.onnx",
     "rmat_cl.optim",
     "rmat_cl.optim.lr_scheduler",
 }
@@ -35,7 +36,7 @@ LAYERS = {
         ["inference"],
         ["nn"],
         ["optim"],
-        ["replay", "distributed"],
+        ["replay", "distributed", "onnx"],
     ],
     "models": [
         ["bars"],

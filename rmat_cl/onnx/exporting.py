@@ -71,6 +71,8 @@ def export(
 
     with _evaluating(model), no_grad():
         expected = _run(model, inputs_of(own))  # first, so that its caches are filled untraced
+        if any(np.asarray(x).dtype.kind == "c" for x in (*examples, *expected)):
+            raise ExportError("inputs and outputs cannot be complex; use their real and imag")
         traces = [_traced(model, inputs_of(batch), batch, names, axes, own) for batch in batches]
         results = _names("output", output_names, len(expected), taken=names)
         graph, outputs = _for_any_batch(traces, names, axes)
@@ -124,7 +126,7 @@ def _resized(x: Tensor, axis: int, batch: int) -> Tensor:
 
 @contextlib.contextmanager
 def _evaluating(model: Callable[..., Any]) -> Iterator[None]:
-    owner = getattr(model, "__self__", model)
+    owner: Any = getattr(model, "__self__", model)
     modes = [(one, one.training) for one in owner.modules()] if isinstance(owner, Module) else []
     try:
         if modes:

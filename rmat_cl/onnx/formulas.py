@@ -27,15 +27,31 @@ def _in_double(function: Callable[[Value], Value]) -> Callable[[Value], Value]:
     return lambda a: function(a.astype(np.float64)).astype(a.dtype)
 
 
+def _square(a: Value) -> Value:
+    return a.astype(np.float64) * a.astype(np.float64)
+
+
+def _atan2(y: Value, x: Value) -> Value:
+    angle = where(y.eq(0) & x.eq(0), 0, (abs(y) / abs(x)).op("Atan"))
+    angle = where(x < 0, math.pi - angle, angle)
+    return where(y < 0, -angle, angle)
+
+
 def _softplus(a: Value) -> Value:
     return a.maximum(0) + FUNCTIONS["log1p"]((-abs(a)).op("Exp"))
 
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {
-    **{name: _unary(name.title()) for name in ("sqrt", "exp", "log", "erf", "floor", "ceil")},
+    **{name: _unary(name.title()) for name in ("exp", "log", "erf")},
     **{name: _unary(name.title()) for name in ("atan", "asin", "acos", "sinh", "cosh")},
     **{name: _unary(name.title()) for name in ("asinh", "acosh", "atanh", "tanh")},
+    "sqrt": _unary("Sqrt", np.float64),  # in float32, ONNX Runtime 1.14 makes NaN of infinity
     "fabs": abs,
+    "floor": Value.floor,
+    "ceil": Value.ceil,
+    "hypot": lambda a, b: FUNCTIONS["sqrt"](_square(a) + _square(b)).astype(float32),
+    "atan2": _atan2,
+    "erfc": lambda a: 1 - a.op("Erf"),
     "rint": _unary("Round"),
     "sine": _unary("Sin"),
     "cosine": _unary("Cos"),
@@ -45,8 +61,8 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "sigmoid": lambda a: 1 / (1 + (-a).op("Exp")),  # ONNX Runtime's own is inexact in the tail
     "softplus": _softplus,
     "normal_below": lambda a: 0.5 + 0.5 * (a * math.sqrt(0.5)).op("Erf"),
-    "rsqrt": lambda a: 1 / a.op("Sqrt"),
-    "trunc": lambda a: where(a < 0, a.op("Ceil"), a.op("Floor")),
+    "rsqrt": lambda a: 1 / FUNCTIONS["sqrt"](a),
+    "trunc": lambda a: where(a < 0, a.ceil(), a.floor()),
     "exp2": lambda a: a.like(2).op("Pow", a),
     "log2": lambda a: a.op("Log") / math.log(2),
     "log10": lambda a: a.op("Log") / math.log(10),

@@ -117,7 +117,7 @@ class Graph:
         return name
 
 
-def _binary(operator: str, dtype: Any = None, swap: bool = False) -> Callable[..., Value]:
+def _binary(operator: str, dtype: Any = None, swap: bool = False) -> Callable[[Value, Any], Value]:
     def method(self: Value, other: Any) -> Value:
         first, second = (self.like(other), self) if swap else (self, other)
         return first.op(operator, second, dtype=dtype)
@@ -197,7 +197,7 @@ class Value:
         return where(~rest.eq(0) & ~(rest < 0).eq(divisor < 0), rest + divisor, rest)
 
     def __floordiv__(self, other: Any) -> Value:
-        quotient = (self - self % other) / other
+        quotient: Value = (self - self % other) / other
         return quotient if self.dtype.kind == "i" else quotient.op("Round")
 
     def __getitem__(self, key: Any) -> Value:
@@ -245,6 +245,14 @@ class Value:
         """Raised to `low`, and then lowered to `high`."""
         return self.maximum(low).minimum(high)
 
+    def floor(self) -> Value:
+        """ONNX Runtime 1.14's Floor has no float64, and overflows past 2**31."""
+        nearest = self.op("Round")
+        return where(nearest > self, nearest - 1, nearest)
+
+    def ceil(self) -> Value:
+        return -(-self).floor()
+
     def reduce(self, how: str, axes: Sequence[int], keepdim: bool = False) -> Value:
         """The "Sum", "Mean", "Max" or "Min" over `axes`."""
         if not axes:
@@ -260,7 +268,7 @@ def where(condition: Value, a: Any, b: Any) -> Value:
     if not isinstance(typed, Value):
         typed = a = condition.graph.constant(a, np.float64)
     if typed.dtype == bool:  # ONNX Runtime's Where has no such type
-        return (condition & a) | (~condition & b)
+        return condition.op("And", a).op("Or", (~condition).op("And", b))
     return condition.op("Where", typed.like(a), typed.like(b), dtype=typed.dtype)
 
 

@@ -8,12 +8,22 @@ from typing import Any
 
 import numpy as np
 
+from ..launch.fft import Transform
+from ..launch.recurrent import Cell
 from ..launch.rotary import Positions
 from ..ops.convolution import as_size, padding_sides
 from ..tensor import float32, int64
 from . import formulas
 from .graph import ExportError, Value, cat, where
 from .rules import Result, refuse_dropout, refuse_generation, rule
+
+# Each cell's operator, the order in which that wants the gates, and its attributes.
+CELLS: dict[str, tuple[str, list[int], dict[str, Any]]] = {
+    "gru": ("GRU", [1, 0, 2], {"linear_before_reset": 1}),
+    "lstm": ("LSTM", [0, 3, 1, 2], {}),
+    "rnn_tanh": ("RNN", [0], {"activations": ["Tanh"]}),
+    "rnn_relu": ("RNN", [0], {"activations": ["Relu"]}),
+}
 
 
 def _activated(y: Value, activation: str | None, slope: float) -> Value:
@@ -128,39 +138,60 @@ def _pool(
     taken = x.take(places.clip(0, np.minimum(ends, length) - 1), -1)
     if largest:  # a repeated element changes no maximum
         return taken.reduce("Max", [-1])
-    return where(out.graph.constant(is_inside), taken, 0).reduce("Sum", [-1]) / (ends - starts).T[0]
+    total = where(out.graph.constant(is_inside), taken, 0).reduce("Sum", [-1])
+    return total / total.like((ends - starts).ravel())
 
 
-@rule("gru_recurrence")
-def _gru(
+@rule("recurrence")
+def _recurrence(
     out: Result,
+    cell: Cell,
     projected: Value,
     start: Value | None,
+    memory: Value | None,
     weight: Value,
     bias: Value | None,
     time_axis: int,
     reverse: bool,
-) -> Value:
-    hidden = weight.shape[1]
-    order = np.arange(3 * hidden).reshape(3, hidden)[[1, 0, 2]].ravel()  # update, reset, candidate
+) -> list[Value]:
+    operator, gates, attributes = CELLS[cell.name]
+    width, hidden = weight.shape
+    order = np.arange(width).reshape(-1, hidden)[gates].ravel()
     time_first = time_axis, 1 - time_axis, 2
     # The operator projects its input itself, so it is given the identity to do that with.
-    identity = out.graph.constant(order)[:, None].eq(out.graph.arange(3 * hidden)).astype(float32)
-    biases = (
-        None if bias is None else cat([bias.like(np.zeros(3 * hidden)), bias.take(order)])[None]
-    )
-    states = projected.permute(*time_first).op(
-        "GRU",
-        identity[None],
-        weight.take(order)[None],
-        biases,
-        None,
-        None if start is None else start[None],
+    identity = out.graph.constant(order)[:, None].eq(out.graph.arange(width)).astype(float32)
+    biases = None if bias is None else cat([bias.like(np.zeros(width)), bias.take(order)])
+    rest = [identity, weight.take(order), biases, None, start, memory][: 4 + len(out.shapes)]
+    states, *last = out.graph.add(
+        operator,
+        [projected.permute(*time_first), *(None if x is None else x[None] for x in rest)],
+        [float32] * (1 + len(out.shapes)),
         hidden_size=hidden,
-        linear_before_reset=1,
         direction="reverse" if reverse else "forward",
+        **attributes,
     )
-    return states[:, 0].permute(*time_first)
+    return [states[:, 0].permute(*time_first), *(cells[0] for cells in last[1:])]
+
+
+@rule("dft")
+def _dft(out: Result, parts: Sequence[Value], dim: int, transform: Transform) -> list[Value]:
+    """As a matrix product, which serves every length and every kind of transform."""
+    n, source, target, inverse, scale = transform
+    graph = out.graph
+    rows = graph.arange(source.length)[:, None]
+    turns = rows * graph.arange(target.length) % n
+    counts = 2 - (2 * rows % n).eq(0).astype(float32) if source.mirrored else 1
+    roots = scale * np.exp((2j if inverse else -2j) * np.pi * np.arange(n) / n).round(14)
+    cosine, sine = (
+        graph.constant(x, float32).take(turns) * counts for x in (roots.real, roots.imag)
+    )
+    axes = list(range(len(out.shape)))
+    axes[dim], axes[-1] = axes[-1], axes[dim]
+    real, *imag = (part.permute(*axes) for part in parts)
+    results = [real @ cosine, real @ sine]
+    if imag:
+        results = [results[0] - imag[0] @ sine, results[1] + imag[0] @ cosine]
+    return [y.permute(*axes) for y in results[: target.parts]]
 
 
 @rule("rope")

@@ -219,13 +219,26 @@ def _all(out: Result, x: Value, dim: Any, keepdim: bool) -> Value:
     return _of_flags("Min", x, dim, keepdim)
 
 
+def _keys(x: Value) -> Value:
+    """Numbers in the order of `x`, where NaN is above infinity."""
+    keys = x.astype(np.float64)
+    return where(keys.eq(keys), keys.minimum(1e300), math.inf)
+
+
+@rule("topk")
+def _topk(out: Result, x: Value, k: int, dim: int, descending: bool) -> list[Value]:
+    keys = _keys(x) if x.dtype == float32 else x.astype(int64)
+    _, order = out.graph.add(
+        "TopK", [keys, x.integers([k])], [keys.dtype, int64], axis=dim, largest=int(descending)
+    )
+    return [x.op("GatherElements", order, axis=dim), order]
+
+
 @rule("extremes")
 def _extremes(out: Result, search: str, x: Value, dim: int, keepdim: bool) -> list[Value]:
     x = x if x.shape else x.reshape(1)
-    keys = x.astype(np.float64)
-    name = "ArgMax" if search == "argmax" else "ArgMin"
-    keys = where(keys.eq(keys), keys, math.inf if search == "argmax" else -math.inf)
-    indices = keys.op(name, dtype=int64, axis=dim, keepdims=1)
+    keys = _keys(x) if search == "argmax" else _keys(-x.astype(np.float64))
+    indices = keys.op("ArgMax", dtype=int64, axis=dim, keepdims=1)
     return [y.reshape(*out.shape) for y in (x.op("GatherElements", indices, axis=dim), indices)]
 
 

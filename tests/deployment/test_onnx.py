@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnx_runtime
 import pytest
 
+import onnx_runtime
 import rmat_cl as rc
 from rmat_cl import nn
 from rmat_cl.launch.formulas import FORMULAS, OPERANDS
@@ -86,6 +86,11 @@ LAYERS = {
     "Softmax": (lambda: nn.Softmax(1), SEQUENCE),
     "LogSoftmax": (lambda: nn.LogSoftmax(-1), SEQUENCE),
     "GRU": (lambda: nn.GRU(8, 4, 2, batch_first=True, bidirectional=True), SEQUENCE),
+    "LSTM": (lambda: nn.LSTM(8, 4, 2, batch_first=True, bidirectional=True), SEQUENCE),
+    "RNN": (lambda: nn.RNN(8, 4, batch_first=True, bidirectional=True), SEQUENCE),
+    "GRUCell": (lambda: nn.GRUCell(5, 5), ROWS, ROWS),
+    "LSTMCell": (lambda: nn.LSTMCell(5, 4, bias=False), ROWS),
+    "RNNCell": (lambda: nn.RNNCell(5, 5, nonlinearity="relu"), ROWS, ROWS),
     "MultiheadAttention": (lambda: nn.MultiheadAttention(8, 2, batch_first=True), *[SEQUENCE] * 3),
     "TransformerEncoderLayer": (lambda: encoder_layer(norm_first=True), SEQUENCE),
     "TransformerEncoder": (lambda: nn.TransformerEncoder(encoder_layer(), 2), SEQUENCE),
@@ -107,7 +112,7 @@ LAYERS = {
     ),
     "NLLLoss": (nn.NLLLoss, ROWS, integers(5)),
 }
-WITHOUT_FORWARD = {"Module", "ModuleList", "ModuleDict"}
+WITHOUT_FORWARD = {"Module", "ModuleList", "ModuleDict", "RNNBase", "RNNCellBase"}
 
 
 def written(x):
@@ -148,6 +153,8 @@ FUNCTIONS = {
     "products": lambda x: (x @ x.mT, rc.einsum("btd,bsd->ts", x, x), x.flatten(1) @ x.flatten(1).T),
     "a sample at a time": lambda x: (F.conv1d(x[0], x[0, :4, :6, None], stride=2), F.avg_pool1d(x[0], 2)),
     "statistics of the batch": lambda x: (F.batch_norm(x, None, None, training=True), x.sum(0) / len(x)),
+    "order": lambda x: (x.sort(1), rounded(x).topk(3), x.median(2), x.quantile(0.3, 1), x.argsort(0, descending=True)),
+    "spectra": lambda x: (rc.fft.irfft(rc.fft.rfft(x) * 1j), rc.fft.fft2(x).abs(), rc.fft.ifft(x, 7, 1).imag),
     "writes in place": written,
     "masks": attended,
 }
@@ -247,6 +254,7 @@ REFUSED = {
     "restride": [lambda x: x.restride((2,), (2,)) + 1, lambda x: (x + 1).restride((2,), (2,))],
     "randn: a graph draws no": [lambda x: x + rc.randn(5)],
     "dropout: a graph draws no": [lambda x: F.dropout(x, 0.5)],
+    "cannot be complex": [rc.fft.rfft],
     "masked_select": [lambda x: x[x > 0]],
     "bitwise_and: ONNX has no": [lambda x: x.long() & 3],
     "keeps no state": [stateful],

@@ -93,31 +93,58 @@ kernel void sort_tiles(global long *out, global const ${element} *x, int tiles, 
     }
 }
 % else:
-// entries is [rows][runs][length], each run sorted. out is [rows][half as many][keep]: the first
-// entries of each merged pair. A work-item finds where its `span` entries start (a merge path).
-kernel void merge_runs(global long *out, global const long *entries, int pieces, int span,
-                       int runs, int length, int keep, int is_last) {
-    const int piece = get_global_id(0);
-    if (piece >= pieces) return;
-    const int pair = piece / DIVIDE_UP(keep, span);
-    const int start = piece % DIVIDE_UP(keep, span) * span;
-    const int row = pair / DIVIDE_UP(runs, 2);
-    const int run = pair % DIVIDE_UP(runs, 2) * 2;
-    global const long *a = entries + (row * runs + run) * length;
-    global const long *b = a + length;
-    const int b_length = run + 1 < runs ? length : 0;
-
-    int i = min(max(start - b_length, 0), length);  // how many of those before `start` are a's
-    for (int high = min(start, length); i < high;) {
-        const int middle = hadd(i, high);
-        if (a[middle] < b[start - middle - 1]) i = middle + 1;
+// How many of the first `count` entries of two merged runs come from `a` (a merge path).
+% for space in ("global", "local"):
+INLINE int ${space}_path(${space} const long *a, int a_length, ${space} const long *b, int b_length,
+                         int count) {
+    int low = min(max(count - b_length, 0), a_length);
+    for (int high = min(count, a_length); low < high;) {
+        const int middle = hadd(low, high);
+        if (a[middle] < b[count - middle - 1]) low = middle + 1;
         else high = middle;
     }
-    for (int at = start; at < min(start + span, keep); at++) {
-        const long left = i < length ? a[i] : PADDING;
-        const long right = at - i < b_length ? b[at - i] : PADDING;
-        out[pair * keep + at] = RESULT(min(left, right));
-        i += left <= right;
+    return low;
+}
+% endfor
+#define SPAN ${span}
+#define PIECE ${group * span}
+
+// entries is [rows][runs][length], each run sorted. out is [rows][half as many][keep]: the first
+// entries of each merged pair. A work-group makes PIECE of them, and each work-item SPAN.
+kernel void merge_runs(global long *out, global const long *entries, int runs, int length, int keep,
+                       int is_last) {
+    local long staged[PIECE];
+    local int from_a[2];  // how many of a's entries come before the piece, and up to its end
+    const int pair = get_group_id(0) / DIVIDE_UP(keep, PIECE);
+    const int start = get_group_id(0) % DIVIDE_UP(keep, PIECE) * PIECE;
+    const int run = pair % DIVIDE_UP(runs, 2) * 2;
+    global const long *a = entries + (pair / DIVIDE_UP(runs, 2) * runs + run) * length;
+    global const long *b = a + length;
+    const int b_length = run + 1 < runs ? length : 0;
+    SPREAD(end, 2) from_a[end] = global_path(a, length, b, b_length, start + end * PIECE);
+    SYNC;
+
+    const int a_count = from_a[1] - from_a[0];
+    SPREAD(i, PIECE) {
+        const int in_b = start - from_a[0] + i - a_count;
+        staged[i] = i < a_count ? a[from_a[0] + i] : in_b < b_length ? b[in_b] : PADDING;
     }
+    SYNC;
+
+    const int first = get_local_id(0) * SPAN;
+    int left = local_path(staged, a_count, staged + a_count, PIECE - a_count, first);
+    int right = a_count + first - left;
+    long merged[SPAN];
+    for (int i = 0; i < SPAN; i++) {
+        const long x = left < a_count ? staged[left] : PADDING;
+        const long y = right < PIECE ? staged[right] : PADDING;
+        merged[i] = min(x, y);
+        left += x <= y;
+        right += x > y;
+    }
+    SYNC;
+    for (int i = 0; i < SPAN; i++) staged[first + i] = merged[i];
+    SYNC;
+    SPREAD(i, min(PIECE, keep - start)) out[pair * keep + start + i] = RESULT(staged[i]);
 }
 % endif

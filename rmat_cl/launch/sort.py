@@ -57,17 +57,10 @@ def _merge_pairs(entries: Tensor, runs: int, keep: int) -> Tensor:
     keep = min(keep, 2 * length)
     pairs = ceil_div(runs, 2)
     merged = allocate((*outer, pairs * keep), device, int64)
-    pieces = math.prod(outer) * pairs * ceil_div(keep, tuned.merge_span)
-    run = kernel("generic/sort.cl", "merge_runs", device=device, group=tuned.group)
+    span = tuned.merge_span
+    run = kernel("generic/sort.cl", "merge_runs", device=device, group=tuned.group, span=span)
+    groups = math.prod(outer) * pairs * ceil_div(keep, tuned.group * span)
     run(
-        ceil_div(pieces, tuned.group),
-        out=merged,
-        entries=entries,
-        pieces=pieces,
-        span=tuned.merge_span,
-        runs=runs,
-        length=length,
-        keep=keep,
-        is_last=pairs == 1,
+        groups, out=merged, entries=entries, runs=runs, length=length, keep=keep, is_last=pairs == 1
     )
     return merged

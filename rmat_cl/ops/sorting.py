@@ -139,7 +139,8 @@ def _quantile(
     rank = levels.reshape(-1) * (numbers - 1).clamp(min=0)  # [..., levels]
     if not skip_nan:
         rank = where(numbers < rows.shape[-1], numbers, rank)  # where the first NaN lies
-    rank = where((levels >= 0) & (levels <= 1), rank, -1)  # a bad index raises at the next read
+    if levels is q:  # a bad index raises at the next read
+        rank = where((levels >= 0) & (levels <= 1), rank, -1)
     order = argsort(rows)
 
     def at(place: Tensor) -> Tensor:

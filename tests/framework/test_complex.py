@@ -27,7 +27,7 @@ def check_complex(op, reference, *shapes, real=False):
     check(ours, stepped, *(shape if real else (*shape, 2) for shape in shapes))
 
 
-@pytest.mark.parametrize("n", [1, 2, 7, 60, 96, 143, 1024, 1500, 251, 2053])
+@pytest.mark.parametrize("n", [1, 2, 7, 60, 96, 143, 1024, 1500, 251, 2053, 127 * 9, 20_000])
 def test_transforms_of_any_length(schedule, n):
     check_complex(rc.fft.fft, np.fft.fft, (3, n))
     check_complex(rc.fft.rfft, np.fft.rfft, (3, n), real=True)
@@ -51,7 +51,7 @@ def test_several_axes(name):
     check_complex(getattr(rc.fft, name), getattr(np.fft, name), (2, 5, 6), real=name.startswith("r"))
 
 
-@pytest.mark.parametrize("n", [30, 1500])
+@pytest.mark.parametrize("n", [30, 1500, 262])
 def test_a_real_series_has_real_end_frequencies_and_rows_stay_apart(n):
     x = random_arrays((9, n))[0] - 1
     x[4] = np.nan

@@ -58,6 +58,7 @@ def sorting_and_fourier():
     yield from both_ways(lambda a: a.sort().values, (3, 21))
     yield normal(4200).topk(3).values
     yield from both_ways(lambda a: rc.fft.irfft(rc.fft.rfft(a, dim=1) * 1j, 14, 1), (3, 120, 3))
+    yield rc.fft.rfft(normal(1100)).abs()
 
 
 @case

@@ -12,13 +12,13 @@ class SortTuning:
     group: int
     lanes: int  # tiles that a CPU sorts at once
     capacity: int  # entries of the largest tile, a power of two
-    merge_span: int  # entries that a work-item merges
+    merge_span: int  # entries that a work-item merges; odd on a GPU, to spread over the banks
 
     @classmethod
     def default(cls, device: Device) -> "SortTuning":
         if device.is_cpu:
-            return cls(group=1, lanes=4, capacity=1024, merge_span=8192)
-        return cls(group=256, lanes=1, capacity=2048, merge_span=8)
+            return cls(group=1, lanes=4, capacity=1024, merge_span=1024)
+        return cls(group=256, lanes=1, capacity=2048, merge_span=7)
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,9 @@ class FftTuning:
 
     group: int
     lanes: int  # rows that a CPU transforms at once
-    max_length: int = 1024  # longer transforms are made of several
+    max_length: int = 1024  # a longer transform takes several launches
+    max_stage: int = 128  # points in a row of such a launch, so that a group has several rows
+    max_rows: int = 128  # of a GPU's work-group
     capacity: int = 1056  # points in a buffer: the longest row, or several with their gaps
 
     @classmethod

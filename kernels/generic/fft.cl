@@ -9,58 +9,85 @@
 %>
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="teams" file="/include/team.cl"/>
+<%namespace name="trigonometry" file="/include/trigonometry.cl"/>
 ## Stockham's mixed-radix FFT. Each stage goes from transforms of `done` points to transforms of
 ## `radix` times as many, between two buffers, and needs no reordering.
 ##
 ## A work-group transforms whole rows of n points. A longer series takes several launches, which
 ## are such stages themselves: their radix is n, and they go through global memory.
-${real.declare(1)}
+${real.declare(lanes)}
 ${teams.declare()}
+${trigonometry.declare()}
 #define IMAGINARY ${capacity}  // from a buffer's real parts to its imaginary ones
 #define QUOTIENT(a, b) (int)(((a) + 0.5f) * (1.0f / (b)))  // exact for numbers of a buffer's size
 
-// EACH visits (row, j) for j < count, in whole `part`s. EACH_POINT visits (row, k) in floats,
-// with k or the row moving faster, as global memory has them.
+// EACH visits the first `count` points j of every row. EACH_POINT does so with the row or the point
+// moving faster, as global memory has them.
 % if cpu:
-// Each lane of a vector is in a row of its own.
-typedef float${lanes} part;
+// Each lane of a vector is in a row of its own. Spare lanes repeat the last row.
 #define SPACE
-#define AT(buffer, row, k) ((float *)(buffer))[(k) * ${lanes} + (row)]
-#define OF_ROW(array) convert_float${lanes}(vload${lanes}(0, array))
+#define OF_ROW(array) vload${lanes}(0, array)
 #define EACH(count) for (int row = 0, j = 0; j < (count); j++)
-#define EACH_POINT(count, by_row) \
-    for (int k = 0; k < (count); k++) UNROLL for (int row = 0; row < ${lanes}; row++) if (row < here)
+#define EACH_POINT(count, by_row) EACH(count)
+#define TO_REAL convert_float${lanes}
+#define ALL(flags) (lane_sum(as_real((flags) & as_int(1.0f))) == LANES)  // PoCL's `all` branches
 % else:
 // Rows lie end to end, an odd distance apart so that they start in different banks.
-typedef float part;
 #define SPACE local
-#define AT(buffer, row, k) (buffer)[(row) * (n | 1) + (k)]
-#define OF_ROW(array) (float)(array)[row]
-#define EACH(count) EACH_PAIR(row, here, j, count)
+#define OF_ROW(array) (array)[row]
 #define EACH_PAIR(slow, slow_count, fast, fast_count) \
     for (int i = get_local_id(0), slow, fast; \
          slow = QUOTIENT(i, fast_count), fast = i - slow * (fast_count), slow < (slow_count); \
          i += ${group})
+#define EACH(count) EACH_PAIR(row, here, j, count)
 #define EACH_POINT(count, by_row) \
     EACH_PAIR(slow, by_row ? count : here, fast, by_row ? here : count) \
-        for (int row = by_row ? fast : slow, k = by_row ? slow : fast, once = 1; once; once = 0)
+        for (int row = by_row ? fast : slow, j = by_row ? slow : fast, once = 1; once; once = 0)
+#define TO_REAL (float)
 % endif
+#define POINT(buffer) (buffer)[row * (n | 1) + j]
+
+// Each lane reads or writes at a place of its own, if it is valid.
+INLINE real fetch(global const float *x, whole at, whole valid) {
+% if cpu:
+    if (ALL(valid & (at == at.s0 + LANE_INDEX))) return load(x + at.s0, LANES);
+    if (ALL(~valid)) return 0;
+    at = valid ? at : 0;
+    return valid ? (real)(${", ".join(f"x[at.s{lane:x}]" for lane in range(lanes))}) : 0.0f;
+% else:
+    return valid ? x[at] : 0;
+% endif
+}
+
+INLINE void put(real values, global float *y, whole at, whole valid) {
+% if cpu:
+    if (ALL(valid & (at == at.s0 + LANE_INDEX))) {
+        store(values, y + at.s0, LANES);
+        return;
+    }
+    % for lane in range(lanes):
+    if (valid.s${f"{lane:x}"}) y[at.s${f"{lane:x}"}] = values.s${f"{lane:x}"};
+    % endfor
+% else:
+    if (valid) y[at] = values;
+% endif
+}
 
 // In the half spectrum of a real series, all but these also stand for their mirror image.
-#define IS_OWN_MIRROR(point) ((point) == 0 || total - (point) == (point))
+#define IS_OWN_MIRROR(point) (((point) == 0) | (total - (point) == (point)))
 
 <%def name="butterflies(radix)">
     EACH(n / ${radix}) {
         const int k = j - QUOTIENT(j, done) * done;
-        SPACE const part *in = from + row * (n | 1) + j;
-        SPACE part *out = to + row * (n | 1) + (j - k) * ${radix} + k;
-        const part re0 = in[0];
-        const part im0 = in[IMAGINARY];
+        SPACE const real *in = from + row * (n | 1) + j;
+        SPACE real *out = to + row * (n | 1) + (j - k) * ${radix} + k;
+        const real re0 = in[0];
+        const real im0 = in[IMAGINARY];
     % for r in range(1, radix):
         const float2 w${r} = vload2(${r} * k * turn, roots);
         in += n / ${radix};
-        const part re${r} = in[0] * w${r}.x - in[IMAGINARY] * w${r}.y;
-        const part im${r} = in[0] * w${r}.y + in[IMAGINARY] * w${r}.x;
+        const real re${r} = in[0] * w${r}.x - in[IMAGINARY] * w${r}.y;
+        const real im${r} = in[0] * w${r}.y + in[IMAGINARY] * w${r}.x;
     % endfor
     % for q in range(radix):
         <% angles = [-2 * math.pi * r * q / radix for r in range(radix)] %>
@@ -79,9 +106,9 @@ kernel void fft(global float *y_real, global float *y_imag, global const float *
                 int inner, int n, int total, int earlier, int x_length, int x_mirrored,
                 int x_outer_stride, int x_step, int x_inner_stride, int y_length, int y_mirrored,
                 int has_real_source, int inverse, float scale) {
-    SPACE part buffers[4 * IMAGINARY];
-    SPACE part *from = buffers;
-    SPACE part *to = buffers + 2 * IMAGINARY;
+    SPACE real buffers[4 * IMAGINARY];
+    SPACE real *from = buffers;
+    SPACE real *to = buffers + 2 * IMAGINARY;
     const int here = min(per_group, rows - (int)get_group_id(0) * per_group);
     const int apart = total / n;  // two points of a row, in x
     const float sign = inverse ? -1 : 1;
@@ -101,25 +128,21 @@ kernel void fft(global float *y_real, global float *y_imag, global const float *
         y_starts[row] = outer * y_length * inner + column;
         y_points[row] = (point - point % earlier) * n + point % earlier;
     }
-% if cpu:
-    for (int k = 0; k < n && here < per_group; k++) from[k] = from[k + IMAGINARY] = 0;
-% endif
     SYNC;
     EACH_POINT(n, (apart > 1 || x_step > 1)) {
-        const int point = x_points[row] + k * apart;
-        const int at = x_starts[row] + point * x_step;
-        const float weight = x_mirrored && !IS_OWN_MIRROR(point) ? 2 : 1;
-        AT(from, row, k) = point < x_length ? weight * x_real[at] : 0;
-        AT(from + IMAGINARY, row, k) = point < x_length && x_imag ? weight * sign * x_imag[at] : 0;
-    }
-    SYNC;
-    EACH(earlier > 1 ? n : 1) if (earlier > 1) {
-        SPACE part *point = from + row * (n | 1) + j;
-        const part half_turns = OF_ROW(twiddles) * (float)j * (-2.0f / (earlier * n));
-        const part re = point[0];
-        const part im = point[IMAGINARY];
-        point[0] = re * cospi(half_turns) - im * sinpi(half_turns);
-        point[IMAGINARY] = re * sinpi(half_turns) + im * cospi(half_turns);
+        const whole point = OF_ROW(x_points) + j * apart;
+        const whole at = OF_ROW(x_starts) + point * x_step;
+        const real weight = IS_OWN_MIRROR(point) ? (real)1 : (real)(1 + x_mirrored);
+        real re = weight * fetch(x_real, at, point < x_length);
+        real im = x_imag ? weight * sign * fetch(x_imag, at, point < x_length) : (real)0;
+        if (earlier > 1) {
+            const real angle = TO_REAL(OF_ROW(twiddles) * j) * (-2 * M_PI_F / (earlier * n));
+            const real turned = re * cosine(angle) - im * sine(angle);
+            im = re * sine(angle) + im * cosine(angle);
+            re = turned;
+        }
+        POINT(from) = re;
+        POINT(from + IMAGINARY) = im;
     }
 
     for (int done = 1; done < n;) {
@@ -136,20 +159,20 @@ kernel void fft(global float *y_real, global float *y_imag, global const float *
         else {  // any other prime: a plain sum for each result
             EACH(n) {
                 const int k = j % (done * radix);
-                SPACE const part *in = from + row * (n | 1) + (j - k) / radix + k % done;
-                part re = 0;
-                part im = 0;
+                SPACE const real *in = from + row * (n | 1) + (j - k) / radix + k % done;
+                real re = 0;
+                real im = 0;
                 for (int r = 0, root = 0; r < radix; r++, in += n / radix) {
                     const float2 w = vload2(root, roots);
                     re += in[0] * w.x - in[IMAGINARY] * w.y;
                     im += in[0] * w.y + in[IMAGINARY] * w.x;
                     root += k * turn - (root + k * turn >= n ? n : 0);
                 }
-                to[row * (n | 1) + j] = re;
-                to[row * (n | 1) + j + IMAGINARY] = im;
+                POINT(to) = re;
+                POINT(to + IMAGINARY) = im;
             }
         }
-        SPACE part *written = to;
+        SPACE real *written = to;
         to = from;
         from = written;
         done *= radix;
@@ -157,13 +180,13 @@ kernel void fft(global float *y_real, global float *y_imag, global const float *
 
     SYNC;
     EACH_POINT(min(n, y_length), (earlier > 1 || inner > 1)) {
-        const int point = y_points[row] + k * earlier;
-        const int at = y_starts[row] + point * inner;
-        const float weight = y_mirrored && !IS_OWN_MIRROR(point) ? 2 * scale : scale;
+        const whole point = OF_ROW(y_points) + j * earlier;
+        const whole at = OF_ROW(y_starts) + point * inner;
+        const real weight = scale * (IS_OWN_MIRROR(point) ? (real)1 : (real)(1 + y_mirrored));
+        put(weight * POINT(from), y_real, at, point < y_length);
+        real im = weight * sign * POINT(from + IMAGINARY);
         // Rounding must not give a real coefficient an angle of -pi.
-        const bool is_real = has_real_source && IS_OWN_MIRROR(point);
-        const float imaginary = is_real ? 0 : weight * sign * AT(from + IMAGINARY, row, k);
-        if (point < y_length) y_real[at] = weight * AT(from, row, k);
-        if (point < y_length && y_imag) y_imag[at] = imaginary;
+        if (has_real_source) im = IS_OWN_MIRROR(point) ? 0.0f : im;
+        if (y_imag) put(im, y_imag, at, point < y_length);
     }
 }

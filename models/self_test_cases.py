@@ -150,6 +150,29 @@ def _attention() -> None:
     )
 
 
+@_case("convolution and recurrence")
+def _sequences() -> None:
+    def convolved(x: Array, weight: Array) -> Any:
+        windows = np.lib.stride_tricks.sliding_window_view(x, weight.shape[-1], -1)
+        return np.einsum("bctk,fck->bft", windows, weight)
+
+    _expect_op("a convolution", F.conv1d, convolved, (2, 5, 70), (19, 5, 3))
+    gru = nn.GRU(5, 21)
+    w_input, w_state, b_input, b_state = (np.asarray(x, np.float64) for x in gru.parameters())
+
+    def states(x: Array) -> Any:
+        found = [np.zeros((x.shape[1], 21))]
+        for step in x:
+            new = np.split(_linear(step, w_input, b_input), 3, -1)
+            old = np.split(_linear(found[-1], w_state, b_state), 3, -1)
+            reset = special.expit(new[0] + old[0])
+            update = special.expit(new[1] + old[1])
+            found.append((1 - update) * np.tanh(new[2] + reset * old[2]) + update * found[-1])
+        return np.stack(found[1:])
+
+    _expect_op("a GRU", lambda x: gru(x)[0], states, (4, 9, 5))
+
+
 @_case("R-MAT")
 def _rmat() -> None:
     def relative(q: Array, k: Array, v: Array, bk: Array, bv: Array, gc: Array, gp: Array) -> Any:

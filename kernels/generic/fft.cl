@@ -30,7 +30,6 @@ ${trigonometry.declare()}
 #define EACH(count) for (int row = 0, j = 0; j < (count); j++)
 #define EACH_POINT(count, by_row) EACH(count)
 #define TO_REAL convert_float${lanes}
-#define ALL(flags) (lane_sum(as_real((flags) & as_int(1.0f))) == LANES)  // PoCL's `all` branches
 % else:
 // Rows lie end to end, an odd distance apart so that they start in different banks.
 #define SPACE local
@@ -50,8 +49,8 @@ ${trigonometry.declare()}
 // Each lane reads or writes at a place of its own, if it is valid.
 INLINE real fetch(global const float *x, whole at, whole valid) {
 % if cpu:
-    if (ALL(valid & (at == at.s0 + LANE_INDEX))) return load(x + at.s0, LANES);
-    if (ALL(~valid)) return 0;
+    if (all(valid & (at == at.s0 + LANE_INDEX))) return load(x + at.s0, LANES);
+    if (!any(valid)) return 0;
     at = valid ? at : 0;
     return valid ? (real)(${", ".join(f"x[at.s{lane:x}]" for lane in range(lanes))}) : 0.0f;
 % else:
@@ -61,7 +60,7 @@ INLINE real fetch(global const float *x, whole at, whole valid) {
 
 INLINE void put(real values, global float *y, whole at, whole valid) {
 % if cpu:
-    if (ALL(valid & (at == at.s0 + LANE_INDEX))) {
+    if (all(valid & (at == at.s0 + LANE_INDEX))) {
         store(values, y + at.s0, LANES);
         return;
     }
@@ -72,6 +71,38 @@ INLINE void put(real values, global float *y, whole at, whole valid) {
     if (valid) y[at] = values;
 % endif
 }
+
+% if cpu:
+// Dense rows go in and out faster as transposed squares. These move a whole number of them.
+INLINE void transpose(real *square) {
+    UNROLL for (int size = 1; size < LANES; size *= 2) {
+        real mixed[LANES];
+        UNROLL for (int k = 0; k < LANES / 2; k++) {
+            mixed[k] = (real)(square[2 * k].even, square[2 * k + 1].even);
+            mixed[k + LANES / 2] = (real)(square[2 * k].odd, square[2 * k + 1].odd);
+        }
+        UNROLL for (int k = 0; k < LANES; k++) square[k] = mixed[k];
+    }
+}
+
+INLINE void fetch_squares(real *points, global const float *x, const int *starts, int count) {
+    for (int j = 0; j < count && x; j += LANES) {
+        real square[LANES];
+        UNROLL for (int k = 0; k < LANES; k++) square[k] = load(x + starts[k] + j, LANES);
+        transpose(square);
+        UNROLL for (int k = 0; k < LANES; k++) points[j + k] = square[k];
+    }
+}
+
+INLINE void put_squares(const real *points, global float *y, const int *starts, int count) {
+    for (int j = 0; j < count && y; j += LANES) {
+        real square[LANES];
+        UNROLL for (int k = 0; k < LANES; k++) square[k] = points[j + k];
+        transpose(square);
+        UNROLL for (int k = 0; k < LANES; k++) store(square[k], y + starts[k] + j, LANES);
+    }
+}
+% endif
 
 // In the half spectrum of a real series, all but these also stand for their mirror image.
 #define IS_OWN_MIRROR(point) (((point) == 0) | (total - (point) == (point)))
@@ -128,13 +159,23 @@ kernel void fft(global float *y_real, global float *y_imag, global const float *
         y_starts[row] = outer * y_length * inner + column;
         y_points[row] = (point - point % earlier) * n + point % earlier;
     }
+    const int x_squared = ${int(cpu)} && apart == 1 && x_step == 1 ? x_length & -LANES : 0;
+    const int y_squared = ${int(cpu)} && apart == 1 && inner == 1 ? y_length & -LANES : 0;
+% if cpu:
+    fetch_squares(from, x_real, x_starts, x_squared);
+    fetch_squares(from + IMAGINARY, x_imag, x_starts, x_squared);
+% endif
     SYNC;
     EACH_POINT(n, (apart > 1 || x_step > 1)) {
         const whole point = OF_ROW(x_points) + j * apart;
         const whole at = OF_ROW(x_starts) + point * x_step;
         const real weight = IS_OWN_MIRROR(point) ? (real)1 : (real)(1 + x_mirrored);
-        real re = weight * fetch(x_real, at, point < x_length);
-        real im = x_imag ? weight * sign * fetch(x_imag, at, point < x_length) : (real)0;
+        real re = j < x_squared ? POINT(from) : fetch(x_real, at, point < x_length);
+        real im = 0;
+        if (x_imag)
+            im = j < x_squared ? POINT(from + IMAGINARY) : fetch(x_imag, at, point < x_length);
+        re *= weight;
+        im *= weight * sign;
         if (earlier > 1) {
             const real angle = TO_REAL(OF_ROW(twiddles) * j) * (-2 * M_PI_F / (earlier * n));
             const real turned = re * cosine(angle) - im * sine(angle);
@@ -183,10 +224,20 @@ kernel void fft(global float *y_real, global float *y_imag, global const float *
         const whole point = OF_ROW(y_points) + j * earlier;
         const whole at = OF_ROW(y_starts) + point * inner;
         const real weight = scale * (IS_OWN_MIRROR(point) ? (real)1 : (real)(1 + y_mirrored));
-        put(weight * POINT(from), y_real, at, point < y_length);
+        const real re = weight * POINT(from);
         real im = weight * sign * POINT(from + IMAGINARY);
         // Rounding must not give a real coefficient an angle of -pi.
         if (has_real_source) im = IS_OWN_MIRROR(point) ? 0.0f : im;
-        if (y_imag) put(im, y_imag, at, point < y_length);
+        if (j < y_squared) {
+            POINT(from) = re;
+            POINT(from + IMAGINARY) = im;
+        } else {
+            put(re, y_real, at, point < y_length);
+            if (y_imag) put(im, y_imag, at, point < y_length);
+        }
     }
+% if cpu:
+    put_squares(from, y_real, y_starts, y_squared);
+    put_squares(from + IMAGINARY, y_imag, y_starts, y_squared);
+% endif
 }

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -37,7 +37,7 @@ class Evidence:
 
     windows: int
     stride: int
-    get: Callable[[], TrackRecord]  # may forecast those windows
+    get: Callable[[], TrackRecord] | None  # may forecast those windows; a pickle has none
     lack: str = ""  # why there are too few
 
 
@@ -78,6 +78,15 @@ class Forecast:
             f"<Forecast: {self.source} of {len(self.times)} bars after {self._history.index[-1]}>"
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the record that the bands need, and not the model that makes it."""
+        state = vars(self) | {"_find_evidence": None, "_evidence": None}
+        if self._evidence is not None:
+            state["_evidence"] = replace(self._evidence, get=None)
+            if self.calibrated:
+                state["track_record"] = self.track_record
+        return state
+
     @property
     def has_paths(self) -> bool:
         """Whether the model samples paths, and does not just give quantiles."""
@@ -107,7 +116,7 @@ class Forecast:
     @cached_property
     def track_record(self) -> TrackRecord:
         """The earlier windows that calibrated bands rest on."""
-        if self._evidence is None or not self.calibrated:
+        if self._evidence is None or self._evidence.get is None or not self.calibrated:
             raise ValueError(f"the bands rest on no record: they are {self.bands}")
         return self._evidence.get()
 

@@ -1,4 +1,5 @@
 import json
+import pickle
 from datetime import datetime
 
 import numpy as np
@@ -201,3 +202,13 @@ def test_a_forming_bar_is_left_out(rule):
     assert (forecast.last_close, forecast.times[0]) == (bars["close"].iloc[-2], bars.index[-1])
     assert "still forming" in forecast.notes[0]
     assert rule().forecast(bars, 2, last_bar="closed").last_close == bars["close"].iloc[-1]
+
+
+@pytest.mark.parametrize("options", [{}, {"windows": 0}, {"calibrate": False}])
+def test_a_pickled_forecast_keeps_its_bands_without_the_model(rule, zigzag, options):
+    forecast = rule(lag=-0.7).forecast(zigzag, 3, **options)
+    stored = pickle.dumps(forecast)
+    assert b"Rule" not in stored
+    loaded = pickle.loads(stored)
+    assert loaded.bands == forecast.bands
+    pd.testing.assert_frame_equal(loaded.quantiles(), forecast.quantiles())

@@ -6,6 +6,7 @@
     python benchmarks/speed.py --ours --profile      # no PyTorch; our time per kernel
 
 Kronos rows read lookback, horizon, paths, series. "Plain" is eager PyTorch for R-MAT and upstream's code for Kronos.
+On an NVIDIA card, "portable" is ours with the kernels that other makers' GPUs get.
 The floor is a row's arithmetic at the rate of our largest matrix product, or its weights and caches at the rate of a
 large sum, whichever is longer, stage by stage.
 """
@@ -26,7 +27,14 @@ from speed_rmat import RmatRow, TinygradRow
 ONE_SERIES = [KronosRow(400, 112), KronosRow(400, 120), KronosRow(400, 24, 32)]
 ROWS = {
     "gpu": [*map(RmatRow, (1, 32, 256, 1024)), *ONE_SERIES, KronosRow(256, 24, 8, 64), KronosRow(512, 24, 32)],
-    "cpu": [*map(RmatRow, (1, 32, 256)), *ONE_SERIES, KronosRow(256, 24, 8, 8), KronosRow(512, 24)],
+    "cpu": [
+        *map(RmatRow, (1, 24, 256)),
+        KronosRow(373, 90),
+        KronosRow(400, 120),
+        KronosRow(410, 20, 27),
+        KronosRow(256, 24, 8, 8),
+        KronosRow(512, 24),
+    ],
 }
 UNTUNED = [
     RmatRow(32, tokens=37),
@@ -39,7 +47,7 @@ UNTUNED = [
     KronosRow(333, 19, 3, size="base"),
 ]
 TINYGRAD = {"gpu": TinygradRow(256), "cpu": TinygradRow(32)}
-COLUMNS = ["ours", "tuned", "plain", "tinygrad", "ours from arrays", "tuned from arrays"]
+COLUMNS = ["ours", "portable", "tuned", "plain", "tinygrad", "ours from arrays", "tuned from arrays"]
 ROUNDS, SECONDS_PER_ROUND, SLOW_SECONDS = 3, 0.15, 5
 
 
@@ -62,10 +70,22 @@ def medians(contenders):
     return {name: statistics.median(found) for name, found in times.items()}
 
 
+def on_device(device, function):
+    def run():
+        rc.set_device(device)
+        return function()
+
+    return run
+
+
 def measure(row, options, wait_for_turn=contextlib.nullcontext):
-    if options.device:
-        rc.set_device(options.device)
+    device = rc.set_device(options.device) if options.device else rc.current_device()
     contenders = row.contenders(options)
+    if device.has_ptx:
+        portable = rc.set_device(options.device or "gpu", "gpu")
+        ours_alone = argparse.Namespace(**vars(options) | {"ours": True})
+        contenders = {name: on_device(device, function) for name, function in contenders.items()}
+        contenders["portable"] = on_device(portable, row.contenders(ours_alone)["ours"])
     for name, function in contenders.items():
         if name != "plain" or not isinstance(row, KronosRow):  # upstream compiles nothing, and may take minutes
             for _ in range(4 if name == "tinygrad" else 2):
@@ -127,7 +147,8 @@ def main():
 
     operation_rate, byte_rate = rates(device)
     print(f"{device.name}, {device.driver}: {operation_rate / 1e9:,.0f} GFLOP/s, {byte_rate / 1e9:,.0f} GB/s\n")
-    print("| ms | " + " | ".join([*COLUMNS, "× tuned", "floor / ours"]) + " |\n" + "|---" * (len(COLUMNS) + 3) + "|")
+    headings = ["ms", *COLUMNS, "× tuned", "portable × tuned", "floor / ours"]
+    print("| " + " | ".join(headings) + " |\n" + "|---" * len(headings) + "|")
     failed = False
     for row, (found, profile) in zip(rows, measure_all(rows, options), strict=True):
         if not found:
@@ -137,7 +158,9 @@ def main():
         floor = sum(max(operations / operation_rate, nbytes / byte_rate) for operations, nbytes in row.work())
         best_peer = min(found.get(name, float("inf")) for name in ("tuned", "plain"))
         cells = [f"{1e3 * found[name]:,.2f}" if name in found else "" for name in COLUMNS]
-        cells += [f"{best_peer / found['ours']:.2f}" if "tuned" in found else "", f"{floor / found['ours']:.0%}"]
+        for name in ("ours", "portable"):
+            cells.append(f"{best_peer / found[name]:.2f}" if {"tuned", name} <= found.keys() else "")
+        cells.append(f"{floor / found['ours']:.0%}")
         print(f"| {row} | " + " | ".join(cells) + " |", flush=True)
         if options.profile:
             print(f"\n{profile}\n")

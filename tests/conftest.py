@@ -14,6 +14,15 @@ hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, m
 hypothesis.settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--portable", action="store_true", help="run every test with the portable GPU kernels")
+
+
+def pytest_configure(config):
+    if config.getoption("--portable"):
+        rc.set_device(rc.current_device(), "gpu")
+
+
 @pytest.fixture(params=["native", "portable-gpu"])
 def schedule(request):
     """The device's own kernels, then the portable GPU ones within the limits of the smallest GPUs."""

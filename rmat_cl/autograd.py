@@ -58,8 +58,25 @@ class Summands:
     parts: Tensor
 
 
-Gradient = Tensor | Summands | None
+class Terms(list[Tensor]):
+    """A gradient that is the sum of a few tensors. Whoever needs it adds them up."""
+
+
+Gradient = Tensor | Summands | Terms | None
 Backward = Callable[..., Sequence[Gradient]]
+
+
+@dataclass
+class TakesTerms:
+    """Marks a backward function that takes each gradient as `Terms`, which may be empty.
+
+    A kernel that adds them as it reads them saves a launch and a trip through memory.
+    """
+
+    backward: Backward
+
+    def __call__(self, *gradients: Any) -> Sequence[Gradient]:
+        return self.backward(*gradients)
 
 
 @dataclass
@@ -137,7 +154,7 @@ class Node:
         self.outputs = outputs
         self.time = next(_clock)
 
-    def run(self, incoming: list[list[Tensor]], rewind: _Rewind) -> Sequence[Gradient]:
+    def run(self, incoming: list[Terms], rewind: _Rewind) -> Sequence[Gradient]:
         """Each input's gradient, from the terms of each output's."""
         if self.backward is None:
             raise RuntimeError(
@@ -146,7 +163,9 @@ class Node:
         for storage, version in self.saved:
             if storage.version != version:
                 rewind.to(storage, version)
-        totals = [add_all(terms) if terms else None for terms in incoming]
+        totals: list[Any] = list(incoming)
+        if not isinstance(self.backward, TakesTerms):
+            totals = [add_all(terms) if terms else None for terms in incoming]
         incoming.clear()  # frees the terms' memory for the op
         gradients = self.backward(*totals)
         if isinstance(gradients, Tensor) or len(gradients) != len(self.edges):
@@ -256,13 +275,13 @@ def _propagate(
     Returns what reached the leaves.
     """
     leaves: dict[Tensor, list[Tensor | Summands]] = {}
-    arrived: dict[Node, list[list[Tensor]]] = {}
+    arrived: dict[Node, list[Terms]] = {}
     ready: list[tuple[int, Node]] = []
 
     def send(target: Node | Tensor, output: int, gradient: Tensor | Summands) -> None:
         if isinstance(target, Node):
             if target not in arrived:
-                arrived[target] = [[] for _ in range(target.outputs)]
+                arrived[target] = [Terms() for _ in range(target.outputs)]
                 heapq.heappush(ready, (-target.time, target))
             arrived[target][output].append(_summed(gradient))
         elif target.requires_grad:  # unless it was frozen since the forward pass
@@ -275,7 +294,8 @@ def _propagate(
         _, node = heapq.heappop(ready)
         for edge, gradient in zip(node.edges, node.run(arrived.pop(node), rewind), strict=True):
             if edge and gradient is not None:
-                send(*edge, gradient)
+                for term in gradient if isinstance(gradient, Terms) else [gradient]:
+                    send(*edge, term)
         if not retain_graph:
             node.free()
     return leaves

@@ -77,12 +77,14 @@ ${f"parameter{number}" if cpu else f"(copies + {starts[number]})"}\
 % endif
 </%def>
 
-## Tokens past the end repeat the last one, with a gradient of zero, so that they stay finite and
-## add nothing.
-<%def name="read(to, tensor, is_gradient=False, add=False)">
+## to = the sum of `tensors`. Tokens past the end repeat the last one, with a gradient of zero, so
+## that they stay finite and add nothing.
+<%def name="read(to, tensors, is_gradient=False, add=False)">
     <%
-        row = f"{tensor} + (first + min(token, count - 1)) * {tensor}_stride"
-        wanted = f"{tensor} && token < count" if is_gradient else "true"
+        def total(feature, count):
+            rows = (f"{x} + (first + min(token, count - 1)) * {x}_stride" for x in tensors)
+            loads = " + ".join(f"load({row} + {feature}, {count})" for row in rows)
+            return f"token < count ? {loads} : 0.0f" if is_gradient else loads
     %>
 % if cpu:
     for (int t = 0; t < VECTORS; t++)
@@ -90,7 +92,7 @@ ${f"parameter{number}" if cpu else f"(copies + {starts[number]})"}\
             real square[LANES];
             UNROLL for (int lane = 0; lane < LANES; lane++) {
                 const int token = t * LANES + lane;
-                square[lane] = ${wanted} ? load(${row} + start, ${to.width} - start) : 0.0f;
+                square[lane] = ${total("start", f"{to.width} - start")};
             }
             transpose(square);
             UNROLL for (int i = 0; i < LANES; i++)
@@ -103,7 +105,7 @@ ${f"parameter{number}" if cpu else f"(copies + {starts[number]})"}\
         float found[TURNS];  // all loads first, so that they overlap
         UNROLL for (int turn = 0; turn < TURNS; turn++) {
             const int token = TOKEN_OF(turn);
-            found[turn] = ${wanted} ? (${row})[FEATURE_OF(turn)] : 0.0f;
+            found[turn] = ${total("FEATURE_OF(turn)", 1)};
         }
         UNROLL for (int turn = 0; turn < TURNS; turn++)
             if (TOKEN_OF(turn) < TOKENS)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
-from ..autograd import Gradient, Summands, record_many
+from ..autograd import Gradient, Summands, TakesTerms, Terms, record_many
 from ..launch.tuning import tuning
 from ..ops.linear import linear
 from ..ops.registry import op, tracing
@@ -38,7 +38,8 @@ def _run(
     call = ChainCall(chain, name, inputs, [parameter.contiguous() for parameter in parameters])
     wanted = tuple(x.requires_grad for x in inputs)
 
-    def backward(*gradients: Tensor | None) -> list[Gradient]:
+    @TakesTerms
+    def backward(*gradients: Terms) -> list[Gradient]:
         found = call.backward(gradients, wanted)
         summands = (None if parts is None else Summands(parts) for parts in found.parameters)
         return [*found.inputs, *summands]

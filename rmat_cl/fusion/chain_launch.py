@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..launch.elementwise import add_all
 from ..launch.fallback import with_fallback
 from ..launch.grid import ceil_div
 from ..launch.tuning import tuning
@@ -28,17 +29,21 @@ def tile_tokens(device: Device, chain: Chain) -> int:
     return _tile_tokens(device, tuning(device).chain, chain)
 
 
+def _tensors(chain: Chain) -> int:
+    """The most that a kernel takes, if each gradient is one term."""
+    return len(chain.parameter_sizes) + 2 * len(chain.input_widths) + len(chain.outputs) + 1
+
+
 @functools.cache
 def _tile_tokens(device: Device, numbers: ChainTuning, chain: Chain) -> int:
     inputs = len(chain.input_widths)
     outputs = len(chain.outputs)
     weights = sum(chain.parameter_sizes)
     used = {*chain.outputs, *(value for step in chain.steps for value in step.values)}
-    tensors = len(chain.parameter_sizes) + 2 * inputs + 2 * outputs
     has_unused = len(used) < inputs + len(chain.steps)
-    if has_unused or weights > numbers.max_weights or tensors > MAX_TENSORS:
+    if has_unused or weights > numbers.max_weights or _tensors(chain) > MAX_TENSORS:
         return 0
-    backward = backward_program(chain, (True,) * inputs, (True,) * outputs)
+    backward = backward_program(chain, (True,) * inputs, (1,) * outputs)
     rows = max(backward.scratch_rows, forward_program(chain).scratch_rows)
 
     def fits(tokens: int) -> bool:
@@ -125,9 +130,12 @@ class ChainCall:
         return with_fallback(self._forward, self.numbers)
 
     def backward(
-        self, gradients: Sequence[Tensor | None], wanted: tuple[bool, ...]
+        self, gradients: Sequence[Sequence[Tensor]], wanted: tuple[bool, ...]
     ) -> ChainGradients:
-        """From the outputs' gradients, those of the `wanted` inputs and of the parameters."""
+        """The gradients of the `wanted` inputs and the parameters, from each output's terms."""
+        spare = MAX_TENSORS - _tensors(self.chain)
+        most = min(self.numbers.max_terms, 1 + spare // len(gradients))
+        gradients = [terms if len(terms) <= most else [add_all(terms)] for terms in gradients]
         return with_fallback(self._backward, self.numbers, gradients, wanted)
 
     def _forward(self, numbers: ChainTuning) -> list[Tensor]:
@@ -140,17 +148,21 @@ class ChainCall:
         return outputs
 
     def _backward(
-        self, numbers: ChainTuning, gradients: Sequence[Tensor | None], wanted: tuple[bool, ...]
+        self, numbers: ChainTuning, gradients: Sequence[Sequence[Tensor]], wanted: tuple[bool, ...]
     ) -> ChainGradients:
         chain = self.chain
         tiles = self._tiles(numbers)
         max_groups = numbers.backward_groups_per_unit * self.device.units
         groups = ceil_div(tiles, ceil_div(tiles, max_groups))
         terms = allocate((groups, sum(chain.parameter_sizes)), self.device)
-        program = backward_program(chain, wanted, tuple(g is not None for g in gradients))
+        program = backward_program(chain, wanted, tuple(map(len, gradients)))
         to_inputs = {n: self._allocate(chain.input_widths[n]) for n in program.reached_inputs}
         written = {f"output{number}": dx for number, dx in to_inputs.items()}
-        given = {f"gradient{n}": _as_rows(g) for n, g in enumerate(gradients) if g is not None}
+        given = {
+            f"gradient{number}_{term}": _as_rows(g)
+            for number, gradient in enumerate(gradients)
+            for term, g in enumerate(gradient)
+        }
         read = self.inputs | given
         self._launch(numbers, program, f"{self.name}_backward", groups, terms, written, read)
 

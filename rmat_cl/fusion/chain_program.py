@@ -149,7 +149,7 @@ class _Builder:
 
     def forward(self, write_outputs: bool) -> None:
         for number, value in enumerate(self.values[: len(self.chain.input_widths)]):
-            self.program.add("read", [value], to=value, tensor=f"input{number}")
+            self.program.add("read", [value], to=value, tensors=(f"input{number}",))
         for step, y in zip(self.chain.steps, self.results, strict=True):
             self.forward_step(step, y)
             for number in self.output_numbers(y) if write_outputs else ():
@@ -200,12 +200,12 @@ class _Builder:
             name, [gradient, *filter(None, [also])], **{target: gradient}, add=add, **arguments
         )
 
-    def backward(self, inputs_wanted: tuple[bool, ...], outputs_used: tuple[bool, ...]) -> None:
+    def backward(self, inputs_wanted: tuple[bool, ...], output_terms: tuple[int, ...]) -> None:
         """Steps that lead only to unused outputs are left out: 0 · infinity would be NaN."""
         for step, y in reversed(list(zip(self.chain.steps, self.results, strict=True))):
             for number in self.output_numbers(y):
-                if outputs_used[number]:
-                    self.send("read", y, tensor=f"gradient{number}", is_gradient=True)
+                if terms := tuple(f"gradient{number}_{n}" for n in range(output_terms[number])):
+                    self.send("read", y, tensors=terms, is_gradient=True)
             if y in self.gradients:
                 self.backward_step(step, y, self.gradients[y])
                 self.program.reached_parameters.update(step.parameters)
@@ -269,10 +269,10 @@ def forward_program(chain: Chain) -> Program:
 
 @functools.cache
 def backward_program(
-    chain: Chain, inputs_wanted: tuple[bool, ...], outputs_used: tuple[bool, ...]
+    chain: Chain, inputs_wanted: tuple[bool, ...], output_terms: tuple[int, ...]
 ) -> Program:
     """It recomputes the chain's values, which costs less than storing and loading them."""
     builder = _Builder(chain)
     builder.forward(write_outputs=False)
-    builder.backward(inputs_wanted, outputs_used)
+    builder.backward(inputs_wanted, output_terms)
     return builder.program.finish()

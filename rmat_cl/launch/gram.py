@@ -9,7 +9,9 @@ from collections.abc import Sequence
 
 from ..runtime.kernel import kernel
 from ..tensor import Tensor, allocate
+from .epilogue import Epilogue
 from .fallback import with_fallback
+from .gemm import gemm
 from .tuning import tuning
 from .tuning.sequences import GramTuning
 
@@ -43,6 +45,25 @@ def gram_backward(
     tuned = tuning(x.storage.device).gram
     with_fallback(_launch, tuned, x, weights, True, dx=dx, partials=partials, **per_map)
     return dx, partials
+
+
+def gram_by_gemms(x: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+    """One map of any width, and the product wx = weight·x that `gram_gradients_by_gemms` needs."""
+    wx = gemm(_for_each_sample(weight, x), x.mT)
+    return gemm(x, wx, Epilogue(bias)), wx
+
+
+def gram_gradients_by_gemms(
+    g: Tensor, x: Tensor, weight: Tensor, wx: Tensor
+) -> tuple[list[Tensor], Tensor]:
+    """Two terms of x's gradient, and each sample's share of the weight's."""
+    d_wx = gemm(g.mT, x.mT)
+    dx = [gemm(g, wx.mT), gemm(_for_each_sample(weight, x).mT, d_wx.mT)]
+    return dx, gemm(d_wx, x)
+
+
+def _for_each_sample(weight: Tensor, x: Tensor) -> Tensor:
+    return weight.restride((x.shape[0], *weight.shape), (0, *weight.strides))
 
 
 def _numbered(name: str, tensors: Sequence[Tensor]) -> dict[str, Tensor]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..autograd import Gradient, Summands, is_tracked, record, wants_grad
+from ..autograd import Gradient, Summands, Terms, is_tracked, record, wants_grad
 from ..launch.attention import MAX_HEAD, Dropout, FlashAttention, Fork, RelativeBiases
 from ..launch.copies import dense
 from ..launch.random import next_key
@@ -116,7 +116,7 @@ def relative_attention(
         d_parts, dk, dv, dbk = call.backward(g, out, logsumexp)
         dgc, dgp = (Summands(part) for part in d_parts.flatten(1, 2))
         is_split = d_parts.shape[1] > 1
-        dq = Summands(d_parts.flatten(0, 1)) if is_split else d_parts[0, 0] + d_parts[1, 0]
+        dq = Summands(d_parts.flatten(0, 1)) if is_split else Terms(d_parts[:, 0])
         return [dq, dk, dv, dbk, dv, dgc, dgp]
 
     return record(out.detach(), inputs, backward, [*inputs, out])

@@ -4,13 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..autograd import Gradient, Summands, record_many
+from ..autograd import Gradient, Summands, Terms, record, record_many
 from ..launch.copies import dense, zeros
-from ..launch.gram import gram_backward, gram_forward, has_gram_kernel
+from ..launch.gram import (
+    gram_backward,
+    gram_by_gemms,
+    gram_forward,
+    gram_gradients_by_gemms,
+    has_gram_kernel,
+)
 from ..tensor import Tensor
-from .copying import cat
-from .linear import check_linear
+from .linear import as_matrix, check_linear
 from .registry import op
+
+
+def _wide_map(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    operands = x.detach(), weight.detach()
+    y, wx = gram_by_gemms(*operands, dense(bias))
+
+    def backward(g: Tensor) -> list[Gradient]:
+        g = dense(g)
+        dx, to_weight = gram_gradients_by_gemms(g, *operands, wx)
+        return [Terms(dx), Summands(to_weight), Summands(as_matrix(g))]
+
+    return record(y, [x, weight, bias], backward)
 
 
 @op("F")
@@ -31,11 +48,10 @@ def gram_linear(
         )
     batch, tokens, _ = x.shape
     outputs = weights[0].shape[0]
-    maps = len(weights)
     for weight, bias in zip(weights, biases, strict=True):
         check_linear((batch, tokens, tokens), weight, bias)
     if not has_gram_kernel(x, outputs):
-        return (x @ (cat(weights) @ x).mT + cat(biases)).chunk(maps, 2)
+        return tuple(_wide_map(x, *pair) for pair in zip(weights, biases, strict=True))
     dense_x = dense(x)
     dense_weights = [dense(weight) for weight in weights]
     y = gram_forward(dense_x, dense_weights, [dense(bias) for bias in biases])
@@ -46,9 +62,9 @@ def gram_linear(
         dx, partials = gram_backward(incoming, dense_x, dense_weights)
         to_weights, to_biases = partials.split([tokens * outputs, outputs], 2)
         return [
-            *dx,
+            Terms(dx),
             *map(Summands, to_weights.unflatten(2, (outputs, tokens))),
             *map(Summands, to_biases),
         ]
 
-    return record_many(list(y), [*[x] * maps, *weights, *biases], backward)
+    return record_many(list(y), [x, *weights, *biases], backward)

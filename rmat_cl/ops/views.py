@@ -6,7 +6,7 @@ import functools
 import math
 from collections.abc import Sequence
 
-from ..autograd import record
+from ..autograd import TakesTerms, Terms, record
 from ..launch import copies
 from ..launch.elementwise import broadcast_strides, merge_axes
 from ..launch.grid import ceil_div
@@ -47,8 +47,9 @@ def _reshape(x: Tensor, shape: Shape) -> Tensor:
     source = x.shape
     target, strides = _reshaped(source, x.strides, shape)
 
-    def backward(g: Tensor) -> list[Tensor]:
-        return [_reshape(g, source)]
+    @TakesTerms
+    def backward(terms: Terms) -> list[Terms]:
+        return [Terms(_reshape(g, source) for g in terms)]
 
     if strides is not None:
         return record_view(View(x, target, strides), x, backward)

@@ -74,6 +74,18 @@ def test_a_layer_is_four_launches():
     assert "MHRelativeAttentionOut" in profile.kernels
 
 
+@pytest.mark.parametrize(("uses", "adds"), [(4, 0), (8, 3)])
+def test_a_chain_adds_a_few_terms_of_a_gradient_itself(uses, adds):
+    x = rc.randn(6, 5, requires_grad=True)
+    y = rc.fuse(rc.tanh, x).reshape(2, 15)
+    g = rc.randn(uses, 2, 15)
+    stacked = rc.stack([y] * uses)
+    with rc.profile() as profile:
+        stacked.backward(g)
+    assert_close(x.grad.numpy(), g.numpy().sum(0).reshape(6, 5) * (1 - np.tanh(x.numpy()) ** 2))
+    assert profile.kernels.get("add", [0])[0] == adds
+
+
 def test_a_users_chain_with_shared_values_and_an_unused_output():
     def chain(a, b):
         hidden = F.log_softmax(a * a - 1.0 * b) + F.rms_norm(F.silu(b), 5, eps=0.1)

@@ -14,6 +14,7 @@ class ChainTuning:
     tile_tokens: tuple[int, ...] = (32, 16, 8)  # a work-group takes the first that fits
     max_outputs: int = 4  # of a linear map, for one work-item
     max_weights: int = 12_000  # beyond this, tiled GEMMs win
+    max_terms: int = 6  # of a gradient, that the kernel adds as it reads them
     max_scratch_rows: int = 2048  # on a CPU's stack; a GPU's limit is its local memory
     forward_groups_per_unit: int = 16
     backward_groups_per_unit: int = 4  # each has its own copy of the parameters' gradients

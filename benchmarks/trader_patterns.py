@@ -1,13 +1,16 @@
 """Edges planted in real bars whose directions were shuffled: real volatility, wicks and volume, and one known signal.
 
 A pattern gives the next bar's expected move, in deviations, from the 100 bars up to the deciding one.
-The trader was tuned on PROBES and DEVELOPMENT. HELD_OUT was fixed before that and run after it: never tune on it.
+The trader was tuned on PROBES and DEVELOPMENT. HELD_OUT, half of the textbook's set-ups drawn by lot, was fixed before
+that and run after it: never tune on it.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+
+from trader_textbook import SET_UPS
 
 PAST = 100
 
@@ -18,7 +21,10 @@ class Past(NamedTuple):
     lower: np.ndarray  # wicks, in deviations
     upper: np.ndarray
     close: np.ndarray  # log closes less the latest, in the latest deviation
+    high: np.ndarray  # on the same scale
+    low: np.ndarray
     hour: int
+    price: float
 
 
 def pin_bar(p):
@@ -77,7 +83,9 @@ PROBES = {
     "session": lambda p: 0.2 * p.z[-1] * (1 if 8 <= p.hour < 16 else -1),
     "pin bar": pin_bar,
 }
-HELD_OUT = {
+_LOTS = np.random.default_rng(0x6C77D4A).permutation(list(SET_UPS)).tolist()
+HELD_OUT = {name: SET_UPS[name] for name in sorted(_LOTS[:10])}
+DEVELOPMENT = {name: SET_UPS[name] for name in sorted(_LOTS[10:])} | {
     "engulfing": engulfing,
     "run of four": run_of_four,
     "breakout": breakout,
@@ -87,8 +95,6 @@ HELD_OUT = {
     "pullback": pullback,
     "far apart": far_apart,
     "old wick": old_wick,
-}
-DEVELOPMENT = {
     "size": lambda p: 0.25 * (abs(p.z[-1]) - 0.72),
     "shock": lambda p: -0.5 * np.sign(p.z[-2]) * (abs(p.z[-2]) > 1.5),
     "many lags": lambda p: 0.045 * p.z[-60::5] @ np.resize([1, -1, -1, 1], 12),
@@ -127,15 +133,20 @@ def planted(real, pattern, seed=0, growth=1.0):
 
     z = move / deviation
     close = np.cumsum(move)
+    level = np.log(1.2) + np.linspace(0, np.log(growth), len(real))
     edge = np.zeros(len(real))
     for t in range(PAST, len(real)):
         rows = slice(t - PAST, t)
         path = (close[rows] - close[t - 1]) / deviation[t]
-        edge[t] = pattern(Past(z[rows].clip(-3, 3), volume[rows], lower[rows], upper[rows], path, hours[t - 1]))
+        opened = path - z[rows] * deviation[rows] / deviation[t]
+        high = np.maximum(opened, path) + above[rows] / deviation[t]
+        low = np.minimum(opened, path) - below[rows] / deviation[t]
+        candles = (z[rows].clip(-3, 3), volume[rows], lower[rows], upper[rows])
+        edge[t] = pattern(Past(*candles, path, high, low, hours[t - 1], np.exp(close[t - 1] + level[t - 1])))
         z[t] += edge[t]
         close[t] = close[t - 1] + z[t] * deviation[t]
 
-    close = close + np.log(1.2) + np.linspace(0, np.log(growth), len(real))
+    close = close + level
     opening = np.r_[close[0], close[:-1]]
     prices = {
         "open": opening,

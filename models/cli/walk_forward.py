@@ -65,7 +65,7 @@ def walk_forward(
     """Retrain and test over rolling periods and seeds. --start and --end bound the tests."""
     from ..runs.ranks import on_first_rank
     from ..trader import Settings, WalkForward
-    from ..trader.evaluation.walk_forward import takes_rows_as_written
+    from ..trader.evaluation.walk_records import takes_rows_as_written
 
     flags = {
         name: value for name, value in locals().items() if name in Settings.__dataclass_fields__

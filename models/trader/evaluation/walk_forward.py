@@ -11,21 +11,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
 
 from rmat_cl import distributed as dist
 
 from ...bars import notes
 from ...runs.fingerprint import fingerprint
-from ...runs.folder import RunDescription, RunFolder
+from ...runs.folder import RunFolder
 from ...runs.ranks import on_first_rank, spread
-from ...runs.records import Record, damage_named
-from ...runs.validation import within
+from ...runs.records import damage_named
 from ..learning.agent import EncoderFactory
 from ..learning.features import Features
 from ..learning.inputs import BarData, NamedBars, usable_symbols
@@ -38,112 +36,12 @@ from ..market.portfolio import check_comparable, naming_symbol
 from ..market.returns import sharpe, sharpe_interval
 from ..run import Description
 from ..settings import Settings
-from .backtesting import Backtest, backtest
-from .portfolio import Portfolio, backtest_portfolio
+from .backtesting import backtest
+from .portfolio import backtest_portfolio
 from .statistics import growth
-from .summary import as_text, heading, pieces_table
 from .verdicts import describe_evidence, shows_edge
 from .walk_inputs import WalkInputs
-
-RESULT = "result.json"
-
-
-@dataclass(frozen=True)
-class Piece:
-    """Times as text. The test starts where training ends; both ends are included."""
-
-    train_start: str
-    train_end: str
-    test_start: str
-    test_end: str
-    seed: int
-
-    @property
-    def name(self) -> str:
-        return f"{self.test_start[:10]}_seed{self.seed}"
-
-
-class Plan(RunDescription):
-    """The study that a walk-forward folder holds."""
-
-    FILE = "walk-forward.json"
-    FORMAT = 2
-
-    settings: Settings
-    pieces: list[Piece]
-    own: tuple[bool, bool]  # whether the encoder and the features are the user's
-    fingerprint: str  # of the bars' values
-    times: str | None = None  # a fingerprint too; release 0.1.0 stored neither this nor `code`
-    code: str | None = None  # of the user's features, and of the shapes in the user's encoder
-    bar_count: int | None = None  # of all symbols
-    settled: str | None = None  # the three fingerprints in one, of the bars before the last period
-
-    @classmethod
-    def upgrade(cls, values: dict[str, Any], found: int) -> dict[str, Any]:
-        """Format 1 has the article's model. The other new settings keep their defaults."""
-        values["settings"]["model"] = "article"
-        return values
-
-    def check_resumes(self, stored: Self, folder: Path) -> None:
-        words = {"pieces": "periods or seeds", "own": "code", "fingerprint": "bars"}
-        words["code"] = "code, extra columns or related series"
-        for name, value in self:
-            if name not in ("bar_count", "settled") and getattr(stored, name) not in (value, None):
-                raise _other_study(folder, words.get(name, name))
-
-
-def takes_rows_as_written(folder: Path) -> bool:
-    """Whether `folder` holds a study that began before `usable_bars`, and must go on without it."""
-    return (folder / Plan.FILE).is_file() and Plan.read(folder / Plan.FILE).times is None
-
-
-class PieceResult(Record):
-    """The test of one piece. `returns` has each strategy's return at each of the `times`."""
-
-    FORMAT = 2
-
-    summary: dict[str, Any]
-    bars_per_year: Annotated[float, within(1e-3, 1e14)]
-    times: list[str]
-    returns: dict[str, list[float]]
-    timing: list[float] | None = None  # the trader's returns beyond the drift
-    symbols: dict[str, list[float]] = Field(default_factory=dict)  # the trader's, in each
-
-    @classmethod
-    def of_test(cls, test: Backtest) -> Self:
-        ledgers = {"trader": test.ledger, **test.baselines}
-        return cls(
-            summary=test.summary,
-            bars_per_year=test.ledger.market.instrument.bars_per_year,
-            times=test.curve.index.astype(str).tolist(),
-            returns={name: ledger.returns.tolist() for name, ledger in ledgers.items()},
-            timing=test.ledger.timing_returns.tolist(),
-        )
-
-    @classmethod
-    def of_portfolio(cls, test: Portfolio) -> Self:
-        return cls(
-            summary=test.summary,
-            bars_per_year=test.bars_per_year,
-            times=test.returns.index.astype(str).tolist(),
-            returns={str(name): column.tolist() for name, column in test.returns.items()},
-            timing=test.timing_returns.tolist(),
-            symbols={str(name): column.tolist() for name, column in test.symbol_returns.items()},
-        )
-
-    @classmethod
-    def upgrade(cls, values: dict[str, Any], found: int) -> dict[str, Any]:
-        """Format 1 has no `timing`, which marks it as tested by the earlier rule."""
-        return values
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.timing is not None and len(self.timing) != len(self.times):
-            raise ValueError("timing must have a value for each of the times")
-        # The summary is sound if the study's heading and its row of the table can be made of it.
-        heading(self.summary)
-        as_text(pieces_table({"pieces": [{"seed": 0, **self.summary}]}))
-        return self
+from .walk_records import RESULT, Piece, PieceResult, Plan, other_study, takes_rows_as_written
 
 
 @dataclass(frozen=True)
@@ -384,7 +282,7 @@ class WalkForward:
             )
             tested = pd.to_datetime(PieceResult.read(self.out / piece.name / RESULT).times)
             if now.description.fingerprint != stored.fingerprint or not tested.isin(times).all():
-                raise _other_study(self.out, "times or features")
+                raise other_study(self.out, "times or features")
 
     @cached_property
     def _plan(self) -> Plan:
@@ -401,12 +299,6 @@ class WalkForward:
             settled=fingerprint(inputs.fingerprints(before=self.pieces[-1].test_start)),
         )
         return plan.model_copy(update={"times": None, "code": None}) if self._as_written else plan
-
-
-def _other_study(folder: Path, what: str) -> FileExistsError:
-    return FileExistsError(
-        f"{folder} holds a walk-forward with other {what}; choose another folder"
-    )
 
 
 def _overall(returns: NDArray[np.float64], bars_per_year: float) -> dict[str, Any]:

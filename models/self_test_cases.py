@@ -273,27 +273,7 @@ def _simulator() -> None:
     times = pd.date_range("2024-01-02", periods=6, freq="h")
     rows = [flat, up, down, down, up, flat]
     bars = pd.DataFrame(rows, index=times, columns=["open", "high", "low", "close"], dtype=float)
-    free: dict[str, Any] = dict.fromkeys(
-        ["commission_percent", "swap_long_percent", "swap_short_percent"], 0
-    )
-    instrument = Instrument(
-        symbol="",
-        kind="share",
-        point=1,
-        contract_size=1,
-        lot_step=1,
-        minimum_lots=1,
-        balance=100_000,
-        leverage=100,
-        max_distance=100,
-        spread=2,
-        use_file_spread=False,
-        slippage=1,
-        typical_move=10,
-        bars_per_year=100,
-        **free,
-    )
-    market = Market(bars, instrument)
+    market = Market(bars, Instrument.plain(spread=2, slippage=1))
     orders = np.array([(side, 20, 20) for side in (1, 1, -1, -1, 0)])
     trades = Ledger(Simulator(market).play(orders, 0), market).trades
     found = list(zip(trades["closed_by"], trades["profit"], strict=True))

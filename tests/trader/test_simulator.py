@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,26 +10,6 @@ from rmat_models.trader.market.ledger import Ledger
 from rmat_models.trader.market.quotes import CENTS, Market
 from rmat_models.trader.market.simulator import Passes, Simulator
 
-# A point, a lot and a lot step are all worth one, and nothing costs anything.
-PLAIN = Instrument(
-    symbol="",
-    kind="share",
-    point=1,
-    contract_size=1,
-    lot_step=1,
-    minimum_lots=1,
-    balance=100_000,
-    leverage=100,
-    max_distance=100,
-    spread=0,
-    use_file_spread=True,
-    slippage=0,
-    commission_percent=0,
-    swap_long_percent=0,
-    swap_short_percent=0,
-    typical_move=10,
-    bars_per_year=100,
-)
 FLAT = (1000, 1000, 1000, 1000)
 
 
@@ -41,7 +19,7 @@ def play(rows, decisions, times=None, spreads=None, **terms):
     bars = pd.DataFrame([FLAT, *rows], columns=["open", "high", "low", "close"], index=index, dtype=float)
     if spreads:
         bars["spread"] = spreads
-    market = Market(bars, replace(PLAIN, **terms))
+    market = Market(bars, Instrument.plain(**terms))
     return Ledger(Simulator(market).play(np.array(decisions), 0), market)
 
 
@@ -164,7 +142,7 @@ def random_market(seed, count, **terms):
     """Bars with gaps, in whole points."""
     bars = synthetic_bars(count, seed, noise=10, price=1000, digits=0, spread=0)
     bars[["open", "high", "low", "close"]] += np.random.default_rng(seed).integers(-8, 9, (count, 1))
-    return Market(bars, replace(PLAIN, **terms))
+    return Market(bars, Instrument.plain(**terms))
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)

@@ -121,6 +121,23 @@ class Instrument:
             )
 
     @classmethod
+    def plain(cls, **changes: Any) -> Self:
+        """For checking the simulator by hand: a point and a lot are worth one, and all is free."""
+        values: dict[str, Any] = {
+            "symbol": "",
+            "kind": "share",
+            **dict.fromkeys(("point", "contract_size", "lot_step", "minimum_lots"), 1),
+            **dict.fromkeys(COSTS, 0),
+            "balance": 100_000,
+            "leverage": 100,
+            "max_distance": 100,
+            "use_file_spread": True,
+            "typical_move": 10,
+            "bars_per_year": 100,
+        }
+        return cls(**(values | changes))
+
+    @classmethod
     def infer(cls, bars: pd.DataFrame, settings: terms.Terms | None = None) -> Self:
         """The terms that suit `bars`, except where `settings` names its own."""
         settings = settings or terms.Terms()

@@ -114,6 +114,23 @@ FAINT = {
     "product, free": (lambda p: 0.022 * np.sign(p.z[-2]) * p.z[-3], False),
     "trend, with costs": (lambda p: 0.0024 * p.z.sum(), True),
 }
+
+
+def rout(p):
+    """A large move goes on, but one time in eight it turns into a rout, which a stop cuts short."""
+    is_rout = int(p.price * 1e9) % 8 == 0  # digits that the bars do not show
+    return np.sign(p.z[-1]) * (abs(p.z[-1]) > 0.8) * (-4 if is_rout else 0.9)
+
+
+def with_spikes(bars, oracle, seed=0):
+    """Half the bars with an edge overshoot its way by two typical moves and come back, which a target keeps."""
+    spikes = 2.5 * bars["close"].diff().abs().rolling(PAST).mean().shift().fillna(0)
+    spikes *= np.sign(oracle) * (np.random.default_rng([seed, 1]).random(len(bars)) < 0.5)
+    return bars.assign(high=bars["high"] + spikes.clip(lower=0), low=bars["low"] + spikes.clip(upper=0)).round(5)
+
+
+# Patterns that reward an exit inside the bar, and whether they get spikes.
+EXITS = {"rout": (rout, False), "overshoot": (lambda p: 0.25 * np.sign(p.z[-1]) * (abs(p.z[-1]) > 0.8), True)}
 PATTERNS = PROBES | HELD_OUT | DEVELOPMENT | SLOW | {"none": lambda p: 0.0}
 
 

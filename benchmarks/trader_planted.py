@@ -11,7 +11,7 @@ from rmat_models.bars import read_bars
 from rmat_models.trader import backtest, relative_features, train
 from rmat_models.trader.market.instrument import COSTS
 from rmat_models.trader.market.returns import sharpe
-from trader_patterns import FAINT, PATTERNS, planted
+from trader_patterns import EXITS, FAINT, PATTERNS, planted, with_spikes
 
 SPLIT = 28_000  # bars before it are for training
 YEAR = 6240  # bars
@@ -71,6 +71,11 @@ def free_sharpe(positions, bars, test):
     return sharpe(gains * allowed, market.instrument.bars_per_year)
 
 
+def closed_inside(test):
+    """The share of the trades that a stop or a target closed."""
+    return float(test.trades["closed_by"].isin(["stop", "target"]).sum() / max(len(test.trades), 1))
+
+
 def trained(bars, settings, count=SPLIT):
     """A run on the first `count` bars of one table, or of each in a dictionary."""
     first = next(iter(bars.values())) if isinstance(bars, dict) else bars
@@ -87,7 +92,7 @@ def run_pattern(path, name, settings, growth=1, with_trees=False):
     test = backtest(run, bars)
     best = free_sharpe(oracle, bars, test)
     row = {"oracle": best, "share": test.summary["sharpe"] / best, "certified": run.has_edge, "training": seconds}
-    row["stops and targets"] = float(test.trades["closed_by"].isin(["stop", "target"]).sum() / max(len(test.trades), 1))
+    row["stops and targets"] = closed_inside(test)
     if with_trees:
         row["trees"] = free_sharpe(trees(bars), bars, test) / best
         row["trees, our features"] = free_sharpe(trees(bars, relative_features), bars, test) / best
@@ -108,6 +113,24 @@ def run_slow(path, name, settings):
         "kept": summary["sharpe"] / free if free else 0,
         "bars a trade": summary["bars"] * summary["exposure"] / max(summary["trades"], 1),
         "certified": run.has_edge,
+    }
+
+
+def run_exits(path, name, settings):
+    """With the default costs, as it trades and with the actor's wide stops and targets."""
+    pattern, has_spikes = EXITS[name]
+    bars, oracle = planted(read_bars(path), pattern, settings.seed)
+    bars = with_spikes(bars, oracle, settings.seed) if has_spikes else bars
+    run = trained(bars, settings)
+    target, stop = (run.instrument.max_moves * run.agent.exits.numpy()).tolist()
+    test = backtest(run, bars)
+    run.agent.exits.fill_(1)
+    return {
+        "target": target,
+        "stop": stop,
+        "sharpe": test.summary["sharpe"],
+        "wide": backtest(run, bars).summary["sharpe"],
+        "stops and targets": closed_inside(test),
     }
 
 

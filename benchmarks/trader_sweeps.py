@@ -87,6 +87,8 @@ def plan(path, others, out, base):
                 yield f"stem:{sweep}", name, seed, planted.run_pattern, (path, name, stem)
         for name in patterns.SLOW:
             yield "slow", name, seed, planted.run_slow, (path, name, settings)
+        for name in patterns.EXITS:
+            yield "exits", name, seed, planted.run_exits, (path, name, settings)
         for name in patterns.FAINT:
             for count in (8, 1):
                 yield "faint", f"{name}, {count}", seed, planted.run_faint, (path, name, count, settings)
@@ -133,9 +135,8 @@ def main():
     parser.add_argument("out", type=Path)
     parser.add_argument("--bars", type=Path, required=True, help="EURUSD hourly bars from 2018 on")
     parser.add_argument("--other", type=Path, action="append", default=[], help="more hourly bars, for real")
-    sweeps = (
-        "[growth:|stem:]probes, held-out or development; slow, faint, real, article, none, false, utc, rollover, walk"
-    )
+    sweeps = "[growth:|stem:]probes, held-out or development; "
+    sweeps += "slow, exits, faint, real, article, none, false, utc, rollover, walk"
     parser.add_argument("--only", action="append", help=sweeps)
     parser.add_argument("--set", action="append", default=[], metavar="NAME=TEXT", help="model or encoder")
     parser.add_argument("--jobs", type=int, default=1, help="processes, which share the device")

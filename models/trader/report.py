@@ -134,11 +134,13 @@ def _learned_section(test: Backtest) -> Section:
     note = (
         f"{describe_forecast(test.summary['forecast'])} Below are the inputs that it rests on. "
         "Lag 0 is the deciding bar. The effect is how much the forecast changes, in typical moves, "
-        "when that input is taken from another time. Stops and targets guard a position and are "
-        f"no learned edge; they closed {exits.get('stop', 0):,} and {exits.get('target', 0):,} "
+        "when that input is taken from another time. In a chart rule, brackets count bars back, "
+        "and the mirror image is traded the other way. Stops and targets stay wide unless "
+        "held-back bars showed that closer ones pay; "
+        f"they closed {exits.get('stop', 0):,} and {exits.get('target', 0):,} "
         f"of {len(test.trades):,} trades."
     )
-    return Section("What was learned", note, [["Feature", "Lag", "Effect"], *rows])
+    return Section("What was learned", note, [["Feature or rule", "Lag", "Effect"], *rows])
 
 
 def _baselines_note(test: Backtest) -> str:

@@ -58,7 +58,7 @@ class Description(RunDescription):
     """All that is settled before the first step. The first symbol's fields stand at the top."""
 
     FILE = DESCRIPTION
-    FORMAT = 2
+    FORMAT = 3
 
     settings: Settings
     instrument: Instrument
@@ -94,7 +94,12 @@ class Description(RunDescription):
 
     @classmethod
     def upgrade(cls, values: dict[str, Any], found: int) -> dict[str, Any]:
-        """Format 1 has the article's model, and knew no rollover. Other terms keep defaults."""
+        """Format 1 has the article's model, and knew no rollover. Other terms keep defaults.
+
+        Format 2 differs in its checkpoint alone: see `Agent.upgraded`.
+        """
+        if found == 2:
+            return values
         values["settings"]["model"] = "article"
         instrument = values["instrument"]
         known = identify(instrument["symbol"])

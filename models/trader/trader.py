@@ -97,7 +97,7 @@ class Trader:
         agent = build_agent(description.settings, len(description.scaler.names), encoder).frozen()
         with open_checkpoint(folder) as arrays:
             description.check_owns(arrays["history.run"])
-            agent.load_state_dict(section(arrays, "best"))
+            agent.load_state_dict(agent.upgraded(section(arrays, "best")))
             losses = pd.DataFrame(arrays["history.losses"], columns=LOSSES, dtype=float)
             validation = pd.DataFrame(
                 with_all_columns(arrays["history.validation"]),

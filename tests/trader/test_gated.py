@@ -12,10 +12,15 @@ from rmat_models.trader import Settings, backtest, relative_features, train
 from rmat_models.trader.learning.agent import build_agent
 from rmat_models.trader.learning.screening import inputs_of, screen
 from rmat_models.trader.learning.sizing import Sizing
+from rmat_models.trader.learning.targets import Targets
 from rmat_models.trader.report import write_report
 
 ROWS = 6000
 WINDOW = 24
+
+
+def unweighted(returns):
+    return Targets(returns, np.ones_like(returns))
 
 
 def screened(edge, seed=0, rows=ROWS):
@@ -25,7 +30,7 @@ def screened(edge, seed=0, rows=ROWS):
     expected = edge(lambda lag, feature: np.roll(features[:, feature], lag))
     returns = (expected + generator.standard_normal(rows)).astype(np.float32)
     moments = np.arange(rows)
-    return screen(features, returns, moments >= 0, moments, [range(WINDOW, rows)], WINDOW), features, expected
+    return screen(features, unweighted(returns), moments, [range(WINDOW, rows)], WINDOW), features, expected
 
 
 @pytest.mark.parametrize(
@@ -59,7 +64,7 @@ def test_copies_of_a_symbol_do_not_help_noise_through_screening():
     *features, returns = np.tile(np.random.default_rng(0).standard_normal((4, 1500), np.float32), 8)
     studied = [range(first + WINDOW, first + 1500) for first in range(0, 12_000, 1500)]
     moments = np.arange(12_000) % 1500
-    assert screen(np.stack(features, 1), returns, moments >= 0, moments, studied, WINDOW).surplus < 1
+    assert screen(np.stack(features, 1), unweighted(returns), moments, studied, WINDOW).surplus < 1
 
 
 def calibrated(forecasts, returns, cost, moments=None, doubt=0):

@@ -194,14 +194,27 @@ def test_real_trades_become_actions_unless_they_close_too_late(planted, small):
         prepare(planted, small, None, trades, own_encoder=False)
 
 
-def test_the_actor_imitates_profitable_real_trades(small, tmp_path):
-    """Nothing in a random walk says to be short, but a trader who was short only when it paid does."""
+def test_imitated_trades_that_held_back_bars_do_not_bear_out_are_not_made(small, tmp_path):
+    """Nothing in a random walk says to be short, though a trader was short only when it paid."""
     bars = synthetic_bars(3500, seed=5)
     rows = np.arange(100, 2200, 16)
     rows = rows[bars["open"].to_numpy()[rows + 16] < bars["open"].to_numpy()[rows]]
-    settings = replace(small, steps=200, rounds=1)
-    alone, taught = (
-        backtest(train(bars, tmp_path / name, settings, trades=trades), bars).decisions["lots"].mean()
-        for name, trades in (("alone", None), ("taught", history(bars, rows, -1, length=16)))
-    )
-    assert taught < alone - 0.1
+    run = train(bars, tmp_path, replace(small, steps=200, rounds=1), trades=history(bars, rows, -1, length=16))
+    assert backtest(run, bars).summary["trades"] == 0
+    run.agent.imitates.fill_(1)
+    assert backtest(run, bars).decisions["lots"].mean() < -0.1
+
+
+def test_imitated_trades_that_held_back_bars_bear_out_are_made(small, tmp_path):
+    """The trader knows a weekly cycle, which the actor's clock shows and the one feature does not."""
+    bars = synthetic_bars(4500, seed=5)
+    sides = np.where(bars.index.day_of_week < 3, 1, -1) * (bars.index.day_of_week != 3)
+    closes = np.cumsum(0.0004 * (sides - sides.mean()))
+    opens = np.r_[0, closes[:-1]]
+    shifts = {"open": opens, "high": np.maximum(opens, closes), "low": np.minimum(opens, closes), "close": closes}
+    bars = bars.assign(**{name: (bars[name] + shift).round(5) for name, shift in shifts.items()})
+    rows = np.flatnonzero(sides[:2200])[30:]
+    trades = history(bars, rows, sides[rows])
+    run = train(bars, tmp_path, replace(small, steps=300), trades=trades, features=lambda bars: bars[["volume"]])
+    assert run.agent.sizing.gain.item() == 0 < run.agent.imitates.item()
+    assert backtest(run, bars).summary["edge"]

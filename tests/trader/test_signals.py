@@ -10,7 +10,7 @@ import pytest
 
 import rmat_cl as rc
 from rmat_models.bars import BarsWarning, as_bars, synthetic_bars
-from rmat_models.trader import Account, Trader, backtest, judge, signal
+from rmat_models.trader import Account, Trader, backtest, judge, signal, train
 from rmat_models.trader.run import CHECKPOINT
 
 FORMAT_1 = Path(__file__).parent / "format-1"
@@ -186,3 +186,18 @@ def test_a_run_of_format_1_decides_as_it_did_once_it_is_judged_again(planted, tm
     assert (answer.stop, answer.target) == pytest.approx((1.13023, 1.11262), abs=1.5e-5)
     before, after = (rc.load_arrays(at / CHECKPOINT) for at in (FORMAT_1, folder))
     assert [name for name in before if not np.array_equal(before[name], after[name])] == ["history.validation"]
+
+
+def test_a_run_of_format_2_decides_as_it_did(planted):
+    """A run with real trades on `planted`, without the parts that only resuming needs. Never make it anew."""
+    result = backtest(Trader.load(FORMAT_1.with_name("format-2")), planted)
+    decisions = result.decisions.iloc[2:8]
+    assert decisions["lots"].tolist() == [-0.06, -0.02, -0.03, 0.09, -0.34, -0.41]
+    assert decisions.iloc[-1, 1:].tolist() == pytest.approx([1.12923, 1.09347], abs=1.5e-5)
+    assert result.summary["net_profit"] == pytest.approx(19_997, rel=2e-3)
+    assert result.inputs.loc[0, ["feature", "lag"]].tolist() == ["move", 0]
+
+
+def test_a_run_of_format_2_can_be_gone_on_from(planted, small, tmp_path):
+    earlier = Trader.load(FORMAT_1.with_name("format-2"))
+    assert train(planted, tmp_path, replace(small, end=None, steps=2), start_from=earlier).has_edge

@@ -1,6 +1,6 @@
 """What a run has learned: the inputs that its forecast rests on, and what that is worth."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 import rmat_cl as rc
 
 from ..learning.agent import Agent
+from ..learning.chart import Rule, describe_rule
 from ..learning.gated import GatedEncoder
 from ..learning.screening import MAX_INPUTS
 from ..market.quotes import Market
@@ -24,33 +25,40 @@ def sample_windows(features: NDArray[np.float32], bars: range, window: int) -> N
 
 
 def used_inputs(agent: Agent, windows: NDArray[np.float32], names: list[str]) -> pd.DataFrame:
-    """The features and lags that move the forecast most, the strongest first.
+    """The features, lags and chart rules that move the forecast most, the strongest first.
 
     Lag 0 is the deciding bar. `effect` is the forecast's root mean square change, in typical
     moves, when that one input is taken from another of the `windows`.
     """
-
-    def forecast(values: rc.Tensor) -> rc.Tensor:
-        result: rc.Tensor = agent.critic.forecast(agent.encoder(values))
-        return result
-
-    if isinstance(agent.encoder, GatedEncoder):
-        inputs = agent.encoder.stem.open_inputs()
+    encoder = agent.encoder
+    if isinstance(encoder, GatedEncoder):
+        encode: Callable[[rc.Tensor], rc.Tensor] = encoder.from_inputs
+        with rc.no_grad():
+            values = encoder.inputs(rc.tensor(windows)).numpy()
+        labels = [
+            (describe_rule(each, names), 0) if isinstance(each, Rule) else (names[each[1]], each[0])
+            for each in encoder.open_inputs()
+        ]
+        places: list[Any] = [np.s_[:, slot] for slot in range(len(labels))]
     else:  # it reads all, so take those with the steepest gradients
+        encode = encoder
+        values = windows
         leaf = rc.tensor(windows, requires_grad=True)
-        forecast(leaf).sum().backward()
+        agent.critic.forecast(encoder(leaf)).sum().backward()
         assert leaf.grad is not None
         slopes = np.abs(leaf.grad.numpy()).mean(axis=0)[::-1]
         inputs = [divmod(int(at), len(names)) for at in np.argsort(-slopes, axis=None)[:MAX_INPUTS]]
+        labels = [(names[feature], lag) for lag, feature in inputs]
+        places = [np.s_[:, -1 - lag, feature] for lag, feature in inputs]
 
     rows = []
     with rc.no_grad():
-        usual = forecast(rc.tensor(windows)).numpy()
-        for lag, feature in inputs:
-            mixed = windows.copy()
-            mixed[:, -1 - lag, feature] = np.roll(windows[:, -1 - lag, feature], 1)
-            change = forecast(rc.tensor(mixed)).numpy() - usual
-            rows.append((names[feature], lag, float(np.sqrt(np.mean(change**2)))))
+        usual = agent.critic.forecast(encode(rc.tensor(values))).numpy()
+        for label, place in zip(labels, places, strict=True):
+            mixed = values.copy()
+            mixed[place] = np.roll(values[place], 1)
+            change = agent.critic.forecast(encode(rc.tensor(mixed))).numpy() - usual
+            rows.append((*label, float(np.sqrt(np.mean(change**2)))))
     table = pd.DataFrame(rows, columns=["feature", "lag", "effect"])
     return table.sort_values("effect", ascending=False, ignore_index=True)
 

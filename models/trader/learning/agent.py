@@ -8,8 +8,11 @@ import rmat_cl as rc
 from rmat_cl import nn
 from rmat_cl.nn import functional as F
 
+from ...runs.ranks import Arrays
 from ..market.simulator import ACTION_SIZE, OBSERVATION_SIZE
 from ..settings import Settings
+from .chart import Chart
+from .chart_rules import ChartRules
 from .gated import GatedEncoder, InputAttention
 from .screening import Screened
 from .sizing import MAX_DOUBT, Sizing
@@ -170,6 +173,10 @@ class Agent(nn.Module):
     def inherit(self, earlier: "Agent") -> None:
         self.load_state_dict(earlier.state_dict())
 
+    def upgraded(self, stored: Arrays) -> Arrays:
+        """The weights of a checkpoint, as this release names them."""
+        return stored
+
     def frozen(self) -> "Agent":
         return self.requires_grad_(False).eval()
 
@@ -177,11 +184,12 @@ class Agent(nn.Module):
 class GatedAgent(Agent):
     """The default agent. Its volume is the one that the critic's forecast and the cost call for.
 
-    The actor's network gives the stops and targets. Its volumes count only if it has imitated real
-    trades, and then shift the band.
+    The actor's network gives the stops and targets, within `exits`. Its volumes count only if it
+    has imitated real trades, and then shift the band by as much as they earned on held-back bars.
     """
 
-    imitates: rc.Tensor
+    imitates: rc.Tensor  # the share of the network's volumes that counts
+    exits: rc.Tensor  # the farthest target and stop, as shares of the widest distance
 
     def __init__(
         self, settings: Settings, width: int, encoder: EncoderFactory | None = None
@@ -189,12 +197,15 @@ class GatedAgent(Agent):
         super().__init__(settings, width, encoder)
         self.sizing = Sizing()
         self.register_buffer("imitates", rc.zeros(1))
+        self.register_buffer("exits", rc.ones(2))
         _scaled_down(self.critic.forecast)
 
-    def start_from(self, screened: Screened, drift: float) -> None:
+    def start_from(self, screened: Screened, drift: float, chart: Chart | None = None) -> None:
         """Begin with the forecast that screening found. The encoder must be the built-in one."""
         assert isinstance(self.encoder, GatedEncoder)
         self.encoder.stem.start_from(screened)
+        if chart:
+            self.encoder.rules.set(screened.rules, chart)
         weights = np.zeros((1, self.encoder.size), np.float32)
         weights[0, : len(screened.weights)] = screened.weights
         self.critic.forecast.load_state_dict({"weight": weights, "bias": np.full(1, float(drift))})
@@ -206,14 +217,25 @@ class GatedAgent(Agent):
         assert isinstance(earlier, GatedAgent)
         kept = ["imitates"]
         if isinstance(self.encoder, GatedEncoder) and isinstance(earlier.encoder, GatedEncoder):
-            new = set(self.encoder.stem.open_inputs()) - set(earlier.encoder.stem.open_inputs())
+            new = set(self.encoder.open_inputs()) - set(earlier.encoder.open_inputs())
             surer_by = earlier.sizing.doubt.item() - self.sizing.doubt.item()
             if surer_by > 0 or (new and surer_by == 0):
-                kept += ["encoder.stem.", "critic.forecast.", "sizing."]
+                kept += ["encoder.stem.", "encoder.rules.", "critic.forecast.", "sizing."]
         taken = earlier.state_dict().items()
         self.load_state_dict(
             {name: value for name, value in taken if not name.startswith(tuple(kept))}, strict=False
         )
+
+    def upgraded(self, stored: Arrays) -> Arrays:
+        """Format 2 has neither `exits` nor chart rules, and has a table of the open inputs."""
+        if "exits" in stored:
+            return stored
+        added = {"exits": np.ones(2, np.float32)}
+        if isinstance(self.encoder, GatedEncoder) and "encoder.stem.is_open" in stored:
+            no_rules = ChartRules(self.encoder.stem.window, self.encoder.stem.width).state_dict()
+            added |= {f"encoder.rules.{name}": value.numpy() for name, value in no_rules.items()}
+        kept = {name: value for name, value in stored.items() if name != "encoder.stem.is_open"}
+        return kept | added
 
     def view(self, latent: rc.Tensor, cost: rc.Tensor) -> rc.Tensor:
         band = self.sizing(self.critic.forecast(latent).detach(), cost)
@@ -230,7 +252,8 @@ class GatedAgent(Agent):
         position = held.clamp(low, high).detach()
         buy = position.clamp(0, 1)
         sell = (-position).clamp(0, 0 if self.critic.long_only else 1)
-        return rc.cat([buy, own[..., 1:3], sell, own[..., 4:6]], -1)
+        long, short = (rc.minimum(own[..., at : at + 2], self.exits) for at in (1, 4))
+        return rc.cat([buy, long, sell, short], -1)
 
 
 def build_agent(settings: Settings, width: int, encoder: EncoderFactory | None = None) -> Agent:

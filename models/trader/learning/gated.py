@@ -7,6 +7,8 @@ from rmat_cl import nn
 from rmat_cl.nn import functional as F
 
 from ..settings import Settings
+from .chart import Rule
+from .chart_rules import ChartRules
 from .screening import (
     LINE,
     MAX_FACTORS,
@@ -27,13 +29,12 @@ BODY_SCALE = 0.3  # of its part of the latent, so that it learns more slowly tha
 class GatedStem(nn.Module):
     """unit = the product of three gates, tanh(slope × (w·x + b)) + offset, over the inputs x.
 
-    An input is one feature at one lag. `start_from` opens those that screening found, and makes
-    each of its terms a unit. Training then moves and turns the gates: w = start + turn. The slope
-    stands apart so that a sharp gate turns as fast as a soft one.
+    An input is one feature at one lag, or a chart rule. `start_from` opens those that screening
+    found, and makes each of its terms a unit. Training then moves and turns the gates: w = start +
+    turn. The slope stands apart so that a sharp gate turns as fast as a soft one.
     """
 
-    is_open: rc.Tensor  # [window, features]
-    places: rc.Tensor  # of the inputs, in the flattened window
+    places: rc.Tensor  # of the inputs, in the flattened window, which the rules follow
     is_used: rc.Tensor  # 0 for the places that are left over
     starts: rc.Tensor
     slopes: rc.Tensor
@@ -49,16 +50,11 @@ class GatedStem(nn.Module):
         self.biases = nn.Parameter(0.5 * rc.randn(gates))
         self.offsets = nn.Parameter(np.repeat(np.array([0, 0, 1], np.float32), UNITS))
         self.register_buffer("places", rc.zeros(MAX_INPUTS, dtype=rc.int64))
-        self.register_buffer("is_open", rc.zeros(window, width))
         self.register_buffer("is_used", rc.zeros(MAX_INPUTS))
         self.register_buffer("starts", rc.randn(gates, MAX_INPUTS))
         self.register_buffer("slopes", rc.full((gates,), SPARE_SLOPE))
         self.register_buffer("means", rc.zeros(UNITS))
         self.register_buffer("scales", rc.ones(UNITS))
-
-    def inputs(self, windows: rc.Tensor) -> rc.Tensor:
-        """[batch, MAX_INPUTS], from [batch, window, features]."""
-        return windows.flatten(1)[:, self.places] * self.is_used
 
     def forward(self, inputs: rc.Tensor) -> rc.Tensor:
         mixed = F.linear(inputs, self.starts + self.turns, self.biases)
@@ -68,15 +64,17 @@ class GatedStem(nn.Module):
         return units
 
     def open_inputs(self) -> list[tuple[int, int]]:
-        """The lag and the feature of each. Lag 0 is the deciding bar."""
-        return [(lag, feature) for lag, feature in np.argwhere(self.is_open.numpy()[::-1]).tolist()]
+        """The lag and the feature of each. Rules follow the features of lag 0, the deciding bar."""
+        places = self.places.numpy()[self.is_used.numpy() > 0]
+        bars = np.minimum(places // self.width, self.window - 1)
+        lags = self.window - 1 - bars
+        return list(zip(lags.tolist(), (places - bars * self.width).tolist(), strict=True))
 
     def start_from(self, screened: Screened) -> None:
         state = {name: value.numpy() for name, value in self.state_dict().items()}
         inputs = inputs_of(screened.terms)
         for slot, (lag, feature) in enumerate(inputs):
             state["places"][slot] = (self.window - 1 - lag) * self.width + feature
-            state["is_open"][-1 - lag, feature] = 1
             state["is_used"][slot] = 1
         starts = state["starts"].reshape(MAX_FACTORS, UNITS, MAX_INPUTS)
         biases, offsets, slopes = (
@@ -129,6 +127,7 @@ class GatedEncoder(nn.Module):
     def __init__(self, settings: Settings, width: int) -> None:
         super().__init__()
         self.stem = GatedStem(settings.window, width)
+        self.rules = ChartRules(settings.window, width)
         self.body: nn.Module | None = None
         if settings.encoder == "rmat":
             self.body = InputAttention(settings)
@@ -139,7 +138,22 @@ class GatedEncoder(nn.Module):
         self.size = UNITS + (0 if self.body is None else TOKEN_WIDTH)
 
     def forward(self, windows: rc.Tensor) -> rc.Tensor:
-        inputs = self.stem.inputs(windows)
+        return self.from_inputs(self.inputs(windows))
+
+    def inputs(self, windows: rc.Tensor) -> rc.Tensor:
+        """[batch, MAX_INPUTS]."""
+        candidates = rc.cat([windows.flatten(1), self.rules(windows)], 1)
+        return candidates[:, self.stem.places] * self.stem.is_used
+
+    def open_inputs(self) -> list[tuple[int, int] | Rule]:
+        """For each input that is used, its lag and feature, or its rule."""
+        width = self.stem.width
+        return [
+            (lag, feature) if feature < width else self.rules.rule(feature - width)
+            for lag, feature in self.stem.open_inputs()
+        ]
+
+    def from_inputs(self, inputs: rc.Tensor) -> rc.Tensor:
         units: rc.Tensor = self.stem(inputs)
         if self.body is None:
             return units

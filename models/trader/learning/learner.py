@@ -13,13 +13,19 @@ from rmat_cl import nn, optim
 from rmat_cl.nn import functional as F
 
 from ...runs.ranks import share_of
+from ..market.returns import pool
 from ..market.simulator import Passes
 from ..settings import Settings
 from .agent import Agent, EncoderFactory, GatedAgent, LagGate, build_agent
 from .buffer import EPISODE_LENGTH, KEPT, ReplayBuffer, Transitions
+from .chart import Chart
+from .exits import best_exits
 from .gated import GatedEncoder
 from .rollout import Environment, encode, rollout
 from .screening import screen
+from .sizing import MAX_DOUBT, belief, t_statistic
+from .targets import Targets, weighted_targets
+from .validation import trade
 
 LOSSES = ("forecast", "critic", "actor")
 # A batch is made of runs of this many bars, so that a bar's successor is encoded already.
@@ -49,12 +55,15 @@ class Learner:
         studied: Sequence[range],
         settings: Settings,
         encoder: EncoderFactory | None,
+        chart: Chart | None = None,
     ) -> None:
         self.environment = environment
         self.studied = studied
         self.settings = settings
         self.agent = build_agent(settings, environment.features.shape[1], encoder)
-        self._pace = self._start_from_screening()
+        targets = self._forecast_targets()
+        self._pace = self._start_from_screening(targets, chart)
+        self._has_real_trades = False
         dist.broadcast_parameters(self.agent)
         self.target = copy.deepcopy(self.agent).frozen()
         self.buffer = ReplayBuffer(environment.simulator, studied)
@@ -69,36 +78,42 @@ class Learner:
                 if group
             ]
         )
-        self._returns = rc.tensor(environment.market.next_returns())
+        self._targets = rc.tensor(targets.values)
+        self._weights = rc.tensor(targets.weights)
         self._can_trade = rc.tensor(environment.market.can_trade.astype(np.float32))
         self._offsets = rc.tensor(np.arange(SEQUENCE_LENGTH), dtype=rc.int64)
         # The bars with which a sequence can start.
         firsts = [bars[: 1 - SEQUENCE_LENGTH] for bars in studied]
         self._firsts = rc.tensor(np.concatenate(firsts), dtype=rc.int64)
 
-    def _start_from_screening(self) -> float:
+    def _forecast_targets(self) -> Targets:
+        market = self.environment.market
+        if not isinstance(self.agent, GatedAgent):
+            return Targets(market.next_returns(), market.can_trade.astype(np.float32))
+        rows = self._tradable(self.studied)
+        if len(rows) < 2:
+            raise ValueError("no studied bar can be traded; allow more hours, or use other bars")
+        return weighted_targets(market.next_returns(), market.can_trade, market.moments, rows)
+
+    def _start_from_screening(self, targets: Targets, chart: Chart | None) -> float:
         """Open the gated encoder's inputs. Returns a factor for the forecast's learning rates."""
         agent = self.agent
         if not isinstance(agent, GatedAgent):
             return 1
-        market = self.environment.market
-        returns = market.next_returns()
-        rows = self._tradable(self.studied)
-        if len(rows) < 2:
-            raise ValueError("no studied bar can be traded; allow more hours, or use other bars")
-        drift = float(returns[rows].mean())
+        values, weights = (each[np.concatenate(self.studied)] for each in targets)
+        drift = float(values @ weights / (weights @ weights))
         agent.sizing.set(drift=drift)
         if not isinstance(agent.encoder, GatedEncoder):
             return 1
         screened = screen(
             self.environment.features,
-            returns,
-            market.can_trade,
-            market.moments,
+            targets,
+            self.environment.market.moments,
             self.studied,
             self.settings.window,
+            chart,
         )
-        agent.start_from(screened, drift)
+        agent.start_from(screened, drift, chart)
         return dist.all_gather(float(np.clip(screened.surplus / CLEAR_SURPLUS, 0.1, 1)) ** 2)[0]
 
     def _parameter_groups(self) -> list[tuple[float, list[rc.Tensor]]]:
@@ -129,19 +144,38 @@ class Learner:
         self.target.load_state_dict(self.agent.state_dict())
 
     def calibrate(self, held_back: Sequence[range]) -> None:
-        """Size the gated agent's positions by how its forecast does on the `held_back` bars."""
-        if not (isinstance(self.agent, GatedAgent) and isinstance(self.target, GatedAgent)):
-            return
+        """Fit the gated agent's sizes, stops and targets to the `held_back` bars."""
+        policy = self.target
         environment = self.environment
         rows = self._tradable(held_back)
-        if len(rows):
-            self.target.sizing.calibrate(
-                encode(self.target, environment, rows, across_ranks=True)[1],
-                environment.market.next_returns()[rows],
-                environment.costs[rows],
-                environment.market.moments[rows],
-            )
-            self.agent.sizing.load_state_dict(self.target.sizing.state_dict())
+        if not (
+            isinstance(self.agent, GatedAgent) and isinstance(policy, GatedAgent) and len(rows)
+        ):
+            return
+        policy.sizing.calibrate(
+            encode(policy, environment, rows, across_ranks=True)[1],
+            environment.market.next_returns()[rows],
+            environment.costs[rows],
+            environment.market.moments[rows],
+        )
+        policy.exits.fill_(1)
+        if self._has_real_trades:
+            policy.imitates.fill_(self._earned_by_imitation(policy, held_back))
+        if policy.sizing.gain.item() or policy.imitates.item():
+            policy.exits.copy_(rc.tensor(best_exits(policy, environment, held_back)))
+        self.agent.sizing.load_state_dict(policy.sizing.state_dict())
+        self.agent.imitates.copy_(policy.imitates)
+        self.agent.exits.copy_(policy.exits)
+
+    def _earned_by_imitation(self, policy: GatedAgent, held_back: Sequence[range]) -> float:
+        """The share of the imitated volumes to trade, by what they add after costs and drift."""
+        gains = []
+        for share in (1, 0):
+            policy.imitates.fill_(share)
+            traded = [trade(policy, self.environment, bars) for bars in held_back]
+            moments, _, timing = map(np.concatenate, zip(*traded, strict=True))
+            gains.append(pool(moments, timing))
+        return belief(t_statistic(gains[0] - gains[1]), MAX_DOUBT)
 
     def add_real_trades(self, actions: NDArray[np.float32]) -> None:
         """Replay `actions`, one for each bar, over every episode in which they hold a position."""
@@ -153,9 +187,7 @@ class Learner:
             passes = Passes(simulator, simulator.new_accounts(starts), EPISODE_LENGTH)
             passes.follow(actions, first_rows=starts)
             self.buffer.add(passes, real=True)
-            for agent in (self.agent, self.target):
-                if isinstance(agent, GatedAgent):
-                    agent.imitates.copy_(rc.ones(1))
+            self._has_real_trades = True
 
     def research(self, round_number: int) -> None:
         """Roll out the noisy policy, several times, on the next episodes of a fixed shuffle."""
@@ -199,10 +231,10 @@ class Learner:
         can_trade = by_bar[:, :-1].reshape(-1, 1, 1)
         next_can_trade = by_bar[:, 1:].reshape(-1, 1, 1)
 
-        forecast = agent.critic.forecast(encoded) * by_bar.reshape(-1, 1)
+        forecast = agent.critic.forecast(encoded) * self._weights[bars.reshape(-1, 1)]
         value = agent.critic(latent, batch.observation, batch.action, batch.cost, can_trade)
         losses = [
-            F.mse_loss(forecast, self._returns[bars.reshape(-1, 1)]),
+            F.mse_loss(forecast, self._targets[bars.reshape(-1, 1)]),
             F.mse_loss(value, self._td_target(next_latent, batch, next_can_trade)),
             self._actor_loss(latent.detach(), batch, can_trade),
         ]

@@ -72,19 +72,32 @@ class Sizing(nn.Module):
             return
         centred = forecasts.astype(np.float64) - forecasts.mean()
         gains = pool(moments, centred * (returns - returns.mean()))
-        evidence = gains.sum() / (math.sqrt(gains @ gains) or math.inf)
+        evidence = t_statistic(gains)
         self.set(evidence=evidence)
-        belief = min((evidence - self.doubt.item()) / CONVINCING, 1)
-        if belief <= 0:
+        doubt = self.doubt.item()
+        share = belief(evidence, doubt)
+        if not share:
             return
 
-        slope = min(gains.sum() / (centred @ centred), 1)
+        # The band is for the moves that are expected once the doubt is taken off. Size then scales
+        # all of it, so that a small position is traded as well as a large one.
+        slope = min(gains.sum() / (centred @ centred), 1) * (1 - doubt / evidence)
         risk = max(FULL_DEVIATIONS * slope * centred.std(), MIN_RISK)
-        gain = belief * slope / risk
-        aims = gain * (forecasts - self.drift.item())
+        aims = slope / risk * (forecasts - self.drift.item())
         # A run that trains for free may be tested with costs, and needs a band then.
         entry, exit_ = best_band(aims, costs / risk if costs.any() else aims.std() + 0 * costs)
-        self.set(gain=gain, entry=entry / risk, exit=exit_ / risk)
+        size = share / risk
+        self.set(gain=size * slope, entry=size * entry, exit=size * exit_)
+
+
+def t_statistic(gains: Values) -> float:
+    """Of the sum of independent `gains`, against a mean of 0."""
+    return float(gains.sum() / (math.sqrt(gains @ gains) or math.inf))
+
+
+def belief(evidence: float, doubt: float) -> float:
+    """The share of the full size that a t-statistic on held-back bars earns."""
+    return min(max((evidence - doubt) / CONVINCING, 0.0), 1.0)
 
 
 def best_band(aims: Values, costs: Values) -> tuple[float, float]:

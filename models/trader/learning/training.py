@@ -19,6 +19,7 @@ from ..run import CHECKPOINT, Description
 from ..settings import Settings
 from ..trader import Trader
 from .agent import EncoderFactory
+from .chart import Chart
 from .features import Features
 from .inputs import BarData, NamedBars, match_related, usable_symbols
 from .judging import judge
@@ -114,7 +115,8 @@ class Training(ResumableLoop):
             )
         _check_size(settings, len(prepared.description.scaler.names), ranks, encoder is None)
         rc.manual_seed(settings.seed)
-        self.learner = Learner(prepared.environment, prepared.studied, settings, encoder)
+        chart = Chart.of([symbol.scaler for symbol in prepared.description.symbols])
+        self.learner = Learner(prepared.environment, prepared.studied, settings, encoder, chart)
         if prepared.real_actions is not None:
             self.learner.add_real_trades(prepared.real_actions)
         rounds = min(settings.rounds, settings.steps)
@@ -162,12 +164,13 @@ class Training(ResumableLoop):
     def load_state_dict(self, arrays: Arrays) -> None:
         learner = self.learner
         self.prepared.description.check_owns(arrays["history.run"])
-        learner.agent.load_state_dict(section(arrays, "agent"))
-        learner.target.load_state_dict(section(arrays, "target"))
+        upgraded = learner.agent.upgraded
+        learner.agent.load_state_dict(upgraded(section(arrays, "agent")))
+        learner.target.load_state_dict(upgraded(section(arrays, "target")))
         learner.optimizer.load_state_dict(section(arrays, "optimiser"))
         learner.buffer.load_state_dict(section(arrays, "buffer"))
         rc.set_rng_state(arrays["random.state"])
-        self.best = section(arrays, "best")
+        self.best = upgraded(section(arrays, "best"))
         self.validation = with_all_columns(arrays["history.validation"])
         self.step = len(arrays["history.losses"])
         self.losses[: self.step] = arrays["history.losses"]

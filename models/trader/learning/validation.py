@@ -20,7 +20,7 @@ from ..market.returns import (
     timing_returns,
 )
 from .agent import Agent
-from .rollout import Environment, rollout
+from .rollout import Environment, Rollout, rollout
 
 VALIDATION_COLUMNS = ("step", "sharpe", "low", "high", "timing", "timing_low")
 FALSE_EDGE_RATE = 0.05  # for the whole run: each round's validation gets an equal share
@@ -39,7 +39,7 @@ def validate(
         step: How far training has come.
         rounds: How many checkpoints the best is picked from, which widens the interval.
     """
-    traded = [_trade(agent, environment, rows) for rows in bars]
+    traded = [trade(agent, environment, rows) for rows in bars]
     moments, returns, timing = map(np.concatenate, zip(*traded, strict=True))
     returns = pool(moments, returns)
     timing = pool(moments, timing)
@@ -58,12 +58,9 @@ def validate(
     return np.array([row[name] for name in VALIDATION_COLUMNS], np.float32)
 
 
-def _trade(agent: Agent, environment: Environment, bars: range) -> list[NDArray[Any]]:
+def trade(agent: Agent, environment: Environment, bars: range) -> list[NDArray[Any]]:
     """In one market: each traded bar's moment, its return, and its return beyond the drift."""
-    count = max(len(bars) // MIN_PASS_BARS, 1)
-    length = len(bars) // count
-    accounts = environment.simulator.new_accounts(bars.stop - length * np.arange(count, 0, -1))
-    journal = rollout(agent, environment, accounts, length, across_ranks=True).journal().copy()
+    journal = side_by_side(agent, environment, bars).journal().copy()
     market, offset = environment.market.market_at(bars.start)
     journal["before"]["bar"] -= offset
     return [
@@ -71,6 +68,14 @@ def _trade(agent: Agent, environment: Environment, bars: range) -> list[NDArray[
         equity_returns(journal["equity"], market.balance).ravel(),
         timing_returns(journal, market).ravel(),
     ]
+
+
+def side_by_side(agent: Agent, environment: Environment, bars: range) -> Rollout:
+    """Trade one market's `bars` in several passes, each from a new account."""
+    count = max(len(bars) // MIN_PASS_BARS, 1)
+    length = len(bars) // count
+    accounts = environment.simulator.new_accounts(bars.stop - length * np.arange(count, 0, -1))
+    return rollout(agent, environment, accounts, length, across_ranks=True)
 
 
 def with_all_columns(stored: NDArray[Any]) -> NDArray[np.float32]:

@@ -1,0 +1,243 @@
+"""Finds the chart rule that best foretells what is left of the returns.
+
+It is a beam search that adds one condition at a time, and then improves each condition with the
+others in place. A rule's margin is its squared t-statistic less what its freedom gives by chance.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+import rmat_cl as rc
+
+from ..market.simulator import launcher
+from .chart import MAX_CONDITIONS, MIN_UNIT, Condition, Floats, Measure, Rule
+from .measures import Measures
+
+Conditions = tuple[Condition, ...]
+
+BEAM = 4
+MAX_LIKENESS = 0.85  # the correlation above which two rules take one place in the beam
+POLISHED = 3  # rules, each for up to
+POLISHES = 3  # rounds
+HOPELESS = -12.0  # a margin from which a third condition is not tried
+QUANTILES = np.array([0.06, 0.16, 0.3, 0.5, 0.7, 0.84, 0.94])  # the thresholds, besides 0
+SAMPLED_BARS = 600  # for the quantiles
+NEGLIGIBLE = 1e-3  # a bar's weight
+SPLITS = 16  # of the bars, among work-items
+# A slope is one of these over the measure's deviation: from a step to nearly a line.
+SHARPNESSES = (40, 8, 3, 1.5, 0.7, 0.3)
+# How many choices a condition is counted as, beyond its measure. Neighbours are much alike.
+SHAPES = 2
+SIGNED = 3
+FREE_THRESHOLD = 4
+UNCOMMON_MEASURE = 6
+SOFTENING = 4  # these two count once for a rule
+ONE_SIDED = 8
+
+
+class RuleSearch:
+    """Chart rules over the bars `rows` of `measures`, each with a weight in `weights`."""
+
+    def __init__(self, measures: Measures, rows: NDArray[np.int64], weights: Floats) -> None:
+        self.measures = measures
+        self.rows = rows
+        self.weights = weights
+        self._table = rc.tensor(measures.table)
+        self._common = set(measures.common)
+        self._sample = rows[np.linspace(0, len(rows) - 1, SAMPLED_BARS).astype(int)]
+        self._thresholds: dict[Measure, Floats] = {}
+        self._deviations: dict[Measure, float] = {}
+        self._measured = functools.lru_cache(32)(lambda each: measures.values([each], rows)[0])
+        self._gate = functools.lru_cache(64)(self._gate_of)
+        self.aim_at(np.zeros(len(rows), np.float32))
+
+    def values(self, rule: Rule) -> Floats:
+        """For each of the rows."""
+        plain, mirrored = self._sides(rule.conditions)
+        return np.asarray(plain - np.float32(rule.mirror_weight) * mirrored)
+
+    def rarity_of(self, rule: Rule) -> float:
+        """As `rarity`, with the choice of the slopes and of the form."""
+        return self.rarity(rule.conditions) * SOFTENING * (1 if rule.mirror_weight else ONE_SIDED)
+
+    def rarity(self, conditions: Conditions) -> float:
+        """The number of rules that are as simple."""
+        count = 1 / math.factorial(len(conditions))
+        for condition in conditions:
+            count *= SHAPES * len(self._common)
+            count *= SIGNED if condition.is_signed else 1
+            count *= FREE_THRESHOLD if condition.threshold else 1
+            count *= 1 if condition.measure in self._common else UNCOMMON_MEASURE
+        return count
+
+    def aim_at(self, residual: Floats) -> None:
+        """Score rules against `residual` from now on."""
+        self._residual = residual * self.weights
+        self._variances = self.weights**2 * residual.var()
+        self._margins: dict[Conditions, float] = {}
+
+    def find(self, residual: Floats) -> list[Rule]:
+        """The best few rules for `residual`, which is weighted already."""
+        self.aim_at(residual)
+        beam = self._best(self.extensions((), self.measures.common, 40), BEAM + 1)
+        found = beam.copy()
+        found += map(self._softened, beam[:2])
+        # These may mean nothing alone: the latest bar's direction, and each part of the day.
+        beam += [(self._condition(*seed, shape=0),) for seed in self.measures.seeds()]
+        for _ in range(MAX_CONDITIONS - 1):
+            longer = [each for rule in beam for each in self.extensions(rule, self._pool(rule), 5)]
+            beam = self._best(longer, BEAM)
+            record = max(map(self.margin, found))
+            if not beam or self.margin(beam[0]) < max(HOPELESS, record + HOPELESS):
+                break
+            beam = [self._polished(rule, widely=False) for rule in beam]
+            found += [*beam, self._softened(beam[0])]
+        best = self._best(found, POLISHED)
+        widely = self.margin(best[0]) > 0
+        best = [self._polished(self._softened(rule), widely) for rule in best]
+        return [each for rule in self._best(best, POLISHED) for each in self._forms(rule)]
+
+    def margin(self, conditions: Conditions) -> float:
+        if conditions not in self._margins:
+            # Not White's statistic, which would reward a condition for leaving out noisy bars.
+            values = self.values(Rule(conditions))
+            score = float((values @ self._residual) ** 2 / (values**2 @ self._variances + 1))
+            self._margins[conditions] = score - 2 * math.log(self.rarity(conditions))
+        return self._margins[conditions]
+
+    def _forms(self, conditions: Conditions) -> list[Rule]:
+        """Against the mirror image, and either side alone."""
+        chart = self.measures.chart
+        other = tuple(each._replace(measure=chart.mirrored(each.measure)) for each in conditions)
+        return [Rule(conditions), Rule(conditions, 0), Rule(other, 0)]
+
+    def _best(self, rules: Sequence[Conditions], count: int) -> list[Conditions]:
+        """Those with the highest margins that are unlike each other."""
+        kept: dict[Conditions, Floats] = {}
+        for rule in sorted(rules, key=self.margin, reverse=True):
+            values = self.values(Rule(rule))
+            values /= np.linalg.norm(values) or 1
+            if all(abs(values @ other) < MAX_LIKENESS for other in kept.values()):
+                kept[rule] = values
+            if len(kept) == count:
+                break
+        return list(kept)
+
+    def _pool(self, rule: Conditions) -> list[Measure]:
+        """The common measures, and the rule's own at other times."""
+        own = [each for condition in rule for each in self.measures.shifted(condition.measure)]
+        return [*self.measures.common, *own]
+
+    def _polished(self, rule: Conditions, widely: bool) -> Conditions:
+        """Change each condition for a near one or, `widely`, for any; or drop it, or add one."""
+        for _ in range(POLISHES):
+            before = rule
+            for condition in before:
+                others = tuple(each for each in rule if each != condition)
+                pool = self.measures.near(condition.measure)
+                pool += self._pool(others) if widely else []
+                options = self.extensions(others, pool, 3)
+                options += [(*each[:-1], self._as_soft(each[-1], condition)) for each in options]
+                options.insert(0, rule)
+                rule = max([*options, others] if widely and others else options, key=self.margin)
+            if widely and len(rule) < MAX_CONDITIONS:
+                rule = max([rule, *self.extensions(rule, self._pool(rule), 3)], key=self.margin)
+            if widely:
+                rule = self._softened(rule)
+            if not widely or self.margin(rule) < self.margin(before) + 1:
+                break
+        return rule
+
+    def _softened(self, rule: Conditions) -> Conditions:
+        """With the threshold and the slope of each condition that fit best."""
+        for at in range(len(rule)):
+            for name in ("slope", "threshold"):
+                old = rule[at]
+                deviation = self._deviations[old.measure]
+                if name == "slope":
+                    values = np.copysign(SHARPNESSES, old.slope) / deviation
+                else:
+                    values = old.threshold + deviation * np.array(
+                        [-0.3, -0.15, -0.06, 0.06, 0.15, 0.3]
+                    )
+                options = [old._replace(**{name: value}) for value in values.tolist()]
+                rule = max(
+                    ((*rule[:at], new, *rule[at + 1 :]) for new in [old, *options]), key=self.margin
+                )
+        return rule
+
+    def extensions(self, rule: Conditions, pool: list[Measure], count: int) -> list[Conditions]:
+        """`rule` with one more condition, for the `count` best measures of `pool`."""
+        weights = (self._sides(rule) * self._residual).T
+        weights[np.abs(weights) < NEGLIGIBLE] = 0
+        # Bars with the same sides at 0 go together, so that the kernel's branches are foreseeable.
+        sides = (weights != 0) @ np.array([1, 2], np.int8)
+        active = np.argsort(sides, kind="stable")[(sides == 0).sum() :]
+        if not len(active):
+            return []
+        thresholds = self._thresholds_of(pool)
+        sums = rc.empty(len(pool), SPLITS, 3, thresholds.shape[1])
+        launcher("trader/conditions.cl", "score_conditions", len(pool) * SPLITS, min_unit=MIN_UNIT)(
+            summaries=self._table,
+            places=rc.tensor(self.measures.places(pool), dtype=rc.int32),
+            thresholds=rc.tensor(thresholds),
+            rows=rc.tensor(self.rows[active], dtype=rc.int32),
+            weights=rc.tensor(weights[active]),
+            sums=sums,
+            measures=len(pool),
+            splits=SPLITS,
+            count=len(active),
+        )
+        above, squares, overlap = np.moveaxis(sums.numpy().sum(axis=1, dtype=np.float64), 1, 0)
+        whole = weights[active, 0] - weights[active, 1]
+        # With a condition that holds above, below (whole − above), or as a sign (2 above − whole).
+        scores = np.stack(
+            [
+                (a * above - b * whole.sum()) ** 2
+                / (a * a * squares - 2 * a * b * overlap + b * (whole @ whole) + 1).clip(min=1)
+                for a, b in ((1, 0), (1, 1), (2, 1))[: 3 if rule else 2]
+            ],
+            axis=1,
+        )
+        scores -= 2 * math.log(FREE_THRESHOLD) * (thresholds != 0)[:, None]
+        scores[:, 2:] -= 2 * math.log(SIGNED)
+        uncommon = np.array([measure not in self._common for measure in pool])
+        best = scores.max(axis=(1, 2)) - 2 * math.log(UNCOMMON_MEASURE) * uncommon
+        extended = []
+        for at in np.argsort(-best, kind="stable")[:count]:
+            shape, level = np.unravel_index(scores[at].argmax(), scores[at].shape)
+            extended.append((*rule, self._condition(pool[at], thresholds[at, level], int(shape))))
+        return extended
+
+    def _condition(self, measure: Measure, threshold: float, shape: int) -> Condition:
+        slope = SHARPNESSES[0] / self._deviations[measure]
+        return Condition(measure, float(threshold), -slope if shape == 1 else slope, shape == 2)
+
+    def _as_soft(self, condition: Condition, other: Condition) -> Condition:
+        sharpness = abs(other.slope) * self._deviations[other.measure]
+        slope = math.copysign(sharpness / self._deviations[condition.measure], condition.slope)
+        return condition._replace(slope=slope)
+
+    def _thresholds_of(self, pool: Sequence[Measure]) -> Floats:
+        """[measures, 8]."""
+        if new := [measure for measure in pool if measure not in self._thresholds]:
+            sample = np.sort(self.measures.values(new, self._sample).reshape(len(new), -1))
+            quantiles = sample[:, (QUANTILES * sample.shape[1]).astype(int)]
+            self._thresholds |= zip(new, np.pad(quantiles, ((0, 0), (1, 0))), strict=True)
+            self._deviations |= zip(new, sample.std(axis=1).clip(min=1e-3).tolist(), strict=True)
+        return np.array([self._thresholds[measure] for measure in pool])
+
+    def _sides(self, conditions: Conditions) -> Floats:
+        """[2, rows]: the product of `conditions`, and that in the mirror image."""
+        return math.prod(
+            map(self._gate, conditions), start=np.ones((2, len(self.rows)), np.float32)
+        )
+
+    def _gate_of(self, condition: Condition) -> Floats:
+        measure, threshold, slope, is_signed = condition
+        gate = np.tanh(slope * (self._measured(measure) - threshold))
+        return np.asarray(gate if is_signed else (gate + 1) / 2)

@@ -46,7 +46,7 @@ def closed_bars(
     if last_bar not in (None, "closed", "forming"):
         raise ValueError(f"last_bar must be 'closed' or 'forming', not {last_bar!r}")
     if timezone is not None:
-        _parse_timezone(timezone)
+        parse_timezone(timezone)
     known = about_last_bar(bars)
     index = pd.DatetimeIndex(bars.index)
     forming = 0
@@ -79,7 +79,7 @@ def to_utc(bars: pd.DataFrame, time: Moment, timezone: str | None = None) -> pd.
     """
     moment = pd.Timestamp(time)
     if name := timezone or about_last_bar(bars).get("timezone"):
-        zone, ahead = _parse_timezone(name)
+        zone, ahead = parse_timezone(name)
     elif moment.tz is not None:
         return moment.tz_convert(UTC)
     elif own_zone := pd.DatetimeIndex(bars.index).tz:
@@ -91,7 +91,7 @@ def to_utc(bars: pd.DataFrame, time: Moment, timezone: str | None = None) -> pd.
     return local.tz_localize(zone, ambiguous=False, nonexistent="shift_forward").tz_convert(UTC)
 
 
-def _parse_timezone(text: str) -> tuple[tzinfo, pd.Timedelta]:
+def parse_timezone(text: str) -> tuple[tzinfo, pd.Timedelta]:
     """A zone, and how far the clock is ahead of it."""
     name = BROKER if text.strip().lower() == "broker" else text.strip()
     ahead = pd.Timedelta(0)

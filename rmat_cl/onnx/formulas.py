@@ -37,12 +37,16 @@ def _atan2(y: Value, x: Value) -> Value:
     return where(y < 0, -angle, angle)
 
 
+def _erf(a: Value) -> Value:
+    return where(a.eq(a), a.op("Erf"), a)  # ONNX Runtime 1.14's drops a NaN
+
+
 def _softplus(a: Value) -> Value:
     return a.maximum(0) + FUNCTIONS["log1p"]((-abs(a)).op("Exp"))
 
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {
-    **{name: _unary(name.title()) for name in ("exp", "log", "erf")},
+    **{name: _unary(name.title()) for name in ("exp", "log")},
     **{name: _unary(name.title()) for name in ("atan", "asin", "acos", "sinh", "cosh")},
     **{name: _unary(name.title()) for name in ("asinh", "acosh", "atanh", "tanh")},
     "sqrt": _unary("Sqrt", np.float64),  # in float32, ONNX Runtime 1.14 makes NaN of infinity
@@ -51,7 +55,8 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "ceil": Value.ceil,
     "hypot": lambda a, b: FUNCTIONS["sqrt"](_square(a) + _square(b)).astype(float32),
     "atan2": _atan2,
-    "erfc": lambda a: 1 - a.op("Erf"),
+    "erf": _erf,
+    "erfc": lambda a: 1 - _erf(a),
     "rint": _unary("Round"),
     "sine": _unary("Sin"),
     "cosine": _unary("Cos"),
@@ -60,7 +65,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "fast_tanh": _unary("Tanh"),
     "sigmoid": lambda a: 1 / (1 + (-a).op("Exp")),  # ONNX Runtime's own is inexact in the tail
     "softplus": _softplus,
-    "normal_below": lambda a: 0.5 + 0.5 * (a * math.sqrt(0.5)).op("Erf"),
+    "normal_below": lambda a: 0.5 + 0.5 * _erf(a * math.sqrt(0.5)),
     "rsqrt": lambda a: 1 / FUNCTIONS["sqrt"](a),
     "trunc": lambda a: where(a < 0, a.ceil(), a.floor()),
     "exp2": lambda a: a.like(2).op("Pow", a),

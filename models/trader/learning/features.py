@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -24,20 +24,29 @@ def bar_features(bars: pd.DataFrame) -> pd.DataFrame:
     Args:
         bars: With the columns open, high, low, close and volume.
     """
-    open_, high, low, close = (bars[name].to_numpy() for name in ("open", "high", "low", "close"))
-    macd = talib.EMA(close, 12) - talib.EMA(close, 26)
-    columns = {
+    return pd.DataFrame(bar_columns(bars, talib), index=bars.index)
+
+
+def bar_columns(bars: Any, indicators: Any) -> dict[str, Any]:
+    """The formulas of `bar_features`. An export runs them on a graph's columns.
+
+    Args:
+        bars: Gives a column for each name.
+        indicators: TA-Lib, or what stands for it.
+    """
+    open_, high, low, close = (bars[name] for name in ("open", "high", "low", "close"))
+    macd = indicators.EMA(close, 12) - indicators.EMA(close, 26)
+    return {
         "close-open": close - open_,
         "high-open": high - open_,
         "low-open": low - open_,
-        "volume": bars["volume"].to_numpy(),
-        "rsi": talib.RSI(close, 14),
-        "cci": talib.CCI(high, low, close, 14),
-        "atr": talib.SMA(talib.TRANGE(high, low, close), 14),
+        "volume": bars["volume"],
+        "rsi": indicators.RSI(close, 14),
+        "cci": indicators.CCI(high, low, close, 14),
+        "atr": indicators.SMA(indicators.TRANGE(high, low, close), 14),
         "macd": macd,
-        "macd signal": talib.SMA(macd, 9),
+        "macd signal": indicators.SMA(macd, 9),
     }
-    return pd.DataFrame(columns, index=bars.index)
 
 
 def compute(features: Features, bars: pd.DataFrame) -> tuple[pd.DataFrame, int]:
@@ -77,12 +86,15 @@ class Scaler:
             (values.std(axis=0) * varies).tolist(),
         )
 
+    @property
+    def divisors(self) -> NDArray[np.float64]:
+        """A feature that never varied in training taught nothing, so it stays at zero."""
+        return np.where(np.array(self.deviation) > 0, self.deviation, np.inf)
+
     def __call__(self, table: pd.DataFrame) -> NDArray[np.float32]:
         if list(table.columns) != self.names:
             raise ValueError(
                 f"the run was trained on the features {self.names}, not {list(table.columns)}"
             )
-        # A feature that never varied in training taught nothing, so it stays at zero.
-        deviation = np.where(np.array(self.deviation) > 0, self.deviation, np.inf)
-        scaled = np.nan_to_num((table.to_numpy() - self.mean) / deviation)
+        scaled = np.nan_to_num((table.to_numpy() - self.mean) / self.divisors)
         return np.ascontiguousarray(scaled.clip(-CLIP, CLIP), dtype=np.float32)

@@ -1,14 +1,17 @@
 """The default features. None has a unit, so they mean the same at any price and volatility."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
+import talib
 from pandas.api.typing import Rolling
 
 from ..market.inference import DEVIATION_PER_MEAN_CHANGE
 from ..market.pauses import wall_clock
 from ..market.quotes import MOVE_BARS
 from ..settings import Settings
-from .features import Features, bar_features
+from .features import Features, bar_columns, bar_features
 
 
 def relative_features(bars: pd.DataFrame) -> pd.DataFrame:
@@ -20,10 +23,23 @@ def relative_features(bars: pd.DataFrame) -> pd.DataFrame:
     Args:
         bars: With the columns open, high, low, close and volume, indexed by time.
     """
+    times = wall_clock(bars)
+    day = (times.hour.to_numpy() + times.minute.to_numpy() / 60) / 24
+    with_clock = bars.assign(day=day, weekday=times.day_of_week.to_numpy())
+    return pd.DataFrame(relative_columns(with_clock, talib), index=bars.index)
+
+
+def relative_columns(bars: Any, indicators: Any) -> dict[str, Any]:
+    """The formulas of `relative_features`. An export runs them on a graph's columns.
+
+    Args:
+        bars: Gives a column for each name, with the share of the `day` and the `weekday`.
+        indicators: TA-Lib, or what stands for it.
+    """
     open_, high, low, close, volume = (
         bars[name] for name in ("open", "high", "low", "close", "volume")
     )
-    article = bar_features(bars)
+    article = bar_columns(bars, indicators)
     typical = DEVIATION_PER_MEAN_CHANGE * _last(close.diff().abs(), MOVE_BARS).mean().shift()
     middle = (_last(close, 100).max() + _last(close, 100).min()) / 2
     distances = {
@@ -45,17 +61,15 @@ def relative_features(bars: pd.DataFrame) -> pd.DataFrame:
         "above bottom 20": close - _last(close, 20).min(),
         "above middle 100": close - middle,
     }
-    times = wall_clock(bars)
-    day = (times.hour.to_numpy() + times.minute.to_numpy() / 60) / 24
-    columns = {name: _ratio(values, typical) for name, values in distances.items()} | {
+    day = bars["day"]
+    return {name: _ratio(values, typical) for name, values in distances.items()} | {
         "volume": np.log(0.1 + _ratio(volume, _last(volume, MOVE_BARS).mean())),
         "rsi": article["rsi"],
         "cci": article["cci"],
         "day sine": np.sin(2 * np.pi * day),
         "day cosine": np.cos(2 * np.pi * day),
-        "week": times.day_of_week.to_numpy() + day,
+        "week": bars["weekday"] + day,
     }
-    return pd.DataFrame(columns, index=bars.index)
 
 
 def built_in_features(settings: Settings) -> Features:

@@ -179,12 +179,12 @@ def _rollovers(
     early = np.where(is_known, np.where(is_on_time, opening, usual), usual - HOUR)
     late = np.where(is_known, closings[week], usual + max(length, HOUR))
     # A server on European time opens its weeks at midnight even when its rollover is at 23:00.
-    may_be_earlier = _only_america_has_summer_time(openings + 3 * DAY)[week]
+    may_be_earlier = only_america_has_summer_time(openings + 3 * DAY)[week]
     may_be_earlier &= (usual - MONDAY) % DAY == 0 * HOUR
     return [usual, early, late, usual - may_be_earlier * HOUR], opening
 
 
-def _only_america_has_summer_time(times: Times) -> Mask:
+def only_america_has_summer_time(times: Times) -> Mask:
     instants = pd.DatetimeIndex(times, tz="UTC")
     london, new_york = (
         instants.tz_convert(zone).tz_localize(None)

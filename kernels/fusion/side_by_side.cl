@@ -1,6 +1,11 @@
 <%namespace name="phases" file="/fusion/phases.cl"/>
-## Launches that do not depend on each other, as one: the first's work-groups, then the second's,
-## and so on.
+## Several launches as one. Each of `tracks` lists kernels, and depends on no other track. A track
+## of one kernel keeps its work-groups. A longer one has a single work-group, which does the work of
+## one kernel after another. With grids of zero, nothing is done.
+<%
+    kernels = [kernel for track in tracks for kernel in track]
+    starts = [sum(map(len, tracks[:number])) for number in range(len(tracks))]
+%>
 ${phases.declare(kernels)}
 
 kernel void ${name}(
@@ -11,13 +16,32 @@ kernel void ${name}(
 ) {
     local phase_memory memory;
     uint task = get_group_id(0);
-% for number, kernel in enumerate(kernels):
-    const uint3 grid${number} = (uint3)(across${number}, down${number}, deep${number});
-    if (task < across${number} * down${number} * deep${number}) {
-        phase_${number}(place_of(task, grid${number}), grid${number}, &memory.of_${number},
-                        ${", ".join(f"{p.name}_{number}" for p in kernel.source.parameters)});
+% for first, track in zip(starts, tracks):
+    % if len(track) == 1:
+    if (task < ${tasks(first)}) {
+        ${run(first, track[0], "task")}
         return;
     }
-    task -= across${number} * down${number} * deep${number};
+    task -= ${tasks(first)};
+    % else:
+    if (task == 0) {
+        % for number, kernel in enumerate(track, first):
+        for (uint turn = 0; turn < ${tasks(number)}; turn++) {
+            ${run(number, kernel, "turn")}
+            barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE);
+        }
+        % endfor
+        return;
+    }
+    task--;
+    % endif
 % endfor
 }
+
+<%def name="tasks(number)">across${number} * down${number} * deep${number}</%def>
+
+<%def name="run(number, kernel, task)">
+    const uint3 grid = (uint3)(across${number}, down${number}, deep${number});
+    phase_${number}(place_of(${task}, grid), grid, &memory.of_${number},
+                    ${", ".join(f"{p.name}_{number}" for p in kernel.source.parameters)});
+</%def>

@@ -3,6 +3,7 @@
 ## For a row of logits x with log-probabilities l, target t and class weights w (ones if null):
 ##     loss = -(1 - smoothing) w[t] l[t] - smoothing mean(w l)
 ## A row whose target is `ignored` has no loss, no weight and no gradient, whatever its logits hold.
+<% merging.allow("persistent") %>
 ${rows.declare()}
 ${faults.declare()}
 

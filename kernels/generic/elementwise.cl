@@ -1,76 +1,48 @@
 <%namespace name="real" file="/include/real.cl"/>
-<%namespace name="faults" file="/include/faults.cl"/>
-<%namespace name="trigonometry" file="/include/trigonometry.cl"/>
-## out = expression, for tensors and numbers named by single letters. A broadcast axis has stride 0.
+<%namespace name="steps" file="/include/steps.cl"/>
+## Runs a program (launch/elementwise.py) on each element of strided tensors. A broadcast axis has
+## stride 0.
 <%
-    strided = ["out"] + [letter for letter, _ in tensors]
+    outputs = [f"out{number}" for number in range(len(program.outputs))]
+    inputs = [f"in{number}" for number in range(len(program.inputs))]
+    is_joined = len(program.steps) > 1
     last = rank - 1
+    merging.program = program
 %>
 <% merging.allow("persistent") %>
-<% merging.defines(macros="value SIGNS_DIFFER REMAINDER FLOOR_DIVIDE IS_SHIFT") %>
-<% merging.defines(macros="load_strided store_strided", functions="integer_power") %>
+<% merging.defines(macros="load_strided store_strided") %>
 ${real.declare(lanes, aligned=not cpu)}
-% if "sine(" in expression or "tangent(" in expression:
-${trigonometry.declare()}
-% endif
-% if check:
-${faults.declare()}
-% endif
-#define value ${"real" if compute == "float" else compute}
-
-// Division rounds down, as in Python. A zero divisor must not trap before it is reported.
-#define SIGNS_DIFFER(a, b) (((a) < 0) != ((b) < 0))
-% if compute == "float":
-#define REMAINDER(a, b) ((fmod(a, b) != 0) & SIGNS_DIFFER(a, b) ? fmod(a, b) + b : fmod(a, b))
-#define FLOOR_DIVIDE(a, b) (b == 0 ? a / b : rint((a - fmod(a, b)) / b) \
-    - ((fmod(a, b) != 0) & SIGNS_DIFFER(a, b) ? (real)1 : (real)0))
-% else:
-#define REMAINDER(a, b) \
-    (b == 0 || b == -1 ? 0 : a % b + (a % b != 0 && SIGNS_DIFFER(a, b) ? b : 0))
-#define FLOOR_DIVIDE(a, b) \
-    (b == 0 ? 0 : b == -1 ? -a : a / b - (a % b != 0 && SIGNS_DIFFER(a, b)))
-#define IS_SHIFT(b) (b >= 0 && b < 8 * (int)sizeof(value))  // OpenCL would wrap a longer one
-% endif
-
-% if "integer_power" in expression:
-// By repeated squaring. Unsigned numbers wrap around where signed ones would be undefined.
-INLINE value integer_power(u${compute} base, value exponent) {
-    u${compute} result = 1;
-    for (; exponent > 0; exponent >>= 1) {
-        if (exponent & 1) result *= base;
-        base *= base;
-    }
-    return result;
-}
-% endif
+${steps.declare(program)}
 
 % if lanes == 4:
 #define load_strided(from, stride, count) load(from, LANES)
 #define store_strided(x, to, stride, count) store(x, to, LANES)
 % elif lanes == 1:
 #define load_strided(from, stride, count) *(from)
-#define store_strided(x, to, stride, count) *(to) = ${"(x) != 0" if result == "uchar" else "(x)"}
+#define store_strided(x, to, stride, count) *(to) = (x)
 % endif
 
 kernel void ${name}(
-    global ${result} *out,
-% for letter, element in tensors:
-    global const ${element} *${letter}_data,
+% for tensor, step in zip(outputs, program.outputs):
+    global ${program.steps[step].result} *${tensor},
 % endfor
-% for letter in numbers:
-    ${compute} ${letter}_number,
+% for tensor, element in zip(inputs, program.inputs):
+    global const ${element} *${tensor},
+% endfor
+% for number, element in enumerate(program.numbers):
+    ${element} number${number},
 % endfor
     int count
 % for axis in range(rank):
-    , int size${axis}, ${", ".join(f"int {operand}_stride{axis}" for operand in strided)}
+    , int size${axis}, ${", ".join(f"int {tensor}_stride{axis}" for tensor in outputs + inputs)}
 % endfor
-% if check:
+% if is_joined:
+    , int zero
+% endif
+% if any(step.check for step in program.steps):
     , global int *faults
 % endif
 ) {
-% for letter in numbers:
-    const value ${letter} = ${letter}_number;
-% endfor
     // A GPU's work-item takes one vector. A CPU's takes a run of elements, row by row.
     const int first = get_global_id(0) * ${run if cpu else "LANES"};
     if (first >= count) return;
@@ -86,7 +58,7 @@ kernel void ${name}(
         const int end = min(size${last}, at${last} + left);
         left -= end - at${last};
         for (; at${last} < end; at${last} += LANES) {
-            ${evaluate(strided, f"end - at{last}")}
+            ${evaluate(outputs, inputs, is_joined, f"end - at{last}")}
         }
         at${last} = size${last};
     % for axis in reversed(range(1, rank)):
@@ -97,23 +69,21 @@ kernel void ${name}(
     % endfor
     }
 % else:
-    ${evaluate(strided, "LANES")}
+    ${evaluate(outputs, inputs, is_joined, "LANES")}
 % endif
 }
 
-<%def name="place(operand)">\
-${" + ".join(f"at{axis} * {operand}_stride{axis}" for axis in range(rank))}\
+<%def name="place(tensor)">\
+${tensor} + ${" + ".join(f"at{axis} * {tensor}_stride{axis}" for axis in range(rank))}, \
+${tensor}_stride${rank - 1}\
 </%def>
 
-<%def name="evaluate(strided, remaining)">
-% for letter in strided[1:]:
-    const value ${letter} =
-        load_strided(${letter}_data + ${place(letter)}, ${letter}_stride${rank - 1}, ${remaining});
+<%def name="evaluate(outputs, inputs, is_joined, remaining)">
+% for number, (tensor, element) in enumerate(zip(inputs, program.inputs)):
+    const ${steps.held_as(element)} input${number} = load_strided(${place(tensor)}, ${remaining});
 % endfor
-% if check:
-    const real invalid = ${check.is_invalid} ? (real)1 : (real)0;
-    if (lane_sum(invalid) != 0) report(faults, ${check.fault}, 0, 0);
-% endif
-    const value answer = ${expression};
-    store_strided(answer, out + ${place("out")}, out_stride${rank - 1}, ${remaining});
+    ${steps.evaluate(program, "zero" if is_joined else None)}
+% for tensor, step in zip(outputs, program.outputs):
+    store_strided(step${step}, ${place(tensor)}, ${remaining});
+% endfor
 </%def>

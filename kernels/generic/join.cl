@@ -1,6 +1,7 @@
 <%namespace name="real" file="/include/real.cl"/>
 ## Concatenation: lays matrices side by side in `out`, whose rows are `width` apart. Axis 1 of the
 ## grid picks the source, which may be null.
+<% merging.allow("persistent") %>
 ${real.declare(lanes, aligned=not cpu)}
 
 kernel void join(

@@ -2,7 +2,7 @@
 <%namespace name="formulas" file="/include/row_formulas.cl"/>
 ## Layer normalisation and RMS normalisation. weight, bias, weight_terms and bias_terms may be null.
 <% merging.allow("persistent") %>
-${rows.declare()}
+${rows.declare(finished="dx" if backward else "y")}
 
 % if not backward:
 kernel void ${name}(global float *y, global const float *x, global const float *weight,

@@ -2,6 +2,8 @@
 <%namespace name="faults" file="/include/faults.cl"/>
 ## An optimiser step is two launches over all parameters: check_gradients, then the update.
 ## steps[parameter] counts each parameter's updates; settings[group] are a group's hyperparameters.
+<% merging.allow("pair") %>
+<% merging.defines(macros="SETTINGS_PER_GROUP OWNS_STEP") %>
 ${foreach.declare()}
 ${faults.declare()}
 #define SETTINGS_PER_GROUP 8
@@ -81,7 +83,7 @@ kernel void sgd(${foreach.parameters()}, global int *steps, global const float *
 % elif name == "sum_squares":
 // One sum for each work-group, towards the gradients' norm.
 kernel void sum_squares(${foreach.parameters()}, global float *sums) {
-    local float scratch[${group}];
+    ${merging.local_array("float", "scratch", group)}
     ${foreach.find_job(["gradient"])}
     real squares = 0;
     EACH squares += AT(gradient) * AT(gradient);

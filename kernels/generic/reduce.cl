@@ -16,6 +16,9 @@
     combine = {"sum": "PLUS", "max": "LARGER", "min": "SMALLER"}[fold]
     neutral = {"max": lowest, "min": bound}.get(operation, "0")
 %>
+<% merging.allow("persistent") %>
+<% merging.defines(macros="NEUTRAL value READ WRITE ANY ACROSS_LANES FOLD LEVELS COMPARE MEAN") %>
+<% merging.defines(macros="LEFT CELL EACH_VECTOR") %>
 ${real.declare(lanes)}
 ${teams.declare(element)}
 #define NEUTRAL (${neutral})
@@ -47,7 +50,7 @@ ${teams.declare(element)}
 // inner is one, so a team walks along a row. Four running totals keep several loads in flight.
 kernel void ${name}(${tensors()} int rows, int rows_per_group, int length, int parts,
                     ${element} scale) {
-    local ${element} scratch[${group}];
+    ${merging.local_array(element, "scratch", group)}
     const int member = get_local_id(0) % ${team};
     const int span = DIVIDE_UP(length, parts);
     for (int turn = 0; turn < ${"rows_per_group" if cpu else 1}; turn++) {
@@ -112,7 +115,7 @@ kernel void ${name}(${tensors()} int length, int inner, int parts, ${element} sc
     }
     % endif
     % if team > 1:
-    local ${element} scratch[${2 * group if mean else group}];
+    ${merging.local_array(element, "scratch", 2 * group if mean else group)}
     scratch[get_local_id(0)] = totals[0];
         % if mean:
     scratch[${group} + get_local_id(0)] = same[0];

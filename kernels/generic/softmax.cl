@@ -1,7 +1,7 @@
 <%namespace name="rows" file="/include/rows.cl"/>
 <%namespace name="formulas" file="/include/row_formulas.cl"/>
 <% merging.allow("persistent") %>
-${rows.declare()}
+${rows.declare(finished="dx" if backward else "y")}
 
 % if not backward:
 kernel void ${name}(global float *y, global const float *x, ${rows.parameters()}) {

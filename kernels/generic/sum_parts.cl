@@ -1,4 +1,5 @@
 <%namespace name="foreach" file="/include/foreach.cl"/>
+<% merging.allow("pair") %>
 ${foreach.declare()}
 
 // target = (add ? target : 0) + the sum of `count` parts, which lie `stride` apart.
@@ -18,13 +19,19 @@ kernel void sum_parts(${foreach.parameters()}) {
     }
 % else:
     // Work-items form a grid of ${group // chunk} parts by ${chunk} elements.
-    local float scratch[${group}];
+    ${merging.local_array("float", "scratch", group)}
     const int id = get_local_id(0);
     const int i = start + id % ${chunk};
+    // Every load is within bounds and has no condition, so that many are in flight together.
+    global const float *column = parts + min(i, end - 1);
     float total = 0;
-    #pragma unroll 8
-    for (int part = id / ${chunk}; part < count; part += ${group // chunk})
-        total += AT(parts + part * stride);
+    for (int first = id / ${chunk}; first < count; first += ${terms * group // chunk}) {
+        float loaded[${terms}];
+        UNROLL for (int n = 0; n < ${terms}; n++)
+            loaded[n] = column[min(first + n * ${group // chunk}, count - 1) * stride];
+        UNROLL for (int n = 0; n < ${terms}; n++)
+            total += first + n * ${group // chunk} < count ? loaded[n] : 0.0f;
+    }
     scratch[id] = total;
     SYNC;
     if (id >= ${chunk}) return;

@@ -59,20 +59,23 @@ ${branches.declare()}
 </%def>
 
 <%def name="put(outputs, row, column, lanes=2)">
-    if (${row} < rows && ${column} < columns) {
 % if not gate:
-        store(${outputs}, out + (${row}) * columns + ${column}, columns - (${column}));
-% elif cpu:
+    ${merging.finish("out", outputs, f"({row}) * columns + {column}",
+                     f"({row} < rows ? columns - ({column}) : 0)", row="columns")};
+% else:
+    if (${row} < rows && ${column} < columns) {
+    % if cpu:
         store((real)(${outputs}.even, ${outputs}.even), out + ((${row}) * columns + ${column}) / 2,
               min(columns - (${column}), LANES) / 2);
-% else:
+    % else:
         global float *to = out + ((${row}) * columns + ${column}) / 2;
         to[0] = ${outputs}.x;
-    % if lanes == 4:
+        % if lanes == 4:
         if (${column} + 2 < columns) to[1] = ${outputs}.z;
+        % endif
     % endif
-% endif
     }
+% endif
 </%def>
 
 <%def name="finish(sums, row, column)">

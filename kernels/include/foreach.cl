@@ -8,6 +8,7 @@
 ## tensors are written.
 
 <%def name="declare()">
+<% merging.defines(macros="EACH AT PUT") %>
 ${real.declare(16 if cpu else 1)}
 ${teams.declare()}
 #define EACH for (int i = start + get_local_id(0) * LANES; i < end; i += ${group} * LANES)

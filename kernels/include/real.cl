@@ -7,10 +7,11 @@
 
 <%def name="declare(lanes, aligned=False)">
 <% merging.defines(macros="LANES real whole as_real as_whole LANE_INDEX INLINE UNROLL") %>
-<% merging.defines(macros="DIVIDE_UP LARGER SMALLER PLUS ADD_PAIRS FETCH_AHEAD") %>
+<% merging.defines(macros="DIVIDE_UP LARGER SMALLER PLUS ADD_PAIRS FETCH_AHEAD FINISH") %>
 <% merging.defines(functions="load store load_strided store_strided fast_exp sigmoid") %>
 <% merging.defines(functions="normal_density normal_below softplus fast_tanh lane_sum lane_max") %>
 <% merging.defines(functions="lane_min") %>
+<% merging.lanes, merging.is_aligned = lanes, aligned or lanes == 1 %>\
 #define LANES ${lanes}
 #define real float${lanes if lanes > 1 else ""}
 #define whole int${lanes if lanes > 1 else ""}
@@ -89,6 +90,11 @@ INLINE void store_strided(real x, global float *to, int stride, int count) {
     for (int lane = 0; lane < min(count, LANES); lane++) to[lane * stride] = lanes[lane];
 }
 % endif
+
+// A kernel's last store (`finish` in runtime/declarations.py), unless a replay has its own.
+#ifndef FINISH
+#define FINISH(x, to, count) if ((count) > 0) store(x, to, count)
+#endif
 
 // Unlike fmax and fmin, these keep a NaN.
 #define LARGER(a, b) (((a) > (b)) | ((a) != (a)) ? (a) : (b))

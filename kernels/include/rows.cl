@@ -4,14 +4,19 @@
 ## work-items per row on a GPU, and vectors along the row on a CPU. It supplies the macros that
 ## row_formulas.cl is written in.
 
-<%def name="declare()">
+## `finished` names the kernel's output, if PUT is used for nothing else (runtime/declarations.py).
+<%def name="declare(finished=None)">
 <% merging.defines(macros="EACH AT FIRST PUT PARAMETER OWN_TERMS PUT_OPTIONAL FOLD SUM MAX") %>
 ${real.declare(lanes, aligned=not cpu)}
 ${teams.declare()}
 #define EACH for (int i = get_local_id(0) % ${team} * LANES; i < length; i += ${team} * LANES)
 #define AT(x) load(x + start + i, width - i)
 #define FIRST(x) (real)(x[start])
+% if finished:
+#define PUT(y, v) ${merging.finish(finished, "v", "start + i", "width - i", row="width")}
+% else:
 #define PUT(y, v) store(v, y + start + i, width - i)
+% endif
 #define PARAMETER(p, absent) (p ? load(p + i, width - i) : (real)(absent))
 % if cpu:
 // Terms of a sum over the rows: a CPU's work-item adds up its own, into one row.
@@ -19,7 +24,7 @@ ${teams.declare()}
 #define PUT_OPTIONAL(y, v) \
     if (y) store((turn ? load(OWN_TERMS(y), width - i) : 0) + (v), OWN_TERMS(y), width - i)
 % else:
-#define PUT_OPTIONAL(y, v) if (y) PUT(y, v)
+#define PUT_OPTIONAL(y, v) if (y) store(v, y + start + i, width - i)
 % endif
 #define FOLD(result, v, neutral, combine, how)                                                \
     real result = neutral;                                                                    \

@@ -1,9 +1,8 @@
-"""Fewer launches for a recording on a GPU, where each costs more than a small kernel's work.
+"""A persistent kernel: all of a recording's launches as one, on a GPU.
 
-Merged kernels are assembled from ordinary ones that allow it (runtime/declarations.py).
+It is assembled from ordinary kernels that allow it (runtime/declarations.py).
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -14,69 +13,18 @@ from ..launch.tuning.merging import MergingTuning
 from ..runtime.device import Device
 from ..runtime.errors import LimitError
 from ..runtime.kernel import Kernel, kernel
+from ..runtime.launches import Launch
 from ..runtime.pool import Block
 from ..runtime.profiler import note_unfused
 from ..runtime.program import C_TYPES
-from ..runtime.recording import Launch, Recording
+from ..runtime.recording import Recording
 
 PREFETCHES = 2  # blocks in a phase's header, as in kernels/fusion/persistent.cl
 
 
-def _grid(launch: Launch) -> tuple[int, ...]:
-    """Its work-groups along three axes."""
-    return (launch.size[0] // launch.local[0], *launch.size[1:], 1, 1)[:3]
-
-
 def _is_small(launch: Launch) -> bool:
     device: Device = launch.kernel.device
-    return math.prod(_grid(launch)) <= tuning(device).merging.max_tasks_per_unit * device.units
-
-
-def _may_pair(launch: Launch) -> bool:
-    return "pair" in launch.kernel.declarations.allowed and _is_small(launch)
-
-
-def _joins(wave: list[Launch], launch: Launch) -> bool:
-    """Whether `launch` can run beside the launches of `wave`."""
-    if len(wave) >= tuning(launch.kernel.device).merging.max_side_by_side:
-        return False
-    if not _may_pair(launch) or not _may_pair(wave[0]) or launch.local[0] != wave[0].local[0]:
-        return False
-    return not any(launch.used & other.written or launch.written & other.used for other in wave)
-
-
-def _side_by_side(launches: list[Launch]) -> list[Launch]:
-    """One launch for all, or the launches as they are if the device refuses that."""
-    if len(launches) == 1:
-        return launches
-    first = launches[0].kernel
-    try:
-        merged = kernel(
-            "fusion/side_by_side.cl",
-            f"{first.name}s",
-            device=first.device,
-            group=first.group,
-            kernels=tuple(launch.kernel for launch in launches),
-        )
-        merged.rehearse([value for launch in launches for value in (0, 0, 0, *launch.values)])
-    except LimitError as refusal:
-        note_unfused(first.device, "paired launch", str(refusal))
-        return launches
-    groups = sum(math.prod(_grid(launch)) for launch in launches)
-    values = [value for launch in launches for value in (*_grid(launch), *launch.values)]
-    return [Launch(merged, (groups * first.group,), (first.group,), values)]
-
-
-def pair_products(recording: Recording) -> None:
-    """Run small independent neighbours, such as the two GEMMs of a layer's gradients, as one."""
-    for segment in recording.segments:
-        waves: list[list[Launch]] = []
-        for launch in segment.launches:
-            if waves and _joins(waves[-1], launch):
-                waves[-1].append(launch)
-            else:
-                waves.append([launch])
-        segment.launches = [launch for wave in waves for launch in _side_by_side(wave)]
+    return launch.groups <= tuning(device).merging.max_tasks_per_unit * device.units
 
 
 class _Table:
@@ -92,7 +40,7 @@ class _Table:
         ahead = launches[limits.prefetch_distance :] + launches[: limits.prefetch_distance]
         for launch, later in zip(launches, ahead, strict=True):
             arguments = len(launch.kernel.source.parameters)
-            self._add_numbers(self.kernels.index(launch.kernel) | arguments << 16, *_grid(launch))
+            self._add_numbers(self.kernels.index(launch.kernel) | arguments << 16, *launch.grid)
             self._add_prefetches((later.used - later.written) & outside)
             self._add_arguments(launch)
 

@@ -67,5 +67,5 @@ def derived(make: Maker, sources: Sequence[Any], *settings: Hashable) -> Tensor:
 
     refresh()
     if state.recording:
-        state.recording.check_first(entry, refresh)
+        state.recording.check_first(entry, refresh, storages)
     return entry.value

@@ -4,7 +4,7 @@ import functools
 import math
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,49 @@ from .tuning import tuning
 from .tuning.elementwise import ElementwiseTuning
 
 Operand = Tensor | float
+Axes = list[tuple[int, Shape]]  # each axis's size, and the tensors' strides along it
 Layout = tuple[Shape, Shape, DType, int]  # shape, strides, dtype and the offset within a vector
 MIN_CPU_RANK = 3  # fewer axes are padded to this, so that one compiled kernel serves most layouts
+
+
+class Source(NamedTuple):
+    """Where a step's operand comes from."""
+
+    kind: Literal["input", "number", "step"]
+    number: int
+
+
+class Step(NamedTuple):
+    """One expression of a program. Its types are those of C."""
+
+    expression: str
+    compute: str
+    result: str
+    check: Check | None
+    operands: tuple[tuple[str, Source], ...]  # by letter
+
+
+class Program(NamedTuple):
+    """What generic/elementwise.cl does for each element: one op, or several in a replay."""
+
+    inputs: tuple[str, ...]  # the type of each tensor
+    numbers: tuple[str, ...]
+    steps: tuple[Step, ...]
+    outputs: tuple[int, ...]  # the steps that are stored
+
+    @property
+    def is_float(self) -> bool:
+        """Whether it could work on vectors."""
+        types = (kind for step in self.steps for kind in (step.compute, step.result))
+        return {*self.inputs, *types} == {"float"}
+
+
+class Schedule(NamedTuple):
+    """How to launch a program."""
+
+    values: dict[str, Any]  # of the template
+    groups: int
+    sizes: Shape  # the kernel's last arguments but `faults`
 
 
 class _Plan(NamedTuple):
@@ -46,12 +87,12 @@ def broadcast_strides(shape: Shape, strides: Shape, target: Shape) -> Shape:
     return (0,) * (len(target) - len(shape)) + own
 
 
-def merge_axes(shape: Shape, all_strides: list[Shape]) -> list[tuple[int, Shape]]:
+def merge_axes(shape: Shape, all_strides: list[Shape]) -> Axes:
     """Join the neighbouring axes that every operand walks as one.
 
     Returns each remaining axis's size, and the operands' strides along it.
     """
-    axes: list[tuple[int, Shape]] = []
+    axes: Axes = []
     for size, strides in zip(shape, zip(*all_strides, strict=True), strict=True):
         if size == 1:
             continue
@@ -67,17 +108,40 @@ def names_in(expression: str) -> frozenset[str]:
     return frozenset(re.findall(r"\b[a-z]\b", expression))
 
 
-def _lanes(device: Device, compute: DType, layouts: list[Layout], axes: list[Any]) -> int:
+def _lanes(device: Device, program: Program, offsets: list[int], axes: Axes) -> int:
     """Elements per vector. A GPU's wide loads need dense, aligned rows."""
-    if compute is not float32 or any(dtype is not float32 for _, _, dtype, _ in layouts):
+    if not program.is_float:
         return 1
     if device.is_cpu:
         return CPU_LANES
     width, inner_strides = axes[-1]
-    starts = [offset for *_, offset in layouts]
-    starts += [stride for _, strides in axes[:-1] for stride in strides]
+    starts = offsets + [stride for _, strides in axes[:-1] for stride in strides]
     aligned = all(count % GPU_LANES == 0 for count in (width, *starts))
     return GPU_LANES if aligned and set(inner_strides) == {1} else 1
+
+
+def schedule(
+    device: Device, program: Program, offsets: list[int], axes: Axes, group: int
+) -> Schedule:
+    """Plan a launch of generic/elementwise.cl.
+
+    Args:
+        device: Where it runs.
+        program: What it computes.
+        offsets: Those of the outputs, then of the inputs.
+        axes: With the strides in the same order.
+        group: Work-items in a work-group.
+    """
+    run = tuning(device).elementwise.run
+    axes = axes or [(1, (1,) * len(offsets))]
+    count = math.prod(size for size, _ in axes)
+    lanes = _lanes(device, program, offsets, axes)
+    if device.is_cpu:
+        axes = [(1, (0,) * len(offsets))] * (MIN_CPU_RANK - len(axes)) + axes
+    values = {"program": program, "rank": len(axes), "lanes": lanes, "run": run}
+    groups = ceil_div(count, run if device.is_cpu else group * lanes)
+    sizes = [number for size, strides in axes for number in (size, *strides)]
+    return Schedule(values, groups, (count, *sizes))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -93,36 +157,26 @@ def _plan(
 ) -> _Plan | None:
     """`layouts` has the output's first, and None for a number. Empty outputs need no launch."""
     shape, _, result, _ = layouts[0]
-    count = math.prod(shape)
-    if count == 0:
+    if 0 in shape:
         return None
     read = {at: letter for at, letter in enumerate(letters, 1) if letter in names_in(expression)}
     tensors = [at for at in read if layouts[at]]
     numbers = [at for at in read if not layouts[at]]
     walked: list[Layout] = [layouts[at] for at in (0, *tensors)]
     axes = merge_axes(shape, [broadcast_strides(*layout[:2], shape) for layout in walked])
-    axes = axes or [(1, (1,) * len(walked))]
-    lanes = _lanes(device, compute, walked, axes)
-    if device.is_cpu:
-        axes = [(1, (0,) * len(walked))] * (MIN_CPU_RANK - len(axes)) + axes
-    run = kernel(
-        "generic/elementwise.cl",
-        name,
-        device=device,
-        group=tuned.group,
-        expression=expression,
-        check=check,
-        compute="int" if compute is boolean else C_NAMES[compute],
-        result=C_NAMES[result],
-        tensors=tuple((read[at], C_NAMES[layouts[at][2]]) for at in tensors),
-        numbers=tuple(read[at] for at in numbers),
-        rank=len(axes),
-        lanes=lanes,
-        run=tuned.run,
+    c_compute = "int" if compute is boolean else C_NAMES[compute]
+    operands = [(read[at], Source("input", n)) for n, at in enumerate(tensors)]
+    operands += [(read[at], Source("number", n)) for n, at in enumerate(numbers)]
+    program = Program(
+        inputs=tuple(C_NAMES[layouts[at][2]] for at in tensors),
+        numbers=(c_compute,) * len(numbers),
+        steps=(Step(expression, c_compute, C_NAMES[result], check, tuple(operands)),),
+        outputs=(0,),
     )
-    groups = ceil_div(count, tuned.run if device.is_cpu else tuned.group * lanes)
-    sizes = [number for size, strides in axes for number in (size, *strides)]
-    return _Plan(run, groups, [0, *tensors], numbers, (count, *sizes))
+    offsets = [offset for *_, offset in walked]
+    values, groups, sizes = schedule(device, program, offsets, axes, tuned.group)
+    run = kernel("generic/elementwise.cl", name, device=device, group=tuned.group, **values)
+    return _Plan(run, groups, [0, *tensors], numbers, sizes)
 
 
 def map_into(

@@ -18,7 +18,7 @@ from .grid import ceil_div
 from .tuning import tuning
 
 MAX_BUFFERS = 64  # what fits the 1,024 bytes of arguments that every device takes
-FEW_BUFFERS = 16  # most launches need no more, and get a kernel with fewer arguments
+SLOTS = 4, 16, MAX_BUFFERS  # most launches need few, and each argument costs the host some time
 
 
 class Job(NamedTuple):
@@ -108,7 +108,7 @@ def launch(
                 rows += (numbers[id(x.storage.buffer)], x.offset)
             groups += ceil_div(size, chunk)
         _note_writes(batch, written)
-        slots = FEW_BUFFERS if len(buffers) <= FEW_BUFFERS else MAX_BUFFERS
+        slots = next(slots for slots in SLOTS if slots >= len(buffers))
         starts: list[Tensor | None] = [x.restride((), (), -x.offset) for x in buffers.values()]
         starts += [None] * (slots - len(buffers))
         options: dict[str, Any] = {"slots": slots, "chunk": chunk, **(values or {})}
@@ -146,7 +146,8 @@ def sum_parts(sums: Sequence[Sum]) -> None:
                 chunk = tuned.sum_chunk
             by_chunk[chunk].append(Job((target, parts), (count, parts.strides[0], add)))
         for chunk, jobs in by_chunk.items():
-            launch("generic/sum_parts.cl", "sum_parts", jobs, written=1, chunk=chunk)
+            values = {"terms": tuned.tall_terms if chunk == tuned.tall_sum_chunk else tuned.terms}
+            launch("generic/sum_parts.cl", "sum_parts", jobs, written=1, chunk=chunk, values=values)
 
 
 def sums_of_squares(tensors: Sequence[Tensor]) -> Tensor:

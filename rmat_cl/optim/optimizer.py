@@ -18,7 +18,7 @@ from ..launch.grid import round_up
 from ..nn.module import Module, clear_gradients
 from ..ops.aliases import extent, overlaps_itself, positions
 from ..ops.copying import zeros
-from ..runtime.recording import assume, host_step, recording_into
+from ..runtime.recording import assume, early_host_step, recording_into
 from ..tensor import Tensor, dense_strides, gradient_of, int32
 
 SETTINGS_PER_GROUP = 8  # as in generic/optimizers.cl; the last is `maximize`
@@ -83,7 +83,7 @@ class Optimizer:
         listed: list[Any] = list(params)
         for group in listed if listed and isinstance(listed[0], dict) else [{"params": listed}]:
             self.param_groups.append(defaults | group | {"params": _as_list(group["params"])})
-        self._upload_settings()
+        self._upload_settings(self._layout)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         """Also update the "params" of this dict, with its settings or else the defaults."""
@@ -128,8 +128,7 @@ class Optimizer:
         padding = (0.0,) * (SETTINGS_PER_GROUP - 1 - len(own))
         return *own, *padding, float(bool(group.get("maximize")))
 
-    def _upload_settings(self) -> None:
-        layout = self._layout
+    def _upload_settings(self, layout: _Layout) -> None:
         settings = [self._settings_of(group) for group in self.param_groups]
         if settings != layout.uploaded:
             layout.settings.upload(settings)
@@ -142,7 +141,7 @@ class Optimizer:
     def step(self) -> None:
         """Update every parameter that has a gradient."""
         layout: _Layout = assume(self, "_layout")
-        host_step(self._upload_settings)
+        early_host_step(lambda: self._upload_settings(layout))
         checks = []
         updates = []
         updated = []

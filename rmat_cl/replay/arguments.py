@@ -1,11 +1,11 @@
-"""A replayed function's arguments and results: what must match, and what is copied in and out."""
+"""A replayed function's arguments and results, taken apart: what must match from call to call."""
 
 import contextlib
 import copy
 import dataclasses
 import enum
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -118,8 +118,8 @@ class Call:
 
     def shares_container_with(self, result: Any) -> bool:
         """Whether `result` holds a list, a dict or a dataclass that is among the arguments."""
-        given = {id(x) for x in _parts((*self.args, *self.kwargs.values()))}
-        containers = (x for x in _parts(result) if _items(x) is not None)
+        given = {id(x) for x in parts_of((*self.args, *self.kwargs.values()))}
+        containers = (x for x in parts_of(result) if _items(x) is not None)
         return any(id(x) in given and not isinstance(x, tuple) for x in containers)
 
     def tensors(self) -> list[Tensor]:
@@ -181,63 +181,7 @@ def overlap(a: Tensor, b: Tensor) -> bool:
     return first.start < second.stop and second.start < first.stop
 
 
-class Result:
-    """What a recorded call returned, from which each replay makes a result of its own.
-
-    Args:
-        value: The result.
-        slots: The recording's arguments.
-        outside: Objects that outlive the call, by id. They are returned as they are.
-        is_private: Whether the next replay overwrites a tensor.
-    """
-
-    def __init__(
-        self,
-        value: Any,
-        slots: list[Tensor],
-        outside: dict[int, Any],
-        is_private: Callable[[Tensor], bool],
-    ) -> None:
-        self._value = value
-        self._slots = slots
-        self._kept = {id(x): x for x in _parts(value) if id(x) in outside}
-        self._arrays: list[Any] = []
-        self._views: list[Tensor] = []
-        groups: dict[object, list[Tensor]] = {}
-        known = {*self._kept, *map(id, slots)}
-        for part in {id(x): x for x in leaves(value) if id(x) not in known}.values():
-            if isinstance(part, np.ndarray):
-                self._arrays.append(part)
-            elif isinstance(part, Tensor) and is_private(part):
-                groups.setdefault(part.storage, []).append(part)
-            elif isinstance(part, Tensor):
-                self._views.append(part)
-        self._groups = list(groups.values())
-
-    def make(self, arguments: list[Any]) -> Any:
-        """A result that shares memory just where the plain function's would."""
-        if self._value is None:
-            return None
-        new = dict(self._kept)
-        for slot, argument in zip(self._slots, arguments, strict=True):
-            new[id(slot)] = argument
-        new |= {id(array): array.copy() for array in self._arrays}
-        new |= {id(view): view.detach() for view in self._views}
-        for group in self._groups:
-            new |= zip(map(id, group), _clone_together(group), strict=True)
-        return substitute(self._value, new, in_place=False)
-
-
-def _parts(value: Any, depth: int = 0) -> Iterator[Any]:
+def parts_of(value: Any, depth: int = 0) -> Iterator[Any]:
     yield value
     for _, item in (_items(value) if depth < MAX_DEPTH else None) or ():
-        yield from _parts(item, depth + 1)
-
-
-def _clone_together(views: list[Tensor]) -> list[Tensor]:
-    if len(views) == 1:
-        return [views[0].detach().clone()]
-    first = min(span(x).start for x in views)
-    count = max(span(x).stop for x in views) - first
-    whole = views[0].restride((count,), (1,), first - views[0].offset).clone()
-    return [whole.restride(x.shape, x.strides, x.offset - first) for x in views]
+        yield from parts_of(item, depth + 1)

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from .. import autograd
-from ..fusion.merging import make_persistent, pair_products
+from ..fusion.merging import make_persistent
 from ..runtime.device import current_device
 from ..runtime.recording import Recording, recording_into
 from ..tensor import Tensor
 from . import host_steps, purity
-from .arguments import Call, Result, copy_values, leaves, new_slot, overlap
+from .arguments import Call, copy_values, leaves, new_slot, overlap
 from .guards import Guards, Place
 from .observer import observing
+from .passes import optimize
+from .ports import Input, Result
 from .reach import Reach
 
 Function = Callable[..., Any]
@@ -120,7 +122,11 @@ class Trial:
 
 
 class Entry:
-    """A call that can be repeated while its guards hold. The first repeat records it."""
+    """A call that can be repeated while its guards hold.
+
+    The first repeat records it. The second improves the recording, which a function that is called
+    only twice should not pay for.
+    """
 
     def __init__(self, trial: Trial) -> None:
         reach = trial.reach
@@ -149,63 +155,97 @@ class Entry:
         only_given = given - reached
         self._used = (recording.used | reached) - only_given
         self._written = recording.written - only_given
+        self._device = recording.device
         self._recording: Recording | None = None
-        self._slots: list[Tensor] = []
+        self._is_prepared = False
+        self._inputs: list[Input] = []
         self._result: Result
 
     def is_aliased(self, call: Call) -> bool:
         """Whether a write would have to show through an argument, for which a copy stands in."""
         tensors = [x for x in call.data if isinstance(x, Tensor)]
-        if any(x.storage in self._written for x in tensors):
+        if not self._written.isdisjoint([x.storage for x in tensors]):
             return True
-        return any(
+        return bool(self._written_arguments) and any(
             x.storage in self._used or any(overlap(x, other) for other in tensors if other is not x)
             for x in (call.data[number] for number in self._written_arguments)
         )
 
     def run(self, function: Function, call: Call, persistent: bool) -> Any:
-        if self._recording is None:
-            self._slots = [new_slot(x) for x in call.tensors()]
-        for slot, value in zip(self._slots, call.data, strict=True):
-            copy_values(slot, value)
+        recording = self._recording
+        if recording is None:
+            return self._record(function, call, persistent)
+        if not self._is_prepared:
+            self._prepare(recording)
+        slots = list(map(Input.load, self._inputs, call.data))
+        storages = self._result.new_memory()
         try:
-            if self._recording is None:
-                self._record(function, call, persistent)
-            else:
-                self._recording.run()
-                for place, value in self._assignments:
-                    place.write(value)
+            recording.run()
+            for place, value in self._assignments:
+                place.write(value)
         finally:
-            for number in self._written_arguments:
-                copy_values(call.data[number].detach(), self._slots[number])
-        return self._result.make(call.data)
+            self._write_back(call, slots)
+        return self._result.make(call.data, storages)
 
-    def _record(self, function: Function, call: Call, persistent: bool) -> None:
+    def repeat(self, times: int) -> bool:
+        """Replay a call without arguments `times` times at once, if that gives the same."""
+        recording = self._recording
+        if not (recording and self._is_prepared and recording.is_repeatable()) or self._assignments:
+            return False
+        storages = self._result.new_memory()
+        recording.segments[0].run(times)
+        del storages  # only now may others have that memory
+        return True
+
+    def _write_back(self, call: Call, slots: list[Tensor]) -> None:
+        for number in self._written_arguments:
+            copy_values(call.data[number].detach(), slots[number])
+
+    def _record(self, function: Function, call: Call, persistent: bool) -> Any:
         """The guards hold, so the function takes the same way as in its trial."""
         recording = Recording()
-        slots = {slot.storage for slot in self._slots}
+        slots = []
+        for x in call.tensors():
+            with recording_into(recording if x.device is self._device else None):
+                slots.append(new_slot(x))
+            copy_values(slots[-1], x)
+        storages = {slot.storage for slot in slots}
 
         def is_overwritten(x: Tensor) -> bool:
-            return x.storage.pool is recording.pool or x.storage in slots
+            return x.storage.pool is recording.pool or x.storage in storages
 
         supervisor = self.supervisor
         recording.supervise = lambda step: supervisor.wrap(step, recording, is_overwritten)
-        with call.with_data(self._slots) as (args, kwargs), recording_into(recording):
-            result = function(*args, **kwargs)
-            if persistent and recording.device and not recording.device.has_stalled:
-                make_persistent(recording)
-                self.guards.snapshot.add_assumption(
-                    recording.device, "has_stalled", False, "the device"
-                )
-                self.guards = Guards(self.guards.snapshot)
+        try:
+            with call.with_data(slots) as (args, kwargs), recording_into(recording):
+                result = function(*args, **kwargs)
+                if persistent and recording.device and not recording.device.has_stalled:
+                    make_persistent(recording)
+                    self.guards.snapshot.add_assumption(
+                        recording.device, "has_stalled", False, "the device"
+                    )
+                    self.guards = Guards(self.guards.snapshot)
+        finally:
+            self._write_back(call, slots)
         recording.supervise = None
+        recording.assumed.clear()  # the trial's are guarded, and these would keep tensors alive
         for key, (owner, name, _) in recording.assigned.items():  # a line may have set it again
             recording.assigned[key] = owner, name, getattr(owner, name)
-        if recording.device and recording.device.has_ptx:
-            pair_products(recording)
         supervisor.guards = self.guards
-        self._result = Result(result, self._slots, self._outside, is_overwritten)
+        self._inputs = [Input(x, n in self._written_arguments) for n, x in enumerate(slots)]
+        self._result = Result(result, slots, self._outside, is_overwritten)
         self._recording = recording
+        return self._result.make(call.data, self._result.new_memory())
+
+    def _prepare(self, recording: Recording) -> None:
+        for argument in self._inputs:
+            argument.open(recording)
+        for port in self._result.ports:
+            port.open(recording, port.nbytes)
+        optimize(recording)
+        for port in (*(argument.port for argument in self._inputs), *self._result.ports):
+            port.connect(recording)
+        self._is_prepared = True
 
 
 def _can_backward(x: Tensor) -> bool:

@@ -68,29 +68,44 @@ class Replayed(Generic[Arguments, Result]):
 
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         call = Call(args, kwargs)
-        # An outer recording or tracer takes these ops; an outer decoding step changes them.
-        if state.recording or tracing.tracer or decoding.is_active():
+        if _is_nested():
             return self._run_plainly(call)
         key = call.signature, autograd.mode.enabled, current_device()
         with self._lock:
             entries = self._entries.get(key, [])
-            entry = next((entry for entry in entries if entry.guards.hold()), None)
+            entry = _holding(entries)
             if entry is None:
                 return self._try(call, key, entries)
             if entry.is_aliased(call):
                 self._tell("it writes to memory that it reaches in two ways")
                 return self._run_plainly(call)
             self._entries.move_to_end(key)
-            self._debt = max(self._debt - 1, 0)
-            if not self._debt:
-                self._pause = 0
-                self._next_pause = FIRST_PAUSE
+            if self._debt:
+                self._repay()
             try:
                 return cast(Result, entry.run(self._function, call, self._persistent))
             finally:
                 if entry.supervisor.has_kept_tensor:
                     entries.remove(entry)
                     self._charge(FAILED_TRIAL_COST, "a host step keeps one of its tensors")
+
+    def repeat(self, times: int) -> None:
+        """Call a function of no arguments `times` times, for its effects.
+
+        Where no Python state changes between the calls, that state is checked only once.
+        """
+        call: Any = self
+        for left in range(times, 0, -1):
+            if self._repeat_at_once(left):
+                return
+            call()
+
+    def _repeat_at_once(self, times: int) -> bool:
+        if _is_nested():
+            return False
+        with self._lock:
+            entry = _holding(self._entries.get(((), autograd.mode.enabled, current_device()), []))
+            return entry is not None and entry.repeat(times)
 
     def _run_plainly(self, call: Call) -> Result:
         with call.with_data(call.tensors()) as (args, kwargs):
@@ -112,6 +127,12 @@ class Replayed(Generic[Arguments, Result]):
             if len(self._entries) > MAX_SIGNATURES:
                 self._entries.popitem(last=False)
         return cast(Result, trial.result)
+
+    def _repay(self) -> None:
+        self._debt -= 1
+        if not self._debt:
+            self._pause = 0
+            self._next_pause = FIRST_PAUSE
 
     def _charge(self, cost: int, reason: str) -> None:
         self._debt += cost
@@ -136,6 +157,18 @@ class Replayed(Generic[Arguments, Result]):
             self._has_told = True
             name = getattr(self._function, "__qualname__", type(self._function).__name__)
             logging.getLogger("rmat_cl").warning("%s runs without replay: %s.", name, reason)
+
+
+def _is_nested() -> bool:
+    """Whether an outer recording or tracer takes the ops, or a decoding step changes them."""
+    return bool(state.recording or tracing.tracer or decoding.is_active())
+
+
+def _holding(entries: list[Entry]) -> Entry | None:
+    for entry in entries:
+        if entry.guards.hold():
+            return entry
+    return None
 
 
 def _replayed_module(module: Module, persistent: bool) -> Module:

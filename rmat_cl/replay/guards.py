@@ -178,6 +178,11 @@ class _Columns:
         names = [entry for entry in snapshot.names if id(entry[0]) not in without]
         entries = [x for x in places if x.is_entry and x.value is not MISSING]
         attributes = [x for x in places if not x.is_entry and x.value is not MISSING]
+        # Every parameter has its flag among them, and a loop that names it reads it fastest.
+        flags = [x for x in attributes if _is_flag(x)]
+        attributes = [x for x in attributes if not _is_flag(x)]
+        self._flagged = [x.owner for x in flags]
+        self._flags = [x.value for x in flags]
         absent = [x for x in places if x.is_entry and x.value is MISSING]
         self._unset = [x for x in places if not x.is_entry and x.value is MISSING]
         self._entries = [x.owner for x in entries], [x.name for x in entries]
@@ -199,7 +204,11 @@ class _Columns:
         )
 
     def hold(self) -> bool:
-        if list(map(len, self._sized)) != self._sizes or any(map(operator.contains, *self._absent)):
+        if self._sized and list(map(len, self._sized)) != self._sizes:
+            return False
+        if self._absent[0] and any(map(operator.contains, *self._absent)):
+            return False
+        if [x.requires_grad for x in self._flagged] != self._flags:
             return False
         if self._namespaces and list(map(list, self._namespaces)) != self._names:
             return False
@@ -213,9 +222,15 @@ class _Columns:
                 self._values = present  # equal numbers in new objects
         except (KeyError, AttributeError, ValueError):  # deleted
             return False
+        if not (self._unset or self._arrays):
+            return True
         return all(place.read() is MISSING for place in self._unset) and all(
             _describe(array) == before for array, before, _ in self._arrays
         )
+
+
+def _is_flag(place: Place) -> bool:
+    return place.name == "requires_grad" and isinstance(place.owner, Tensor)
 
 
 def _describe(array: npt.NDArray[Any]) -> tuple[Any, ...]:

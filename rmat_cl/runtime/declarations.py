@@ -11,7 +11,7 @@ A kernel that allows no merging needs none of this, and always has a launch of i
 """
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 Merge = Literal["pair", "persistent"]
 
@@ -23,6 +23,13 @@ class LocalArray(NamedTuple):
     declaration: str  # without the address space
 
 
+class Finish(NamedTuple):
+    """The output that a kernel stores through `Declarations.finish`."""
+
+    pointer: str
+    row: str
+
+
 @dataclass(eq=False)
 class Declarations:
     """Filled in while a template renders, by the kernel and by the files that it includes."""
@@ -31,13 +38,17 @@ class Declarations:
     macros: list[str] = field(default_factory=list)
     functions: list[str] = field(default_factory=list)
     local_arrays: list[LocalArray] = field(default_factory=list)
+    finished: Finish | None = None
+    lanes: int = 1  # of `real`
+    is_aligned: bool = False  # whether its vectors are all whole and aligned
+    program: Any = None  # what generic/elementwise.cl computes
 
     def allow(self, *merges: Merge) -> None:
         """Let the kernel, which must be the only one in the rendered text, be merged.
 
         Args:
-            merges: "pair" to run beside independent neighbours in one launch; "persistent" to be a
-                phase of a persistent kernel.
+            merges: "pair" to run beside independent neighbours in one launch; "persistent" for
+                that, and to read what earlier phases of the same launch have written.
         """
         self.allowed.update(merges)
 
@@ -50,6 +61,28 @@ class Declarations:
         """
         self.macros += macros.split()
         self.functions += functions.split()
+
+    def finish(self, pointer: str, value: str, place: str, count: str, row: str = "") -> str:
+        """The C that stores a finished `real`, to which a replay may first apply elementwise ops.
+
+        The kernel's own body must store every element of that tensor this way, once.
+
+        Args:
+            pointer: The name of the output's parameter.
+            value: What to store.
+            place: Where, counted from `pointer`.
+            count: How many floats remain there. Nothing is stored unless that is positive.
+            row: For vectors, the name of the parameter that gives the length of a row. A vector
+                lies in one row, and starts a multiple of LANES into it.
+        """
+        self.finished = Finish(pointer, row)
+        return f"FINISH({value}, {pointer} + {place}, {count})"
+
+    def inherit(self, other: "Declarations") -> None:
+        """Take the names and the local arrays of a kernel whose text this one holds."""
+        self.macros += other.macros
+        self.functions += other.functions
+        self.local_arrays += other.local_arrays
 
     def local_array(self, element: str, name: str, *sizes: int | str, align: int = 0) -> str:
         """The C that declares `local element name[size]...`, on lines of its own.

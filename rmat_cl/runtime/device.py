@@ -47,7 +47,7 @@ class Device:
         self.units: int = handle.max_compute_units
         self.memory: int = handle.global_mem_size
         self.has_ptx = not schedule and nvidia.has_ptx(handle)
-        self.binds_launches = not schedule and nvidia.gains_from_binding(handle)
+        self.packs_arguments = nvidia.generation(handle) > 0
         self.limits = limits_of(handle, as_smallest_gpu=schedule == "gpu")
         self.local_bytes = self.limits.local_bytes  # what planners may fill
         self.lock = threading.RLock()
@@ -145,14 +145,7 @@ class Device:
         source_start: int,
         nbytes: int,
     ) -> None:
-        if self.binds_launches:
-            binding.copy_without_event(
-                self.queue, target, target_start, source, source_start, nbytes
-            )
-        else:
-            self._transfer(
-                target, source, byte_count=nbytes, src_offset=source_start, dst_offset=target_start
-            )
+        binding.copy_without_event(self.queue, target, target_start, source, source_start, nbytes)
 
     def explain(self, error: cl.Error) -> DeviceError:
         """The driver's refusal of queued work, in the user's terms.

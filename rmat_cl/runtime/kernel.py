@@ -1,9 +1,12 @@
 """Compiled kernels, and launching them on tensors."""
 
+import contextlib
 import functools
 import numbers
 import operator
-from collections.abc import Callable, Hashable, Sequence
+import struct
+import sys
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import pyopencl as cl
@@ -13,9 +16,11 @@ from .declarations import Declarations
 from .device import Device, current_device
 from .drivers import pocl_wheel
 from .drivers.binding import BoundLaunch
+from .drivers.packing import PackedLaunch, Packing
 from .errors import LimitError
+from .launches import Launch
 from .limits import refuses_launch
-from .recording import Launch, state
+from .recording import state
 
 Grid = int | tuple[int, ...]
 
@@ -43,7 +48,10 @@ class Kernel:
         source = self.source
         if is_template and group == 1 and pocl_wheel.compiles_thrice(device.handle):
             source = source.out_of_line()
-        compiled = program.build(device, source.with_offsets(group), name)
+        is_packed = device.packs_arguments and len(source.parameters) > 1
+        self._packing = Packing(source) if is_packed else None
+        text = self._packing.text(group) if self._packing else source.with_offsets(group)
+        self._program = program.build(device, text, name)
         parameters = self.source.parameters
         self.reports_faults = bool(parameters) and parameters[-1].name == "faults"
         self._given = parameters[:-1] if self.reports_faults else parameters
@@ -56,8 +64,9 @@ class Kernel:
             for p in self._given
             if p.is_pointer
         ]
-        self._handle = cl.Kernel(compiled, self.source.symbol)
-        self._handle.set_scalar_arg_dtypes(self.source.scalar_types)
+        self._handle = cl.Kernel(self._program, self.source.symbol)
+        types = self._packing.types if self._packing else source.scalar_types
+        self._handle.set_scalar_arg_dtypes(types)
         self.local_bytes = self._handle.get_work_group_info(
             cl.kernel_work_group_info.LOCAL_MEM_SIZE, device.handle
         )
@@ -77,8 +86,7 @@ class Kernel:
             raise self._wrong_arguments(named, given) from None
         if given != len(self._names):
             raise self._wrong_arguments(named, given)
-        used = []
-        written = []
+        tensors = []
         for slot, dtype, is_written in self._pointers:
             x = values[slot]
             if x is None:
@@ -89,9 +97,7 @@ class Kernel:
                 raise self._mismatch(x, dtype)
             values[slot] = storage.buffer
             values[slot + 1] = x.offset
-            used.append(storage)
-            if is_written:
-                written.append(storage)
+            tensors.append((slot, x, is_written))
         if self.reports_faults:
             values += (device.faults, 0)
         if isinstance(groups, tuple):
@@ -105,14 +111,14 @@ class Kernel:
             recording.pool_on(device)  # it refuses a second device
         try:
             self.enqueue(size, local, values)  # first, so that a refused launch leaves no trace
-        except (RuntimeError, TypeError, cl.LogicError):
+        except (RuntimeError, TypeError, struct.error, cl.LogicError):
             self._check_scalars(named)  # pyopencl does not say which it could not convert
             raise
-        for storage in written:
-            storage.version += 1
+        for _, x, is_written in tensors:
+            if is_written:
+                x.storage.version += 1
         if recording:
-            blocks = ({storage.block for storage in storages} for storages in (used, written))
-            recording.add(Launch(self, size, local, values, *blocks), used, written)
+            recording.add(Launch(self, size, local, values), tensors)
 
     def enqueue(self, size: tuple[int, ...], local: tuple[int, ...], values: list[Any]) -> None:
         """Queue a launch whose values are ready for the driver."""
@@ -137,7 +143,7 @@ class Kernel:
         try:
             with device.lock:
                 queue = device.queue
-                self._handle.set_args(*values)
+                self._handle.set_args(*(self._packing.pack(values) if self._packing else values))
                 event = cl.enqueue_nd_range_kernel(queue, self._handle, size, local)
                 if self._is_new:
                     self._is_new = False
@@ -155,10 +161,14 @@ class Kernel:
         return event
 
     def bind(self, launch: Launch) -> BoundLaunch:
-        """A recorded launch of this kernel, in the form that is quickest to queue again."""
-        with self.device.lock:
-            self._handle.set_args(*launch.values)
-            return BoundLaunch(self._handle, launch.size, launch.local)
+        """Give a recorded launch of this kernel the form that is quickest to queue again."""
+        source = self.source
+        if self._packing:
+            launch.bound = PackedLaunch(self._program, self._packing, launch.values)
+        else:
+            types = source.scalar_types
+            launch.bound = BoundLaunch(self._program, source.symbol, types, launch.values)
+        return launch.bound
 
     def _too_large(self, needed: str, limit: int) -> LimitError:
         return LimitError(
@@ -192,6 +202,54 @@ class Kernel:
                 "move it with .to"
             )
         return TypeError(f"{self.name} expects a {dtype} tensor, got {argument.dtype}")
+
+
+class Draft:
+    """A rendered template that is not compiled yet, and need not be if it goes into another.
+
+    Args:
+        device: Where it would run.
+        template: The file's path under kernels/.
+        name: The kernel's name in it.
+        group: Work-items in a work-group.
+        values: What the template reads, as for `kernel`.
+    """
+
+    def __init__(
+        self, device: Device, template: str, name: str, group: int, **values: Hashable
+    ) -> None:
+        self.device = device
+        self.name = name
+        self.group = group
+        self.declarations = Declarations()
+        known = {"name": name, "group": group, "cpu": device.is_cpu, "ptx": device.has_ptx}
+        with _untraced():
+            self._text = program.render(template, known | values | {"merging": self.declarations})
+
+    @functools.cached_property
+    def source(self) -> program.Source:
+        return program.parse(self._text, self.name)
+
+    def compile(self) -> Kernel:
+        compiled = _from_source(self.device, self._text, self.name, self.group, is_template=True)
+        compiled.declarations = self.declarations
+        return compiled
+
+
+draft = functools.cache(Draft)
+
+
+@contextlib.contextmanager
+def _untraced() -> Iterator[None]:
+    """Hide a block from a trial's tracer, which would hear of each of a template's many calls."""
+    tracer = sys.gettrace() if state.recording and state.recording.is_trial else None
+    if tracer:
+        sys.settrace(None)
+    try:
+        yield
+    finally:
+        if tracer:
+            sys.settrace(tracer)
 
 
 def _getter(names: list[str]) -> Callable[[dict[str, Any]], Sequence[Any]]:
@@ -252,12 +310,7 @@ def _compiled_once(make: Callable[..., Kernel]) -> Callable[..., Kernel]:
 def _from_template(
     device: Device, template: str, name: str, group: int, **values: Hashable
 ) -> Kernel:
-    known = {"name": name, "group": group, "cpu": device.is_cpu, "ptx": device.has_ptx}
-    declarations = Declarations()
-    text = program.render(template, known | values | {"merging": declarations})
-    compiled = _from_source(device, text, name, group, is_template=True)
-    compiled.declarations = declarations
-    return compiled
+    return Draft(device, template, name, group, **values).compile()
 
 
 _from_source = _compiled_once(Kernel)

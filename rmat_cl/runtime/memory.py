@@ -36,6 +36,26 @@ class PrivatePool:
     def give_back(self, block: Block) -> None:
         self._idle.append(block)
 
+    def lent(self) -> set[Block]:
+        """The blocks of the storages that are still alive."""
+        return set(self._taken) - set(self._idle)
+
+    def blocks(self) -> list[Block]:
+        return list(self._taken)
+
+    def grow(self, size: int) -> Block:
+        """One more block, for which there is no storage."""
+        self._taken.append(self._parent.take(size))
+        self._idle.append(self._taken[-1])
+        return self._taken[-1]
+
+    def keep(self, needed: set[Block]) -> None:
+        """Return to the device every block that has no storage, but these."""
+        for block in [block for block in self._idle if block not in needed]:
+            self._idle.remove(block)
+            self._taken.remove(block)
+            self._parent.give_back(block)
+
     def __del__(self) -> None:
         for block in self._taken:
             self._parent.give_back(block)

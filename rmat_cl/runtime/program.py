@@ -86,10 +86,18 @@ class Source:
             if parameter.is_pointer:
                 declarations.append(f"uint {parameter.name}_offset_")
                 moves.append(f"{parameter.name} += {parameter.name}_offset_;")
-        head = f"kernel __attribute__((reqd_work_group_size({group}, 1, 1))) void {self.symbol}"
+        return self.rewritten(group, declarations, moves)
+
+    def rewritten(
+        self, group: int, declarations: list[str], statements: list[str], types: str = ""
+    ) -> str:
+        """The text with other parameters, and with `statements` at the start of the body."""
+        head = (
+            f"{types}kernel __attribute__((reqd_work_group_size({group}, 1, 1))) void {self.symbol}"
+        )
         padding = "\n" * self.line_breaks
         signature = f"{head}({', '.join(declarations)}){padding}"
-        return f"{self.before}{signature} {{ {' '.join(moves)}{self.after}"
+        return f"{self.before}{signature} {{ {' '.join(statements)}{self.after}"
 
     def out_of_line(self) -> "Source":
         """This kernel, for work-groups of one, as a call of a function that is never inlined.

@@ -7,9 +7,7 @@ import pytest
 
 import rmat_cl as rc
 from rmat_cl import nn, optim
-from rmat_cl.fusion.merging import pair_products
 from rmat_cl.nn import functional as F
-from rmat_cl.runtime.recording import Recording, recording_into
 
 
 def small_model():
@@ -166,23 +164,6 @@ def test_a_persistent_step_is_one_launch_with_the_same_result(schedule):
             found = merged(x)
         np.testing.assert_allclose(found.numpy(), decode(x).numpy(), atol=1e-6)
         assert schedule.is_cpu or list(profile.kernels) == ["persistent"]
-
-
-def test_independent_products_share_a_launch(schedule):
-    if schedule.is_cpu:
-        pytest.skip("only the GPU schedule pairs products")
-    x, first, second = rc.randn(40, 9), rc.randn(9, 9), rc.randn(50, 9)
-    with recording_into(recording := Recording()):
-        a, b = F.linear(x, first), F.linear(x, second)
-        c = F.linear(a, second)
-    pair_products(recording)
-    x.copy_(rc.randn(40, 9))
-    with rc.profile() as profile:
-        recording.run()
-    assert {name: launches for name, (launches, _) in profile.kernels.items()} == {"gemms": 1, "gemm": 1}
-    if schedule.kind == "gpu":  # only GPUs pair products unasked, and PoCL miscompiles barriers under a condition
-        np.testing.assert_array_equal(b.numpy(), F.linear(x, second).numpy())
-        np.testing.assert_array_equal(c.numpy(), F.linear(F.linear(x, first), second).numpy())
 
 
 @pytest.mark.parametrize("start", [None, 0.0])

@@ -14,13 +14,14 @@ import sys
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pyopencl as cl
 
 import rmat_cl as rc
 from rmat_cl import nn, optim
-from rmat_cl.runtime import program
+from rmat_cl.runtime import kernel, program, recording
 
 LOCAL_BYTES = 48 << 10
 # By the major compute capability: RTX 20; and A100, RTX 30, RTX 40 and RTX 50.
@@ -49,7 +50,7 @@ def card(major, units=UNITS[0]):
     handle = SimpleNamespace(
         name="48 KB card",
         platform=SimpleNamespace(name="NVIDIA CUDA", version="OpenCL 1.2"),
-        version="OpenCL 1.2",  # so that replays do not call the driver themselves
+        version="OpenCL 1.2",
         driver_version="0",
         type=cl.device_type.GPU,
         extensions="cl_nv_device_attribute_query",
@@ -216,6 +217,7 @@ def main(major, *jobs):
 
     program.build = lambda device, text, name: compile_once(text, name)
     cl.Kernel = Compiled
+    kernel.PackedLaunch = recording.BoundSequence = mock.Mock()
     cl.enqueue_nd_range_kernel = lambda *arguments: None
     for units in UNITS:
         rc.set_device(real)

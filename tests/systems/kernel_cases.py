@@ -3,16 +3,16 @@
 A case yields the tensors that it computed. Sizes are ragged, and just large enough for a second tile or work-group.
 """
 
+import dataclasses
 import sys
 
 import numpy as np
 
 import rmat_cl as rc
 from rmat_cl import nn, optim
-from rmat_cl.fusion.merging import pair_products
+from rmat_cl.launch.tuning import tuning
 from rmat_cl.nn import functional as F
 from rmat_cl.runtime import memory, pool, program
-from rmat_cl.runtime.recording import Recording, recording_into
 
 CASES = {}
 
@@ -107,15 +107,25 @@ def copies():
 
 
 @case
-def side_by_side():
-    a, b = normal(5, 9), normal(9, 5)
-    with recording_into(recording := Recording()):
-        products = a @ b, b @ a
-    if not a.device.is_cpu:
-        pair_products(recording)
-    a.add_(1)
-    recording.run()
-    yield from products
+def replayed():
+    """Joined elementwise ops, epilogues, and on the simulator also merged launches."""
+    device = rc.current_device()
+    if "Oclgrind" in device.name:
+        merged = dataclasses.replace(tuning(device).replay, max_tracks=4, min_epilogue_elements=0)
+        object.__setattr__(tuning(device), "replay", merged)
+    layers = nn.Sequential(nn.Linear(9, 6), nn.ReLU(), nn.LayerNorm(6))
+    shift = normal(6)
+
+    @rc.replay
+    def step(x, y):
+        layers.zero_grad()
+        loss = F.mse_loss(layers(x) * shift + 1, y)
+        loss.backward()
+        return loss.detach()
+
+    for turn in range(3):
+        yield step(normal(5, 9) + turn, normal(5, 6))
+    yield rc.cat([x.grad.flatten() for x in layers.parameters()])
 
 
 @case

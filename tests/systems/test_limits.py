@@ -7,8 +7,9 @@ import pytest
 import rmat_cl as rc
 from reference import assert_close
 from rmat_cl import nn
-from rmat_cl.fusion.merging import make_persistent, pair_products
+from rmat_cl.fusion.merging import make_persistent
 from rmat_cl.nn import functional as F
+from rmat_cl.replay.passes import optimize
 from rmat_cl.runtime.drivers import binaries
 from rmat_cl.runtime.recording import Recording, recording_into
 from systems.kernel_cases import both_ways, normal
@@ -172,7 +173,9 @@ def test_with_nothing_smaller_the_error_names_the_kernel(gpu, refuse):
         normal(5, 9) @ normal(9, 5)
 
 
-@pytest.mark.parametrize(("name", "merge", "depth"), [("gemms", pair_products, 9), ("persistent", make_persistent, 64)])
+@pytest.mark.parametrize(
+    ("name", "merge", "depth"), [("merged_gemm", optimize, 9), ("persistent", make_persistent, 64)]
+)
 def test_a_refused_merge_leaves_the_launches_apart(gpu, refuse, name, merge, depth):
     offered = refuse(name, 99)
     a, b = normal(5, depth), normal(6, depth)

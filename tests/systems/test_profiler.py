@@ -27,7 +27,7 @@ def test_replayed_launches_are_counted():
     with rc.profile() as profile:
         step()
         step()
-    assert launches(profile)["exp"] == 2
+    assert launches(profile) == {"exp_add_copy": 2}
 
 
 def test_an_outer_profile_includes_an_inner_one():

@@ -17,6 +17,7 @@ from .elementwise import CopyTuning, ElementwiseTuning, ForeachTuning, RandomTun
 from .indexing import IndexingTuning
 from .inference import CachedAttentionTuning, RotaryTuning, SamplingTuning
 from .merging import MergingTuning
+from .replay import ReplayTuning
 from .reductions import (
     ArgmaxTuning,
     BatchNormTuning,
@@ -56,6 +57,7 @@ class Tuning:
     sampling: SamplingTuning
     chain: ChainTuning
     merging: MergingTuning
+    replay: ReplayTuning
     sort: SortTuning
     fft: FftTuning
 
@@ -88,6 +90,7 @@ def tuning(device: Device) -> Tuning:
         sampling=SamplingTuning.default(device),
         chain=ChainTuning.default(device),
         merging=MergingTuning.default(device),
+        replay=ReplayTuning.default(device),
         sort=SortTuning.default(device),
         fft=FftTuning.default(device),
     )

@@ -65,6 +65,8 @@ class ForeachTuning:
     sum_chunk: int  # the same for sums; below `group`, work-items also share an element's parts
     tall_sum_chunk: int  # for sums of more than `tall_parts` parts
     flat_sum_chunk: int  # for sums of at most `flat_parts` parts, if those pass `flat_elements`
+    terms: int = 8  # that a GPU's work-item loads before it adds them
+    tall_terms: int = 16
     tall_parts: int = 1024
     flat_parts: int = 8
     flat_elements: int = 1 << 20

@@ -8,9 +8,8 @@ from ...runtime.device import Device
 
 @dataclass(frozen=True)
 class MergingTuning:
-    """Limits of paired launches and of persistent kernels."""
+    """Limits of persistent kernels."""
 
-    max_side_by_side: int = 3  # launches in a pair: each new combination must be compiled
     max_tasks_per_unit: int = 4  # a larger grid wants more work-groups than stay resident
     slots: int = 64  # buffers that a persistent kernel takes
     max_entries: int = 3072  # of its table, which it keeps in local memory

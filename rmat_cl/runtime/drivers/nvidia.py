@@ -17,11 +17,6 @@ def has_ptx(handle: cl.Device) -> bool:
     return generation(handle) >= 8
 
 
-def gains_from_binding(handle: cl.Device) -> bool:
-    """Whether to replay through binding.py. On other drivers it gains nothing measurable."""
-    return generation(handle) > 0 and handle.version >= "OpenCL 3"
-
-
 def added_local_bytes(handle: cl.Device) -> int:
     """The most that the driver adds to a kernel's arrays, to keep them off the null address."""
     return _ADDED_LOCAL_BYTES if generation(handle) else 0

@@ -1,0 +1,263 @@
+"""Elementwise work as a graph of values, from which one launch is made."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from ...launch.elementwise import Axes, Program, Source, Step, merge_axes, schedule
+from ...runtime.device import Device
+from ...runtime.kernel import draft
+from ...runtime.launches import Allocation, Launch, Pointer
+from .graph import Footprint
+
+MAX_NAMES = 4  # of its ops in a joined kernel's name
+_ITEMSIZES = {"float": 4, "int": 4, "long": 8, "uchar": 1}
+Walk = tuple[tuple[int, int], ...]  # sizes and strides, outermost first, with no two that merge
+
+
+class Access(NamedTuple):
+    """The elements of a tensor, in the order in which a map visits them."""
+
+    allocation: Allocation
+    element: str
+    skip: int
+    walk: Walk
+
+    def pointer(self, is_written: bool) -> Pointer:
+        return Pointer(self.allocation, is_written, self.skip, _ITEMSIZES[self.element])
+
+    def bytes_spanned(self) -> range:
+        reaches = [(size - 1) * stride for size, stride in self.walk]
+        first = self.skip + sum(reach for reach in reaches if reach < 0)
+        last = self.skip + sum(reach for reach in reaches if reach > 0)
+        return range(first * _ITEMSIZES[self.element], (last + 1) * _ITEMSIZES[self.element])
+
+
+class Number(NamedTuple):
+    element: str
+    value: float
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """One op's result. `step` is without its operands."""
+
+    name: str
+    step: Step
+    operands: tuple[tuple[str, Operand], ...]
+    lanes: int  # in its own launch
+
+
+class HostValue:
+    """What the kernel that a map is joined to has computed."""
+
+
+HOST_VALUE = HostValue()
+Operand = Access | Number | Value | HostValue
+Stores = dict[Access, Value | HostValue]
+
+
+def as_walk(axes: Iterable[tuple[int, int]]) -> Walk:
+    listed = list(axes)
+    merged = merge_axes(tuple(size for size, _ in listed), [tuple(step for _, step in listed)])
+    return tuple((size, stride) for size, (stride,) in merged)
+
+
+def common_axes(walks: list[Walk]) -> Axes | None:
+    """Axes along which each of the walks has one stride, if there are such."""
+    cuts = {1}  # the elements in the axes from some one inwards
+    for walk in walks:
+        cuts.update(itertools.accumulate((size for size, _ in reversed(walk)), int.__mul__))
+    pairs = list(itertools.pairwise(sorted(cuts)))
+    if any(outer % inner for inner, outer in pairs):
+        return None
+    return [
+        (outer // inner, tuple(_stride_at(walk, inner) for walk in walks))
+        for inner, outer in reversed(pairs)
+    ]
+
+
+def _stride_at(walk: Walk, elements: int) -> int:
+    """How far in memory a walk has come after `elements`, which are a multiple of inner axes."""
+    for size, stride in reversed(walk):
+        if elements < size:
+            return elements * stride
+        elements //= size
+    raise ValueError("a walk is shorter than its map")
+
+
+class Map:
+    """One or more ops on each of `count` elements: all loads first, and all stores last.
+
+    Args:
+        device: Where it runs.
+        count: Its elements.
+        stores: What it writes where.
+        checked: The values whose steps may report a fault, stored or not, in their order.
+        faults: Where they do.
+        host: A launch whose output is `HOST_VALUE`, in whose kernel all this is done.
+        recorded: The launch that does just this.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        count: int,
+        stores: Stores,
+        checked: tuple[Value, ...] = (),
+        faults: Pointer | None = None,
+        host: Launch | None = None,
+        recorded: Launch | None = None,
+    ) -> None:
+        self.device = device
+        self.count = count
+        self.stores = stores
+        self.checked = checked
+        self.faults = faults
+        self.host = host
+        self.recorded = recorded
+        self.values = list(_in_order([*checked, *stores.values()], set()))
+        operands = (operand for value in self.values for _, operand in value.operands)
+        self.loads = list(dict.fromkeys(x for x in operands if isinstance(x, Access)))
+        self.footprint = Footprint(self.pointers())
+
+    @classmethod
+    def of(cls, launch: Launch) -> Map:
+        """The map that a launch of one elementwise op does."""
+        program = launch.kernel.declarations.program
+        lanes = launch.kernel.declarations.lanes
+        (step,) = program.steps
+        named = launch.arguments()
+        rank = sum(name.startswith("size") for name in named)
+
+        def access(tensor: str, element: str) -> Access:
+            axes = ((named[f"size{n}"], named[f"{tensor}_stride{n}"]) for n in range(rank))
+            return Access(named[tensor].allocation, element, named[tensor].skip, as_walk(axes))
+
+        def operand(kind: str, number: int) -> Operand:
+            if kind == "input":
+                return access(f"in{number}", program.inputs[number])
+            return Number(program.numbers[number], named[f"number{number}"])
+
+        operands = tuple((letter, operand(*source)) for letter, source in step.operands)
+        value = Value(launch.kernel.name, step._replace(operands=()), operands, lanes)
+        checked = (value,) if step.check else ()
+        stores: Stores = {access("out0", step.result): value}
+        device = launch.kernel.device
+        return cls(device, named["count"], stores, checked, named.get("faults"), recorded=launch)
+
+    @property
+    def group(self) -> int | None:
+        return self.host.local[0] if self.host else None
+
+    @functools.cached_property
+    def axes(self) -> Axes | None:
+        return common_axes([access.walk for access in (*self.stores, *self.loads)])
+
+    def pointers(self) -> Iterator[Pointer]:
+        yield from (access.pointer(is_written=False) for access in self.loads)
+        yield from (access.pointer(is_written=True) for access in self.stores)
+        if self.faults:
+            yield self.faults
+        if self.host:
+            yield from self.host.accesses()
+
+    def with_stores(self, stores: Stores) -> Map:
+        return Map(self.device, self.count, stores, self.checked, self.faults, self.host)
+
+    def rewritten(self, load: Callable[[Access], Operand]) -> Map:
+        """This map with `load` of each access in place of what it loads."""
+        new: dict[Any, Any] = {access: load(access) for access in self.loads}
+        for value in self.values:
+            operands = tuple((letter, new.get(x, x)) for letter, x in value.operands)
+            new[value] = replace(value, operands=operands)
+        stores = {access: new.get(value, value) for access, value in self.stores.items()}
+        checked = tuple(new[value] for value in self.checked)
+        return Map(self.device, self.count, stores, checked, self.faults, self.host)
+
+    def launch(self, group: int) -> Launch:
+        if self.recorded and self.recorded.local[0] == group:
+            return self.recorded
+        if self.host:
+            return self._launch_in_host(self.host)
+        program, numbers = self._program(self.loads)
+        tensors = [access.pointer(is_written=True) for access in self.stores]
+        tensors += [access.pointer(is_written=False) for access in self.loads]
+        offsets = [pointer.skip for pointer in tensors]
+        values, groups, sizes = schedule(self.device, program, offsets, self.axes or [], group)
+        run = draft(self.device, "generic/elementwise.cl", self._name(), group, **values)
+        arguments = [*tensors, *numbers, *sizes]
+        arguments += [0] * (len(program.steps) > 1) + [self.faults] * bool(self.checked)
+        return Launch.of(run, (groups,), arguments)
+
+    def _launch_in_host(self, host: Launch) -> Launch:
+        program, numbers = self._program([HOST_VALUE, *self.loads])
+        arguments = [*host.arguments().values()]
+        arguments += [access.pointer(is_written=True) for access in self.stores]
+        arguments += [access.pointer(is_written=False) for access in self.loads]
+        arguments += numbers
+        layouts = []
+        for access in (*self.stores, *self.loads):
+            walk = with_unit_axis(access.walk)
+            layouts.append((len(walk), walk[-1][1] == 1))
+            for (_, outer_stride), (size, _) in itertools.pairwise(walk):
+                arguments += size, outer_stride
+        values: dict[str, Any] = {"host": host.kernel, "program": program}
+        name = f"{host.kernel.name}_{self._name()}"
+        run = draft(
+            self.device, "fusion/finished.cl", name, host.local[0], layouts=tuple(layouts), **values
+        )
+        launch = Launch.of(run, host.grid, [*arguments, 1])
+        launch.indirect = host.indirect
+        return launch
+
+    def _name(self) -> str:
+        names = list(dict.fromkeys(value.name for value in self.values)) or ["copy"]
+        return "_".join(names[:MAX_NAMES])
+
+    def _program(self, inputs: list[Any]) -> tuple[Program, list[float]]:
+        """The program, and its numbers."""
+        numbers: list[Number] = []
+        values = list(self.values)
+        if HOST_VALUE in self.stores.values():
+            copy = Step("a", "float", "float", None, ())
+            values.append(Value("copy", copy, (("a", HOST_VALUE),), lanes=1))
+
+        def source(operand: Operand) -> Source:
+            if isinstance(operand, Value):
+                return Source("step", values.index(operand))
+            if isinstance(operand, Number):
+                numbers.append(operand)
+                return Source("number", len(numbers) - 1)
+            return Source("input", inputs.index(operand))
+
+        steps = tuple(
+            value.step._replace(operands=tuple((name, source(x)) for name, x in value.operands))
+            for value in values
+        )
+        stored = self.stores.values()
+        program = Program(
+            inputs=tuple(x.element if isinstance(x, Access) else "float" for x in inputs),
+            numbers=tuple(number.element for number in numbers),
+            steps=steps,
+            outputs=tuple(values.index(x) if x in values else len(values) - 1 for x in stored),
+        )
+        return program, [number.value for number in numbers]
+
+
+def with_unit_axis(walk: Walk) -> Walk:
+    """The walk with a last axis whose stride is 1 or 0, if only of one element."""
+    return walk if walk and walk[-1][1] in (0, 1) else (*walk, (1, 0))
+
+
+def _in_order(roots: Iterable[Operand], seen: set[Value]) -> Iterator[Value]:
+    """The values that `roots` are made from, each after its operands."""
+    for root in roots:
+        if isinstance(root, Value) and root not in seen:
+            seen.add(root)
+            yield from _in_order((operand for _, operand in root.operands), seen)
+            yield root

@@ -107,9 +107,11 @@ class Block(nn.Module):
             [TimeAttention(config), GroupAttention(config), FeedForward(config)]
         )
 
-    def forward(self, x: Tensor, hidden: Tensor) -> Tensor:
+    def forward(self, x: Tensor, hidden: Tensor, first: int = 0) -> Tensor:
+        """The patches from `first` on. Only the attention along time needs the earlier ones."""
         along_time, across_group, feed_forward = self.layer
-        y: Tensor = feed_forward(across_group(along_time(x, hidden), hidden))
+        x = along_time(x, hidden)[:, :, first:].contiguous()
+        y: Tensor = feed_forward(across_group(x, hidden[:, :, first:]))
         return y
 
 
@@ -121,8 +123,10 @@ class Encoder(nn.Module):
         self.block = nn.ModuleList([Block(config) for _ in range(config.num_layers)])
         self.final_layer_norm = nn.RMSNorm(config.d_model, config.layer_norm_epsilon)
 
-    def forward(self, x: Tensor, hidden: Tensor) -> Tensor:
-        for block in self.block:
+    def forward(self, x: Tensor, hidden: Tensor, first: int = 0) -> Tensor:
+        """The patches from `first` on."""
+        *earlier, last = self.block
+        for block in earlier:
             x = block(x, hidden)
-        y: Tensor = self.final_layer_norm(x)
+        y: Tensor = self.final_layer_norm(last(x, hidden, first))
         return y

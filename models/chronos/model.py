@@ -94,7 +94,7 @@ class Chronos2(nn.Module):
         is_empty = patches[:, :, :past, -self.patch_size :].sum(-1) == 0
         hidden = x.new_zeros(x.shape[:3])
         hidden[:, :, :past] = hidden[:, :, :past].masked_fill(is_empty, -np.inf)
-        y: Tensor = self.output_patch_embedding(self.encoder(x, hidden)[:, :, -future:])
+        y: Tensor = self.output_patch_embedding(self.encoder(x, hidden, x.shape[2] - future))
         return y.unflatten(-1, (-1, self.patch_size)).mT.flatten(2, 3)
 
     def predict_quantiles(self, context: ArrayLike, horizon: int) -> Floats:

@@ -1,5 +1,6 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="attention" file="/include/attention.cl"/>
+<%namespace name="exponential" file="/cpu/softmax_exp.cl"/>
 <%namespace name="registers" file="/include/registers.cl"/>
 ## The loops of flash attention on a CPU; include/attention.cl gives the formulas. A BLOCK of tokens
 ## lies along the lanes of a few vectors, so the softmax needs no horizontal sums: queries in the
@@ -8,6 +9,7 @@
 <%def name="declare()">
 ${real.declare(16)}
 ${registers.declare()}
+${exponential.declare()}
 ${attention.declare(16)}
 #define BLOCK ${block}
 #define VECTORS (BLOCK / LANES)
@@ -15,13 +17,15 @@ ${attention.declare(16)}
 #define CHUNKS DIVIDE_UP(DIM, LANES)                // vectors per part of a row
 #define TERMS ((PARTS - 1) * CHUNKS * LANES + DIM)  // of a score
 #define FLOATS(row) ((float *)(row))
-#define EACH_VECTOR UNROLL for (int vector = 0; vector < VECTORS; vector++)
+// A short block takes only the `vectors` that it fills, in whole strips.
+#define VECTORS_FOR(tokens) (DIVIDE_UP(tokens, STRIP(VECTORS) * LANES) * STRIP(VECTORS))
+#define EACH_VECTOR for (int vector = 0; vector < vectors; vector++)
 </%def>
 
-## target[dimension][vector] = the transpose of `source`, an expression of `part`, `token` and `d`.
+## target[vector][dimension] = the transpose of `source`, an expression of `part`, `token` and `d`.
 <%def name="load_transposed(target, parts, first, source)">
     for (int chunk = 0; chunk < ${parts} * CHUNKS; chunk++)
-        for (int vector = 0; vector < VECTORS; vector++) {
+        EACH_VECTOR {
             const int part = chunk / CHUNKS;
             const int d = chunk % CHUNKS * LANES;
             real square[LANES];
@@ -31,19 +35,19 @@ ${attention.declare(16)}
             }
             transpose(square);
             UNROLL for (int lane = 0; lane < LANES; lane++)
-                ${target}[chunk * LANES + lane][vector] = square[lane];
+                ${target}[vector][chunk * LANES + lane] = square[lane];
         }
 </%def>
 
 ## The reverse: runs the caller's body on each `piece` of a row, for `part`, `token` and `d`.
 <%def name="each_transposed(source, parts, first, end)">
     for (int chunk = 0; chunk < ${parts} * CHUNKS; chunk++)
-        for (int vector = 0; vector < VECTORS; vector++) {
+        EACH_VECTOR {
             const int part = chunk / CHUNKS;
             const int d = chunk % CHUNKS * LANES;
             real square[LANES];
             UNROLL for (int lane = 0; lane < LANES; lane++)
-                square[lane] = ${source}[chunk * LANES + lane][vector];
+                square[lane] = ${source}[vector][chunk * LANES + lane];
             transpose(square);
             for (int lane = 0; lane < min(LANES, ${end} - ${first} - vector * LANES); lane++) {
                 const int token = ${first} + vector * LANES + lane;
@@ -56,70 +60,82 @@ ${attention.declare(16)}
 <%def name="forward()">
     const int first_query = get_group_id(0) % blocks * BLOCK;
     const int end_query = min(first_query + BLOCK, queries);
-    real query_columns[PARTS * CHUNKS * LANES][VECTORS];
-    real output[CHUNKS * LANES][VECTORS] = {0};
+    const int vectors = VECTORS_FOR(end_query - first_query);
+    real query_columns[VECTORS][PARTS * CHUNKS * LANES];
+    real output[VECTORS][CHUNKS * LANES];
     real key_rows[TILE][PARTS * CHUNKS];
     real value_rows[TILE][CHUNKS];
-    real p[TILE][VECTORS];  // the scores, then their exponentials
+    real p[TILE][STRIP(VECTORS)];  // the scores, then their exponentials
     real row_max[VECTORS];
     real row_sum[VECTORS];
     real rescale[VECTORS];
     float offsets[TILE];
-    int starts[BLOCK];
     ${load_transposed("query_columns", "PARTS", "first_query", "QUERY(part, token, d)")}
     EACH_VECTOR {
         row_max[vector] = INITIAL_MAX;
         row_sum[vector] = 0;
+        for (int d = 0; d < CHUNKS * LANES; d++) output[vector][d] = 0;
     }
-    for (int i = 0; i < BLOCK; i++) starts[i] = branch_start(first_query + i, shared, branch);
+% if causal:
+    whole starts[VECTORS];
+    for (int i = 0; i < vectors * LANES; i++)
+        ((int *)starts)[i] = branch_start(first_query + i, shared, branch);
+% endif
 
     ${attention.each_key_tile()} {
-        const int count = min(TILE, end_key - first_key);
-        for (int j = 0; j < DIVIDE_UP(count, 6) * 6; j++) {
+        const int in_tile = min(TILE, end_key - first_key);
+        for (int j = 0; j < DIVIDE_UP(in_tile, 6) * 6; j++) {
             for (int c = 0; c < PARTS * CHUNKS; c++)
                 key_rows[j][c] = KEY(c / CHUNKS, first_key + j, c % CHUNKS * LANES);
             for (int c = 0; c < CHUNKS; c++) value_rows[j][c] = VALUE(first_key + j, c * LANES);
             SET_KEY_OFFSET(offsets[j], first_key + j);
         }
-        <%registers:multiply rows="count" vectors="VECTORS" depth="TERMS"
-                             a="FLOATS(key_rows[row])[k]" b="query_columns[k][vector]">
-            p[row][vector] = sum * scale + offsets[row];
-        </%registers:multiply>
-    % if causal:
-        for (int j = max(0, min(first_query, shared) - first_key); j < count; j++)
-            EACH_VECTOR {
-                const whole key = first_key + j;
+        for (int first_vector = 0; first_vector < vectors; first_vector += STRIP(VECTORS)) {
+% if causal:
+            const int strip_query = first_query + first_vector * LANES;
+            const int count = min(in_tile, strip_query + STRIP(VECTORS) * LANES - first_key);
+            if (count <= 0 || (first_key >= shared && first_key + count <= starts[first_vector].x))
+                continue;  // the tile is in these queries' future, or in other branches
+% else:
+            const int count = in_tile;
+% endif
+            <%registers:strip rows="count" vectors="VECTORS" depth="TERMS"
+                              a="FLOATS(key_rows[row])[k]" b="query_columns[vector][k]">
+                p[row][v] = sum * scale + offsets[row];
+            </%registers:strip>
+            // The online softmax: the sums so far are rescaled by as much as the maximum has risen.
+            for (int v = 0; v < STRIP(VECTORS); v++) {
+                const int vector = first_vector + v;
+% if causal:
                 const whole query = first_query + vector * LANES + LANE_INDEX;
-                const whole is_visible = IS_VISIBLE(key, query, vload16(vector, starts));
-                p[j][vector] = is_visible ? p[j][vector] : -INFINITY;
+                for (int j = max(0, min(strip_query, shared) - first_key); j < count; j++) {
+                    const whole key = first_key + j;
+                    p[j][v] = IS_VISIBLE(key, query, starts[vector]) ? p[j][v] : -INFINITY;
+                }
+% endif
+                real largest = row_max[vector];
+                for (int j = 0; j < count; j++) largest = p[j][v] > largest ? p[j][v] : largest;
+                real tile_sum = 0;
+                for (int j = 0; j < count; j++) {
+                    const real weight = softmax_exp(p[j][v] - largest);
+                    tile_sum += weight;
+                    p[j][v] =
+                        weight * KEEP(first_query + vector * LANES + LANE_INDEX, first_key + j);
+                }
+                rescale[vector] = softmax_exp(row_max[vector] - largest);
+                row_sum[vector] = row_sum[vector] * rescale[vector] + tile_sum;
+                row_max[vector] = largest;
             }
-    % endif
-        // The online softmax: the sums so far are rescaled by as much as the maximum has risen.
-        EACH_VECTOR rescale[vector] = row_max[vector];
-        for (int j = 0; j < count; j++)
-            EACH_VECTOR
-                row_max[vector] = p[j][vector] > row_max[vector] ? p[j][vector] : row_max[vector];
-        real tile_sum[VECTORS] = {0};
-        for (int j = 0; j < count; j++)
-            EACH_VECTOR {
-                const real weight = fast_exp(p[j][vector] - row_max[vector]);
-                tile_sum[vector] += weight;
-                p[j][vector] =
-                    weight * KEEP(first_query + vector * LANES + LANE_INDEX, first_key + j);
-            }
-        EACH_VECTOR {
-            rescale[vector] = fast_exp(rescale[vector] - row_max[vector]);
-            row_sum[vector] = row_sum[vector] * rescale[vector] + tile_sum[vector];
+            <%registers:strip rows="DIM" vectors="VECTORS" depth="count" tile_rows="${4}"
+                              a="FLOATS(value_rows[k])[row]" b="p[k][v]">
+                output[vector][row] = output[vector][row] * rescale[vector] + sum;
+            </%registers:strip>
         }
-        <%registers:multiply rows="DIM" vectors="VECTORS" depth="count" tile_rows="${4}"
-                             a="FLOATS(value_rows[k])[row]" b="p[k][vector]">
-            output[row][vector] = output[row][vector] * rescale[vector] + sum;
-        </%registers:multiply>
     }
 
-    for (int vector = 0; vector < VECTORS; vector++) {
+    EACH_VECTOR {
         const real inverse = INVERSE(row_sum[vector]);
-        for (int d = 0; d < DIM; d++) output[d][vector] *= inverse;
+        for (int d = 0; d < DIM; d++) output[vector][d] *= inverse;
         const int first = first_query + vector * LANES;
         if (logsumexp)
             store(LOGSUMEXP(row_max[vector], row_sum[vector]), logsumexp + first, queries - first);
@@ -132,14 +148,20 @@ ${attention.declare(16)}
 <%def name="backward()">
     const int split = get_group_id(0) % splits;
     for (int first_key = split * BLOCK; first_key < keys; first_key += splits * BLOCK) {
-        real key_columns[PARTS * CHUNKS * LANES][VECTORS];
-        real value_columns[CHUNKS * LANES][VECTORS];
+        const int in_block = min(BLOCK, keys - first_key);
+        const int vectors = VECTORS_FOR(in_block);
+        real key_columns[VECTORS][PARTS * CHUNKS * LANES];
+        real value_columns[VECTORS][CHUNKS * LANES];
         real key_rows[BLOCK][PARTS * CHUNKS];
         real offsets[VECTORS];
-        real d_keys[PARTS * CHUNKS * LANES][VECTORS] = {0};
-        real d_values[CHUNKS * LANES][VECTORS] = {0};
+        real d_keys[VECTORS][PARTS * CHUNKS * LANES];
+        real d_values[VECTORS][CHUNKS * LANES];
         real d_offsets[VECTORS] = {0};
-        for (int j = 0; j < BLOCK; j++) {
+        EACH_VECTOR {
+            for (int d = 0; d < PARTS * CHUNKS * LANES; d++) d_keys[vector][d] = 0;
+            for (int d = 0; d < CHUNKS * LANES; d++) d_values[vector][d] = 0;
+        }
+        for (int j = 0; j < vectors * LANES; j++) {
             for (int c = 0; c < PARTS * CHUNKS; c++)
                 key_rows[j][c] = KEY(c / CHUNKS, first_key + j, c % CHUNKS * LANES);
             SET_KEY_OFFSET(FLOATS(offsets)[j], first_key + j);
@@ -152,8 +174,8 @@ ${attention.declare(16)}
             const int count = min(TILE, queries - first_query);
             real query_rows[TILE][PARTS * CHUNKS];
             real g_rows[TILE][CHUNKS];
-            real p[TILE][VECTORS];   // the scores, then their softmax P
-            real ds[TILE][VECTORS];  // dP, then dS
+            real p[TILE][STRIP(VECTORS)];  // the scores, then their softmax P
+            real ds[TILE][VECTORS + 1];    // dP, then dS; padded, to spread over the cache's sets
             float delta[TILE];
             for (int i = 0; i < DIVIDE_UP(count, 6) * 6; i++) {
                 for (int c = 0; c < PARTS * CHUNKS; c++)
@@ -165,38 +187,46 @@ ${attention.declare(16)}
                 }
                 delta[i] = lane_sum(g_dot_out);
             }
-            <%registers:multiply rows="count" vectors="VECTORS" depth="TERMS"
-                                 a="FLOATS(query_rows[row])[k]" b="key_columns[k][vector]">
-                p[row][vector] = sum * scale + offsets[vector];
-            </%registers:multiply>
-            <%registers:multiply rows="count" vectors="VECTORS" depth="DIM"
-                                 a="FLOATS(g_rows[row])[k]" b="value_columns[k][vector]">
-                ds[row][vector] = sum;
-            </%registers:multiply>
-            for (int i = 0; i < count; i++)
-                EACH_VECTOR {
+            const int horizon = ${"first_query + count" if causal else "keys"};
+            const int visible = min(in_block, horizon - first_key);
+            for (int first_vector = 0; first_vector * LANES < visible;
+                 first_vector += STRIP(VECTORS)) {
+                <%registers:strip rows="count" vectors="VECTORS" depth="TERMS"
+                                  a="FLOATS(query_rows[row])[k]" b="key_columns[vector][k]">
+                    p[row][v] = sum * scale + offsets[vector];
+                </%registers:strip>
+                <%registers:strip rows="count" vectors="VECTORS" depth="DIM"
+                                  a="FLOATS(g_rows[row])[k]" b="value_columns[vector][k]">
+                    ds[row][vector] = sum;
+                </%registers:strip>
+                for (int v = 0; v < STRIP(VECTORS); v++) {
+                    const int vector = first_vector + v;
                     const whole key = first_key + vector * LANES + LANE_INDEX;
-                    const whole query = first_query + i;
-                    real weight = fast_exp(p[i][vector] - logsumexp[first_query + i]);
+                    real d_offset = 0;
+                    for (int i = 0; i < count; i++) {
+                        const whole query = first_query + i;
+                        real weight = softmax_exp(p[i][v] - logsumexp[first_query + i]);
     % if causal:
-                    weight = key <= query ? weight : 0.0f;
+                        weight = key <= query ? weight : 0.0f;
     % endif
-                    const real keep = KEEP(query, key);
-                    const real d_score = scale * weight * (keep * ds[i][vector] - delta[i]);
-                    p[i][vector] = keep * weight;
-                    ds[i][vector] = d_score;
-                    d_offsets[vector] += d_score;
+                        const real keep = KEEP(query, key);
+                        const real d_score = scale * weight * (keep * ds[i][vector] - delta[i]);
+                        p[i][v] = keep * weight;
+                        ds[i][vector] = d_score;
+                        d_offset += d_score;
+                    }
+                    d_offsets[vector] += d_offset;
                 }
-            <%registers:multiply rows="DIM" vectors="VECTORS" depth="count" tile_rows="${4}"
-                                 a="FLOATS(g_rows[k])[row]" b="p[k][vector]">
-                d_values[row][vector] += sum;
-            </%registers:multiply>
-            <%registers:multiply rows="TERMS" vectors="VECTORS" depth="count" tile_rows="${4}"
-                                 a="FLOATS(query_rows[k])[row]" b="ds[k][vector]">
-                d_keys[row][vector] += sum;
-            </%registers:multiply>
-            <%registers:multiply rows="count" vectors="PARTS * CHUNKS"
-                                 depth="min(BLOCK, keys - first_key)"
+                <%registers:strip rows="DIM" vectors="VECTORS" depth="count" tile_rows="${4}"
+                                  a="FLOATS(g_rows[k])[row]" b="p[k][v]">
+                    d_values[vector][row] += sum;
+                </%registers:strip>
+                <%registers:strip rows="TERMS" vectors="VECTORS" depth="count" tile_rows="${4}"
+                                  a="FLOATS(query_rows[k])[row]" b="ds[k][vector]">
+                    d_keys[vector][row] += sum;
+                </%registers:strip>
+            }
+            <%registers:multiply rows="count" vectors="PARTS * CHUNKS" depth="visible"
                                  a="FLOATS(ds[row])[k]" b="key_rows[k][vector]">
                 query_rows[row][vector] = sum;  // their gradient takes the queries' place
             </%registers:multiply>

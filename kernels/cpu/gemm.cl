@@ -2,9 +2,9 @@
 <%namespace name="gemm" file="/include/gemm.cl"/>
 <%namespace name="epilogue" file="/include/epilogue.cl"/>
 <%namespace name="registers" file="/include/registers.cl"/>
-## GEMM on a CPU: out = a·bᵀ. One work-item makes block_rows x WIDTH outputs, DEPTH terms at a time.
-## Its panel of b is packed with the columns along the lanes, and stays in the level-2 cache while
-## the rows of a stream past.
+## GEMM on a CPU: out = a·bᵀ. One work-item makes block_rows x WIDTH outputs, up to DEPTH terms at a
+## time. Its panel of b is packed with the columns along the lanes, and stays in the level-2 cache.
+## Six rows of a stay in the level-1 cache while they meet the panel's strips.
 ${real.declare(16)}
 ${registers.declare()}
 ${epilogue.declare(16)}
@@ -12,6 +12,8 @@ ${epilogue.declare(16)}
 #define WIDTH (VECTORS * LANES)
 #define DEPTH ${panel_depth}
 #define MAX_ROWS ${max_rows}
+#define PANEL(k, vector) panel[(vector) / STRIP(VECTORS)][k][(vector) % STRIP(VECTORS)]
+#define PACKED_ROWS 48  // of a transposed a: whole vectors, and whole register tiles
 
 kernel void gemm(global const float *a, global const float *b, int block_rows,
                  ${gemm.parameters()}, ${epilogue.parameters()}) {
@@ -19,59 +21,83 @@ kernel void gemm(global const float *a, global const float *b, int block_rows,
     const int first_column = get_group_id(0) * WIDTH;
     const int first_row = get_group_id(1) * block_rows;
     const int height = min(block_rows, rows - first_row);
-    real panel[DEPTH][VECTORS];
+    const int vectors = min(VECTORS, DIVIDE_UP(columns - first_column, LANES));
+    const int packed_vectors = DIVIDE_UP(vectors, STRIP(VECTORS)) * STRIP(VECTORS);
+    const int panels = max(1, DIVIDE_UP(depth, DEPTH));
+    const int panel_terms = DIVIDE_UP(depth, panels * LANES) * LANES;
+    real panel[VECTORS / STRIP(VECTORS)][DEPTH + 1][STRIP(VECTORS)];
     real totals[MAX_ROWS][VECTORS];
+% if a_transposed:
+    real strip[DEPTH][PACKED_ROWS / LANES];
+% endif
     a += first_row * a_row_stride;
 
-    for (int start = 0; start == 0 || start < depth; start += DEPTH) {
-        const int terms = min(DEPTH, depth - start);
+    for (int number = 0; number < panels; number++) {
+        const int start = number * panel_terms;
+        const int terms = min(panel_terms, depth - start);
+        const bool is_last = number == panels - 1;
         if (b_depth_stride == 1) {
-            for (int v = 0; v < VECTORS; v++)
+            for (int v = 0; v < packed_vectors; v++)
                 for (int k = 0; k < terms; k += LANES) {
                     real square[LANES];
-                    UNROLL for (int i = 0; i < LANES; i++) {
-                        const int column = min(first_column + v * LANES + i, columns - 1);
-                        global const float *from = b + column * b_row_stride + start + k;
-                        square[i] = load(from, terms - k);
-                        FETCH_AHEAD(from + LANES * b_row_stride);
+                    global const float *from = b + start + k;
+                    const int first = first_column + v * LANES;
+                    if (first + LANES <= columns && k + LANES <= terms) {
+                        UNROLL for (int i = 0; i < LANES; i++)
+                            square[i] = load(from + (long)(first + i) * b_row_stride, LANES);
+                    } else {
+                        #pragma nounroll
+                        for (int i = 0; i < LANES; i++) {
+                            const int column = min(first + i, columns - 1);
+                            square[i] = load(from + column * b_row_stride, terms - k);
+                        }
                     }
                     transpose(square);
-                    UNROLL for (int i = 0; i < LANES; i++) panel[k + i][v] = square[i];
+                    UNROLL for (int i = 0; i < LANES; i++) PANEL(k + i, v) = square[i];
                 }
         } else {
             for (int k = 0; k < terms; k++)
-                UNROLL for (int v = 0; v < VECTORS; v++) {
+                for (int v = 0; v < packed_vectors; v++) {
                     global const float *from =
                         b + (start + k) * b_depth_stride + first_column + v * LANES;
-                    panel[k][v] = load(from, columns - first_column - v * LANES);
+                    PANEL(k, v) = load(from, columns - first_column - v * LANES);
                     FETCH_AHEAD(from + 8 * b_depth_stride);
                 }
         }
+        // Each register tile fetches a row of b for the next panel: ours, or the next work-item's.
+        int next_column = is_last ? first_column + WIDTH : first_column;
+        const int last_column = b_depth_stride == 1 ? min(next_column + WIDTH, columns) - 1 : 0;
+        global const float *next_terms = b + (is_last ? 0 : start + terms);
+        for (int tile_row = 0; tile_row < height; tile_row += 6) {
 % if a_transposed:
-        // Rows of a lie side by side, a cache line per term, so they are packed too: 48 at a time.
-        for (int top = 0; top < height; top += 48) {
-            real strip[DEPTH][3];
-            for (int k = 0; k < terms; k++)
-                UNROLL for (int v = 0; v < 3; v++) {
+            // Rows of a lie side by side, a cache line per term, so they are packed too.
+
+            const int top = tile_row - tile_row % PACKED_ROWS;
+            for (int k = 0; k < terms && tile_row == top; k++)
+                UNROLL for (int v = 0; v < PACKED_ROWS / LANES; v++) {
                     global const float *from = a + (start + k) * a_depth_stride + top + v * LANES;
                     strip[k][v] = load(from, height - top - v * LANES);
                     FETCH_AHEAD(from + 8 * a_depth_stride);
                 }
-            <%registers:multiply rows="min(48, height - top)" vectors="VECTORS" depth="terms"
-                                 a="((float *)strip[k])[row]" b="panel[k][vector]">
-                totals[top + row][vector] = start ? totals[top + row][vector] + sum : sum;
-            </%registers:multiply>
-        }
+            <% of_a = "((float *)strip[k] + (tile_row - top))[r]" %>
 % else:
-        <%registers:multiply rows="height" vectors="VECTORS" depth="terms"
-                             a="(a + start + min((int)row, height - 1) * a_row_stride)[k]"
-                             b="panel[k][vector]">
-            totals[row][vector] = start ? totals[row][vector] + sum : sum;
-        </%registers:multiply>
+            <% of_a = "(a + start + min((int)row, height - 1) * a_row_stride)[k]" %>
 % endif
-    }
-    for (int r = 0; r < height; r++)
-        for (int v = 0; v < VECTORS; v++) {
-            ${epilogue.finish("totals[r][v]", "first_row + r", "first_column + v * LANES")}
+            for (int first_vector = 0; first_vector < vectors; first_vector += STRIP(VECTORS)) {
+                global const float *ahead =
+                    next_terms + min(next_column++, last_column) * b_row_stride;
+                <%registers:tile vectors="VECTORS" depth="terms" a="${of_a}" b="PANEL(k, vector)"
+                                 meanwhile="${'' if a_transposed else 'FETCH_AHEAD(ahead + k);'}">
+                    real *total = &totals[panels > 1 ? row : r][vector];
+                    *total = number ? *total + sum : sum;
+                </%registers:tile>
+            }
+            for (int r = 0; r < min(6, height - tile_row) && is_last; r++)
+                for (int v = 0; v < vectors; v++) {
+                    real total = totals[panels > 1 ? tile_row + r : r][v];
+                    const int row = first_row + tile_row + r;
+                    ${epilogue.finish("total", "row", "first_column + v * LANES")}
+                }
         }
+    }
 }

@@ -1,49 +1,104 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="epilogue" file="/include/epilogue.cl"/>
-## GEMV, and the skinny GEMM of a decoding step: out = a·bᵀ for an `a` of few rows, where reading b
-## is the whole cost. Both are read along their rows, as they lie. With `normalize`, each row of a
-## is first scaled to a unit root mean square.
+## GEMV, and the skinny GEMM of a decoding step: out = a·bᵀ for an `a` of few rows, where packing b
+## would cost as much as the arithmetic. Both are read along their rows, as they lie, so the sums
+## are dot products. With `normalize`, each row of a is first scaled to a unit root mean square.
+##
+## One work-item makes 4 x `turns` columns, and ROWS x 4 sums in a turn. Where memory is the limit,
+## a turn's four rows of b lie `turns` apart: four long streams come half again as fast as
+## neighbouring rows. With more rows of a they are neighbours, and the next four are fetched at an
+## even pace meanwhile.
 ${real.declare(16)}
 ${epilogue.declare(16)}
-#define ROWS ${tile_rows}
-#define ROW_OF_A(r) (a + min(first_row + (r), rows - 1) * a_stride)
-#define ROW_OF_B(c) (b + min(first_column + (c), columns - 1) * b_stride)
-#define ROW_SCALE(squares) rsqrt((squares) / depth + eps)
+#define MAX_ROWS ${max_rows}
+#define MAX_TURNS ${max_turns}
+
+// A `piece` of a row is one register.
+#ifdef __AVX512F__
+#define ROWS ${1 if lone_row else 4}
+#define STEP 16
+#define piece float16
+#define WHOLE_PIECE(from) load(from, STEP)
+#define LAST_PIECE(from) load(from, depth - k)
+#define EIGHT(x) ((x).lo + (x).hi)
+#else
+#define ROWS ${1 if lone_row else 3}
+#define STEP 8
+#define piece float8
+#define WHOLE_PIECE(from) vload8(0, from)
+#define LAST_PIECE(from) load(from, depth - k).lo
+#define EIGHT(x) (x)
+#endif
+
+INLINE float8 add_pairs(float8 x, float8 y) {
+    return (float8)(x.s02, y.s02, x.s46, y.s46) + (float8)(x.s13, y.s13, x.s57, y.s57);
+}
+
+// Each one's sum over its lanes.
+INLINE float4 four_sums(const piece *x) {
+    const float8 halves =
+        add_pairs(add_pairs(EIGHT(x[0]), EIGHT(x[1])), add_pairs(EIGHT(x[2]), EIGHT(x[3])));
+    return halves.lo + halves.hi;
+}
+
+<%def name="accumulate(read)">
+    piece x[ROWS];
+    UNROLL for (int r = 0; r < ROWS; r++) x[r] = ${read}(of_a[r] + k);
+    UNROLL for (int c = 0; c < 4; c++) {
+        const piece weights = ${read}(of_b[c] + k);
+        UNROLL for (int r = 0; r < ROWS; r++) sums[r][c] += x[r] * weights;
+    }
+</%def>
 
 kernel void gemv(global const float *a, global const float *b, int a_stride, int b_stride,
-                 int depth, float eps, ${epilogue.parameters()}) {
-    // One work-item makes 16 columns, ROWS x 4 dot products at a time.
-    <% rows_ahead = 4 if tile_rows == 1 else 16 %>
-    const int first_column = get_group_id(0) * LANES;
-    for (int first_row = 0; first_row < rows; first_row += ROWS) {
-        real totals[ROWS];
-        for (int block = 0; block < LANES; block += 4) {
-            real sums[ROWS][4] = {0};
-            for (int k = 0; k < depth; k += LANES) {
-                real x[ROWS];
-                UNROLL for (int r = 0; r < ROWS; r++) x[r] = load(ROW_OF_A(r) + k, depth - k);
-                UNROLL for (int c = 0; c < 4; c++) {
-                    const real weights = load(ROW_OF_B(block + c) + k, depth - k);
-                    FETCH_AHEAD(ROW_OF_B(block + c) + k + ${rows_ahead} * b_stride);
-                    UNROLL for (int r = 0; r < ROWS; r++) sums[r][c] += x[r] * weights;
-                }
+                 int depth, int turns, int in_streams, float eps, ${epilogue.parameters()}) {
+    const int first_column = get_group_id(0) * 4 * turns;
+    const int width = min(4 * turns, columns - first_column);
+    float totals[MAX_ROWS + ROWS][4 * MAX_TURNS] __attribute__((aligned(64)));
+    const int apart = in_streams ? turns : 1;
+    const int pace = in_streams ? STEP : DIVIDE_UP(4 * STEP, DIVIDE_UP(rows, ROWS));
+    for (int turn = 0; turn < turns; turn++) {
+        const int first = in_streams ? turn : 4 * turn;
+        global const float *of_b[4];
+        UNROLL for (int c = 0; c < 4; c++)
+            of_b[c] = b + min(first_column + first + c * apart, columns - 1) * b_stride;
+        global const float *ahead = of_b[0] + (in_streams ? 1 : 4) * b_stride;
+        for (int first_row = 0; first_row < rows; first_row += ROWS) {
+            global const float *of_a[ROWS];
+            UNROLL for (int r = 0; r < ROWS; r++)
+                of_a[r] = a + min(first_row + r, rows - 1) * a_stride;
+            piece sums[ROWS][4] = {0};
+            long k = 0;
+            #pragma nounroll
+            for (; k + STEP <= depth; k += STEP) {
+% if not lone_row:
+                FETCH_AHEAD(ahead += pace);
+% endif
+                ${accumulate("WHOLE_PIECE")}
             }
-            UNROLL for (int r = 0; r < ROWS; r++) {  // four horizontal sums at once
-                const real left = ADD_PAIRS(sums[r][0], sums[r][1]);
-                const real right = ADD_PAIRS(sums[r][2], sums[r][3]);
-                const real fours = ADD_PAIRS(left, right);
-                const float8 twos = fours.even + fours.odd;
-                ((float4 *)&totals[r])[block / 4] = twos.even + twos.odd;
+            if (k < depth) {
+                ${accumulate("LAST_PIECE")}
+            }
+            UNROLL for (int r = 0; r < ROWS; r++) {
+                const float4 four = four_sums(sums[r]);
+% for c, lane in enumerate("xyzw"):
+                totals[first_row + r][first + ${c} * apart] = four.${lane};
+% endfor
             }
         }
-        for (int r = 0; r < ROWS; r++) {
+    }
+    for (int r = 0; r < rows; r++) {
 % if normalize:
-            real squares = 0;
-            for (int k = 0; k < depth; k += LANES)
-                squares += load(ROW_OF_A(r) + k, depth - k) * load(ROW_OF_A(r) + k, depth - k);
-            totals[r] *= ROW_SCALE(lane_sum(squares));
+        real squares = 0;
+        for (int k = 0; k < depth; k += LANES) {
+            const real x = load(a + r * a_stride + k, depth - k);
+            squares += x * x;
+        }
+        const float scale = rsqrt(lane_sum(squares) / depth + eps);
 % endif
-            ${epilogue.finish("totals[r]", "first_row + r", "first_column")}
+        for (int c = 0; c < width; c += LANES) {
+            real total = vload16(0, totals[r] + c)${" * scale" if normalize else ""};
+            ${epilogue.finish("total", "r", "first_column + c")}
         }
     }
 }

@@ -66,7 +66,7 @@ def _plan(
     """The kernel, and how many paths one of its work-groups takes."""
     if not device.is_cpu:
         return _gpu_plan(numbers, device, histories, paths, dim, aligned)
-    tile_paths = numbers.max_tile_paths
+    tile_paths = numbers.max_tile_paths if paths >= numbers.min_cpu_tile_paths else 1
     run = kernel(
         "cpu/cached_attention.cl",
         "cached_attention",

@@ -10,14 +10,16 @@ from .rows import normalize_rows
 from .tuning import tuning
 
 REGISTER_ROWS = 6  # of include/registers.cl
+GEMV_COLUMNS = 4  # in a turn of cpu/gemv.cl
 
 
-def cpu_gemm(a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None, fixed_b: bool) -> Tensor:
+def cpu_gemm(a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None) -> Tensor:
     """`gemm_partials` on a CPU."""
     tuned = tuning(a.storage.device).cpu_gemm
     if len(a.shape) == 2 and a.strides[1] == b.strides[1] == 1:
         rows, depth = a.shape
-        if rows <= tuned.max_gemv_rows and depth >= tuned.min_gemv_depth:
+        min_depth = max(tuned.min_gemv_depth, rows * tuned.gemv_depth_per_row)
+        if rows <= tuned.max_gemv_rows and depth >= min_depth:
             return _gemv(a, b, epilogue, eps)
     if eps is not None:
         a = normalize_rows(a, None, None, eps, centered=False)
@@ -27,13 +29,23 @@ def cpu_gemm(a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None, fixed_
 def _gemv(a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None) -> Tensor:
     rows, depth = a.shape
     columns = b.shape[0]
-    tile_rows = 1 if rows == 1 else tuning(a.storage.device).cpu_gemm.gemv_tile_rows
+    tuned = tuning(a.storage.device).cpu_gemm
+    vectors = max(1, min(tuned.max_gemv_vectors, columns // (CPU_LANES * tuned.groups)))
     run = epilogue.compile(
-        "cpu/gemv.cl", "gemv", b, group=1, tile_rows=tile_rows, normalize=eps is not None
+        "cpu/gemv.cl",
+        "gemv",
+        b,
+        group=1,
+        lone_row=rows == 1,
+        max_rows=tuned.max_gemv_rows,
+        max_turns=tuned.max_gemv_vectors * CPU_LANES // GEMV_COLUMNS,
+        normalize=eps is not None,
     )
     out = allocate_output(a, b, epilogue, 1)
     run(
-        ceil_div(columns, CPU_LANES),
+        ceil_div(columns, vectors * CPU_LANES),
+        turns=vectors * CPU_LANES // GEMV_COLUMNS,
+        in_streams=rows <= tuned.max_streaming_rows,
         out=out,
         a=a,
         b=b,

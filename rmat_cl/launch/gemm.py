@@ -65,7 +65,7 @@ def gemm_partials(
     b = _with_unit_stride(b)
     device = a.storage.device
     if device.is_cpu:
-        return cpu_gemm(a, b, epilogue, eps, fixed_b)
+        return cpu_gemm(a, b, epilogue, eps)
     tuned = tuning(device)
     if _suits_gemv(tuned.gemv, a, b):
         return with_fallback(_gemv, tuned.gemv, a, b, epilogue, eps)

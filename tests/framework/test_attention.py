@@ -121,10 +121,13 @@ def test_cached_attention(series, paths, past, dim):
     for step in range(35):
         new = rc.tensor(new_keys[:, :, step]), rc.tensor(new_values[:, :, step])
         found = F.cached_attention(rc.tensor(q[:, :, step]), cache, rc.tensor(step, rc.int32), new).numpy()
-    k, v = (np.concatenate([a, b[:, -1]], 1, dtype=np.float64) for a, b in [(keys, new_keys), (values, new_values)])
-    expected = reference.attention(q[:, -1, -1:].astype(np.float64), k, v)
-    assert_close(found[:, -1:], expected)
-    assert_close(F.cached_attention(rc.tensor(q[:, :, -1]), cache).numpy()[:, -1:], expected)
+    whole = F.cached_attention(rc.tensor(q[:, :, -1]), cache).numpy()
+    for path in range(paths):
+        pairs = (keys, new_keys[:, path]), (values, new_values[:, path])
+        k, v = (np.concatenate(pair, 1, dtype=np.float64) for pair in pairs)
+        expected = reference.attention(q[:, path, -1:].astype(np.float64), k, v)
+        assert_close(found[:, path, None], expected)
+        assert_close(whole[:, path, None], expected)
 
 
 def test_wrong_shapes_are_named():

@@ -28,6 +28,12 @@ def test_linear_on_aligned_sizes(rows, inputs, outputs):
     )
 
 
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(1, 77, 1100), (5, 77, 1100), (28, 203, 301), (55, 1100, 83)])
+def test_linear_on_few_rows(rows, inputs, outputs):
+    x, weight = random_arrays((rows, inputs), (outputs, inputs))
+    assert_close(F.linear(rc.tensor(x), rc.tensor(weight)).numpy(), x.astype(np.float64) @ weight.T)
+
+
 @pytest.mark.parametrize(("rows", "inputs", "outputs"), [(1500, 1028, 772), (4501, 257, 1027)])
 def test_linear_large_enough_for_split_halves(rows, inputs, outputs, schedule):
     if not schedule.has_ptx:

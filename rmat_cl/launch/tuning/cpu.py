@@ -17,11 +17,13 @@ class CpuGemmTuning:
     max_block_rows: int = 528  # a multiple of the register tile's 6 rows and the packed strip's 48
     panel_vectors: int = 4  # a packed panel of b is this many vectors wide
     narrow_columns: int = 32  # or one, for an output up to this wide
-    panel_depth: int = 512  # a multiple of 16
+    panel_depth: int = 768  # a multiple of 16
     transposed_panel_depth: int = 128  # where `a` is packed too
-    max_gemv_rows: int = 12
+    max_gemv_rows: int = 48
     min_gemv_depth: int = 64
-    gemv_tile_rows: int = 4  # of `a`, for each read of b
+    gemv_depth_per_row: int = 6  # short dot products cost more to finish than b does to pack
+    max_streaming_rows: int = 6  # up to here, reading b takes longer than the arithmetic
+    max_gemv_vectors: int = 8  # of columns, for a work-item
 
     @classmethod
     def default(cls, device: Device) -> Self:

@@ -8,9 +8,10 @@ from ...runtime.device import Device
 
 @dataclass(frozen=True)
 class CachedAttentionTuning:
-    """Attention over a KV cache. A CPU reads only `max_tile_paths`."""
+    """Attention over a KV cache. A CPU reads only the first two."""
 
     max_tile_paths: int = 1  # paths that share a work-group, and so their reads of the history
+    min_cpu_tile_paths: int = 4  # fewer take a work-item each
     max_query_vectors: int = 8  # float4s of those paths' queries that a work-item holds
     min_fill_percent: int = 50  # paths share only while this much of the device stays busy
     floats_per_member: int = 8  # of a key, read by each work-item of a team
@@ -27,7 +28,7 @@ class CachedAttentionTuning:
     def default(cls, device: Device) -> Self:
         """The values for this kind of device."""
         if device.is_cpu:
-            return cls(max_tile_paths=32)
+            return cls(max_tile_paths=36)  # whole register tiles of 6 rows
         if not device.has_ptx:
             return cls()
         return cls(

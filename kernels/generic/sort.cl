@@ -108,6 +108,7 @@ INLINE int ${space}_path(${space} const long *a, int a_length, ${space} const lo
 % endfor
 #define SPAN ${span}
 #define PIECE ${group * span}
+#define EACH_OWN(k) ${"" if cpu else "UNROLL "}for (int k = 0; k < SPAN; k++)
 
 // entries is [rows][runs][length], each run sorted. out is [rows][half as many][keep]: the first
 // entries of each merged pair. A work-group makes PIECE of them, and each work-item SPAN.
@@ -125,25 +126,27 @@ kernel void merge_runs(global long *out, global const long *entries, int runs, i
     SYNC;
 
     const int a_count = from_a[1] - from_a[0];
-    SPREAD(i, PIECE) {
-        const int in_b = start - from_a[0] + i - a_count;
-        staged[i] = i < a_count ? a[from_a[0] + i] : in_b < b_length ? b[in_b] : PADDING;
+    long own[SPAN];
+    EACH_OWN(k) {  // all reads first, so that their waits overlap
+        const int i = k * ${group} + get_local_id(0);
+        const int at = i < a_count ? from_a[0] + i : length + start + i - from_a[1];
+        own[k] = at < length + b_length ? a[at] : PADDING;
     }
+    EACH_OWN(k) staged[k * ${group} + get_local_id(0)] = own[k];
     SYNC;
 
     const int first = get_local_id(0) * SPAN;
     int left = local_path(staged, a_count, staged + a_count, PIECE - a_count, first);
     int right = a_count + first - left;
-    long merged[SPAN];
-    for (int i = 0; i < SPAN; i++) {
+    EACH_OWN(k) {
         const long x = left < a_count ? staged[left] : PADDING;
         const long y = right < PIECE ? staged[right] : PADDING;
-        merged[i] = min(x, y);
+        own[k] = min(x, y);
         left += x <= y;
         right += x > y;
     }
     SYNC;
-    for (int i = 0; i < SPAN; i++) staged[first + i] = merged[i];
+    EACH_OWN(k) staged[first + k] = own[k];
     SYNC;
     SPREAD(i, min(PIECE, keep - start)) out[pair * keep + start + i] = RESULT(staged[i]);
 }

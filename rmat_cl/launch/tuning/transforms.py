@@ -18,7 +18,7 @@ class SortTuning:
     def default(cls, device: Device) -> "SortTuning":
         if device.is_cpu:
             return cls(group=1, lanes=4, capacity=1024, merge_span=1024)
-        return cls(group=256, lanes=1, capacity=2048, merge_span=7)
+        return cls(group=128, lanes=1, capacity=2048, merge_span=15)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ import platformdirs
 import pyopencl as cl
 import pyopencl.characterize
 
+from . import nvidia
+
 _OPTIONS = ["-w"]
 _CHECKSUM_BYTES = 32
 
@@ -25,20 +27,22 @@ cl._PYOPENCL_NO_CACHE = True
 def built_program(context: cl.Context, text: str) -> cl.Program:
     """`text`, compiled for the context's one device."""
     (device,) = context.devices
+    text, extra = nvidia.with_register_limit(text) if nvidia.generation(device) else (text, [])
+    options = _OPTIONS + extra
     if not _USER_WANTS_CACHE or pyopencl.characterize.has_src_build_cache(device):
-        return _built(cl.Program(context, text))
+        return _built(cl.Program(context, text), options)
     path = _path(device, text)
     with contextlib.suppress(OSError, cl.Error):
         if binary := _read(path):
-            return _built(cl.Program(context, [device], [binary]))
-    program = _built(cl.Program(context, text))
+            return _built(cl.Program(context, [device], [binary]), options)
+    program = _built(cl.Program(context, text), options)
     with contextlib.suppress(OSError, cl.Error):
         _write(path, program.binaries[0])
     return program
 
 
-def _built(program: cl.Program) -> cl.Program:
-    program.build(_OPTIONS)
+def _built(program: cl.Program, options: list[str]) -> cl.Program:
+    program.build(options)
     return program
 
 

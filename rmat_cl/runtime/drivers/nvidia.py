@@ -1,5 +1,7 @@
 """NVIDIA's real limits and abilities are not those that OpenCL reports."""
 
+import re
+
 import pyopencl as cl
 
 _ADDED_LOCAL_BYTES = 128
@@ -15,6 +17,19 @@ def generation(handle: cl.Device) -> int:
 def has_ptx(handle: cl.Device) -> bool:
     """Whether inline PTX may use TF32 tensor cores and asynchronous copies, as from Ampere on."""
     return generation(handle) >= 8
+
+
+def with_register_limit(text: str) -> tuple[str, list[str]]:
+    """The text and the build options that give a kernel's `#pragma max_registers N` its effect.
+
+    The compiler takes up to 255 for a work-item, even where a few less would let another work-group
+    run beside it. It ignores its own option if the kernel states its work-group's size.
+    """
+    limit = re.search(r"^#pragma max_registers (\d+)", text, re.MULTILINE)
+    if not limit:
+        return text, []
+    any_size = re.sub(r"__attribute__\(\(reqd_work_group_size\(.*?\)\)\)", "", text)
+    return any_size, [f"-cl-nv-maxrregcount={limit[1]}"]
 
 
 def added_local_bytes(handle: cl.Device) -> int:

@@ -30,6 +30,7 @@ def module_stub(module: ModuleType) -> str:
     for name, value in sorted(vars(module).items()):
         if name.startswith("_") or not callable(value):
             continue
+        value = inspect.unwrap(value)
         if name == value.__name__:
             imports.append(f"from {value.__module__} import {name} as {name}\n")
         else:

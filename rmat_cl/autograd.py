@@ -7,7 +7,7 @@ import heapq
 import itertools
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,12 +24,12 @@ class _Mode(threading.local):
     enabled = True
 
 
-mode = _Mode()
+mode = _mode = _Mode()
 _clock = itertools.count()
 
 
 @contextlib.contextmanager
-def set_grad_enabled(enabled: bool) -> Iterator[None]:
+def _grad_mode(enabled: bool) -> Iterator[None]:
     outer = mode.enabled
     mode.enabled = enabled
     try:
@@ -40,7 +40,35 @@ def set_grad_enabled(enabled: bool) -> Iterator[None]:
 
 def no_grad() -> contextlib._GeneratorContextManager[None]:
     """Record nothing in this block or decorated function."""
-    return set_grad_enabled(False)
+    return _grad_mode(False)
+
+
+def enable_grad() -> contextlib._GeneratorContextManager[None]:
+    """Record ops in this block or decorated function, even under `no_grad`."""
+    return _grad_mode(True)
+
+
+def inference_mode(mode: Any = True) -> Any:
+    """`no_grad`, or with False `enable_grad`. As a decorator it needs no parentheses."""
+    return no_grad()(mode) if callable(mode) else _grad_mode(not mode)
+
+
+class set_grad_enabled:
+    """Turn recording on or off: from now on, or only in a block or a decorated function."""
+
+    def __init__(self, mode: bool) -> None:
+        self._outer = _mode.enabled
+        self._enabled = _mode.enabled = bool(mode)
+
+    def __enter__(self) -> None:
+        mode.enabled = self._enabled
+
+    def __exit__(self, *_: object) -> None:
+        mode.enabled = self._outer
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        mode.enabled = self._outer
+        return _grad_mode(self._enabled)(function)
 
 
 def is_grad_enabled() -> bool:
@@ -64,6 +92,7 @@ class Terms(list[Tensor]):
 
 Gradient = Tensor | Summands | Terms | None
 Backward = Callable[..., Sequence[Gradient]]
+Watched = dict[tuple[Any, int], list[Tensor]]  # the terms that reach a node's output, or a leaf
 
 
 @dataclass
@@ -245,6 +274,46 @@ def backward(root: Tensor, gradient: Tensor | None = None, retain_graph: bool = 
         gradient: The weight of each of its elements; needed unless there is only one.
         retain_graph: Keep the tape, for another call.
     """
+    seed = _seed(root, gradient)
+    with no_grad():
+        _accumulate(_gradients([(root, seed)], retain_graph), shared=[seed])
+
+
+def grad(
+    outputs: Tensor | Sequence[Tensor],
+    inputs: Tensor | Iterable[Tensor],
+    grad_outputs: Tensor | Sequence[Tensor | None] | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    allow_unused: bool | None = None,
+) -> tuple[Tensor | None, ...]:
+    """The gradient of the outputs' sum for each input. No `.grad` changes.
+
+    Args:
+        outputs: What to differentiate.
+        inputs: Leaves or intermediate results.
+        grad_outputs: The weight of each element of each output; needed unless it has only one.
+        retain_graph: Keep the tape, for another call.
+        create_graph: Must be False: there are no second derivatives.
+        allow_unused: Give None for an input on which no output depends, and do not raise.
+    """
+    if create_graph:
+        raise NotImplementedError("there are no second derivatives, so create_graph must be False")
+    roots, wanted, weights = (
+        [one] if isinstance(one, Tensor) else list(one or ()) for one in (outputs, inputs, grad_outputs)
+    )
+    seeds = [(x, _seed(x, g)) for x, g in zip(roots, weights or [None] * len(roots), strict=True)]
+    watched: Watched = {(x.node or x, x.output): [] for x in wanted}
+    with no_grad():
+        _gradients(seeds, bool(retain_graph), watched)
+        terms = [watched[x.node or x, x.output] for x in wanted]
+        if not (all(terms) or allow_unused):
+            raise RuntimeError("no output depends on one of the inputs; pass allow_unused=True")
+        return tuple(dense_copy(add_all(own)) if own else None for own in terms)
+
+
+def _seed(root: Tensor, gradient: Tensor | None) -> Tensor:
     if not root.requires_grad:
         raise RuntimeError("this tensor was not computed from any tensor that requires a gradient")
     if gradient is None and root.numel() != 1:
@@ -252,15 +321,17 @@ def backward(root: Tensor, gradient: Tensor | None = None, retain_graph: bool = 
     seed = fill(allocate(root.shape, root.device), 1.0) if gradient is None else gradient.detach()
     if seed.shape != root.shape:
         raise ValueError(f"expected a gradient of shape {root.shape}, got {seed.shape}")
-    with no_grad():
-        rewind = _Rewind()
-        if rewind.overwritten and seed.storage.is_saved:
-            seed = dense_copy(seed)
-        try:
-            leaves = _propagate(root, seed, retain_graph, rewind)
-        finally:
-            rewind.finish()
-        _accumulate(leaves, shared=[seed])
+    return dense_copy(seed) if _overwritten and seed.storage.is_saved else seed
+
+
+def _gradients(
+    seeds: list[tuple[Tensor, Tensor]], retain_graph: bool, watched: Watched | None = None
+) -> dict[Tensor, list[Tensor | Summands]]:
+    rewind = _Rewind()
+    try:
+        return _propagate(seeds, retain_graph, rewind, watched)
+    finally:
+        rewind.finish()
 
 
 def _summed(gradient: Tensor | Summands) -> Tensor:
@@ -268,7 +339,7 @@ def _summed(gradient: Tensor | Summands) -> Tensor:
 
 
 def _propagate(
-    root: Tensor, seed: Tensor, retain_graph: bool, rewind: _Rewind
+    seeds: list[tuple[Tensor, Tensor]], retain_graph: bool, rewind: _Rewind, watched: Watched | None
 ) -> dict[Tensor, list[Tensor | Summands]]:
     """Run the nodes from newest to oldest, so that each has all its gradients.
 
@@ -279,6 +350,8 @@ def _propagate(
     ready: list[tuple[int, Node]] = []
 
     def send(target: Node | Tensor, output: int, gradient: Tensor | Summands) -> None:
+        if watched and (target, output) in watched:
+            watched[target, output].append(_summed(gradient))
         if isinstance(target, Node):
             if target not in arrived:
                 arrived[target] = [Terms() for _ in range(target.outputs)]
@@ -289,7 +362,8 @@ def _propagate(
                 gradient = _summed(gradient)
             leaves.setdefault(target, []).append(gradient)
 
-    send(root.node or root, root.output, seed)
+    for root, seed in seeds:
+        send(root.node or root, root.output, seed)
     while ready:
         _, node = heapq.heappop(ready)
         for edge, gradient in zip(node.edges, node.run(arrived.pop(node), rewind), strict=True):

@@ -5,6 +5,7 @@ Most of its methods are ops, which are attached as they are declared (see method
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 import operator
@@ -17,7 +18,7 @@ import numpy.typing as npt
 from .methods import Methods
 from .runtime.device import Device, find_device
 from .runtime.memory import PrivatePool, Storage
-from .runtime.recording import assign, assume, prevent_replay, recording_into, state
+from .runtime.recording import assign, assume, placement, prevent_replay, recording_into, state
 
 if TYPE_CHECKING:
     from .autograd import Node
@@ -34,9 +35,13 @@ MAX_ELEMENTS = 2**31 - 2**20  # kernels index with int, and step a little past t
 
 
 class Tensor(Methods):
-    """An array on an OpenCL device. Make one with `rc.tensor`; it follows PyTorch's names."""
+    """An array on an OpenCL device. Make one with `rc.tensor`; it follows PyTorch's names.
+
+    As there, `Tensor(2, 3)` and `Tensor([1, 2])` make floats of a shape and from values.
+    """
 
     __slots__ = (
+        "__dict__",
         "_grad",
         "dtype",
         "node",
@@ -49,14 +54,16 @@ class Tensor(Methods):
     )
     __array_priority__ = 1000  # NumPy scalars defer to our operators
 
-    def __init__(
-        self, storage: Storage, offset: int, shape: Shape, strides: Shape, dtype: DType
-    ) -> None:
-        self.storage = storage
-        self.offset = offset  # in elements, from the start of the buffer
-        self.shape = shape
-        self.strides = strides  # in elements
-        self.dtype = dtype
+    storage: Storage
+    offset: int  # in elements, from the start of the buffer
+    shape: Shape
+    strides: Shape  # in elements
+    dtype: DType
+
+    def __init__(self, *layout: Any) -> None:
+        if not layout or type(layout[0]) is not Storage:
+            layout = layout_of(from_sizes_or_values(layout, float32))
+        self.storage, self.offset, self.shape, self.strides, self.dtype = layout
         self.requires_grad = False
         self.node: Node | None = None  # the op that made this tensor
         self.output = 0  # which of that op's outputs it is
@@ -80,6 +87,33 @@ class Tensor(Methods):
         """The size of the axis `dim`, or by default the shape."""
         return self.shape if dim is None else self.shape[dim]
 
+    def stride(self, dim: int | None = None) -> Any:
+        """The elements between neighbours along the axis `dim`, or by default along each."""
+        return self.strides if dim is None else self.strides[dim]
+
+    nelement = numel
+    ndimension = dim
+
+    def element_size(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def is_cuda(self) -> bool:
+        """Whether it is on a GPU, of any make."""
+        return self.device.kind == "gpu"
+
+    @property
+    def is_leaf(self) -> bool:
+        return self.node is None
+
+    @property
+    def grad_fn(self) -> Node | None:
+        return self.node
+
+    @property
+    def real(self) -> Tensor:
+        return self
+
     def is_contiguous(self) -> bool:
         return _is_contiguous(self.shape, self.strides)
 
@@ -98,9 +132,21 @@ class Tensor(Methods):
 
     @data.setter
     def data(self, value: Tensor) -> None:
-        """`x.data -= y` ends by assigning the same memory back."""
-        if not is_same_view(self, value):
-            raise TypeError("a tensor cannot be given other memory; use x.data.copy_(values)")
+        """From now on, share the memory of `value`."""
+        if not isinstance(value, Tensor):
+            raise TypeError(f"expected a tensor, got {type(value).__name__}; use rc.tensor")
+        if is_same_view(self, value):  # as `x.data -= y` ends
+            return
+        if self.requires_grad and value.dtype is not float32:
+            raise TypeError(f"only float32 tensors have gradients, got {value.dtype}")
+        if self.node is not None and value.shape != self.shape:
+            raise ValueError(f"expected data of the result's shape {self.shape}, got {value.shape}")
+        prevent_replay("it assigns to a tensor's `data`; use `x.data.copy_(values)`")
+        if (value.shape, value.device) != (self.shape, self.device):
+            self.grad = None
+        self.node = self.node  # a view lets go of its base
+        self.storage, self.offset, self.shape, self.strides, self.dtype = layout_of(value)
+        placement.token = object()
 
     def detach_(self) -> Tensor:
         """Cut this tensor itself off from the tape."""
@@ -184,6 +230,20 @@ class Tensor(Methods):
     def __int__(self) -> int:
         return int(self.item())
 
+    def __index__(self) -> int:
+        if self.dtype.kind not in "ib" or self.numel() != 1:
+            raise TypeError(f"only one integer can be an index, got {self.dtype} {self.shape}")
+        return int(self.item())
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
+
+    def __reversed__(self) -> Tensor:
+        return self.flip(0)
+
+    def __pos__(self) -> Tensor:
+        return self
+
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec or not self.shape else repr(self)
 
@@ -208,7 +268,17 @@ class Tensor(Methods):
             memo[id(self.storage)] = whole.clone()
         copied: Tensor = memo[id(self.storage)]
         twin = copied.restride(self.shape, self.strides, self.offset - first)
+        vars(twin).update(copy.deepcopy(vars(self), memo))
         return twin.requires_grad_(self.requires_grad)
+
+    def __copy__(self) -> Tensor:
+        twin = _restored(type(self), self, self.requires_grad)
+        vars(twin).update(vars(self))
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the values, and loads onto the current device."""
+        return _restored, (type(self), self.numpy(), self.requires_grad), vars(self) or None
 
     def __hash__(self) -> int:
         return id(self)
@@ -239,12 +309,15 @@ class Tensor(Methods):
     def type_as(self, other: Tensor) -> Tensor:
         return self.to(other.dtype)
 
-    def new_zeros(self, *size: int | Sequence[int]) -> Tensor:
-        """Zeros of shape `size`, with this tensor's dtype and device."""
-        return allocate(as_shape(size), self.device, self.dtype).zero_()
+    def reshape_as(self, other: Tensor) -> Tensor:
+        return self.reshape(other.shape)
 
     def view_as(self, other: Tensor) -> Tensor:
         return self.view(other.shape)
+
+    def double(self) -> Tensor:
+        """Raises: there is no float64."""
+        return self.to(np.float64)
 
     # These hide the builtins from the rest of the class body, so they come last.
     def float(self) -> Tensor:
@@ -274,6 +347,33 @@ def dense_strides(shape: Shape) -> Shape:
 def _is_contiguous(shape: Shape, strides: Shape) -> bool:
     layout = zip(shape, strides, dense_strides(shape), strict=True)
     return 0 in shape or all(size == 1 or stride == dense for size, stride, dense in layout)
+
+
+def layout_of(x: Tensor) -> tuple[Storage, int, Shape, Shape, DType]:
+    """The arguments that make another tensor over the same elements."""
+    return x.storage, x.offset, x.shape, x.strides, x.dtype
+
+
+def _restored(kind: type[Tensor], values: Any, requires_grad: bool) -> Tensor:
+    """Of the classes that differ only in their history, plain tensors."""
+    x = object.__new__(Tensor if kind.__module__.startswith("rmat_cl.ops") else kind)
+    Tensor.__init__(x, *layout_of(as_tensor(values)))
+    return x.requires_grad_(requires_grad)
+
+
+def from_sizes_or_values(arguments: Sequence[Any], dtype: DType, device: DeviceSpec = None) -> Tensor:
+    """What PyTorch's `Tensor(...)` makes: whole numbers are a shape, filled here with zeros."""
+    if all(isinstance(one, int | np.integer) for one in arguments):
+        if any(size < 0 for size in arguments):
+            raise ValueError(f"sizes cannot be negative, got {tuple(arguments)}")
+        return allocate(as_shape(arguments) or (0,), find_device(device), dtype).zero_()
+    if len(arguments) > 1:
+        raise TypeError(f"expected whole sizes or one array of values, got {len(arguments)} values")
+    if isinstance(arguments[0], tuple) and all(type(one) is int for one in arguments[0]):
+        raise TypeError(
+            f"{arguments[0]} might be a shape or values; use rc.zeros(shape) or rc.tensor(values)"
+        )
+    return as_tensor(arguments[0], dtype, device)
 
 
 def is_same_view(a: Tensor, b: Tensor) -> bool:
@@ -311,6 +411,10 @@ def as_dtype(dtype: npt.DTypeLike) -> DType:
     if known is None:
         raise TypeError(f"expected one of float32, int32, int64 and bool, got {np.dtype(dtype)}")
     return known
+
+
+def is_torch_tensor(value: object) -> bool:
+    return any(kind.__module__ == "torch" and kind.__name__ == "Tensor" for kind in type(value).__mro__)
 
 
 def gradient_of(leaf: Tensor) -> Tensor | None:
@@ -351,7 +455,7 @@ def tensor(
         device: Where it lives; by default on the current device.
         requires_grad: Whether `backward` gives it a gradient.
     """
-    array = np.asarray(data)
+    array = np.asarray(data.detach().cpu() if is_torch_tensor(data) else data)
     if dtype is None:
         dtype = _DTYPES.get(array.dtype, float32 if array.dtype.kind == "f" else int64)
     with recording_into(None):

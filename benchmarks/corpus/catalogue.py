@@ -65,9 +65,12 @@ def _pypots(lib, sizes, data, name, task="imputation", folder=None, kind=None, *
     inputs |= {"X_ori": whole, "indicating_mask": 1 - seen, "X_filledLOCF": whole, "empirical_mean": data(features)}
     inputs |= {"X_pred": data(batch, horizon, features), "X_pred_missing_mask": seen[:, :horizon]}
     inputs |= {"cond_mask": seen, "observed_tp": gaps[..., 0].cumsum(1)}
+    inputs |= {"intervals": dict.fromkeys(range(features), 1.0)}
+    if name == "Koopa":
+        model.backbone.init_mask_spectrum([(None, whole)])
     if name in CALLS:
         return model, lambda: CALLS[name](model, inputs)
-    return model, lambda: model(inputs, calc_criterion=task in ("imputation", "forecasting"))
+    return model, lambda: model(inputs, calc_criterion=task != "classification")
 
 
 def _qlib(lib, sizes, data, file, kind, layout="flat", **own):
@@ -94,9 +97,12 @@ def _rows(family, make, plain, **special):
 
 
 NEURALFORECAST_FILES = {"DilatedRNN": "dilated_rnn"}
+CHANNELS_FIRST = "X_ori", "indicating_mask", "cond_mask"
 CALLS = {
-    "CRLI": lambda model, inputs: model(inputs, "generator", calc_criterion=True),
-    "USGAN": lambda model, inputs: model(inputs, "generator", calc_criterion=True),
+    "CRLI": lambda model, inputs: model(inputs, "generator"),
+    "USGAN": lambda model, inputs: model(inputs, "generator"),
+    "VaDER": lambda model, inputs: model(inputs, pretrain=True),
+    "CSDI": lambda model, inputs: model(inputs | {name: inputs[name].mT for name in CHANNELS_FIRST}, True),
     "tabnet": lambda model, x, *_: model(x, x * 0 + 1),
     "hist": lambda model, x, concepts, *_: model(x, (concepts > 0).float()),
     "adarnn": lambda model, x, *_: model.forward_pre_train(x, len_win=1),

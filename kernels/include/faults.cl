@@ -3,7 +3,7 @@
 
 <%def name="declare()">
 <% merging.defines(macros="BAD_INDEX NOT_FINITE STALLED BAD_LOGITS") %>
-<% merging.defines(macros="ZERO_DIVISOR NEGATIVE_POWER NOT_A_PROBABILITY") %>
+<% merging.defines(macros="ZERO_DIVISOR NEGATIVE_POWER NOT_A_PROBABILITY SINGULAR") %>
 <% merging.defines(functions="report") %>
 #define BAD_INDEX 1
 #define NOT_FINITE 2
@@ -12,6 +12,7 @@
 #define ZERO_DIVISOR 5
 #define NEGATIVE_POWER 6
 #define NOT_A_PROBABILITY 7
+#define SINGULAR 8
 
 // The first report stands.
 INLINE void report(global int *faults, int code, int first, int second) {

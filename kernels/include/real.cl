@@ -10,8 +10,8 @@
 <% merging.defines(macros="DIVIDE_UP LARGER SMALLER PLUS ADD_PAIRS FETCH_AHEAD FINISH") %>
 <% merging.defines(functions="load store load_strided store_strided fast_exp sigmoid") %>
 <% merging.defines(functions="normal_density normal_below softplus fast_tanh lane_sum lane_max") %>
-<% merging.defines(functions="lane_min") %>
 <% merging.lanes, merging.is_aligned = lanes, aligned or lanes == 1 %>\
+<% merging.defines(functions="lane_min inverse_erf log_gamma digamma") %>
 #define LANES ${lanes}
 #define real float${lanes if lanes > 1 else ""}
 #define whole int${lanes if lanes > 1 else ""}
@@ -154,6 +154,40 @@ INLINE real normal_below(real x) {
 }
 
 INLINE real softplus(real x) { return (x > 0 ? x : 0.0f) + log1p(fast_exp(-fabs(x))); }
+
+// Winitzki's estimate, which is within 0.2%, and then a step of Halley's method.
+INLINE real inverse_erf(real x) {
+    const real size = fabs(x);
+    const real w = size < 0.01f ? size * size : -log((1 - size) * (1 + size));
+    const real t = 4.33074675f - 0.5f * w;
+    const real y = sqrt(w / 0.147f / (sqrt(t * t + w / 0.147f) + t));
+    const real miss = size < 0.5f ? erf(y) - size : 1 - size - erfc(y);
+    const real step = miss * exp(y * y) / M_2_SQRTPI_F;
+    return copysign(size == 1 ? (real)INFINITY : y - step / (1 + y * step), x);
+}
+
+// Stirling's series at |x| + 6, taken back by Γ(x + 1) = x Γ(x). The built-in one is slow.
+INLINE real log_gamma(real x) {
+    const real size = fabs(x);
+    const real z = size + 6;
+    const real r = 1 / z;
+    real steps = size * r;
+    UNROLL for (int k = 1; k < 6; k++) steps *= (size + k) * r;
+    const real series = 0.918938533f + r * (1.0f / 12 - r * r * (1.0f / 360 - r * r / 1260));
+    const real y = size == INFINITY ? size : (size - 0.5f) * log(z) - z + series - log(steps);
+    if (!(lane_min(x) >= 0)) return x < 0 ? lgamma(x) : y;
+    return y;
+}
+
+// The derivative of log_gamma, by the same steps, and mirrored for x below zero.
+INLINE real digamma(real x) {
+    const real z = (x < 0 ? 1 - x : x) + 6;
+    const real r = 1 / z;
+    real y = log(z) - r * (0.5f + r * (1.0f / 12 - r * r * (1.0f / 120 - r * r / 252)));
+    UNROLL for (int k = 0; k < 6; k++) y -= 1 / ((x < 0 ? 1 - x : x) + k);
+    if (!(lane_min(x) >= 0)) return x < 0 ? y - M_PI_F / tan(M_PI_F * (x - rint(x))) : y;
+    return y;
+}
 
 INLINE real fast_tanh(real x) {
 % if cpu:

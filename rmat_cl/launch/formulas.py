@@ -50,6 +50,7 @@ _LOG = "LARGER(log(a), (real)-100)"
 _LOG_REST = "LARGER(log1p(-a), (real)-100)"
 _LOG2_BASE = "log2(a == -INFINITY ? INFINITY : a)"
 _PER_RADIUS2 = "((a == 0) & (b == 0) ? 0.0f : 1 / (a * a + b * b))"
+_MISH_GATE = "fast_tanh(softplus(a))"
 _CLIPPED = "(a - b > c ? c : a - b < -c ? -c : a - b)"
 _ANGLE_SLOPE = "(a == 0) & (b == 0) ? 0.0f : g * ({} / hypot(a, b)) / hypot(a, b)"
 
@@ -71,6 +72,17 @@ FORMULAS = {
     "angle": _real("atan2(b, a)", _ANGLE_SLOPE.format("-b"), _ANGLE_SLOPE.format("a")),
     "floor_divide": Formula("FLOOR_DIVIDE(a, b)"),
     "remainder": Formula("REMAINDER(a, b)", ("g", "-g * FLOOR_DIVIDE(a, b)")),
+    "fmod": Formula("fmod(a, b)", ("g", "-g * trunc(a / b)")),
+    "xlogy": _real(
+        "(a == 0) & (b == b) ? 0.0f : a * log(b)",
+        "(a == 0) & (b <= 0) ? 0.0f : g * log(b)",
+        "g * a / b",
+    ),
+    "logaddexp": _real(
+        "LARGER(a, b) + softplus(a == b ? 0.0f : -fabs(a - b))",
+        "g * sigmoid(a - b)",
+        "g * sigmoid(b - a)",
+    ),
     "maximum": _choice("a > b"),
     "minimum": _choice("a < b"),
     "clamp": Formula(
@@ -109,7 +121,10 @@ FORMULAS = {
         None,
         None,
     ),
+    "number_or_zero": _real("a != a ? 0.0f : a", "a != a ? 0.0f : g"),
+    "is_number": _real("a != a ? (real)0 : (real)1"),
     "exp": _real("exp(a)", "g * y"),
+    "exp2": _real("exp2(a)", "g * y * M_LN2_F"),
     "log": _real("log(a)", "g / a"),
     "expm1": _real("expm1(a)", "g * exp(a)"),
     "log1p": _real("log1p(a)", "g / (1 + a)"),
@@ -127,7 +142,14 @@ FORMULAS = {
     "acosh": _real("acosh(a)", "g * rsqrt((a - 1) * (a + 1))"),
     "atanh": _real("atanh(a)", "g / ((1 - a) * (1 + a))"),
     "erfc": _real("erfc(a)", "-g * M_2_SQRTPI_F * fast_exp(-a * a)"),
+    "erfinv": _real("inverse_erf(a)", "g * exp(y * y) / M_2_SQRTPI_F"),
+    "lgamma": _real("log_gamma(a)", "g * digamma(a)"),
     "sin": _real("sine(a)", "g * cosine(a)"),
+    "sinc": _real(  # sin(a) / a
+        "a == 0 ? 1.0f : sine(a) / a",
+        "fabs(a) < 0.3f ? g * a * (a * a * (1.0f / 30 - a * a / 840) - 1.0f / 3)"
+        " : g * (cosine(a) - y) / a",
+    ),
     "cos": _real("cosine(a)", "-g * sine(a)"),
     "tanh": _real("fast_tanh(a)", "g * (1 - y * y)"),
     "sigmoid": _real("sigmoid(a)", "g * y * (1 - y)"),
@@ -143,6 +165,13 @@ FORMULAS = {
     "softplus": _real("a * b > 20 ? a : softplus(a * b) / b", "g * sigmoid(a * b)", None),
     "hardtanh": _real("SMALLER(LARGER(a, b), c)", "(a <= b) | (a >= c) ? 0.0f : g", None, None),
     "softshrink": _real("fabs(a) <= b ? 0.0f : a > 0 ? a - b : a + b", "y == 0 ? 0.0f : g", None),
+    "mish": _real(
+        f"a * {_MISH_GATE}", f"g * ({_MISH_GATE} + a * sigmoid(a) * (1 - {_MISH_GATE} * {_MISH_GATE}))"
+    ),
+    "hardsigmoid": _real(
+        "SMALLER(LARGER(a + 3, (real)0), (real)6) / 6", "(a > -3) & (a < 3) ? g / 6 : 0.0f"
+    ),
+    "glu": _real("a * sigmoid(b)", "g * sigmoid(b)", "g * a * sigmoid(b) * sigmoid(-b)"),
     "prelu": _real("a > 0 ? a : b * a", "a > 0 ? g : b * g", "a > 0 ? 0.0f : g * a"),
     "logsigmoid": _real("-softplus(-a)", "g * sigmoid(-a)"),
     "swiglu": _real(
@@ -171,6 +200,7 @@ FORMULAS = {
         "g * (c * softplus(-a) - softplus(a))",
         "g * b * softplus(-a)",
     ),
+    "bernoulli": _real("a < b ? (real)1 : (real)0", check=_outside_unit_interval("b")),
     "isnan": Formula("a != a", result="bool"),
     "isinf": Formula("fabs((float)a) == INFINITY", result="bool"),
     "isfinite": Formula("fabs((float)a) < INFINITY", result="bool"),
@@ -198,6 +228,7 @@ INTEGER_FORMULAS = {
     "pow": Formula("integer_power(a, b)", check=Check("b < 0", "NEGATIVE_POWER")),
     "floor_divide": FORMULAS["floor_divide"]._replace(check=_ZERO_DIVISOR),
     "remainder": FORMULAS["remainder"]._replace(check=_ZERO_DIVISOR),
+    "fmod": Formula("b == 0 || b == -1 ? 0 : a % b", check=_ZERO_DIVISOR),
     "abs": Formula("a < 0 ? -a : a"),
     "relu": Formula("a < 0 ? 0 : a"),
 }

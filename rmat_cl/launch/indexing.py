@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from typing import Literal
 
+from ..runtime.device import Device
 from ..runtime.kernel import Kernel, kernel
-from ..tensor import C_NAMES, Shape, Tensor, allocate
+from ..tensor import C_NAMES, Shape, Tensor, allocate, int32, int64, tensor
 from .copies import dense, zeros
 from .grid import CPU_LANES, GPU_LANES, ceil_div
 from .tuning import tuning
@@ -135,3 +136,88 @@ def look_up_backward(g: Tensor, ids: Tensor, shape: Shape, dim: int) -> Tensor:
     grid = columns, owners, parts
     run(grid, sums=sums, g=dense(g), ids=ids, outer=outer, count=count, size=size, inner=inner)
     return sums
+
+
+def _put_kernel(name: str, device: Device, **types: str) -> Kernel:
+    group = tuning(device).indexing.lookup_group
+    return kernel("generic/put.cl", name, device=device, group=group, **types)
+
+
+def put(table: Tensor, dim: int, ids: Tensor, values: Tensor | None, distinct: bool) -> Tensor:
+    """The reverse of `look_up` along `dim` of the dense `table`, in place.
+
+    Args:
+        table: What is written to.
+        dim: The axis along which `ids` count; negative ones from the end.
+        ids: Integers. Of equal ones, the last wins.
+        values: What is written, in the shape that a look-up would have; None for zeros.
+        distinct: No index comes twice. That spares a GPU a launch.
+    """
+    device = table.device
+    tuned = tuning(device).indexing
+    ids = dense(ids)
+    outer = math.prod(table.shape[:dim])
+    inner = math.prod(table.shape[dim + 1 :])
+    count = ids.numel()
+    shared = {"ids": ids, "count": count, "size": table.shape[dim]}
+    last = None
+    if not (distinct or device.is_cpu):
+        last = zeros(table.shape[dim : dim + 1], device, int32)
+        find = _put_kernel("last_uses", device, index=C_NAMES[ids.dtype])
+        find(ceil_div(count, tuned.lookup_group), last=last, **shared)
+    per_group = ceil_div(tuned.lookup_elements, max(count * inner, 1))
+    total = outer * count * inner
+    run = _put_kernel("put", device, index=C_NAMES[ids.dtype], element=C_NAMES[table.dtype])
+    run(
+        ceil_div(outer, per_group) if device.is_cpu else ceil_div(total, tuned.lookup_group),
+        table=table,
+        values=None if values is None else dense(values),
+        last=last,
+        outer=outer,
+        per_group=per_group,
+        inner=inner,
+        **shared,
+    )
+    return table
+
+
+def true_positions(mask: Tensor) -> Tensor:
+    """Where the flattened bool tensor is true, in order. It waits for the device."""
+    device = mask.device
+    tuned = tuning(device).indexing
+    total = mask.numel()
+    run = max(tuned.mask_elements, ceil_div(total, tuned.max_mask_items))
+    items = ceil_div(total, run)
+    groups = ceil_div(items, tuned.lookup_group)
+    shared = {"mask": dense(mask), "total": total, "run": run}
+    counts = allocate((items,), device, int32)
+    _put_kernel("count_true", device)(groups, counts=counts, **shared)
+    ends = counts.numpy().cumsum(dtype=int64)
+    positions = allocate((int(ends.max(initial=0)),), device, int64)
+    run_list = _put_kernel("list_true", device)
+    run_list(groups, positions=positions, ends=tensor(ends, device=device), **shared)
+    return positions
+
+
+def search(rows: Tensor, values: Tensor, right: bool) -> Tensor:
+    """How many elements of its sorted row lie below each value, or if `right` not above it."""
+    device = values.device
+    tuned = tuning(device).indexing
+    found = allocate(values.shape, device, int64)
+    total = values.numel()
+    per_item = tuned.lookup_elements if device.is_cpu else 1
+    group = tuned.lookup_group
+    element = C_NAMES[values.dtype]
+    run = kernel("generic/search.cl", "searchsorted", device=device, group=group, element=element)
+    run(
+        ceil_div(total, per_item * group),
+        found=found,
+        sorted=dense(rows),
+        values=dense(values),
+        total=total,
+        run=per_item,
+        count=total if rows.ndim == 1 else values.shape[-1],
+        length=rows.shape[-1],
+        right=right,
+    )
+    return found

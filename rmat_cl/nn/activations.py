@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 from ..ops import activations, elementwise, random, rows
 from ..ops.in_place import in_place
 from ..tensor import Tensor
-from .module import Module
+from .module import Module, initial
 
 
 class Activation(Module):
@@ -73,46 +74,180 @@ class LeakyReLU(Activation):
         return activations.leaky_relu(x, self.negative_slope)
 
 
-class GELU(Module):
+class Configured(Module):
+    """A layer that is a function of its input and its settings, which are attributes."""
+
+    def __init__(self, function: Callable[..., Any], **settings: Any) -> None:
+        self._function = function
+        self._settings = tuple(settings)
+        for name, value in settings.items():
+            if isinstance(value, Tensor):
+                self.register_buffer(name, value)
+            else:
+                setattr(self, name, value)
+
+    def _call(self, *inputs: Tensor) -> Any:
+        return self._function(*inputs, **{name: getattr(self, name) for name in self._settings})
+
+    def forward(self, x: Tensor) -> Any:
+        return self._call(x)
+
+
+class GELU(Configured):
     """x·Φ(x), for the standard normal distribution Φ, or with approximate="tanh" a fit to it."""
 
     def __init__(self, approximate: Literal["none", "tanh"] = "none") -> None:
-        self.approximate = approximate
-
-    def forward(self, x: Tensor) -> Tensor:
-        return activations.gelu(x, self.approximate)
+        super().__init__(activations.gelu, approximate=approximate)
 
 
-class ELU(Module):
+class ELU(Configured):
     """x where it is positive, and alpha·(exp(x) - 1) elsewhere."""
 
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
-        self.alpha = alpha
-        self.inplace = inplace
+        super().__init__(activations.elu, alpha=alpha, inplace=inplace)
+
+
+class CELU(Configured):
+    """x where it is positive, and alpha·(exp(x / alpha) - 1) elsewhere."""
+
+    def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
+        super().__init__(activations.celu, alpha=alpha, inplace=inplace)
+
+
+class SELU(Configured):
+    """The ELU whose scale keeps a mean of 0 and a variance of 1."""
+
+    def __init__(self, inplace: bool = False) -> None:
+        super().__init__(activations.selu, inplace=inplace)
+
+
+class Mish(Configured):
+    """x·tanh(softplus(x))."""
+
+    def __init__(self, inplace: bool = False) -> None:
+        super().__init__(activations.mish, inplace=inplace)
+
+
+class Softplus(Configured):
+    """log(1 + exp(beta·x)) / beta, or x itself where beta·x is above `threshold`."""
+
+    def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
+        super().__init__(activations.softplus, beta=beta, threshold=threshold)
+
+
+class LogSigmoid(Configured):
+    """log(sigmoid(x))."""
+
+    def __init__(self) -> None:
+        super().__init__(activations.logsigmoid)
+
+
+class Softsign(Configured):
+    """x / (1 + |x|)."""
+
+    def __init__(self) -> None:
+        super().__init__(activations.softsign)
+
+
+class Hardtanh(Configured):
+    """x, kept from `min_val` to `max_val`."""
+
+    def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
+        super().__init__(activations.hardtanh, min_val=min_val, max_val=max_val, inplace=inplace)
+
+
+class ReLU6(Configured):
+    """x, kept from 0 to 6."""
+
+    def __init__(self, inplace: bool = False) -> None:
+        super().__init__(activations.relu6, inplace=inplace)
+
+
+class Hardsigmoid(Configured):
+    """x / 6 + 1 / 2, kept from 0 to 1."""
+
+    def __init__(self, inplace: bool = False) -> None:
+        super().__init__(activations.hardsigmoid, inplace=inplace)
+
+
+class Hardswish(Configured):
+    """x·hardsigmoid(x)."""
+
+    def __init__(self, inplace: bool = False) -> None:
+        super().__init__(activations.hardswish, inplace=inplace)
+
+
+class Softshrink(Configured):
+    """x, moved toward zero by up to `lambd`."""
+
+    def __init__(self, lambd: float = 0.5) -> None:
+        super().__init__(activations.softshrink, lambd=lambd)
+
+
+class Hardshrink(Configured):
+    """Zero where |x| is up to `lambd`, and x elsewhere."""
+
+    def __init__(self, lambd: float = 0.5) -> None:
+        super().__init__(activations.hardshrink, lambd=lambd)
+
+
+class Tanhshrink(Configured):
+    """x - tanh(x)."""
+
+    def __init__(self) -> None:
+        super().__init__(activations.tanhshrink)
+
+
+class Threshold(Configured):
+    """`value` where x is up to `threshold`, and x elsewhere."""
+
+    def __init__(self, threshold: float, value: float, inplace: bool = False) -> None:
+        super().__init__(activations.threshold, threshold=threshold, value=value, inplace=inplace)
+
+
+class GLU(Configured):
+    """The first half along `dim`, times the sigmoid of the second."""
+
+    def __init__(self, dim: int = -1) -> None:
+        super().__init__(activations.glu, dim=dim)
+
+
+class PReLU(Module):
+    """A leaky ReLU whose slopes start at `init` and learn: one, or one for each of axis 1."""
+
+    def __init__(self, num_parameters: int = 1, init: float = 0.25) -> None:
+        self.num_parameters = num_parameters
+        self.weight = initial((num_parameters,), lambda _: init)
 
     def forward(self, x: Tensor) -> Tensor:
-        return activations.elu(x, self.alpha, self.inplace)
+        return activations.prelu(x, self.weight)
 
 
-class Softplus(Module):
-    """log(1 + exp(beta·x)) / beta."""
-
-    def __init__(self, beta: float = 1.0) -> None:
-        self.beta = beta
-
-    def forward(self, x: Tensor) -> Tensor:
-        return activations.softplus(x, self.beta)
-
-
-class Dropout(Module):
-    """In train mode, zeroes each element with probability `p`, and divides the rest by 1 - p."""
-
+class _Dropout(Module):
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         self.p = random.check_probability(p)
         self.inplace = inplace
 
+
+class Dropout(_Dropout):
+    """In train mode, zeroes each element with probability `p`, and divides the rest by 1 - p."""
+
     def forward(self, x: Tensor) -> Tensor:
         return random.dropout(x, self.p, self.training, self.inplace)
+
+
+class Dropout1d(_Dropout):
+    """Like `Dropout`, for whole channels of [batch, channels, length]."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return random.dropout1d(x, self.p, self.training, self.inplace)
+
+
+class Dropout2d(_Dropout):
+    """Like `Dropout`, for whole channels of [batch, channels, ...]."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return random.dropout2d(x, self.p, self.training, self.inplace)
 
 
 class Softmax(Module):
@@ -133,7 +268,10 @@ class LogSoftmax(Softmax):
 
 
 class Identity(Module):
-    """Returns its input."""
+    """Returns its input. It takes any settings, so that it can stand in for any layer."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
 
     def forward(self, x: Tensor) -> Tensor:
         return x
@@ -148,6 +286,17 @@ class Flatten(Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return x.flatten(self.start_dim, self.end_dim)
+
+
+class Unflatten(Module):
+    """Splits the axis `dim` into several, of the sizes `unflattened_size`."""
+
+    def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
+        self.dim = dim
+        self.unflattened_size = unflattened_size
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.unflatten(self.dim, self.unflattened_size)
 
 
 class Transpose(Module):

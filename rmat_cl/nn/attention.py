@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from ..ops.activations import gelu, relu
 from ..ops.linear import linear
 from ..ops.masked_attention import as_bias, attention_weights, scaled_dot_product_attention
 from ..ops.random import check_probability, dropout
 from ..tensor import Tensor
-from .activations import Dropout
-from .containers import ModuleList
 from .linear import Linear
 from .module import Module, initial, uniform
-from .normalization import LayerNorm
 
-_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": relu, "gelu": gelu}
 
 
 def _padding_bias(mask: Tensor, batch: int, keys: int) -> Tensor:
@@ -33,6 +27,11 @@ def _pair_bias(mask: Tensor, batch: int, heads: int, queries: int, keys: int) ->
     return as_bias(mask if mask.ndim == 2 else mask.unflatten(0, (batch, heads)), true_hides=True)
 
 
+def _xavier(outputs: int, inputs: int) -> Tensor:
+    """A weight that is uniform within ±√(6 / (inputs + outputs))."""
+    return uniform((outputs, inputs), (inputs + outputs) / 6)
+
+
 class MultiheadAttention(Module):
     """Self- or cross-attention with several heads (Vaswani et al., "Attention Is All You Need").
 
@@ -41,6 +40,8 @@ class MultiheadAttention(Module):
         num_heads: The number of heads.
         dropout: The share of the attention weights to drop in training.
         bias: Whether the projections have biases.
+        kdim: Features of a key, if they are not embed_dim.
+        vdim: Features of a value, likewise.
         batch_first: Inputs are [batch, tokens, embed_dim], and not [tokens, batch, embed_dim].
     """
 
@@ -51,6 +52,8 @@ class MultiheadAttention(Module):
         dropout: float = 0.0,
         bias: bool = True,
         *,
+        kdim: int | None = None,
+        vdim: int | None = None,
         batch_first: bool = False,
     ) -> None:
         if num_heads < 1 or embed_dim % num_heads:
@@ -61,8 +64,16 @@ class MultiheadAttention(Module):
         self.num_heads = num_heads
         self.dropout = check_probability(dropout)
         self.batch_first = batch_first
-        # This gives Xavier's bound, √(6 / 4·width).
-        self.in_proj_weight = uniform((3 * embed_dim, embed_dim), embed_dim / 1.5)
+        self.head_dim = embed_dim // num_heads
+        self.kdim = kdim or embed_dim
+        self.vdim = vdim or embed_dim
+        self.in_proj_weight = None
+        if self.kdim == self.vdim == embed_dim:
+            self.in_proj_weight = _xavier(3 * embed_dim, embed_dim)
+        else:
+            self.q_proj_weight = _xavier(embed_dim, embed_dim)
+            self.k_proj_weight = _xavier(embed_dim, self.kdim)
+            self.v_proj_weight = _xavier(embed_dim, self.vdim)
         self.in_proj_bias = initial((3 * embed_dim,), lambda _: 0.0) if bias else None
         self.out_proj = Linear(embed_dim, embed_dim, bias)
         self.out_proj.bias = initial((embed_dim,), lambda _: 0.0) if bias else None
@@ -72,11 +83,16 @@ class MultiheadAttention(Module):
         weight = self.in_proj_weight
         bias = self.in_proj_bias
         parts = []
-        if query is key is value:
+        biases: Sequence[Tensor | None]
+        if weight is None:
+            weights = self.q_proj_weight, self.k_proj_weight, self.v_proj_weight
+            biases = [None] * 3 if bias is None else bias.chunk(3)
+            parts += map(linear, (query, key, value), weights, biases)
+        elif query is key is value:
             parts.append(linear(query, weight, bias))
         else:
             sizes = [self.embed_dim, 2 * self.embed_dim] if key is value else [self.embed_dim] * 3
-            biases: Sequence[Tensor | None] = [None] * 3 if bias is None else bias.split(sizes)
+            biases = [None] * 3 if bias is None else bias.split(sizes)
             parts += map(linear, (query, key, value), weight.split(sizes), biases)
         order = (0, 2, 1, 3) if self.batch_first else (1, 2, 0, 3)
         stacks = [part.unflatten(2, (-1, self.embed_dim // self.num_heads)) for part in parts]
@@ -110,6 +126,13 @@ class MultiheadAttention(Module):
             average_attn_weights: If False, the weights keep an axis of heads after the batch.
             is_causal: Query i sees only the keys up to i. It takes the place of `attn_mask`.
         """
+        if query.ndim == key.ndim == value.ndim == 2:  # one sequence
+            axis = 0 if self.batch_first else 1
+            tensors = (x.unsqueeze(axis) for x in (query, key, value))
+            padding = None if key_padding_mask is None else key_padding_mask.unsqueeze(0)
+            settings = need_weights, attn_mask, average_attn_weights, is_causal
+            y, weights = MultiheadAttention.forward(self, *tensors, padding, *settings)  # type: ignore[call-arg]
+            return y.squeeze(axis), None if weights is None else weights.squeeze(0)
         self._check(query, key, value)
         q, k, v = self._heads(query, key, value)
         batch, _, queries, _ = q.shape
@@ -134,109 +157,13 @@ class MultiheadAttention(Module):
 
     def _check(self, query: Tensor, key: Tensor, value: Tensor) -> None:
         batch_axis = 0 if self.batch_first else 1
-        are_sequences = query.ndim == key.ndim == 3 and key.shape == value.shape
+        are_sequences = query.ndim == key.ndim == 3 and key.shape[:2] == value.shape[:2]
         if not are_sequences or query.shape[batch_axis] != key.shape[batch_axis]:
             axes = "batch, tokens" if self.batch_first else "tokens, batch"
             raise ValueError(
                 f"expected inputs of shape [{axes}, {self.embed_dim}], "
                 f"got {query.shape}, {key.shape} and {value.shape}"
             )
-
-
-class TransformerEncoderLayer(Module):
-    """Self-attention, then a two-layer MLP. Each is added to its input, and has a LayerNorm.
-
-    Args:
-        d_model: Features of a token.
-        nhead: The number of heads.
-        dim_feedforward: The MLP's hidden width.
-        dropout: The share to drop of the attention weights, the hidden layer and both results.
-        activation: The MLP's: "relu", "gelu" or a function.
-        layer_norm_eps: Added to the variance in both norms.
-        batch_first: Inputs are [batch, tokens, d_model], and not [tokens, batch, d_model].
-        norm_first: Normalise each block's input (pre-norm), and not its residual sum.
-        bias: Whether the linear maps and the norms have biases.
-    """
-
-    def __init__(
-        self,
-        d_model: int,
-        nhead: int,
-        dim_feedforward: int = 2048,
-        dropout: float = 0.1,
-        activation: str | Callable[[Tensor], Tensor] = "relu",
-        layer_norm_eps: float = 1e-5,
-        batch_first: bool = False,
-        norm_first: bool = False,
-        bias: bool = True,
-    ) -> None:
-        if isinstance(activation, str) and activation not in _ACTIVATIONS:
-            raise ValueError(
-                f"expected the activation 'relu', 'gelu' or a function, got {activation!r}"
-            )
-        self.self_attn = MultiheadAttention(d_model, nhead, dropout, bias, batch_first=batch_first)
-        self.linear1 = Linear(d_model, dim_feedforward, bias)
-        self.linear2 = Linear(dim_feedforward, d_model, bias)
-        self.norm1 = LayerNorm(d_model, layer_norm_eps, bias=bias)
-        self.norm2 = LayerNorm(d_model, layer_norm_eps, bias=bias)
-        self.dropout = Dropout(dropout)
-        self.dropout1 = Dropout(dropout)
-        self.dropout2 = Dropout(dropout)
-        self.activation = activation
-        self.norm_first = norm_first
-
-    def _feed_forward(self, x: Tensor) -> Tensor:
-        activation = self.activation
-        if isinstance(activation, str):
-            activation = _ACTIVATIONS[activation]
-        x = activation(self.linear1(x))
-        y: Tensor = self.dropout2(self.linear2(self.dropout(x)))
-        return y
-
-    def forward(
-        self,
-        src: Tensor,
-        src_mask: Tensor | None = None,
-        src_key_padding_mask: Tensor | None = None,
-        is_causal: bool = False,
-    ) -> Tensor:
-        """The masks and `is_causal` are those of `MultiheadAttention.forward`."""
-
-        def attend(x: Tensor) -> Tensor:
-            mixed, _ = self.self_attn(
-                x, x, x, src_key_padding_mask, False, src_mask, is_causal=is_causal
-            )
-            y: Tensor = self.dropout1(mixed)
-            return y
-
-        for block, norm in ((attend, self.norm1), (self._feed_forward, self.norm2)):
-            src = src + block(norm(src)) if self.norm_first else norm(src + block(src))
-        return src
-
-
-class TransformerEncoder(Module):
-    """`num_layers` copies of a layer, then `norm` if given.
-
-    Args:
-        encoder_layer: The layer to copy, such as a TransformerEncoderLayer.
-        num_layers: The number of copies.
-        norm: A last layer, or None.
-    """
-
-    def __init__(self, encoder_layer: Module, num_layers: int, norm: Module | None = None) -> None:
-        self.layers = ModuleList(copy.deepcopy(encoder_layer) for _ in range(num_layers))
-        self.norm = norm
-
-    def forward(
-        self,
-        src: Tensor,
-        mask: Tensor | None = None,
-        src_key_padding_mask: Tensor | None = None,
-        is_causal: bool = False,
-    ) -> Tensor:
-        for layer in self.layers:
-            src = layer(src, mask, src_key_padding_mask, is_causal)
-        return src if self.norm is None else self.norm(src)
 
 
 class AttentionPooling(Module):

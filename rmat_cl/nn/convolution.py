@@ -1,27 +1,43 @@
-"""Layers that slide a window along the last axis of [batch, channels, length]."""
+"""Layers that slide filters along the axes after [batch, channels]."""
 
 from __future__ import annotations
 
-from ..ops import pooling
-from ..ops.convolution import Size, as_size, conv1d, padding_sides
+import math
+from typing import Any, ClassVar, Literal, get_args
+
+from ..ops.arranging import pad
+from ..ops.convolution import Size, as_size, conv1d
+from ..ops.convolution_forms import (
+    all_padding_sides,
+    as_sizes,
+    conv2d,
+    conv_transpose1d,
+    conv_transpose2d,
+)
 from ..tensor import Tensor
 from .activations import Activation
 from .module import Module, uniform
 
+PaddingMode = Literal["zeros", "replicate", "reflect", "circular"]
 
-class Conv1d(Module):
-    """Filters that slide along [batch, in_channels, length].
+
+class _Convolution(Module):
+    """Filters that slide along the axes after [batch, in_channels].
 
     Args:
         in_channels: Channels of the input.
         out_channels: Filters, each of which makes one channel of the output.
         kernel_size: Elements in a filter's window.
         stride: How far the window moves at each step.
-        padding: A number of zeros on each side, or "valid", "same" or "causal".
+        padding: A number of elements on each side, or "valid", "same" or "causal".
         dilation: The distance between the window's elements.
         groups: Splits the channels into this many sets, which do not mix.
         bias: Whether each filter adds a learned number.
+        padding_mode: The padding is "zeros", or as in `F.pad` "replicate", "reflect" or "circular".
     """
+
+    _axes: ClassVar[int]
+    transposed = False
 
     def __init__(
         self,
@@ -33,78 +49,94 @@ class Conv1d(Module):
         dilation: Size = 1,
         groups: int = 1,
         bias: bool = True,
+        padding_mode: PaddingMode = "zeros",
     ) -> None:
+        axes = self._axes
         self.in_channels = in_channels
         self.out_channels = out_channels
-        self.kernel_size = as_size(kernel_size, "kernel_size")
-        self.stride = as_size(stride, "stride")
-        self.padding = padding
-        self.dilation = as_size(dilation, "dilation")
+        self.kernel_size = as_sizes(kernel_size, axes, "kernel_size")
+        self.stride = as_sizes(stride, axes, "stride")
+        self.padding = padding if isinstance(padding, str) else as_sizes(padding, axes, "padding", 0)
+        self.dilation = as_sizes(dilation, axes, "dilation")
         self.groups = as_size(groups, "groups")
-        padding_sides(padding, 0)
+        self.padding_mode = padding_mode
+        all_padding_sides(padding, self.kernel_size, self.dilation)
+        if padding_mode not in get_args(PaddingMode):
+            raise ValueError(f"expected one of {get_args(PaddingMode)}, got {padding_mode!r}")
         if in_channels % groups or out_channels % groups:
             raise ValueError(
                 f"{groups} groups must divide both channel counts, {in_channels} and {out_channels}"
             )
-        inputs = in_channels // groups * self.kernel_size
-        self.weight = uniform((out_channels, in_channels // groups, self.kernel_size), inputs)
-        self.bias = uniform((out_channels,), inputs) if bias else None
+        first, second = (out_channels, in_channels)[:: -1 if self.transposed else 1]
+        shape = first, second // groups, *self.kernel_size
+        self.weight = uniform(shape, math.prod(shape[1:]))
+        self.bias = uniform((out_channels,), math.prod(shape[1:])) if bias else None
+
+    def _arguments(self, x: Tensor) -> tuple[Any, ...]:
+        padding: Size | str = self.padding
+        if self.padding_mode != "zeros":
+            sides = all_padding_sides(padding, self.kernel_size, self.dilation)
+            x = pad(x, [count for side in sides[::-1] for count in side], self.padding_mode)
+            padding = 0
+        return x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
+
+
+class Conv1d(_Convolution):
+    __doc__ = _Convolution.__doc__
+    _axes = 1
 
     def forward(self, x: Tensor, then: Activation | None = None) -> Tensor:
-        """`then` is an activation to apply in the same kernel."""
-        settings = self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups
+        """[batch, in_channels, length]. `then` is an activation to apply in the same kernel."""
         if then is None:
-            return conv1d(x, *settings)
-        return conv1d(x, *settings, activation=then.formula, slope=then.negative_slope)
+            return conv1d(*self._arguments(x))
+        return conv1d(*self._arguments(x), activation=then.formula, slope=then.negative_slope)
 
 
-class _Pool(Module):
-    def __init__(self, kernel_size: Size, stride: Size | None = None, padding: Size = 0) -> None:
-        self.kernel_size = kernel_size
-        self.stride = stride
-        self.padding = padding
+class Conv2d(_Convolution):
+    """For [batch, in_channels, rows, columns]. The arguments are `Conv1d`'s, or pairs of them."""
 
-
-class MaxPool1d(_Pool):
-    """The maximum of each window.
-
-    Args:
-        kernel_size: Elements in a window.
-        stride: The distance between windows; by default they do not overlap.
-        padding: Elements added on each side, which never win.
-    """
+    _axes = 2
 
     def forward(self, x: Tensor) -> Tensor:
-        return pooling.max_pool1d(x, self.kernel_size, self.stride, self.padding)
+        return conv2d(*self._arguments(x))
 
 
-class AvgPool1d(_Pool):
-    """The mean of each window.
+class _Transposed(_Convolution):
+    transposed = True
 
-    Args:
-        kernel_size: Elements in a window.
-        stride: The distance between windows; by default they do not overlap.
-        padding: Elements added on each side, which count as zeros.
-    """
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Size = 0,
+        output_padding: Size = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Size = 1,
+    ) -> None:
+        super().__init__(in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias)
+        self.output_padding = as_sizes(output_padding, self._axes, "output_padding", 0)
+
+    def _arguments(self, x: Tensor) -> tuple[Any, ...]:
+        sizes = self.stride, self.padding, self.output_padding
+        return x, self.weight, self.bias, *sizes, self.groups, self.dilation
+
+
+class ConvTranspose1d(_Transposed):
+    """Lengthens [batch, in_channels, length]. See `Conv1d` and `F.conv_transpose1d`."""
+
+    _axes = 1
 
     def forward(self, x: Tensor) -> Tensor:
-        return pooling.avg_pool1d(x, self.kernel_size, self.stride, self.padding)
+        return conv_transpose1d(*self._arguments(x))
 
 
-class _AdaptivePool(Module):
-    def __init__(self, output_size: Size) -> None:
-        self.output_size = output_size
+class ConvTranspose2d(_Transposed):
+    """For [batch, in_channels, rows, columns]. The arguments are `ConvTranspose1d`'s, or pairs."""
 
-
-class AdaptiveMaxPool1d(_AdaptivePool):
-    """The maxima of `output_size` windows that cover the input, whatever its length."""
+    _axes = 2
 
     def forward(self, x: Tensor) -> Tensor:
-        return pooling.adaptive_max_pool1d(x, self.output_size)
-
-
-class AdaptiveAvgPool1d(_AdaptivePool):
-    """The means of `output_size` windows that cover the input, whatever its length."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        return pooling.adaptive_avg_pool1d(x, self.output_size)
+        return conv_transpose2d(*self._arguments(x))

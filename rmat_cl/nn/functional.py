@@ -9,6 +9,6 @@ from ..inference.projections import Norm, normalized_linear, residual_linear
 from ..inference.sampling import sample
 from ..launch.attention import Fork
 from ..launch.rotary import Positions
-from ..ops.registry import EXPORTS as _EXPORTS
+from ..ops.registry import published as _published
 
-globals().update(_EXPORTS["F"])
+globals().update(_published("F", __name__))

@@ -26,10 +26,10 @@ def is_stock(layer: object, kind: type[Module]) -> bool:
     """Whether calling `layer` runs `kind`'s own code, so that other code may compute it instead.
 
     Args:
-        layer: It is not stock if it is a subclass or a wrapper, or has a `forward` of its own.
+        layer: It is not stock if it is a subclass or a wrapper, or has hooks or its own `forward`.
         kind: The class that it was made as.
     """
-    if type(layer) is not kind or "forward" in vars(layer):
+    if type(layer) is not kind or "forward" in vars(layer) or layer.has_hooks():
         return False
     # A function that was patched onto the class comes from another module.
     return bool(getattr(kind.forward, "__globals__", {}).get("__name__") == kind.__module__)

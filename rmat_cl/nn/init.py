@@ -47,12 +47,33 @@ def normal_(x: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
     return _fill(x, host_generator().normal(mean, std, x.shape))
 
 
+def trunc_normal_(x: Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0) -> Tensor:
+    """Fill `x` from the part from `a` to `b` of the normal distribution of `mean` and `std`."""
+    import statistics  # slow to import, and seldom needed
+
+    normal = statistics.NormalDist(mean, std)
+    shares = host_generator().uniform(normal.cdf(a), normal.cdf(b), x.shape)
+    values = np.vectorize(normal.inv_cdf, [float])(shares.clip(1e-300, 1 - 2**-53))
+    return _fill(x, values.clip(a, b))
+
+
+def eye_(x: Tensor) -> Tensor:
+    """Fill the matrix `x` with ones on its diagonal and zeros elsewhere."""
+    if x.ndim != 2:
+        raise ValueError(f"expected a matrix, got shape {x.shape}")
+    return _fill(x, np.eye(*x.shape))
+
+
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor on a weight's deviation that suits an activation. `param` is a leaky slope."""
     leaky = math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))
     gains = {
         "linear": 1,
         "conv1d": 1,
+        "conv2d": 1,
+        "conv_transpose1d": 1,
+        "conv_transpose2d": 1,
+        "selu": 3 / 4,
         "sigmoid": 1,
         "tanh": 5 / 3,
         "relu": math.sqrt(2),
@@ -67,6 +88,11 @@ def _fans(x: Tensor) -> dict[Fan, int]:
     if x.ndim < 2 or not x.numel():
         raise ValueError(f"expected a weight of shape [outputs, inputs, ...], got {x.shape}")
     return {"fan_in": x.numel() // x.shape[0], "fan_out": x.numel() // x.shape[1]}
+
+
+def _calculate_fan_in_and_fan_out(x: Tensor) -> tuple[int, ...]:
+    """PyTorch's name for `_fans`, which many layers of one's own call."""
+    return tuple(_fans(x).values())
 
 
 def _uniform_with(x: Tensor, std: float) -> Tensor:

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import operator
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, Self, TypeVar
+from types import MappingProxyType
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 import numpy.typing as npt
 
 from ..complex_numbers.creation import as_tensor
-from ..complex_numbers.tensor import ComplexTensor, parts_of, real_tensors
+from ..complex_numbers.tensor import ComplexTensor, complex64, parts_of, real_tensors
 from ..ops.aliases import overlaps_itself
+from ..ops.calling import refuse_foreign
+from ..ops.creation import gpu
 from ..ops.random import host_generator
-from ..runtime.device import current_device, find_device
+from ..runtime.device import Device, current_device, find_device
 from ..runtime.recording import placement
-from ..tensor import DeviceSpec, Shape, Tensor, allocate, gradient_of
+from ..tensor import DeviceSpec, Shape, Tensor, allocate, float32, gradient_of, is_torch_tensor
+from .hooks import Hook, RemovableHandle, call_with_hooks
 
 Part = TypeVar("Part")
 _Wanted = Callable[[Tensor, bool | None], bool]  # a tensor, and a buffer's persistence or else None
@@ -35,7 +41,7 @@ class Parameter(Tensor):
     def __new__(cls, data: Any = None, *args: Any, **kwargs: Any) -> Any:
         return super().__new__(ComplexParameter if isinstance(data, ComplexTensor) else cls)
 
-    def __init__(self, data: Tensor | npt.ArrayLike, requires_grad: bool = True) -> None:
+    def __init__(self, data: Tensor | npt.ArrayLike = (), requires_grad: bool = True) -> None:
         x = as_tensor(data)
         if overlaps_itself(x.shape, x.strides):
             x = x.detach().clone()
@@ -43,7 +49,9 @@ class Parameter(Tensor):
         self.requires_grad_(requires_grad)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
-        return Parameter(self.detach().clone(), self.requires_grad)
+        twin = Parameter(self.detach().clone(), self.requires_grad)
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
 
 
 class ComplexParameter(ComplexTensor, Parameter):
@@ -123,7 +131,9 @@ def _is_saved(value: Tensor, persistent: bool | None) -> bool:
 
 
 def _detached(value: Any) -> Tensor | npt.NDArray[Any]:
-    return value.detach() if isinstance(value, Tensor) else np.asarray(value)
+    if isinstance(value, Tensor):
+        return value.detach()
+    return np.asarray(value.detach().cpu() if is_torch_tensor(value) else value)
 
 
 def _check_replacement(name: str, old: object, new: object) -> None:
@@ -140,12 +150,42 @@ class Module:
     """A layer or a model. Its state is its attributes that are parameters, buffers or modules."""
 
     training = True
+    _hooks: tuple[Hook, ...] = ()
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define forward()")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.forward(*args, **kwargs)
+        try:
+            if self._hooks:
+                return call_with_hooks(self, args, kwargs)
+            return self.forward(*args, **kwargs)
+        except Exception as error:
+            if type(self).forward.__module__.startswith(__package__):  # a user's may take arrays
+                refuse_foreign(type(self).__name__, [*args, *kwargs.values()], error)
+            raise
+
+    def register_forward_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Call hook(module, args, output) after each `forward`. What it returns is the output.
+
+        Args:
+            hook: It returns None to change nothing.
+            prepend: Run it before the earlier hooks.
+            with_kwargs: It also takes the keyword arguments, after `args`.
+        """
+        return RemovableHandle(self, Hook(hook, False, with_kwargs), prepend)
+
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Call hook(module, args) before each `forward`. It may return other arguments."""
+        return RemovableHandle(self, Hook(hook, True, with_kwargs), prepend)
+
+    def has_hooks(self) -> bool:
+        """Whether calling this module runs more than its `forward`."""
+        return bool(self._hooks)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in vars(self):
@@ -158,8 +198,16 @@ class Module:
         object.__delattr__(self, name)
         vars(self).get("_buffers", {}).pop(name, None)
 
-    def register_buffer(self, name: str, value: Tensor, persistent: bool = True) -> None:
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """Hold a parameter, as assigning it to the attribute `name` does."""
+        if not isinstance(param, Parameter | None):
+            raise TypeError(f"expected an nn.Parameter or None, got {type(param).__name__}")
+        setattr(self, name, param)
+
+    def register_buffer(self, name: str, value: Tensor | None, persistent: bool = True) -> None:
         """Hold a tensor that is not learned. It moves with the module; `persistent` saves it."""
+        if not isinstance(value, Tensor | None):
+            raise TypeError(f"expected a tensor or None, got {type(value).__name__}; use rc.tensor")
         vars(self).setdefault("_buffers", {})[name] = persistent
         setattr(self, name, value)
 
@@ -168,6 +216,27 @@ class Module:
         if not isinstance(module, Module):
             raise TypeError(f"expected a module, got {type(module).__name__}")
         setattr(self, name, module)
+
+    register_module = add_module
+
+    def get_submodule(self, target: str) -> Module:
+        """The module of this dotted name."""
+        return cast(Module, self._find(target, Module))
+
+    def get_parameter(self, target: str) -> Parameter:
+        """The parameter of this dotted name."""
+        return cast(Parameter, self._find(target, Parameter))
+
+    def _find(self, target: str, kind: type) -> Any:
+        found = operator.attrgetter(target)(self) if target else self
+        if not isinstance(found, kind):
+            raise AttributeError(f"{target} is not a {kind.__name__}")
+        return found
+
+    @property
+    def _modules(self) -> Mapping[str, Module]:
+        """PyTorch's table of the children, to read."""
+        return MappingProxyType(dict(self._all_children()))
 
     def _all_children(self) -> Iterator[tuple[str, Module]]:
         """A shared module under each of its names."""
@@ -202,18 +271,22 @@ class Module:
             for name, value in module._own_tensors(wanted):
                 yield f"{prefix}.{name}" if prefix else name, value
 
-    def named_parameters(self) -> Iterator[tuple[str, Tensor]]:
-        """Each parameter once, even if it is shared."""
-        return _each_once(self._tensors(lambda value, _: isinstance(value, Parameter)))
+    def _named(self, wanted: _Wanted, prefix: str, recurse: bool) -> Iterator[tuple[str, Tensor]]:
+        named = _each_once(self._tensors(wanted) if recurse else self._own_tensors(wanted))
+        return ((f"{prefix}.{name}", value) for name, value in named) if prefix else named
 
-    def parameters(self) -> Iterator[Tensor]:
-        return (parameter for _, parameter in self.named_parameters())
+    def named_parameters(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
+        """Each parameter once, named after `prefix`; those of the children only with `recurse`."""
+        return self._named(lambda value, _: isinstance(value, Parameter), prefix, recurse)
 
-    def named_buffers(self) -> Iterator[tuple[str, Tensor]]:
-        return _each_once(self._tensors(lambda _, persistent: persistent is not None))
+    def parameters(self, recurse: bool = True) -> Iterator[Tensor]:
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
 
-    def buffers(self) -> Iterator[Tensor]:
-        return (buffer for _, buffer in self.named_buffers())
+    def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
+        return self._named(lambda _, persistent: persistent is not None, prefix, recurse)
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
     def apply(self, function: Callable[[Module], object]) -> Self:
         """Call `function` on every module, children first."""
@@ -293,9 +366,48 @@ class Module:
         """Drop the parameters' gradients, or unless `set_to_none` fill them with zeros."""
         clear_gradients(self.parameters(), set_to_none)
 
-    def to(self, device: DeviceSpec) -> Self:
-        """Move parameters and buffers, in place. Make the optimiser afterwards."""
-        target = find_device(device)
+    def to(self, device: Any = None, dtype: Any = None, non_blocking: bool = False) -> Self:
+        """Move parameters and buffers, in place. Make the optimiser afterwards.
+
+        Args:
+            device: Where to; or a dtype, or a tensor that has both.
+            dtype: float32, which changes nothing, or complex64.
+            non_blocking: Changes nothing.
+        """
+        if isinstance(device, Tensor):
+            return self.to(device.device, device.dtype)
+        if isinstance(device, np.dtype | type):
+            return self.to(None, device)
+        if dtype is not None and np.dtype(dtype) == complex64:
+            self._make_complex()
+        elif dtype is not None and np.dtype(dtype) != float32:
+            raise TypeError(f"a module's numbers are float32 or complex64, got {np.dtype(dtype)}")
+        if device is not None:
+            self._move(find_device(device))
+        return self
+
+    def cpu(self) -> Self:
+        """The module itself, as `x.cpu()` is the tensor: both can be read from any device."""
+        return self
+
+    def cuda(self, device: DeviceSpec = None) -> Self:
+        """Move to a GPU of any make: this one, or else the current or the first."""
+        return self.to(gpu(device))
+
+    def double(self) -> Self:
+        """Raises: there is no float64."""
+        return self.to(np.float64)
+
+    def _make_complex(self) -> None:
+        made: dict[Tensor, Tensor] = {}  # what was shared stays shared
+        for module in self.modules():
+            for name, x in module._own_tensors(lambda x, is_kept: isinstance(x, Parameter) or is_kept is not None):
+                if x.dtype is float32:
+                    z = x.detach().cfloat()
+                    new = Parameter(z, x.requires_grad) if isinstance(x, Parameter) else z
+                    setattr(module, name, made.setdefault(x, new))
+
+    def _move(self, target: Device) -> None:
         held = real_tensors([*self.parameters(), *self.buffers()])
         moving = [value for value in held if value.device is not target]
         for value in moving:
@@ -306,16 +418,23 @@ class Module:
             value.grad = None if value.grad is None else value.grad.to(target)
         if moving:
             placement.token = object()
-        return self
 
-    def __repr__(self) -> str:
-        settings = [
+    def extra_repr(self) -> str:
+        """The settings that `repr` shows."""
+        return ", ".join(
             f"{name}={value!r}"
             for name, value in vars(self).items()
             if isinstance(value, int | float | str | tuple)
             if name != "training" and not name.startswith("_")
-        ]
-        lines = [f"{type(self).__name__}({', '.join(settings)}"]
+        )
+
+    def __repr__(self) -> str:
+        lines = [f"{type(self).__name__}({self.extra_repr()}"]
         for name, child in self._all_children():
             lines.append(f"  ({name}): {child!r}".replace("\n", "\n  "))
         return "\n".join([*lines, ")"]) if len(lines) > 1 else f"{lines[0]})"
+
+    # This hides the builtin from the rest of the class body, so it comes last.
+    def float(self) -> Self:
+        """The module itself, whose numbers are float32 already."""
+        return self

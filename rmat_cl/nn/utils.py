@@ -1,28 +1,22 @@
-"""Operations on a whole model's gradients."""
+"""Tools for models and their gradients, under PyTorch's names."""
 
-from __future__ import annotations
+from ..namespaces import namespace as _namespace
+from . import packed as _packed
+from .clipping import clip_grad_norm_, clip_grad_value_
+from .weight_norm import parametrized_weight_norm as _parametrized_weight_norm
+from .weight_norm import remove_weight_norm, weight_norm
 
-from collections.abc import Iterable
+__all__ = ["clip_grad_norm_", "clip_grad_value_", "remove_weight_norm", "weight_norm"]
 
-from ..complex_numbers.tensor import real_tensors
-from ..launch import foreach
-from ..ops.copying import zeros
-from ..tensor import Tensor, gradient_of
-
-
-def clip_grad_norm_(parameters: Tensor | Iterable[Tensor], max_norm: float) -> Tensor:
-    """Scale gradients down, in place, and return their joint L2 norm from before.
-
-    Args:
-        parameters: The tensors whose gradients these are.
-        max_norm: The largest norm that they keep.
-    """
-    listed = real_tensors([parameters] if isinstance(parameters, Tensor) else parameters)
-    gradients = [
-        gradient for parameter in listed if (gradient := gradient_of(parameter)) is not None
-    ]
-    if not gradients:
-        return zeros()
-    norm = foreach.sums_of_squares([x.contiguous() for x in gradients]).sum().sqrt()
-    foreach.update("clip", "a * s", gradients, gradients, (max_norm / (norm + 1e-6)).clamp(max=1.0))
-    return norm
+parametrizations = _namespace(
+    f"{__name__}.parametrizations", "Computed weights.", weight_norm=_parametrized_weight_norm
+)
+rnn = _namespace(
+    f"{__name__}.rnn",
+    "Sequences of different lengths.",
+    PackedSequence=_packed.PackedSequence,
+    pack_padded_sequence=_packed.pack_padded_sequence,
+    pack_sequence=_packed.pack_sequence,
+    pad_packed_sequence=_packed.pad_packed_sequence,
+    pad_sequence=_packed.pad_sequence,
+)

@@ -16,13 +16,13 @@ def relu(x: Tensor, inplace: bool = False) -> Tensor:
     return in_place(relu)(x) if inplace else apply("relu", x)
 
 
-@export("rc", "Tensor", "F")
+@export("rc", "Tensor", "Tensor.sigmoid_", "F")
 def sigmoid(x: Tensor) -> Tensor:
     """1 / (1 + exp(-x))."""
     return apply("sigmoid", x)
 
 
-@export("rc", "Tensor", "F")
+@export("rc", "Tensor", "Tensor.tanh_", "F")
 def tanh(x: Tensor) -> Tensor:
     """The hyperbolic tangent of x."""
     return apply("tanh", x)
@@ -65,6 +65,107 @@ def elu(x: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 
 
 @export("F")
-def softplus(x: Tensor, beta: float = 1.0) -> Tensor:
-    """log(1 + exp(beta·x)) / beta."""
-    return apply("softplus", x, beta)
+def softplus(x: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    """log(1 + exp(beta·x)) / beta, or x itself where beta·x is above `threshold`."""
+    y = apply("softplus", x, beta)
+    return y if threshold >= 20 else where(x * beta > threshold, x, y)  # float32 rounds to x there
+
+
+@export("rc", "F")
+def selu(x: Tensor, inplace: bool = False) -> Tensor:
+    """The `elu` whose scale keeps a mean of 0 and a variance of 1 (Klambauer et al., 2017)."""
+    return in_place(selu)(x) if inplace else elu(x, 1.6732632423543772) * 1.0507009873554805
+
+
+@export("F")
+def celu(x: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """x where it is positive, and alpha·(exp(x / alpha) - 1) elsewhere."""
+    if inplace:
+        return in_place(celu)(x, alpha)
+    if alpha <= 0:
+        raise ValueError(f"expected a positive alpha, got {alpha}")
+    return elu(x) if alpha == 1 else elu(x / alpha) * alpha
+
+
+@export("F")
+def mish(x: Tensor, inplace: bool = False) -> Tensor:
+    """x·tanh(softplus(x))."""
+    return in_place(mish)(x) if inplace else apply("mish", x)
+
+
+@export("F")
+def hardtanh(x: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
+    """x, kept from `min_val` to `max_val`."""
+    if min_val > max_val:
+        raise ValueError(f"expected min_val up to max_val, got {min_val} and {max_val}")
+    return in_place(hardtanh)(x, min_val, max_val) if inplace else apply("hardtanh", x, min_val, max_val)
+
+
+@export("F")
+def relu6(x: Tensor, inplace: bool = False) -> Tensor:
+    """x, kept from 0 to 6."""
+    return hardtanh(x, 0, 6, inplace)
+
+
+@export("F")
+def hardsigmoid(x: Tensor, inplace: bool = False) -> Tensor:
+    """x / 6 + 1 / 2, kept from 0 to 1."""
+    return in_place(hardsigmoid)(x) if inplace else apply("hardsigmoid", x)
+
+
+@export("F")
+def hardswish(x: Tensor, inplace: bool = False) -> Tensor:
+    """x·hardsigmoid(x)."""
+    return in_place(hardswish)(x) if inplace else x * hardsigmoid(x)
+
+
+@export("F")
+def softshrink(x: Tensor, lambd: float = 0.5) -> Tensor:
+    """x, moved toward zero by up to `lambd`."""
+    if lambd < 0:
+        raise ValueError(f"expected a lambd of at least 0, got {lambd}")
+    return apply("softshrink", x, lambd)
+
+
+@export("F")
+def hardshrink(x: Tensor, lambd: float = 0.5) -> Tensor:
+    """Zero where |x| is up to `lambd`, and x elsewhere."""
+    return where(x.detach().abs() <= lambd, 0.0, x)
+
+
+@export("F")
+def tanhshrink(x: Tensor) -> Tensor:
+    """x - tanh(x)."""
+    return x - tanh(x)
+
+
+@export("F")
+def softsign(x: Tensor) -> Tensor:
+    """x / (1 + |x|)."""
+    return x / (1 + x.abs())
+
+
+@export("F")
+def threshold(x: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
+    """`value` where x is up to `threshold`, and x elsewhere."""
+    mask = x <= threshold
+    return x.masked_fill_(mask, value) if inplace else x.masked_fill(mask, value)
+
+
+@export("F")
+def prelu(x: Tensor, weight: Tensor) -> Tensor:
+    """x where it is positive, and weight·x elsewhere; one weight, or one for each of axis 1."""
+    if weight.numel() == 1:
+        return apply("prelu", x, weight.reshape(()))
+    if weight.shape != x.shape[1:2]:
+        raise ValueError(f"expected an input of shape [batch, {len(weight)}, ...], got {x.shape}")
+    return apply("prelu", x, weight.reshape(-1, *[1] * (x.ndim - 2)))
+
+
+@export("F")
+def glu(x: Tensor, dim: int = -1) -> Tensor:
+    """The first half along `dim`, times the sigmoid of the second (Dauphin et al., 2017)."""
+    half, is_odd = divmod(x.shape[dim], 2)
+    if is_odd:
+        raise ValueError(f"glu expects an even size on axis {dim}, got shape {x.shape}")
+    return apply("glu", *x.split([half, half], dim))

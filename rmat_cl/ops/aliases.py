@@ -65,6 +65,9 @@ class View(Tensor):
             self._requires_grad = requires_grad
 
     def _follow(self, base: Tensor) -> None:
+        if base.storage is not self.storage:  # its `data` was replaced
+            self._base = None
+            return
         if base.node is None and self.storage.version == self._version:
             return  # the base's `detach_` leaves a view its history, until the next write
         self._base_node = base.node
@@ -84,7 +87,8 @@ class Selected(Tensor):
 
 def base_of(x: Tensor) -> Tensor:
     """The tensor that carries the history of the memory behind `x`."""
-    return x._base if type(x) is View and x._base is not None else x
+    is_view = type(x) is View and x._base is not None and x._base.storage is x.storage
+    return x._base if is_view else x  # type: ignore[attr-defined, no-any-return]
 
 
 def record_view(view: View, x: Tensor, backward: Callable[[Tensor], Sequence[Gradient]]) -> View:

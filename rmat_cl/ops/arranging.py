@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from ..autograd import record
-from ..launch import copies
+from ..launch import copies, resampling
 from ..launch.elementwise import map_new
-from ..tensor import Tensor, as_shape, constant, int32
+from ..launch.resampling import Taps
+from ..tensor import Tensor, as_shape, constant, float32
 from .aliases import View, record_view
 from .axes import as_axis
-from .copying import cat, full
+from .copying import cat, full, zeros
 from .elementwise import apply
 from .indexing import take
 from .registry import export, op
+from .resampling import resample, strided_taps
 
 Axes = int | Sequence[int]
 PadMode = Literal["constant", "replicate", "reflect", "circular"]
@@ -46,10 +49,19 @@ def repeat(x: Tensor, *counts: Axes) -> Tensor:
 
 
 @export("rc", "Tensor")
-def repeat_interleave(x: Tensor, repeats: int, dim: int | None = None) -> Tensor:
+def tile(x: Tensor, *dims: Axes) -> Tensor:
+    """Like `repeat`, where the counts may be for the last axes only."""
+    times = as_shape(dims)
+    return repeat(x, (1,) * (x.ndim - len(times)) + times)
+
+
+@export("rc", "Tensor")
+def repeat_interleave(x: Tensor, repeats: int | Tensor, dim: int | None = None) -> Tensor:
     """Each element `repeats` times in a row, along `dim` or by default in the flattened tensor."""
     if dim is None:
         return repeat_interleave(x.flatten(), repeats, 0)
+    if isinstance(repeats, Tensor):  # the result's shape depends on them, so they are read back
+        return take(x, dim, constant(_positions(x, dim).repeat(repeats.numpy()), x.device))
     after = as_axis(dim, x.ndim) + 1
     repeated = x.unsqueeze(after).expand(*x.shape[:after], repeats, *x.shape[after:])
     return repeated.clone().flatten(after - 1, after)
@@ -95,6 +107,13 @@ def _pad_constant(x: Tensor, sides: list[tuple[int, int]], value: float) -> Tens
     return record(out, [x], lambda g: [g[inside]], ())
 
 
+@functools.lru_cache(maxsize=256)
+def _padding_taps(size: int, sides: tuple[int, int], mode: str) -> Taps:
+    before, after = sides
+    sources = np.pad(np.arange(size), np.maximum(sides, 0), _NUMPY_PAD_MODES[mode])
+    return Taps(size, sources[max(-before, 0) : len(sources) + min(after, 0), None])
+
+
 @export("F")
 def pad(
     x: Tensor, pad: Sequence[int], mode: PadMode = "constant", value: float | None = None
@@ -113,15 +132,19 @@ def pad(
             f"expected up to {x.ndim} pairs of counts and one of {list(_NUMPY_PAD_MODES)}, "
             f"got {pad} and {mode!r}"
         )
+    pad = as_shape([pad])
     given = list(zip(pad[::2], pad[1::2], strict=True))
     sides = [(0, 0)] * (x.ndim - len(given)) + given[::-1]
     for dim, (before, after) in enumerate(sides):
-        if before < 0 or after < 0:
+        if (before < 0 or after < 0) and mode != "reflect":  # a mirror may show what is cut
             x = x.narrow(dim, max(-before, 0), x.shape[dim] + min(before, 0) + min(after, 0))
             sides[dim] = max(before, 0), max(after, 0)
         if mode != "constant" and any(sides[dim]):
-            sources = np.pad(_positions(x, dim), sides[dim], _NUMPY_PAD_MODES[mode])
-            x = take(x, dim, constant(sources.astype(int32), x.device))
+            taps = _padding_taps(x.shape[dim], sides[dim], mode)
+            if x.dtype is float32:
+                x = resample(x, dim, taps)
+            else:
+                x = take(x, dim, constant(taps.sources[:, 0], x.device))
     if mode == "constant":
         return _pad_constant(x, sides, 0 if value is None else value)
     return x if any(map(any, sides)) else x.clone()
@@ -135,16 +158,42 @@ def _triangle(x: Tensor, comparison: str, diagonal: int) -> Tensor:
     return x.masked_fill(apply(comparison, columns, rows), 0)
 
 
-@export("rc", "Tensor")
+@export("rc", "Tensor", "Tensor.tril_")
 def tril(x: Tensor, diagonal: int = 0) -> Tensor:
     """Zero what lies above a `diagonal` of the last two axes, counted up from the main one."""
     return _triangle(x, "gt", diagonal)
 
 
-@export("rc", "Tensor")
+@export("rc", "Tensor", "Tensor.triu_")
 def triu(x: Tensor, diagonal: int = 0) -> Tensor:
     """Zero what lies below a `diagonal` of the last two axes, counted up from the main one."""
     return _triangle(x, "lt", diagonal)
+
+
+@export("rc", "Tensor")
+def diag_embed(x: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """Square matrices of zeros with the last axis of `x` as their `diagonal` of these arguments."""
+    side = x.shape[-1] + abs(offset)
+    y = zeros(*x.shape[:-1], side, side, dtype=x.dtype, device=x.device)
+    y.diagonal(offset, -2, -1).copy_(x)
+    return y.movedim((-2, -1), (dim1, dim2))
+
+
+@export("rc", "Tensor")
+def diag(x: Tensor, diagonal: int = 0) -> Tensor:
+    """A copy of a matrix's `diagonal`, or the matrix that has a vector there."""
+    if x.ndim not in (1, 2):
+        raise ValueError(f"diag expects a vector or a matrix, got shape {x.shape}")
+    return diag_embed(x, diagonal) if x.ndim == 1 else x.diagonal(diagonal).clone()
+
+
+@export("Tensor")
+def fill_diagonal_(x: Tensor, value: float) -> Tensor:
+    """Overwrite the main diagonal of a matrix with `value`."""
+    if x.ndim != 2:
+        raise ValueError(f"fill_diagonal_ expects a matrix, got shape {x.shape}")
+    x.diagonal().fill_(value)
+    return x
 
 
 @op("Tensor")
@@ -170,10 +219,9 @@ def unfold(x: Tensor, dimension: int, size: int, step: int) -> Tensor:
     strides = (*x.strides[:dim], stride * step, *x.strides[dim + 1 :], stride)
 
     def backward(g: Tensor) -> list[Tensor]:
-        g = g.movedim(dim, -2).flatten(-2)
-        sources = constant((step * np.arange(count)[:, None] + np.arange(size)).ravel(), g.device)
-        blank = copies.broadcast_zeros((*g.shape[:-1], length), g.device)
-        return [blank.scatter_add(-1, sources.expand(g.shape), g).movedim(-1, dim)]
+        taps = strided_taps(length, 0, (count, step), (size, 1))
+        g = g.movedim(-1, dim + 1).flatten(dim, dim + 1)
+        return [resampling.resample(g, dim, taps, transposed=True)]
 
     return record_view(View(x, shape, strides), x, backward)
 

@@ -14,31 +14,31 @@ def eq(a: Operand, b: Operand) -> Tensor:
     return apply("eq", a, b)
 
 
-@export("rc", "Tensor")
+@export("rc", "Tensor", "rc.not_equal")
 def ne(a: Operand, b: Operand) -> Tensor:
     """a != b."""
     return apply("ne", a, b)
 
 
-@export("rc", "Tensor", "Tensor.__lt__")
+@export("rc", "Tensor", "Tensor.__lt__", "rc.less")
 def lt(a: Operand, b: Operand) -> Tensor:
     """a < b."""
     return apply("lt", a, b)
 
 
-@export("rc", "Tensor", "Tensor.__le__")
+@export("rc", "Tensor", "Tensor.__le__", "rc.less_equal")
 def le(a: Operand, b: Operand) -> Tensor:
     """a <= b."""
     return apply("le", a, b)
 
 
-@export("rc", "Tensor", "Tensor.__gt__")
+@export("rc", "Tensor", "Tensor.__gt__", "rc.greater")
 def gt(a: Operand, b: Operand) -> Tensor:
     """a > b."""
     return apply("gt", a, b)
 
 
-@export("rc", "Tensor", "Tensor.__ge__")
+@export("rc", "Tensor", "Tensor.__ge__", "rc.greater_equal")
 def ge(a: Operand, b: Operand) -> Tensor:
     """a >= b."""
     return apply("ge", a, b)
@@ -75,24 +75,30 @@ def logical_or(a: Operand, b: Operand) -> Tensor:
 
 
 @export("rc", "Tensor")
+def logical_xor(a: Tensor, b: Tensor) -> Tensor:
+    """Where one of a and b is zero, and the other is not."""
+    return ne(a.bool(), b.bool())
+
+
+@export("rc", "Tensor")
 def logical_not(x: Tensor) -> Tensor:
     """Where x is zero."""
     return apply("logical_not", x)
 
 
-@export(*operator("and"))
+@export("rc", *operator("and"))
 def bitwise_and(a: Operand, b: Operand) -> Tensor:
     """a & b."""
     return apply("bitwise_and", a, b)
 
 
-@export(*operator("or"))
+@export("rc", *operator("or"))
 def bitwise_or(a: Operand, b: Operand) -> Tensor:
     """a | b."""
     return apply("bitwise_or", a, b)
 
 
-@export(*operator("xor"))
+@export("rc", *operator("xor"))
 def bitwise_xor(a: Operand, b: Operand) -> Tensor:
     """a ^ b."""
     return apply("bitwise_xor", a, b)
@@ -110,7 +116,7 @@ def bitwise_right_shift(a: Operand, b: Operand) -> Tensor:
     return apply("bitwise_right_shift", a, b)
 
 
-@export("Tensor.__invert__")
+@export("rc", "Tensor.__invert__")
 def bitwise_not(x: Tensor) -> Tensor:
     """~x."""
     return eq(x, False) if x.dtype is boolean else apply("bitwise_not", x)

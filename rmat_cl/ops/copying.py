@@ -43,7 +43,7 @@ Sizes = int | Sequence[int]
 @op("rc")
 def empty(
     *size: Sizes,
-    dtype: npt.DTypeLike = float32,
+    dtype: npt.DTypeLike | None = None,
     device: DeviceSpec = None,
     requires_grad: bool = False,
 ) -> Tensor:
@@ -51,14 +51,14 @@ def empty(
 
     Args:
         size: Its shape, as separate numbers or as one sequence.
-        dtype: float32, int32, int64 or bool.
+        dtype: float32, which is the default, int32, int64 or bool.
         device: Where it lives; by default on the current device.
         requires_grad: Whether `backward` gives it a gradient.
     """
     shape = as_shape(size)
     if any(n < 0 for n in shape):
         raise ValueError(f"sizes cannot be negative, got {shape}")
-    result = allocate(shape, find_device(device), as_dtype(dtype))
+    result = allocate(shape, find_device(device), float32 if dtype is None else as_dtype(dtype))
     return result.requires_grad_() if requires_grad else result
 
 
@@ -71,6 +71,7 @@ def _dtype_of(number: float) -> DType:
 @op("rc")
 def full(size: Sizes, value: float, dtype: npt.DTypeLike | None = None, **options: Any) -> Tensor:
     """A tensor of `value`, whose type gives the default `dtype`. The options are `empty`'s."""
+    value = value.item() if isinstance(value, Tensor) else value
     result = empty(size, dtype=_dtype_of(value) if dtype is None else dtype, **options)
     copy_(result.detach(), value)
     return result
@@ -88,60 +89,88 @@ def ones(*size: Sizes, **options: Any) -> Tensor:
     return full(as_shape(size), 1.0, **options)
 
 
-@op("rc")
-def empty_like(x: Tensor, dtype: npt.DTypeLike | None = None) -> Tensor:
-    """An unset tensor with the shape, the device and by default the dtype of `x`."""
-    return allocate(x.shape, x.device, x.dtype if dtype is None else as_dtype(dtype))
+def options_like(
+    x: Tensor, dtype: npt.DTypeLike | None = None, device: DeviceSpec = None, **options: Any
+) -> dict[str, Any]:
+    """The options of `empty`, with the dtype and the device of `x` where none is given."""
+    dtype = x.dtype if dtype is None else dtype
+    return {"dtype": dtype, "device": x.device if device is None else device} | options
 
 
 @op("rc")
-def full_like(x: Tensor, value: float, dtype: npt.DTypeLike | None = None) -> Tensor:
-    """A tensor of `value` with the shape, the device and by default the dtype of `x`."""
-    return copy_(empty_like(x, dtype), value)
+def empty_like(x: Tensor, dtype: npt.DTypeLike | None = None, **options: Any) -> Tensor:
+    """An unset tensor with the shape, and by default the dtype and the device, of `x`."""
+    return empty(x.shape, **options_like(x, dtype, **options))
+
+
+@op("rc")
+def full_like(x: Tensor, value: float, dtype: npt.DTypeLike | None = None, **options: Any) -> Tensor:
+    """A tensor of `value` with the shape, and by default the dtype and the device, of `x`."""
+    return full(x.shape, value, **options_like(x, dtype, **options))
 
 
 @export("rc")
-def zeros_like(x: Tensor, dtype: npt.DTypeLike | None = None) -> Tensor:
-    """Zeros with the shape, the device and by default the dtype of `x`."""
-    return full_like(x, 0, dtype)
+def zeros_like(x: Tensor, dtype: npt.DTypeLike | None = None, **options: Any) -> Tensor:
+    """Zeros with the shape, and by default the dtype and the device, of `x`."""
+    return full_like(x, 0, dtype, **options)
 
 
 @export("rc")
-def ones_like(x: Tensor, dtype: npt.DTypeLike | None = None) -> Tensor:
-    """Ones with the shape, the device and by default the dtype of `x`."""
-    return full_like(x, 1, dtype)
+def ones_like(x: Tensor, dtype: npt.DTypeLike | None = None, **options: Any) -> Tensor:
+    """Ones with the shape, and by default the dtype and the device, of `x`."""
+    return full_like(x, 1, dtype, **options)
 
 
-def _from_host(values: npt.NDArray[Any], device: DeviceSpec) -> Tensor:
-    uploaded = constant(values, find_device(device))
+def from_host(
+    values: npt.NDArray[Any],
+    dtype: npt.DTypeLike | None = None,
+    device: DeviceSpec = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A new tensor of values that depend on no other tensor. The options are `empty`'s."""
+    typed = values if dtype is None else values.astype(as_dtype(dtype))
+    x = constant(typed, find_device(device))
     if state.recording:  # a replay must start from the same values each time
-        return copies.dense_copy(uploaded)
-    return uploaded
+        x = copies.dense_copy(x)
+    return x.requires_grad_() if requires_grad else x
 
 
 @op("rc")
-def arange(*bounds: float, dtype: npt.DTypeLike | None = None, device: DeviceSpec = None) -> Tensor:
+def arange(
+    start: float = 0,
+    end: float | None = None,
+    step: float = 1,
+    *,
+    dtype: npt.DTypeLike | None = None,
+    **options: Any,
+) -> Tensor:
     """arange(end) or arange(start, end, step=1): evenly spaced numbers, without `end`."""
+    given = (0, start, step) if end is None else (start, end, step)
+    bounds = tuple(x.item() if isinstance(x, Tensor) else x for x in given)
     values = np.arange(*bounds)
-    if dtype is None:
-        return _from_host(values, device)
-    if as_dtype(dtype) is not float32 and (values % 1).any():
+    if dtype is not None and as_dtype(dtype) is not float32 and (values % 1).any():
         raise ValueError(f"arange{bounds} has fractions, which {as_dtype(dtype)} cannot hold")
-    return _from_host(values.astype(dtype), device)
+    return from_host(values, dtype, **options)
 
 
 @op("rc")
-def linspace(start: float, end: float, steps: int, device: DeviceSpec = None) -> Tensor:
+def linspace(
+    start: float, end: float, steps: int, device: DeviceSpec = None, **options: Any
+) -> Tensor:
     """`steps` evenly spaced numbers from `start` to `end`, both included."""
-    return _from_host(np.linspace(start, end, steps), device)
+    return from_host(np.linspace(float(start), float(end), steps), device=device, **options)
 
 
 @op("rc")
 def eye(
-    n: int, m: int | None = None, dtype: npt.DTypeLike = float32, device: DeviceSpec = None
+    n: int,
+    m: int | None = None,
+    dtype: npt.DTypeLike | None = None,
+    device: DeviceSpec = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """An [n, m] matrix, by default square, with ones on its diagonal and zeros elsewhere."""
-    return _from_host(np.eye(n, m, dtype=dtype), device)
+    return from_host(np.eye(n, m), dtype, device, requires_grad)
 
 
 def _write(target: Tensor, source: Tensor | npt.ArrayLike) -> None:
@@ -179,7 +208,7 @@ def zero_(x: Tensor) -> Tensor:
     return copy_(x, 0)
 
 
-@op("Tensor")
+@op("rc", "Tensor")
 def clone(x: Tensor) -> Tensor:
     """A dense copy, through which gradients flow."""
     return record(copies.dense_copy(x), [x], lambda g: [g], ())
@@ -204,17 +233,28 @@ def _cast(x: Tensor, dtype: DType) -> Tensor:
 
 @export("Tensor")
 def to(
-    x: Tensor, target: Any = None, dtype: npt.DTypeLike | None = None, device: DeviceSpec = None
+    x: Tensor,
+    target: Any = None,
+    dtype: npt.DTypeLike | None = None,
+    device: DeviceSpec = None,
+    *,
+    copy: bool = False,
 ) -> Tensor:
     """`x` on another device or in another dtype; `x` itself if nothing changes.
 
     Args:
         x: Any tensor.
-        target: A device or a dtype, given by position.
+        target: A device, a dtype, or a tensor that has both, given by position.
         dtype: float32, int32, int64 or bool.
         device: A device, or what `set_device` takes.
+        copy: Give a copy even if nothing changes.
     """
-    if isinstance(target, (Device, str, int)):
+    if copy:
+        x = clone(x)
+    if isinstance(target, Tensor):
+        dtype = target.dtype
+        device = target.device
+    elif isinstance(target, (Device, str, int)):
         device = target
     elif target is not None:
         dtype = target
@@ -225,11 +265,19 @@ def to(
     return x
 
 
-@op("rc")
+@export("rc", "rc.concat", "rc.concatenate")
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    """Join tensors along `dim`, the only axis on which their shapes may differ."""
+    """Join tensors along `dim`, the only axis on which they may differ. Shape (0,) fits any."""
     if not tensors:
         raise ValueError("cat expects at least one tensor")
+    if all(x.shape != (0,) for x in tensors):
+        return _cat(tensors, dim)
+    kept = [x for x in tensors if x.shape != (0,)]
+    return (_cat(kept, dim) if kept else _cat(tensors, 0)).to(common_dtype(tensors))
+
+
+@op(name="cat")
+def _cat(tensors: Sequence[Tensor], dim: int) -> Tensor:
     dim = as_axis(dim, tensors[0].ndim)
     if len({(x.ndim, x.shape[:dim], x.shape[dim + 1 :]) for x in tensors}) > 1:
         shapes = [x.shape for x in tensors]
@@ -245,3 +293,22 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     if len({x.shape for x in tensors}) > 1:
         raise ValueError(f"stack expects tensors of one shape, got {[x.shape for x in tensors]}")
     return cat([x.unsqueeze(dim) for x in tensors], dim)
+
+
+@export("rc")
+def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join vectors end to end, and other tensors along axis 1."""
+    listed = [x if x.ndim else x.reshape(1) for x in tensors]
+    return cat(listed, int(any(x.ndim > 1 for x in listed)))
+
+
+@export("rc")
+def vstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join tensors along axis 0, with each vector as a row."""
+    return cat([x if x.ndim > 1 else x.reshape(1, x.numel()) for x in tensors])
+
+
+@export("rc")
+def column_stack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join tensors along axis 1, with each vector as a column."""
+    return cat([x if x.ndim > 1 else x.reshape(x.numel(), 1) for x in tensors], 1)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -96,12 +96,25 @@ def apply(formula: str, *operands: Operand) -> Tensor:
     return record(y, operands, backward, list(saved.values()))
 
 
-@export("rc")
 def where(condition: Tensor, a: Operand, b: Operand) -> Tensor:
     """`a` where the bool tensor `condition` is true, and `b` elsewhere."""
     if condition.dtype is not boolean:
         raise TypeError(f"where expects a bool condition, got {condition.dtype}")
     return apply("where", condition, a, b)
+
+
+@export("rc.where")
+def where_or_positions(condition: Tensor, a: Operand | None = None, b: Operand | None = None) -> Any:
+    """`a` where `condition` is true, and `b` elsewhere; with neither, its positions by axis."""
+    if a is None and b is None:
+        return condition.nonzero(as_tuple=True)
+    return where(condition, cast(Operand, a), cast(Operand, b))
+
+
+@export("Tensor.where")
+def keep_where(x: Tensor, condition: Tensor, other: Operand) -> Tensor:
+    """`x` where the bool tensor `condition` is true, and `other` elsewhere."""
+    return where(condition, x, other)
 
 
 @export("rc", "Tensor", "Tensor.masked_fill_")
@@ -112,7 +125,7 @@ def masked_fill(x: Tensor, mask: Tensor, value: Operand) -> Tensor:
     return where(mask, value, x)
 
 
-@export("rc", "Tensor", "Tensor.clip", "Tensor.clamp_")
+@export("rc", "Tensor", "rc.clip", "Tensor.clip", "Tensor.clamp_")
 def clamp(x: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     """`x`, raised to `min` and then lowered to `max`, each a tensor or a number if given."""
     dtype = common_dtype([bound for bound in (x, min, max) if bound is not None])
@@ -123,7 +136,25 @@ def clamp(x: Tensor, min: Operand | None = None, max: Operand | None = None) -> 
     return apply("clamp", x, min, max)
 
 
-@export("rc", "Tensor")
+@export("Tensor")
+def clip_(x: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """`clamp`, in place."""
+    return x.clamp_(min, max)
+
+
+@export("rc", "Tensor", "Tensor.clamp_min_")
+def clamp_min(x: Tensor, min: Operand) -> Tensor:
+    """`x`, raised to `min`."""
+    return clamp(x, min=min)
+
+
+@export("rc", "Tensor", "Tensor.clamp_max_")
+def clamp_max(x: Tensor, max: Operand) -> Tensor:
+    """`x`, lowered to `max`."""
+    return clamp(x, max=max)
+
+
+@export("rc", "Tensor", "Tensor.nan_to_num_")
 def nan_to_num(
     x: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:

@@ -70,3 +70,14 @@ def min(x: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> An
     if isinstance(dim, Tensor):
         return x.minimum(dim)
     return x.amin() if dim is None else _along("argmin", x, dim, keepdim)
+
+
+class Range(NamedTuple):
+    min: Tensor
+    max: Tensor
+
+
+@export("rc", "Tensor")
+def aminmax(x: Tensor, *, dim: int | None = None, keepdim: bool = False) -> Range:
+    """(min, max) along `dim`, by default of all elements."""
+    return Range(x.amin(dim, keepdim), x.amax(dim, keepdim))

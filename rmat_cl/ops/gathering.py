@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..autograd import record, wants_grad
 from ..launch import copies, indexing
+from ..launch.elementwise import broadcast_shapes
 from ..launch.indexing import Scatter
 from ..tensor import Tensor, int64
 from .axes import as_axis
@@ -40,6 +41,17 @@ def gather(x: Tensor, dim: int, index: Tensor) -> Tensor:
         return [indexing.scatter("scatter_add", copies.zeros(shape, g.device), dim, index, g)]
 
     return record(indexing.gather(x, dim, index), [x], backward, [index])
+
+
+@export("rc", "Tensor")
+def take_along_dim(x: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
+    """Like `gather`, but the other axes broadcast. By default both tensors are flattened."""
+    if dim is None:
+        return gather(x.flatten(), 0, indices.flatten())
+    dim = as_axis(dim, x.ndim)
+    shape = broadcast_shapes(*((*one.shape[:dim], 1, *one.shape[dim + 1 :]) for one in (x, indices)))
+    wanted = (*shape[:dim], -1, *shape[dim + 1 :])
+    return gather(x.expand(wanted), dim, indices.expand(wanted))
 
 
 def _scatter(how: Scatter, x: Tensor, dim: int, index: Tensor, source: Tensor | float) -> Tensor:
@@ -83,7 +95,9 @@ def scatter_add(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
 
 
 @export("F")
-def one_hot(ids: Tensor, num_classes: int) -> Tensor:
-    """Integers [...] give int64 [..., num_classes], with a one at each index."""
+def one_hot(ids: Tensor, num_classes: int = -1) -> Tensor:
+    """Integers [...] give int64 [..., num_classes], by default as many as the largest needs."""
+    if num_classes == -1:
+        num_classes = int(ids.max()) + 1
     blank = zeros(*ids.shape, num_classes, dtype=int64, device=ids.device)
     return scatter(blank, -1, ids.unsqueeze(-1), 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -24,6 +25,7 @@ def _as_it_is_now(x: Tensor) -> Tensor:
 def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """The form of an op that writes to its first argument, for `x.add_(y)` and `x += y`."""
 
+    @functools.wraps(function)
     def write(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         check_writable(x)
         tracked = is_tracked(x)

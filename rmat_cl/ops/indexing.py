@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..autograd import Summands, record
+from ..autograd import Summands, is_tracked, record, wants_grad
 from ..launch import copies
+from ..launch import indexing as launch
+from ..launch.elementwise import broadcast_shapes
 from ..launch.indexing import look_up, look_up_backward
+from ..launch.reduce import sum_axis
 from ..runtime.device import Device
-from ..tensor import Tensor, boolean, constant, float32, int32, int64, tensor
-from .aliases import Selected, View, record_view
+from ..tensor import Tensor, as_tensor, boolean, constant, dense_strides, float32, int32, int64, layout_of, tensor
+from .aliases import Selected, View, base_of, check_writable, record_view
 from .axes import as_axis
-from .copying import arange
-from .registry import export, op
+from .copying import arange, full, stack
+from .registry import export, op, tracing
+from .views import broadcast_tensors
 
 _ALL = slice(None)
 
@@ -27,18 +32,29 @@ def check_index_dtype(ids: Tensor) -> None:
 
 
 def _is_lookup(item: Any) -> bool:
-    return isinstance(item, (Tensor, np.ndarray, list))
+    return isinstance(item, (Tensor, np.ndarray, list, tuple, range))
+
+
+def _is_mask(item: Any) -> bool:
+    return isinstance(item, (Tensor, np.ndarray)) and item.dtype == boolean
 
 
 def _axes_named(item: Any) -> int:
     if item is None or item is Ellipsis:
         return 0
-    return item.ndim if getattr(item, "dtype", float32) == boolean else 1
+    return int(item.ndim) if _is_mask(item) else 1
+
+
+def _items_of(key: Any) -> list[Any]:
+    """As in PyTorch, a short list that holds more than numbers stands for a tuple."""
+    if isinstance(key, list) and len(key) < 32 and not all(map(np.isscalar, key)):
+        return key
+    return list(key) if isinstance(key, tuple) else [key]
 
 
 def _spelled_out(key: Any, rank: int) -> list[Any]:
     """The key with one item per axis, besides its Nones."""
-    items = list(key) if isinstance(key, tuple) else [key]
+    items = _items_of(key)
     named = sum(map(_axes_named, items))
     gaps = [at for at, item in enumerate(items) if item is Ellipsis]
     if named > rank or len(gaps) > 1:
@@ -88,74 +104,222 @@ def _slice(x: Tensor, items: list[Any]) -> Tensor:
 
 
 def _as_ids(item: Any, device: Device) -> Tensor:
-    if isinstance(item, list):  # a list is part of the program; an array may be data
+    if isinstance(item, list | tuple | range):  # these are part of the program; an array may be data
         return constant(np.array(item, None if item else int64), device)
-    return item if isinstance(item, Tensor) else tensor(item, device=device)
+    return item.to(device) if isinstance(item, Tensor) else tensor(item, device=device)
+
+
+@op()
+def true_positions(mask: Tensor) -> Tensor:
+    """Where the flattened mask is true. How many these are is read back."""
+    return launch.true_positions(mask)
+
+
+class _Lookup(NamedTuple):
+    """x[key], as view.flatten(dim, end - 1) at the positions `ids` along `dim`."""
+
+    view: Tensor
+    dim: int
+    end: int
+    ids: Tensor  # negative ones count from the end
+    is_mask: bool  # then no position comes twice
+
+    def table(self) -> Tensor:
+        shape = self.view.shape
+        if self.end == self.dim + 1:
+            return self.view
+        size = math.prod(shape[self.dim : self.end])
+        return self.view.reshape(*shape[: self.dim], size, *shape[self.end :])
+
+
+def _split_key(x: Tensor, items: list[Any]) -> tuple[Tensor, list[tuple[range, Tensor]]]:
+    """`x` under the integers and slices, and each other item with the axes of that which it names."""
+    plain: list[Any] = []
+    looked_up = []
+    dim = 0
+    for item in items:
+        if _is_lookup(item):
+            axes = range(dim, dim + _axes_named(item))
+            looked_up.append((axes, _as_ids(item, x.device)))
+            plain += [_ALL] * len(axes)
+            dim += len(axes)
+        else:
+            plain.append(item)
+            dim += item is None or isinstance(item, slice)
+    view = _slice(x, plain) if any(item != _ALL for item in plain) else x
+    for axes, ids in looked_up:
+        if ids.dtype is not boolean:
+            check_index_dtype(ids)
+        elif ids.shape != view.shape[axes.start : axes.stop]:
+            raise IndexError(
+                f"a mask of shape {ids.shape} does not fit shape {view.shape} at axis {axes.start}"
+            )
+    return view, looked_up
+
+
+def _as_lookup(view: Tensor, looked_up: list[tuple[range, Tensor]]) -> _Lookup:
+    named = [axis for axes, _ in looked_up for axis in axes]
+    others = [axis for axis in range(view.ndim) if axis not in named]
+    # The indices' axes stand where they did, unless a slice parts them: then they come first.
+    shaped = (axes for axes, ids in looked_up if ids.ndim or ids.dtype is boolean)
+    places = {sum(axis < axes.start for axis in others) for axes in shaped}
+    dim = places.pop() if len(places) == 1 else 0
+    flat: Any = None
+    for axes, own in looked_up:
+        size = math.prod(view.shape[axes.start : axes.stop])
+        ids = true_positions(own) if own.dtype is boolean else own
+        if len(looked_up) > 1 and own.dtype is not boolean:  # check it against its own axis
+            ids = take(arange(size, device=view.device), 0, ids, from_end=True)
+        flat = ids if flat is None else flat * size + ids
+    order = [*others[:dim], *named, *others[dim:]]
+    is_mask = len(looked_up) == 1 and looked_up[0][1].dtype is boolean
+    arranged = view if order == sorted(order) else view.permute(order)
+    return _Lookup(arranged, dim, dim + len(named), flat, is_mask)
+
+
+def _as_table(x: Tensor, dim: int) -> Tensor:
+    """[outer, size, inner], outside autograd."""
+    shape = x.shape
+    return x.detach().reshape(math.prod(shape[:dim]), shape[dim], math.prod(shape[dim + 1 :]))
 
 
 @op(name="masked_select")
-def _masked(x: Tensor, dim: int, mask: Tensor) -> Tensor:
-    """The result's shape depends on the mask, which is therefore read back."""
-    if mask.shape != x.shape[dim : dim + mask.ndim]:
-        raise IndexError(f"a mask of shape {mask.shape} does not fit shape {x.shape} at axis {dim}")
-    flat = x.reshape(*x.shape[:dim], mask.numel(), *x.shape[dim + mask.ndim :])
-    return take(flat, dim, tensor(np.flatnonzero(mask.numpy()), device=x.device))
+def _take_distinct(x: Tensor, dim: int, ids: Tensor) -> Tensor:
+    """`take` where no position comes twice, so that its gradient needs no sums."""
+    shape = x.shape
 
+    def backward(g: Tensor) -> list[Tensor]:
+        return [launch.put(copies.zeros(shape, g.device), dim, ids, g, distinct=True)]
 
-def _looked_up(x: Tensor, items: list[Any], places: list[int]) -> Tensor:
-    """`places` are those of the items that are tensors, arrays or lists."""
-    first = places[0]
-    count = len(places)
-    ids = [_as_ids(items[at], x.device) for at in places]
-    has_mask = any(one.dtype is boolean for one in ids)
-    if places[-1] - first >= count or (count > 1 and has_mask):
-        raise IndexError(
-            "several tensor indices must be integers that stand side by side; permute first"
-        )
-    items[first : first + count] = [_ALL] * (ids[0].ndim if has_mask else count)
-    if any(item != _ALL for item in items):
-        x = index(x, tuple(items))
-    dim = sum(item is None or isinstance(item, slice) for item in items[:first])
-    if has_mask:
-        return _masked(x, dim, ids[0])
-    if count == 1:
-        return take(x, dim, ids[0], from_end=True)
-    flat: Any = 0
-    for size, own in zip(x.shape[dim:], ids, strict=False):
-        checked = take(arange(size, device=x.device), 0, own, from_end=True)
-        flat = flat * size + checked  # each index against its own axis, not only their total
-    return take(x.flatten(dim, dim + count - 1), dim, flat)
+    return record(take(x.detach(), dim, ids), [x], backward, ())
 
 
 @export("Tensor.__getitem__")
 def index(x: Tensor, key: Any) -> Tensor:
-    """x[key], for integers, slices, None, an ellipsis, and arrays of integers or one mask."""
+    """x[key], for integers, slices, None, an ellipsis, arrays of integers, and masks."""
     items = _spelled_out(key, len(x.shape))
-    places = [at for at, item in enumerate(items) if _is_lookup(item)]
-    if not places:
+    if not any(map(_is_lookup, items)):
         return _slice(x, items)
-    are_numbers = all(getattr(items[at], "shape", None) == () for at in places)
-    y = _looked_up(x, items, places)
-    if are_numbers and type(y) is Tensor:
-        selected = Selected(y.storage, y.offset, y.shape, y.strides, y.dtype)
-        return record(selected, [y], lambda g: [g], ())
+    lookup = _as_lookup(*_split_key(x, items))
+    if lookup.is_mask:
+        return _take_distinct(lookup.table(), lookup.dim, lookup.ids)
+    y = take(lookup.table(), lookup.dim, lookup.ids, from_end=True)
+    if not lookup.ids.shape and type(y) is Tensor:
+        return record(Selected(*layout_of(y)), [y], lambda g: [g], ())
     return y
+
+
+@op(name="index_put")
+def _put(x: Tensor, dim: int, ids: Tensor, values: Tensor, accumulate: bool) -> Tensor:
+    """A copy of `x` in which `take(x, dim, ids, from_end=True)` is, or has grown by, `values`."""
+    ids = ids.contiguous()
+    to_values = wants_grad(values)
+
+    def backward(g: Tensor) -> list[Tensor | None]:
+        taken = take(g, dim, ids, from_end=True) if to_values else None
+        if not accumulate:
+            g = launch.put(copies.dense_copy(g), dim, ids, None, distinct=False)
+        return [g, taken]
+
+    if not accumulate:
+        y = launch.put(copies.dense_copy(x), dim, ids, values, distinct=False)
+    elif x.dtype is float32:
+        take(arange(x.shape[dim], device=x.device), 0, ids, from_end=True)  # reports a bad one
+        y = x.detach() + sum_axis(look_up_backward(values, ids, x.shape, dim))
+    else:
+        rows = take(arange(x.shape[dim], device=x.device), 0, ids.flatten(), from_end=True)
+        table = _as_table(x, dim)
+        terms = values.reshape(table.shape[0], len(rows), table.shape[2])
+        y = table.scatter_add(1, rows.unsqueeze(1).expand(terms.shape), terms).reshape(x.shape)
+    return record(y, [x, values], backward, [ids])
+
+
+def _without_leading_ones(value: Any, rank: int) -> Any:
+    while isinstance(value, Tensor) and value.ndim > rank and value.shape[0] == 1:
+        value = value.squeeze(0)
+    return value
+
+
+def _assign_looked_up(x: Tensor, items: list[Any], value: Any, accumulate: bool) -> None:
+    check_writable(x)
+    view, looked_up = _split_key(x, items)
+    axes, mask = looked_up[0]
+    if len(looked_up) == 1 and mask.dtype is boolean and np.shape(value) == () and not accumulate:
+        view.masked_fill_(mask.reshape(*mask.shape, *[1] * (view.ndim - axes.stop)), value)
+        return
+    lookup = _as_lookup(view, looked_up)
+    view, dim, end, ids, is_mask = lookup
+    shape = (*view.shape[:dim], *ids.shape, *view.shape[end:])
+    if isinstance(value, int | float):
+        value = full((), value, x.dtype, device=x.device)
+    values = _without_leading_ones(as_tensor(value, x.dtype, x.device), len(shape))
+    if broadcast_shapes(values.shape, shape) != shape:
+        raise ValueError(f"cannot write values of shape {values.shape} into shape {shape}")
+    values = values.expand(shape)
+    is_watched = accumulate or tracing.tracer or is_tracked(base_of(x), values)
+    if is_watched or not view.is_contiguous() or x.storage in (values.storage, ids.storage):
+        view.copy_(_put(lookup.table(), dim, ids, values, accumulate).reshape(view.shape))
+    else:
+        launch.put(lookup.table(), dim, ids, values, distinct=is_mask)
 
 
 @export("Tensor.__setitem__")
 def assign_at(x: Tensor, key: Any, value: Any) -> None:
-    """x[key] = value, for integers and slices, or for a mask of the leading axes and one value."""
-    if isinstance(key, Tensor) and key.dtype is boolean and np.shape(value) == ():
-        if key.shape != x.shape[: key.ndim]:
-            raise IndexError(f"expected a mask of the leading axes of {x.shape}, got {key.shape}")
-        x.masked_fill_(key.reshape(*key.shape, *[1] * (x.ndim - key.ndim)), value)
-        return
-    if any(map(_is_lookup, _spelled_out(key, x.ndim))):
-        raise IndexError("only integers and slices can be assigned to; use rc.where")
-    target = index(x, key)
-    while isinstance(value, Tensor) and value.ndim > target.ndim and value.shape[0] == 1:
-        value = value.squeeze(0)
-    target.copy_(value)
+    """x[key] = value, for any key that can be read. Of equal indices, the last wins."""
+    items = _spelled_out(key, x.ndim)
+    if any(map(_is_lookup, items)):
+        _assign_looked_up(x, items, value, accumulate=False)
+    else:
+        target = _slice(x, items)
+        target.copy_(_without_leading_ones(value, target.ndim))
+
+
+@export("rc", "Tensor", "Tensor.index_put_")
+def index_put(x: Tensor, indices: Sequence[Any], values: Tensor, accumulate: bool = False) -> Tensor:
+    """A copy of `x` with x[indices] = values, or with `accumulate` plus every one of `values`."""
+    y = x.clone()
+    _assign_looked_up(y, _spelled_out(tuple(indices), x.ndim), values, accumulate)
+    return y
+
+
+def _along(x: Tensor, dim: int, index: Tensor) -> tuple[Any, ...]:
+    return *[_ALL] * as_axis(dim, x.ndim), index.flatten()
+
+
+@export("rc", "Tensor", "Tensor.index_add_")
+def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
+    """A copy of `x` with alpha·source added at the positions `index` along `dim`."""
+    terms = source if alpha == 1 else source * alpha
+    return index_put(x, _along(x, dim, index), terms, accumulate=True)
+
+
+@export("rc", "Tensor", "Tensor.index_copy_")
+def index_copy(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    """A copy of `x` with `source` at the positions `index` along `dim`."""
+    return index_put(x, _along(x, dim, index), source)
+
+
+@export("rc", "Tensor", "Tensor.index_fill_")
+def index_fill(x: Tensor, dim: int, index: Tensor, value: Any) -> Tensor:
+    """A copy of `x` with one `value` at the positions `index` along `dim`."""
+    return index_put(x, _along(x, dim, index), value)
+
+
+@export("rc", "Tensor")
+def masked_select(x: Tensor, mask: Tensor) -> Tensor:
+    """The elements of `x` where the bool tensor `mask` is true, after both are broadcast."""
+    if mask.dtype is not boolean:
+        raise TypeError(f"masked_select expects a bool mask, got {mask.dtype}")
+    return index(*broadcast_tensors(x, mask))
+
+
+@export("rc", "Tensor", "rc.argwhere", "Tensor.argwhere")
+def nonzero(x: Tensor, *, as_tuple: bool = False) -> Any:
+    """[count, axes]: where `x` is not zero; or with `as_tuple` a vector for each axis."""
+    flat = true_positions(x.detach().to(boolean))
+    shape = x.shape or (1,)
+    columns = [flat // max(step, 1) % max(size, 1) for step, size in zip(dense_strides(shape), shape, strict=True)]
+    return tuple(columns) if as_tuple else stack(columns, 1)[:, : x.ndim]
 
 
 @op(name="index_select")
@@ -173,7 +337,7 @@ def take(x: Tensor, dim: int, ids: Tensor, from_end: bool = False) -> Tensor:
     dim = as_axis(dim, len(shape))
     before = shape[:dim]
     after = shape[dim + 1 :]
-    table = x.detach().reshape(math.prod(before), shape[dim], math.prod(after))
+    table = _as_table(x, dim)
     ids = ids.contiguous()
 
     def backward(g: Tensor) -> list[Tensor | Summands]:
@@ -191,6 +355,9 @@ def index_select(x: Tensor, dim: int, ids: Tensor) -> Tensor:
 
 
 @export("F")
-def embedding(ids: Tensor, weight: Tensor) -> Tensor:
-    """The rows of `weight` that the integers `ids` name: [...] gives [..., width]."""
-    return take(weight, 0, ids)
+def embedding(ids: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
+    """The rows of `weight` that `ids` name, as [..., width]. Row `padding_idx` does not learn."""
+    rows = take(weight, 0, ids)
+    if padding_idx is None or not is_tracked(weight):
+        return rows
+    return rows.detach().where((ids == range(len(weight))[padding_idx]).unsqueeze(-1), rows)

@@ -129,7 +129,8 @@ def _batched(a: Tensor, b: Tensor) -> Tensor:
     return record(gemm(a, b.detach().mT), [a, b], backward)
 
 
-@export("rc", "rc.mm", "rc.bmm", "Tensor", "Tensor.__matmul__")
+@export("rc", "rc.mm", "rc.bmm", "rc.mv", "Tensor", "Tensor.__matmul__")
+@export("Tensor.mm", "Tensor.bmm", "Tensor.mv")
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """a @ b, with NumPy's rules for vectors and for broadcasting batches.
 

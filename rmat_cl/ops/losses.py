@@ -6,6 +6,7 @@ number, or "none" for each element's loss.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -145,6 +146,61 @@ def binary_cross_entropy_with_logits(
     positive = 1.0 if pos_weight is None else pos_weight
     formula = "checked_logistic" if weight is None and reduction != "none" else "logistic"
     return _loss(formula, input, target, reduction, positive, weight=weight)
+
+
+@export("F")
+def kl_div(input: Tensor, target: Tensor, *, reduction: Any = "mean", log_target: bool = False) -> Tensor:
+    """target·(log(target) - input).
+
+    Args:
+        input: Log-probabilities.
+        target: Probabilities, or with `log_target` their logarithms.
+        reduction: "mean", "sum", "none", or "batchmean": the sum over the size of axis 0.
+        log_target: See `target`.
+    """
+    terms = target.exp() * (target - input) if log_target else target.xlogy(target) - target * input
+    if reduction == "batchmean":
+        return terms.sum() / (len(input) if input.ndim else 1)
+    return _reduced(terms, reduction)
+
+
+@export("F")
+def gaussian_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    var: Tensor,
+    full: bool = False,
+    eps: float = 1e-6,
+    reduction: Reduction = "mean",
+) -> Tensor:
+    """(log(var) + (input - target)² / var) / 2.
+
+    Args:
+        input: The predicted means.
+        target: The outcomes.
+        var: The predicted variances; one may serve the whole last axis. A negative one gives NaN.
+        full: Add the constant log(2π) / 2.
+        eps: The least variance that is used. The gradient passes as if it were not raised.
+        reduction: "mean", "sum" or "none".
+    """
+    if var.shape != input.shape and var.shape == input.shape[:-1]:
+        var = var.unsqueeze(-1)
+    if var.ndim != input.ndim or broadcast_shapes(var.shape, input.shape) != input.shape:
+        raise ValueError(f"expected variances that fit shape {input.shape}, got {var.shape}")
+    fixed = var.detach()
+    var = where(fixed < 0, math.nan, fixed.clamp(min=eps)) + (var - fixed)
+    terms = var.log() + mse_loss(input, target, "none") / var
+    return _reduced((terms + math.log(2 * math.pi) if full else terms) / 2, reduction)
+
+
+@export("F")
+def margin_ranking_loss(
+    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0, *, reduction: Reduction = "mean"
+) -> Tensor:
+    """max(0, margin - target·(input1 - input2)), for a target of 1 where input1 should be higher."""
+    if not input1.ndim == input2.ndim == target.ndim:
+        raise ValueError(f"expected alike shapes, got {input1.shape}, {input2.shape}, {target.shape}")
+    return _reduced((margin - target * (input1 - input2)).clamp(min=0), reduction)
 
 
 def _classes_last(input: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import numpy.typing as npt
 
 from ..autograd import record
 from ..launch import random as generator
+from ..launch.elementwise import Operand, broadcast_shapes
 from ..runtime.device import find_device
 from ..runtime.recording import prevent_replay
 from ..tensor import DeviceSpec, Tensor, as_shape, boolean, float32, int32, int64, tensor
-from .copying import Sizes, cat, empty
+from .copying import Sizes, cat, empty, options_like
+from .elementwise import apply
 from .in_place import in_place
 from .registry import export, op
+from .searching import searchsorted
 
 _WHOLE_NUMBERS = {  # the range that each dtype holds without gaps
     boolean: (0, 1),
@@ -36,10 +39,21 @@ def manual_seed(seed: int) -> None:
     generator.seed_devices(seed)
 
 
-def host_generator() -> np.random.Generator:
-    """Draws initial weights, which are therefore the same on every device."""
+class Generator:
+    """A stream of random numbers of its own, for `randperm` and for loading data."""
+
+    def __init__(self) -> None:
+        self.manual_seed(0)
+
+    def manual_seed(self, seed: int) -> Self:
+        self._stream = np.random.default_rng(int(seed) % 2**63)
+        return self
+
+
+def host_generator(own: Generator | None = None) -> np.random.Generator:
+    """Draws initial weights, which are therefore the same on every device; or `own`'s stream."""
     prevent_replay("it draws random numbers on the host, as randperm and new layers do")
-    return _host
+    return _host if own is None else own._stream
 
 
 @export("rc")
@@ -75,47 +89,148 @@ def set_rng_state(state: Tensor | npt.ArrayLike, device: DeviceSpec = None) -> N
         }
 
 
-@op("rc")
-def rand(*size: Sizes, device: DeviceSpec = None, requires_grad: bool = False) -> Tensor:
-    """A tensor of shape `size`, uniform in [0, 1)."""
-    out = empty(as_shape(size), device=device, requires_grad=requires_grad)
-    return generator.draw("uniform", out)
+def _drawn(distribution: generator.Distribution, out: Tensor) -> Tensor:
+    if out.dtype is not float32:
+        raise TypeError(f"{distribution} numbers are float32, got {out.dtype}; use randint")
+    return generator.draw(distribution, out)
 
 
 @op("rc")
-def randn(*size: Sizes, device: DeviceSpec = None, requires_grad: bool = False) -> Tensor:
-    """A tensor of shape `size`, from the standard normal distribution."""
-    out = empty(as_shape(size), device=device, requires_grad=requires_grad)
-    return generator.draw("normal", out)
+def rand(*size: Sizes, **options: Any) -> Tensor:
+    """A tensor of shape `size`, uniform in [0, 1). The options are `empty`'s."""
+    return _drawn("uniform", empty(*size, **options))
+
+
+@op("rc")
+def randn(*size: Sizes, **options: Any) -> Tensor:
+    """A tensor of shape `size`, from the standard normal distribution. The options are `empty`'s."""
+    return _drawn("normal", empty(*size, **options))
 
 
 @export("rc")
-def rand_like(x: Tensor) -> Tensor:
-    """`rand` with the shape and device of `x`."""
-    return rand(x.shape, device=x.device)
+def rand_like(x: Tensor, **options: Any) -> Tensor:
+    """`rand` with the shape, and by default the dtype and the device, of `x`."""
+    return rand(x.shape, **options_like(x, **options))
 
 
 @export("rc")
-def randn_like(x: Tensor) -> Tensor:
-    """`randn` with the shape and device of `x`."""
-    return randn(x.shape, device=x.device)
+def randn_like(x: Tensor, **options: Any) -> Tensor:
+    """`randn` with the shape, and by default the dtype and the device, of `x`."""
+    return randn(x.shape, **options_like(x, **options))
+
+
+@export("Tensor")
+def uniform_(x: Tensor, low: float = 0.0, high: float = 1.0) -> Tensor:
+    """Overwrite `x` with numbers that are uniform in [low, high)."""
+    if low > high:
+        raise ValueError(f"uniform_ expects low up to high, got {low} and {high}")
+    return x.copy_(rand_like(x) * (high - low) + low)
+
+
+@export("rc")
+def normal(
+    mean: Operand = 0.0, std: Operand = 1.0, size: Sizes | None = None, **options: Any
+) -> Tensor:
+    """Normal numbers of this `mean` and `std`, in their shape or in `size`, with no gradient."""
+    if not isinstance(std, Tensor) and std < 0:
+        raise ValueError(f"expected a std of at least 0, got {std}")
+    tensors = [x for x in (mean, std) if isinstance(x, Tensor)]
+    if tensors:
+        size = broadcast_shapes(*(x.shape for x in tensors))
+        options = options_like(tensors[0], **options)
+    elif size is None:
+        raise TypeError("normal expects a size, or a tensor as its mean or std")
+    return (randn(size, **options).detach() * std + mean).detach().requires_grad_(options.get("requires_grad", False))
+
+
+@export("Tensor")
+def normal_(x: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
+    """Overwrite `x` with normal numbers of this `mean` and `std`."""
+    return x.copy_(normal(mean, std, x.shape, **options_like(x)))
+
+
+def _exponential(like: Tensor) -> Tensor:
+    """Standard exponential numbers, none of them zero."""
+    return -(rand_like(like).clamp(min=2**-25).log())
+
+
+@export("Tensor")
+def exponential_(x: Tensor, lambd: float = 1.0) -> Tensor:
+    """Overwrite `x` with exponential numbers of the rate `lambd`."""
+    if not lambd > 0:
+        raise ValueError(f"expected a positive rate, got {lambd}")
+    return x.copy_(_exponential(x) / lambd)
+
+
+@export("rc", "Tensor")
+def bernoulli(x: Tensor, p: Operand | None = None) -> Tensor:
+    """Ones with the probabilities `x`, or `p`, and else zeros. A bad one raises at the next read."""
+    chances = x if p is None else p
+    chances = chances.detach() if isinstance(chances, Tensor) else chances
+    return apply("bernoulli", rand_like(x, dtype=float32), chances).to(x.dtype)
+
+
+@export("Tensor")
+def bernoulli_(x: Tensor, p: Operand = 0.5) -> Tensor:
+    """Overwrite `x` with ones, with the probability `p`, and else zeros."""
+    return x.copy_(bernoulli(x, p))
+
+
+@export("rc", "Tensor")
+def multinomial(x: Tensor, num_samples: int, replacement: bool = False) -> Tensor:
+    """Positions along the last axis, drawn in proportion to its weights.
+
+    Args:
+        x: [classes] or [rows, classes]. A negative weight, or a row of zeros, raises at the next read.
+        num_samples: The draws for each row.
+        replacement: Whether a class can be drawn again.
+    """
+    if x.ndim not in (1, 2) or num_samples < 1 or (num_samples > x.shape[-1] and not replacement):
+        raise ValueError(f"cannot draw {num_samples} samples from weights of shape {x.shape}")
+    weights = x.detach()
+    shares = (weights / weights.abs().sum(-1, keepdim=True)).nan_to_num(-1)
+    apply("bernoulli", shares, shares)  # reports what is not a probability
+    if replacement and num_samples > 1:
+        ends = shares.cumsum(-1)
+        places = (1 - rand(*x.shape[:-1], num_samples, device=x.device)) * ends[..., -1:]
+        return searchsorted(ends, places)
+    race = shares / _exponential(shares)  # the first to arrive is a draw, and so is the next
+    return race.argmax(-1, keepdim=True) if num_samples == 1 else race.topk(num_samples).indices
+
+
+@export("F")
+def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, *, dim: int = -1) -> Tensor:
+    """A draw from softmax(logits), made smooth (Jang, Gu and Poole, 2017).
+
+    Args:
+        logits: Unnormalised log-probabilities.
+        tau: The temperature. A lower one is nearer to a one-hot draw.
+        hard: Give the one-hot draw, with the gradient of the smooth one.
+        dim: The axis of the classes.
+    """
+    soft = ((logits - _exponential(logits).log()) / tau).softmax(dim)
+    if not hard:
+        return soft
+    return soft.new_zeros(soft.shape).scatter(dim, soft.argmax(dim, keepdim=True), 1) + (soft - soft.detach())
 
 
 @op("rc")
 def randint(
     *bounds: Any,
+    low: int = 0,
+    high: int | None = None,
     size: Sequence[int] | None = None,
-    dtype: npt.DTypeLike = int64,
+    dtype: npt.DTypeLike | None = None,
     device: DeviceSpec = None,
 ) -> Tensor:
     """randint(high, size) or randint(low, high, size): whole numbers in [low, high)."""
     if size is None:
         size = bounds[-1]
         bounds = bounds[:-1]
-    low, high = (0, *bounds) if len(bounds) == 1 else bounds
+    *_, low, high = as_shape([low, *bounds] if high is None else [low, *bounds, high])
     if low >= high:
         raise ValueError(f"randint expects low < high, got {low} and {high}")
-    out = empty(size, dtype=dtype, device=device)
+    out = empty(size, dtype=int64 if dtype is None else dtype, device=device)
     lowest, highest = _WHOLE_NUMBERS[out.dtype]
     if low < lowest or high - 1 > highest:
         raise OverflowError(f"the numbers from {low} to {high - 1} do not all fit {out.dtype}")
@@ -123,9 +238,15 @@ def randint(
 
 
 @op("rc")
-def randperm(n: int, device: DeviceSpec = None) -> Tensor:
+def randperm(n: int, device: DeviceSpec = None, *, dtype: npt.DTypeLike | None = None, generator: Generator | None = None) -> Tensor:
     """0 to n - 1 in a random order. It is drawn on the host, so not inside a replayed function."""
-    return tensor(host_generator().permutation(n), device=device)
+    return tensor(host_generator(generator).permutation(n), dtype, device)
+
+
+@export("rc")
+def randint_like(x: Tensor, *bounds: int, **options: Any) -> Tensor:
+    """`randint` with the shape, and by default the dtype and the device, of `x`."""
+    return randint(*bounds, size=x.shape, **options_like(x, **options))
 
 
 def check_probability(p: float) -> float:
@@ -146,3 +267,25 @@ def dropout(x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = Fa
     if check_probability(p) == 0 or not training:
         return x
     return in_place(_dropout)(x, p) if inplace else _dropout(x, p)
+
+
+def _channel_dropout(x: Tensor, axes: int, p: float, training: bool, inplace: bool) -> Tensor:
+    """Drops the last `axes` axes as a whole."""
+    if check_probability(p) == 0 or not training:
+        return x
+    scales = _dropout(x.new_ones(*x.shape[: x.ndim - axes], *[1] * axes), p)
+    return x.mul_(scales) if inplace else x * scales
+
+
+@export("F")
+def dropout1d(x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Like `dropout`, for whole channels of [batch, channels, length] or [channels, length]."""
+    if x.ndim not in (2, 3):
+        raise ValueError(f"expected an input of shape [batch, channels, length], got {x.shape}")
+    return _channel_dropout(x, 1, p, training, inplace)
+
+
+@export("F")
+def dropout2d(x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Like `dropout`, for whole channels of [batch, channels, ...]."""
+    return _channel_dropout(x, max(x.ndim - 2, 0), p, training, inplace)

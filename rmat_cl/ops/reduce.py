@@ -10,7 +10,7 @@ import math
 from ..autograd import record
 from ..launch.elementwise import map_new
 from ..launch.reduce import Operation, reduce_axes
-from ..tensor import Tensor, boolean, dense_strides, float32, int64
+from ..tensor import DType, Tensor, boolean, dense_strides, float32, int64
 from .axes import Dims, as_axes
 from .registry import export, op
 
@@ -41,15 +41,19 @@ def scaled_sum(x: Tensor, axes: list[int], keepdim: bool, correction: float | No
 
 
 @export("rc", "Tensor")
-def sum(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """The sum over the axes `dim`, by default all. Integers and bools give int64."""
+def sum(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    """The sum over the axes `dim`, by default all. Integers and bools give int64, or `dtype`."""
+    if dtype is not None:
+        return sum(x.to(dtype), dim, keepdim).to(dtype)
     terms = x if x.dtype is float32 else x.to(int64)
     return scaled_sum(terms, as_axes(dim, x.ndim), keepdim, None)
 
 
 @export("rc", "Tensor")
-def mean(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+def mean(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """The mean over the axes `dim`, by default all. That of equal numbers is exact."""
+    if dtype is not None and dtype != float32:
+        raise TypeError(f"a mean is float32, got the dtype {dtype}")
     terms = x if x.dtype is float32 else x.to(float32)
     return scaled_sum(terms, as_axes(dim, x.ndim), keepdim, 0)
 

@@ -20,6 +20,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast
 
 from ..tensor import Tensor
+from .calling import public
 from .in_place import in_place
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -130,10 +131,20 @@ def export(*places: str) -> Callable[[Function], Function]:
             EXPORTS[owner][name] = function
             if owner == "Tensor":
                 form = _method_form(name, function)
-                setattr(Tensor, name, form(function) if form else function)
+                method = form(function) if form else function
+                setattr(Tensor, name, method if name.startswith("__") else public(method))
         return function
 
     return declare
+
+
+def published(owner: str, module: str) -> dict[str, Callable[..., Any]]:
+    """The functions of "rc" or "F", for the `module` in which users, and pickle, find them."""
+    functions = {name: public(function) for name, function in EXPORTS[owner].items()}
+    for name, function in functions.items():
+        function.__module__ = module
+        function.__qualname__ = name
+    return functions
 
 
 def operator(name: str) -> list[str]:

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from ..autograd import TakesTerms, Terms, record
 from ..launch import copies
-from ..launch.elementwise import broadcast_strides, merge_axes
+from ..launch.elementwise import broadcast_shapes, broadcast_strides, merge_axes
 from ..launch.grid import ceil_div
 from ..launch.reduce import sum_to_shape
 from ..tensor import Shape, Tensor, as_shape, checked_count, dense_strides, float32
@@ -84,7 +88,13 @@ def flatten(x: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     return _reshape(x, (*shape[:start], math.prod(shape[start:end]), *shape[end:]))
 
 
-@export("Tensor")
+@export("rc", "Tensor")
+def ravel(x: Tensor) -> Tensor:
+    """All elements as one dense vector: a view if `x` is dense, else a copy."""
+    return flatten(x.contiguous())
+
+
+@export("rc", "Tensor")
 def unflatten(x: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     """Split the axis `dim` into several of these `sizes`, of which one may be -1."""
     dim = as_axis(dim, len(x.shape))
@@ -100,9 +110,9 @@ def unsqueeze(x: Tensor, dim: int) -> Tensor:
 
 
 @export("rc", "Tensor")
-def squeeze(x: Tensor, dim: int | None = None) -> Tensor:
-    """Drop the axis `dim` if its size is one; by default, all such axes."""
-    dropped = range(x.ndim) if dim is None else [as_axis(dim, x.ndim)]
+def squeeze(x: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
+    """Drop those of the axes `dim` whose size is one; by default, all such axes."""
+    dropped = range(x.ndim) if dim is None else [as_axis(one, x.ndim) for one in as_shape([dim])]
     kept = [size for at, size in enumerate(x.shape) if size != 1 or at not in dropped]
     return _reshape(x, tuple(kept))
 
@@ -138,7 +148,7 @@ def _swapped(rank: int, dim0: int, dim1: int) -> Shape:
     return tuple({first: second, second: first}.get(dim, dim) for dim in range(rank))
 
 
-@export("rc", "Tensor")
+@export("rc", "Tensor", "rc.swapaxes", "Tensor.swapaxes", "rc.swapdims", "Tensor.swapdims")
 def transpose(x: Tensor, dim0: int, dim1: int) -> Tensor:
     """A view with the axes `dim0` and `dim1` swapped."""
     return _permute(x, _swapped(len(x.shape), dim0, dim1))
@@ -149,17 +159,21 @@ def _reversed(rank: int) -> Shape:
     return tuple(reversed(range(rank)))
 
 
-@export("Tensor")
+@export("rc", "Tensor")
 def t(x: Tensor) -> Tensor:
     """A view with the axes in reverse order: a matrix's transpose."""
     return _permute(x, _reversed(len(x.shape)))
 
 
-@export("rc", "Tensor")
-def movedim(x: Tensor, source: int, destination: int) -> Tensor:
-    """A view in which the axis `source` has become number `destination`."""
-    order = list(range(x.ndim))
-    order.insert(as_axis(destination, x.ndim), order.pop(as_axis(source, x.ndim)))
+@export("rc", "Tensor", "rc.moveaxis", "Tensor.moveaxis")
+def movedim(x: Tensor, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
+    """A view in which each axis of `source` has the number that `destination` gives it."""
+    moved, places = ([as_axis(dim, x.ndim) for dim in as_shape([one])] for one in (source, destination))
+    if len(set(places)) != len(moved):
+        raise ValueError(f"expected a place of its own for each axis, got {source}, {destination}")
+    order = [dim for dim in range(x.ndim) if dim not in moved]
+    for place, dim in sorted(zip(places, moved, strict=True)):
+        order.insert(place, dim)
     return _permute(x, tuple(order))
 
 
@@ -174,7 +188,7 @@ def _expanded(shape: Shape, strides: Shape, wanted: Shape) -> tuple[Shape, Shape
     return target, broadcast_strides(shape, strides, target)
 
 
-@op("Tensor")
+@op("Tensor", "rc.broadcast_to", "Tensor.broadcast_to")
 def expand(x: Tensor, *shape: int | Sequence[int]) -> Tensor:
     """A view of this `shape`, repeating axes of size one and new leading ones. -1 keeps a size."""
     source = x.shape
@@ -187,10 +201,10 @@ def split(x: Tensor, size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, .
     """Views along `dim`, of `size` elements each (the last may be shorter) or of listed sizes."""
     dim = as_axis(dim, x.ndim)
     total = x.shape[dim]
-    if isinstance(size, int):
+    if not isinstance(size, Sequence):
         lengths = [min(size, total - at) for at in range(0, max(total, 1), size)]
     else:
-        lengths = list(size)
+        lengths = list(as_shape([size]))
     if sum(lengths) != total or any(length < 0 for length in lengths):
         raise ValueError(f"sizes {lengths} do not add up to the {total} of axis {dim}")
     shapes = [(*x.shape[:dim], length, *x.shape[dim + 1 :]) for length in lengths]
@@ -235,3 +249,63 @@ def narrow(x: Tensor, dim: int, start: int, length: int) -> Tensor:
     if not 0 <= first <= first + length <= size:
         raise IndexError(f"{length} elements from {start} do not fit an axis of size {size}")
     return x[(*[slice(None)] * dim, slice(first, first + length))]
+
+
+@export("rc", "Tensor")
+def select(x: Tensor, dim: int, index: int) -> Tensor:
+    """A view of position `index` along `dim`, without that axis."""
+    return x[(*[slice(None)] * as_axis(dim, x.ndim), index)]
+
+
+@export("rc", "Tensor")
+def tensor_split(x: Tensor, indices_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
+    """Views along `dim`: this many of nearly equal size, or those between these positions."""
+    before = [slice(None)] * as_axis(dim, x.ndim)
+    cuts = np.asarray(indices_or_sections).tolist()
+    if isinstance(cuts, int):
+        if cuts < 1:
+            raise ValueError(f"expected at least one section, got {cuts}")
+        size, longer = divmod(x.shape[dim], cuts)
+        return split(x, [size + (number < longer) for number in range(cuts)], dim)
+    return tuple(x[(*before, slice(*ends))] for ends in itertools.pairwise([0, *cuts, None]))
+
+
+@export("rc")
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Views of the tensors, each with the shape to which they all broadcast."""
+    shape = broadcast_shapes(*(x.shape for x in tensors))
+    return tuple(expand(x, shape) for x in tensors)
+
+
+def _diagonal_of(x: Tensor, offset: int) -> View:
+    *_, rows, columns = x.shape
+    *others, down, across = x.strides
+    length = max(0, min(rows + min(offset, 0), columns - max(offset, 0)))
+    skip = (offset * across if offset > 0 else -offset * down) if length else 0
+    return View(x, (*x.shape[:-2], length), (*others, down + across), skip)
+
+
+@op(name="diagonal")
+def _diagonal(x: Tensor, offset: int) -> Tensor:
+    """Of the last two axes."""
+    shape = x.shape
+
+    def backward(g: Tensor) -> list[Tensor]:
+        gradient = copies.zeros(shape, g.device)
+        copies.copy_into(_diagonal_of(gradient, offset), g)
+        return [gradient]
+
+    return record_view(_diagonal_of(x, offset), x, backward)
+
+
+@export("rc", "Tensor")
+def diagonal(x: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """A view of a diagonal, as a new last axis.
+
+    Args:
+        x: A tensor of at least two axes.
+        offset: How far it lies above the main diagonal.
+        dim1: The axis of the rows.
+        dim2: The axis of the columns.
+    """
+    return _diagonal(movedim(x, (dim1, dim2), (-2, -1)), offset)

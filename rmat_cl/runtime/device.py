@@ -63,6 +63,18 @@ class Device:
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name}>"
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Device":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickled model loads onto the current device, and so must a device that it holds."""
+        return current_device, ()
+
+    @property
+    def type(self) -> str:
+        """PyTorch's word for its kind: "cuda" for a GPU of any make, or "cpu"."""
+        return "cuda" if self.kind == "gpu" else "cpu"
+
     @functools.cached_property
     def _opened(self) -> tuple[cl.CommandQueue, Pool, cl.Buffer]:
         with _lock:

@@ -36,7 +36,7 @@ def logistic(a, b, c):
 
 SAME_IN_NUMPY = "abs sign square sqrt reciprocal floor ceil trunc round exp log expm1 log1p log2"
 SAME_IN_NUMPY += " log10 sin cos tan atan tanh isnan isinf isfinite logical_not"
-SAME_IN_NUMPY += " asin acos sinh cosh asinh acosh atanh"
+SAME_IN_NUMPY += " asin acos sinh cosh asinh acosh atanh exp2"
 UNARY = {name: getattr(np, name) for name in SAME_IN_NUMPY.split()} | {
     "copy": np.copy,
     "neg": np.negative,
@@ -45,6 +45,13 @@ UNARY = {name: getattr(np, name) for name in SAME_IN_NUMPY.split()} | {
     "rsqrt": lambda a: 1 / np.sqrt(a),
     "erf": special.erf,
     "erfc": special.erfc,
+    "number_or_zero": lambda a: np.where(np.isnan(a), 0, a),
+    "is_number": lambda a: a == a,
+    "erfinv": special.erfinv,
+    "lgamma": lambda a: np.where(np.isinf(a), np.inf, special.gammaln(a)),
+    "sinc": lambda a: np.where(a == 0, 1, np.sin(a) / a),
+    "mish": lambda a: a * np.tanh(np.logaddexp(0, a)),
+    "hardsigmoid": lambda a: np.clip(a / 6 + 0.5, 0, 1),
     "sigmoid": special.expit,
     "logsigmoid": special.log_expit,
     "relu": lambda a: np.maximum(a, 0),
@@ -52,7 +59,7 @@ UNARY = {name: getattr(np, name) for name in SAME_IN_NUMPY.split()} | {
     "gelu": lambda a: a * special.ndtr(a),
     "gelu_tanh": gelu_tanh,
 }
-SAME_IN_NUMPY = "add pow floor_divide remainder maximum minimum logical_and logical_or atan2"
+SAME_IN_NUMPY = "add pow floor_divide remainder maximum minimum logical_and logical_or atan2 fmod logaddexp"
 BINARY = {name: getattr(np, name) for name in SAME_IN_NUMPY.split()} | {
     "sub": np.subtract,
     "mul": np.multiply,
@@ -63,6 +70,8 @@ BINARY = {name: getattr(np, name) for name in SAME_IN_NUMPY.split()} | {
     "le": np.less_equal,
     "gt": np.greater,
     "ge": np.greater_equal,
+    "xlogy": special.xlogy,
+    "glu": lambda a, b: a * special.expit(b),
     "swiglu": lambda a, b: a * special.expit(a) * b,
     "squared_error": lambda a, b: (a - b) ** 2,
     "absolute_error": lambda a, b: abs(a - b),
@@ -86,10 +95,11 @@ CASES |= {
     "huber": (huber, FEW, FEW, 2.0),
     "pinball": (lambda a, b, c: np.maximum(c * (b - a), (c - 1) * (b - a)), FEW, FEW, 0.25),
     "binary_cross_entropy": (binary_cross_entropy, UNIT, UNIT),
+    "bernoulli": (np.less, UNIT, UNIT),
     "logistic": (logistic, VALUES[abs(VALUES) < 1e30], UNIT, 2.0),
     "checked_logistic": (logistic, VALUES[abs(VALUES) < 1e30], UNIT, 1.0),
 }
-SMALLEST = {"gelu": 3e-7}  # its fit to the normal distribution has an absolute error
+SMALLEST = {"gelu": 3e-7, "lgamma": 2e-6}  # their fits have an absolute error
 
 
 def test_every_float_formula_has_a_case():

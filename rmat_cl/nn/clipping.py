@@ -1,0 +1,48 @@
+"""Limiting a whole model's gradients. Users find these in `nn.utils`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ..complex_numbers.tensor import real_tensors
+from ..launch import foreach
+from ..ops.copying import stack, zeros
+from ..tensor import Tensor, gradient_of
+
+
+def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
+    listed = real_tensors([parameters] if isinstance(parameters, Tensor) else parameters)
+    return [gradient for x in listed if (gradient := gradient_of(x)) is not None]
+
+
+def clip_grad_norm_(
+    parameters: Tensor | Iterable[Tensor],
+    max_norm: float,
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+) -> Tensor:
+    """Scale gradients down, in place, and return their joint norm from before.
+
+    Args:
+        parameters: The tensors whose gradients these are.
+        max_norm: The largest norm that they keep.
+        norm_type: The norm's order, which may be infinity.
+        error_if_nonfinite: Read the norm back, and raise unless it is finite.
+    """
+    gradients = _gradients(parameters)
+    if not gradients:
+        return zeros()
+    if (order := float(norm_type)) == 2:
+        norm = foreach.sums_of_squares([x.contiguous() for x in gradients]).sum().sqrt()
+    else:
+        norm = stack([x.norm(order) for x in gradients]).norm(order)
+    if error_if_nonfinite and not norm.isfinite():
+        raise RuntimeError(f"the gradients' norm is {norm.item()}, so they cannot be clipped")
+    foreach.update("clip", "a * s", gradients, gradients, (max_norm / (norm + 1e-6)).clamp(max=1.0))
+    return norm
+
+
+def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
+    """Keep each element of the gradients of `parameters` within ±`clip_value`, in place."""
+    if gradients := _gradients(parameters):
+        foreach.update("clamp", "SMALLER(LARGER(a, -(real)s), (real)s)", gradients, gradients, float(clip_value))

@@ -1,0 +1,58 @@
+"""Functions that run before or after a module's `forward`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+from ..fusion.tracer import StandIn, Untraceable
+
+
+@dataclass(frozen=True, eq=False)
+class Hook:
+    function: Callable[..., Any]
+    is_before: bool
+    with_kwargs: bool
+
+
+class RemovableHandle:
+    """Removes a hook: by `remove()`, or at the end of a `with` block."""
+
+    def __init__(self, module: Any, hook: Hook, prepend: bool) -> None:
+        self._module = module
+        self._hook = hook
+        module._hooks = (hook, *module._hooks) if prepend else (*module._hooks, hook)
+
+    def remove(self) -> None:
+        self._module._hooks = tuple(hook for hook in self._module._hooks if hook is not self._hook)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.remove()
+
+
+def _has_stand_in(value: Any) -> bool:
+    if isinstance(value, tuple | list | dict):
+        return any(map(_has_stand_in, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, StandIn)
+
+
+def call_with_hooks(module: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """module.forward(*args, **kwargs). A hook that returns something replaces what it was given."""
+    if _has_stand_in([args, kwargs]):  # a hook must see real values, once
+        raise Untraceable(f"a {type(module).__name__} has hooks")
+    for hook in module._hooks:
+        if hook.is_before and hook.with_kwargs:
+            args, kwargs = hook.function(module, args, kwargs) or (args, kwargs)
+        elif hook.is_before and (changed := hook.function(module, args)) is not None:
+            args = changed if isinstance(changed, tuple) else (changed,)
+    output = module.forward(*args, **kwargs)
+    for hook in module._hooks:
+        if not hook.is_before:
+            given = (args, kwargs) if hook.with_kwargs else (args,)
+            changed = hook.function(module, *given, output)
+            output = output if changed is None else changed
+    return output

@@ -1,0 +1,76 @@
+"""Finding values among sorted ones, and the distinct values of a tensor."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..launch.elementwise import Operand
+from ..launch.indexing import search
+from ..tensor import Tensor, int32
+from .copying import cat, full
+from .elementwise import common_dtype
+from .indexing import true_positions
+from .registry import export, op
+
+
+@op(name="searchsorted")
+def _search(rows: Tensor, values: Tensor, right: bool) -> Tensor:
+    return search(rows, values, right)
+
+
+@export("rc")
+def searchsorted(
+    sorted_sequence: Tensor,
+    x: Operand,
+    *,
+    out_int32: bool = False,
+    right: bool = False,
+    side: str | None = None,
+) -> Tensor:
+    """Where each value would go, to keep its row sorted.
+
+    Args:
+        sorted_sequence: Ascending along the last axis: one row for all values, or one for each row.
+        x: The values.
+        out_int32: Give int32, not int64.
+        right: A value goes after its equals, not before them.
+        side: "left" or "right", in place of `right`.
+    """
+    rows = sorted_sequence
+    dtype = common_dtype([rows, x])
+    values = x.to(dtype) if isinstance(x, Tensor) else full((), x, dtype, device=rows.device)
+    if rows.ndim == 0 or (rows.ndim > 1 and rows.shape[:-1] != values.shape[:-1]):
+        raise ValueError(f"expected one sorted row, or one for each of {values.shape}, got {rows.shape}")
+    if side not in (None, "right") and (side != "left" or right):
+        raise ValueError(f"expected the side 'left' or 'right', got {side!r} with right={right}")
+    found = _search(rows.to(dtype), values, right or side == "right")
+    return found.to(int32) if out_int32 else found
+
+
+@export("rc")
+def bucketize(x: Operand, boundaries: Tensor, *, out_int32: bool = False, right: bool = False) -> Tensor:
+    """The bucket of each value, between ascending `boundaries`. See `searchsorted`."""
+    return searchsorted(boundaries, x, out_int32=out_int32, right=right)
+
+
+@export("rc", "Tensor")
+def unique(
+    x: Tensor, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False
+) -> Any:
+    """The distinct elements, in ascending order. How many these are is read back.
+
+    Args:
+        x: Any tensor.
+        sorted: They always are.
+        return_inverse: Also give, for each element of `x`, its position among them.
+        return_counts: Also give how often each occurs.
+    """
+    values, order = x.detach().flatten().sort()
+    is_new = cat([values[:1].new_ones(values[:1].shape).bool(), values[1:] != values[:-1]])
+    starts = true_positions(is_new)
+    results = [values[starts]]
+    if return_inverse:
+        results.append(order.index_put((order,), is_new.cumsum(0) - 1).reshape(x.shape))
+    if return_counts:
+        results.append(starts.diff(append=starts.new_full((1,), x.numel())))
+    return tuple(results) if len(results) > 1 else results[0]

@@ -1,0 +1,3 @@
+"""PyTorch's path to loading data."""
+
+from . import data  # noqa: F401

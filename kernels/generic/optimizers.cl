@@ -66,15 +66,42 @@ kernel void sgd(${foreach.parameters()}, global int *steps, global const float *
     const float momentum = settings[1];
     const float penalty = settings[3];
     const float nesterov = settings[4];
-    const float share = steps[number] == 1 ? 1 : 1 - settings[2];  // the first is not dampened
+    const float share = steps[number] == 1 ? 1 : 1 - settings[2];
     EACH {
         const real p = AT(parameter);
         const real g = (maximize ? -AT(gradient) : AT(gradient)) + penalty * p;
         real direction = g;
         if (momentum != 0) {
-            const real v = momentum * AT(velocity) + share * g;
+            // The first gradient is not dampened. Until it comes, the velocity is minus zero,
+            // which adding zero keeps from coming back.
+            const real old = AT(velocity);
+            const real v = (as_whole(old) == INT_MIN ? g : momentum * old + share * g) + 0.0f;
             PUT(velocity, v);
             direction = nesterov != 0 ? g + momentum * v : v;
+        }
+        PUT(parameter, p - rate * direction);
+    }
+}
+
+% elif name == "rmsprop":
+kernel void rmsprop(${foreach.parameters()}, global int *steps, global const float *settings,
+                    global int *faults) {
+    ${foreach.find_job(["parameter", "square", "velocity", "gradient"], ["number", "group"])}
+    ${skip_after_fault()}
+    const float rate = settings[0];
+    const float one_minus_alpha = settings[1];
+    const float eps = settings[2];
+    const float penalty = settings[3];
+    const float momentum = settings[4];
+    EACH {
+        const real p = AT(parameter);
+        const real g = (maximize ? -AT(gradient) : AT(gradient)) + penalty * p;
+        const real v = AT(square) + one_minus_alpha * (g * g - AT(square));
+        PUT(square, v);
+        real direction = g / (sqrt(v) + eps);
+        if (momentum != 0) {
+            direction += momentum * AT(velocity);
+            PUT(velocity, direction);
         }
         PUT(parameter, p - rate * direction);
     }

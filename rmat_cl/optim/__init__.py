@@ -4,4 +4,5 @@
 from . import lr_scheduler
 from .adam import Adam, AdamW
 from .optimizer import Optimizer, soft_update
+from .rmsprop import RMSprop
 from .sgd import SGD

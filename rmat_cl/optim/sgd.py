@@ -22,6 +22,7 @@ class SGD(Optimizer):
 
     kernel_name = "sgd"
     state_names = ("momentum_buffer",)
+    first_state = -0.0  # tells the kernel that no gradient has entered it
 
     def __init__(
         self,

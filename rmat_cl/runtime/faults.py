@@ -9,6 +9,7 @@ BAD_LOGITS = 4
 ZERO_DIVISOR = 5
 NEGATIVE_POWER = 6
 NOT_A_PROBABILITY = 7
+SINGULAR = 8
 
 _ERRORS: dict[int, tuple[type[Exception], str]] = {
     BAD_INDEX: (IndexError, "index {first} is out of range for an axis of size {second}"),
@@ -32,9 +33,10 @@ _ERRORS: dict[int, tuple[type[Exception], str]] = {
     ),
     NOT_A_PROBABILITY: (
         ValueError,
-        "binary cross-entropy expects targets and probabilities in [0, 1]; "
+        "a random draw or binary cross-entropy expects targets and probabilities in [0, 1]; "
         "turn labels of -1 and 1 into 0 and 1",
     ),
+    SINGULAR: (ValueError, "a matrix is singular, so it has no inverse; see rc.linalg.lstsq"),
 }
 
 

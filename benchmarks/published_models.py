@@ -98,7 +98,9 @@ def replay_status(name):
 
 
 def failure(error):
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "rmat_cl" not in Path(frame.filename).parts]
+    frames = [
+        frame for frame in traceback.extract_tb(error.__traceback__) if "rmat_cl" not in Path(frame.filename).parts
+    ]
     place = "/".join(Path(frames[-1].filename).parts[-2:])
     return f"{type(error).__name__}: {str(error).splitlines()[0][:150]} ({place}:{frames[-1].lineno})"
 
@@ -128,7 +130,9 @@ def main():
     options = parser.parse_args()
     device = rc.set_device(options.device) if options.device else rc.current_device()
     warnings.simplefilter("ignore")
-    print(f"{device.name}, beside PyTorch {torch.__version__} on the CPU\n\n| model | outputs | gradients |\n|---|---|---|")
+    print(f"{device.name}, beside PyTorch {torch.__version__} on the CPU\n")
+    print("| model | outputs | gradients |\n|---|---|---|"
+    )
     verdicts = []
     for name in (name for name in corpus.NAMES if any(text in name for text in options.only)):
         matches, row = compare(name, options.replay)

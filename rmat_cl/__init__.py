@@ -3,11 +3,20 @@
 # ruff: noqa: F401, F403
 import contextlib as _contextlib
 
+from math import e, inf, nan, pi
+
 import numpy as _np
 
 from . import autograd, complex_numbers, distributed, fft, nn, onnx, ops, optim, utils
 from . import linalg
-from .autograd import enable_grad, inference_mode, is_grad_enabled, no_grad, record, set_grad_enabled
+from .autograd import (
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    no_grad,
+    record,
+    set_grad_enabled,
+)
 from .checkpoint import load, load_arrays, save, write_atomically
 from .complex_numbers.creation import as_tensor, tensor
 from .complex_numbers.tensor import complex64
@@ -38,6 +47,5 @@ float = float32
 int = int32
 long = int64
 float64 = double = _np.dtype(_np.float64)  # no tensor has it, but code may ask
-Size = tuple
-e, inf, nan, pi = _np.e, _np.inf, _np.nan, _np.pi
+Size = tuple  # type: ignore[type-arg]
 from_numpy = tensor

@@ -300,9 +300,7 @@ def grad(
     """
     if create_graph:
         raise NotImplementedError("there are no second derivatives, so create_graph must be False")
-    roots, wanted, weights = (
-        [one] if isinstance(one, Tensor) else list(one or ()) for one in (outputs, inputs, grad_outputs)
-    )
+    roots, wanted, weights = map(_listed, (outputs, inputs, grad_outputs))
     seeds = [(x, _seed(x, g)) for x, g in zip(roots, weights or [None] * len(roots), strict=True)]
     watched: Watched = {(x.node or x, x.output): [] for x in wanted}
     with no_grad():
@@ -311,6 +309,10 @@ def grad(
         if not (all(terms) or allow_unused):
             raise RuntimeError("no output depends on one of the inputs; pass allow_unused=True")
         return tuple(dense_copy(add_all(own)) if own else None for own in terms)
+
+
+def _listed(tensors: Any) -> list[Any]:
+    return [tensors] if isinstance(tensors, Tensor) else list(tensors or ())
 
 
 def _seed(root: Tensor, gradient: Tensor | None) -> Tensor:

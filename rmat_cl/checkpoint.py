@@ -1,9 +1,11 @@
 """Saving and loading named tensors as safetensors files, which hold data and never code."""
 
 import errno
+import json
 import os
 import shutil
 import uuid
+import zipfile
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
@@ -19,6 +21,7 @@ from .runtime.recording import prevent_replay
 from .tensor import DeviceSpec, Tensor
 
 CHECKSUM = "rmat_cl.crc32"  # its key in the header's metadata, which other readers ignore
+STRUCTURE = "rmat_cl.structure"  # JSON, as a tensor of bytes: where the others stand in a nest
 MAX_DRAFT_NAME = 50  # characters of a file's name that its draft repeats
 
 
@@ -79,25 +82,63 @@ def _checksum(arrays: Mapping[str, NDArray[Any]]) -> str:
     return f"{crc:08x}"
 
 
-def save(
-    tensors: Mapping[str, Any],
-    path: str | os.PathLike[str],
-    metadata: Mapping[str, str] | None = None,
-) -> None:
-    """Write a flat dict of tensors, such as a state dict, atomically and with a checksum.
+def _take_apart(value: Any, path: str, arrays: dict[str, NDArray[Any]]) -> Any:
+    """`value` for JSON, with its tensors moved to `arrays`, each under its path."""
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    prefix = f"{path}/" if path else ""
+    if isinstance(value, Mapping):
+        pairs = [(_take_apart(key, path, {}), item) for key, item in value.items()]
+        if any(isinstance(key, dict) for key, _ in pairs):
+            raise TypeError(f"save takes dicts whose keys are text or numbers, but {path!r} has others")
+        return {"dict": [[key, _take_apart(item, f"{prefix}{key}", arrays)] for key, item in pairs]}
+    if isinstance(value, list | tuple):
+        items = [_take_apart(item, f"{prefix}{at}", arrays) for at, item in enumerate(value)]
+        return {"list" if isinstance(value, list) else "tuple": items}
+    array = np.asarray(value if hasattr(value, "__array__") else None, order="C")
+    if array.dtype.kind not in "biufc":
+        raise TypeError(
+            f"save takes tensors, numbers and text, in dicts, lists and tuples, but {path or 'this'!r} "
+            f"is a {type(value).__name__}; of a model or an optimiser, save its state_dict()"
+        )
+    if isinstance(value, np.generic) and array.dtype.kind != "c":
+        return value.item()
+    while path in arrays or path == STRUCTURE:  # keys such as 1 and "1" give one path
+        path += "'"
+    arrays[path] = array
+    return {"tensor": path}
+
+
+def _put_together(part: Any, tensors: Mapping[str, Tensor]) -> Any:
+    match part:
+        case {"tensor": path}:
+            return tensors[path]
+        case {"dict": pairs}:
+            return {key: _put_together(item, tensors) for key, item in pairs}
+        case {"list": items} | {"tuple": items}:
+            return (list if "list" in part else tuple)(_put_together(x, tensors) for x in items)
+    return part
+
+
+def _is_flat(value: Any) -> bool:
+    return isinstance(value, Mapping) and all(
+        isinstance(name, str) and name != STRUCTURE and isinstance(x, Tensor | np.ndarray)
+        for name, x in value.items()
+    )
+
+
+def save(tensors: Any, path: str | os.PathLike[str], metadata: Mapping[str, str] | None = None) -> None:
+    """Write a state dict, or a checkpoint that holds several, atomically and with a checksum.
 
     Args:
-        tensors: The values by name.
+        tensors: Tensors, arrays, numbers, text and None, nested in dicts, lists and tuples.
         path: The safetensors file to write.
         metadata: Text to keep in the file's header.
     """
-    arrays = {name: np.asarray(value, order="C") for name, value in tensors.items()}
-    for name, array in arrays.items():
-        if array.dtype.kind not in "biufc":
-            raise TypeError(
-                f"save takes a flat dict of tensors, "
-                f"but {name!r} is a {type(tensors[name]).__name__}"
-            )
+    arrays: dict[str, NDArray[Any]] = {}
+    structure = _take_apart(tensors, "", arrays)
+    if not _is_flat(tensors):
+        arrays[STRUCTURE] = np.frombuffer(json.dumps(structure).encode(), np.uint8)
     header = {**(metadata or {}), CHECKSUM: _checksum(arrays)}
     write_atomically(path, safetensors.numpy.save(arrays, header))
 
@@ -116,6 +157,11 @@ def load_arrays(path: str | os.PathLike[str]) -> dict[str, NDArray[Any]]:
             stated = (file.metadata() or {}).get(CHECKSUM)
             arrays: dict[str, NDArray[Any]] = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, TypeError) as error:
+        if zipfile.is_zipfile(path):
+            raise ValueError(
+                f"{path} is a zip archive, as torch.save writes; load it with PyTorch, and write "
+                "its state dict with safetensors.torch.save_file"
+            ) from None
         raise ValueError(
             f"{path} is not a whole safetensors file of NumPy's types: {error}"
         ) from None
@@ -126,11 +172,30 @@ def load_arrays(path: str | os.PathLike[str]) -> dict[str, NDArray[Any]]:
     return arrays
 
 
-def load(path: str | os.PathLike[str], device: DeviceSpec = None) -> dict[str, Tensor]:
-    """Read a safetensors file onto a device.
+def load(
+    path: str | os.PathLike[str],
+    device: DeviceSpec = None,
+    *,
+    map_location: DeviceSpec = None,
+    weights_only: bool | None = None,
+) -> Any:
+    """Read what `save` wrote, or any safetensors file, onto a device.
 
     Args:
         path: The file.
         device: By default, the current one.
+        map_location: PyTorch's name for it. There "cpu" only keeps a file from needing a GPU, so
+            that too means the current device.
+        weights_only: Changes nothing: a file never holds code.
     """
-    return {name: tensor(array, device=device) for name, array in load_arrays(path).items()}
+    if device is None and map_location != "cpu":
+        device = map_location
+    arrays = load_arrays(path)
+    structure = arrays.pop(STRUCTURE, None)
+    tensors = {name: tensor(array, device=device) for name, array in arrays.items()}
+    if structure is None:
+        return tensors
+    try:
+        return _put_together(json.loads(structure.tobytes()), tensors)
+    except (KeyError, TypeError, ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is damaged: its {STRUCTURE} does not fit its tensors: {error}") from None

@@ -59,7 +59,7 @@ def _completed(vh: Tensor, count: int) -> Tensor:
     columns = vh.shape[-1]
     vh = cat([vh, vh.new_zeros(*vh.shape[:-2], count - vh.shape[-2], columns)], -2)
     guesses = constant(np.random.default_rng(0).standard_normal((count, columns)), vh.device)
-    others = guesses * (vh == 0).all(-1, keepdim=True)
+    others: Tensor = guesses * (vh == 0).all(-1, keepdim=True)
     for _ in range(2):  # the second time removes what rounding left
         others = others - others @ vh.mT @ vh
         others = _unit_rows(decompose.orthogonalize(others, others[..., :0])[0])[0]
@@ -73,7 +73,9 @@ def _svd(a: Tensor, full_matrices: bool) -> tuple[Tensor, ...]:
     u, s, vh = _factors(a.detach())
     s, order = s.sort(-1, descending=True)
     u = u.take_along_dim(order.unsqueeze(-2), -1)
-    all_rows = _completed(vh.take_along_dim(order.unsqueeze(-1), -2), a.shape[-1 if full_matrices else -2])
+    all_rows = _completed(
+        vh.take_along_dim(order.unsqueeze(-1), -2), a.shape[-1 if full_matrices else -2]
+    )
     vh = all_rows[..., :count, :]
 
     def backward(gu: Tensor | None, gs: Tensor | None, gvh: Tensor | None) -> list[Tensor]:
@@ -126,7 +128,7 @@ def _pinv(a: Tensor, rtol: float) -> Tensor:
 
 
 def pinv(A: Tensor, rcond: float | None = None, *, rtol: float | None = None) -> Tensor:
-    """The pseudo-inverse. Singular values up to `rtol`, or `rcond`, of the largest count as zero."""
+    """The pseudo-inverse. Singular values up to `rtol` or `rcond` of the largest are dropped."""
     _check(A)
     share = next(x for x in (rtol, rcond, FLOAT32_EPS * max(A.shape[-2:])) if x is not None)
     return _pinv(A, share) if A.shape[-2] <= A.shape[-1] else _pinv(A.mT, share).mT
@@ -192,7 +194,9 @@ def vector_norm(x: Tensor, ord: float = 2, dim: Dims = None, keepdim: bool = Fal
     return x.norm(ord, dim, keepdim)
 
 
-def norm(A: Tensor, ord: float | str | None = None, dim: Dims = None, keepdim: bool = False) -> Tensor:
+def norm(
+    A: Tensor, ord: float | str | None = None, dim: Dims = None, keepdim: bool = False
+) -> Tensor:
     """`vector_norm` along one axis, and the Frobenius norm over several."""
     if ord not in (None, "fro") and len(as_axes(dim, A.ndim)) != 1:
         raise ValueError(f"the only matrix norm is 'fro', got {ord!r}; see vector_norm and svdvals")

@@ -51,7 +51,9 @@ backends = namespace(
     "rmat_cl.backends",
     "Settings of PyTorch's libraries.",
     cudnn=namespace("rmat_cl.backends.cudnn", "Unused.", benchmark=False, deterministic=True),
-    mps=namespace("rmat_cl.backends.mps", "Apple's GPUs count as cuda.", is_available=lambda: False),
+    mps=namespace(
+        "rmat_cl.backends.mps", "Apple's GPUs count as cuda.", is_available=lambda: False
+    ),
 )
 jit = namespace(
     "rmat_cl.jit",

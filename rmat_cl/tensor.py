@@ -361,7 +361,9 @@ def _restored(kind: type[Tensor], values: Any, requires_grad: bool) -> Tensor:
     return x.requires_grad_(requires_grad)
 
 
-def from_sizes_or_values(arguments: Sequence[Any], dtype: DType, device: DeviceSpec = None) -> Tensor:
+def from_sizes_or_values(
+    arguments: Sequence[Any], dtype: DType, device: DeviceSpec = None
+) -> Tensor:
     """What PyTorch's `Tensor(...)` makes: whole numbers are a shape, filled here with zeros."""
     if all(isinstance(one, int | np.integer) for one in arguments):
         if any(size < 0 for size in arguments):
@@ -414,7 +416,9 @@ def as_dtype(dtype: npt.DTypeLike) -> DType:
 
 
 def is_torch_tensor(value: object) -> bool:
-    return any(kind.__module__ == "torch" and kind.__name__ == "Tensor" for kind in type(value).__mro__)
+    return any(
+        kind.__module__ == "torch" and kind.__name__ == "Tensor" for kind in type(value).__mro__
+    )
 
 
 def gradient_of(leaf: Tensor) -> Tensor | None:

@@ -111,8 +111,21 @@ CALLS = {
 SCINET = {"n_stacks": 1, "n_groups": 1, "n_decoder_layers": 1, "d_hidden": 2, "concat_len": 0, "pos_enc": True}
 MIXER = {"decomp_method": "moving_avg", "moving_avg": 5}
 DIFFUSION = {"n_channels": 16, "d_time_embedding": 8, "d_feature_embedding": 4, "d_diffusion_embedding": 8}
-DIFFUSION |= {"is_unconditional": False, "n_diffusion_steps": 5, "schedule": "quad", "beta_start": 1e-4, "beta_end": 0.5}
-MODERN = {"downsampling_ratio": 2, "ffn_ratio": 2, "num_blocks": [1], "large_size": [7], "small_size": [3], "dims": [16]}
+DIFFUSION |= {
+    "is_unconditional": False,
+    "n_diffusion_steps": 5,
+    "schedule": "quad",
+    "beta_start": 1e-4,
+    "beta_end": 0.5,
+}
+MODERN = {
+    "downsampling_ratio": 2,
+    "ffn_ratio": 2,
+    "num_blocks": [1],
+    "large_size": [7],
+    "small_size": [3],
+    "dims": [16],
+}
 MODERN |= {"small_kernel_merged": False, "backbone_dropout": 0, "head_dropout": 0, "use_multi_scale": False}
 MODELS = _rows(
     "neuralforecast",

@@ -41,6 +41,8 @@ def _check_unchanged(owner: object, kind: type, *methods: str) -> None:
     """Cached generation takes these methods' steps without calling them."""
     if type(owner).__call__ is not nn.Module.__call__:
         raise ValueError(f"{kind.__name__}.__call__ was replaced")
+    if isinstance(owner, nn.Module) and owner.has_hooks():
+        raise ValueError(f"{kind.__name__} has hooks")
     for name in methods:
         method = getattr(owner, name)
         home = getattr(method, "__globals__", {}).get("__name__")

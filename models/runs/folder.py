@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
 from filelock import FileLock, Timeout
+import numpy as np
 from numpy.typing import NDArray
 
 import rmat_cl as rc
@@ -187,9 +188,9 @@ def flatten(state: Mapping[str, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, value in state.items():
         if isinstance(value, Mapping):
-            flat |= {f"{name}.{key}": inner for key, inner in value.items()}
+            flat |= flatten({f"{name}.{key}": inner for key, inner in value.items()})
         else:
-            flat[name] = value
+            flat[name] = value if isinstance(value, rc.Tensor) else np.asarray(value)
     return flat
 
 

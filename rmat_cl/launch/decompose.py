@@ -33,7 +33,9 @@ def _launch(name: str, a: Tensor, beside: Tensor, **settings: Any) -> tuple[Tens
     )
     count = math.prod(a.shape[:-2]) if a.numel() else 0
     run(count, matrices=matrices, rows=rows, columns=columns, width=matrices.shape[-1], **settings)
-    return matrices.restride(a.shape, matrices.strides), matrices.restride(beside.shape, matrices.strides, columns)
+    return matrices.restride(a.shape, matrices.strides), matrices.restride(
+        beside.shape, matrices.strides, columns
+    )
 
 
 def orthogonalize(a: Tensor, beside: Tensor) -> tuple[Tensor, Tensor]:

@@ -166,7 +166,8 @@ FORMULAS = {
     "hardtanh": _real("SMALLER(LARGER(a, b), c)", "(a <= b) | (a >= c) ? 0.0f : g", None, None),
     "softshrink": _real("fabs(a) <= b ? 0.0f : a > 0 ? a - b : a + b", "y == 0 ? 0.0f : g", None),
     "mish": _real(
-        f"a * {_MISH_GATE}", f"g * ({_MISH_GATE} + a * sigmoid(a) * (1 - {_MISH_GATE} * {_MISH_GATE}))"
+        f"a * {_MISH_GATE}",
+        f"g * ({_MISH_GATE} + a * sigmoid(a) * (1 - {_MISH_GATE} * {_MISH_GATE}))",
     ),
     "hardsigmoid": _real(
         "SMALLER(LARGER(a + 3, (real)0), (real)6) / 6", "(a > -3) & (a < 3) ? g / 6 : 0.0f"

@@ -12,7 +12,6 @@ from .linear import Linear
 from .module import Module, initial, uniform
 
 
-
 def _padding_bias(mask: Tensor, batch: int, keys: int) -> Tensor:
     if mask.shape != (batch, keys):
         raise ValueError(f"expected a padding mask of shape {(batch, keys)}, got {mask.shape}")
@@ -82,7 +81,7 @@ class MultiheadAttention(Module):
         """The three projections, each [batch, heads, tokens, dim]. A shared input is one GEMM."""
         weight = self.in_proj_weight
         bias = self.in_proj_bias
-        parts = []
+        parts: list[Tensor] = []
         biases: Sequence[Tensor | None]
         if weight is None:
             weights = self.q_proj_weight, self.k_proj_weight, self.v_proj_weight
@@ -128,10 +127,10 @@ class MultiheadAttention(Module):
         """
         if query.ndim == key.ndim == value.ndim == 2:  # one sequence
             axis = 0 if self.batch_first else 1
-            tensors = (x.unsqueeze(axis) for x in (query, key, value))
+            q, k, v = (x.unsqueeze(axis) for x in (query, key, value))
             padding = None if key_padding_mask is None else key_padding_mask.unsqueeze(0)
             settings = need_weights, attn_mask, average_attn_weights, is_causal
-            y, weights = MultiheadAttention.forward(self, *tensors, padding, *settings)  # type: ignore[call-arg]
+            y, weights = MultiheadAttention.forward(self, q, k, v, padding, *settings)
             return y.squeeze(axis), None if weights is None else weights.squeeze(0)
         self._check(query, key, value)
         q, k, v = self._heads(query, key, value)

@@ -45,4 +45,10 @@ def clip_grad_norm_(
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
     """Keep each element of the gradients of `parameters` within ±`clip_value`, in place."""
     if gradients := _gradients(parameters):
-        foreach.update("clamp", "SMALLER(LARGER(a, -(real)s), (real)s)", gradients, gradients, float(clip_value))
+        foreach.update(
+            "clamp",
+            "SMALLER(LARGER(a, -(real)s), (real)s)",
+            gradients,
+            gradients,
+            float(clip_value),
+        )

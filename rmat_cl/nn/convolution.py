@@ -56,7 +56,9 @@ class _Convolution(Module):
         self.out_channels = out_channels
         self.kernel_size = as_sizes(kernel_size, axes, "kernel_size")
         self.stride = as_sizes(stride, axes, "stride")
-        self.padding = padding if isinstance(padding, str) else as_sizes(padding, axes, "padding", 0)
+        self.padding = (
+            padding if isinstance(padding, str) else as_sizes(padding, axes, "padding", 0)
+        )
         self.dilation = as_sizes(dilation, axes, "dilation")
         self.groups = as_size(groups, "groups")
         self.padding_mode = padding_mode
@@ -116,7 +118,9 @@ class _Transposed(_Convolution):
         bias: bool = True,
         dilation: Size = 1,
     ) -> None:
-        super().__init__(in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias)
+        super().__init__(
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias
+        )
         self.output_padding = as_sizes(output_padding, self._axes, "output_padding", 0)
 
     def _arguments(self, x: Tensor) -> tuple[Any, ...]:

@@ -47,7 +47,9 @@ def normal_(x: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
     return _fill(x, host_generator().normal(mean, std, x.shape))
 
 
-def trunc_normal_(x: Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0) -> Tensor:
+def trunc_normal_(
+    x: Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0
+) -> Tensor:
     """Fill `x` from the part from `a` to `b` of the normal distribution of `mean` and `std`."""
     import statistics  # slow to import, and seldom needed
 
@@ -61,7 +63,7 @@ def eye_(x: Tensor) -> Tensor:
     """Fill the matrix `x` with ones on its diagonal and zeros elsewhere."""
     if x.ndim != 2:
         raise ValueError(f"expected a matrix, got shape {x.shape}")
-    return _fill(x, np.eye(*x.shape))
+    return _fill(x, np.eye(x.shape[0], x.shape[1]))
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:

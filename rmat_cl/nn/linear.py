@@ -44,7 +44,9 @@ class Linear(Module):
         return linear(x, self.weight, self.bias, activation=then.formula, slope=slope)
 
 
-def _complex_linear(x: Tensor, weight: Tensor, bias: Tensor | None, then: Activation | None) -> Tensor:
+def _complex_linear(
+    x: Tensor, weight: Tensor, bias: Tensor | None, then: Activation | None
+) -> Tensor:
     y = x @ weight.T if bias is None else x @ weight.T + bias
     return y if then is None else then.forward(y)
 
@@ -59,7 +61,9 @@ class Bilinear(Module):
         bias: Whether to add a learned vector.
     """
 
-    def __init__(self, in1_features: int, in2_features: int, out_features: int, bias: bool = True) -> None:
+    def __init__(
+        self, in1_features: int, in2_features: int, out_features: int, bias: bool = True
+    ) -> None:
         self.weight = uniform((out_features, in1_features, in2_features), in1_features)
         self.bias = uniform((out_features,), in1_features) if bias else None
 
@@ -76,7 +80,9 @@ class Embedding(Module):
         padding_idx: This row starts as zeros, and does not learn.
     """
 
-    def __init__(self, num_embeddings: int, embedding_dim: int, padding_idx: int | None = None) -> None:
+    def __init__(
+        self, num_embeddings: int, embedding_dim: int, padding_idx: int | None = None
+    ) -> None:
         self.num_embeddings = num_embeddings
         self.embedding_dim = embedding_dim
         self.padding_idx = padding_idx
@@ -86,7 +92,9 @@ class Embedding(Module):
             self.weight.detach()[padding_idx] = 0
 
     @classmethod
-    def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, padding_idx: int | None = None) -> Self:
+    def from_pretrained(
+        cls, embeddings: Tensor, freeze: bool = True, padding_idx: int | None = None
+    ) -> Self:
         """The layer whose table is `embeddings`, which with `freeze` does not learn."""
         rows, width = embeddings.shape
         with uninitialized():

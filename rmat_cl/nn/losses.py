@@ -125,7 +125,9 @@ class KLDivLoss(_Comparison):
 class GaussianNLLLoss(Configured, _Loss):
     """For a mean and a variance. See `F.gaussian_nll_loss` for the arguments."""
 
-    def __init__(self, *, full: bool = False, eps: float = 1e-6, reduction: Reduction = "mean") -> None:
+    def __init__(
+        self, *, full: bool = False, eps: float = 1e-6, reduction: Reduction = "mean"
+    ) -> None:
         super().__init__(losses.gaussian_nll_loss, full=full, eps=eps, reduction=reduction)
 
     def forward(self, input: Tensor, target: Tensor, var: Tensor) -> Any:  # type: ignore[override]

@@ -275,7 +275,9 @@ class Module:
         named = _each_once(self._tensors(wanted) if recurse else self._own_tensors(wanted))
         return ((f"{prefix}.{name}", value) for name, value in named) if prefix else named
 
-    def named_parameters(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
         """Each parameter once, named after `prefix`; those of the children only with `recurse`."""
         return self._named(lambda value, _: isinstance(value, Parameter), prefix, recurse)
 
@@ -401,7 +403,9 @@ class Module:
     def _make_complex(self) -> None:
         made: dict[Tensor, Tensor] = {}  # what was shared stays shared
         for module in self.modules():
-            for name, x in module._own_tensors(lambda x, is_kept: isinstance(x, Parameter) or is_kept is not None):
+            for name, x in module._own_tensors(
+                lambda x, is_kept: isinstance(x, Parameter) or is_kept is not None
+            ):
                 if x.dtype is float32:
                     z = x.detach().cfloat()
                     new = Parameter(z, x.requires_grad) if isinstance(x, Parameter) else z

@@ -51,7 +51,12 @@ class RMSNorm(Module):
 
     weight: Any
 
-    def __init__(self, normalized_shape: int | Sequence[int], eps: float | None = None, elementwise_affine: bool = True) -> None:
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+    ) -> None:
         self.normalized_shape = as_shape([normalized_shape])
         self.eps = FLOAT32_EPS if eps is None else eps
         self.weight = initial(self.normalized_shape, lambda _: 1.0) if elementwise_affine else None
@@ -70,7 +75,9 @@ class GroupNorm(Module):
         affine: Whether each channel has a learned weight and bias.
     """
 
-    def __init__(self, num_groups: int, num_channels: int, eps: float = 1e-5, affine: bool = True) -> None:
+    def __init__(
+        self, num_groups: int, num_channels: int, eps: float = 1e-5, affine: bool = True
+    ) -> None:
         if num_groups < 1 or num_channels % num_groups:
             raise ValueError(f"{num_groups} groups must divide the {num_channels} channels")
         self.num_groups = num_groups

@@ -4,7 +4,19 @@ from types import ModuleType
 from typing import Any
 
 from ..namespaces import namespace
-from . import activations, attention, containers, convolution, linear, losses, module, normalization, pooling, recurrent, transformer
+from . import (
+    activations,
+    attention,
+    containers,
+    convolution,
+    linear,
+    losses,
+    module,
+    normalization,
+    pooling,
+    recurrent,
+    transformer,
+)
 
 
 def _classes(*homes: ModuleType) -> dict[str, type]:

@@ -142,7 +142,8 @@ class RNNBase(_Recurrent):
         batch = () if is_single else (input.shape[1 - time_axis],)
         first = self._first_state(hx, (count, *batch, self.hidden_size))
         if is_single:
-            input, *first = [None if x is None else x.unsqueeze(1) for x in (input, *first)]
+            input = input.unsqueeze(1)
+            first = [None if part is None else part.unsqueeze(1) for part in first]
         results = self._layers(self._run, input, first, time_axis)
         y, *last = [x.squeeze(1) for x in results] if is_single else results
         return y, _as_given(last)

@@ -57,7 +57,11 @@ class _Layer(Module):
                 f"expected the activation 'relu', 'gelu' or a function, got {activation!r}"
             )
         for name in self._attentions:
-            setattr(self, name, MultiheadAttention(d_model, nhead, dropout, bias, batch_first=batch_first))
+            setattr(
+                self,
+                name,
+                MultiheadAttention(d_model, nhead, dropout, bias, batch_first=batch_first),
+            )
         self.linear1 = Linear(d_model, dim_feedforward, bias)
         self.dropout = Dropout(dropout)
         self.linear2 = Linear(dim_feedforward, d_model, bias)
@@ -77,7 +81,11 @@ class _Layer(Module):
 
 
 def _attending(
-    layer: Module, memory: Tensor | None, mask: Tensor | None, padding: Tensor | None, is_causal: bool | None
+    layer: Module,
+    memory: Tensor | None,
+    mask: Tensor | None,
+    padding: Tensor | None,
+    is_causal: bool | None,
 ) -> Block:
     """Attention to `memory`, or else to the input itself."""
 
@@ -136,7 +144,9 @@ class TransformerDecoderLayer(_Layer):
         attend = _attending(self.self_attn, None, tgt_mask, tgt_key_padding_mask, tgt_is_causal)
         x = self._residual(tgt, attend, self.norm1, self.dropout1)
         masks = memory_mask, memory_key_padding_mask, memory_is_causal
-        x = self._residual(x, _attending(self.multihead_attn, memory, *masks), self.norm2, self.dropout2)
+        x = self._residual(
+            x, _attending(self.multihead_attn, memory, *masks), self.norm2, self.dropout2
+        )
         return self._residual(x, self._feed_forward, self.norm3, self.dropout3)
 
 
@@ -171,7 +181,12 @@ class TransformerEncoder(Module):
         is_causal: bool | None = None,
     ) -> Tensor:
         for layer in self.layers:
-            src = layer(src, src_mask=mask, src_key_padding_mask=src_key_padding_mask, is_causal=bool(is_causal))
+            src = layer(
+                src,
+                src_mask=mask,
+                src_key_padding_mask=src_key_padding_mask,
+                is_causal=bool(is_causal),
+            )
         return src if self.norm is None else self.norm(src)
 
 

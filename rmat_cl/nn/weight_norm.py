@@ -67,7 +67,7 @@ def _normalize(layer: Any, name: str, dim: int | None, is_nested: bool) -> None:
     delattr(layer, name)
     for (owner, own_name), part in zip(_places(layer, name, is_nested), parts, strict=True):
         setattr(owner, own_name, Parameter(part))
-    layer.__class__ = _normalized(type(layer), name, dim, is_nested)
+    layer.__class__ = _class_of([type(layer), (name, dim, is_nested)])
 
 
 def weight_norm(module: Layer, name: str = "weight", dim: int | None = 0) -> Layer:

@@ -94,11 +94,17 @@ def mish(x: Tensor, inplace: bool = False) -> Tensor:
 
 
 @export("F")
-def hardtanh(x: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
+def hardtanh(
+    x: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
+) -> Tensor:
     """x, kept from `min_val` to `max_val`."""
     if min_val > max_val:
         raise ValueError(f"expected min_val up to max_val, got {min_val} and {max_val}")
-    return in_place(hardtanh)(x, min_val, max_val) if inplace else apply("hardtanh", x, min_val, max_val)
+    return (
+        in_place(hardtanh)(x, min_val, max_val)
+        if inplace
+        else apply("hardtanh", x, min_val, max_val)
+    )
 
 
 @export("F")

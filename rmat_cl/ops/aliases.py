@@ -87,8 +87,8 @@ class Selected(Tensor):
 
 def base_of(x: Tensor) -> Tensor:
     """The tensor that carries the history of the memory behind `x`."""
-    is_view = type(x) is View and x._base is not None and x._base.storage is x.storage
-    return x._base if is_view else x  # type: ignore[attr-defined, no-any-return]
+    base = x._base if type(x) is View else None
+    return x if base is None or base.storage is not x.storage else base
 
 
 def record_view(view: View, x: Tensor, backward: Callable[[Tensor], Sequence[Gradient]]) -> View:

@@ -58,17 +58,24 @@ def conv2d(
     window = weight.shape[2:]
     sides = all_padding_sides(padding, window, steps)
     rows, columns = (
-        (x.shape[2 + axis] + sum(sides[axis]) - steps[axis] * (window[axis] - 1) - 1) // strides[axis] + 1
+        (x.shape[2 + axis] + sum(sides[axis]) - steps[axis] * (window[axis] - 1) - 1)
+        // strides[axis]
+        + 1
         for axis in range(2)
     )
     if min(rows, columns) < 1 or (padding == "same" and strides != (1, 1)):
-        raise ValueError(f"a window of {window} with padding={padding!r} and strides {strides} does not fit {x.shape}")
+        raise ValueError(
+            f"a window of {window} with padding={padding!r} and strides {strides} "
+            f"does not fit {x.shape}"
+        )
     batch, channels, height, width = x.shape
     pitch = round_up(max(width + max(sides[1]), columns * strides[1]), strides[1])
     if pitch > width:
         x = pad(x, (0, pitch - width))
     if window[0] > 1 or strides[0] > 1 or rows != height:
-        x = resample(x, 2, strided_taps(height, -sides[0][0], (window[0], steps[0]), (rows, strides[0])))
+        x = resample(
+            x, 2, strided_taps(height, -sides[0][0], (window[0], steps[0]), (rows, strides[0]))
+        )
     sequence = x.reshape(batch, channels * window[0], rows * pitch)
     along = padding if isinstance(padding, str) else sides[1][0]
     y = conv1d(sequence, weight.flatten(1, 2), bias, strides[1], along, steps[1], groups)
@@ -92,9 +99,12 @@ def _transposed(
     if x.ndim == axes + 1:
         return _transposed(axes, x.unsqueeze(0), weight, bias, groups, **settings).squeeze(0)
     if not x.ndim == weight.ndim == axes + 2 or x.shape[1] != len(weight) or len(weight) % groups:
-        raise ValueError(f"a weight of shape {weight.shape} in {groups} groups does not fit {x.shape}")
+        raise ValueError(
+            f"a weight of shape {weight.shape} in {groups} groups does not fit {x.shape}"
+        )
     strides, cuts, extras, steps = (
-        as_sizes(size, axes, name, least=int("padding" not in name)) for name, size in settings.items()
+        as_sizes(size, axes, name, least=int("padding" not in name))
+        for name, size in settings.items()
     )
     filters = weight.shape[1] * groups
     if bias is not None and bias.shape != (filters,):

@@ -104,7 +104,9 @@ def empty_like(x: Tensor, dtype: npt.DTypeLike | None = None, **options: Any) ->
 
 
 @op("rc")
-def full_like(x: Tensor, value: float, dtype: npt.DTypeLike | None = None, **options: Any) -> Tensor:
+def full_like(
+    x: Tensor, value: float, dtype: npt.DTypeLike | None = None, **options: Any
+) -> Tensor:
     """A tensor of `value` with the shape, and by default the dtype and the device, of `x`."""
     return full(x.shape, value, **options_like(x, dtype, **options))
 

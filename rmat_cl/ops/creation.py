@@ -77,7 +77,9 @@ class BoolTensor(FloatTensor):
     dtype = boolean
 
 
-_TYPES = {f"torch.{kind.__name__}": kind for kind in (FloatTensor, IntTensor, LongTensor, BoolTensor)}
+_TYPES = {
+    f"torch.{kind.__name__}": kind for kind in (FloatTensor, IntTensor, LongTensor, BoolTensor)
+}
 
 
 @export("Tensor.type")
@@ -85,8 +87,8 @@ def tensor_type(x: Tensor, dtype: Any = None) -> Any:
     """`x` in a dtype, or in that of a class such as `FloatTensor`; with none, that class's name."""
     if dtype is None:
         return next(name for name, kind in _TYPES.items() if kind.dtype is x.dtype)
-    kind = FloatTensor if dtype is Tensor else _TYPES.get(dtype, dtype)
-    return x.to(as_dtype(kind.dtype if isinstance(kind, _StandsFor) else kind))
+    kind: Any = FloatTensor if dtype is Tensor else _TYPES.get(dtype, dtype)
+    return x.to(as_dtype(kind.dtype if type(kind) is type(FloatTensor) else kind))
 
 
 @export("Tensor")

@@ -33,7 +33,9 @@ def _running_products(x: Tensor) -> Tensor:
     """Along the last axis."""
     factors = x.detach().contiguous()
     y = scan.cumprod_rows(factors)
-    return record(y.detach(), [x], lambda g: [scan.cumprod_rows_backward(g, factors, y)], [factors, y])
+    return record(
+        y.detach(), [x], lambda g: [scan.cumprod_rows_backward(g, factors, y)], [factors, y]
+    )
 
 
 @export("rc", "Tensor")

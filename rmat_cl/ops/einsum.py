@@ -12,7 +12,6 @@ from ..tensor import Shape, Tensor
 from .linear import matmul
 from .registry import export
 
-
 _ELLIPSIS_LETTERS = "αβγδεζηθικλμ"
 
 
@@ -73,7 +72,9 @@ def einsum(equation: str, *operands: Any) -> Tensor:
     """
     tensors = operands[0] if isinstance(operands[0], list | tuple) else operands
     terms, result, sizes = _parse(equation, *(x.shape for x in tensors))
-    (x, letters), *rest = (_without_repeats(*pair, sizes) for pair in zip(tensors, terms, strict=True))
+    (x, letters), *rest = (
+        _without_repeats(*pair, sizes) for pair in zip(tensors, terms, strict=True)
+    )
     for number, (y, others) in enumerate(rest, 2):
         needed = result + "".join(terms[number:])
         batch = "".join(letter for letter in letters if letter in others and letter in needed)

@@ -104,7 +104,9 @@ def where(condition: Tensor, a: Operand, b: Operand) -> Tensor:
 
 
 @export("rc.where")
-def where_or_positions(condition: Tensor, a: Operand | None = None, b: Operand | None = None) -> Any:
+def where_or_positions(
+    condition: Tensor, a: Operand | None = None, b: Operand | None = None
+) -> Any:
     """`a` where `condition` is true, and `b` elsewhere; with neither, its positions by axis."""
     if a is None and b is None:
         return condition.nonzero(as_tuple=True)

@@ -49,7 +49,9 @@ def take_along_dim(x: Tensor, indices: Tensor, dim: int | None = None) -> Tensor
     if dim is None:
         return gather(x.flatten(), 0, indices.flatten())
     dim = as_axis(dim, x.ndim)
-    shape = broadcast_shapes(*((*one.shape[:dim], 1, *one.shape[dim + 1 :]) for one in (x, indices)))
+    shape = broadcast_shapes(
+        *((*one.shape[:dim], 1, *one.shape[dim + 1 :]) for one in (x, indices))
+    )
     wanted = (*shape[:dim], -1, *shape[dim + 1 :])
     return gather(x.expand(wanted), dim, indices.expand(wanted))
 

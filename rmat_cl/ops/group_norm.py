@@ -31,7 +31,9 @@ def group_norm(
         raise ValueError(f"expected [batch, channels, ...] for {num_groups} groups, got {x.shape}")
     for vector in (weight, bias):
         if vector is not None and vector.shape != x.shape[1:2]:
-            raise ValueError(f"expected an input of shape [batch, {vector.numel()}, ...], got {x.shape}")
+            raise ValueError(
+                f"expected an input of shape [batch, {vector.numel()}, ...], got {x.shape}"
+            )
     rows = x.reshape(len(x), num_groups, math.prod(x.shape[1:]) // num_groups)
     y = normalize_rows(rows, None, None, eps, centered=True).reshape(x.shape)
     if weight is None and bias is None:

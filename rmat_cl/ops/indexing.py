@@ -16,7 +16,18 @@ from ..launch.elementwise import broadcast_shapes
 from ..launch.indexing import look_up, look_up_backward
 from ..launch.reduce import sum_axis
 from ..runtime.device import Device
-from ..tensor import Tensor, as_tensor, boolean, constant, dense_strides, float32, int32, int64, layout_of, tensor
+from ..tensor import (
+    Tensor,
+    as_tensor,
+    boolean,
+    constant,
+    dense_strides,
+    float32,
+    int32,
+    int64,
+    layout_of,
+    tensor,
+)
 from .aliases import Selected, View, base_of, check_writable, record_view
 from .axes import as_axis
 from .copying import arange, full, stack
@@ -104,7 +115,9 @@ def _slice(x: Tensor, items: list[Any]) -> Tensor:
 
 
 def _as_ids(item: Any, device: Device) -> Tensor:
-    if isinstance(item, list | tuple | range):  # these are part of the program; an array may be data
+    if isinstance(
+        item, list | tuple | range
+    ):  # these are part of the program; an array may be data
         return constant(np.array(item, None if item else int64), device)
     return item.to(device) if isinstance(item, Tensor) else tensor(item, device=device)
 
@@ -133,7 +146,7 @@ class _Lookup(NamedTuple):
 
 
 def _split_key(x: Tensor, items: list[Any]) -> tuple[Tensor, list[tuple[range, Tensor]]]:
-    """`x` under the integers and slices, and each other item with the axes of that which it names."""
+    """`x` under the integers and slices, and each other item with the axes that it names."""
     plain: list[Any] = []
     looked_up = []
     dim = 0
@@ -275,7 +288,9 @@ def assign_at(x: Tensor, key: Any, value: Any) -> None:
 
 
 @export("rc", "Tensor", "Tensor.index_put_")
-def index_put(x: Tensor, indices: Sequence[Any], values: Tensor, accumulate: bool = False) -> Tensor:
+def index_put(
+    x: Tensor, indices: Sequence[Any], values: Tensor, accumulate: bool = False
+) -> Tensor:
     """A copy of `x` with x[indices] = values, or with `accumulate` plus every one of `values`."""
     y = x.clone()
     _assign_looked_up(y, _spelled_out(tuple(indices), x.ndim), values, accumulate)
@@ -318,7 +333,10 @@ def nonzero(x: Tensor, *, as_tuple: bool = False) -> Any:
     """[count, axes]: where `x` is not zero; or with `as_tuple` a vector for each axis."""
     flat = true_positions(x.detach().to(boolean))
     shape = x.shape or (1,)
-    columns = [flat // max(step, 1) % max(size, 1) for step, size in zip(dense_strides(shape), shape, strict=True)]
+    columns = [
+        flat // max(step, 1) % max(size, 1)
+        for step, size in zip(dense_strides(shape), shape, strict=True)
+    ]
     return tuple(columns) if as_tuple else stack(columns, 1)[:, : x.ndim]
 
 

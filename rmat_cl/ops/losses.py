@@ -149,7 +149,9 @@ def binary_cross_entropy_with_logits(
 
 
 @export("F")
-def kl_div(input: Tensor, target: Tensor, *, reduction: Any = "mean", log_target: bool = False) -> Tensor:
+def kl_div(
+    input: Tensor, target: Tensor, *, reduction: Any = "mean", log_target: bool = False
+) -> Tensor:
     """target·(log(target) - input).
 
     Args:
@@ -195,11 +197,18 @@ def gaussian_nll_loss(
 
 @export("F")
 def margin_ranking_loss(
-    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0, *, reduction: Reduction = "mean"
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0,
+    *,
+    reduction: Reduction = "mean",
 ) -> Tensor:
-    """max(0, margin - target·(input1 - input2)), for a target of 1 where input1 should be higher."""
+    """max(0, margin - target·(input1 - input2)), for a target of 1 if input1 should lead."""
     if not input1.ndim == input2.ndim == target.ndim:
-        raise ValueError(f"expected alike shapes, got {input1.shape}, {input2.shape}, {target.shape}")
+        raise ValueError(
+            f"expected alike shapes, got {input1.shape}, {input2.shape}, {target.shape}"
+        )
     return _reduced((margin - target * (input1 - input2)).clamp(min=0), reduction)
 
 

@@ -46,7 +46,12 @@ class _Windows(NamedTuple):
 
 
 def _windows(
-    x: Tensor, kernel_size: Size, stride: Size | None, padding: Size, ceil_mode: bool, dilation: int = 1
+    x: Tensor,
+    kernel_size: Size,
+    stride: Size | None,
+    padding: Size,
+    ceil_mode: bool,
+    dilation: int = 1,
 ) -> _Windows:
     taps = as_size(kernel_size, "kernel_size")
     size = dilation * (taps - 1) + 1
@@ -100,7 +105,11 @@ def max_pool1d(
 
 @functools.lru_cache(maxsize=256)
 def _uneven_means(length: int, windows: _Windows, counted_padding: int) -> Taps:
-    sources = np.arange(windows.number)[:, None] * windows.step + np.arange(windows.size) - windows.padding
+    sources = (
+        np.arange(windows.number)[:, None] * windows.step
+        + np.arange(windows.size)
+        - windows.padding
+    )
     is_counted = (sources >= -counted_padding) & (sources < length + counted_padding)
     return Taps(length, sources, 1 / is_counted.sum(1, keepdims=True))
 
@@ -141,10 +150,14 @@ def adaptive_avg_pool1d(x: Tensor, output_size: Size) -> Tensor:
     return _pool(x, largest=False, windows=windows)
 
 
-def _over_two_axes(pool: Callable[..., Tensor], x: Tensor, sizes: dict[str, Any], **flags: bool) -> Tensor:
+def _over_two_axes(
+    pool: Callable[..., Tensor], x: Tensor, sizes: dict[str, Any], **flags: bool
+) -> Tensor:
     """Pool the columns of [batch, channels, rows, columns], and then the rows."""
     if x.ndim not in (3, 4):
-        raise ValueError(f"expected an input of shape [batch, channels, rows, columns], got {x.shape}")
+        raise ValueError(
+            f"expected an input of shape [batch, channels, rows, columns], got {x.shape}"
+        )
     pairs = {name: as_sizes(size, 2, name, 0) for name, size in sizes.items() if size is not None}
     y = x.flatten(0, -3)
     for axis in (1, 0):
@@ -177,7 +190,9 @@ def avg_pool2d(
 ) -> Tensor:
     """`avg_pool1d` over the last two axes. Sizes may be pairs."""
     sizes = {"kernel_size": kernel_size, "stride": stride, "padding": padding}
-    return _over_two_axes(avg_pool1d, x, sizes, ceil_mode=ceil_mode, count_include_pad=count_include_pad)
+    return _over_two_axes(
+        avg_pool1d, x, sizes, ceil_mode=ceil_mode, count_include_pad=count_include_pad
+    )
 
 
 @export("F")

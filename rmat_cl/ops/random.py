@@ -103,7 +103,7 @@ def rand(*size: Sizes, **options: Any) -> Tensor:
 
 @op("rc")
 def randn(*size: Sizes, **options: Any) -> Tensor:
-    """A tensor of shape `size`, from the standard normal distribution. The options are `empty`'s."""
+    """A tensor of shape `size`, of standard normal numbers. The options are `empty`'s."""
     return _drawn("normal", empty(*size, **options))
 
 
@@ -140,7 +140,11 @@ def normal(
         options = options_like(tensors[0], **options)
     elif size is None:
         raise TypeError("normal expects a size, or a tensor as its mean or std")
-    return (randn(size, **options).detach() * std + mean).detach().requires_grad_(options.get("requires_grad", False))
+    return (
+        (randn(size, **options).detach() * std + mean)
+        .detach()
+        .requires_grad_(options.get("requires_grad", False))
+    )
 
 
 @export("Tensor")
@@ -164,7 +168,7 @@ def exponential_(x: Tensor, lambd: float = 1.0) -> Tensor:
 
 @export("rc", "Tensor")
 def bernoulli(x: Tensor, p: Operand | None = None) -> Tensor:
-    """Ones with the probabilities `x`, or `p`, and else zeros. A bad one raises at the next read."""
+    """Ones with the probabilities `x`, or `p`, else zeros. A bad one raises at the next read."""
     chances = x if p is None else p
     chances = chances.detach() if isinstance(chances, Tensor) else chances
     return apply("bernoulli", rand_like(x, dtype=float32), chances).to(x.dtype)
@@ -181,7 +185,7 @@ def multinomial(x: Tensor, num_samples: int, replacement: bool = False) -> Tenso
     """Positions along the last axis, drawn in proportion to its weights.
 
     Args:
-        x: [classes] or [rows, classes]. A negative weight, or a row of zeros, raises at the next read.
+        x: [classes] or [rows, classes]. A negative weight or a row of zeros raises at a read.
         num_samples: The draws for each row.
         replacement: Whether a class can be drawn again.
     """
@@ -211,7 +215,9 @@ def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, *, dim: i
     soft = ((logits - _exponential(logits).log()) / tau).softmax(dim)
     if not hard:
         return soft
-    return soft.new_zeros(soft.shape).scatter(dim, soft.argmax(dim, keepdim=True), 1) + (soft - soft.detach())
+    return soft.new_zeros(soft.shape).scatter(dim, soft.argmax(dim, keepdim=True), 1) + (
+        soft - soft.detach()
+    )
 
 
 @op("rc")
@@ -238,7 +244,13 @@ def randint(
 
 
 @op("rc")
-def randperm(n: int, device: DeviceSpec = None, *, dtype: npt.DTypeLike | None = None, generator: Generator | None = None) -> Tensor:
+def randperm(
+    n: int,
+    device: DeviceSpec = None,
+    *,
+    dtype: npt.DTypeLike | None = None,
+    generator: Generator | None = None,
+) -> Tensor:
     """0 to n - 1 in a random order. It is drawn on the host, so not inside a replayed function."""
     return tensor(host_generator(generator).permutation(n), dtype, device)
 

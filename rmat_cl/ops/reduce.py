@@ -41,7 +41,9 @@ def scaled_sum(x: Tensor, axes: list[int], keepdim: bool, correction: float | No
 
 
 @export("rc", "Tensor")
-def sum(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+def sum(
+    x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
     """The sum over the axes `dim`, by default all. Integers and bools give int64, or `dtype`."""
     if dtype is not None:
         return sum(x.to(dtype), dim, keepdim).to(dtype)
@@ -50,7 +52,9 @@ def sum(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | No
 
 
 @export("rc", "Tensor")
-def mean(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+def mean(
+    x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
     """The mean over the axes `dim`, by default all. That of equal numbers is exact."""
     if dtype is not None and dtype != float32:
         raise TypeError(f"a mean is float32, got the dtype {dtype}")

@@ -40,7 +40,9 @@ def searchsorted(
     dtype = common_dtype([rows, x])
     values = x.to(dtype) if isinstance(x, Tensor) else full((), x, dtype, device=rows.device)
     if rows.ndim == 0 or (rows.ndim > 1 and rows.shape[:-1] != values.shape[:-1]):
-        raise ValueError(f"expected one sorted row, or one for each of {values.shape}, got {rows.shape}")
+        raise ValueError(
+            f"expected one sorted row, or one for each of {values.shape}, got {rows.shape}"
+        )
     if side not in (None, "right") and (side != "left" or right):
         raise ValueError(f"expected the side 'left' or 'right', got {side!r} with right={right}")
     found = _search(rows.to(dtype), values, right or side == "right")
@@ -48,7 +50,9 @@ def searchsorted(
 
 
 @export("rc")
-def bucketize(x: Operand, boundaries: Tensor, *, out_int32: bool = False, right: bool = False) -> Tensor:
+def bucketize(
+    x: Operand, boundaries: Tensor, *, out_int32: bool = False, right: bool = False
+) -> Tensor:
     """The bucket of each value, between ascending `boundaries`. See `searchsorted`."""
     return searchsorted(boundaries, x, out_int32=out_int32, right=right)
 

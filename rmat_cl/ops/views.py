@@ -168,7 +168,9 @@ def t(x: Tensor) -> Tensor:
 @export("rc", "Tensor", "rc.moveaxis", "Tensor.moveaxis")
 def movedim(x: Tensor, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
     """A view in which each axis of `source` has the number that `destination` gives it."""
-    moved, places = ([as_axis(dim, x.ndim) for dim in as_shape([one])] for one in (source, destination))
+    moved, places = (
+        [as_axis(dim, x.ndim) for dim in as_shape([one])] for one in (source, destination)
+    )
     if len(set(places)) != len(moved):
         raise ValueError(f"expected a place of its own for each axis, got {source}, {destination}")
     order = [dim for dim in range(x.ndim) if dim not in moved]

@@ -9,11 +9,11 @@ from __future__ import annotations
 import bisect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, SupportsFloat
 
 import numpy as np
 
-from ..runtime.recording import host_step
+from ..runtime.recording import host_step, prevent_replay
 from .optimizer import Optimizer, as_bits, from_bits
 
 
@@ -154,6 +154,14 @@ class LinearLR(_Relative):
         super().__init__(optimizer, change)
 
 
+class ConstantLR(_Relative):
+    """Multiplies the rate by `factor` for the first `total_iters` steps."""
+
+    def __init__(self, optimizer: Optimizer, factor: float = 1 / 3, total_iters: int = 5) -> None:
+        _check_positive(factor=factor, total_iters=total_iters)
+        super().__init__(optimizer, lambda step: {0: factor, total_iters: 1 / factor}.get(step, 1))
+
+
 def _cosine(progress: float) -> float:
     """Falls from one to zero as `progress` goes from zero to one."""
     return (1 + math.cos(math.pi * progress)) / 2
@@ -174,6 +182,26 @@ class CosineAnnealingLR(LRScheduler):
         rates = self.get_last_lr() if before else self.base_lrs
         change = now / before if before else now
         return [self.eta_min + (rate - self.eta_min) * change for rate in rates]
+
+
+class CosineAnnealingWarmRestarts(LRScheduler):
+    """Follows half a cosine down to `eta_min` in `T_0` steps, and again, `T_mult` times slower."""
+
+    def __init__(self, optimizer: Optimizer, T_0: int, T_mult: int = 1, eta_min: float = 0.0) -> None:
+        _check_positive(T_0=T_0, T_mult=T_mult // 1)
+        self.T_0 = T_0
+        self.T_mult = T_mult
+        self.eta_min = eta_min
+        super().__init__(optimizer)
+
+    def get_lr(self) -> list[float]:
+        length = self.T_0
+        step = self.last_epoch % length if self.T_mult == 1 else self.last_epoch
+        while step >= length:
+            step -= length
+            length *= self.T_mult
+        share = _cosine(step / length)
+        return [self.eta_min + (base - self.eta_min) * share for base in self.base_lrs]
 
 
 class OneCycleLR(LRScheduler):
@@ -274,3 +302,90 @@ class SequentialLR(LRScheduler):
             self._set_rates(self.base_lrs)
         self.schedulers[number]._go_to(own_step)
         return self.get_last_lr()
+
+
+class ReduceLROnPlateau(LRScheduler):
+    """Lowers the rate when a measure stops improving. Call `step(measure)` after each validation.
+
+    Args:
+        optimizer: Whose rates it sets.
+        mode: Whether "min" or "max" is better.
+        factor: What the rate is multiplied by.
+        patience: How many steps without improvement pass before that.
+        threshold: The least change that counts as an improvement.
+        threshold_mode: It is "rel", a share of the best measure, or "abs".
+        cooldown: Steps that do not count, after the rate was lowered.
+        min_lr: The lowest rate, or one for each group.
+        eps: A change of the rate up to this is not made.
+    """
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        mode: Literal["min", "max"] = "min",
+        factor: float = 0.1,
+        patience: int = 10,
+        threshold: float = 1e-4,
+        threshold_mode: Literal["rel", "abs"] = "rel",
+        cooldown: int = 0,
+        min_lr: float | Sequence[float] = 0,
+        eps: float = 1e-8,
+    ) -> None:
+        if mode not in ("min", "max") or threshold_mode not in ("rel", "abs") or not 0 <= factor < 1:
+            raise ValueError(
+                "expected 'min' or 'max', 'rel' or 'abs', and a factor in [0, 1), "
+                f"got {mode!r}, {threshold_mode!r} and {factor}"
+            )
+        self.mode = mode
+        self.factor = factor
+        self.patience = patience
+        self.threshold = threshold
+        self.threshold_mode = threshold_mode
+        self.cooldown = cooldown
+        self.min_lr = min_lr
+        self.eps = eps
+        self.best = math.inf if mode == "min" else -math.inf
+        self.num_bad_epochs = 0
+        self.cooldown_counter = 0
+        _per_group(min_lr, optimizer)
+        super().__init__(optimizer)
+
+    def get_lr(self) -> list[float]:
+        return self.get_last_lr()
+
+    def _improves(self, measure: float) -> bool:
+        change = -self.threshold if self.mode == "min" else self.threshold
+        bar = self.best * (1 + change) if self.threshold_mode == "rel" else self.best + change
+        return measure < bar if self.mode == "min" else measure > bar
+
+    def step(self, metrics: SupportsFloat) -> None:  # type: ignore[override]
+        prevent_replay("it steps a ReduceLROnPlateau")
+        measure = float(metrics)
+        self.last_epoch += 1
+        self.num_bad_epochs += 1
+        if self._improves(measure):
+            self.best = measure
+            self.num_bad_epochs = 0
+        if self.cooldown_counter:
+            self.cooldown_counter -= 1
+            self.num_bad_epochs = 0
+        if self.num_bad_epochs > self.patience:
+            self.cooldown_counter = self.cooldown
+            self.num_bad_epochs = 0
+            floors = _per_group(self.min_lr, self.optimizer)
+            for group, floor in zip(self.optimizer.param_groups, floors, strict=True):
+                lowered = max(group["lr"] * self.factor, floor)
+                if group["lr"] - lowered > self.eps:
+                    group["lr"] = lowered
+
+    def state_dict(self) -> dict[str, Any]:
+        counts = np.array([self.num_bad_epochs, self.cooldown_counter], np.int64)
+        return super().state_dict() | {"best": as_bits(self.best), "counts": counts}
+
+    def load_state_dict(self, values: Mapping[str, Any]) -> None:
+        super().load_state_dict(values)
+        self.best = from_bits(values["best"])
+        self.num_bad_epochs, self.cooldown_counter = values["counts"].tolist()
+
+
+_LRScheduler = LRScheduler  # its older name in PyTorch

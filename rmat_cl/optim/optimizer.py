@@ -17,13 +17,13 @@ from ..launch.copies import dense
 from ..launch.grid import round_up
 from ..nn.module import Module, clear_gradients
 from ..ops.aliases import extent, overlaps_itself, positions
-from ..ops.copying import zeros
-from ..runtime.recording import assume, early_host_step, recording_into
+from ..ops.copying import full, zeros
+from ..runtime.recording import assume, early_host_step, placement, recording_into
 from ..tensor import Tensor, dense_strides, gradient_of, int32
 
 SETTINGS_PER_GROUP = 8  # as in generic/optimizers.cl; the last is `maximize`
 STATE_ALIGNMENT = 64  # elements; each parameter's state starts on a cache line
-_UNSUPPORTED = "amsgrad", "decoupled_weight_decay", "differentiable"  # PyTorch's options
+_UNSUPPORTED = "amsgrad", "centered", "decoupled_weight_decay", "differentiable"  # PyTorch's options
 _NUMERIC = int, float, np.number, tuple
 Parameters = Iterable[Tensor] | Iterable[dict[str, Any]]
 
@@ -38,6 +38,7 @@ class _Layout:
         self.group_of = [number for number, size in enumerate(self.sizes) for _ in range(size)]
         device = self.parameters[0].device
         self.settings = zeros(len(groups), SETTINGS_PER_GROUP, device=device)
+        self.token: object = None  # `placement.token`, when they were last checked
         self.uploaded: list[tuple[float, ...]] = []
         self.steps = zeros(len(self.parameters), dtype=int32, device=device)
         self.retired: dict[Tensor, int] = {}  # the step counts of parameters, should they return
@@ -66,6 +67,7 @@ class Optimizer:
 
     kernel_name: ClassVar[str]
     state_names: ClassVar[tuple[str, ...]]  # tensors kept for each parameter
+    first_state: ClassVar[float] = 0.0
 
     def __init__(
         self, params: Parameters, defaults: dict[str, Any], maximize: bool = False
@@ -104,14 +106,28 @@ class Optimizer:
             with recording_into(None):
                 self._known = _Layout(self.param_groups, self._known)
                 self._add_state(self._known.parameters)
+        if self._known.token is not placement.token:  # a parameter may have other memory
+            _check(self._known.parameters)
+            self._check_state(self._known.parameters)
+            self._known.token = placement.token
         return self._known
 
+    def _check_state(self, parameters: list[Tensor]) -> None:
+        for x in parameters:
+            for kept in self._state[x].values():
+                if (kept.shape, kept.device) != (x.shape, x.device):
+                    raise ValueError(
+                        f"a parameter of shape {kept.shape} on {kept.device} now has shape "
+                        f"{x.shape} on {x.device}; make a new optimiser"
+                    )
+
     def _add_state(self, parameters: list[Tensor]) -> None:
-        """Zeros for the parameters that are new, in one block for each name."""
+        """State for the parameters that are new, in one block for each name."""
         new = [x for x in parameters if x not in self._state]
         sizes = [round_up(x.numel(), STATE_ALIGNMENT) for x in new]
         starts = list(itertools.accumulate(sizes, initial=0))
-        flat = {name: zeros(starts[-1], device=parameters[0].device) for name in self.state_names}
+        device = parameters[0].device
+        flat = {name: full(starts[-1], self.first_state, device=device) for name in self.state_names}
         for x, start in zip(new, starts, strict=False):
             strides = dense_strides(x.shape)
             self._state[x] = {name: flat[name].restride(x.shape, strides, start) for name in flat}

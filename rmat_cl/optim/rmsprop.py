@@ -38,7 +38,9 @@ class RMSprop(Optimizer):
         super().__init__(params, {"lr": lr} | settings, maximize)
 
     def kernel_settings(self, group: dict[str, Any]) -> tuple[float, ...]:
-        settings = {name: group[name] for name in ("lr", "alpha", "eps", "weight_decay", "momentum")}
+        settings = {
+            name: group[name] for name in ("lr", "alpha", "eps", "weight_decay", "momentum")
+        }
         if not all(value >= 0 for value in settings.values()):
             raise ValueError(f"expected settings of at least 0, got {settings}")
         rate, alpha, *rest = settings.values()

@@ -19,7 +19,7 @@ Answer = TypeVar("Answer")
 PURE_PACKAGES = frozenset(
     {"rmat_cl", "numpy", "builtins", "math", "cmath", "numbers", "operator", "itertools"}
     | {"functools", "contextlib", "collections", "collections_abc", "abc", "enum", "types"}
-    | {"typing", "bisect", "heapq"}
+    | {"typing", "bisect", "heapq", "einops"}
 )
 IMPURE_MODULES = ("numpy.random", "numpy.lib._npyio", "numpy.lib.npyio", "numpy.ctypeslib")
 IMPURE_FUNCTIONS = frozenset(

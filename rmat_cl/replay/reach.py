@@ -9,6 +9,7 @@ It may include too much, which costs a recording, but never too little.
 import contextlib
 import enum
 import functools
+import gc
 import operator
 import sys
 import types
@@ -42,6 +43,7 @@ _WRAPPED: dict[type, tuple[str, ...]] = {
 }
 # An optimiser guards these itself, and a decorator such as `no_grad()` never uses its generator.
 _IGNORED = {"_state": Optimizer, "_known": Optimizer, "gen": contextlib.ContextDecorator}
+_MEMOISED = type(functools.cache(len))
 _BOUND_IN_C = types.BuiltinFunctionType, types.MethodWrapperType
 
 
@@ -224,6 +226,8 @@ class Reach:
             self._queue.append((value.__self__, path))
         elif isinstance(value, operator.attrgetter | operator.methodcaller):
             self._reflect(is_library=False)
+        elif kind is _MEMOISED:
+            self._visit_memoised(value, path)
         elif isinstance(value, np.ndarray):
             self._visit_array(value, path)
         elif not purity.hides_state(kind):
@@ -243,8 +247,20 @@ class Reach:
         follow = functools.partial(self._follow_requires_grad, value, path)
         member = _Member(follow, id(value), is_callable=False, is_library=False)
         self._offer("requires_grad", member)
-        if _slots(type(value)) or hasattr(value, "__dict__"):
+        if _slots(type(value)) or vars(value):
             self._visit_object(value, path)
+        else:  # it must gain no attribute
+            self.snapshot.add_names(vars(value), path)
+
+    def _visit_memoised(self, function: Any, path: str) -> None:
+        """A function under `lru_cache` gives the same while its table holds the same results."""
+        self._queue.append((function.__wrapped__, path))
+        for part in gc.get_referents(function):
+            if type(part) is dict and part is not vars(function):  # the table, or a result
+                self.snapshot.add_contents(part, f"the cache of {path}")
+                self._queue += [(x, path) for x in part.values() if not _is_cache_link(x)]
+            elif part is not vars(function) and not isinstance(part, type):
+                self._queue.append((part, path))  # a bounded cache lists its keys and results
 
     def _visit_array(self, value: np.ndarray[Any, Any], path: str) -> None:
         self._array_bytes += value.nbytes
@@ -382,6 +398,11 @@ def _is_special(name: object) -> bool:
 def _is_code(value: object) -> bool:
     """Whether a class's attribute is something to call, or a descriptor that may give one."""
     return callable(value) or hasattr(type(value), "__get__")
+
+
+def _is_cache_link(value: object) -> bool:
+    """Whether it is what a bounded cache's table holds in place of a result."""
+    return type(value).__name__ == "_lru_list_elem"
 
 
 def _has_owner(method: Any) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Generic
+from typing import Any, Generic, cast
 
 import numpy as np
 
@@ -11,13 +11,39 @@ from ..complex_numbers.creation import tensor
 from ..functions import stack
 from ..ops.random import Generator
 from ..tensor import Tensor
-from .datasets import ConcatDataset, Dataset, IterableDataset, Sample, Subset, TensorDataset, random_split
-from .samplers import BatchSampler, RandomSampler, Sampler, SequentialSampler, SubsetRandomSampler, WeightedRandomSampler
+from .datasets import (
+    ConcatDataset,
+    Dataset,
+    IterableDataset,
+    Sample,
+    Subset,
+    TensorDataset,
+    random_split,
+)
+from .samplers import (
+    BatchSampler,
+    RandomSampler,
+    Sampler,
+    SequentialSampler,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+)
 
 __all__ = [
-    "BatchSampler", "ConcatDataset", "DataLoader", "Dataset", "IterableDataset", "RandomSampler", "Sampler",
-    "SequentialSampler", "Subset", "SubsetRandomSampler", "TensorDataset", "WeightedRandomSampler",
-    "default_collate", "random_split",
+    "BatchSampler",
+    "ConcatDataset",
+    "DataLoader",
+    "Dataset",
+    "IterableDataset",
+    "RandomSampler",
+    "Sampler",
+    "SequentialSampler",
+    "Subset",
+    "SubsetRandomSampler",
+    "TensorDataset",
+    "WeightedRandomSampler",
+    "default_collate",
+    "random_split",
 ]
 
 
@@ -39,7 +65,11 @@ def default_collate(batch: Sequence[Any]) -> Any:
 
 
 def _are_rows_of_tensors(dataset: Any) -> bool:
-    return _are_rows_of_tensors(dataset.dataset) if type(dataset) is Subset else type(dataset) is TensorDataset
+    return (
+        _are_rows_of_tensors(dataset.dataset)
+        if type(dataset) is Subset
+        else type(dataset) is TensorDataset
+    )
 
 
 class DataLoader(Generic[Sample]):
@@ -84,12 +114,18 @@ class DataLoader(Generic[Sample]):
                 "which also takes the place of batch_size and drop_last"
             )
         if sampler is None and not self._is_stream:
-            sampler = RandomSampler(dataset, generator=generator) if shuffle else SequentialSampler(dataset)
+            sampler = (
+                RandomSampler(dataset, generator=generator)
+                if shuffle
+                else SequentialSampler(dataset)
+            )
         self.dataset = dataset
         self.batch_size = batch_size
         self.drop_last = drop_last
         self.collate_fn = collate_fn
-        self.sampler: Any = dataset if self._is_stream else sampler
+        self.sampler = cast(Any, sampler)
+        if self._is_stream:
+            self.sampler = dataset
         self.batch_sampler: Any = batch_sampler
         if batch_sampler is None and batch_size is not None:
             self.batch_sampler = BatchSampler(self.sampler, batch_size, drop_last)

@@ -32,7 +32,7 @@ class IterableDataset(Dataset[Sample]):
 
 
 class TensorDataset(Dataset[tuple[Any, ...]]):
-    """The rows of `tensors`, which may be arrays. They stay on the device, where batches are cut."""
+    """The rows of `tensors`, which may be arrays. Batches are cut from them on the device."""
 
     def __init__(self, *tensors: Any) -> None:
         self.tensors = tuple(map(as_tensor, tensors))
@@ -54,7 +54,9 @@ class Subset(Dataset[Any]):
         self.indices = indices
 
     def __getitem__(self, index: Any) -> Any:
-        return self.dataset[[self.indices[i] for i in index] if isinstance(index, list) else self.indices[index]]
+        return self.dataset[
+            [self.indices[i] for i in index] if isinstance(index, list) else self.indices[index]
+        ]
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -76,7 +78,9 @@ class ConcatDataset(Dataset[Any]):
         return self.cumulative_sizes[-1]
 
 
-def random_split(dataset: Any, lengths: Sequence[float], generator: Generator | None = None) -> list[Subset]:
+def random_split(
+    dataset: Any, lengths: Sequence[float], generator: Generator | None = None
+) -> list[Subset]:
     """Deal samples out at random. Windows of one series overlap, so split those by time instead.
 
     Args:

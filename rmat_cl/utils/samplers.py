@@ -62,7 +62,7 @@ class RandomSampler(Sampler[int]):
         stream = host_generator(self.generator)
         size = len(self.data_source)
         if self.replacement:
-            return iter(stream.integers(size, size=len(self)).tolist())
+            return map(int, stream.integers(size, size=len(self)))
         rounds = (stream.permutation(size).tolist() for _ in itertools.count())
         return itertools.islice(itertools.chain.from_iterable(rounds), len(self))
 
@@ -78,7 +78,7 @@ class SubsetRandomSampler(Sampler[int]):
         self.generator = generator
 
     def __iter__(self) -> Iterator[int]:
-        return iter(host_generator(self.generator).permutation(np.asarray(self.indices)).tolist())
+        return map(int, host_generator(self.generator).permutation(np.asarray(self.indices)))
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -88,7 +88,11 @@ class WeightedRandomSampler(Sampler[int]):
     """Draws samples in proportion to their `weights`. The other arguments are `RandomSampler`'s."""
 
     def __init__(
-        self, weights: Any, num_samples: int, replacement: bool = True, generator: Generator | None = None
+        self,
+        weights: Any,
+        num_samples: int,
+        replacement: bool = True,
+        generator: Generator | None = None,
     ) -> None:
         self.weights = np.asarray(weights, float)
         self.num_samples = num_samples
@@ -98,7 +102,7 @@ class WeightedRandomSampler(Sampler[int]):
     def __iter__(self) -> Iterator[int]:
         shares = self.weights / self.weights.sum()
         stream = host_generator(self.generator)
-        return iter(stream.choice(len(shares), self.num_samples, self.replacement, shares).tolist())
+        return map(int, stream.choice(len(shares), self.num_samples, self.replacement, shares))
 
     def __len__(self) -> int:
         return self.num_samples

@@ -131,8 +131,7 @@ def main():
     device = rc.set_device(options.device) if options.device else rc.current_device()
     warnings.simplefilter("ignore")
     print(f"{device.name}, beside PyTorch {torch.__version__} on the CPU\n")
-    print("| model | outputs | gradients |\n|---|---|---|"
-    )
+    print("| model | outputs | gradients |\n|---|---|---|")
     verdicts = []
     for name in (name for name in corpus.NAMES if any(text in name for text in options.only)):
         matches, row = compare(name, options.replay)

@@ -90,7 +90,9 @@ def _take_apart(value: Any, path: str, arrays: dict[str, NDArray[Any]]) -> Any:
     if isinstance(value, Mapping):
         pairs = [(_take_apart(key, path, {}), item) for key, item in value.items()]
         if any(isinstance(key, dict) for key, _ in pairs):
-            raise TypeError(f"save takes dicts whose keys are text or numbers, but {path!r} has others")
+            raise TypeError(
+                f"save takes dicts whose keys are text or numbers, but {path!r} has others"
+            )
         return {"dict": [[key, _take_apart(item, f"{prefix}{key}", arrays)] for key, item in pairs]}
     if isinstance(value, list | tuple):
         items = [_take_apart(item, f"{prefix}{at}", arrays) for at, item in enumerate(value)]
@@ -127,7 +129,9 @@ def _is_flat(value: Any) -> bool:
     )
 
 
-def save(tensors: Any, path: str | os.PathLike[str], metadata: Mapping[str, str] | None = None) -> None:
+def save(
+    tensors: Any, path: str | os.PathLike[str], metadata: Mapping[str, str] | None = None
+) -> None:
     """Write a state dict, or a checkpoint that holds several, atomically and with a checksum.
 
     Args:
@@ -198,4 +202,6 @@ def load(
     try:
         return _put_together(json.loads(structure.tobytes()), tensors)
     except (KeyError, TypeError, ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is damaged: its {STRUCTURE} does not fit its tensors: {error}") from None
+        raise ValueError(
+            f"{path} is damaged: its {STRUCTURE} does not fit its tensors: {error}"
+        ) from None

@@ -166,7 +166,7 @@ class Methods:
     def baddbmm(self, a: Tensor, b: Tensor, *, beta: float=1, alpha: float=1) -> Tensor:
         """beta·x + alpha·(a @ b). With beta=0, `x` is not read."""
     def bernoulli(self, p: Operand | None=None) -> Tensor:
-        """Ones with the probabilities `x`, or `p`, and else zeros. A bad one raises at the next read."""
+        """Ones with the probabilities `x`, or `p`, else zeros. A bad one raises at the next read."""
     def bernoulli_(self, p: Operand=0.5) -> Tensor:
         """Overwrite `x` with ones, with the probability `p`, and else zeros."""
     def bmm(self, b: Tensor) -> Tensor:

@@ -133,7 +133,7 @@ INLINE real fast_exp(real x) {
                       + r * (0.00836871005f + r * 0.00138146130f)))));
     return x < -87.0f ? 0.0f : series * as_real(as_whole(shifted) << 23);
 % else:
-    return exp(x);
+    return exp2(x * M_LOG2E_F);
 % endif
 }
 

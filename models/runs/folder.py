@@ -16,8 +16,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
-from filelock import FileLock, Timeout
 import numpy as np
+from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
 import rmat_cl as rc

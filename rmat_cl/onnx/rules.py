@@ -75,18 +75,17 @@ def _full(out: Result, _: Any, value: float, *__: Any, **___: Any) -> Value:
 
 
 @rule("arange")
-def _arange(out: Result, *bounds: float, **_: Any) -> Value:
-    start = bounds[0] if len(bounds) > 1 else 0
-    step = bounds[2] if len(bounds) > 2 else 1
+def _arange(out: Result, start: float, end: float | None, step: float, **_: Any) -> Value:
+    start = 0 if end is None else start
     counts = out.graph.arange(out.shape[0]).astype(np.float64 if out.dtype is float32 else int64)
     return (start + step * counts).astype(out.dtype)
 
 
 @rule("linspace")
-def _linspace(out: Result, start: float, end: float, steps: int, device: Any) -> Value:
+def _linspace(out: Result, start: float, end: float, steps: int, device: Any, **_: Any) -> Value:
     counts = out.graph.arange(steps).astype(np.float64)
     gaps = counts.like(steps - 1).maximum(1)
-    return (start + (end - start) * counts / gaps).astype(float32)
+    return (start + (end - start) * counts / gaps).astype(out.dtype)
 
 
 @rule("eye")

@@ -21,7 +21,20 @@ from ..runtime.recording import prevent_replay, state
 from ..tensor import Shape, Tensor, allocate, constant
 
 
-class View(Tensor):
+class _AnyTensor(type):
+    """PyTorch's views are plain tensors, so code may check `isinstance(x, type(view))`."""
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, Tensor)
+
+    def __eq__(cls, other: object) -> bool:
+        return other is Tensor or isinstance(other, _AnyTensor)
+
+    def __hash__(cls) -> int:
+        return id(cls)
+
+
+class View(Tensor, metaclass=_AnyTensor):
     """A tensor over the memory of `base`. Given a history of its own, it becomes its own base."""
 
     __slots__ = ("_base", "_base_node", "_node", "_requires_grad", "_version")
@@ -79,7 +92,7 @@ class View(Tensor):
             self._node = Node(_Region.of(self, base).read_backward, [base], 1, ())
 
 
-class Selected(Tensor):
+class Selected(Tensor, metaclass=_AnyTensor):
     """A copy where PyTorch gives a view, such as x[i] for a tensor i of one integer."""
 
     __slots__ = ()

@@ -187,7 +187,9 @@ class CosineAnnealingLR(LRScheduler):
 class CosineAnnealingWarmRestarts(LRScheduler):
     """Follows half a cosine down to `eta_min` in `T_0` steps, and again, `T_mult` times slower."""
 
-    def __init__(self, optimizer: Optimizer, T_0: int, T_mult: int = 1, eta_min: float = 0.0) -> None:
+    def __init__(
+        self, optimizer: Optimizer, T_0: int, T_mult: int = 1, eta_min: float = 0.0
+    ) -> None:
         _check_positive(T_0=T_0, T_mult=T_mult // 1)
         self.T_0 = T_0
         self.T_mult = T_mult
@@ -331,7 +333,11 @@ class ReduceLROnPlateau(LRScheduler):
         min_lr: float | Sequence[float] = 0,
         eps: float = 1e-8,
     ) -> None:
-        if mode not in ("min", "max") or threshold_mode not in ("rel", "abs") or not 0 <= factor < 1:
+        if (
+            mode not in ("min", "max")
+            or threshold_mode not in ("rel", "abs")
+            or not 0 <= factor < 1
+        ):
             raise ValueError(
                 "expected 'min' or 'max', 'rel' or 'abs', and a factor in [0, 1), "
                 f"got {mode!r}, {threshold_mode!r} and {factor}"

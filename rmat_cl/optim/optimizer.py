@@ -23,7 +23,12 @@ from ..tensor import Tensor, dense_strides, gradient_of, int32
 
 SETTINGS_PER_GROUP = 8  # as in generic/optimizers.cl; the last is `maximize`
 STATE_ALIGNMENT = 64  # elements; each parameter's state starts on a cache line
-_UNSUPPORTED = "amsgrad", "centered", "decoupled_weight_decay", "differentiable"  # PyTorch's options
+_UNSUPPORTED = (
+    "amsgrad",
+    "centered",
+    "decoupled_weight_decay",
+    "differentiable",
+)  # PyTorch's options
 _NUMERIC = int, float, np.number, tuple
 Parameters = Iterable[Tensor] | Iterable[dict[str, Any]]
 
@@ -127,7 +132,9 @@ class Optimizer:
         sizes = [round_up(x.numel(), STATE_ALIGNMENT) for x in new]
         starts = list(itertools.accumulate(sizes, initial=0))
         device = parameters[0].device
-        flat = {name: full(starts[-1], self.first_state, device=device) for name in self.state_names}
+        flat = {
+            name: full(starts[-1], self.first_state, device=device) for name in self.state_names
+        }
         for x, start in zip(new, starts, strict=False):
             strides = dense_strides(x.shape)
             self._state[x] = {name: flat[name].restride(x.shape, strides, start) for name in flat}

@@ -243,12 +243,15 @@ def test_cutting_a_tensor_off_leaves_its_earlier_uses_their_gradient(use):
     assert rc.gradcheck(cut_after_use, rc.randn(3, 3, 3, requires_grad=True))
 
 
-def test_data_takes_an_update_but_no_other_memory():
+def test_data_takes_an_update_or_other_memory():
     weight = nn.Parameter(rc.ones(2))
     weight.data -= 3
     assert weight.tolist() == [-2, -2]
-    with pytest.raises(TypeError, match="copy_"):
-        weight.data = rc.ones(2)
+    earlier, other = weight[:1], rc.ones(3)
+    weight.data = other
+    other += 1
+    weight.square().sum().backward()
+    assert (weight.grad.tolist(), earlier.tolist()) == ([4, 4, 4], [-2])
 
 
 def test_a_parameter_shares_a_strided_tensor_and_can_be_trained(rng):

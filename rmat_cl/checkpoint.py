@@ -100,8 +100,9 @@ def _take_apart(value: Any, path: str, arrays: dict[str, NDArray[Any]]) -> Any:
     array = np.asarray(value if hasattr(value, "__array__") else None, order="C")
     if array.dtype.kind not in "biufc":
         raise TypeError(
-            f"save takes tensors, numbers and text, in dicts, lists and tuples, but {path or 'this'!r} "
-            f"is a {type(value).__name__}; of a model or an optimiser, save its state_dict()"
+            "save takes tensors, numbers and text, in dicts, lists and tuples, but "
+            f"{path or 'this'!r} is a {type(value).__name__}; of a model or an optimiser, "
+            "save its state_dict()"
         )
     if isinstance(value, np.generic) and array.dtype.kind != "c":
         return value.item()

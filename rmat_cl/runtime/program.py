@@ -1,12 +1,10 @@
 """From a Mako template to a compiled program."""
 
-import functools
 import logging
 import re
 import time
 import warnings
 from dataclasses import dataclass, replace
-from importlib import resources
 from typing import Any
 
 import numpy as np
@@ -146,15 +144,10 @@ def _parameter(declaration: str, kernel_name: str) -> Parameter:
     return Parameter(name, declaration, c_type, is_pointer, is_pointer and "const" not in words)
 
 
-@functools.cache
-def _templates() -> Any:
-    from mako.lookup import TemplateLookup  # imported late: it takes 50 ms
-
-    return TemplateLookup([str(resources.files("rmat_kernels"))], filesystem_checks=False)
-
-
 def render(template: str, values: dict[str, Any]) -> str:
-    return str(_templates().get_template(f"/{template}").render(**values))
+    from . import templates  # imported late: Mako takes 50 ms
+
+    return str(templates.load(f"/{template}").render(**values))
 
 
 def build(device: Device, text: str, name: str) -> cl.Program:

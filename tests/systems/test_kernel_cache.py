@@ -34,6 +34,15 @@ def test_an_unusable_folder(python, cache):
     assert python(PROGRAM) == "42\n"
 
 
+def test_templates_from_an_empty_a_filled_and_a_damaged_folder(python, cache):
+    code = "print((rc.tensor([1.0, 2.0]) * 3).tolist())"
+    assert python(code) == "[3.0, 6.0]\n"
+    assert python(f"import mako.lexer; mako.lexer.Lexer.parse = None; {code}") == "[3.0, 6.0]\n"
+    for file in (cache / "rmat-cl" / "templates").iterdir():
+        file.write_bytes(file.read_bytes()[:-9])
+    assert python(code) == "[3.0, 6.0]\n"
+
+
 def test_a_lock_that_a_killed_program_left_in_pyopencls_folder(python, cache):
     folder = cache / "pyopencl" / f"pyopencl-compiler-cache-v2-py{'.'.join(map(str, sys.version_info))}"
     folder.mkdir(parents=True)

@@ -14,7 +14,7 @@ ${epilogue.declare(16)}
 #define MAX_TURNS ${max_turns}
 
 // A `piece` of a row is one register.
-#ifdef __AVX512F__
+#ifdef WIDE_REGISTERS
 #define ROWS ${1 if lone_row else 4}
 #define STEP 16
 #define piece float16

@@ -8,6 +8,7 @@
 <%def name="declare(lanes, aligned=False)">
 <% merging.defines(macros="LANES real whole as_real as_whole LANE_INDEX INLINE UNROLL") %>
 <% merging.defines(macros="DIVIDE_UP LARGER SMALLER PLUS ADD_PAIRS FETCH_AHEAD FINISH") %>
+<% merging.defines(functions="unaligned_real") %>
 <% merging.defines(functions="load store load_strided store_strided fast_exp sigmoid") %>
 <% merging.defines(functions="normal_density normal_below softplus fast_tanh lane_sum lane_max") %>
 <% merging.lanes, merging.is_aligned = lanes, aligned or lanes == 1 %>\
@@ -22,18 +23,30 @@
 #define UNROLL _Pragma("unroll")
 #define DIVIDE_UP(a, b) (((a) + (b) - 1) / (b))
 
+% if cpu:
+// A vector at any float's address. PoCL's vload reads one in pairs, and may not join them again.
+typedef real __attribute__((aligned(4))) unaligned_real;
+
+% endif
 INLINE real load(global const float *from, int count) {
 % if lanes == 1 or aligned:
     return count > 0 ? *(global const real *)from : 0.0f;
 % else:
     % if not cpu:
     if (count >= LANES && (size_t)from % sizeof(real) == 0) return *(global const real *)from;
-    % endif
     if (count >= LANES) return vload${lanes}(0, from);
+    % else:
+    if (count >= LANES) return *(global const unaligned_real *)from;
+    % endif
     % if lanes == 16:
 #ifdef __AVX512F__
     return __builtin_ia32_loadups512_mask((const float *)(size_t)from, (real)0,
                                           (1 << max(count, 0)) - 1);
+#elif defined(__AVX2__)
+    const float8 *halves = (const float8 *)(size_t)from;
+    const whole mask = LANE_INDEX < count;
+    return (real)(count > 0 ? __builtin_ia32_maskloadps256(halves, mask.lo) : 0.0f,
+                  count > 8 ? __builtin_ia32_maskloadps256(halves + 1, mask.hi) : 0.0f);
 #endif
     % endif
     return (real)(${", ".join(f"count > {lane} ? from[{lane}] : 0.0f" for lane in range(lanes))});
@@ -51,7 +64,7 @@ INLINE void store(real x, global float *to, int count) {
     }
     % endif
     if (count >= LANES) {
-        vstore${lanes}(x, 0, to);
+        ${"*(global unaligned_real *)to = x" if cpu else f"vstore{lanes}(x, 0, to)"};
         return;
     }
     % if lanes == 16:
@@ -59,10 +72,20 @@ INLINE void store(real x, global float *to, int count) {
     __builtin_ia32_storeups512_mask((float *)(size_t)to, x, (1 << max(count, 0)) - 1);
     return;
 #endif
-    % endif
-    % for lane in range(lanes - 1):
+        % for width in (8, 4, 2):
+    if (count >= ${width}) {
+        vstore${width}(x${".lo" * (5 - width.bit_length())}, 0, to);
+        x${".lo" * (5 - width.bit_length())} = x${".lo" * (4 - width.bit_length())}.hi;
+        to += ${width};
+        count -= ${width};
+    }
+        % endfor
+    if (count > 0) *to = x.s0;
+    % else:
+        % for lane in range(lanes - 1):
     if (count > ${lane}) to[${lane}] = x.s${f"{lane:x}"};
-    % endfor
+        % endfor
+    % endif
 % endif
 }
 
@@ -71,6 +94,8 @@ INLINE real load_strided(global const float *from, int stride, int count) {
     if (stride == 1) return load(from, count);
     if (stride == 0) return *from;
     if (stride == -1 && count >= LANES) return vload16(0, from + 1 - LANES).sfedcba9876543210;
+    if (count >= LANES)
+        return (real)(${", ".join(f"from[{lane}L * stride]" for lane in range(lanes))});
     float lanes[LANES] = {0};
     for (int lane = 0; lane < min(count, LANES); lane++) lanes[lane] = from[lane * stride];
     return vload16(0, lanes);
@@ -85,9 +110,8 @@ INLINE void store_strided(real x, global float *to, int stride, int count) {
         vstore16(x.sfedcba9876543210, 0, to + 1 - LANES);
         return;
     }
-    float lanes[LANES];
-    vstore16(x, 0, lanes);
-    for (int lane = 0; lane < min(count, LANES); lane++) to[lane * stride] = lanes[lane];
+    for (int lane = 0; lane < min(count, LANES); lane++)
+        to[lane * stride] = ((const float *)&x)[lane];
 }
 % endif
 
@@ -103,7 +127,11 @@ INLINE void store_strided(real x, global float *to, int stride, int count) {
 % if lanes == 16:
 #define ADD_PAIRS(a, b) ((real)((a).even, (b).even) + (real)((a).odd, (b).odd))
 
-#ifdef __x86_64__
+// A driver that hides the processor's macros gets these from runtime/drivers/intel_cpu.py.
+#if defined(__AVX512F__) && !defined(WIDE_REGISTERS)
+#define WIDE_REGISTERS  // 32 of 16 floats each
+#endif
+#if defined(__x86_64__) || defined(CAN_PREFETCH)
 #define FETCH_AHEAD(address) __builtin_prefetch((const void *)(size_t)(address))
 #else
 #define FETCH_AHEAD(address) (void)0

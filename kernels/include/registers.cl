@@ -9,7 +9,7 @@
 ##   +-----------+  +-------------------+
 
 <%def name="declare(lanes=16)">
-#ifdef __AVX512F__
+#ifdef WIDE_REGISTERS
 #define STRIP(vectors) ((vectors) % 4 == 0 ? 4 : (vectors) % 2 == 0 ? 2 : 1)
 #else
 #define STRIP(vectors) 1

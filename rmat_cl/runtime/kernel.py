@@ -14,7 +14,7 @@ import pyopencl as cl
 from . import program
 from .declarations import Declarations
 from .device import Device, current_device
-from .drivers import pocl_wheel
+from .drivers import intel_cpu, pocl_wheel
 from .drivers.binding import BoundLaunch
 from .drivers.packing import PackedLaunch, Packing
 from .errors import LimitError
@@ -51,6 +51,8 @@ class Kernel:
         is_packed = device.packs_arguments and len(source.parameters) > 1
         self._packing = Packing(source) if is_packed else None
         text = self._packing.text(group) if self._packing else source.with_offsets(group)
+        if is_template:
+            text = intel_cpu.macros(device.handle) + text
         self._program = program.build(device, text, name)
         parameters = self.source.parameters
         self.reports_faults = bool(parameters) and parameters[-1].name == "faults"

@@ -116,6 +116,20 @@ def test_drivers_that_fail_to_load_are_named(python, wheel, tmp_path):
     assert "void.icd failed to load: the file is unreadable or empty" in void
 
 
+@on_linux
+def test_intels_runtime_from_pip_is_offered_to_the_loader(python, tmp_path, monkeypatch):
+    record = tmp_path / "lib/site-packages/intel_opencl_rt-2026.2.1.dist-info/RECORD"
+    record.parent.mkdir(parents=True)
+    record.write_text("../libintelocl.so,,\n")
+    (tmp_path / "lib/libintelocl.so").touch()
+    monkeypatch.delenv("OCL_ICD_FILENAMES", raising=False)
+    monkeypatch.setenv("PYTHONPATH", str(record.parent.parent), prepend=os.pathsep)
+    code = "print(*rc.driver_faults())"
+    assert python(code, OCL_ICD_VENDORS=tmp_path).startswith(f"{tmp_path}/lib/libintelocl.so failed to load")
+    (tmp_path / "intel.icd").write_text("/opt/missing/libintelocl.so")  # the system's own copy stands alone
+    assert f"{tmp_path}/lib" not in python(code, OCL_ICD_VENDORS=tmp_path)
+
+
 def test_releasing_idle_memory_spares_what_is_in_use():
     kept = [rc.tensor([number] * 1000) for number in range(99)][::7]
     rc.empty(8 << 20)

@@ -4,6 +4,7 @@ binaries.py     pyopencl's caches fail on an unusable folder, and stall on a lef
 binding.py      pyopencl's launches cost the host too much to replay
 fork.py         every driver hangs in a forked child
 host_memory.py  a CPU's driver crashes when the process may take no more memory
+intel_cpu.py    Intel's CPU runtime is not registered by pip, and hides the processor from kernels
 loader.py       the OpenCL loader skips a driver that fails to load, and says nothing
 nvidia.py       NVIDIA's real limits and abilities are not those that OpenCL reports
 packing.py      NVIDIA's driver charges the host for each argument of a launch

@@ -12,6 +12,7 @@ import sys
 import weakref
 from collections.abc import Iterable, Sequence
 from ctypes import byref, c_int, c_size_t, c_uint, c_void_p
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,10 @@ def _loader() -> ctypes.CDLL:
     The functions of a replay's path declare no types, and get ready-made values: converting them
     would double the cost of a call.
     """
-    path = "OpenCL" if sys.platform == "win32" else sys.modules["pyopencl._cl"].__file__
+    path = sys.modules["pyopencl._cl"].__file__
+    if sys.platform == "win32":  # its wheel brings one, and without a GPU the system has none
+        bundled = Path(cl.__file__).parent.with_name("pyopencl.libs").glob("opencl*.dll")
+        path = str(next(bundled, "OpenCL"))
     library = ctypes.CDLL(path)
     library.clCreateKernel.argtypes = [c_void_p, ctypes.c_char_p, c_void_p]
     library.clCreateKernel.restype = c_void_p

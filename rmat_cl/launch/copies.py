@@ -137,7 +137,7 @@ def join(tensors: Sequence[Tensor], dim: int, dtype: DType) -> Tensor:
     length = sum(x.shape[dim] for x in tensors)
     out = allocate((*first.shape[:dim], length, *first.shape[dim + 1 :]), first.device, dtype)
     layouts: list[Any] = [x.dtype is float32 and _as_rows(x.shape, x.strides, dim) for x in tensors]
-    if all(layouts):
+    if all(layouts) and not _has_short_rows(out, dim):
         sources: list[Any] = [(x, *rows) for x, rows in zip(tensors, layouts, strict=True)]
         _join_rows(out, sources, dim)
         return out
@@ -146,6 +146,13 @@ def join(tensors: Sequence[Tensor], dim: int, dtype: DType) -> Tensor:
         map_into(out.restride(x.shape, out.strides, skip), "copy", "a", x.dtype, a=x)
         skip += x.shape[dim] * out.strides[dim]
     return out
+
+
+def _has_short_rows(out: Tensor, dim: int) -> bool:
+    """Whether a CPU is faster going down the columns, as in a stack along the last axis."""
+    tuned = tuning(out.device).rows
+    is_short = math.prod(out.shape[dim:]) <= tuned.max_short_row
+    return is_short and math.prod(out.shape[:dim]) >= tuned.min_rows_to_turn
 
 
 def _join_rows(out: Tensor, sources: list[tuple[Any, int, int]], dim: int) -> None:

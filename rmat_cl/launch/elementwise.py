@@ -137,6 +137,8 @@ def schedule(
     count = math.prod(size for size, _ in axes)
     lanes = _lanes(device, program, offsets, axes)
     if device.is_cpu:
+        if len(axes) > 1 and axes[-1][0] <= tuning(device).rows.max_short_row < axes[-2][0]:
+            axes = [*axes[:-2], axes[-1], axes[-2]]  # strided vectors beat nearly empty ones
         axes = [(1, (0,) * len(offsets))] * (MIN_CPU_RANK - len(axes)) + axes
     values = {"program": program, "rank": len(axes), "lanes": lanes, "run": run}
     groups = ceil_div(count, run if device.is_cpu else group * lanes)

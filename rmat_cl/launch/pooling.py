@@ -25,6 +25,8 @@ class Pooling(NamedTuple):
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
         """The output and, for maxima, their positions."""
         y = allocate((*self.shape[:-1], self.windows), x.device)
+        if self._is_cpu_moving_average(x):
+            return self._moving_average(y, x, self.padding), None
         winners = allocate(y.shape, x.device, int32) if self.largest else None
         self._launch(y, backward=False, y=y, winners=winners, x=dense(x))
         return y, winners
@@ -32,8 +34,30 @@ class Pooling(NamedTuple):
     def backward(self, g: Tensor, winners: Tensor | None) -> Tensor:
         """The input's gradient."""
         dx = allocate(self.shape, g.device)
+        if self._is_cpu_moving_average(g):
+            return self._moving_average(dx, g, self.size - 1 - self.padding)
         self._launch(dx, backward=True, dx=dx, winners=winners, g=dense(g))
         return dx
+
+    def _is_cpu_moving_average(self, x: Tensor) -> bool:
+        return x.device.is_cpu and not self.largest and self.size > 0 and self.step == 1
+
+    def _moving_average(self, y: Tensor, x: Tensor, padding: int) -> Tensor:
+        rows = math.prod(self.shape[:-1])
+        per_group = ceil_div(tuning(x.device).pooling.elements, self.shape[-1])
+        run = kernel("cpu/moving_average.cl", "moving_average", device=x.device, group=1)
+        run(
+            ceil_div(rows, per_group),
+            y=y,
+            x=dense(x),
+            rows=rows,
+            per_group=per_group,
+            length=x.shape[-1],
+            windows=y.shape[-1],
+            size=self.size,
+            padding=padding,
+        )
+        return y
 
     def _launch(self, out: Tensor, backward: bool, **tensors: Tensor | None) -> None:
         device = out.device

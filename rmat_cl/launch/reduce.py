@@ -85,6 +85,8 @@ def _reduce_middle(
         terms = tuned.few_outputs_terms
     parts = max(ceil_div(length, team * terms), 1)
     lanes = CPU_LANES if device.is_cpu and x.dtype is float32 else 1
+    if inner == 1 and length <= tuning(device).rows.max_short_row:
+        lanes = 1
     vectors = CPU_COLUMN_VECTORS if device.is_cpu else 1
     run = kernel(
         "generic/reduce.cl",

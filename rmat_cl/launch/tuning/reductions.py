@@ -64,11 +64,13 @@ class RowTuning:
     teams: Teams  # by the row's length in vectors
     max_column_length: int  # cpu/softmax_columns.cl sums a column in one chain, from the cache
     elements: int = 4096
+    max_short_row: int = 0  # a CPU's vector along a row this short would be nearly empty
+    min_rows_to_turn: int = 1024  # from so many of those, a join goes down the columns
 
     @classmethod
     def default(cls, device: Device) -> "RowTuning":
         if device.is_cpu:
-            return cls(group=1, teams=(), max_column_length=2048)
+            return cls(group=1, teams=(), max_column_length=2048, max_short_row=4)
         return cls(group=256, teams=((16, 4), (256, 32)), max_column_length=0)
 
 

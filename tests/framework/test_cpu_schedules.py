@@ -1,0 +1,44 @@
+"""Shapes at which a CPU changes its schedule."""
+
+import numpy as np
+import pytest
+
+import rmat_cl as rc
+from reference import assert_close, check, random_arrays
+from rmat_cl.nn import functional as F
+
+
+@pytest.mark.parametrize(("length", "size", "padding"), [(120, 25, 0), (37, 5, 2), (3, 4, 2), (70, 40, 20)])
+def test_moving_average(length, size, padding):
+    def expected(x):
+        padded = np.pad(x, [(0, 0), (0, 0), (padding, padding)])
+        return np.lib.stride_tricks.sliding_window_view(padded, size, 2).mean(-1)
+
+    check(lambda x: F.avg_pool1d(x, size, 1, padding), expected, (2, 3, length))
+
+
+def test_rows_shorter_than_a_vector():
+    arrays = random_arrays((3, 401), (3, 401), (3, 401))
+    stacked = rc.stack([rc.tensor(array) for array in arrays], -1)
+    expected = np.stack(arrays, -1)
+    assert np.array_equal(stacked.numpy(), expected)
+    assert np.array_equal((stacked * stacked[:1, :1]).numpy(), expected * expected[:1, :1])
+    assert_close(stacked.mean(-1).numpy(), expected.astype(np.float64).mean(-1))
+
+
+def test_every_length_of_a_partial_vector_leaves_its_neighbours_alone():
+    (array,) = random_arrays((5, 40))
+    for length in range(1, 34):
+        found = rc.zeros(5, 40)
+        found[:, 1 : length + 1] = rc.tensor(array)[:, :length]
+        assert np.array_equal(found.numpy(), np.pad(array[:, :length], [(0, 0), (1, 39 - length)]))
+
+
+def test_a_weight_gradient_of_more_terms_and_outputs_than_a_work_item_keeps():
+    x, g = random_arrays((3, 170, 150), (3, 133, 148))
+    weight = rc.zeros(133, 170, 3).requires_grad_()
+    bias = rc.zeros(133).requires_grad_()
+    F.conv1d(rc.tensor(x), weight, bias).backward(rc.tensor(g))
+    windows = np.lib.stride_tricks.sliding_window_view(x.astype(np.float64), 3, 2)
+    assert_close(weight.grad.numpy(), np.einsum("bot,bctk->ock", g, windows, optimize=True))
+    assert_close(bias.grad.numpy(), g.astype(np.float64).sum((0, 2)))

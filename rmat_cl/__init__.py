@@ -7,7 +7,7 @@ from math import e, inf, nan, pi
 
 import numpy as _np
 
-from . import autograd, complex_numbers, distributed, fft, nn, onnx, ops, optim, utils
+from . import autograd, complex_numbers, distributed, fft, nn, onnx, ops, optim, tuner, utils
 from . import linalg
 from .autograd import (
     enable_grad,

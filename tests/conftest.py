@@ -2,6 +2,7 @@
 
 import collections
 import inspect
+import os
 import sys
 
 import hypothesis
@@ -10,6 +11,7 @@ import pytest
 
 import rmat_cl as rc
 
+os.environ["RMAT_CL_TUNING"] = os.devnull  # the tests run untuned, whatever `rmat-cl tune` has kept on this machine
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 hypothesis.settings.load_profile("quick")
 

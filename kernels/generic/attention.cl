@@ -1,5 +1,5 @@
 <%namespace name="attention" file="/include/attention.cl"/>
-<%namespace name="flash" file="/${'cpu' if context['cpu'] else 'gpu'}/flash_attention.cl"/>
+<%namespace name="flash" file="/${context['flash']}"/>
 ## Scaled dot-product attention, as flash attention. Per head,
 ##
 ##     out[i] = sum over j of softmax_j(scale * q[i]·k[j] + key_bias[j]) * v[j]

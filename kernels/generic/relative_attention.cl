@@ -1,5 +1,5 @@
 <%namespace name="attention" file="/include/attention.cl"/>
-<%namespace name="flash" file="/${'cpu' if context['cpu'] else 'gpu'}/flash_attention.cl"/>
+<%namespace name="flash" file="/${context['flash']}"/>
 ## R-MAT's attention with relative encoding: MHRelativeAttentionOut is the forward pass, and
 ## MHRelativeAttentionInsideGradients the backward pass. Per head, for query i and key j,
 ##

@@ -1,17 +1,17 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="teams" file="/include/team.cl"/>
 <%namespace name="convolution" file="/include/convolution.cl"/>
-<%namespace name="warp" file="/include/warp.cl"/>
-## The 1-D convolution on a GPU. A `column` is a pair (sample, t). With a tile, four warps multiply
-## as in gemm.cl, gathering the windows as they copy them to local memory. Without one, groups have
-## too few channels to fill it, and each sum is a plain loop.
+<%namespace name="tiles" file="/include/tiles.cl"/>
+<%namespace name="tiled" file="/include/tiled_gemm.cl"/>
+## The 1-D convolution on a GPU. A `column` is a pair (sample, t). With a tile it multiplies as
+## gemm.cl does, and gathers the windows as it reads them. Without one, groups have too few channels
+## to fill it, and each sum is a plain loop.
+<% merging.allow("pair") %>
+<% merging.defines(macros="TAPS SAMPLE TIME INPUT TAP X_TIME IS_INSIDE X_PLACE X_OR_ZERO") %>
+<% merging.defines(macros="Y_PLACE W_PLACE", functions="read_if") %>
 ${real.declare(1)}
 ${teams.declare()}
-${warp.declare()}
-#define TILE ${tile}
-#define DEPTH ${slice_depth}
-#define STAGES 2
-#define TAPS ${known_taps or "taps"}  // dividing by a constant is far quicker
+#define TAPS ${known_taps}  // dividing by a constant is far quicker
 
 #define SAMPLE(column) ((int)((uint)(column) / length))
 #define TIME(column) ((int)((uint)(column) % length))
@@ -24,56 +24,38 @@ ${warp.declare()}
 #define X_OR_ZERO(column, term) (IS_INSIDE(column, term) ? x[X_PLACE(column, term)] : 0.0f)
 #define Y_PLACE(output, column) \
     (SAMPLE(column) * y_sample_stride + (output) * y_channel_stride + TIME(column) * y_time_stride)
-#define W_PLACE(output, term) \
-    ((output) * w_output_stride + INPUT(term) * w_input_stride + TAP(term) * w_tap_stride)
+#define W_PLACE(output, term) ((output) * w_output_stride + (term) * w_tap_stride \
+                               + INPUT(term) * (w_input_stride - TAPS * w_tap_stride))
 
-## Runs the body at each `to` of this work-item's share of a local tile, whose lines hold `across`
-## floats.
-<%def name="each_element(ring, across)">
-    UNROLL for (int turn = 0; turn < TILE * DEPTH / ${group}; turn++) {
-        const int place = get_local_id(0) % ${across};
-        const int line = get_local_id(0) / ${across} + turn * (${group} / ${across});
-        local float *to = ${ring}[ahead % STAGES] + line * (${across} + 4) + place;
-        ${caller.body()}
-    }
-</%def>
+// The place is worked out in any case, which leaves no branch between a slice's reads.
+INLINE float read_if(bool valid, global const float *from, float otherwise) {
+    return valid ? *from : otherwise;
+}
 
-## Fills `sums`. The body starts the copies of slice number `ahead`.
-<%def name="multiply(slices, b_transposed)">
-    <%
-        row = slice_depth + 4
-        a = f"a_ring[slice % STAGES] + WARP / 2 * TILE / 2 * {row}", row, False
-        across, down = (1, tile + 4) if b_transposed else (row, row)
-        b = f"b_ring[slice % STAGES] + WARP % 2 * TILE / 2 * {across}", down, b_transposed
-    %>
-    local float a_ring[STAGES][TILE * (DEPTH + 4)] __attribute__((aligned(16)));
-    local float b_ring[STAGES][TILE * (DEPTH + 4)] __attribute__((aligned(16)));
-    float4 sums[TILE / 32][TILE / 16] = {0};
-    for (int slice = 1 - STAGES; slice < ${slices}; slice++) {
-        AWAIT_COPIES(STAGES - 2);
-        barrier(CLK_LOCAL_MEM_FENCE);
-        const int ahead = slice + STAGES - 1;
-        if (ahead < ${slices}) {
-            ${caller.body()}
-        }
-        COMMIT_COPIES;
-        if (slice >= 0) ${warp.multiply("sums", tile // 32, tile // 16, "DEPTH", a, b)}
+## Sets `four` to an expression of `index`, which goes up from `first` by `step`.
+<%def name="gather(index, first, step=1)">
+    float gathered[4];
+    UNROLL for (int lane = 0; lane < 4; lane++) {
+        const int ${index} = ${first} + lane * ${step};
+        gathered[lane] = ${caller.body()};
     }
+    four = vload4(0, gathered);
 </%def>
 
 ## Runs the body on each `sum`, for `output` and `other`, the index along the tile's second axis.
-<%def name="each_sum(first_other)">
+## That is `first` for the first of a vector, an expression of `column`, and goes up by `step`.
+<%def name="each_sum(first, step=1)">
     <% statements = capture(caller.body) %>
-    <%warp:each_pair sums="sums" high="${tile // 32}" wide="${tile // 16}">
-        UNROLL for (int second = 0; second < 2; second++) {
-            const int output = first_row + WARP / 2 * TILE / 2 + row;
-            const int other = ${first_other} + WARP % 2 * TILE / 2 + column + second;
-            const float sum = second ? pair.y : pair.x;
-            if (output < outputs) {
-                ${statements}
-            }
+    <%tiles:each_vector share="${tiles.attr.Share.of(tile)}">
+        const int output = first_row + row;
+    % for lane in range(4):
+        {
+            const int other = ${first} + ${lane * step};
+            const float sum = sums[m][n].s${lane};
+            ${statements}
         }
-    </%warp:each_pair>
+    % endfor
+    </%tiles:each_vector>
 </%def>
 
 % if name == "conv1d":
@@ -81,25 +63,27 @@ kernel void conv1d(${convolution.parameters()}) {
     ${convolution.enter_group()}
     const int columns = samples * length;
     % if tile:
-    const int first_column = get_group_id(0) * TILE;
-    const int first_row = get_group_id(1) * TILE;
-    <%self:multiply slices="DIVIDE_UP(terms, DEPTH)" b_transposed="${True}">
-        <%self:each_element ring="a_ring" across="DEPTH">
-            const int output = first_row + line;
-            const int term = ahead * DEPTH + place;
-            const bool valid = output < outputs && term < terms;
-            copy_1(to, w + (valid ? W_PLACE(output, term) : 0), valid);
-        </%self:each_element>
-        <%self:each_element ring="b_ring" across="TILE">
-            const int column = first_column + place;
-            const int term = ahead * DEPTH + line;
-            const bool valid = (column < columns) & (term < terms) & IS_INSIDE(column, term);
-            copy_1(to, x + (valid ? X_PLACE(column, term) : 0), valid);
-        </%self:each_element>
-    </%self:multiply>
-    <%self:each_sum first_other="first_column">
-        ${convolution.finish("sum", "output")}
-        if (other < columns) y[Y_PLACE(output, other)] = a;
+    const int first_column = get_group_id(0) * ${tile.columns};
+    const int first_row = get_group_id(1) * ${tile.rows};
+    // A vector takes a column from each quarter of the tile, so neighbours touch adjacent times.
+    <% quarter = tile.columns // 4 %>
+    <%tiled:multiply terms="terms" a_transposed="${False}" b_transposed="${True}"
+                     args="operand, transposed">
+    % if operand == "a":
+        <%self:gather index="term" first="k">
+            read_if(term < terms, w + W_PLACE(min(first_row + row, outputs - 1), term), 0)
+        </%self:gather>
+    % else:
+        <%self:gather index="column" first="first_column + row / 4" step="${quarter}">
+            read_if((column < columns) & (k < terms) & IS_INSIDE(column, k),
+                    x + X_PLACE(column, k), 0)
+        </%self:gather>
+    % endif
+    </%tiled:multiply>
+    <%self:each_sum first="first_column + column / 4" step="${quarter}">
+        ${convolution.finish("sum", "min(output, outputs - 1)")}
+        const int is_stored = output < outputs && other < columns;
+        ${merging.finish("y", "a", "Y_PLACE(output, other)", "is_stored")};
     </%self:each_sum>
     % else:
     const int column = get_global_id(0);
@@ -110,7 +94,7 @@ kernel void conv1d(${convolution.parameters()}) {
         for (int term = first; term < first + TAPS; term++)
             sum += w[W_PLACE(output, term)] * X_OR_ZERO(column, term);
     ${convolution.finish("sum", "output")}
-    y[Y_PLACE(output, column)] = a;
+    ${merging.finish("y", "a", "Y_PLACE(output, column)", "1")};
     % endif
 }
 % else:
@@ -122,30 +106,29 @@ kernel void conv1d_weight_gradient(${convolution.parameters()}) {
     const int begin = get_group_id(1) * per_split;
     const int end = min(begin + per_split, columns);
     % if tile:
-    const int across = DIVIDE_UP(terms + 1, TILE);
-    const int first_term = get_group_id(0) % across * TILE;
-    const int first_row = get_group_id(0) / across * TILE;
-    <%self:multiply slices="DIVIDE_UP(end - begin, DEPTH)" b_transposed="${False}">
-        <%self:each_element ring="a_ring" across="DEPTH">
-            const int output = first_row + line;
-            const int column = begin + ahead * DEPTH + place;
-            const bool valid = output < outputs && column < end;
-            copy_1(to, y + (valid ? Y_PLACE(output, column) : 0), valid);
-        </%self:each_element>
-        <%self:each_element ring="b_ring" across="DEPTH">
-            const int term = first_term + line;
-            const int column = begin + ahead * DEPTH + place;
-            const bool valid = (column < end) & (term < terms) & IS_INSIDE(column, term);
-            if (term == terms) *to = 1;
-            else copy_1(to, x + (valid ? X_PLACE(column, term) : 0), valid);
-        </%self:each_element>
-    </%self:multiply>
-    <%self:each_sum first_other="first_term">
-        if (other < terms) w[output * terms + other] = sum;
-        if (other == terms) bias[output] = sum;
+    const int across = DIVIDE_UP(terms + 1, ${tile.columns});
+    const int first_term = get_group_id(0) % across * ${tile.columns};
+    const int first_row = get_group_id(0) / across * ${tile.rows};
+    <%tiled:multiply terms="end - begin" a_transposed="${False}" b_transposed="${False}"
+                     args="operand, transposed">
+    % if operand == "a":
+        <%self:gather index="column" first="begin + k">
+            read_if(column < end, y + Y_PLACE(min(first_row + row, outputs - 1), column), 0)
+        </%self:gather>
+    % else:
+        const int term = first_term + row;
+        <%self:gather index="column" first="begin + k">
+            read_if((column < end) & (term < terms) & IS_INSIDE(column, term),
+                    x + X_PLACE(column, term), term == terms)
+        </%self:gather>
+    % endif
+    </%tiled:multiply>
+    <%self:each_sum first="first_term + column">
+        if (output < outputs && other < terms) w[output * terms + other] = sum;
+        if (output < outputs && other == terms) bias[output] = sum;
     </%self:each_sum>
     % else:
-    local float scratch[${group}];
+    ${merging.local_array("float", "scratch", group)}
     const int term = get_group_id(0) % (terms + 1);
     const int output = get_group_id(0) / (terms + 1);
     float sum = 0;

@@ -1,298 +1,395 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="teams" file="/include/team.cl"/>
 <%namespace name="attention" file="/include/attention.cl"/>
-<%namespace name="warp" file="/include/warp.cl"/>
-## The loops of flash attention on a GPU; include/attention.cl gives the formulas. A work-group
-## keeps a BLOCK of tokens in local memory, 16 for each warp: queries in the forward pass, keys in
-## the backward pass. The other side streams past in tiles of TILE tokens.
+<%namespace name="tiles" file="/include/tiles.cl"/>
+## The loops of flash attention on any GPU; include/attention.cl gives the formulas. A work-group
+## has a BLOCK of tokens: queries in the forward pass, keys in the backward pass. The other side
+## streams past in tiles of TILE tokens. Every product is one of include/tiles.cl, and the scores
+## pass from one to the next through local memory.
 ##
-## A head wider than CHUNK is cut up. Each chunk has a work-group, which sums the scores over all
-## chunks, its own last.
-<%!
-def own_rows(array, stride):  # this warp's 16 rows, as an operand of warp.multiply
-    return f"{array} + 16 * WARP * {stride}", stride, False
-%>
+## Local memory holds a SLICE of the head's dimensions at a time. If that is the whole head, the
+## block stays there; if not, its slices are read again for each tile. A work-group makes a CHUNK of
+## the outputs' dimensions, so a head that is wider still has several, which each sum the scores.
 
 <%def name="declare()">
 ${real.declare(4, aligned=aligned)}
 ${teams.declare()}
-${warp.declare()}
 ${attention.declare(4)}
 #define BLOCK ${block}
 #define TILE ${tile}
+#define SLICE ${slice_dim}
 #define CHUNK ${chunk}
-#define CHUNKS ${chunks}
-// Row strides in local memory: of queries and keys, of values and g, and of scores.
-#define QK_STRIDE ${parts * chunk + 4}
-#define V_STRIDE ${chunk + 4}
-#define P_STRIDE ${tile + 4}
-// The token of each element of a block of sums.
-#define ROWS_OF_SUMS(first) ((first) + 16 * WARP + QUAD + (int4)(0, 0, 8, 8))
-#define COLUMNS_OF_SUMS(first, n) ((first) + 8 * (n) + PAIR + (int4)(0, 1, 0, 1))
-#define LOCAL_PAIR(array, n) vload2(0, (array) + 8 * (n) + PAIR).xyxy
-
-INLINE void store_pair(float2 pair, global float *to, int count) {
-    if (DIM % 2 == 0 && count > 0) *(global float2 *)to = pair;
-    if (DIM % 2 == 1 && count > 0) to[0] = pair.x;
-    if (DIM % 2 == 1 && count > 1) to[1] = pair.y;
-}
+#define SLICES DIVIDE_UP(DIM, SLICE)
+#define LOCAL_FOUR(array, at) (*(local float4 *)((array) + (at)))
 </%def>
 
-## Runs the caller's body for each four floats of a tile: `at` in local memory; `part`, `token` and
-## `d` in the tensor.
-<%def name="each_piece(rows, parts, first, chunk_index)">
-    <% per_row = parts * chunk // 4 %>
-    UNROLL for (int turn = 0; turn < DIVIDE_UP(${rows} * ${per_row}, ${group}); turn++) {
-        const uint piece = turn * ${group} + get_local_id(0);
-        const uint row = piece / ${per_row};
-        const uint column = piece % ${per_row} * 4;
-        const int part = column / CHUNK;
-        const int token = ${first} + row;
-        const int d = ${chunk_index} * CHUNK + column % CHUNK;
-        const int at = row * ${parts * chunk + 4} + column;
-        if (${rows} * ${per_row} % ${group} == 0 || row < ${rows}) {
-            ${caller.body()}
-        }
-    }
+## Runs the caller's body for each four floats of a tile, which are at `part`, `token` and `d` of
+## the tensor.
+<%def name="each_piece(of, parts, first_token, first_d)">
+    <% statements = capture(caller.body) %>
+    <%tiles:each_piece lines="${of.lines}" width="${of.width}">
+        const int part = place / ${of.width // parts};
+        const int token = ${first_token} + line;
+        const int d = ${first_d} + place % ${of.width // parts};
+        ${statements}
+    </%tiles:each_piece>
 </%def>
 
-## Fills a local array from `source`, an expression of `part`, `token` and `d`.
-<%def name="fill(array, rows, parts, first, chunk_index, source)">
-    <%self:each_piece rows="${rows}" parts="${parts}" first="${first}" chunk_index="${chunk_index}">
-        *(local float4 *)(${array} + at) = ${source};
+## Starts to read a tile into the registers `name`. `source` is an expression of `part`, `token`
+## and `d`.
+<%def name="fetch(name, of, parts, first_token, first_d, source)">
+    <%self:each_piece of="${of}" parts="${parts}" first_token="${first_token}" first_d="${first_d}">
+        ${name}[turn] = ${source};
     </%self:each_piece>
 </%def>
 
-## Writes this warp's sums to its rows of a local array.
-<%def name="stage(sums, array, blocks, stride)">
-    <%warp:each_pair sums="${sums}" high="1" wide="${blocks}">
-        *(local float2 *)(${array} + (16 * WARP + row) * ${stride} + column) = pair;
-    </%warp:each_pair>
+<%def name="registers(name, of)">
+    float4 ${name}[DIVIDE_UP(${of.lines * of.width // 4}, ${group})];
+</%def>
+
+<%def name="stash(name, to)">
+    <%tiles:each_piece lines="${to.lines}" width="${to.width}">
+        ${to.four("line", "place")} = ${name}[turn];
+    </%tiles:each_piece>
+</%def>
+
+<%def name="array(tile)">
+    local float ${tile.pointer}[${tile.floats}] __attribute__((aligned(16)));
+</%def>
+
+<%def name="fetch_queries(to, first_d)">
+    ${fetch("next_queries", to, parts, "first_query", first_d, "QUERY(part, token, d)")}
+</%def>
+
+<%def name="fetch_keys(to, first_d)">
+    ${fetch("next_keys", to, parts, "first_key", first_d, "KEY(part, token, d)")}
+</%def>
+
+<%def name="fetch_values(to, first_d)">
+    ${fetch("next_values", to, 1, "first_key", first_d, "VALUE(token, d)")}
 </%def>
 
 <%def name="forward()">
-    local float query_block[BLOCK * QK_STRIDE] __attribute__((aligned(16)));
-    local float key_tile[TILE * QK_STRIDE] __attribute__((aligned(16)));
-    local float value_tile[TILE * V_STRIDE] __attribute__((aligned(16)));
-    local float staging[${1 if ptx else "BLOCK * P_STRIDE"}] __attribute__((aligned(16)));
-    local float offsets[TILE];
-    local float scratch[${group}];
-    const int own_chunk = get_group_id(1);
+    <%
+        Tile, Share = tiles.attr.Tile, tiles.attr.Share
+        stays = dim <= slice_dim
+        queries = Tile("operands", block, parts * slice_dim)
+        keys = Tile(f"operands + {queries.floats}", tile, parts * slice_dim)
+        values = Tile("value_tile", tile, chunk)
+        weights = Tile(keys.pointer if stays else "operands", block, tile)  # once those are used
+        floats = max(queries.floats + keys.floats, queries.floats * stays + weights.floats)
+        of_scores = Share.among(group, block, tile)
+        of_output = Share.among(group, block, chunk)
+    %>
+    local float operands[${floats}] __attribute__((aligned(16)));
+    ${array(values)}
+    local float offsets[TILE] __attribute__((aligned(16)));
+    local float factors[BLOCK];
+    const int first_d = get_group_id(1) * CHUNK;
     // Late queries first: under a causal mask they take longest.
     const int first_query = (blocks - 1 - get_group_id(0) % blocks) * BLOCK;
     const int end_query = min(first_query + BLOCK, queries);
-    const int4 query = ROWS_OF_SUMS(first_query);
-    const int4 start = (int2)(branch_start(query.x, shared, branch),
-                              branch_start(query.z, shared, branch)).xxyy;
-    float4 output[1][CHUNK / 8] = {0};
-    float4 sums = 0;  // this work-item's terms of its two rows' sums
-    float2 row_max = INITIAL_MAX;
-    % if chunks == 1:
-    ${fill("query_block", "BLOCK", parts, "first_query", 0, "QUERY(part, token, d)")}
-    % endif
+    // In the softmax a work-item has one query. Neighbours take every fourth, for the banks' sake.
+    const int item = get_local_id(0);
+    const int own_row = item % (BLOCK / 4) * 4 + item / (BLOCK / 4);
+    const int query = first_query + own_row;
+    const int start = branch_start(query, shared, branch);
+    float row_max = INITIAL_MAX;
+    float row_sum = 0;
+    float4 output${of_output.shape} = {0};
+    ${registers("next_queries", queries)}
+    ${registers("next_keys", keys)}
+    ${registers("next_values", values)}
+% if stays:
+    ${fetch_queries(queries, 0)}
+    ${stash("next_queries", queries)}
+% endif
 
     ${attention.each_key_tile()} {
-        float4 p[1][TILE / 8] = {0};  // the scores, then their exponentials
-        for (int pass = 1; pass <= CHUNKS; pass++) {
-            const int chunk = (own_chunk + pass) % CHUNKS;
+        float4 scores${of_scores.shape} = {0};
+        ${"" if stays else fetch_queries(queries, 0)}
+        ${fetch_keys(keys, 0)}
+        ${fetch_values(values, "first_d")}
+        SPREAD(j, TILE) SET_KEY_OFFSET(offsets[j], first_key + j);
+        _Pragma("unroll ${2 if dim <= 2 * slice_dim else 1}")
+        for (int slice = 0; slice < SLICES; slice++) {
             SYNC;
-    % if chunks > 1:
-            ${fill("query_block", "BLOCK", parts, "first_query", "chunk", "QUERY(part, token, d)")}
-    % endif
-            ${fill("key_tile", "TILE", parts, "first_key", "chunk", "KEY(part, token, d)")}
-            if (pass == CHUNKS) {
-                ${fill("value_tile", "TILE", 1, "first_key", "chunk", "VALUE(token, d)")}
-                SPREAD(j, TILE) SET_KEY_OFFSET(offsets[j], first_key + j);
+            ${"" if stays else stash("next_queries", queries)}
+            ${stash("next_keys", keys)}
+            if (slice == 0) {
+                ${stash("next_values", values)}
             }
             SYNC;
-            ${warp.multiply("p", 1, tile // 8, parts * chunk, own_rows("query_block", "QK_STRIDE"),
-                            ("key_tile", "QK_STRIDE", False), add=chunks > 1)}
-        }
-
-        float4 tile_max = INITIAL_MAX;
-        UNROLL for (int n = 0; n < TILE / 8; n++) {
-            p[0][n] = p[0][n] * scale + LOCAL_PAIR(offsets, n);
-    % if causal:
-            if (first_key + TILE > min(first_query, shared)) {
-                const int4 key = COLUMNS_OF_SUMS(first_key, n);
-                p[0][n] = IS_VISIBLE(key, query, start) ? p[0][n] : -INFINITY;
+            if (slice + 1 < SLICES) {  // in flight during the arithmetic
+                ${fetch_queries(queries, "(slice + 1) * SLICE")}
+                ${fetch_keys(keys, "(slice + 1) * SLICE")}
             }
-    % endif
-            tile_max = fmax(tile_max, p[0][n]);
+            ${tiles.multiply("scores", of_scores, queries, keys, keys.width // 4)}
         }
-        // The online softmax: the sums so far are rescaled by as much as the maximum has risen.
-        // Four work-items share a row.
-        const float2 old_max = row_max;
-        row_max.x = team_max(fmax(row_max.x, fmax(tile_max.x, tile_max.y)), 4, scratch);
-        row_max.y = team_max(fmax(row_max.y, fmax(tile_max.z, tile_max.w)), 4, scratch);
-        const float4 rescale = fast_exp((old_max - row_max).xxyy);
-        sums *= rescale;
-        UNROLL for (int n = 0; n < CHUNK / 8; n++) output[0][n] *= rescale;
-        UNROLL for (int n = 0; n < TILE / 8; n++) {
-            const float4 weight = fast_exp(p[0][n] - row_max.xxyy);
-            sums += weight;
-            p[0][n] = weight * KEEP(query, COLUMNS_OF_SUMS(first_key, n));
-        }
-    % if not ptx:
-        ${stage("p", "staging", "TILE / 8", "P_STRIDE")}
         SYNC;
-    % endif
-        ${warp.multiply("output", 1, chunk // 8, tile, own_rows("staging", "P_STRIDE"),
-                        ("value_tile", "V_STRIDE", True), held="p")}
+        <%tiles:each_vector share="${of_scores}">
+            ${weights.four("row", "column")} = scores[m][n];
+        </%tiles:each_vector>
+        SYNC;
+        if (${"true" if group == block else "item < BLOCK"}) {
+            ${online_softmax(weights)}
+        }
+        SYNC;
+        <%tiles:each_vector share="${of_output}">
+            output[m][n] *= factors[row];
+        </%tiles:each_vector>
+        ${tiles.multiply("output", of_output, weights, values, tile // 4, b_transposed=True)}
     }
 
-    const float2 row_sum = (float2)(team_sum(sums.x + sums.y, 4, scratch),
-                                    team_sum(sums.z + sums.w, 4, scratch));
-    const float2 inverse = INVERSE(row_sum);
-    const float2 lse = LOGSUMEXP(row_max, row_sum);
-    <%warp:each_pair sums="output" high="1" wide="CHUNK / 8">
-        const int i = first_query + 16 * WARP + row;
-        const int d = own_chunk * CHUNK + column;
+    SYNC;
+    if (item < BLOCK) {
+        factors[own_row] = INVERSE(row_sum);
+        if (query < queries && first_d == 0 && logsumexp)
+            logsumexp[query] = LOGSUMEXP(row_max, row_sum);
+    }
+    SYNC;
+    <%tiles:each_vector share="${of_output}">
+        const int i = first_query + row;
+        const int d = first_d + column;
         if (i < queries)
-            store_pair(pair * (lower ? inverse.y : inverse.x),
-                       out + DENSE_ROW(queries, i) + d, DIM - d);
-        if (i < queries && d == 0 && logsumexp) logsumexp[i] = lower ? lse.y : lse.x;
-    </%warp:each_pair>
+            store(output[m][n] * factors[row], out + DENSE_ROW(queries, i) + d, DIM - d);
+    </%tiles:each_vector>
 </%def>
 
-<%def name="fill_keys(chunk_index)">
-    ${fill("key_block", "BLOCK", parts, "first_key", chunk_index, "KEY(part, token, d)")}
-    ${fill("value_block", "BLOCK", 1, "first_key", chunk_index, "VALUE(token, d)")}
-</%def>
-
-## Adds dSᵀ·keys, from `staging`, to a tile of dq. The warps share it out in strips of 16 queries by
-## `strip` blocks of 8 columns: the widest strips that leave none of them idle.
-<%def name="add_query_gradient()">
-    <%
-        across = parts * chunk // 8
-        fitting = [n for n in (2, 4) if across % n == 0 and 2 * tile * across // n >= group]
-        strip = max(fitting, default=1)
-        strips = across // strip
-    %>
-    for (int share = WARP; share < TILE / 16 * ${strips}; share += ${group // 32}) {
-        const int top = share / ${strips} * 16;
-        const int side = share % ${strips} * ${8 * strip};
-        float4 d_queries[1][${strip}] = {0};
-        ${warp.multiply("d_queries", 1, strip, "BLOCK", ("staging + top", "P_STRIDE", True),
-                        ("key_block + side", "QK_STRIDE", True), add=False)}
-        <%warp:each_pair sums="d_queries" high="1" wide="${strip}">
-            const int i = first_query + top + row;
-            const int d = own_chunk * CHUNK + (side + column) % CHUNK;
-            global float *to = DQ_ROW((side + column) / CHUNK, i) + d;
-            if (i < queries && d < DIM) {
-                const bool is_first = first_key == split * BLOCK;
-                store_pair(is_first ? pair : pair + (float2)(to[0], to[d + 1 < DIM]), to, DIM - d);
-            }
-        </%warp:each_pair>
+## Turns this work-item's row of scores into weights. Where the row's maximum has risen, the sums so
+## far shrink by a factor.
+<%def name="online_softmax(weights)">
+    float4 row[TILE / 4];
+    UNROLL for (int n = 0; n < TILE / 4; n++)
+        row[n] = ${weights.four("own_row", "4 * n")} * scale + LOCAL_FOUR(offsets, 4 * n);
+% if causal:
+    if (first_key + TILE > min(first_query, shared))
+        UNROLL for (int n = 0; n < TILE / 4; n++)
+            row[n] = IS_VISIBLE(first_key + 4 * n + LANE_INDEX, query, start) ? row[n] : -INFINITY;
+% endif
+    float4 largest = row_max;
+    UNROLL for (int n = 0; n < TILE / 4; n++) largest = fmax(largest, row[n]);
+    const float new_max = lane_max(largest);
+    const float rescale = fast_exp(row_max - new_max).x;
+    float4 sums = 0;
+    UNROLL for (int n = 0; n < TILE / 4; n++) {
+        const float4 weight = fast_exp(row[n] - new_max);
+        sums += weight;
+        ${weights.four("own_row", "4 * n")} =
+            weight * KEEP((int4)query, first_key + 4 * n + LANE_INDEX);
     }
+    row_max = new_max;
+    row_sum = row_sum * rescale + lane_sum(sums);
+    factors[own_row] = rescale;
 </%def>
 
 <%def name="backward()">
-    local float key_block[BLOCK * QK_STRIDE] __attribute__((aligned(16)));
-    local float value_block[BLOCK * V_STRIDE] __attribute__((aligned(16)));
-    local float query_tile[TILE * QK_STRIDE] __attribute__((aligned(16)));
-    local float g_tile[TILE * V_STRIDE] __attribute__((aligned(16)));
-    local float staging[BLOCK * P_STRIDE] __attribute__((aligned(16)));
-    local float delta_terms[TILE * V_STRIDE / 4];
-    local float delta[TILE];
-    local float tile_logsumexp[TILE];
+    <%
+        Tile, Share = tiles.attr.Tile, tiles.attr.Share
+        stays = dim <= slice_dim <= 16  # if not, values and g take turns with keys and queries
+        own_slices = chunk // slice_dim
+        keys = Tile("key_block", block, parts * slice_dim)
+        queries = Tile("query_tile", tile, parts * slice_dim)
+        values = Tile("value_block" if stays else "key_block", block, slice_dim)
+        incoming = Tile("g_tile" if stays else "query_tile", tile, slice_dim)
+        weights = Tile("weights", block, tile)  # P, then dS, with a line for each key
+        of_scores = Share.among(group, block, tile)
+        of_keys = Share.among(group, block, keys.width)
+        of_values = Share.among(group, block, slice_dim)
+        of_queries = Share.among(group, tile, keys.width)
+    %>
+% for one in (keys, queries, weights, *((values, incoming) if stays else ())):
+    ${array(one)}
+% endfor
+    local float delta_terms[TILE * SLICE / 4];
+    local float delta[TILE] __attribute__((aligned(16)));
+    local float tile_logsumexp[TILE] __attribute__((aligned(16)));
     local float offsets[BLOCK];
-    local float scratch[${group}];
+    ${registers("next_keys", keys)}
+    ${registers("next_queries", queries)}
+    ${registers("next_values", values)}
+    ${registers("next_g", incoming)}
+    ${registers("next_out", incoming)}
     const int split = get_group_id(0) % splits;
-    const int own_chunk = get_group_id(1);
+    const int first_d = get_group_id(1) * CHUNK;
+% if causal:
+    SPREAD(piece, min(split * BLOCK, queries) * (CHUNK / 4)) {  // these see none of our keys
+        const int d = first_d + piece % (CHUNK / 4) * 4;
+        for (int part = 0; part < PARTS; part++)
+            store(0, DQ_ROW(part, piece / (CHUNK / 4)) + d, DIM - d);
+    }
+% endif
 
-    for (int first_key = split * BLOCK; first_key < keys; first_key += splits * BLOCK) {
-        const int4 key = ROWS_OF_SUMS(first_key);
-        float4 d_keys[1][PARTS * CHUNK / 8] = {0};
-        float4 d_values[1][CHUNK / 8] = {0};
-        float4 d_offsets = 0;
+    // The blocks are dealt out back and forth: under a causal mask the early ones take longest.
+    for (int deal = 0;; deal++) {
+        const int first_key = (deal * splits + (deal % 2 ? splits - 1 - split : split)) * BLOCK;
+        if (first_key >= keys) break;
+        float4 d_keys[CHUNK / SLICE]${of_keys.shape} = {0};
+        float4 d_values[CHUNK / SLICE]${of_values.shape} = {0};
+        float d_offsets[${of_scores.item_rows}] = {0};
         SYNC;
         SPREAD(j, BLOCK) SET_KEY_OFFSET(offsets[j], first_key + j);
-    % if chunks == 1:
-        ${fill_keys(0)}
-    % endif
+% if stays:
+        ${fetch_keys(keys, 0)}
+        ${fetch_values(values, 0)}
+        ${stash("next_keys", keys)}
+        ${stash("next_values", values)}
+% endif
 
         const int earliest = ${"first_key" if causal else 0};
         for (int first_query = earliest; first_query < queries; first_query += TILE) {
-            float4 p[1][TILE / 8] = {0};   // the scores, then their softmax P
-            float4 ds[1][TILE / 8] = {0};  // dP, then dS
-            for (int pass = 1; pass <= CHUNKS; pass++) {
-                const int chunk = (own_chunk + pass) % CHUNKS;
+            // First P. Several work-items take one query: PoCL miscompiles a condition here.
+            const int own_query = first_query + get_local_id(0) % TILE;
+            const float own_logsumexp = own_query < queries ? logsumexp[own_query] : INFINITY;
+            float4 scores${of_scores.shape} = {0};
+            _Pragma("unroll 1")
+            for (int slice = 0; slice < SLICES; slice++) {
+                ${fetch_queries(queries, "slice * SLICE")}
+                ${fetch_incoming(incoming, 0) if stays else fetch_keys(keys, "slice * SLICE")}
                 SYNC;
-    % if chunks > 1:
-                ${fill_keys("chunk")}
-    % endif
-                ${fill("query_tile", "TILE", parts, "first_query", "chunk",
-                       "QUERY(part, token, d)")}
-                <%self:each_piece rows="TILE" parts="${1}" first="first_query" chunk_index="chunk">
-                    const float4 incoming = OF_OUTPUT(g, token, d);
-                    *(local float4 *)(g_tile + at) = incoming;
-                    delta_terms[at / 4] = dot(incoming, OF_OUTPUT(out, token, d));
-                </%self:each_piece>
-                // Several work-items write the same value: PoCL miscompiles a condition here.
-                const int token = first_query + get_local_id(0) % TILE;
-                tile_logsumexp[token - first_query] = token < queries ? logsumexp[token] : INFINITY;
+                ${stash("next_queries", queries)}
+                ${stash_incoming(incoming, "true") if stays else stash("next_keys", keys)}
+                tile_logsumexp[own_query - first_query] = own_logsumexp;
                 SYNC;
-                SPREAD(i, TILE) {
-                    float g_dot_out = pass == 1 ? 0 : delta[i];
-                    for (int term = 0; term < CHUNK / 4; term++)
-                        g_dot_out += delta_terms[i * (V_STRIDE / 4) + term];
-                    delta[i] = g_dot_out;
-                }
-                ${warp.multiply("p", 1, tile // 8, parts * chunk,
-                                own_rows("key_block", "QK_STRIDE"),
-                                ("query_tile", "QK_STRIDE", False), add=chunks > 1)}
-                ${warp.multiply("ds", 1, tile // 8, chunk, own_rows("value_block", "V_STRIDE"),
-                                ("g_tile", "V_STRIDE", False), add=chunks > 1)}
+                ${tiles.multiply("scores", of_scores, keys, queries, keys.width // 4)}
             }
-            SYNC;
+            <%tiles:each_vector share="${of_scores}">
+                const int4 query = first_query + column + LANE_INDEX;
+                const int4 key = first_key + row;
+                const float4 weight = fast_exp(
+                    scores[m][n] * scale + offsets[row] - LOCAL_FOUR(tile_logsumexp, column));
+                scores[m][n] = ${"key > query ? 0.0f : " if causal else ""}weight;
+                ${weights.four("row", "column")} = scores[m][n] * KEEP(query, key);
+            </%tiles:each_vector>
 
-            const float4 offset =
-                (float2)(offsets[16 * WARP + QUAD], offsets[16 * WARP + QUAD + 8]).xxyy;
-            UNROLL for (int n = 0; n < TILE / 8; n++) {
-                const int4 query = COLUMNS_OF_SUMS(first_query, n);
-                float4 weight = fast_exp(p[0][n] * scale + offset - LOCAL_PAIR(tile_logsumexp, n));
-    % if causal:
-                weight = key <= query ? weight : 0.0f;
+            // Then dP, over all slices. This work-group's own come first, and add to dv too.
+            float4 d_weights${of_scores.shape} = {0};
+% for own in [*range(own_slices), *["other"] * (chunks > 1)]:
+    % if own == "other":
+            for (int other = CHUNK / SLICE; other < ${chunks * own_slices}; other++)
     % endif
-                const float4 keep = KEEP(query, key);
-                p[0][n] = keep * weight;
-                ds[0][n] = scale * weight * (keep * ds[0][n] - LOCAL_PAIR(delta, n));
-                d_offsets += ds[0][n];
+            {
+    % if not stays:
+                const int from_d = (first_d + ${own} * SLICE) % ${chunks * chunk};
+                ${fetch_values(values, "from_d")}
+                ${fetch_incoming(incoming, "from_d")}
+                SYNC;
+                ${stash("next_values", values)}
+                ${stash_incoming(incoming, f"{own} == 0")}
+    % endif
+                SYNC;
+                ${tiles.multiply("d_weights", of_scores, values, incoming, slice_dim // 4)}
+    % if own != "other":
+                ${tiles.multiply(f"d_values[{own}]", of_values, weights, incoming, tile // 4,
+                                 b_transposed=True)}
+    % endif
             }
-    % if not ptx:
-            ${stage("p", "staging", "TILE / 8", "P_STRIDE")}
-            SYNC;
-    % endif
-            ${warp.multiply("d_values", 1, chunk // 8, tile, own_rows("staging", "P_STRIDE"),
-                            ("g_tile", "V_STRIDE", True), held="p")}
-            ${"" if ptx else "SYNC;"}
-            ${stage("ds", "staging", "TILE / 8", "P_STRIDE")}
-            SYNC;
-            ${warp.multiply("d_keys", 1, parts * chunk // 8, tile, own_rows("staging", "P_STRIDE"),
-                            ("query_tile", "QK_STRIDE", True), held="ds")}
-            ${add_query_gradient()}
-        }
+% endfor
+            ${score_gradients(of_scores, weights)}
 
-        // The keys' and values' gradients leave through local memory, as whole rows.
-        const float upper = team_sum(d_offsets.x + d_offsets.y, 4, scratch);
-        const float lower = team_sum(d_offsets.z + d_offsets.w, 4, scratch);
-        SYNC;
-        if (PAIR == 0) {
-            offsets[16 * WARP + QUAD] = upper;
-            offsets[16 * WARP + QUAD + 8] = lower;
+            // Last, dS gives this work-group's slices of dk and dq.
+% for own in range(own_slices):
+            {
+                const int from_d = first_d + ${own} * SLICE;
+    % if not stays:
+                ${fetch_keys(keys, "from_d")}
+                ${fetch_queries(queries, "from_d")}
+                ${"SYNC;" if own else ""}
+                ${stash("next_keys", keys)}
+                ${stash("next_queries", queries)}
+    % endif
+                SYNC;
+                <%self:add_query_gradient share="${of_queries}" ds="${weights}" keys="${keys}">
+                    ${tiles.multiply(f"d_keys[{own}]", of_keys, weights, queries, tile // 4,
+                                     b_transposed=True)}
+                </%self:add_query_gradient>
+            }
+% endfor
         }
-        ${stage("d_keys", "key_block", "PARTS * CHUNK / 8", "QK_STRIDE")}
-        ${stage("d_values", "value_block", "CHUNK / 8", "V_STRIDE")}
-        SYNC;
-        <%self:each_piece rows="BLOCK" parts="${parts}" first="first_key" chunk_index="own_chunk">
-            if (token < keys)
-                STORE_KEY_GRADIENT(*(local float4 *)(key_block + at), offsets[row], part, token, d);
-        </%self:each_piece>
-        <%self:each_piece rows="BLOCK" parts="${1}" first="first_key" chunk_index="own_chunk">
-            if (token < keys)
-                store(*(local float4 *)(value_block + at), dv + DENSE_ROW(keys, token) + d,
-                      DIM - d);
-        </%self:each_piece>
+        ${add_offset_gradients(of_scores) if parts > 1 else ""}
+        ${store_key_gradients(of_keys, of_values)}
+    }
+</%def>
+
+<%def name="fetch_incoming(to, first_d)">
+    ${fetch("next_g", to, 1, "first_query", first_d, "OF_OUTPUT(g, token, d)")}
+    ${fetch("next_out", to, 1, "first_query", first_d, "OF_OUTPUT(out, token, d)")}
+</%def>
+
+## Writes a slice of g to local memory, and adds that slice's terms of delta.
+<%def name="stash_incoming(to, is_first)">
+    <%tiles:each_piece lines="${to.lines}" width="${to.width}">
+        ${to.four("line", "place")} = next_g[turn];
+        delta_terms[piece] =
+            dot(next_g[turn], next_out[turn]) + (${is_first} ? 0.0f : delta_terms[piece]);
+    </%tiles:each_piece>
+</%def>
+
+## Puts dS in the place of P.
+<%def name="score_gradients(share, weights)">
+    SPREAD(i, TILE) {
+        float g_dot_out = 0;
+        for (int term = 0; term < SLICE / 4; term++)
+            g_dot_out += delta_terms[i * (SLICE / 4) + term];
+        delta[i] = g_dot_out;
+    }
+    SYNC;
+    <%tiles:each_vector share="${share}">
+        const float4 keep = KEEP(first_query + column + LANE_INDEX, (int4)(first_key + row));
+        // Without dropout, local memory has P as it is, which frees the scores' registers.
+        const float4 weight = ${"scores[m][n]" if dropout else weights.four("row", "column")};
+        const float4 ds = scale * weight * (keep * d_weights[m][n] - LOCAL_FOUR(delta, column));
+        d_offsets[m] += lane_sum(ds);
+        ${weights.four("row", "column")} = ds;
+    </%tiles:each_vector>
+</%def>
+
+## Adds dSᵀ·keys to a slice of dq. The caller's body runs while dq is on its way.
+<%def name="add_query_gradient(share, ds, keys)">
+    <% meanwhile = capture(caller.body) %>
+    float4 d_queries${share.shape};
+    <%tiles:each_vector share="${share}">
+        const int i = first_query + row;
+        const int d = from_d + column % SLICE;
+        d_queries[m][n] =
+            load(DQ_ROW(column / SLICE, i) + d, deal > 0 && i < queries ? DIM - d : 0);
+    </%tiles:each_vector>
+    ${meanwhile}
+    ${tiles.multiply("d_queries", share, ds, keys, block // 4, a_transposed=True,
+                     b_transposed=True)}
+    <%tiles:each_vector share="${share}">
+        const int i = first_query + row;
+        const int d = from_d + column % SLICE;
+        store(d_queries[m][n], DQ_ROW(column / SLICE, i) + d, i < queries ? DIM - d : 0);
+    </%tiles:each_vector>
+</%def>
+
+## Puts each offset's gradient in its place: the sum over the work-items that share its key.
+<%def name="add_offset_gradients(share)">
+    SYNC;
+    UNROLL for (int m = 0; m < ${share.item_rows}; m++)
+        weights[${share.place[1]} * BLOCK + ${share.row("m")}] = d_offsets[m];
+    SYNC;
+    SPREAD(j, BLOCK) {
+        float sum = 0;
+        for (int x = 0; x < ${share.across}; x++) sum += weights[x * BLOCK + j];
+        offsets[j] = sum;
+    }
+    SYNC;
+</%def>
+
+<%def name="store_key_gradients(of_keys, of_values)">
+    UNROLL for (int own = 0; own < CHUNK / SLICE; own++) {
+        <%tiles:each_vector share="${of_keys}">
+            const int part = column / SLICE;
+            const int j = first_key + row;
+            const int d = first_d + own * SLICE + column % SLICE;
+            if (j < keys) STORE_KEY_GRADIENT(d_keys[own][m][n], offsets[row], part, j, d);
+        </%tiles:each_vector>
+        <%tiles:each_vector share="${of_values}">
+            const int j = first_key + row;
+            const int d = first_d + own * SLICE + column;
+            if (j < keys) store(d_values[own][m][n], dv + DENSE_ROW(keys, j) + d, DIM - d);
+        </%tiles:each_vector>
     }
 </%def>

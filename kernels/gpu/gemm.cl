@@ -1,79 +1,49 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="gemm" file="/include/gemm.cl"/>
 <%namespace name="epilogue" file="/include/epilogue.cl"/>
-<%namespace name="warp" file="/include/warp.cl"/>
-## GEMM on a GPU: out = a·bᵀ for any layout. Four warps make a TILE x TILE block of outputs, a
-## quarter each. Slices of DEPTH terms pass through a ring of stages in local memory: a software
-## pipeline, whose copies run ahead of the arithmetic.
-<%
-    width = 4 if aligned else 1  # floats per copy
-
-    def half_of(operand, transposed, which):  # a warp's rows of an operand, for warp.multiply
-        stride = (tile if transposed else slice_depth) + 4
-        start = f"{which} * TILE / 2" + ("" if transposed else f" * {stride}")
-        return f"{operand}_ring[slice % STAGES] + {start}", stride, transposed
-%>
+<%namespace name="tiles" file="/include/tiles.cl"/>
+<%namespace name="tiled" file="/include/tiled_gemm.cl"/>
+## GEMM on any GPU: out = a·bᵀ for any layout. A work-group makes one tile of outputs.
+<% share = tiles.attr.Share.of(tile) %>
 <% merging.allow("pair") %>
-<% merging.defines(macros="TILE DEPTH STAGES") %>
-${real.declare(2, aligned=whole_vectors)}
-${warp.declare()}
-${epilogue.declare(2)}
-#define TILE ${tile}
-#define DEPTH ${slice_depth}
-#define STAGES ${stages}
+<% merging.defines(functions="read_four") %>
+${real.declare(4, aligned=whole_vectors)}
+${epilogue.declare(4)}
 
-## Starts to copy slice number `ahead` of an operand, from row `first` on and below row `limit`.
-<%def name="start_copy(operand, transposed, first, limit, width)">
-    <% across = "TILE" if transposed else "DEPTH" %>
-    UNROLL for (int turn = 0; turn < TILE * DEPTH / ${width * group}; turn++) {
-        const int at = (turn * ${group} + get_local_id(0)) * ${width};
-        const int line = at / ${across};
-        const int place = at % ${across};
-        const int row = ${first} + ${"place" if transposed else "line"};
-        const int k = ahead * DEPTH + ${"line" if transposed else "place"};
-        const bool valid = row < ${limit} && k < depth;
-    % if transposed:
-        const int from = k * ${operand}_depth_stride + row;
-    % else:
-        const int from = row * ${operand}_row_stride + k;
-    % endif
-        copy_${width}(${operand}_ring[ahead % STAGES] + line * (${across} + 4) + place,
-                      ${operand} + (valid ? from : 0), valid);
-    }
-</%def>
+// Up to four floats, then zeros. Unlike `load` it has no branches, so a slice's reads overlap.
+INLINE float4 read_four(global const float *from, int count) {
+% if aligned:
+    return count > 0 ? *(global const float4 *)from : 0.0f;
+% else:
+    return (float4)(${", ".join(f"count > {lane} ? from[{lane}] : 0.0f" for lane in range(4))});
+% endif
+}
 
-kernel void gemm(global const float *a, global const float *b,
+kernel void gemm(global const float *restrict a, global const float *restrict b,
                  ${gemm.parameters()}, ${epilogue.parameters()}) {
-    ${merging.local_array("float", "a_ring", "STAGES", "TILE * (DEPTH + 4)", align=16)}
-    ${merging.local_array("float", "b_ring", "STAGES", "TILE * (DEPTH + 4)", align=16)}
     ${gemm.enter_split()}
-    const int column_tiles = DIVIDE_UP(columns, TILE);
-    const int slices = DIVIDE_UP(depth, DEPTH);
-    const int first_column = get_group_id(0) % column_tiles * TILE;
-    const int first_row = get_group_id(0) / column_tiles * TILE;
-    float4 sums[TILE / 32][TILE / 16] = {0};
+    const int column_tiles = DIVIDE_UP(columns, ${tile.columns});
+    const int first_column = (int)get_group_id(0) % column_tiles * ${tile.columns};
+    const int first_row = (int)get_group_id(0) / column_tiles * ${tile.rows};
 
-    for (int slice = 1 - STAGES; slice < slices; slice++) {
-        AWAIT_COPIES(STAGES - 2);
-        barrier(CLK_LOCAL_MEM_FENCE);
-        const int ahead = slice + STAGES - 1;
-        if (ahead < slices) {
-            ${start_copy("a", a_transposed, "first_row", "rows", width)}
-            ${start_copy("b", b_transposed, "first_column", "columns", width)}
-        }
-        COMMIT_COPIES;
-        if (slice >= 0)
-            ${warp.multiply("sums", tile // 32, tile // 16, "DEPTH",
-                            half_of("a", a_transposed, "WARP / 2"),
-                            half_of("b", b_transposed, "WARP % 2"))}
-    }
-    const int top = first_row + WARP / 2 * TILE / 2;
-    const int side = first_column + WARP % 2 * TILE / 2;
-    <%warp:each_pair sums="sums" high="${tile // 32}" wide="${tile // 16}">
-        ${epilogue.fetch("top + row", "side + column")}
-        ${epilogue.apply("pair")}
-    </%warp:each_pair>
-    <%warp:each_pair sums="sums" high="${tile // 32}" wide="${tile // 16}">
-        ${epilogue.put("pair", "top + row", "side + column")}
-    </%warp:each_pair>
+    <%tiled:multiply terms="depth" a_transposed="${a_transposed}" b_transposed="${b_transposed}"
+                     args="operand, transposed">
+        <% first, limit = {"a": ("first_row", "rows"), "b": ("first_column", "columns")}[operand] %>
+        // Rows past the end repeat others, and their sums are never stored.
+        const int own = min(${first} + row, ${limit} - ${4 if aligned and transposed else 1});
+    % if transposed:
+        four = read_four(${operand} + k * ${operand}_depth_stride + own,
+                         k < depth ? ${4 if aligned else f"{limit} - own"} : 0);
+    % else:
+        four = read_four(${operand} + own * ${operand}_row_stride + k, depth - k);
+    % endif
+    </%tiled:multiply>
+
+    <%tiles:each_vector share="${share}">
+        ${epilogue.fetch("first_row + row", "first_column + column")}
+        ${epilogue.apply("sums[m][n]")}
+    </%tiles:each_vector>
+    <%tiles:each_vector share="${share}">
+        ${epilogue.put("sums[m][n]", "first_row + row", "first_column + column", 4)}
+    </%tiles:each_vector>
 }

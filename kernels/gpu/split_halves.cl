@@ -1,30 +1,19 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="teams" file="/include/team.cl"/>
+<%namespace name="halves" file="/include/halves.cl"/>
 ## Prepares an operand of gemm_halves.cl. Each float becomes a high and a low FP16 value, after its
 ## row is scaled by a power of two into FP16's range. A block of 32 terms is 128 bytes: 32 high
 ## halves, then 32 low ones. `halves` holds [rows][blocks] such blocks, then each row's factor back
 ## to the true size.
 ${real.declare(4, aligned=aligned)}
 ${teams.declare()}
+${halves.declare()}
 
-INLINE uint pack(float2 x) {
-    uint packed;
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(packed) : "f"(x.y), "f"(x.x));
-    return packed;
-}
-
-// Keeping 11 bits makes the high half exact.
 INLINE void store_halves(float4 x, global float *row, int k) {
-    const float4 high = as_float4((as_uint4(x) + 0x1000u) & 0xffffe000u);
-    const float4 low = x - high;
+    const uint4 split = (uint4)(halves_of(x.lo), halves_of(x.hi));
     global uint2 *to = (global uint2 *)(row + k / 32 * 32) + k % 32 / 4;
-    to[0] = (uint2)(pack(high.lo), pack(high.hi));
-    to[8] = (uint2)(pack(low.lo), pack(low.hi));
-}
-
-// The power of two that brings `absmax` to about 2^14. Its inverse is a normal float too.
-INLINE float scale_for(float absmax) {
-    return as_float(clamp(127 + 14 + 127 - (as_int(absmax) >> 23), 1, 253) << 23);
+    to[0] = split.even;
+    to[8] = split.odd;
 }
 
 % if name == "split_rows":

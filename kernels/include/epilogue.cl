@@ -41,7 +41,9 @@ ${branches.declare()}
 % if rotate:
     const int position =
         first_position + (step ? *step : 0) + position_of(inside_row % tokens, shared, branch);
-    const real rotor = load(cos_sin + position * (head + 16) + inside % head, LANES);
+    // A GPU divides by a constant far more quickly.
+    const uint in_head = (uint)inside % ${"head" if cpu else fixed_head};
+    const real rotor = load(cos_sin + position * (head + 16) + in_head, LANES);
 % endif
 </%def>
 

@@ -1,6 +1,5 @@
-## The warp-level GEMM tile that GPU schedules are made of. A warp of 32 work-items holds 16 x 8
-## blocks of sums, in the fragment layout of NVIDIA's tensor cores. Other devices fill the same
-## layout with plain arithmetic.
+## The warp-level GEMM tile that the schedules for NVIDIA's tensor cores are made of. A warp of 32
+## work-items holds 16 x 8 blocks of sums, in this layout of fragments:
 ##
 ##                      column PAIR, PAIR + 1
 ##   row QUAD           [ .x  .y ]                QUAD = lane / 4, PAIR = 2 * (lane % 4)
@@ -23,12 +22,11 @@
 
 <%def name="declare()">
 <% merging.defines(macros="WARP QUAD PAIR COMMIT_COPIES AWAIT_COPIES") %>
-<% merging.defines(functions="mma_tf32 mma_3xtf32 ldmatrix copy_1 copy_4") %>
+<% merging.defines(functions="mma_tf32 mma_3xtf32 ldmatrix copy_4") %>
 #define WARP ((int)get_local_id(0) / 32)
 #define QUAD ((int)get_local_id(0) % 32 / 4)
 #define PAIR ((int)get_local_id(0) % 4 * 2)
 
-% if ptx:
 INLINE float4 mma_tf32(uint4 a, uint2 b, float4 c) {
     ${mma("m16n8k8", "tf32")}
 }
@@ -52,10 +50,6 @@ INLINE uint4 ldmatrix(local const void *row) {
 }
 
 // Asynchronous copies to local memory, in committed batches. An invalid source gives zeros.
-INLINE void copy_1(local float *to, global const float *from, bool valid) {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;"
-                 :: "r"((uint)(size_t)to), "l"(from), "r"(valid ? 4 : 0) : "memory");
-}
 INLINE void copy_4(local float *to, global const float *from, bool valid) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
                  :: "r"((uint)(size_t)to), "l"(from), "r"(valid ? 16 : 0) : "memory");
@@ -63,16 +57,6 @@ INLINE void copy_4(local float *to, global const float *from, bool valid) {
 #define COMMIT_COPIES asm volatile("cp.async.commit_group;" ::: "memory")
 #define AWAIT_COPIES(left_running) \
     asm volatile("cp.async.wait_group %0;" :: "n"(left_running) : "memory")
-% else:
-INLINE void copy_1(local float *to, global const float *from, bool valid) {
-    *to = valid ? *from : 0.0f;
-}
-INLINE void copy_4(local float *to, global const float *from, bool valid) {
-    *(local float4 *)to = valid ? *(global const float4 *)from : (float4)0;
-}
-#define COMMIT_COPIES
-#define AWAIT_COPIES(left_running)
-% endif
 </%def>
 
 <%!
@@ -87,17 +71,15 @@ def both_rows(tile, k):  # term k of this work-item's two rows in block m
 %>
 
 ## sums[m][n] += a·bᵀ over `depth` terms, for `high` blocks of 16 rows of a and `wide` blocks of 8
-## rows of b. A tile is (pointer into local memory, row stride, transposed). If `held` names blocks
-## of sums whose values a also holds, tensor cores take them from those registers. Without `add`,
-## the sums are overwritten.
+## rows of b. A tile is (pointer into local memory, row stride, transposed). `held` may name blocks
+## of sums that stand for a, in registers. Without `add`, the sums are overwritten.
 <%def name="multiply(sums, high, wide, depth, a, b, held=None, add=True)">
 {
     float4 fresh[${high}][${wide}];  // summing in two levels keeps long sums accurate
     UNROLL for (int m = 0; m < ${high}; m++)
         UNROLL for (int n = 0; n < ${wide}; n++)
             fresh[m][n] = -0.0f;  // unlike +0, adding to it compiles to nothing
-    <% along_rows = not a[2] and not b[2] %>
-% if ptx and along_rows and not held and wide % 2 == 0:
+% if not held and not a[2] and not b[2] and wide % 2 == 0:
     <%
         a_row = element(a, "16 * m + lane % 16", "k + lane / 16 * 4")
         b_row = element(b, "8 * n + lane % 8 + lane / 16 * 8", "k + lane / 8 % 2 * 4")
@@ -114,7 +96,7 @@ def both_rows(tile, k):  # term k of this work-item's two rows in block m
             }
         }
     }
-% elif ptx:
+% else:
     // Terms may come in any order. Taking PAIR and PAIR + 1 matches the layout of sums, so those
     // can be an operand.
     UNROLL for (int block = 0; block < ${depth} / 8; block++) {
@@ -132,16 +114,6 @@ def both_rows(tile, k):  # term k of this work-item's two rows in block m
             }
         }
     }
-% else:
-    for (int k = 0; k < ${depth}; k++)
-        UNROLL for (int m = 0; m < ${high}; m++) {
-            const float2 left = (float2)(${both_rows(a, "k")});
-            UNROLL for (int n = 0; n < ${wide}; n++) {
-                const float2 right = (float2)(${element(b, "8 * n + PAIR", "k")},
-                                              ${element(b, "8 * n + PAIR + 1", "k")});
-                fresh[m][n] += left.xxyy * right.xyxy;
-            }
-        }
 % endif
     UNROLL for (int m = 0; m < ${high}; m++)
         UNROLL for (int n = 0; n < ${wide}; n++) ${sums}[m][n] ${"+=" if add else "="} fresh[m][n];

@@ -21,6 +21,7 @@ COMMANDS: dict[str, str] = {
     "judge": "judge",
     "walk-forward": "walk_forward",
     "devices": "devices",
+    "tune": "tune",
 }
 
 USER_ERRORS = (ValueError, OSError, FloatingPointError, OverflowError, MemoryError)

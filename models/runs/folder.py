@@ -4,6 +4,9 @@ The description is written first, and says what is done on which inputs. Only th
 on in the folder. Every file is replaced atomically, so a crash at any moment leaves a folder that
 resumes. Under MPI, rank 0 alone changes the folder, and all ranks must make the same calls.
 
+If the job's devices were tuned when it began, tuning.json keeps their tiles, and the job follows
+those to its end: other tiles would add in another order.
+
 Two empty files come and go:
 
     .lock          the operating system's lock on it keeps other jobs out, and ends with the process
@@ -21,12 +24,14 @@ from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
 import rmat_cl as rc
+from rmat_cl import distributed as dist
 
 from .ranks import Arrays, on_first_rank
 from .records import Record, damage_named
 
 LOCK = ".lock"
 NO_PROGRESS = ".no-progress"
+TUNING = "tuning.json"
 # What an atomic write leaves behind if the process is killed.
 DRAFTS = (".*.json.*.tmp", ".*.safetensors.*.tmp")
 
@@ -53,6 +58,7 @@ class RunFolder:
 
     def __init__(self, path: str | PathLike[str]) -> None:
         self.path = Path(path)
+        self._follows_record = False
 
     def stored(self, kind: type[Described], resume: bool) -> Described | None:
         """The description of the job to go on with, or None if a new job may start here.
@@ -85,7 +91,22 @@ class RunFolder:
                 held.enter_context(self._locked())
                 return self._claim(description, resume)
 
-            yield on_first_rank(claim)
+            claimed = on_first_rank(claim)
+            if not self.has_progress():
+                entries = dist.all_gather(rc.tuner.in_use())
+                on_first_rank(lambda: rc.tuner.write_record(self.path / TUNING, entries))
+            with self.recorded_tuning():
+                yield claimed
+
+    @contextmanager
+    def recorded_tuning(self) -> Iterator[None]:
+        """Follow the tuning that the stored job began with. An open folder does so by itself."""
+        with ExitStack() as held:
+            if not self._follows_record:
+                held.enter_context(rc.tuner.recorded(self.path / TUNING))
+                held.callback(setattr, self, "_follows_record", False)
+                self._follows_record = True
+            yield
 
     def has_progress(self) -> bool:
         """Whether the open folder holds any work that a new start would lose."""

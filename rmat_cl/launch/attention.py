@@ -1,4 +1,4 @@
-"""Flash attention, ordinary and relative: its tiles and its launches.
+"""Flash attention, ordinary and relative: its launches.
 
 kernels/include/attention.cl gives the formulas and the shapes.
 """
@@ -13,13 +13,15 @@ from typing import Any, NamedTuple
 from ..runtime.device import Device
 from ..runtime.kernel import Kernel, kernel
 from ..tensor import Tensor, allocate
+from .attention_tiles import Section, Tiling, section_of, tiling_for
 from .copies import dense, fill
 from .fallback import with_fallback
-from .grid import GPU_LANES, ceil_div, round_up
+from .grid import GPU_LANES, ceil_div
 from .tuning import tuning
-from .tuning.attention import AttentionTuning
+from .watchdog import launch_in_parts
 
 MAX_HEAD = 2048  # the CPU schedule keeps a few blocks of tokens on its stack
+MIN_COUNTED_DIM = 32  # a smaller head is hardly quicker: the softmax costs as much
 
 # By the parts of a key: the template, its forward kernel and its backward kernel.
 _KERNELS = {
@@ -69,14 +71,6 @@ class AttentionGradients(NamedTuple):
     dbk: Tensor | None
 
 
-class _Tiling(NamedTuple):
-    group: int
-    block: int  # tokens that one work-group keeps
-    tile: int  # tokens that pass by at a time
-    chunk: int  # of a head's dimensions, for one work-group
-    chunks: int
-
-
 class _Variant(NamedTuple):
     dim: int
     parts: int
@@ -86,41 +80,10 @@ class _Variant(NamedTuple):
 
 
 @functools.cache
-def _compiled(device: Device, backward: bool, tiling: _Tiling, variant: _Variant) -> Kernel:
+def _compiled(device: Device, backward: bool, tiling: Tiling, variant: _Variant) -> Kernel:
     template, forward_name, backward_name = _KERNELS[variant.parts]
     name = backward_name if backward else forward_name
     return kernel(template, name, device=device, **tiling._asdict(), **variant._asdict())
-
-
-def _local_bytes(device: Device, tiling: _Tiling, parts: int, backward: bool) -> int:
-    """An upper bound on the local arrays of gpu/flash_attention.cl."""
-    qk_stride = parts * tiling.chunk + 4
-    v_stride = tiling.chunk + 4
-    per_kept_token = qk_stride + 3
-    if backward:
-        per_kept_token += v_stride
-    if backward or not device.has_ptx:
-        per_kept_token += tiling.tile + 4
-    per_passing_token = qk_stride + v_stride + v_stride // 4 + 2
-    return 4 * (tiling.block * per_kept_token + tiling.tile * per_passing_token)
-
-
-@functools.cache
-def _tiling(
-    device: Device, tuned: AttentionTuning, dim: int, parts: int, backward: bool
-) -> _Tiling:
-    """On a GPU, the largest tiles that fit its local memory."""
-    narrow = tuned.narrow_backward if backward else tuned.narrow_forward
-    if device.is_cpu:
-        block, tile = narrow[0] if dim <= tuned.narrow_floats else tuned.wide[0]
-        return _Tiling(1, block, tile, dim, 1)
-    chunks = ceil_div(dim, tuned.chunk_floats // parts)
-    chunk = round_up(ceil_div(dim, chunks), 8)
-    for block, tile in narrow if parts * chunk <= tuned.narrow_floats else tuned.wide:
-        tiling = _Tiling(2 * block, block, tile, chunk, chunks)  # a warp keeps 16 tokens
-        if _local_bytes(device, tiling, parts, backward) <= device.local_bytes:
-            break
-    return tiling
 
 
 @dataclass
@@ -139,42 +102,47 @@ class FlashAttention:
 
     def forward(self, for_backward: bool) -> tuple[Tensor, Tensor | None]:
         """The output and, for a backward pass, each query's logsumexp."""
-        return with_fallback(self._forward, tuning(self.q.storage.device).attention, for_backward)
+        return with_fallback(self._forward, section_of(self.q.storage.device), for_backward)
 
     def backward(self, g: Tensor, out: Tensor, logsumexp: Tensor | None) -> AttentionGradients:
         """The gradients, from that of `out`."""
-        tuned = tuning(self.q.storage.device).attention
+        tuned = section_of(self.q.storage.device)
         return with_fallback(self._backward, tuned, dense(g), out, logsumexp)
 
-    def _forward(self, tuned: AttentionTuning, for_backward: bool) -> tuple[Tensor, Tensor | None]:
+    def _forward(self, tuned: Section, for_backward: bool) -> tuple[Tensor, Tensor | None]:
         batch, queries, heads, dim = self.q.shape
         device = self.q.storage.device
-        tiling = _tiling(device, tuned, dim, self._parts, False)
+        tiling = tiling_for(device, tuned, dim, self._parts, False)
         out = allocate(self.q.shape, device)
         logsumexp = allocate((batch, heads, queries), device) if for_backward else None
         run = self._kernel(tiling, backward=False)
         grid = batch * heads * ceil_div(queries, tiling.block), tiling.chunks
-        run(grid, out=out, logsumexp=logsumexp, **self._arguments())
+        work = self._work(tiling, self._parts + 1)
+        launch_in_parts(run, grid, work, out=out, logsumexp=logsumexp, **self._arguments())
         return out, logsumexp
 
     def _backward(
-        self, tuned: AttentionTuning, g: Tensor, out: Tensor, logsumexp: Tensor | None
+        self, tuned: Section, g: Tensor, out: Tensor, logsumexp: Tensor | None
     ) -> AttentionGradients:
         batch, _, heads, dim = self.q.shape
         device = self.q.storage.device
-        tiling = _tiling(device, tuned, dim, self._parts, True)
+        tiling = tiling_for(device, tuned, dim, self._parts, True)
         run = self._kernel(tiling, backward=True, g_offset=g.offset)
         blocks = ceil_div(self.k.shape[1], tiling.block)
-        wanted = tuned.backward_groups // max(batch * heads, 1)
-        affordable = tuned.max_split_elements // max(self.q.numel(), 1)
-        splits = max(1, min(blocks, wanted, affordable, tuned.max_splits))
+        limits = tuning(device).attention
+        wanted = limits.backward_groups // max(batch * heads, 1)
+        affordable = limits.max_split_elements // max(self.q.numel(), 1)
+        splits = max(1, min(blocks, wanted, affordable, limits.max_splits))
         dq = allocate((self._parts, splits, *self.q.shape), device)
-        if blocks == 0 or (self.causal and splits > 1):  # some queries see none of a split's keys
+        # Some queries see none of a split's keys. The portable schedule zeroes theirs itself.
+        if blocks == 0 or (self.causal and splits > 1 and not tiling.slice_dim):
             fill(dq, 0)
         names = ("dk", "dv", "dbk") if self.relative else ("dk", "dv")
         to_keys = {name: allocate(self.k.shape, device) for name in names}
-        run(
+        launch_in_parts(
+            run,
             (batch * heads * splits, tiling.chunks),
+            self._work(tiling, 3 * self._parts + 2),
             dq=dq,
             g=g,
             out=out,
@@ -190,7 +158,14 @@ class FlashAttention:
         """Of a query or a key."""
         return 2 if self.relative else 1
 
-    def _kernel(self, tiling: _Tiling, backward: bool, g_offset: int = 0) -> Kernel:
+    def _work(self, tiling: Tiling, products: int) -> int:
+        """At most the multiply-adds of a pass that has so many for each score and dimension."""
+        batch, queries, heads, dim = self.q.shape
+        keys = min(self.k.shape[1], sum(self.fork)) if self.fork else self.k.shape[1]
+        scores = batch * heads * (queries + tiling.block) * (keys + tiling.block)
+        return scores * tiling.chunks * products * max(dim, MIN_COUNTED_DIM)
+
+    def _kernel(self, tiling: Tiling, backward: bool, g_offset: int = 0) -> Kernel:
         q, k, v = self.q, self.k, self.v
         sizes = [q.shape[3], *q.strides[:3], *k.strides[:3], *v.strides[:3], g_offset]
         sizes += [x.offset for x in (q, k, v, *(self.relative or ()))]

@@ -15,12 +15,14 @@ from ..tensor import Shape, Tensor, allocate
 from .copies import dense
 from .fallback import with_fallback
 from .formulas import FORMULAS
-from .gemm import FOUR_WARPS
 from .grid import CPU_LANES, ceil_div
 from .tuning import tuning
+from .tuning.gemm import GemmTile
 from .tuning.sequences import ConvolutionTuning
+from .watchdog import launch_in_parts
 
 CPU_PANEL_VECTORS = 4  # as in cpu/convolution.cl
+MIN_COUNTED_OUTPUTS = 32
 
 
 class Window(NamedTuple):
@@ -74,11 +76,14 @@ def _convolve(
         grid = ceil_div(vectors, CPU_PANEL_VECTORS * panels), ceil_div(outputs, rows), groups
     else:
         columns = samples * length
-        tile = _gpu_tile(tuned, outputs, columns, groups)
+        tile = _gpu_tile(tuned, device, outputs, columns, groups)
         run = _gpu_kernel(tuned, "conv1d", device, tile, taps, activation=formula)
-        grid = ceil_div(columns, tile or FOUR_WARPS), ceil_div(outputs, tile or 1), groups
-    run(
+        down, across = (tile.rows, tile.columns) if tile else (1, run.group)
+        grid = ceil_div(columns, across), ceil_div(outputs, down), groups
+    launch_in_parts(
+        run,
         grid,
+        _work(y, w.shape),
         w=w,
         bias=bias,
         slope=slope,
@@ -143,15 +148,25 @@ def _parameter_gradients(
         run = _cpu_kernel(name, device, rows, tuned.gradient_panel_depth)
     else:
         terms = inputs * taps + 1
-        tile = _gpu_tile(tuned, outputs, terms, groups * (columns // tuned.large_split_depth))
-        blocks = ceil_div(outputs, tile or 1) * ceil_div(terms, tile or 1)
+        tile = _gpu_tile(
+            tuned, device, outputs, terms, groups * (columns // tuned.large_split_depth)
+        )
+        blocks = tile.covering(outputs, terms) if tile else outputs * terms
         run = _gpu_kernel(tuned, name, device, tile, taps)
     split_k = tuned.split_k if is_tiled else tuned.untiled_split_k
     splits = max(1, min(ceil_div(split_k.groups, blocks * groups), columns // split_k.min_depth))
     dw = allocate((splits, groups * outputs, inputs, taps), device)
     db = allocate((splits, groups * outputs), device)
-    run((blocks, splits, groups), w=dw, bias=db, splits=splits, **_geometry(g, x, shape, window))
+    grid = blocks, splits, groups
+    geometry = _geometry(g, x, shape, window)
+    launch_in_parts(run, grid, _work(g, shape), w=dw, bias=db, splits=splits, **geometry)
     return dw, db
+
+
+def _work(y: Tensor, shape: Shape) -> int:
+    """The multiply-adds for a weight of `shape`. Fewer outputs than a small tile's are as slow."""
+    groups, outputs, inputs, taps = shape
+    return y.shape[0] * y.shape[2] * groups * max(outputs, MIN_COUNTED_OUTPUTS) * inputs * taps
 
 
 def _geometry(y: Tensor, x: Tensor, shape: Shape, window: Window) -> dict[str, Any]:
@@ -177,14 +192,13 @@ def _geometry(y: Tensor, x: Tensor, shape: Shape, window: Window) -> dict[str, A
     }
 
 
-def _gpu_tile(tuned: ConvolutionTuning, outputs: int, columns: int, matrices: int) -> int:
-    """The tile for `matrices` results of [outputs, columns], or 0 for none."""
+def _gpu_tile(
+    tuned: ConvolutionTuning, device: Device, outputs: int, columns: int, matrices: int
+) -> GemmTile | None:
+    """The tile for `matrices` results of [outputs, columns], if they have enough rows for one."""
     if outputs < tuned.min_tiled_outputs:
-        return 0
-    large = tuned.large_tile
-    tiles = ceil_div(outputs, large) * ceil_div(columns, large) * matrices
-    fills_device = outputs > tuned.small_tile and tiles >= tuned.min_large_tiles
-    return large if fills_device else tuned.small_tile
+        return None
+    return tuning(device).gpu_gemm.tile_for(outputs, columns, matrices)
 
 
 def _cpu_kernel(name: str, device: Device, rows: int, panel_depth: int, **values: Any) -> Kernel:
@@ -193,15 +207,13 @@ def _cpu_kernel(name: str, device: Device, rows: int, panel_depth: int, **values
 
 
 def _gpu_kernel(
-    tuned: ConvolutionTuning, name: str, device: Device, tile: int, taps: int, **values: Any
+    tuned: ConvolutionTuning,
+    name: str,
+    device: Device,
+    tile: GemmTile | None,
+    taps: int,
+    **values: Any,
 ) -> Kernel:
-    return kernel(
-        "gpu/convolution.cl",
-        name,
-        device=device,
-        group=FOUR_WARPS,
-        tile=tile,
-        slice_depth=tuned.slice_depth,
-        known_taps=taps if tuned.fixed_taps else 0,
-        **values,
-    )
+    group = tile.group if tile else tuned.untiled_group
+    values |= {"tile": tile, "known_taps": max(taps, 1)}
+    return kernel("gpu/convolution.cl", name, device=device, group=group, **values)

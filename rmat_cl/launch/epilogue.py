@@ -80,10 +80,12 @@ class Epilogue:
         return arguments | self.rotation._asdict() if self.rotation else arguments
 
     def _layout(self, columns: int) -> dict[str, Hashable]:
-        sizes = [columns, self.rotation.head if self.rotation else 0]
+        head = self.rotation.head if self.rotation else 0
+        sizes = [columns, head]
         sizes += [x.offset for x in (self.bias, self.residual) if x is not None]
         return {
             "whole_vectors": math.gcd(*sizes) % GPU_LANES == 0,
+            "fixed_head": head,
             "with_bias": self.bias is not None,
             "with_residual": self.residual is not None,
         }

@@ -3,6 +3,7 @@
 on a CPU               see cpu_gemm.py
 few rows of a          GEMV, where reading b is the whole cost    generic/gemv.cl
 large, on NVIDIA       FP16 tensor cores, on operands in halves   gpu/gemm_halves.cl
+many tiles, on NVIDIA  TF32 tensor cores                          gpu/gemm_tf32.cl
 anything else          tiles, with split-K where they are few     gpu/gemm.cl
 """
 
@@ -11,7 +12,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..runtime.kernel import kernel
+from ..runtime.kernel import Kernel, kernel
 from ..tensor import Tensor, allocate, float32
 from .copies import dense, dense_copy
 from .cpu_gemm import cpu_gemm
@@ -19,14 +20,16 @@ from .derived import derived
 from .epilogue import PLAIN, Epilogue
 from .fallback import with_fallback
 from .gemm_common import BLOCK_TERMS, allocate_output, terms_per_split, tiled_arguments
-from .grid import GPU_LANES, ceil_div
+from .grid import GPU_LANES, ceil_div, round_up
 from .reduce import column_max_abs, sum_axis
 from .rows import normalize_rows
 from .tuning import tuning
-from .tuning.gemm import GemvTuning, GpuGemmTuning, HalvesTuning
+from .tuning.gemm import GemvTuning, GpuGemmTuning, HalvesTuning, Tf32GemmTuning
+from .watchdog import launch_in_parts
 
-FOUR_WARPS = 128  # the work-group of gpu/gemm.cl
+FOUR_WARPS = 128  # the work-group of gpu/gemm_tf32.cl
 MAX_TENSOR_CORE_TERMS = 512  # they truncate as they add, so longer sums are kept outside them
+HALVES_SPEEDUP = 2  # over the portable kernel, on cards where it is the default
 
 
 def gemm(
@@ -69,7 +72,7 @@ def gemm_partials(
     tuned = tuning(device)
     if _suits_gemv(tuned.gemv, a, b):
         return with_fallback(_gemv, tuned.gemv, a, b, epilogue, eps)
-    if device.has_ptx and _suits_halves(tuned.halves, a, b, fixed_b):
+    if tuned.tensor_cores.products and _suits_halves(tuned.halves, a, b, fixed_b):
         return with_fallback(_gemm_halves, tuned.halves, a, b, epilogue, eps, fixed_b)
     return _tiled_gemm(a, b, epilogue, eps)
 
@@ -78,7 +81,10 @@ def _tiled_gemm(a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None) -> 
     device = a.storage.device
     if eps is not None:
         a = normalize_rows(a, None, None, eps, centered=False)
-    return with_fallback(_gpu_gemm, tuning(device).gpu_gemm, a, b, epilogue)
+    tuned = tuning(device)
+    if tuned.tensor_cores.products:
+        return with_fallback(_tf32_gemm, tuned.tf32_gemm, a, b, epilogue)
+    return with_fallback(_gpu_gemm, tuned.gpu_gemm, a, b, epilogue)
 
 
 def _with_unit_stride(x: Tensor) -> Tensor:
@@ -146,30 +152,57 @@ def _gemv(tuned: GemvTuning, a: Tensor, b: Tensor, epilogue: Epilogue, eps: floa
 
 
 def _gpu_gemm(tuned: GpuGemmTuning, a: Tensor, b: Tensor, epilogue: Epilogue) -> Tensor:
-    arguments = tiled_arguments(a, b, epilogue)
-    batch = arguments["batch"]
+    batch = math.prod(a.shape[:-2])
     rows, depth = a.shape[-2:]
     columns = b.shape[-2]
-    tile = tuned.large
-    tiles = ceil_div(rows, tile.size) * ceil_div(columns, tile.size)
-    if min(rows, columns) <= tuned.small.size or tiles * batch < tuned.min_large_tiles:
-        tile = tuned.small
-        tiles = ceil_div(rows, tile.size) * ceil_div(columns, tile.size)
-    split_depth = terms_per_split(tuned.split_k, depth, tiles * batch, epilogue)
+    long_sums = depth // tuned.long_sum if epilogue is PLAIN else 0
+    tile = tuned.tile_for(rows, columns, batch * max(long_sums, 1))
+    tiles = tile.covering(rows, columns)
+    split_depth = max(depth, 1)
+    if long_sums:
+        split_depth = terms_per_split(tuned.split_k, depth, tiles * batch, epilogue)
+    run = epilogue.compile("gpu/gemm.cl", "gemm", b, group=tile.group, tile=tile, **_layout(a, b))
+    return _launch_tiles(run, tiles, tile.rows * tile.columns, split_depth, a, b, epilogue)
+
+
+def _tf32_gemm(tuned: Tf32GemmTuning, a: Tensor, b: Tensor, epilogue: Epilogue) -> Tensor:
+    rows, depth = a.shape[-2:]
+    columns = b.shape[-2]
+    layout = _layout(a, b)
+    tiles = ceil_div(rows, tuned.tile) * ceil_div(columns, tuned.tile)
+    is_wide = 2 * min(rows, columns) > tuned.tile
+    if not (layout["aligned"] and is_wide and tiles * math.prod(a.shape[:-2]) >= tuned.min_tiles):
+        return with_fallback(_gpu_gemm, tuning(a.storage.device).gpu_gemm, a, b, epilogue)
     run = epilogue.compile(
-        "gpu/gemm.cl",
+        "gpu/gemm_tf32.cl",
         "gemm",
         b,
         group=FOUR_WARPS,
-        tile=tile.size,
-        slice_depth=tile.slice_depth,
-        stages=tile.stages,
-        a_transposed=a.strides[-1] != 1,
-        b_transposed=b.strides[-1] != 1,
-        aligned=_is_aligned(a) and _is_aligned(b),
+        tile=tuned.tile,
+        slice_depth=tuned.slice_depth,
+        stages=tuned.stages,
+        **layout,
     )
-    out = allocate_output(a, b, epilogue, ceil_div(depth, split_depth))
-    run((tiles, 1, batch * out.shape[0]), out=out, split_depth=split_depth, **arguments)
+    return _launch_tiles(run, tiles, tuned.tile**2, max(depth, 1), a, b, epilogue)
+
+
+def _layout(a: Tensor, b: Tensor) -> dict[str, bool]:
+    return {
+        "a_transposed": a.strides[-1] != 1,
+        "b_transposed": b.strides[-1] != 1,
+        "aligned": _is_aligned(a) and _is_aligned(b),
+    }
+
+
+def _launch_tiles(
+    run: Kernel, tiles: int, area: int, split_depth: int, a: Tensor, b: Tensor, epilogue: Epilogue
+) -> Tensor:
+    """`tiles` of `area` outputs, for each matrix and each split."""
+    arguments = tiled_arguments(a, b, epilogue)
+    out = allocate_output(a, b, epilogue, ceil_div(a.shape[-1], split_depth))
+    deep = arguments["batch"] * out.shape[0]
+    work = tiles * deep * area * split_depth
+    launch_in_parts(run, (tiles, 1, deep), work, out=out, split_depth=split_depth, **arguments)
     return out
 
 
@@ -209,37 +242,44 @@ def _split_halves(x: Tensor, eps: float | None = None) -> Tensor:
 def _gemm_halves(
     tuned: HalvesTuning, a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None, fixed_b: bool
 ) -> Tensor:
-    if not tuned.tiles:
-        return _tiled_gemm(a, b, epilogue, eps)
     rows, depth = a.shape
     columns = b.shape[0]
     max_splits = max(1, depth // tuned.split_k.min_depth) if epilogue is PLAIN else 1
+    can_be_raw = a.strides[1] == 1 and _is_aligned(a) and (eps is None or max_splits == 1)
+    raw = can_be_raw and (columns <= tuned.max_raw_columns or rows <= tuned.max_raw_rows)
+    sizes = tuned.raw_tiles if raw else tuned.tiles
+    if not sizes:
+        return _tiled_gemm(a, b, epilogue, eps)
     area = rows * columns * max_splits
-    filled = (tile for tile in tuned.tiles if area >= tile.min_tiles * tile.rows * tile.columns)
-    tile = next(filled, tuned.tiles[-1])
+    filled = (tile for tile in sizes if area >= tile.min_tiles * tile.rows * tile.columns)
+    tile = next(filled, sizes[-1])
     tiles = ceil_div(rows, tile.rows) * ceil_div(columns, tile.columns)
     split_depth = terms_per_split(tuned.split_k, depth, tiles, epilogue)
+    splits = ceil_div(depth, split_depth)
     run = epilogue.compile(
         "gpu/gemm_halves.cl",
         "gemm_halves",
         b,
-        group=tile.rows // tile.warp_rows * tile.columns,
-        tile_rows=tile.rows,
-        tile_columns=tile.columns,
-        warp_rows=tile.warp_rows,
-        stages=tile.stages,
-        short=split_depth <= MAX_TENSOR_CORE_TERMS,
+        group=tile.group,
+        tile=tile,
+        raw=raw,
+        short=split_depth <= MAX_TENSOR_CORE_TERMS * tile.teams,
+        normalize=raw and eps is not None,
     )
-    out = allocate_output(a, b, epilogue, ceil_div(depth, split_depth))
-    run(
-        (tiles, 1, out.shape[0]),
+    out = allocate_output(a, b, epilogue, splits)
+    launch_in_parts(
+        run,
+        (tiles, 1, splits),
+        tiles * tile.rows * tile.columns * depth // HALVES_SPEEDUP,
         out=out,
-        a=_split_halves(a, eps),
+        a=a if raw else _split_halves(a, eps),
         b=derived(_split_halves, [b]) if fixed_b else _split_halves(b),
+        a_stride=a.strides[0] if raw else round_up(depth, BLOCK_TERMS),
         rows=rows,
         columns=columns,
-        blocks=ceil_div(depth, BLOCK_TERMS),
+        depth=depth,
         split_blocks=split_depth // BLOCK_TERMS,
+        eps=eps or 0,
         **epilogue.arguments(),
     )
     return out

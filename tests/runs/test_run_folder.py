@@ -11,6 +11,8 @@ import pandas as pd
 import pytest
 
 import rmat_cl as rc
+from rmat_cl.launch.tuning import choices_of, following
+from rmat_cl.launch.tuning.candidates import CANDIDATES
 from rmat_models import trader
 from rmat_models.bars import read_bars
 from rmat_models.kronos import Kronos, KronosPredictor, finetune
@@ -205,3 +207,21 @@ def test_a_walk_forward_is_not_reused_for_other_features_or_another_encoder(bars
     for changed in (own(lag=2, width=4), own(lag=1, width=8)):
         with pytest.raises(FileExistsError, match="other code"):
             changed.run()
+
+
+@pytest.mark.parametrize("began_tuned", [False, True])
+def test_a_job_resumes_with_the_tuning_that_it_began_with(job, tmp_path, began_tuned):
+    device = rc.current_device()
+    tuned = {name: CANDIDATES[name][0] for name in ("cpu_gemm.max_block_rows", "gpu_gemm.small")}
+    first, later = (tuned, {}) if began_tuned else ({}, tuned)
+    seen = []
+    with following(device, first):
+        job(tmp_path / "unbroken")
+        with pytest.raises(MemoryError):
+            job(tmp_path / "broken", progress=fail_at(4))
+    with following(device, later):
+        job(tmp_path / "broken", progress=lambda *_: seen.append(choices_of(device)))
+        assert choices_of(device) == later
+    assert seen and all(choices == first for choices in seen)
+    assert contents(tmp_path / "broken") == contents(tmp_path / "unbroken")
+    assert (tmp_path / "broken" / "tuning.json").exists() == began_tuned

@@ -55,6 +55,7 @@ def card(major, units=UNITS[0]):
         type=cl.device_type.GPU,
         extensions="cl_nv_device_attribute_query",
         compute_capability_major_nv=major,
+        compute_capability_minor_nv=0,
         max_compute_units=units,
         max_work_item_sizes=(1024, 1024, 64),
         global_mem_size=12 << 30,

@@ -133,7 +133,7 @@ def slow(*values):
         ("gemm", 1, product(64, 21)),
         ("gemv", 3, lambda: [normal(1, 512) @ normal(37, 512).T]),
         slow("gemv", 4, lambda: [normal(7, 68) @ normal(37, 68).T]),
-        slow("MHRelativeAttentionOut", 4, relative),
+        slow("MHRelativeAttentionOut", 2, relative),
         slow("MHRelativeAttentionInsideGradients", 2, relative),
         slow("conv1d", 1, convolution),
         slow("conv1d_weight_gradient", 1, convolution),

@@ -16,7 +16,7 @@ def test_the_budget_leaves_room_for_the_drivers_own_bytes():
     assert card.limits.max_local_bytes == 49_152
     assert card.local_bytes == 49_024
     tiles = tuning(card).halves.tiles
-    assert [tile.stages * 128 * (tile.rows + tile.columns) for tile in tiles] == [32_768, 36_864]
+    assert [tile.stages * tile.teams * 128 * (tile.rows + tile.columns) for tile in tiles] == [32_768, 36_864]
 
 
 @pytest.mark.slow

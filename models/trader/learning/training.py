@@ -1,5 +1,6 @@
 """Alternates research and study, and validates and saves a checkpoint after each round."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -84,18 +85,19 @@ def train(
     instruments = [symbol.instrument for symbol in stored.symbols] if stored else None
     if instruments and len(instruments) != len(named):
         raise ValueError(f"{out} was started with {len(instruments)} symbols; resume it with those")
-    prepared = prepare(
-        named, settings, features, trades, encoder is not None, instruments, related, earlier
-    )
-    if stored and folder.has(CHECKPOINT):
-        prepared.description.check_resumes(stored, folder.path)
-        # Later rounds compete with its verdict.
-        judge(out, next(iter(named.values())), encoder=encoder, features=features)
-    training = Training(prepared, encoder, folder)
-    if start_from:
-        training.start_from(start_from)
-    with folder.open(prepared.description, resume):
-        training.run(progress)
+    with folder.recorded_tuning() if stored else nullcontext():
+        prepared = prepare(
+            named, settings, features, trades, encoder is not None, instruments, related, earlier
+        )
+        if stored and folder.has(CHECKPOINT):
+            prepared.description.check_resumes(stored, folder.path)
+            # Later rounds compete with its verdict.
+            judge(out, next(iter(named.values())), encoder=encoder, features=features)
+        training = Training(prepared, encoder, folder)
+        if start_from:
+            training.start_from(start_from)
+        with folder.open(prepared.description, resume):
+            training.run(progress)
     return Trader.load(out, encoder=encoder, features=features)
 
 

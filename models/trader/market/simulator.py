@@ -14,6 +14,7 @@ from .quotes import Market
 
 OBSERVATION_SIZE = 12
 ACTION_SIZE = 6
+MAX_BARS_PER_LAUNCH = 4096  # a pass goes bar by bar, and a long launch trips a display's watchdog
 
 
 def _integers(*names: str) -> list[tuple[str, Any]]:
@@ -142,10 +143,10 @@ class Passes:
             raise ValueError(
                 f"decisions must be [bars, 6] floats or [bars, 3] integers, not {decisions.shape}"
             )
-        rows = rc.tensor(np.broadcast_to(first_rows, self.count) % len(decisions), dtype=rc.int64)
-        self._launch(
-            rc.tensor(decisions, dtype=rc.int64 if scripted else rc.float32), rows, self.length
-        )
+        table = rc.tensor(decisions, dtype=rc.int64 if scripted else rc.float32)
+        for done in range(0, max(self.length, 1), MAX_BARS_PER_LAUNCH):
+            rows = (np.broadcast_to(first_rows, self.count) + done) % len(decisions)
+            self._launch(table, rc.tensor(rows, dtype=rc.int64), MAX_BARS_PER_LAUNCH)
 
     def accounts(self) -> NDArray[np.void]:
         return self._accounts.numpy().view(ACCOUNT)[..., 0]

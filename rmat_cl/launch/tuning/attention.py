@@ -15,7 +15,7 @@ class AttentionTile(NamedTuple):
 
 @dataclass(frozen=True)
 class AttentionTuning:
-    """cpu/flash_attention.cl and gpu/flash_attention.cl.
+    """cpu/flash_attention.cl and gpu/flash_attention_tf32.cl, and every schedule's splits.
 
     Tilings stand largest first. A GPU takes the first that fits its local memory.
     """
@@ -27,13 +27,14 @@ class AttentionTuning:
     narrow_floats: int = 32  # of a key that is worked on at once, up to which a head is narrow
     chunk_floats: int = 64  # a GPU cuts wider keys into chunks
     max_splits: int = 32
-    max_split_elements: int = 1 << 24  # for the splits' shares of the queries' gradient
+    max_split_elements: int = 1 << 25  # for the splits' shares of the queries' gradient
 
     @classmethod
     def default(cls, device: Device) -> Self:
         if device.is_cpu:
-            narrow = (AttentionTile(64, 60),)
-            return cls(narrow, narrow, (AttentionTile(64, 36),), backward_groups=2 * device.units)
+            narrow = (AttentionTile(128, 60),)
+            wide = (AttentionTile(64, 36),)
+            return cls(narrow, narrow, wide, backward_groups=2 * device.units, narrow_floats=128)
         tiles = tuple(AttentionTile(*sizes) for sizes in [(64, 32), (32, 32), (32, 16), (16, 16)])
         return cls((AttentionTile(64, 64), *tiles), tiles, tiles, backward_groups=4 * device.units)
 
@@ -49,3 +50,37 @@ class AttentionTuning:
         if self.chunk_floats > 16:
             return replace(self, chunk_floats=self.chunk_floats // 2)
         return None
+
+
+class GpuAttentionTile(NamedTuple):
+    """How a work-group of gpu/flash_attention.cl goes through a head. All are powers of two."""
+
+    block: int  # tokens that it has
+    tile: int  # tokens that pass by at a time
+    group: int  # its work-items, no fewer than `block`
+
+
+@dataclass(frozen=True)
+class GpuAttentionTuning:
+    """gpu/flash_attention.cl."""
+
+    narrow_forward: GpuAttentionTile
+    narrow_backward: GpuAttentionTile
+    wide_forward: GpuAttentionTile
+    wide_backward: GpuAttentionTile
+    narrow_dim: int = 16  # the head size up to which it is narrow
+    slice_floats: int = 32  # of a key, in local memory at a time
+    chunk_floats: int = 64  # of a key's gradient, for one work-group
+
+    @classmethod
+    def default(cls, device: Device) -> Self:
+        usual = GpuAttentionTile(64, 32, group=128)
+        return cls(usual._replace(group=64), usual, usual, usual)
+
+    def smaller(self) -> Self | None:
+        """Small tiles and slices for every head; then the smallest."""
+        small, smallest = (
+            type(self)(tile, tile, tile, tile, slice_floats=16, chunk_floats=32)
+            for tile in (GpuAttentionTile(32, 32, 64), GpuAttentionTile(16, 16, 32))
+        )
+        return {small: smallest, smallest: None}.get(self, small)

@@ -1,9 +1,11 @@
 """Tuning of the matrix product's schedules (launch/gemm.py)."""
 
+import sys
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from ...runtime.device import Device
+from ..grid import ceil_div, round_up
 
 
 @dataclass(frozen=True)
@@ -43,14 +45,25 @@ class SplitK(NamedTuple):
 
 
 class GemmTile(NamedTuple):
-    """A work-group's square of outputs, and its pipeline."""
+    """A work-group's block of outputs, and each work-item's."""
 
-    size: int  # a multiple of 32
-    slice_depth: int  # terms in a stage
-    stages: int
+    rows: int
+    columns: int
+    slice_depth: int  # terms in local memory at a time
+    item_rows: int
+    item_columns: int  # a multiple of 4
+    teams: int = 1  # that share out the terms of a slice
+
+    @property
+    def group(self) -> int:
+        return self.rows // self.item_rows * self.columns // self.item_columns * self.teams
+
+    def covering(self, rows: int, columns: int) -> int:
+        """The tiles that cover an output."""
+        return ceil_div(rows, self.rows) * ceil_div(columns, self.columns)
 
 
-SMALLEST_TILE = GemmTile(32, slice_depth=16, stages=2)
+SMALLEST_TILE = GemmTile(32, 32, 8, item_rows=4, item_columns=4)
 
 
 @dataclass(frozen=True)
@@ -59,27 +72,64 @@ class GpuGemmTuning:
 
     split_k: SplitK
     large: GemmTile
+    medium: GemmTile
     small: GemmTile
-    min_large_tiles: int  # an output that has fewer takes small tiles
+    narrow: GemmTile  # for an output no wider than this tile
+    units: int
+    # An output takes the next size if these tiles would keep less than a share of the compute units
+    # busy, or would cover so many times as much as small ones.
+    min_fill: float = 0.75
+    max_padding: float = 1.25
+    long_sum: int = 1024  # terms from which split-K is worth its second launch
 
     @classmethod
     def default(cls, device: Device) -> Self:
-        depth = 32 if device.has_ptx else 16
-        roomy = device.has_ptx and device.local_bytes >= 64 << 10
         return cls(
             split_k=SplitK(4 * device.units, 256),
-            large=GemmTile(64, depth, stages=3 if roomy else 2),
-            small=GemmTile(32, depth, stages=4 if roomy else 2),
-            min_large_tiles=device.units,
+            large=GemmTile(128, 128, 8, item_rows=8, item_columns=8),
+            medium=GemmTile(64, 32, 32, item_rows=4, item_columns=4, teams=2),
+            small=GemmTile(32, 32, 32, item_rows=4, item_columns=4, teams=4),
+            narrow=GemmTile(64, 16, 32, item_rows=4, item_columns=4, teams=4),
+            units=device.units,
         )
 
     def smaller(self) -> Self | None:
-        """Small tiles for every shape; then the shortest pipeline."""
-        if self.large != self.small:
-            return replace(self, large=self.small)
-        if self.small != SMALLEST_TILE:
-            return replace(self, large=SMALLEST_TILE, small=SMALLEST_TILE)
-        return None
+        """Without the large tile; then the smallest for every shape."""
+        if self.large != self.medium:
+            return replace(self, large=self.medium)
+        tile = SMALLEST_TILE
+        smallest = replace(self, large=tile, medium=tile, small=tile, narrow=tile)
+        return smallest if self != smallest else None
+
+    def tile_for(self, rows: int, columns: int, matrices: int) -> GemmTile:
+        """The largest tile that fills the device with `matrices` outputs, and wastes little."""
+        if columns <= self.narrow.columns and rows >= self.narrow.rows:
+            return self.narrow
+        least = self.small.covering(rows, columns) * self.small.rows * self.small.columns
+        for tile in (self.large, self.medium):
+            tiles = tile.covering(rows, columns)
+            fills = tiles * matrices >= self.min_fill * round_up(tiles * matrices or 1, self.units)
+            if fills and tiles * tile.rows * tile.columns <= self.max_padding * least:
+                return tile
+        return self.small
+
+
+@dataclass(frozen=True)
+class Tf32GemmTuning:
+    """gpu/gemm_tf32.cl, for aligned outputs that fill the device."""
+
+    min_tiles: int
+    stages: int
+    tile: int = 64  # a multiple of 32
+    slice_depth: int = 32
+
+    @classmethod
+    def default(cls, device: Device) -> Self:
+        return cls(min_tiles=device.units, stages=3 if device.local_bytes >= 64 << 10 else 2)
+
+    def smaller(self) -> Self | None:
+        """None of this kernel."""
+        return replace(self, min_tiles=sys.maxsize) if self.min_tiles < sys.maxsize else None
 
 
 class HalvesTile(NamedTuple):
@@ -87,13 +137,19 @@ class HalvesTile(NamedTuple):
 
     rows: int
     columns: int
-    warp_rows: int  # a warp takes 32 columns
+    warp_rows: int
+    warp_columns: int
     stages: int
     min_tiles: int  # an output that has fewer takes the next size
+    teams: int = 1  # of warps, which share out the terms
+
+    @property
+    def group(self) -> int:
+        return 32 * self.rows // self.warp_rows * self.columns // self.warp_columns * self.teams
 
     def within(self, local_bytes: int) -> "HalvesTile":
         """This tile with no more stages than fit. A stage holds 128 bytes of each row."""
-        fitting = local_bytes // (128 * (self.rows + self.columns))
+        fitting = local_bytes // (128 * self.teams * (self.rows + self.columns))
         return self._replace(stages=min(self.stages, fitting))
 
 
@@ -103,28 +159,42 @@ class HalvesTuning:
 
     split_k: SplitK
     tiles: tuple[HalvesTile, ...]  # largest first; with none, the plain GEMM runs
+    raw_tiles: tuple[HalvesTile, ...]  # likewise, for an `a` that the product splits itself
     min_side: int = 128
     # Multiply-adds from which splitting into halves pays. It takes one more launch if b's halves
     # are kept, and up to six if not.
     min_volume_fixed_b: int = 1 << 26
     min_volume: int = 1 << 30
+    # Each column of tiles splits a raw `a` anew. That pays if they are few, or if a launch is dear.
+    max_raw_columns: int = 768
+    max_raw_rows: int = 1024
     row_group: int = 256  # work-items that split rows
     row_team: int = 32  # of them for each row
     long_row: int = 2048  # a longer row takes the whole work-group
 
     @classmethod
     def default(cls, device: Device) -> Self:
-        tiles = (
-            HalvesTile(64, 128, warp_rows=64, stages=3, min_tiles=4 * device.units),
-            HalvesTile(64, 64, warp_rows=32, stages=3, min_tiles=device.units),
-            HalvesTile(32, 64, warp_rows=16, stages=4, min_tiles=0),
-        )
-        fitted = [tile.within(device.local_bytes) for tile in tiles]
+        def fitting(*tiles: HalvesTile) -> tuple[HalvesTile, ...]:
+            fitted = [tile.within(device.local_bytes) for tile in tiles]
+            return tuple(tile for tile in fitted if tile.stages >= 2)
+
+        units = device.units
         return cls(
-            split_k=SplitK(2 * device.units, 1024),
-            tiles=tuple(tile for tile in fitted if tile.stages >= 2),
+            split_k=SplitK(2 * units, 1024),
+            tiles=fitting(
+                HalvesTile(64, 128, 64, 32, stages=3, min_tiles=4 * units),
+                HalvesTile(64, 64, 32, 32, stages=3, min_tiles=units),
+                HalvesTile(32, 64, 16, 32, stages=4, min_tiles=0),
+            ),
+            raw_tiles=fitting(
+                HalvesTile(64, 128, 16, 128, stages=3, min_tiles=2 * units),
+                HalvesTile(64, 64, 16, 64, stages=4, min_tiles=3 * units // 4),
+                HalvesTile(32, 64, 16, 64, stages=4, min_tiles=0, teams=2),
+            ),
         )
 
     def smaller(self) -> Self | None:
-        """Without the largest tile."""
-        return replace(self, tiles=self.tiles[1:]) if self.tiles else None
+        """Without the largest tiles."""
+        if not self.tiles and not self.raw_tiles:
+            return None
+        return replace(self, tiles=self.tiles[1:], raw_tiles=self.raw_tiles[1:])

@@ -15,18 +15,13 @@ class ConvolutionTuning:
     split_k: SplitK  # of the weight's gradient
     untiled_split_k: SplitK
     min_tiled_outputs: int = 4  # in a group of channels
-    # A GPU's tiles, as in the GEMM.
-    large_tile: int = 64
-    small_tile: int = 32
-    min_large_tiles: int = 0
-    large_split_depth: int = 256  # terms in a split, when the large tiles are counted
-    slice_depth: int = 16
-    fixed_taps: bool = False  # compile for each window size
+    large_split_depth: int = 256  # terms in a split, when a GPU's tiles are counted
+    untiled_group: int = 256
     # A CPU's work-item: its outputs, and the terms (or vectors of them) that it packs at a time.
     rows: int = 264
     panel_depth: int = 128
-    gradient_rows: int = 66
-    gradient_panel_depth: int = 48
+    gradient_rows: int = 128
+    gradient_panel_depth: int = 16
     item_work: int = 4096  # it takes panels until it has this many multiply-adds for each column
 
     @classmethod
@@ -37,15 +32,10 @@ class ConvolutionTuning:
         return cls(
             split_k=SplitK(4 * device.units, 128),
             untiled_split_k=SplitK(32 * device.units, 1024),
-            min_large_tiles=device.units,
-            slice_depth=32 if device.has_ptx else 16,
-            fixed_taps=device.has_ptx,
         )
 
     def smaller(self) -> Self | None:
-        """Small tiles for every shape; then none."""
-        if self.large_tile > self.small_tile:
-            return replace(self, large_tile=self.small_tile)
+        """No tiles. With them, a GPU takes the GEMM's."""
         if self.min_tiled_outputs < sys.maxsize:
             return replace(self, min_tiled_outputs=sys.maxsize)
         return None

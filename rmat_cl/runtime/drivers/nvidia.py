@@ -19,6 +19,14 @@ def has_ptx(handle: cl.Device) -> bool:
     return generation(handle) >= 8
 
 
+def has_fast_tensor_cores(handle: cl.Device) -> bool:
+    """Whether three products on tensor cores beat one in float32, as on the A100 and the H100.
+
+    By their data sheets, GeForce cards do TF32 no faster than float32, and FP16 twice as fast.
+    """
+    return 8 <= generation(handle) <= 10 and handle.compute_capability_minor_nv == 0
+
+
 def with_register_limit(text: str) -> tuple[str, list[str]]:
     """The text and the build options that give a kernel's `#pragma max_registers N` its effect.
 

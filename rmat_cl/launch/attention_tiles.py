@@ -1,0 +1,75 @@
+"""Which schedule of flash attention runs, and in which tiles."""
+
+import functools
+from typing import NamedTuple
+
+from ..runtime.device import Device
+from .grid import GPU_LANES, ceil_div, round_up
+from .tuning import tuning
+from .tuning.attention import AttentionTuning, GpuAttentionTuning
+
+Section = AttentionTuning | GpuAttentionTuning
+
+
+class Tiling(NamedTuple):
+    """The values that a schedule's template reads."""
+
+    flash: str  # the schedule's file
+    group: int
+    block: int  # tokens that one work-group keeps
+    tile: int  # tokens that pass by at a time
+    chunk: int  # of a head's dimensions, for one work-group
+    chunks: int
+    slice_dim: int = 0  # of those, in local memory at a time; only the portable schedule has it
+
+
+def section_of(device: Device) -> Section:
+    """The numbers of the device's schedule."""
+    tuned = tuning(device)
+    return tuned.attention if device.is_cpu or tuned.tensor_cores.attention else tuned.gpu_attention
+
+
+@functools.cache
+def tiling_for(device: Device, tuned: Section, dim: int, parts: int, backward: bool) -> Tiling:
+    """For keys of `parts` parts with `dim` floats each."""
+    if isinstance(tuned, GpuAttentionTuning):
+        return _portable(tuned, dim, parts, backward)
+    narrow = tuned.narrow_backward if backward else tuned.narrow_forward
+    if device.is_cpu:
+        block, tile = narrow[0] if dim <= tuned.narrow_floats else tuned.wide[0]
+        return Tiling("cpu/flash_attention.cl", 1, block, tile, dim, 1)
+    chunks = ceil_div(dim, tuned.chunk_floats // parts)
+    chunk = round_up(ceil_div(dim, chunks), 8)
+    for block, tile in narrow if parts * chunk <= tuned.narrow_floats else tuned.wide:
+        # The largest that fits. A warp keeps 16 tokens.
+        tiling = Tiling("gpu/flash_attention_tf32.cl", 2 * block, block, tile, chunk, chunks)
+        if _tf32_local_bytes(tiling, parts, backward) <= device.local_bytes:
+            break
+    return tiling
+
+
+def _portable(tuned: GpuAttentionTuning, dim: int, parts: int, backward: bool) -> Tiling:
+    if dim <= tuned.narrow_dim:
+        chosen = tuned.narrow_backward if backward else tuned.narrow_forward
+    else:
+        chosen = tuned.wide_backward if backward else tuned.wide_forward
+    block, tile, group = chosen
+    least = max(8, GPU_LANES * group // block)  # so that each work-item has a vector of each sum
+    if backward:
+        least = max(least, GPU_LANES * group // (tile * parts))
+    padded = 1 << (dim - 1).bit_length()
+    slice_dim = max(least, min(tuned.slice_floats // parts, padded))
+    chunk = max(slice_dim, min(tuned.chunk_floats // parts, padded))
+    chunks = ceil_div(dim, chunk)
+    return Tiling("gpu/flash_attention.cl", group, block, tile, chunk, chunks, slice_dim)
+
+
+def _tf32_local_bytes(tiling: Tiling, parts: int, backward: bool) -> int:
+    """An upper bound on the local arrays of gpu/flash_attention_tf32.cl."""
+    qk_stride = parts * tiling.chunk + 4
+    v_stride = tiling.chunk + 4
+    per_kept_token = qk_stride + 3
+    if backward:
+        per_kept_token += v_stride + tiling.tile + 4
+    per_passing_token = qk_stride + v_stride + v_stride // 4 + 2
+    return 4 * (tiling.block * per_kept_token + tiling.tile * per_passing_token)

@@ -18,6 +18,8 @@ COMMANDS: dict[str, str] = {
     "train": "train",
     "backtest": "backtest",
     "signal": "signal",
+    "export": "export",
+    "compare": "compare",
     "judge": "judge",
     "walk-forward": "walk_forward",
     "devices": "devices",

@@ -1,5 +1,7 @@
 """The R-MAT trader: train it, test it on unseen bars, and ask it for the next position."""
 
+from .deployment.metatrader.comparison import Comparison, compare
+from .deployment.metatrader.exporting import Export, export
 from .deployment.portfolio import PortfolioSignal, signal_portfolio
 from .deployment.signals import Signal, signal
 from .evaluation.backtesting import Backtest, backtest
@@ -20,6 +22,8 @@ from .trader import Trader
 __all__ = [
     "Account",
     "Backtest",
+    "Comparison",
+    "Export",
     "Instrument",
     "LagGate",
     "Portfolio",
@@ -33,6 +37,8 @@ __all__ = [
     "backtest_portfolio",
     "backtest_positions",
     "bar_features",
+    "compare",
+    "export",
     "judge",
     "read_terms",
     "relative_features",

@@ -14,20 +14,22 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import onnx_runtime
 import pandas as pd
+
+import onnx_runtime
 
 HEADER = Path(__file__).parent / "terminal.h"
 # Each function's result, its arguments before the property, and the properties that the reference gives it.
 PROPERTIES = {
     "long MQLInfoInteger(": "MQL_TESTER MQL_OPTIMIZATION",
-    "long AccountInfoInteger(": "ACCOUNT_TRADE_MODE ACCOUNT_LOGIN ACCOUNT_MARGIN_MODE",
+    "long AccountInfoInteger(": "ACCOUNT_TRADE_MODE ACCOUNT_LOGIN ACCOUNT_MARGIN_MODE ACCOUNT_FIFO_CLOSE",
     "double AccountInfoDouble(": "ACCOUNT_EQUITY ACCOUNT_CREDIT",
     "long SymbolInfoInteger(string,": "SYMBOL_TRADE_STOPS_LEVEL SYMBOL_FILLING_MODE",
     "double SymbolInfoDouble(string,": "SYMBOL_BID SYMBOL_ASK SYMBOL_TRADE_TICK_SIZE SYMBOL_TRADE_CONTRACT_SIZE "
     "SYMBOL_VOLUME_MIN SYMBOL_VOLUME_MAX SYMBOL_VOLUME_STEP SYMBOL_VOLUME_LIMIT",
     "long PositionGetInteger(": "POSITION_TYPE POSITION_MAGIC POSITION_TIME POSITION_TICKET",
-    "double PositionGetDouble(": "POSITION_VOLUME POSITION_PRICE_OPEN POSITION_PROFIT POSITION_SWAP POSITION_SL POSITION_TP",
+    "double PositionGetDouble(": "POSITION_VOLUME POSITION_PRICE_OPEN POSITION_PROFIT POSITION_SWAP "
+    "POSITION_SL POSITION_TP",
     "string PositionGetString(": "POSITION_SYMBOL",
     "long OrderGetInteger(": "ORDER_MAGIC ORDER_TIME_SETUP",
     "string OrderGetString(": "ORDER_SYMBOL",

@@ -10,7 +10,6 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from terminal import CLOSED, DEAL, DONE, PLACED, REMOVE, SLTP, TIMEOUT, Program, Terminal, compiled
 
 from rmat_models.trader import compare, export, train
 from rmat_models.trader.deployment.metatrader.answers import accounts_of
@@ -19,6 +18,7 @@ from rmat_models.trader.deployment.metatrader.exporting import export_indicator
 from rmat_models.trader.learning.rollout import rollout
 from rmat_models.trader.market.ledger import Ledger
 from rmat_models.trader.market.quotes import Market
+from terminal import CLOSED, DEAL, DONE, PLACED, REMOVE, SLTP, TIMEOUT, Program, Terminal, compiled
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
 
@@ -221,6 +221,15 @@ def test_touches_only_its_own_positions(chart):
     terminal.add(-3, magic=0)
     assert terminal.tick() == 0 and terminal.requests == []
     assert "Standing aside" in terminal.alerts[0]
+
+
+@pytest.mark.parametrize("is_fifo", [0, 1])
+def test_tickets_close_newest_first_unless_the_broker_forbids_it(is_fifo, chart):
+    terminal = chart(**HEDGING, ACCOUNT_FIFO_CLOSE=is_fifo)
+    for lots in (-0.2, -0.3):
+        terminal.add(lots, magic=16097)
+    assert terminal.tick() > 0
+    assert [request.volume for request in terminal.requests[:2]] == ([0.2, 0.3] if is_fifo else [0.3, 0.2])
 
 
 def test_refused_order_is_sent_again_ever_more_slowly(chart):

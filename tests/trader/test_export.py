@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import onnx_runtime
 import pandas as pd
 import pytest
 
+import onnx_runtime
 import rmat_cl as rc
 from rmat_cl import nn
 from rmat_models.bars import synthetic_bars

@@ -1,5 +1,7 @@
 """The graph's inputs from a table of bars, and what the simulator itself answers to them."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -31,7 +33,7 @@ def _money_unit(market: Market) -> float:
 
 
 def accounts_of(records: NDArray[np.void], market: Market) -> pd.DataFrame:
-    """The simulator's accounts as the graph takes them. The last bar has none: nothing follows it."""
+    """The simulator's accounts as the graph takes them. A bar must follow each."""
     instrument = market.instrument
     money = _money_unit(market)
     steps = records["steps"]
@@ -59,7 +61,7 @@ def records_of(accounts: pd.DataFrame, rows: NDArray[np.intp], market: Market) -
     steps = (accounts["units"] / (instrument.contract_size * instrument.lot_step)).round()
     stop = accounts["stop"] / instrument.point
     previous = accounts["balance"] - accounts["balance_change"]
-    columns = {
+    columns: dict[str, Any] = {
         "bar": rows,
         "balance": accounts["balance"] / money,
         "steps": steps,
@@ -76,7 +78,7 @@ def records_of(accounts: pd.DataFrame, rows: NDArray[np.intp], market: Market) -
 
 
 def answers(trader: Trader, environment: Environment, records: NDArray[np.void]) -> pd.DataFrame:
-    """The decisions for accounts that stand at different bars, in order, under the graph's names."""
+    """The decisions for accounts at different bars, in order, under the graph's names."""
     market = environment.simulator.market
     passes = rollout(trader.agent, environment, records, 1)
     decided = Ledger(passes.journal()[:, 0], market).decisions.fillna(0)

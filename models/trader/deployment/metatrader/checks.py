@@ -75,9 +75,8 @@ def verify(policy: Policy, checks: Checks) -> bool:
     """Raise unless the graph gives the answers. False if there is no onnxruntime to run it."""
     if not importlib.util.find_spec("onnxruntime"):
         return False
-    import onnxruntime
-
-    session = onnxruntime.InferenceSession(policy.content, providers=["CPUExecutionProvider"])
+    runtime = importlib.import_module("onnxruntime")
+    session = runtime.InferenceSession(policy.content, providers=["CPUExecutionProvider"])
     for case, account in enumerate(checks.accounts):
         bars = checks.bars[case * STRIDE :][: policy.bars]
         (found,) = session.run(None, {"bars": bars, "account": account})
@@ -101,7 +100,7 @@ def _invented_bars(target: Target, count: int) -> pd.DataFrame:
     # Over many bars a walk would stray too far from the run's price.
     price = description.last_price / instrument.point
     prices = price * np.exp(0.7 * np.sin((prices - prices["close"].iloc[-1]) / (0.7 * price)))
-    bars = (prices / instrument.tick).round() * instrument.tick * instrument.point
+    bars: pd.DataFrame = (prices / instrument.tick).round() * instrument.tick * instrument.point
     spreads = np.random.default_rng(0).integers(0, 2 * instrument.spread + 2, count)
     volume = dict(zip(description.scaler.names, description.scaler.mean, strict=True)).get("volume")
     scale = max(volume or 0, 100) / walk["volume"].mean()

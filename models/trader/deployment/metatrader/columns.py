@@ -104,7 +104,7 @@ class Windows:
 
 
 def _smoothed(column: Column, share: float) -> Column:
-    """An exponential average, as a weighted sum. It needs no state, so a restart changes nothing."""
+    """An exponential average, as a weighted sum, so that it needs no state."""
     count = math.ceil(math.log(FORGOTTEN) / math.log(1 - share))
     weights = (1 - share) ** np.arange(count)[::-1]
     weights /= weights.sum()

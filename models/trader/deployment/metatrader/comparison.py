@@ -43,7 +43,7 @@ def read_log(path: str | PathLike[str]) -> pd.DataFrame:
             f"{path} is not the adviser's log as it wrote it; take the file named rmat_... from "
             "the terminal's Common\\Files, and do not save it from a spreadsheet"
         ) from None
-    return table[np.isfinite(table).all(axis=1)]
+    return table.dropna()
 
 
 def compare(

@@ -22,6 +22,7 @@ ADVISER = "Adviser.mq5"
 INDICATOR = "ForecastBands.mq5"
 FEATURES = "Features.mqh"
 INSTRUCTIONS = "Instructions.html"
+MAX_FILE_NAME = 20  # so that the names of global variables keep to their 63 characters
 MARK = "rmat-cl"
 EXPORTED = marked_kind("a file of an export", (".mq5", ".mqh", ".html", ".onnx", ".bin"), MARK)
 
@@ -81,7 +82,7 @@ def export(
         "policy": policy,
         "names": names,
         "signature": signature,
-        "file_name": re.sub("[^A-Za-z0-9]", "_", target.symbol),
+        "file_name": re.sub("[^A-Za-z0-9]", "_", target.symbol)[:MAX_FILE_NAME],
         "bar_fields": BAR_FIELDS,
         "account_fields": ACCOUNT_FIELDS,
         "decision_fields": DECISION_FIELDS,

@@ -1,8 +1,8 @@
 """The whole policy as one graph, from closed bars and the account to the wanted position.
 
 The features and the networks are traced from the code that trains. The rest restates, in float64,
-what `Market` and kernels/trader/ do in integers, and each export checks it against them. Prices here
-are in the run's points, and money is in the currency of the prices.
+what `Market` and kernels/trader/ do in integers, and each export checks it against them. Prices
+here are in the run's points, and money is in the currency of the prices.
 """
 
 import math
@@ -39,7 +39,7 @@ WEEKS_A_YEAR = 365.25 / 7
 
 
 class Policy(NamedTuple):
-    """The bytes of the .onnx file, the bars that it reads, and the features that it must be given."""
+    """The .onnx file's bytes, the bars that it reads, and the features that it must be given."""
 
     content: bytes
     bars: int
@@ -82,7 +82,7 @@ class _Bars:
 
 
 class _Quote(NamedTuple):
-    """The deciding bar, as `Market.table` has it. `move` and `cost` are in hundredths of a point."""
+    """The deciding bar, as in `Market.table`. `move` and `cost` are in hundredths of a point."""
 
     close: Value
     spread: Value

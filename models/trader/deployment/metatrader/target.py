@@ -1,4 +1,4 @@
-"""What an export is for: one of a run's symbols, on a terminal with its own name and clock for it."""
+"""What an export is for: one of a run's symbols, with a terminal's name and clock for it."""
 
 import hashlib
 import re

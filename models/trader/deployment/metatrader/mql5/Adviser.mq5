@@ -99,16 +99,15 @@ bool Attach() {
     const string name = "rmat_" + RUN_FILE_NAME + "_" + IntegerToString(Magic) + "_" +
                         (IsInTester() ? "tester" : IntegerToString(login));
     if (MQLInfoInteger(MQL_OPTIMIZATION) == 0) {
-        const int keep = IsInTester() ? 0 : FILE_READ;
-        LogFile = FileOpen(name + ".csv",
-                           keep | FILE_WRITE | FILE_SHARE_READ | FILE_TXT | FILE_ANSI | FILE_COMMON);
+        const int flags = FILE_WRITE | FILE_SHARE_READ | FILE_TXT | FILE_ANSI | FILE_COMMON;
+        LogFile = FileOpen(name + ".csv", IsInTester() ? flags : flags | FILE_READ);
         if (LogFile == INVALID_HANDLE)
             return Fail(name + ".csv is in use. Close it, or give a second adviser another Magic.");
         FileSeek(LogFile, 0, SEEK_END);
         if (FileSize(LogFile) == 0)
             FileWriteString(LogFile, "time,run,close,may_trade,was_missed," + RUN_LOGGED);
     }
-    Recall(name);
+    Recall(IsInTester() ? "" : name + "_");
     AttachedLogin = login;
     return true;
 }
@@ -117,8 +116,8 @@ bool Attach() {
 void WriteLog(double close, bool was_missed, const double &account[], const double &decision[]) {
     if (LogFile == INVALID_HANDLE)
         return;
-    string line = "\r\n" + TimeToString((datetime)account[IN_OPENING], TIME_DATE | TIME_MINUTES) +
-                  StringFormat(",%d,%.15g,%d,%d", RUN_NUMBER, close, (int)MayTrade(), (int)was_missed);
+    string line = "\r\n" + TimeToString((datetime)account[IN_OPENING], TIME_DATE | TIME_MINUTES);
+    line += StringFormat(",%d,%.15g,%d,%d", RUN_NUMBER, close, (int)MayTrade(), (int)was_missed);
     for (int i = 0; i < IN_COUNT; i++)
         line += StringFormat(",%.15g", account[i]);
     for (int i = 0; i < OUT_COUNT; i++)

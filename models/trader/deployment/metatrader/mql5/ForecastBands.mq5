@@ -56,8 +56,8 @@ string ReadRows(int file) {
         ArrayResize(Times, row + 1);
         ArrayResize(Values, (row + 1) * LINES);
         Times[row] = StringToTime(text);
-        for (int line = 0; line < LINES; line++)
-            Values[row * LINES + line] = StringToDouble(cells[count - PlaceOf(header, names[line])]);
+        for (int i = 0; i < LINES; i++)
+            Values[row * LINES + i] = StringToDouble(cells[count - PlaceOf(header, names[i])]);
     }
     if (ArraySize(Times) == 0)
         return "has no rows for " + _Symbol;

@@ -57,13 +57,13 @@ last 100 one-bar differences, or 0 if that is 0.
 <li>In the terminal, open the Strategy Tester (Ctrl+R). Choose Adviser, ${target.symbol},
 ${target.timeframe}, "1 minute OHLC" or real ticks, and dates after ${description.last_bar[:10]}.
 It waits until there are ${f"{policy.bars:,}"} closed bars.
-<li>Its log is <code>rmat_${file_name}_16097_tester.csv</code> in <code>Common\Files</code>, beside the
-terminal's data folder. Export the same bars, from two months earlier on, and run
+<li>Its log is <code>rmat_${file_name}_16097_tester.csv</code> in <code>Common\Files</code>,
+beside the terminal's data folder. Export the same bars, from two months earlier on, and run
 <code>rmat-cl compare RUN LOG BARS</code> with the options of the export.
 </ol>
 <p>
 % if timezone:
-It takes the server's clock to be ${server_timezone}, and turns that into ${timezone}, as in training.
+It takes the server's clock to be ${server_timezone}, and turns that into ${timezone}.
 % else:
 It takes the server's clock to be that of the training bars. If those came from elsewhere, export
 again with <code>--timezone</code>.
@@ -85,6 +85,6 @@ takes them over. On a netting account, do not trade the symbol beside it.
 </table>
 <p>Stops and targets lie on the server, so they hold while the terminal is off. Nothing else does:
 removing the adviser leaves its position open.
-<p><code>ForecastBands.mq5</code> is an indicator for the files of <code>rmat-cl forecast --out</code>.
+<p><code>ForecastBands.mq5</code> draws the files of <code>rmat-cl forecast --out</code>.
 It belongs in <code>MQL5\Indicators</code>, and the file in <code>MQL5\Files</code>.
 </html>

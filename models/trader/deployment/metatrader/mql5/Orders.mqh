@@ -35,8 +35,8 @@ struct Holding {
     double swap;
     double stop;     // the tightest
     datetime opened; // the oldest
-    ulong newest;    // its ticket, or 0
-    double newest_lots;
+    ulong next;      // the ticket to close first, or 0
+    double next_lots;
     bool is_blocked; // on a netting account, the symbol's one position is someone else's
 };
 
@@ -56,10 +56,11 @@ bool Fail(const string message) {
     return false;
 }
 
+// Without a name nothing is kept.
 void Recall(const string name) {
-    MemoryName = name + "_";
+    MemoryName = name;
     for (int i = 0; i < MEMORY_COUNT; i++)
-        if (!GlobalVariableGet(MemoryName + IntegerToString(i), Memory[i]))
+        if (name == "" || !GlobalVariableGet(MemoryName + IntegerToString(i), Memory[i]))
             Memory[i] = 0;
     IsProtected = false;
     NextDeal = 0;
@@ -67,6 +68,8 @@ void Recall(const string name) {
 }
 
 void Remember() {
+    if (MemoryName == "")
+        return;
     for (int i = MEMORY_COUNT - 1; i >= 0; i--) // the bar last: until then it counts as undecided
         GlobalVariableSet(MemoryName + IntegerToString(i), Memory[i]);
     GlobalVariablesFlush();
@@ -126,9 +129,11 @@ void ReadHolding(Holding &held) {
         held.stop = Tighter(held.stop, PositionGetDouble(POSITION_SL), SideOf(lots));
         if (held.opened == 0 || opened < held.opened)
             held.opened = opened;
-        if (ticket > held.newest) {
-            held.newest = ticket;
-            held.newest_lots = lots;
+        // The newest goes first, so that the position keeps its age, unless the broker forbids it.
+        const bool is_fifo = AccountInfoInteger(ACCOUNT_FIFO_CLOSE) != 0;
+        if (held.next == 0 || (is_fifo ? ticket < held.next : ticket > held.next)) {
+            held.next = ticket;
+            held.next_lots = lots;
         }
     }
 }
@@ -266,18 +271,18 @@ void NoticeExits(const Holding &held) {
     }
 }
 
-// The next deal toward the wanted position, or 0 lots. The newest ticket is closed first.
+// The next deal toward the wanted position, or 0 lots.
 double NextLots(const Holding &held, ulong &ticket) {
     const double smallest = SymbolInfoDouble(_Symbol, SYMBOL_VOLUME_MIN);
     const int side = SideOf(Memory[WANTED_LOTS]);
     const double missing = side * (Memory[WANTED_LOTS] - held.lots);
-    const double newest = MathAbs(held.newest_lots);
-    ticket = held.newest;
-    if (ticket != 0 && (SideOf(held.newest_lots) != side || -missing >= newest - TINY_LOTS))
-        return -held.newest_lots;
+    const double first = MathAbs(held.next_lots);
+    ticket = held.next;
+    if (ticket != 0 && (SideOf(held.next_lots) != side || -missing >= first - TINY_LOTS))
+        return -held.next_lots;
     if (missing > 0)
         ticket = 0;
-    const double size = missing > 0 ? missing : MathMin(-missing, newest - smallest);
+    const double size = missing > 0 ? missing : MathMin(-missing, first - smallest);
     return size < smallest - TINY_LOTS ? 0 : SideOf(missing) * side * size;
 }
 
@@ -314,8 +319,9 @@ bool Step() {
     const double lots = NextLots(held, ticket);
     Memory[IS_UNFINISHED] = lots != 0 ? 1 : Memory[IS_ABANDONED];
     const double spread = ClosingPrice(-1) - ClosingPrice(1);
-    const bool is_dear = ticket == 0 && spread > MaxSpreadFactor * Memory[USUAL_SPREAD] + _Point / 2;
-    return lots != 0 && !is_dear && TimeCurrent() >= NextDeal && Deal(lots, ticket, held);
+    if (ticket == 0 && spread > MaxSpreadFactor * Memory[USUAL_SPREAD] + _Point / 2)
+        return false;
+    return lots != 0 && TimeCurrent() >= NextDeal && Deal(lots, ticket, held);
 }
 
 void Follow() {

@@ -389,7 +389,7 @@ DRAW = """
 extern "C" void draw(long *opens, int count, double *lines) {
     const Array<datetime> time(opens, opens + count);
     const Array<double> none;
-    Array<double> *buffers[] = {&Lowest, &Lower, &Median, &Upper, &Highest};
+    Array<double> *buffers[] = {&Line05, &Line25, &Line50, &Line75, &Line95};
     for (auto buffer : buffers) buffer->resize(count);
     OnCalculate(count, 0, time, none, none, none, none, {}, {}, {});
     for (auto buffer : buffers) lines = std::copy(buffer->begin(), buffer->end(), lines);

@@ -53,7 +53,8 @@ bool LoadGraph() {
     const ulong table_shape[] = {RUN_BARS, RUN_COLUMNS};
     const ulong account_shape[] = {IN_COUNT};
     const ulong decision_shape[] = {OUT_COUNT};
-    Session = OnnxCreateFromBuffer(PolicyFile, ONNX_DEFAULT);
+    // A GPU may round products more coarsely. On builds before 5572, write 0 for this flag.
+    Session = OnnxCreateFromBuffer(PolicyFile, ONNX_USE_CPU_ONLY);
     return Session != INVALID_HANDLE && OnnxSetInputShape(Session, 0, table_shape) &&
            OnnxSetInputShape(Session, 1, account_shape) &&
            OnnxSetOutputShape(Session, 0, decision_shape);

@@ -9,11 +9,11 @@ input string NameInFile = "";         // Its name for this symbol, if that begin
 
 #define LINES 5
 
-double Lowest[];
-double Lower[];
-double Median[];
-double Upper[];
-double Highest[];
+double Line05[];
+double Line25[];
+double Line50[];
+double Line75[];
+double Line95[];
 double Values[]; // [rows, LINES]
 datetime Times[];
 long DrawnVersion;
@@ -76,11 +76,11 @@ void Fill(double &buffer[], int line, int last) {
 }
 
 int OnInit() {
-    SetIndexBuffer(0, Lowest, INDICATOR_DATA);
-    SetIndexBuffer(1, Lower, INDICATOR_DATA);
-    SetIndexBuffer(2, Median, INDICATOR_DATA);
-    SetIndexBuffer(3, Upper, INDICATOR_DATA);
-    SetIndexBuffer(4, Highest, INDICATOR_DATA);
+    SetIndexBuffer(0, Line05, INDICATOR_DATA);
+    SetIndexBuffer(1, Line25, INDICATOR_DATA);
+    SetIndexBuffer(2, Line50, INDICATOR_DATA);
+    SetIndexBuffer(3, Line75, INDICATOR_DATA);
+    SetIndexBuffer(4, Line95, INDICATOR_DATA);
     const string labels[] = {"5%", "25%", "Median", "75%", "95%"};
     for (int line = 0; line < LINES; line++) {
         PlotIndexSetInteger(line, PLOT_DRAW_TYPE, DRAW_LINE);
@@ -116,10 +116,10 @@ int OnCalculate(const int rates_total, const int prev_calculated, const datetime
     int last = rates_total - 1; // the bar before the forecast's first
     while (fault == "" && last >= 0 && time[last] >= Times[0])
         last--;
-    Fill(Lowest, 0, last);
-    Fill(Lower, 1, last);
-    Fill(Median, 2, last);
-    Fill(Upper, 3, last);
-    Fill(Highest, 4, last);
+    Fill(Line05, 0, last);
+    Fill(Line25, 1, last);
+    Fill(Line50, 2, last);
+    Fill(Line75, 3, last);
+    Fill(Line95, 4, last);
     return rates_total;
 }

@@ -41,6 +41,13 @@ def _erf(a: Value) -> Value:
     return where(a.eq(a), a.op("Erf"), a)  # ONNX Runtime 1.14's drops a NaN
 
 
+def _fmod(a: Value, b: Value) -> Value:
+    """With the sign of `a`, as in C."""
+    if a.dtype.kind == "f":
+        return a.op("Mod", b, fmod=1)
+    return a - a / where(b.eq(0), 1, b) * b
+
+
 def _softplus(a: Value) -> Value:
     return a.maximum(0) + FUNCTIONS["log1p"]((-abs(a)).op("Exp"))
 
@@ -73,6 +80,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "log10": lambda a: a.op("Log") / math.log(10),
     "expm1": _in_double(lambda a: where(abs(a) < 1e-8, a, a.op("Exp") - 1)),
     "log1p": _in_double(lambda a: where(abs(a) < 1e-8, a, (1 + a).op("Log"))),
+    "fmod": _fmod,
     "pow": lambda a, b: a.op("Pow", b),
     "integer_power": lambda a, b: a.op("Pow", b),
     "LARGER": lambda a, b: where((a > b) | ~a.eq(a), a, b),
@@ -89,10 +97,11 @@ ARITHMETIC: dict[str, Callable[[Value, Value], Value]] = {
     "<=": operator.le,
     ">": operator.gt,
     ">=": operator.ge,
+    "%": _fmod,
     "==": Value.eq,
     "!=": lambda a, b: ~a.eq(b),
 }
-LOGIC = {"&": "And", "|": "Or", "^": "Xor"}
+LOGIC = {"&": "And", "|": "Or", "&&": "And", "||": "Or", "^": "Xor"}
 NUMBERS = {"INFINITY": math.inf, "NAN": math.nan, "MAXFLOAT": float(np.finfo(np.float32).max)}
 
 

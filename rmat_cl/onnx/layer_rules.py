@@ -10,6 +10,7 @@ import numpy as np
 
 from ..launch.fft import Transform
 from ..launch.recurrent import Cell
+from ..launch.resampling import Taps
 from ..launch.rotary import Positions
 from ..ops.convolution import as_size, padding_sides
 from ..tensor import float32, int64
@@ -134,12 +135,26 @@ def _pool(
         starts = number * length // windows
         ends = np.ceil((number + 1) * length / windows).astype(int64)
     places = starts + np.arange((ends - starts).max())
-    is_inside = (places >= 0) & (places < np.minimum(ends, length))
-    taken = x.take(places.clip(0, np.minimum(ends, length) - 1), -1)
+    ends_inside = np.minimum(ends, length)
     if largest:  # a repeated element changes no maximum
-        return taken.reduce("Max", [-1])
-    total = where(out.graph.constant(is_inside), taken, 0).reduce("Sum", [-1])
-    return total / total.like((ends - starts).ravel())
+        return x.take(places.clip(0, ends_inside - 1), -1).reduce("Max", [-1])
+    taps = Taps(length, np.where(places < ends, places, -1), 1 / (ends - starts))
+    return _resample(out, x, len(x.shape) - 1, taps)
+
+
+@rule("resample")
+def _resample(out: Result, x: Value, dim: int, taps: Taps) -> Value:
+    def table(values: Any) -> Any:
+        trailing = [1] * (len(x.shape) - dim - 1)
+        return np.broadcast_to(values, taps.sources.shape).reshape(*taps.sources.shape, *trailing)
+
+    terms = x.take(taps.sources.clip(0, taps.size - 1), dim)
+    is_inside = (taps.sources >= 0) & (taps.sources < taps.size)
+    if not is_inside.all():
+        terms = where(out.graph.constant(table(is_inside)), terms, 0)
+    if not np.all(taps.weights == 1):
+        terms = terms * table(taps.weights)
+    return terms.reduce("Sum", [dim + 1])
 
 
 @rule("recurrence")

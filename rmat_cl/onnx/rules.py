@@ -13,10 +13,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..ops.axes import as_axes, as_axis
-from ..tensor import DType, Shape, as_shape, boolean, float32, int32, int64
+from ..ops.axes import as_axis
+from ..tensor import DType, Shape, as_shape, float32, int64
 from . import formulas
-from .graph import END, ExportError, Graph, Value, cat, where
+from .graph import END, ExportError, Graph, Value, cat
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 RULES: dict[str, Callable[..., Any]] = {}
@@ -25,8 +25,12 @@ _RANDOM = "a graph draws no random numbers"
 _GENERATION = "it belongs to generating with a KV cache"
 UNSUPPORTED = {
     **dict.fromkeys(("rand", "randn", "randint", "randperm", "dropout", "sample"), _RANDOM),
-    "masked_select": "the shape of x[mask] depends on the data; use rc.where",
     "cached_attention": _GENERATION,
+}
+# These have no rule either, but of weights and constants their results are constants.
+CONSTANT_ONLY = {
+    "true_positions": "the shape of x[mask] or of nonzero depends on the data; use rc.where",
+    **dict.fromkeys(("svd", "pinv", "solve"), "ONNX has no decompositions of matrices"),
 }
 
 
@@ -150,9 +154,33 @@ def _pad(out: Result, x: Value, sides: list[tuple[int, int]], value: float) -> V
     return x.op("Pad", x.integers(np.transpose(sides).ravel()), value)
 
 
-@rule("index_select")
-def _index_select(out: Result, x: Value, dim: int, ids: Value, from_end: bool) -> Value:
+@rule("diagonal")
+def _diagonal(out: Result, x: Value, offset: int) -> Value:
+    *leading, _, columns = x.shape
+    first = offset if offset >= 0 else -offset * columns
+    places = first + (columns + 1) * out.graph.arange(out.shape[-1])
+    return x.reshape(*leading, -1).take(places, -1)
+
+
+@rule("index_select", "masked_select")
+def _index_select(out: Result, x: Value, dim: int, ids: Value, *_: Any) -> Value:
     return x.take(ids, dim)
+
+
+@rule("index_put")
+def _index_put(
+    out: Result, x: Value, dim: int, ids: Value, values: Value, accumulate: bool
+) -> Value:
+    before = math.prod(x.shape[:dim])
+    after = math.prod(x.shape[dim + 1 :])
+    y = x.reshape(before, -1, after).op(
+        "ScatterElements",
+        ids.reshape(1, -1, 1).expand(before, 1, after),
+        values.astype(x.dtype).reshape(before, -1, after),
+        axis=1,
+        reduction="add" if accumulate else "none",
+    )
+    return y.reshape(*x.shape)
 
 
 @rule("gather")
@@ -176,72 +204,3 @@ def _scatter(out: Result, x: Value, dim: int, index: Value, source: Any) -> Valu
 @rule("scatter_add")
 def _scatter_add(out: Result, x: Value, dim: int, index: Value, source: Value) -> Value:
     return _scattered(x, dim, index, source, "add")
-
-
-@rule("sum")
-def _sum(out: Result, x: Value, axes: list[int], keepdim: bool, correction: float | None) -> Value:
-    total = x.reduce("Sum", axes, keepdim)
-    if correction is None:
-        return total
-    return total / total.like(math.prod(x.shape[dim] for dim in axes) - correction).maximum(0)
-
-
-def _extreme(how: str, x: Value, axes: list[int], keepdim: bool) -> Value:
-    if x.dtype != float32:
-        return x.astype(int32 if x.dtype == boolean else x.dtype).reduce(how, axes, keepdim)
-    has_nan = (~x.eq(x)).astype(int32).reduce("Max", axes, keepdim) > 0  # Reduce may drop a NaN
-    return where(has_nan, math.nan, x.reduce(how, axes, keepdim))
-
-
-@rule("amax")
-def _amax(out: Result, x: Value, dim: Any, keepdim: bool) -> Value:
-    return _extreme("Max", x, as_axes(dim, len(x.shape)), keepdim).astype(out.dtype)
-
-
-@rule("amin")
-def _amin(out: Result, x: Value, dim: Any, keepdim: bool) -> Value:
-    return _extreme("Min", x, as_axes(dim, len(x.shape)), keepdim).astype(out.dtype)
-
-
-def _of_flags(how: str, x: Value, dim: Any, keepdim: bool) -> Value:
-    axes = [] if dim in ((), []) else as_axes(dim, len(x.shape))
-    return _extreme(how, x.astype(boolean), axes, keepdim).astype(boolean)
-
-
-@rule("any")
-def _any(out: Result, x: Value, dim: Any, keepdim: bool) -> Value:
-    return _of_flags("Max", x, dim, keepdim)
-
-
-@rule("all")
-def _all(out: Result, x: Value, dim: Any, keepdim: bool) -> Value:
-    return _of_flags("Min", x, dim, keepdim)
-
-
-def _keys(x: Value) -> Value:
-    """Numbers in the order of `x`, where NaN is above infinity."""
-    keys = x.astype(np.float64)
-    return where(keys.eq(keys), keys.minimum(1e300), math.inf)
-
-
-@rule("topk")
-def _topk(out: Result, x: Value, k: int, dim: int, descending: bool) -> list[Value]:
-    keys = _keys(x) if x.dtype == float32 else x.astype(int64)
-    _, order = out.graph.add(
-        "TopK", [keys, x.integers([k])], [keys.dtype, int64], axis=dim, largest=int(descending)
-    )
-    return [x.op("GatherElements", order, axis=dim), order]
-
-
-@rule("extremes")
-def _extremes(out: Result, search: str, x: Value, dim: int, keepdim: bool) -> list[Value]:
-    x = x if x.shape else x.reshape(1)
-    keys = _keys(x) if search == "argmax" else _keys(-x.astype(np.float64))
-    indices = keys.op("ArgMax", dtype=int64, axis=dim, keepdims=1)
-    return [y.reshape(*out.shape) for y in (x.op("GatherElements", indices, axis=dim), indices)]
-
-
-@rule("cumsum")
-def _cumsum(out: Result, x: Value, dim: int) -> Value:
-    y = x.astype(out.dtype)
-    return y.op("CumSum", x.integers(dim)) if x.shape else y

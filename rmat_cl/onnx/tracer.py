@@ -20,9 +20,9 @@ from ..ops import registry
 from ..ops.registry import Call, tracing
 from ..runtime.memory import Storage
 from ..tensor import Tensor, tensor
-from . import layer_rules  # noqa: F401  (it declares its rules)
+from . import axis_rules, layer_rules  # noqa: F401  (they declare their rules)
 from .graph import ExportError, Graph, Value
-from .rules import COMPOSITE, RULES, UNSUPPORTED, Result
+from .rules import COMPOSITE, CONSTANT_ONLY, RULES, UNSUPPORTED, Result
 
 Derivation = Callable[[Value], Value]  # from all of some memory to a view of it
 
@@ -134,11 +134,13 @@ class _Tracer:
         return self.value(argument) if isinstance(argument, Tensor) else argument
 
     def _apply(self, call: Call) -> Any:
+        inputs = list(tensors_in([call.args, call.kwargs]))
+        if call.name in CONSTANT_ONLY and not _depend(inputs):
+            return call.run()
         if call.name not in RULES:
-            raise ExportError(UNSUPPORTED.get(call.name, "it has no ONNX form"))
+            raise ExportError((UNSUPPORTED | CONSTANT_ONLY).get(call.name, "it has no ONNX form"))
         bound = inspect.signature(call.op.function).bind(*call.args, **call.kwargs)
         bound.apply_defaults()
-        inputs = list(tensors_in([bound.args, bound.kwargs]))
         arguments = [self._converted(argument) for argument in bound.args]
         keywords = {name: self._converted(argument) for name, argument in bound.kwargs.items()}
         result = call.run()
@@ -199,8 +201,12 @@ class _Tracer:
         return result
 
 
+def _depend(tensors: list[Tensor]) -> bool:
+    return any(isinstance(x.storage, _Dependent) for x in tensors)
+
+
 def _inherit(y: Tensor, sources: list[Tensor]) -> None:
-    if any(isinstance(x.storage, _Dependent) for x in sources):
+    if _depend(sources):
         y.storage.__class__ = _Dependent
 
 

@@ -1,5 +1,6 @@
 """rc.onnx.export: each graph gives its model's numbers, also at batch sizes that the export never saw."""
 
+import functools
 import inspect
 import re
 import sys
@@ -64,14 +65,44 @@ def encoder_layer(**options):
     return nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, **options)
 
 
+def decoder_layer():
+    return nn.TransformerDecoderLayer(8, 2, 16, batch_first=True)
+
+
 def after_training(layer, x):
     layer(3 * x + 1)
     return layer
 
 
-PLAIN = "ReLU LeakyReLU GELU SiLU ELU Softplus Tanh Sigmoid Dropout Flatten Identity Transpose"
+IMAGE = normal(4, 5, 6)
+PLAIN = "CELU SELU GLU Hardshrink Hardsigmoid Hardswish Hardtanh LogSigmoid Mish PReLU ReLU6 Softshrink Softsign "
+PLAIN += "Tanhshrink Dropout1d Dropout2d ReLU LeakyReLU GELU SiLU ELU Softplus Tanh Sigmoid Dropout Flatten Identity Transpose"
 LAYERS = {
     **{name: (getattr(nn, name), SEQUENCE) for name in PLAIN.split()},
+    **{
+        name: (functools.partial(getattr(nn, name), *arguments), *makers)
+        for names, arguments, *makers in [
+            ("AdaptiveAvgPool2d AvgPool2d MaxPool2d ReplicationPad2d ZeroPad2d", [2], IMAGE),
+            ("BatchNorm2d InstanceNorm2d", [4], IMAGE),
+            ("Conv2d ConvTranspose2d", [4, 3, (2, 3), 2, 1], IMAGE),
+            ("CircularPad1d ReflectionPad1d ReplicationPad1d ZeroPad1d", [(2, 1)], SEQUENCE),
+            ("ConstantPad1d Threshold", [1, 0.5], SEQUENCE),
+            ("ConvTranspose1d", [6, 3, 3, 2], SEQUENCE),
+            ("GroupNorm", [2, 6], SEQUENCE),
+            ("InstanceNorm1d", [6], SEQUENCE),
+            ("Unflatten", [2, (2, 4)], SEQUENCE),
+            ("Upsample", [11, None, "linear"], SEQUENCE),
+            ("Bilinear", [5, 5, 3], ROWS, ROWS),
+            ("CosineSimilarity", [], ROWS, ROWS),
+            ("KLDivLoss", [], ROWS, unit(5)),
+            ("GaussianNLLLoss MarginRankingLoss", [], ROWS, ROWS, unit(5)),
+        ]
+        for name in names.split()
+    },
+    "DataParallel": (lambda: nn.DataParallel(nn.Linear(8, 3)), SEQUENCE),
+    "TransformerDecoderLayer": (decoder_layer, SEQUENCE, SEQUENCE),
+    "TransformerDecoder": (lambda: nn.TransformerDecoder(decoder_layer(), 1), SEQUENCE, SEQUENCE),
+    "Transformer": (lambda: nn.Transformer(8, 2, 1, 1, 16, batch_first=True), SEQUENCE, SEQUENCE),
     "Sequential": (lambda: nn.Sequential(nn.Linear(8, 3), nn.Tanh()), SEQUENCE),
     "Linear": (lambda: nn.Linear(8, 3), SEQUENCE),
     "Embedding": (lambda: nn.Embedding(7, 3), integers(7, 4)),
@@ -112,7 +143,7 @@ LAYERS = {
     ),
     "NLLLoss": (nn.NLLLoss, ROWS, integers(5)),
 }
-WITHOUT_FORWARD = {"Module", "ModuleList", "ModuleDict", "RNNBase", "RNNCellBase"}
+WITHOUT_FORWARD = {"Module", "ModuleList", "ModuleDict", "ParameterList", "ParameterDict", "RNNBase", "RNNCellBase"}
 
 
 def written(x):
@@ -124,6 +155,13 @@ def written(x):
     x = x.detach()
     x *= 3
     return out, early, x
+
+
+def put(x):
+    y = x.clone()
+    y[:, [4, -6]] = x[:, :2] + 1
+    y[rc.arange(len(x)), x[:, :, 0].argmax(1)] = 0.5
+    return y, x.index_add(2, rc.tensor([1, 1]), x[..., :2])
 
 
 def attended(x):
@@ -155,6 +193,11 @@ FUNCTIONS = {
     "statistics of the batch": lambda x: (F.batch_norm(x, None, None, training=True), x.sum(0) / len(x)),
     "order": lambda x: (x.sort(1), rounded(x).topk(3), x.median(2), x.quantile(0.3, 1), x.argsort(0, descending=True)),
     "spectra": lambda x: (rc.fft.irfft(rc.fft.rfft(x) * 1j), rc.fft.fft2(x).abs(), rc.fft.ifft(x, 7, 1).imag),
+    "running": lambda x: (x.cumprod(1), x.prod(2), rounded(x).cummax(2), x.cummin(1), rounded(x).fmod(3)),
+    "searches": lambda x: (rc.searchsorted(x.sort().values, x, right=True), rc.bucketize(x, rc.arange(-2.0, 2))),
+    "diagonals": lambda x: (x.diagonal(1, 1, 2), x.diagonal(-2, 1, 2), x[:, 0].diag_embed()),
+    "constant masks": lambda x: (x[:, rc.arange(6) % 2 == 0], x @ rc.linalg.inv(rc.eye(8) + 1)),
+    "writes at indices": put,
     "writes in place": written,
     "masks": attended,
 }
@@ -180,7 +223,7 @@ def test_every_elementwise_formula(path):
     arity = {
         name: 1 + max(map(OPERANDS.index, re.findall(r"\b[a-d]\b", formula.value)))
         for name, formula in FORMULAS.items()
-        if not name.startswith("bitwise")
+        if not name.startswith("bitwise") and f"`{name}`" not in CANNOT
     }
 
     def formulas(x, *shares):
@@ -198,8 +241,8 @@ def test_every_layer_is_tested_or_listed():
 
 def test_every_primitive_has_a_rule_or_is_listed():
     own = {name for name, op in OPS.items() if op.function.__module__.startswith("rmat_cl.")}
-    assert own == {*rules.RULES, *rules.COMPOSITE, *rules.UNSUPPORTED, "copy_"}
-    assert [name for name in rules.UNSUPPORTED if f"`{name}`" not in CANNOT] == []
+    assert own == {*rules.RULES, *rules.COMPOSITE, *rules.UNSUPPORTED, *rules.CONSTANT_ONLY, "copy_"}
+    assert [name for name in rules.UNSUPPORTED | rules.CONSTANT_ONLY if f"`{name}`" not in CANNOT] == []
 
 
 def test_file_suits_onnx_runtime_1_14_and_names_its_batch(path):
@@ -255,7 +298,8 @@ REFUSED = {
     "randn: a graph draws no": [lambda x: x + rc.randn(5)],
     "dropout: a graph draws no": [lambda x: F.dropout(x, 0.5)],
     "cannot be complex": [rc.fft.rfft],
-    "masked_select": [lambda x: x[x > 0]],
+    "true_positions: the shape": [lambda x: x[x > 0]],
+    "lgamma: ONNX has no": [rc.lgamma],
     "bitwise_and: ONNX has no": [lambda x: x.long() & 3],
     "keeps no state": [stateful],
     "other steps for a batch": [lambda x: rc.stack([row.tanh() for row in x]), lambda x: x if len(x) < 9 else -x],

@@ -61,7 +61,7 @@ class Tensor(Methods):
     dtype: DType
 
     def __init__(self, *layout: Any) -> None:
-        if not layout or type(layout[0]) is not Storage:
+        if not layout or not isinstance(layout[0], Storage):
             layout = layout_of(from_sizes_or_values(layout, float32))
         self.storage, self.offset, self.shape, self.strides, self.dtype = layout
         self.requires_grad = False

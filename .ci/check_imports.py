@@ -21,6 +21,7 @@ PUBLIC_MODULES = {
     "rmat_cl.onnx",
     "rmat_cl.optim",
     "rmat_cl.optim.lr_scheduler",
+    "rmat_cl.tuner",
 }
 # Parts, lowest first. A part imports only from earlier rows; those of one row know nothing of
 # each other. The parts of a folder that are not listed answer to the check for cycles alone.
@@ -36,7 +37,7 @@ LAYERS = {
         ["inference"],
         ["nn"],
         ["optim"],
-        ["replay", "distributed", "onnx"],
+        ["replay", "distributed", "onnx", "tuner"],
     ],
     "models": [
         ["bars"],

@@ -76,7 +76,8 @@ def after_training(layer, x):
 
 IMAGE = normal(4, 5, 6)
 PLAIN = "CELU SELU GLU Hardshrink Hardsigmoid Hardswish Hardtanh LogSigmoid Mish PReLU ReLU6 Softshrink Softsign "
-PLAIN += "Tanhshrink Dropout1d Dropout2d ReLU LeakyReLU GELU SiLU ELU Softplus Tanh Sigmoid Dropout Flatten Identity Transpose"
+PLAIN += "Tanhshrink Dropout1d Dropout2d "
+PLAIN += "ReLU LeakyReLU GELU SiLU ELU Softplus Tanh Sigmoid Dropout Flatten Identity Transpose"
 LAYERS = {
     **{name: (getattr(nn, name), SEQUENCE) for name in PLAIN.split()},
     **{

@@ -275,7 +275,7 @@ def test_slice_that_covers_the_traced_batches_is_not_taken_for_the_whole(path):
 
 def test_caches_and_replays_export_and_still_work(path):
     layer = nn.Linear(5, 5)
-    replayed = rc.replay(lambda x: layer(x) @ rc.derived(rc.tanh, [layer.weight]))
+    replayed = rc.replay(lambda x: layer(rc.derived(rc.tanh, [x])) @ rc.derived(rc.tanh, [layer.weight]))
     check(lambda x: replayed(x) * layer.bias[0].item(), ROWS, path=path, batches=[5, 5, 5])
 
 

@@ -347,6 +347,8 @@ def test_command_compares_the_log(adviser, trained, run_folder, planted, cli, tm
     summary = compare(trained, log, other, symbol="EURUSD").summary
     assert (summary["decisions"], summary["other_closes"]) == (99, 1)
     assert summary["first_different"] == str(planted.index[FIRST + 50])
+    summary = compare(trained, log, planted[FIRST - 800 :], symbol="EURUSD").summary
+    assert summary["different"] == 0 and 0 < summary["without_bars"] < 99
     with pytest.raises(ValueError, match="export bars of that time"):
         compare(trained, log, planted[:2000], symbol="EURUSD")
 

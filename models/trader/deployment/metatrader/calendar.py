@@ -5,6 +5,7 @@ the last of `times` alone, from the few weeks before it. All are in whole second
 """
 
 import functools
+import math
 import operator
 from typing import NamedTuple
 
@@ -59,6 +60,13 @@ def has_pauses(instrument: Instrument, length: int) -> bool:
 
 def has_limits(instrument: Instrument) -> bool:
     return bool(instrument.trading_hours or instrument.flat_before_weekend)
+
+
+def bars_needed(instrument: Instrument, length: int) -> int:
+    """How many times the functions here must be given."""
+    if not (has_pauses(instrument, length) or has_limits(instrument)):
+        return 1
+    return math.ceil(WEEKS_SEEN * instrument.bars_per_year * 7 / 365.25)
 
 
 def pause_of(times: Value, instrument: Instrument, length: int) -> Pause:

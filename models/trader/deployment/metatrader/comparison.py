@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ...learning.features import WARM_UP
 from ...learning.inputs import BarData, NamedBars
 from ...learning.rollout import Environment, rollout
 from ...market.instrument import Instrument
 from ...market.pauses import wall_clock
 from ...trader import Trader
 from .answers import answers, records_of, tolerances
+from .calendar import bars_needed
 from .policy import ACCOUNT_FIELDS, DECISION_FIELDS, STATES
 from .target import Target
 
@@ -81,11 +83,13 @@ def compare(
     openings = pd.to_datetime(logged["opening"], unit="s")
     places = pd.Series(np.arange(len(bars)) - 1, times)[~times.duplicated()]
     logged = logged.assign(row=openings.map(places)).set_axis(openings).sort_index()
-    logged = logged[logged["row"] >= 0]
+    warm_up = WARM_UP + trader.description.settings.window
+    needed = max(warm_up, bars_needed(target.instrument, target.length))
+    logged = logged[logged["row"] >= needed]
     if logged.empty:
         raise ValueError(
             f"the bars run from {times[0]} to {times[-1]}, and the log from {openings.min()} to "
-            f"{openings.max()}; export bars of that time from the terminal"
+            f"{openings.max()}; export bars of that time, and {needed:,} before it"
         )
 
     rows = logged["row"].to_numpy(np.intp)
@@ -93,11 +97,9 @@ def compare(
     if target.shifts is not None:
         bars = bars.set_axis(target.on_own_clock(wall_clock(bars)))
     instrument = _with_logged_lots(target.instrument, logged.iloc[-1])
-    environment, first = trader.environment(trader.with_related(bars, related), rows[0], instrument)
+    environment, _ = trader.environment(trader.with_related(bars, related), rows[0], instrument)
     market = environment.simulator.market
     rows = rows - (len(bars) - len(market.times))
-    if first != rows[0]:
-        raise ValueError(f"the bars must begin two months before the log, at {logged.index[0]}")
     records = records_of(logged, rows, market)
     expected = answers(trader, environment, records).set_axis(logged.index)
     names = list(COMPARED)
@@ -160,7 +162,7 @@ def _verdict(summary: dict[str, Any]) -> str:
         "refused": "stayed flat because the server's clock or prices are not those of training",
         "kept_flat": "were not traded, since validation showed no edge",
         "not_reached": "were not carried out in full; the terminal's journal says why",
-        "without_bars": "more lie outside the bars, and were not compared",
+        "without_bars": "more lie outside the bars or too near their start, and were not compared",
         "bars_missed": "bars have no decision, since the adviser was not running",
     }
     sentences += [f"{summary[key]:,} {text}." for key, text in notes.items() if summary[key]]

@@ -35,7 +35,6 @@ DECISION_FIELDS = (
     *("forecast", *ACTION_FIELDS),
 )
 STATES = ("trading", "paused", "limited", "other_clock", "other_prices")
-WEEKS_A_YEAR = 365.25 / 7
 
 
 class Policy(NamedTuple):
@@ -100,9 +99,7 @@ def build_policy(target: Target) -> Policy:
     account = {name: given[number] for number, name in enumerate(ACCOUNT_FIELDS)}
     windows, supplied = _windows(bars)
 
-    rows = 1
-    if calendar.has_pauses(instrument, target.length) or calendar.has_limits(instrument):
-        rows = math.ceil(calendar.WEEKS_SEEN * instrument.bars_per_year / WEEKS_A_YEAR)
+    rows = calendar.bars_needed(instrument, target.length)
     times = cat([bars.times(rows), bars.on_own_clock(account["opening"])[None]])
     now = calendar.pause_of(times[:-1], instrument, target.length)
     coming = calendar.pause_of(times, instrument, target.length)

@@ -56,7 +56,8 @@ last 100 one-bar differences, or 0 if that is 0.
 <li>Open <code>Adviser.mq5</code> in MetaEditor and press F7. Do so again after every export.
 <li>In the terminal, open the Strategy Tester (Ctrl+R). Choose Adviser, ${target.symbol},
 ${target.timeframe}, "1 minute OHLC" or real ticks, and dates after ${description.last_bar[:10]}.
-It waits until there are ${f"{policy.bars:,}"} closed bars.
+Positions under the smallest lot are not traded, so give a deposit like the balance above, and leave
+"profit in pips" off. It waits until there are ${f"{policy.bars:,}"} closed bars.
 <li>Its log is <code>rmat_${file_name}_16097_tester.csv</code> in <code>Common\Files</code>,
 beside the terminal's data folder. Export the same bars, from two months earlier on, and run
 <code>rmat-cl compare RUN LOG BARS</code> with the options of the export.

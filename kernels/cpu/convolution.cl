@@ -73,7 +73,7 @@ kernel void conv1d(int panels, ${convolution.parameters()}) {
 // lanes: y's gradient is transposed, DEPTH vectors at a time, and meets six terms' windows in turn.
 // One more term, of ones, gives the bias's gradient.
 #define ACROSS (DIVIDE_UP(ROWS, VECTORS * LANES) * VECTORS)
-#define TERMS 480  // whose sums are kept at once, in whole register tiles
+#define TERMS 480  // whose sums are kept at once: whole vectors, and whole register tiles
 kernel void conv1d_weight_gradient(${convolution.parameters()}) {
     ${enter_split()}
     const int vectors = DIVIDE_UP(height, STRIP(VECTORS) * LANES) * STRIP(VECTORS);
@@ -126,9 +126,18 @@ kernel void conv1d_weight_gradient(${convolution.parameters()}) {
                 }
             }
         }
-        for (int r = 0; r < height; r++)
-            for (int i = 0; i < kept; i++)
-                *GRADIENT(first_row + r, first_term + i) = ((float *)totals[i])[r];
+        for (int top = 0; top < height; top += LANES)
+            for (int term = first_term; term < first_term + kept; term += LANES) {
+                real square[LANES];
+                UNROLL for (int i = 0; i < LANES; i++)
+                    square[i] = totals[term - first_term + i][top / LANES];
+                transpose(square);
+                for (int i = 0; i < min(LANES, height - top); i++) {
+                    const int output = first_row + top + i;
+                    store(square[i], w + output * terms + term, terms - term);
+                    if (terms - term < LANES) bias[output] = ((float *)&square[i])[terms - term];
+                }
+            }
     }
 }
 % else:
@@ -161,7 +170,7 @@ kernel void conv1d_weight_gradient(${convolution.parameters()}) {
                     input < inputs ? load_window(row, at, stride, x_time_stride, x_length) : 1;
                 sum += gradients[k] * (LANE_INDEX < length - time[k] ? window : 0.0f);
             }
-            global float *to = GRADIENT(first_row, term);
+            global float *to = term < terms ? w + first_row * terms + term : bias + first_row;
             *to = (first == begin ? 0.0f : *to) + lane_sum(sum);
         }
     }
@@ -171,7 +180,6 @@ kernel void conv1d_weight_gradient(${convolution.parameters()}) {
 ## Declares a weight gradient's outputs, and its split: the vectors from `begin` to `end`.
 <%def name="enter_split()">
     ${convolution.enter_group()}
-#define GRADIENT(output, term) ((term) < terms ? w + (output) * terms + (term) : bias + (output))
     const int per_sample = DIVIDE_UP(length, LANES);
     const int count = samples * per_sample;
     const int per_split = DIVIDE_UP(count, splits);

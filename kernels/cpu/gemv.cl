@@ -54,7 +54,7 @@ kernel void gemv(global const float *a, global const float *b, int a_stride, int
                  int depth, int turns, int in_streams, float eps, ${epilogue.parameters()}) {
     const int first_column = get_group_id(0) * 4 * turns;
     const int width = min(4 * turns, columns - first_column);
-    float totals[MAX_ROWS + ROWS][4 * MAX_TURNS] __attribute__((aligned(64)));
+    float4 totals[MAX_ROWS + ROWS][MAX_TURNS];
     const int apart = in_streams ? turns : 1;
     const int pace = in_streams ? STEP : DIVIDE_UP(4 * STEP, DIVIDE_UP(rows, ROWS));
     for (int turn = 0; turn < turns; turn++) {
@@ -79,12 +79,7 @@ kernel void gemv(global const float *a, global const float *b, int a_stride, int
             if (k < depth) {
                 ${accumulate("LAST_PIECE")}
             }
-            UNROLL for (int r = 0; r < ROWS; r++) {
-                const float4 four = four_sums(sums[r]);
-% for c, lane in enumerate("xyzw"):
-                totals[first_row + r][first + ${c} * apart] = four.${lane};
-% endfor
-            }
+            UNROLL for (int r = 0; r < ROWS; r++) totals[first_row + r][turn] = four_sums(sums[r]);
         }
     }
     for (int r = 0; r < rows; r++) {
@@ -96,8 +91,13 @@ kernel void gemv(global const float *a, global const float *b, int a_stride, int
         }
         const float scale = rsqrt(lane_sum(squares) / depth + eps);
 % endif
+        float in_order[4 * MAX_TURNS];
+        for (int turn = 0; in_streams && turn < turns; turn++)
+            UNROLL for (int c = 0; c < 4; c++)
+                in_order[c * turns + turn] = ((const float *)&totals[r][turn])[c];
+        const float *row_totals = in_streams ? in_order : (const float *)totals[r];
         for (int c = 0; c < width; c += LANES) {
-            real total = vload16(0, totals[r] + c)${" * scale" if normalize else ""};
+            real total = *(const unaligned_real *)(row_totals + c)${" * scale" if normalize else ""};
             ${epilogue.finish("total", "r", "first_column + c")}
         }
     }

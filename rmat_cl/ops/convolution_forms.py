@@ -69,6 +69,11 @@ def conv2d(
             f"does not fit {x.shape}"
         )
     batch, channels, height, width = x.shape
+    if max(sides[1]) * height > max(sides[0]) * width > 0:  # longer rows waste less on the zeros
+        turned = padding if isinstance(padding, str) else (sides[1][0], sides[0][0])
+        return conv2d(
+            x.mT, weight.mT, bias, strides[::-1], turned, steps[::-1], groups
+        ).mT.contiguous()
     pitch = round_up(max(width + max(sides[1]), columns * strides[1]), strides[1])
     if pitch > width:
         x = pad(x, (0, pitch - width))

@@ -137,6 +137,13 @@ class _Lookup(NamedTuple):
     ids: Tensor  # negative ones count from the end
     is_mask: bool  # then no position comes twice
 
+    def has_broadcast_axis(self) -> bool:
+        """Whether an axis that is looked along only repeats its first entry."""
+        sizes = self.view.shape[self.dim : self.end]
+        strides = self.view.strides[self.dim : self.end]
+        repeats = (size > 1 and not stride for size, stride in zip(sizes, strides, strict=True))
+        return any(repeats) and 0 not in sizes
+
     def table(self) -> Tensor:
         shape = self.view.shape
         if self.end == self.dim + 1:
@@ -207,13 +214,33 @@ def _take_distinct(x: Tensor, dim: int, ids: Tensor) -> Tensor:
     return record(take(x.detach(), dim, ids), [x], backward, ())
 
 
+def _take_from_broadcast(lookup: _Lookup) -> Tensor:
+    """`take` from an expanded tensor, without writing its repeats out."""
+    view, dim, end, ids, _ = lookup
+    shape = view.shape
+    kept = [min(size, 1) if not view.strides[at] else size for at, size in enumerate(shape)]
+    compact = view.restride((*shape[:dim], *kept[dim:end], *shape[end:]), view.strides)
+    places = arange(math.prod(kept[dim:end]), device=view.device).reshape(kept[dim:end])
+    rows = take(places.expand(shape[dim:end]).flatten(), 0, ids)
+    y = take(compact.flatten(dim, end - 1), dim, rows)
+
+    def backward(g: Tensor) -> list[Tensor]:
+        table_shape = *shape[:dim], math.prod(shape[dim:end]), *shape[end:]
+        return [sum_axis(look_up_backward(g, ids, table_shape, dim)).reshape(shape)]
+
+    return record(y, [view], backward, [ids])
+
+
 @export("Tensor.__getitem__")
 def index(x: Tensor, key: Any) -> Tensor:
     """x[key], for integers, slices, None, an ellipsis, arrays of integers, and masks."""
     items = _spelled_out(key, len(x.shape))
     if not any(map(_is_lookup, items)):
         return _slice(x, items)
-    lookup = _as_lookup(*_split_key(x, items))
+    view, looked_up = _split_key(x, items)
+    lookup = _as_lookup(view, looked_up)
+    if len(looked_up) > 1 and lookup.has_broadcast_axis() and tracing.tracer is None:
+        return _take_from_broadcast(lookup)
     if lookup.is_mask:
         return _take_distinct(lookup.table(), lookup.dim, lookup.ids)
     y = take(lookup.table(), lookup.dim, lookup.ids, from_end=True)

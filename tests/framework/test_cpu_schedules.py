@@ -42,3 +42,27 @@ def test_a_weight_gradient_of_more_terms_and_outputs_than_a_work_item_keeps():
     windows = np.lib.stride_tricks.sliding_window_view(x.astype(np.float64), 3, 2)
     assert_close(weight.grad.numpy(), np.einsum("bot,bctk->ock", g, windows, optimize=True))
     assert_close(bias.grad.numpy(), g.astype(np.float64).sum((0, 2)))
+
+
+@pytest.mark.parametrize(("height", "width", "stride"), [(9, 2, (1, 1)), (3, 11, (1, 1)), (12, 5, (2, 1))])
+def test_conv2d_along_its_longer_side(height, width, stride):
+    def expected(x, w):
+        padded = np.pad(x, [(0, 0), (0, 0), (1, 1), (2, 2)])
+        windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 5), (2, 3))[:, :, :: stride[0], :: stride[1]]
+        return np.einsum("bcyxij,ocij->boyx", windows, w)
+
+    check(lambda x, w: F.conv2d(x, w, None, stride, (1, 2)), expected, (2, 3, height, width), (5, 3, 3, 5))
+
+
+def test_looking_up_along_an_expanded_axis_copies_no_repeats():
+    rows, keys = np.arange(50)[:, None], np.random.default_rng(0).integers(-50, 50, (50, 3))
+    check(
+        lambda k: k.unsqueeze(1).expand(2, 50, 50, 4)[:, rows, keys],
+        lambda k: np.broadcast_to(k[:, None], (2, 50, 50, 4))[:, rows, keys],
+        (2, 50, 4),
+    )
+    device = rc.current_device()
+    expanded = rc.zeros(8, 1, 50, 64).expand(8, 50, 50, 64)
+    before = device.memory_stats(reset_peak=True).used
+    expanded[:, rows, keys]
+    assert device.memory_stats().peak - before < expanded.numel()  # a quarter of its bytes

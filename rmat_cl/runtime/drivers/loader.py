@@ -25,11 +25,11 @@ def load_failures() -> list[str]:
     for registration, library in [*((library, library) for library in named), *_registered()]:
         if cause := _why_not_loaded(library):
             failures.append(f"{registration} failed to load: {cause}")
-    if _is_administrator() and (library := _unregistered_library()):
+    if _is_administrator() and (hidden := _unregistered_library()):
         failures.append(
             "Intel's CPU driver is installed, but an administrator's programs load only registered "
             "drivers: use a terminal without those rights, or register it with "
-            f'`reg add HKLM\\{_WINDOWS_KEY} /v "{library}" /t REG_DWORD /d 0`'
+            f'`reg add HKLM\\{_WINDOWS_KEY} /v "{hidden}" /t REG_DWORD /d 0`'
         )
     return failures
 

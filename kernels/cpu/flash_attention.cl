@@ -16,9 +16,11 @@ ${attention.declare(16)}
 #define TILE ${tile}
 #define CHUNKS DIVIDE_UP(DIM, LANES)                // vectors per part of a row
 #define TERMS ((PARTS - 1) * CHUNKS * LANES + DIM)  // of a score
+#define PAD 1                                       // keeps rows off one set of the cache
 #define FLOATS(row) ((float *)(row))
 // A short block takes only the `vectors` that it fills, in whole strips.
 #define VECTORS_FOR(tokens) (DIVIDE_UP(tokens, STRIP(VECTORS) * LANES) * STRIP(VECTORS))
+#define IN_STRIP UNROLL for (int v = 0, vector = first_vector; v < STRIP(VECTORS); v++, vector++)
 #define EACH_VECTOR for (int vector = 0; vector < vectors; vector++)
 </%def>
 
@@ -61,8 +63,8 @@ ${attention.declare(16)}
     const int first_query = get_group_id(0) % blocks * BLOCK;
     const int end_query = min(first_query + BLOCK, queries);
     const int vectors = VECTORS_FOR(end_query - first_query);
-    real query_columns[VECTORS][PARTS * CHUNKS * LANES];
-    real output[VECTORS][CHUNKS * LANES];
+    real query_columns[VECTORS][PARTS * CHUNKS * LANES + PAD];
+    real output[VECTORS][CHUNKS * LANES + PAD];
     real key_rows[TILE][PARTS * CHUNKS];
     real value_rows[TILE][CHUNKS];
     real p[TILE][STRIP(VECTORS)];  // the scores, then their exponentials
@@ -103,28 +105,31 @@ ${attention.declare(16)}
                               a="FLOATS(key_rows[row])[k]" b="query_columns[vector][k]">
                 p[row][v] = sum * scale + offsets[row];
             </%registers:strip>
-            // The online softmax: the sums so far are rescaled by as much as the maximum has risen.
-            for (int v = 0; v < STRIP(VECTORS); v++) {
-                const int vector = first_vector + v;
 % if causal:
-                const whole query = first_query + vector * LANES + LANE_INDEX;
-                for (int j = max(0, min(strip_query, shared) - first_key); j < count; j++) {
+            for (int j = max(0, min(strip_query, shared) - first_key); j < count; j++)
+                IN_STRIP {
                     const whole key = first_key + j;
+                    const whole query = strip_query + v * LANES + LANE_INDEX;
                     p[j][v] = IS_VISIBLE(key, query, starts[vector]) ? p[j][v] : -INFINITY;
                 }
 % endif
-                real largest = row_max[vector];
-                for (int j = 0; j < count; j++) largest = p[j][v] > largest ? p[j][v] : largest;
-                real tile_sum = 0;
-                for (int j = 0; j < count; j++) {
-                    const real weight = softmax_exp(p[j][v] - largest);
-                    tile_sum += weight;
+            // The online softmax: the sums so far are rescaled by as much as the maximum has risen.
+            real largest[STRIP(VECTORS)];
+            real tile_sum[STRIP(VECTORS)] = {0};
+            IN_STRIP largest[v] = row_max[vector];
+            for (int j = 0; j < count; j++)
+                IN_STRIP largest[v] = p[j][v] > largest[v] ? p[j][v] : largest[v];
+            for (int j = 0; j < count; j++)
+                IN_STRIP {
+                    const real weight = softmax_exp(p[j][v] - largest[v]);
+                    tile_sum[v] += weight;
                     p[j][v] =
                         weight * KEEP(first_query + vector * LANES + LANE_INDEX, first_key + j);
                 }
-                rescale[vector] = softmax_exp(row_max[vector] - largest);
-                row_sum[vector] = row_sum[vector] * rescale[vector] + tile_sum;
-                row_max[vector] = largest;
+            IN_STRIP {
+                rescale[vector] = softmax_exp(row_max[vector] - largest[v]);
+                row_sum[vector] = row_sum[vector] * rescale[vector] + tile_sum[v];
+                row_max[vector] = largest[v];
             }
             <%registers:strip rows="DIM" vectors="VECTORS" depth="count" tile_rows="${4}"
                               a="FLOATS(value_rows[k])[row]" b="p[k][v]">
@@ -150,12 +155,12 @@ ${attention.declare(16)}
     for (int first_key = split * BLOCK; first_key < keys; first_key += splits * BLOCK) {
         const int in_block = min(BLOCK, keys - first_key);
         const int vectors = VECTORS_FOR(in_block);
-        real key_columns[VECTORS][PARTS * CHUNKS * LANES];
-        real value_columns[VECTORS][CHUNKS * LANES];
+        real key_columns[VECTORS][PARTS * CHUNKS * LANES + PAD];
+        real value_columns[VECTORS][CHUNKS * LANES + PAD];
         real key_rows[BLOCK][PARTS * CHUNKS];
         real offsets[VECTORS];
-        real d_keys[VECTORS][PARTS * CHUNKS * LANES];
-        real d_values[VECTORS][CHUNKS * LANES];
+        real d_keys[VECTORS][PARTS * CHUNKS * LANES + PAD];
+        real d_values[VECTORS][CHUNKS * LANES + PAD];
         real d_offsets[VECTORS] = {0};
         EACH_VECTOR {
             for (int d = 0; d < PARTS * CHUNKS * LANES; d++) d_keys[vector][d] = 0;
@@ -175,7 +180,7 @@ ${attention.declare(16)}
             real query_rows[TILE][PARTS * CHUNKS];
             real g_rows[TILE][CHUNKS];
             real p[TILE][STRIP(VECTORS)];  // the scores, then their softmax P
-            real ds[TILE][VECTORS + 1];    // dP, then dS; padded, to spread over the cache's sets
+            real ds[TILE][VECTORS + PAD];  // dP, then dS
             float delta[TILE];
             for (int i = 0; i < DIVIDE_UP(count, 6) * 6; i++) {
                 for (int c = 0; c < PARTS * CHUNKS; c++)
@@ -199,11 +204,10 @@ ${attention.declare(16)}
                                   a="FLOATS(g_rows[row])[k]" b="value_columns[vector][k]">
                     ds[row][vector] = sum;
                 </%registers:strip>
-                for (int v = 0; v < STRIP(VECTORS); v++) {
-                    const int vector = first_vector + v;
-                    const whole key = first_key + vector * LANES + LANE_INDEX;
-                    real d_offset = 0;
-                    for (int i = 0; i < count; i++) {
+                real d_offset[STRIP(VECTORS)] = {0};
+                for (int i = 0; i < count; i++)
+                    IN_STRIP {
+                        const whole key = first_key + vector * LANES + LANE_INDEX;
                         const whole query = first_query + i;
                         real weight = softmax_exp(p[i][v] - logsumexp[first_query + i]);
     % if causal:
@@ -213,10 +217,9 @@ ${attention.declare(16)}
                         const real d_score = scale * weight * (keep * ds[i][vector] - delta[i]);
                         p[i][v] = keep * weight;
                         ds[i][vector] = d_score;
-                        d_offset += d_score;
+                        d_offset[v] += d_score;
                     }
-                    d_offsets[vector] += d_offset;
-                }
+                IN_STRIP d_offsets[vector] += d_offset[v];
                 <%registers:strip rows="DIM" vectors="VECTORS" depth="count" tile_rows="${4}"
                                   a="FLOATS(g_rows[k])[row]" b="p[k][v]">
                     d_values[vector][row] += sum;

@@ -1,5 +1,4 @@
 <%!
-from itertools import pairwise
 from math import ceil
 %>
 <%namespace name="real" file="/include/real.cl"/>
@@ -7,18 +6,24 @@ from math import ceil
 <%namespace name="formulas" file="/include/row_formulas.cl"/>
 <%namespace name="trigonometry" file="/include/trigonometry.cl"/>
 <%namespace name="registers" file="/include/registers.cl"/>
+<%namespace name="fragments" file="/include/fragments.cl"/>
+<%namespace name="chain" file="/include/chain.cl"/>
 ## A chain of per-token ops in one kernel, from a list of instructions (fusion/chain_program.py):
 ## each is a def below.
 ##
 ## A work-group takes TOKENS tokens at a time. Every value stays in `scratch`, one row per feature
 ## with the tokens along it, so all arithmetic is on whole vectors of tokens. A value is given as
 ## its first row and its width. On a GPU a work-item takes one token, but four in the linear maps,
-## where that saves reads of local memory.
+## where that saves reads of local memory. A GPU keeps a copy of the parameters in local memory too.
+## Those in `large` are too many for that, and go straight to NVIDIA's tensor cores.
 ${real.declare(16 if cpu else 1)}
 ${trigonometry.declare()}
 ${teams.declare()}
 % if cpu:
 ${registers.declare()}
+% elif large:
+${fragments.declare()}
+#pragma max_registers ${numbers.max_registers}
 % endif
 #define TOKENS ${tokens}
 #define VECTORS (TOKENS / LANES)
@@ -37,24 +42,32 @@ ${registers.declare()}
 % endif
 #undef SPREAD
 #define SPREAD(i, count) _Pragma("unroll 1") for (uint i = id; i < (count); i += ${group})
+#define EACH_SQUARE(unit, count) \
+    _Pragma("unroll 1") for (uint unit = id / 32; unit < (count); unit += ${group // 32})
 #define SET(cell, add, v) cell = (add) ? cell + (v) : (v)
 
-// The schedule of row_formulas.cl: one work-item walks the features of one vector of tokens.
-#define EACH UNROLL for (int i = 0; i < width; i++)
+// The schedule of row_formulas.cl: a team walks the features of one vector of tokens. It is one
+// work-item, unless they can exchange values without barriers.
+#define TEAM ${min(8, max(1, group // tokens)) if ptx else 1}
+#define EACH \
+    UNROLL for (int turn = 0, i = id % TEAM; turn < DIVIDE_UP(width, TEAM); turn++, i += TEAM) \
+        if (width % TEAM == 0 || i < width)
 #define AT(x) CELL(x + i, t)
 #define FIRST(x) CELL(x, t)
 #define PUT(y, v) SET(AT(y), add, v)
 #define PUT_OPTIONAL(y, v) if (y >= 0) AT(y) = (v)
 #define PARAMETER(p, absent) (real)(has_##p ? p[i] : absent)
-#define SUM(result, v) real result = 0; EACH result += (v)
-#define MAX(result, v) real result = -INFINITY; EACH result = LARGER(result, v)
+#define ACROSS_TEAM(result, function) ${"result = function(result, TEAM, 0)" if ptx else ""}
+#define SUM(result, v) real result = 0; EACH result += (v); ACROSS_TEAM(result, team_sum)
+#define MAX(result, v) \
+    real result = -INFINITY; EACH result = LARGER(result, v); ACROSS_TEAM(result, team_max)
 
 ## Where a parameter lies, or 0 for none. A GPU reads them from a copy in local memory.
 <%def name="parameter(number)">\
 % if number is None:
 0\
 % else:
-${f"parameter{number}" if cpu else f"(copies + {starts[number]})"}\
+${f"parameter{number}" if cpu else f"(copies + {copy_starts[number]})"}\
 % endif
 </%def>
 
@@ -83,8 +96,7 @@ ${f"parameter{number}" if cpu else f"(copies + {starts[number]})"}\
     <%
         def total(feature, count):
             rows = (f"{x} + (first + min(token, count - 1)) * {x}_stride" for x in tensors)
-            loads = " + ".join(f"load({row} + {feature}, {count})" for row in rows)
-            return f"token < count ? {loads} : 0.0f" if is_gradient else loads
+            return " + ".join(f"load({row} + {feature}, {count})" for row in rows)
     %>
 % if cpu:
     for (int t = 0; t < VECTORS; t++)
@@ -93,6 +105,7 @@ ${f"parameter{number}" if cpu else f"(copies + {starts[number]})"}\
             UNROLL for (int lane = 0; lane < LANES; lane++) {
                 const int token = t * LANES + lane;
                 square[lane] = ${total("start", f"{to.width} - start")};
+                if (${int(is_gradient)} && token >= count) square[lane] = 0;
             }
             transpose(square);
             UNROLL for (int i = 0; i < LANES; i++)
@@ -109,7 +122,8 @@ ${f"parameter{number}" if cpu else f"(copies + {starts[number]})"}\
         }
         UNROLL for (int turn = 0; turn < TURNS; turn++)
             if (TOKEN_OF(turn) < TOKENS)
-                SET(CELL(${to.row} + FEATURE_OF(turn), TOKEN_OF(turn)), ${int(add)}, found[turn]);
+                SET(CELL(${to.row} + FEATURE_OF(turn), TOKEN_OF(turn)), ${int(add)},
+                    ${"TOKEN_OF(turn) >= count ? 0.0f : " if is_gradient else ""}found[turn]);
     }
 % endif
 </%def>
@@ -138,12 +152,69 @@ ${f"parameter{number}" if cpu else f"(copies + {starts[number]})"}\
 % endif
 </%def>
 
+## The same as `linear`, on tensor cores. A warp makes 16 outputs for 16 tokens, of which each quad
+## has two neighbours.
+<%def name="large_linear(to, source, weight, bias=None, activation=None, slope=0.0,
+                         transposed=False, add=False)">
+    EACH_SQUARE(unit, ${ceil(to.width / 16)} * TOKENS / 16) {
+        const int o = unit / (TOKENS / 16);
+        const int t = unit % (TOKENS / 16) * 16 + id % 32 / 4 * 2;
+        sums total = {0};
+        #pragma unroll ${numbers.unroll}
+        for (int i = 0; i < ${ceil(source.width / 16)}; i++) {
+            float2 pairs[4];
+            UNROLL for (int n = 0; n < 4; n++) {
+                const int input = 16 * i + id % 4 * 4 + n;
+                const bool inside = ${source.width} % 16 == 0 || input < ${source.width};
+                pairs[n] = inside ? *(local float2 *)&CELL(${source.row} + input, t) : 0.0f;
+            }
+            const float8 both = (float8)(pairs[0], pairs[1], pairs[2], pairs[3]);
+            add_square(&total, both.even, both.odd,
+                       load_weights(parameter${weight},
+                                    ${fragments.map_of(to, source, transposed)}, o, i, id));
+        }
+        const float8 both = (float8)(row_of(total, 0), row_of(total, 1));
+% for n in range(8):
+        if (${to.width} % 16 == 0 || 16 * o + id % 4 * 4 + ${n % 4} < ${to.width}) {
+            const int output = 16 * o + id % 4 * 4 + ${n % 4};
+            const real a = both.s${n} + ${parameter(bias)}${"" if bias is None else "[output]"};
+            const real b = ${slope}f;
+            SET(CELL(${to.row} + output, t + ${n // 4}), ${int(add)}, ${activation or "a"});
+        }
+% endfor
+    }
+</%def>
+
+## The same as `sum_tokens` for such a map's weight. A warp makes a square of its gradient.
+<%def name="large_sum_tokens(number, g, x)">
+    <% across = ceil(x.width / 16) %>
+    EACH_SQUARE(unit, ${ceil(g.width / 16) * across}) {
+        const linear_map map = ${fragments.map_of(g, x)};
+        const int output = unit / ${across} * 16 + id % 32 / 4 * 2;
+        const int row_of_x = unit % ${across} * 16 + id % 32 / 4 * 2;
+        const int input = unit % ${across} * 16 + id % 4 * 4;
+        global float *share = terms + ${starts[number]};
+        const float8 earlier = earlier_share(share, map, output, input, !is_first_tile);
+        sums total = {0};
+        UNROLL for (int square = 0; square < TOKENS / 16; square++) {
+            const int t = 4 * square + id % 4;
+            add_square(&total, ${row_within(g, "output")}, ${row_within(g, "output + 1")},
+                       (float8)(${row_within(x, "row_of_x")}, ${row_within(x, "row_of_x + 1")}));
+        }
+        add_to_share(share, map, output, input, earlier, total);
+    }
+</%def>
+
+<%def name="row_within(value, row)">\
+WIDE_CELL(${value.row} + ${f"min({row}, {value.width - 1})" if value.width % 16 else row}, t)\
+</%def>
+
 ## to = weight·source + bias, then the activation. With `transposed` it is the way back.
 <%def name="linear(to, source, weight, bias=None, activation=None, slope=0.0, transposed=False,
                    add=False)">
     <%
         # A work-item makes `block` outputs. On a GPU they may be fewer, to keep the group busy.
-        blocks = ceil(to.width / max_outputs)
+        blocks = ceil(to.width / numbers.max_outputs)
         if not cpu:
             blocks = max(blocks, min(to.width, group * 4 // tokens))
         block = ceil(to.width / blocks)
@@ -218,7 +289,8 @@ ${f"parameter{number}" if cpu else f"(copies + {starts[number]})"}\
 
 ## One of row_formulas.cl, on the named values.
 <%def name="row_formula(formula, variant, weight=None, bias=None, eps=0.0, add=False, **values)">
-    SPREAD(t, VECTORS) {
+    SPREAD(unit, VECTORS * TEAM) {
+        const int t = unit / TEAM;
 % for key, value in values.items():
         enum { ${key} = ${-1 if value is None else value.row} };
 % endfor
@@ -243,30 +315,31 @@ ${f"parameter{number}" if cpu else f"(copies + {starts[number]})"}\
     }
 </%def>
 
-// terms[group] is a work-group's share of all the parameters' gradients.
-kernel void ${name}(
-    global float *terms,
-% for tensor in written:
-    global float *${tensor},
-% endfor
-% for tensor in read_tensors:
-    global const float *${tensor}, int ${tensor}_stride,
-% endfor
-% for number in range(len(starts) - 1):
-    global const float *parameter${number},
-% endfor
-    int rows
-) {
+## The three products of `weighted_sum`.
+<%def name="mix_parts(to, weights, values, add=False)">
+    ${contract(to, weights.width, weights, "n", values, f"n * {to.width} + i", add)}
+</%def>
+<%def name="scale_parts(to, weights, g, add=False)">
+    ${contract(to, 1, weights, f"i / {g.width}", g, f"i % {g.width}", add)}
+</%def>
+<%def name="dot_parts(to, g, values, add=False)">
+    ${contract(to, g.width, g, "n", values, f"i * {g.width} + n", add)}
+</%def>
+
+kernel void ${name}(${chain.parameters()}) {
     ${"" if cpu else "local"} real scratch[${program.scratch_rows} * PITCH]
         __attribute__((aligned(sizeof(wide))));
     terms += get_group_id(0) * ${starts[-1]};
 % if not cpu:
-    local float copies[${starts[-1] + 1}];
-    % for number, (start, end) in enumerate(pairwise(starts)):
-    UNROLL for (int turn = 0; turn < ${ceil((end - start) / group)}; turn++) {
+    local float copies[${copy_starts[-1] + 1}];
+    % for number, start in enumerate(copy_starts[:-1]):
+        % if number not in large:
+    <% size = sizes[number] %>
+    UNROLL for (int turn = 0; turn < ${ceil(size / group)}; turn++) {
         const int i = turn * ${group} + get_local_id(0);
-        if (i < ${end - start}) copies[${start} + i] = parameter${number}[i];
+        if (i < ${size}) copies[${start} + i] = parameter${number}[i];
     }
+        % endif
     % endfor
 % endif
     for (int first = get_group_id(0) * TOKENS; first < rows; first += get_num_groups(0) * TOKENS) {
@@ -284,7 +357,8 @@ kernel void ${name}(
 % endif
 % for instruction in program.instructions:
         ${"SYNC;" if instruction.waits else ""}
-        ${getattr(self, instruction.name)(**instruction.arguments)}
+        <% number = instruction.arguments.get("weight", instruction.arguments.get("number")) %>
+        ${getattr(self, "large_" * (number in large) + instruction.name)(**instruction.arguments)}
 % endfor
     }
 }

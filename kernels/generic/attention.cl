@@ -12,7 +12,8 @@ ${flash.declare()}
 #define KEY(part, j, d) OF_KEY(k, k_token, j, d)
 #define VALUE(j, d) OF_KEY(v, v_token, j, d)
 #define KEY_BIAS(j) (key_bias ? key_bias[sample * keys + j] : 0.0f)
-#define SET_KEY_OFFSET(target, j) target = j >= keys ? -INFINITY : KEY_BIAS(j)
+#define OFFSET_TERMS(j, d) ((real)0)
+#define KEY_OFFSET(j, total) ((j) < keys ? KEY_BIAS(j) : -INFINITY)
 #define STORE_KEY_GRADIENT(gradient, d_offset, part, j, d) \
     store(gradient, dk + DENSE_ROW(keys, j) + d, DIM - (d))
 

@@ -18,19 +18,18 @@
 ## The five terms regroup as (q + gc)·k + (q + gp)·bk + k·bk. That is one dot product of a query and
 ## a key with two parts each, plus an offset that depends on the key alone. So this is ordinary
 ## flash attention on wider vectors, and shares its softmax and derivatives (include/attention.cl)
-## and its loops (cpu/ and gpu/flash_attention.cl).
+## and its loops (cpu/flash_attention.cl and gpu/flash_attention*.cl).
 ##
-## The reduction over keys, on a GPU. A work-group keeps BLOCK queries in local memory, and the keys
-## and values pass through it a TILE at a time. Each query's scores in a tile lie with four
-## work-items. They combine their maxima in a butterfly: each writes its value to local memory,
-## waits at a barrier, and reads its partner's, twice over (team_max in include/team.cl; NVIDIA's
-## shuffles do the same without the barriers). Where the maximum has risen, the running sum and
-## output are rescaled by exp(old - new), which is the online softmax. After the last tile the four
-## sums are combined likewise (team_sum), and divide the output. The scores are never stored, so
-## any length fits, and memory is linear in it.
+## The reduction over keys, on a GPU. A work-group has BLOCK queries, and the keys and values pass
+## through its local memory a tile at a time. Its work-items share out the tile's scores and write
+## them to local memory. After a barrier, one work-item for each query finds the row's maximum and
+## sum there. (On NVIDIA's tensor cores a row lies in the registers of four work-items, which
+## combine theirs by shuffles.) Where the maximum has risen, the running sum and output are rescaled
+## by exp(old - new), which is the online softmax. After the last tile the sum divides the output.
+## The scores never reach global memory, so any length fits, and memory is linear in it.
 ##
 ## The backward pass turns this around: a work-group keeps BLOCK keys, and the queries pass by. dk,
-## dbk and dv add up in registers. The scores' gradient dS crosses between warps through local
+## dbk and dv add up in registers. The scores' gradient dS crosses between work-items through local
 ## memory, to give each tile of dq. No two work-groups add to one address.
 ##
 ## A CPU's work-group is one work-item, with a query in each vector lane. It needs no reduction.
@@ -40,11 +39,8 @@ ${flash.declare()}
 #define KEY(part, j, d) OF_KEY((part) ? bk : k, k_token, j, d)
 #define VALUE(j, d) (OF_KEY(v, v_token, j, d) + OF_KEY(bv, k_token, j, d))
 
-#define SET_KEY_OFFSET(target, j) { \
-    real k_dot_bk = 0; \
-    for (int d = 0; d < DIM; d += LANES) k_dot_bk += KEY(0, j, d) * KEY(1, j, d); \
-    target = j < keys ? scale * lane_sum(k_dot_bk) : -INFINITY; \
-}
+#define OFFSET_TERMS(j, d) (KEY(0, j, d) * KEY(1, j, d))
+#define KEY_OFFSET(j, total) ((j) < keys ? scale * (total) : -INFINITY)
 
 // Through the offset k·bk, each part of a key gets a gradient along the other part.
 #define STORE_KEY_GRADIENT(gradient, d_offset, part, j, d) \

@@ -9,10 +9,11 @@
 ## generic/relative_attention.cl (two) hold the kernels, and define these macros:
 ##
 ##     QUERY(part, i, d), KEY(part, j, d), VALUE(j, d)    LANES floats from dimension d on
-##     SET_KEY_OFFSET(target, j)                          -INFINITY past the last key
+##     OFFSET_TERMS(j, d)                                 likewise; `total` is their sum over d
+##     KEY_OFFSET(j, total)                               -INFINITY past the last key
 ##     STORE_KEY_GRADIENT(gradient, d_offset, part, j, d) d_offset is the gradient of the offset
 ##
-## cpu/flash_attention.cl and gpu/flash_attention.cl hold the loops. The scores are never stored:
+## cpu/flash_attention.cl and gpu/flash_attention*.cl hold the loops. The scores are never stored:
 ## the backward pass rebuilds the softmax P from logsumexp[batch][heads][queries]. With g as the
 ## gradient of out,
 ##
@@ -30,6 +31,12 @@ ${branches.declare()}
 #define OF_KEY(x, stride, j, d) load((x) + (j) * (stride) + (d), (j) < keys ? DIM - (d) : 0)
 #define DENSE_ROW(tokens, token) (((sample * (tokens) + (token)) * heads + head) * DIM)
 #define OF_OUTPUT(x, i, d) OF_QUERY((x) + DENSE_ROW(queries, 0), heads * DIM, i, d)
+
+#define SET_KEY_OFFSET(target, j) { \
+    real offset_terms = 0; \
+    for (int d = 0; d < DIM; d += LANES) offset_terms += OFFSET_TERMS(j, d); \
+    target = KEY_OFFSET(j, lane_sum(offset_terms)); \
+}
 
 // In the backward pass the keys are dealt out among `splits` work-groups per head. Each adds up its
 // share of the queries' gradient in dq[PARTS][splits], so no atomics are needed.

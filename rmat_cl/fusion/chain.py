@@ -12,7 +12,7 @@ from ..ops.linear import linear
 from ..ops.registry import op, tracing
 from ..runtime.profiler import note_unfused
 from ..tensor import Tensor
-from .chain_launch import ChainCall, tile_tokens
+from .chain_launch import ChainCall, fits_one_kernel
 from .chain_pieces import Piece, pieces_of
 from .chain_program import Chain
 from .tracer import Untraceable, part_width, trace_chain
@@ -54,7 +54,7 @@ def _pieces(chain: Chain, first_input: Tensor) -> list[Piece]:
     if math.prod(first_input.shape[:-1]) <= numbers.max_tokens_in_pieces:
         pieces = pieces_of(chain, numbers.max_weights_in_piece)
         chains = (piece.work for piece in pieces if isinstance(piece.work, Chain))
-        if all(tile_tokens(device, shorter) for shorter in chains):
+        if all(fits_one_kernel(device, shorter) for shorter in chains):
             return pieces
     raise Untraceable("it is too wide for one kernel, or has a value that it does not use")
 
@@ -95,7 +95,7 @@ def fuse(function: Callable[..., Result], *inputs: Tensor) -> Result:
     name = _kernel_name(function)
     try:
         chain, parameters, returns_tuple = trace_chain(function, inputs)
-        pieces = None if tile_tokens(inputs[0].device, chain) else _pieces(chain, inputs[0])
+        pieces = None if fits_one_kernel(inputs[0].device, chain) else _pieces(chain, inputs[0])
     except Untraceable as reason:
         note_unfused(inputs[0].device, name, str(reason))
     else:

@@ -48,6 +48,7 @@ class Value:
 
     width: int
     row: int = -1
+    name: str = ""  # in a kernel that keeps it in registers instead
 
 
 @dataclass
@@ -99,6 +100,8 @@ class Program:
             for at, instruction in enumerate(self.instructions)
             for value in instruction.values
         }
+        for number, value in enumerate(last_use):
+            value.name = f"value{number}"
         alive: list[Value] = []
         for at, instruction in enumerate(self.instructions):
             for value in (value for value in instruction.values if value.row < 0):
@@ -181,8 +184,7 @@ class _Builder:
                 details = {"variant": centered, "weight": weight, "bias": bias, "eps": eps}
                 add("row_formula", [y], formula="normalize", **details, x=x, y=y)
             case _:  # weighted_sum
-                rows = {"a_row": "n", "b_row": f"n * {y.width} + i"}
-                add("contract", [y], to=y, count=x.width, a=x, b=operands[1], **rows)
+                add("mix_parts", [y], to=y, weights=x, values=operands[1])
 
     def send(
         self,
@@ -251,10 +253,8 @@ class _Builder:
                     add("sum_tokens", [], number=weight, g=terms)
             case _:  # weighted_sum
                 values = operands[1]
-                rows = {"a_row": "n", "b_row": f"i * {y.width} + n"}
-                send("contract", x, count=y.width, a=g, b=values, **rows)
-                rows = {"a_row": f"i / {y.width}", "b_row": f"i % {y.width}"}
-                send("contract", values, count=1, a=x, b=g, **rows)
+                send("dot_parts", x, g=g, values=values)
+                send("scale_parts", values, weights=x, g=g)
         if bias is not None:
             add("sum_tokens", [], number=bias, g=g)
 

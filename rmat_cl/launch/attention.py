@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ..runtime.device import Device
 from ..runtime.kernel import Kernel, kernel
 from ..tensor import Tensor, allocate
-from .attention_tiles import Section, Tiling, section_of, tiling_for
+from .attention_tiles import Section, Tiling, section_of, tiling_for, tiling_in_halves
 from .copies import dense, fill
 from .fallback import with_fallback
 from .grid import GPU_LANES, ceil_div
@@ -110,9 +110,9 @@ class FlashAttention:
         return with_fallback(self._backward, tuned, dense(g), out, logsumexp)
 
     def _forward(self, tuned: Section, for_backward: bool) -> tuple[Tensor, Tensor | None]:
-        batch, queries, heads, dim = self.q.shape
+        batch, queries, heads, _ = self.q.shape
         device = self.q.storage.device
-        tiling = tiling_for(device, tuned, dim, self._parts, False)
+        tiling = self._tiling(tuned, backward=False)
         out = allocate(self.q.shape, device)
         logsumexp = allocate((batch, heads, queries), device) if for_backward else None
         run = self._kernel(tiling, backward=False)
@@ -124,9 +124,9 @@ class FlashAttention:
     def _backward(
         self, tuned: Section, g: Tensor, out: Tensor, logsumexp: Tensor | None
     ) -> AttentionGradients:
-        batch, _, heads, dim = self.q.shape
+        batch, _, heads, _ = self.q.shape
         device = self.q.storage.device
-        tiling = tiling_for(device, tuned, dim, self._parts, True)
+        tiling = self._tiling(tuned, backward=True)
         run = self._kernel(tiling, backward=True, g_offset=g.offset)
         blocks = ceil_div(self.k.shape[1], tiling.block)
         limits = tuning(device).attention
@@ -157,6 +157,14 @@ class FlashAttention:
     def _parts(self) -> int:
         """Of a query or a key."""
         return 2 if self.relative else 1
+
+    def _tiling(self, tuned: Section, backward: bool) -> Tiling:
+        _, queries, _, dim = self.q.shape
+        head = self.q.storage.device, tuned, dim, self._parts
+        in_halves = None
+        if not self.causal and self.key_bias is None and self.dropout is None:
+            in_halves = tiling_in_halves(*head, max(queries, self.k.shape[1]), backward)
+        return in_halves or tiling_for(*head, backward)
 
     def _work(self, tiling: Tiling, products: int) -> int:
         """At most the multiply-adds of a pass that has so many for each score and dimension."""

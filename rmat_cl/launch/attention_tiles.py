@@ -21,6 +21,7 @@ class Tiling(NamedTuple):
     chunk: int  # of a head's dimensions, for one work-group
     chunks: int
     slice_dim: int = 0  # of those, in local memory at a time; only the portable schedule has it
+    max_registers: int = 0  # only the schedule in halves has it
 
 
 def section_of(device: Device) -> Section:
@@ -46,6 +47,27 @@ def tiling_for(device: Device, tuned: Section, dim: int, parts: int, backward: b
         if _tf32_local_bytes(tiling, parts, backward) <= device.local_bytes:
             break
     return tiling
+
+
+def tiling_in_halves(
+    device: Device, tuned: Section, dim: int, parts: int, tokens: int, backward: bool
+) -> Tiling | None:
+    """For attention without a mask or dropout over at most `tokens`, if that schedule suits it.
+
+    It scales 16 tokens alike, so a hidden token could change how the others are rounded.
+    """
+    value_floats = round_up(dim, 16)
+    if not isinstance(tuned, AttentionTuning) or parts * value_floats > tuned.halves_floats:
+        return None
+    per_token = (parts + 1) * value_floats + 4  # in local memory
+    if backward:
+        per_token += parts * value_floats + 32
+    for block in tuned.halves_blocks:
+        is_needed = tokens > block // 2 or block == tuned.halves_blocks[-1]
+        if is_needed and 4 * block * per_token <= device.local_bytes:
+            template = "gpu/flash_attention_halves.cl"
+            return Tiling(template, 2 * block, block, block, dim, 1, 0, tuned.halves_registers)
+    return None
 
 
 def _portable(tuned: GpuAttentionTuning, dim: int, parts: int, backward: bool) -> Tiling:

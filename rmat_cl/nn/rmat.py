@@ -6,6 +6,7 @@ It comes from Maziarka et al., "Relative Molecule Self-Attention Transformer". S
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import cast
 
 from ..fusion.chain import fuse, weighted_sum
 from ..ops.attention import relative_attention
@@ -14,6 +15,7 @@ from ..ops.rows import layer_norm
 from ..tensor import Tensor
 from .activations import LeakyReLU, Tanh
 from .containers import Sequential
+from .fused import is_stock
 from .linear import Linear
 from .module import Module, initial
 from .normalization import LayerNorm
@@ -59,6 +61,21 @@ class RelativeSelfAttention(Module):
             raise ValueError(
                 f"expected an input of shape [batch, {self.tokens}, {self.width}], got {x.shape}"
             )
+
+        def mix_heads(x: Tensor, heads: Tensor) -> Tensor:
+            pooled = weighted_sum(self.pool(heads).softmax(-1), heads)
+            return then(layer_norm(x + self.scale(pooled), self.width))
+
+        q, k, v, bk, bv = (part.unflatten(-1, (self.heads, -1)) for part in self._project(x))
+        heads = relative_attention(q, k, v, bk, bv, self.content_bias, self.position_bias)
+        return fuse(mix_heads, x, heads.flatten(2))
+
+    def _project(self, x: Tensor) -> tuple[Tensor, ...]:
+        """q, k, v, bk and bv. x·xᵀ is formed only for layers that were replaced or have hooks."""
+        mlps = self.key_bias, self.value_bias
+        if not all(is_stock(mlp, Sequential) and is_stock(mlp[0], Linear) for mlp in mlps):
+            gram = x @ x.mT
+            return self.query(x), self.key(x), self.value(x), *(mlp(gram) for mlp in mlps)
         key_mix, key_squash, key_out = self.key_bias
         value_mix, value_squash, value_out = self.value_bias
 
@@ -70,16 +87,8 @@ class RelativeSelfAttention(Module):
             v = self.value(x)
             return q, k, v, key_out(for_keys), value_out(for_values)
 
-        def mix_heads(x: Tensor, heads: Tensor) -> Tensor:
-            pooled = weighted_sum(self.pool(heads).softmax(-1), heads)
-            return then(layer_norm(x + self.scale(pooled), self.width))
-
         weights = [key_mix.weight, value_mix.weight]
-        distances = gram_linear(x, weights, [key_mix.bias, value_mix.bias])
-        projections = fuse(project, x, *distances)
-        q, k, v, bk, bv = (part.unflatten(-1, (self.heads, -1)) for part in projections)
-        heads = relative_attention(q, k, v, bk, bv, self.content_bias, self.position_bias)
-        return fuse(mix_heads, x, heads.flatten(2))
+        return fuse(project, x, *gram_linear(x, weights, [key_mix.bias, value_mix.bias]))
 
 
 class ResidualConv(Module):
@@ -127,6 +136,9 @@ class RMAT(Module):
 
     def forward(self, x: Tensor) -> Tensor:
         layers = list(self.layers)
+        attentions = (is_stock(layer, RelativeSelfAttention) for layer in layers[::2])
+        if self.layers.has_hooks() or not all(attentions):  # they must see their own outputs
+            return cast(Tensor, self.layers(x))
         for attention, convolution in zip(layers[::2], layers[1::2], strict=True):
             x = attention(x, then=convolution)
         return x

@@ -101,6 +101,21 @@ def test_relative_attention_and_its_seven_gradients(shape):
     check(F.relative_attention, reference.relative_attention, *[shape] * 5, shape[1:], shape[1:])
 
 
+@pytest.mark.parametrize("size", [1e-25, 1e25])
+def test_attention_on_values_of_any_size(size):
+    """Tensor cores take a narrow head in FP16, whose range is small."""
+    q, k, v = random_arrays(*[(1, 150, 1, 9)] * 3)
+    v[:, 20:] *= 1e-3
+    check(F.attention, reference.attention, q, k, size * v, gradients=reference.attention_gradients)
+
+
+def test_an_infinite_query_spoils_no_other():
+    q, k, v = random_arrays(*[(1, 37, 1, 9)] * 3)
+    expected = reference.attention(*(x.astype(np.float64) for x in (q, k, v)))
+    q[0, 0] = np.inf
+    assert_close(F.attention(*map(rc.tensor, (q, k, v))).numpy()[:, 1:], expected[:, 1:])
+
+
 @pytest.mark.parametrize("shape", [(2, 1, 3, 2), (1, 1500, 2, 52)])
 def test_rope(shape):
     half = shape[3] // 2

@@ -52,6 +52,22 @@ def test_residual_conv(rows):
     check_module(nn.ResidualConv(9, 17), residual_conv, (rows, 9))
 
 
+def test_a_chain_whose_work_groups_take_several_tiles(schedule):
+    check_module(nn.ResidualConv(9, 17), residual_conv, (600 * schedule.units + 5, 9), tolerance=1e-4)
+
+
+def test_a_chain_on_rows_that_are_not_aligned():
+    def chain(x, w):
+        weight = w.flatten()[1:-47].view(31, 48)
+        return rc.fuse(lambda x: F.linear(x, weight).tanh(), x[:, 1:49])
+
+    def exact(x, w):
+        return np.tanh(x[:, 1:49] @ w.ravel()[1:-47].reshape(31, 48).T)
+
+    x, w = reference.random_arrays((37, 50), (32, 48))
+    check(chain, exact, x, w / 7)
+
+
 def test_a_gpu_fuses_a_wide_chain_between_its_products(schedule):
     with rc.profile() as profile:
         check_module(nn.ResidualConv(52, 121), residual_conv, (37, 52))
@@ -105,6 +121,17 @@ def test_a_users_chain_with_shared_values_and_an_unused_output():
 def test_a_chain_that_mixes_tokens_runs_op_by_op():
     x = rc.randn(9, 5)
     assert_close(rc.fuse(lambda x: x.tanh() - x.mean(0), x).numpy(), np.tanh(x.numpy()) - x.numpy().mean(0))
+
+
+def test_hooks_see_the_outputs_of_their_own_layers():
+    model, x, seen = nn.RMAT(9, 16, 37, 4, 1), rc.randn(2, 37, 9), []
+    attention = model.layers[0]
+    whole, mixed, attended = model(x), attention.key_bias[0](x @ x.mT).tanh(), attention(x)
+    for layer in (attention.key_bias[0], attention):
+        layer.register_forward_hook(lambda layer, inputs, output: seen.append(output))
+    assert_close(model(x).numpy(), whole.numpy())
+    assert_close(seen[0].tanh().numpy(), mixed.numpy())
+    assert_close(seen[1].numpy(), attended.numpy())
 
 
 def test_a_wrong_number_of_tokens_is_named():

@@ -15,7 +15,7 @@ class AttentionTile(NamedTuple):
 
 @dataclass(frozen=True)
 class AttentionTuning:
-    """cpu/flash_attention.cl and gpu/flash_attention_tf32.cl, and every schedule's splits.
+    """The schedules of a CPU and of NVIDIA's tensor cores, and every schedule's splits.
 
     Tilings stand largest first. A GPU takes the first that fits its local memory.
     """
@@ -28,6 +28,10 @@ class AttentionTuning:
     chunk_floats: int = 64  # a GPU cuts wider keys into chunks
     max_splits: int = 32
     max_split_elements: int = 1 << 25  # for the splits' shares of the queries' gradient
+    # gpu/flash_attention_halves.cl, which takes the smallest block that holds all tokens.
+    halves_blocks: tuple[int, ...] = ()
+    halves_floats: int = 32  # of a key, at most
+    halves_registers: int = 128  # that let two of the largest work-groups run side by side
 
     @classmethod
     def default(cls, device: Device) -> Self:
@@ -36,10 +40,13 @@ class AttentionTuning:
             wide = (AttentionTile(64, 36),)
             return cls(narrow, narrow, wide, backward_groups=2 * device.units, narrow_floats=128)
         tiles = tuple(AttentionTile(*sizes) for sizes in [(64, 32), (32, 32), (32, 16), (16, 16)])
-        return cls((AttentionTile(64, 64), *tiles), tiles, tiles, backward_groups=4 * device.units)
+        forward = AttentionTile(64, 64), *tiles
+        return cls(forward, tiles, tiles, 4 * device.units, halves_blocks=(128, 64, 32, 16))
 
     def smaller(self) -> Self | None:
-        """Without the largest tilings; then narrower chunks."""
+        """No halves; then without the largest tilings; then narrower chunks."""
+        if self.halves_blocks:
+            return replace(self, halves_blocks=())
         if max(map(len, (self.narrow_forward, self.narrow_backward, self.wide))) > 1:
             return replace(
                 self,

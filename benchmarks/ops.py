@@ -75,6 +75,52 @@ OPS = {
     "huber_loss": lambda F, x, y: F.huber_loss(x, y.detach()),
     "binary cross-entropy": lambda F, x, positive: F.binary_cross_entropy_with_logits(x, positive.detach()),
     "cross_entropy": lambda F, x, ids: F.cross_entropy(x.flatten(0, 1), ids.flatten()),
+    "sinh": lambda x: x.sinh(),
+    "asinh": lambda x: x.asinh(),
+    "asin": lambda positive: (positive * 0.9).asin(),
+    "atanh": lambda positive: (positive * 0.9).atanh(),
+    "erfinv": lambda positive: (positive * 0.9).erfinv(),
+    "erfc": lambda x: x.erfc(),
+    "lgamma": lambda positive: positive.lgamma(),
+    "logit": lambda positive: (positive * 0.9).logit(),
+    "sinc": lambda x: x.sinc(),
+    "atan2": lambda x, y: x.atan2(y),
+    "fmod": lambda x, positive: x.fmod(positive),
+    "logaddexp": lambda x, y: x.logaddexp(y),
+    "xlogy": lambda x, positive: x.xlogy(positive),
+    "addcmul": lambda x, y: x.addcmul(x, y),
+    "selu": lambda F, x: F.selu(x),
+    "mish": lambda F, x: F.mish(x),
+    "glu": lambda F, x: F.glu(x),
+    "hardsigmoid": lambda F, x: F.hardsigmoid(x),
+    "hardswish": lambda F, x: F.hardswish(x),
+    "softshrink": lambda F, x: F.softshrink(x),
+    "hardshrink": lambda F, x: F.hardshrink(x),
+    "dropout1d": lambda F, x: F.dropout1d(x, 0.1),
+    "bernoulli": lambda positive: positive.detach().bernoulli(),
+    "multinomial": lambda positive: positive.detach().flatten(0, 1).multinomial(1),
+    "gumbel_softmax": lambda F, x: F.gumbel_softmax(x),
+    "prod": lambda x: (1 + x / 50).prod(-1),
+    "cumprod": lambda x: (1 + x / 50).cumprod(-1),
+    "cummax": lambda x: x.cummax(-1).values,
+    "nanmean": lambda x: x.nanmean(-1),
+    "3-norm": lambda x: x.norm(3, -1),
+    "cosine_similarity": lambda F, x, y: F.cosine_similarity(x, y, -1),
+    "cdist": lambda lib, x, y: lib.cdist(x, y),
+    "diagonal": lambda x: x.diagonal(0, 1, 2) * 2,
+    "unfold": lambda x: x.unfold(-1, 16, 8) * 2,
+    "pad, replicate": lambda F, x: F.pad(x, (12, 12), "replicate"),
+    "interpolate, linear": lambda F, x: F.interpolate(x, scale_factor=2, mode="linear"),
+    "interpolate, nearest": lambda F, x: F.interpolate(x, scale_factor=2),
+    "select by mask": lambda x, mask: x[mask],
+    "nonzero": lambda mask: mask.nonzero(),
+    "assign rows": lambda x, y, some: assigned(x, some, y[:, : len(some)]),
+    "index_add": lambda x, y, some: x.index_add(1, some, y[:, : len(some)]),
+    "bucketize": lambda lib, x, levels: lib.bucketize(x.detach(), levels.detach()),
+    "unique": lambda ids: ids.unique(),
+    "solve": lambda lib, matrices: lib.linalg.solve(matrices, matrices.mT),
+    "lstsq": lambda lib, x, y: lib.linalg.lstsq(x[:, :, :8], y[:, :, :8]).solution,
+    "svdvals": lambda lib, matrices: lib.linalg.svdvals(matrices),
     "causal attention": lambda F, heads: F.scaled_dot_product_attention(heads, heads, heads, is_causal=True),
 }
 LAYERS = {  # how to build each, and how to call it if not on x
@@ -90,6 +136,18 @@ LAYERS = {  # how to build each, and how to call it if not on x
     "MaxPool1d": (lambda nn: nn.MaxPool1d(2), None),
     "AvgPool1d": (lambda nn: nn.AvgPool1d(3, 2, 1), None),
     "GRU": (lambda nn, width: nn.GRU(width, width // 2, batch_first=True), lambda layer, x: layer(x)[0]),
+    "LSTM": (lambda nn, width: nn.LSTM(width, width // 2, batch_first=True), lambda layer, x: layer(x)[0]),
+    "RNN": (lambda nn, width: nn.RNN(width, width // 2, batch_first=True), lambda layer, x: layer(x)[0]),
+    "LSTMCell": (lambda nn, width: nn.LSTMCell(width, width // 2), lambda layer, x, y: layer(x[0], y[0].chunk(2, 1))[0]),
+    "Conv2d": (lambda nn: nn.Conv2d(32, 32, 3, padding=1), lambda layer, planes: layer(planes)),
+    "ConvTranspose1d": (lambda nn, channels: nn.ConvTranspose1d(channels, channels // 2, 4, 2, 1), None),
+    "weight_norm": (lambda nn, channels: nn.utils.parametrizations.weight_norm(nn.Conv1d(channels, channels, 3)), None),
+    "GroupNorm": (lambda nn, channels: nn.GroupNorm(8, channels), None),
+    "InstanceNorm1d": (lambda nn, channels: nn.InstanceNorm1d(channels, affine=True), None),
+    "PReLU": (lambda nn, channels: nn.PReLU(channels), None),
+    "MaxPool1d, ceil_mode": (lambda nn: nn.MaxPool1d(3, ceil_mode=True), None),
+    "AvgPool1d, ceil_mode": (lambda nn: nn.AvgPool1d(3, ceil_mode=True), None),
+    "MaxPool2d": (lambda nn: nn.MaxPool2d(2), lambda layer, planes: layer(planes)),
     "MultiheadAttention": (
         lambda nn, width: nn.MultiheadAttention(width, 8, batch_first=True),
         lambda layer, x, y: layer(x, y, y, need_weights=False)[0],
@@ -99,7 +157,13 @@ LAYERS = {  # how to build each, and how to call it if not on x
         None,
     ),
 }
-RANDOM = ("dropout", "randn")
+RANDOM = ("dropout", "randn", "dropout1d", "bernoulli", "multinomial", "gumbel_softmax")
+
+
+def assigned(x, rows, values):
+    x = x.clone()
+    x[:, rows] = values
+    return x
 
 
 def inputs(shape):
@@ -110,6 +174,10 @@ def inputs(shape):
         "y": y,
         "row": x[0, 0],
         "heads": x.reshape(shape[0], -1, shape[1], 32),
+        "planes": x.reshape(shape[0], 32, -1, shape[2] // 8),
+        "matrices": x[:, : shape[1] // 4, : shape[1] // 4] + shape[1] ** 0.5 * 2 * np.eye(shape[1] // 4, dtype=np.float32),
+        "levels": np.sort(x[0, 0]),
+        "some": random.permutation(shape[1])[: shape[1] // 2],
         "positive": 0.1 + 0.9 * random.random(shape, np.float32),
         "mask": x > 1,
         "ids": random.integers(shape[2], size=shape[:2]),

@@ -8,7 +8,7 @@ from math import e, inf, nan, pi
 import numpy as _np
 
 from . import autograd, complex_numbers, distributed, fft, nn, onnx, ops, optim, tuner, utils
-from . import linalg
+from . import distributions, linalg
 from .autograd import (
     enable_grad,
     inference_mode,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, get_args
 
 from ..ops.arranging import pad
@@ -16,7 +17,7 @@ from ..ops.convolution_forms import (
 )
 from ..tensor import Tensor
 from .activations import Activation
-from .module import Module, uniform
+from .module import Module, redraw, uniform
 
 PaddingMode = Literal["zeros", "replicate", "reflect", "circular"]
 
@@ -74,6 +75,10 @@ class _Convolution(Module):
         self.weight = uniform(shape, math.prod(shape[1:]))
         self.bias = uniform((out_channels,), math.prod(shape[1:])) if bias else None
 
+    def reset_parameters(self) -> None:
+        """Draw the initial weights again."""
+        redraw(self, math.prod(self.weight.shape[1:]))
+
     def _arguments(self, x: Tensor) -> tuple[Any, ...]:
         padding: Size | str = self.padding
         if self.padding_mode != "zeros":
@@ -123,9 +128,24 @@ class _Transposed(_Convolution):
         )
         self.output_padding = as_sizes(output_padding, self._axes, "output_padding", 0)
 
-    def _arguments(self, x: Tensor) -> tuple[Any, ...]:
-        sizes = self.stride, self.padding, self.output_padding
-        return x, self.weight, self.bias, *sizes, self.groups, self.dilation
+    def _extras(self, x: Tensor, output_size: Sequence[int]) -> list[int]:
+        """The output padding that gives these last sizes."""
+        extras = []
+        for axis in range(-self._axes, 0):
+            reach = self.dilation[axis] * (self.kernel_size[axis] - 1)
+            least = (x.shape[axis] - 1) * self.stride[axis] + reach + 1 - 2 * int(self.padding[axis])
+            extras.append(output_size[axis] - least)
+            if not 0 <= extras[-1] < self.stride[axis]:
+                raise ValueError(f"an input of shape {x.shape} cannot give the size {output_size}")
+        return extras
+
+    def forward(self, x: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        """`output_size` takes the place of the output padding."""
+        extras = self.output_padding if output_size is None else self._extras(x, output_size)
+        function: Any = conv_transpose1d if self._axes == 1 else conv_transpose2d
+        sizes = self.stride, self.padding, extras, self.groups, self.dilation
+        y: Tensor = function(x, self.weight, self.bias, *sizes)
+        return y
 
 
 class ConvTranspose1d(_Transposed):
@@ -133,14 +153,8 @@ class ConvTranspose1d(_Transposed):
 
     _axes = 1
 
-    def forward(self, x: Tensor) -> Tensor:
-        return conv_transpose1d(*self._arguments(x))
-
 
 class ConvTranspose2d(_Transposed):
     """For [batch, in_channels, rows, columns]. The arguments are `ConvTranspose1d`'s, or pairs."""
 
     _axes = 2
-
-    def forward(self, x: Tensor) -> Tensor:
-        return conv_transpose2d(*self._arguments(x))

@@ -11,7 +11,7 @@ from ..ops.indexing import embedding
 from ..ops.linear import linear
 from ..tensor import Tensor
 from .activations import Activation
-from .module import ComplexParameter, Module, Parameter, initial, uniform, uninitialized
+from .module import ComplexParameter, Module, Parameter, initial, redraw, uniform, uninitialized
 
 
 class Linear(Module):
@@ -31,8 +31,7 @@ class Linear(Module):
 
     def reset_parameters(self) -> None:
         """Draw the initial weights again."""
-        for x in self.parameters(recurse=False):
-            x.detach().copy_(uniform(x.shape, self.in_features).detach())
+        redraw(self, self.in_features)
 
     def forward(self, x: Tensor, then: Activation | None = None) -> Tensor:
         """`then` is an activation to apply in the same kernel."""

@@ -102,6 +102,12 @@ def uniform(shape: Shape, inputs: float) -> Parameter:
     return initial(shape, lambda random: (2 * random.random(shape, np.float32) - 1) * bound)
 
 
+def redraw(layer: Module, inputs: float) -> None:
+    """Fill a layer's own parameters as `uniform` does."""
+    for x in layer.parameters(recurse=False):
+        x.detach().copy_(uniform(x.shape, inputs).detach())
+
+
 def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
     for parameter in real_tensors(parameters):
         if set_to_none:

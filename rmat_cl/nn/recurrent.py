@@ -11,7 +11,7 @@ from ..ops.linear import linear
 from ..ops.random import check_probability, dropout
 from ..ops.recurrent import recurrence
 from ..tensor import Shape, Tensor
-from .module import Module, uniform
+from .module import Module, redraw, uniform
 from .packed import PackedSequence, blocks_of
 
 State = list[Any]  # [h], or an LSTM's [h, c]; None stands for zeros
@@ -45,6 +45,10 @@ class _Recurrent(Module):
         for name, shape in zip(_WEIGHTS, shapes, strict=True):
             is_used = self.bias or name.startswith("weight")
             setattr(self, name + suffix, uniform(shape, hidden) if is_used else None)
+
+    def reset_parameters(self) -> None:
+        """Draw the initial weights again."""
+        redraw(self, self.hidden_size)
 
     def _first_state(self, hx: Any, shape: Shape) -> State:
         count = 2 if self._cell == cells.LSTM else 1

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 
+from ..autograd import Gradient, Summands, record
+from ..launch import group_norm as launch
 from ..tensor import Tensor
 from .batch_norm import batch_norm
-from .registry import export
-from .rows import normalize_rows
+from .registry import export, op
 
 
 @export("rc", "F")
@@ -34,12 +35,21 @@ def group_norm(
             raise ValueError(
                 f"expected an input of shape [batch, {vector.numel()}, ...], got {x.shape}"
             )
-    rows = x.reshape(len(x), num_groups, math.prod(x.shape[1:]) // num_groups)
-    y = normalize_rows(rows, None, None, eps, centered=True).reshape(x.shape)
-    if weight is None and bias is None:
-        return y
-    # With a mean of 0 and a variance of 1, this only scales and shifts, in one pass each way.
-    return batch_norm(y, y.new_zeros(x.shape[1]), y.new_ones(x.shape[1]), weight, bias, eps=0)
+    if not x.numel():
+        return x.clone()
+    dense = [None if one is None else one.contiguous() for one in (weight, bias)]
+    return _group_norm(x.contiguous(), num_groups, dense[0], dense[1], eps)
+
+
+@op(name="group_norm")
+def _group_norm(x: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float) -> Tensor:
+    y, stats = launch.forward(x, groups, weight, bias, eps)
+
+    def backward(g: Tensor) -> list[Gradient]:
+        dx, *terms = launch.backward(g, x, groups, weight, stats)
+        return [dx, *map(Summands, terms)]
+
+    return record(y, [x, weight, bias], backward, [x, weight])
 
 
 @export("F")

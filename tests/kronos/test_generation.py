@@ -1,6 +1,7 @@
 """Generation runs the model's own layers, in few launches."""
 
 import functools
+import operator
 
 import numpy as np
 import pytest
@@ -210,6 +211,17 @@ def test_generation_follows_a_patched_class(generator, inputs, monkeypatch, kind
     expected = greedy_by_forward(generator.tokenizer, generator.model, *inputs[:2])
     found = generator.generate(*inputs, paths=2, top_k=1)
     np.testing.assert_allclose(found[:, 0], expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["model.transformer.0.ffn.w1", "model.head.proj_s1", "tokenizer.head"])
+def test_generation_runs_hooks_until_they_are_removed(generator, inputs, name):
+    before = generator.generate(*inputs, paths=1, top_k=1)
+    with operator.attrgetter(name)(generator).register_forward_hook(lambda layer, x, y: -y):
+        expected = greedy_by_forward(generator.tokenizer, generator.model, *inputs[:2])
+        found = generator.generate(*inputs, paths=1, top_k=1)
+    np.testing.assert_allclose(found[:, 0], expected, rtol=1e-4, atol=1e-4)
+    assert not np.allclose(found, before)
+    np.testing.assert_array_equal(generator.generate(*inputs, paths=1, top_k=1), before)
 
 
 def test_whole_windows_draw_the_paths_that_caches_do(generator, inputs):

@@ -91,6 +91,33 @@ def lookups():
     yield F.sample(normal(1, 2, 301), rc.tensor([1]), top_k=40, top_p=0.9)
 
 
+def assigned(x, ids, values):
+    x = x * 1
+    x[:, ids] = values
+    return x
+
+
+@case
+def placing():
+    ids = rc.tensor(np.arange(37) % 7 - 2)
+    yield from both_ways(lambda x, values: assigned(x, ids, values), (3, 9, 5), (3, 37, 5))
+    yield from both_ways(lambda x: x[x > 0], (301,))
+    yield rc.bucketize(normal(301), rc.linspace(-1, 1, 6))
+    yield from both_ways(lambda x: F.interpolate(x, (7, 21), mode="bilinear"), (1, 5, 3, 19))
+
+
+@case
+def scans():
+    yield from both_ways(lambda x: (1 + x / 20).cumprod(1), (3, 301))
+    yield from both_ways(lambda x: x.cummax(1).values, (3, 301))
+
+
+@case
+def linear_algebra():
+    yield from both_ways(lambda a, b: rc.linalg.solve(a + 4 * rc.eye(5), b), (1, 5, 5), (1, 5, 19))
+    yield rc.linalg.pinv(normal(3, 19))
+
+
 @case
 def products():
     for rows, depth, columns in [(37, 21, 35), (36, 20, 40), (5, 601, 3), (1, 68, 37), (7, 68, 9)]:
@@ -134,6 +161,7 @@ def sequences():
     yield from both_ways(lambda x: F.max_pool1d(x, 3, 2, 1) + F.avg_pool1d(x, 3, 2, 1), (2, 3, 37))
     yield from both_ways(nn.BatchNorm1d(3), (5, 3, 7))
     yield from both_ways(nn.BatchNorm1d(9), (37, 9))
+    yield from both_ways(nn.GroupNorm(3, 6), (3, 6, 37))
     yield from both_ways(lambda x: x.cumsum(1), (3, 301))
     gru = nn.GRU(3, 9, batch_first=True)
     yield from both_ways(lambda x: gru(x)[0], (3, 4, 3))
@@ -189,7 +217,7 @@ def persistent():
 @case
 def optimizers():
     parameters = [normal(size).requires_grad_() for size in (1, 37, 2051)]
-    for optimizer in (optim.AdamW(parameters, lr=0.1), optim.SGD(parameters, lr=0.1, momentum=0.9)):
+    for optimizer in (optim.AdamW(parameters, lr=0.1), optim.SGD(parameters, lr=0.1, momentum=0.9), optim.RMSprop(parameters, momentum=0.9)):
         for parameter in parameters:
             parameter.grad = parameter.detach().sin()
         yield nn.utils.clip_grad_norm_(parameters, 1.0)

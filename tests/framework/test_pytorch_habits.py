@@ -1,0 +1,377 @@
+"""What PyTorch programs do around their models."""
+
+import collections
+import copy
+import functools
+import importlib
+import pickle
+import zipfile
+
+import einops
+import numpy as np
+import pytest
+from scipy import stats
+
+import rmat_cl as rc
+from rmat_cl import distributions, nn, optim
+from rmat_cl.einops import Rearrange, Reduce
+from rmat_cl.nn import functional as F
+from rmat_cl.utils import data
+from rmat_cl.version import RELEASE
+
+
+def ones_layer():
+    layer = nn.Linear(2, 2, bias=False)
+    nn.init.ones_(layer.weight)
+    return layer
+
+
+def test_the_version_compares_as_pytorchs_and_shows_ours():
+    version = rc.__version__
+    assert version >= "1.5.0" and version > "2.4" and version >= (2, 13) and not version < "2.4"
+    assert int(version.split(".")[0]) == 2 and version.endswith(f"+rmat.cl.{RELEASE}")
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        *("nn.modules.loss._Loss", "nn.modules.container.ModuleList", "nn.modules.Module", "nn.parameter.Parameter"),
+        *("nn.modules.batchnorm._BatchNorm", "nn.utils.rnn.pad_sequence", "autograd.Function", "cuda.amp.autocast"),
+    ],
+)
+def test_import_paths(path):
+    module, _, name = path.rpartition(".")
+    assert getattr(importlib.import_module(f"rmat_cl.{module}"), name).__name__ == name
+
+
+def test_the_usual_choice_of_device_is_the_current_one():
+    device = rc.device("cuda" if rc.cuda.is_available() else "cpu")
+    model = ones_layer().to(device).float().cpu()
+    assert device is rc.current_device() and isinstance(device, rc.device)
+    assert model(rc.Tensor([1, 2]).to(device, non_blocking=True)).tolist() == [3, 3]
+    for to_double in (model.double, model.weight.double):
+        with pytest.raises(TypeError, match="float64"):
+            to_double()
+
+
+def test_views_pass_for_plain_tensors():
+    x = rc.Tensor(2, 3)
+    assert isinstance(x, type(x[0])) and type(x[0]) == type(x) and isinstance(x, rc.FloatTensor)  # noqa: E721
+    with pytest.raises(TypeError, match="a shape or values"):
+        rc.Tensor(x.shape)
+
+
+class Foreign:
+    """Known by its name, as PyTorch's tensor is."""
+
+    shape = (1, 2)
+
+
+Foreign.__module__, Foreign.__name__ = "torch", "Tensor"
+
+
+@pytest.mark.parametrize(("x", "kind"), [(np.ones((1, 2), np.float32), "NumPy array"), (Foreign(), "PyTorch tensor")])
+def test_another_librarys_array_gets_advice(x, kind):
+    layers = nn.Linear(2, 2), nn.Sequential(nn.ReLU()), nn.LayerNorm(2), nn.LSTM(2, 2), nn.Conv1d(1, 1, 1)
+    for call in (*layers, F.gelu, lambda x: nn.MSELoss()(rc.ones(1, 2), x), lambda x: rc.cat([rc.ones(1, 2), x])):
+        with pytest.raises(TypeError, match=rf"got a {kind}; convert it with rc\.tensor"):
+            call(x)
+
+
+def test_containers():
+    model = nn.Sequential(collections.OrderedDict(first=ones_layer(), act=nn.ReLU()))
+    assert list(model.state_dict()) == ["first.weight"] and model[:1].first is model.get_submodule("first")
+    layers = nn.ModuleList([nn.Tanh()])
+    layers += [nn.ReLU(), nn.GELU()]
+    layers.insert(0, ones_layer())
+    del layers[1]
+    layers[-1] = ones_layer()
+    assert list(layers.state_dict()) == ["0.weight", "2.weight"]
+    holder = nn.ModuleDict({"a": nn.ParameterList([rc.ones(1), nn.Parameter(rc.ones(2))])})
+    holder["b"] = nn.ParameterDict({"y": rc.ones(3), "x": rc.ones(4)})
+    sizes = {name: len(x) for name, x in holder.named_parameters()}
+    assert list(sizes.items()) == [("a.0", 1), ("a.1", 2), ("b.x", 4), ("b.y", 3)]
+
+
+def test_hooks_see_and_change_what_a_layer_takes_and_gives():
+    model, seen = nn.Sequential(ones_layer(), nn.ReLU()), []
+    x = rc.tensor([[1.0, -3.0]])
+    model[0].register_forward_hook(lambda layer, args, y: seen.append(y.tolist()))
+    with model[0].register_forward_pre_hook(lambda layer, args: -args[0]):
+        assert model(x).tolist() == [[2, 2]]
+    model[1].register_forward_hook(lambda layer, args, kwargs, y: y + 5, with_kwargs=True)
+    assert model(x).tolist() == rc.fuse(model, x).tolist() == [[5, 5]]
+    assert seen == [[[2, 2]], [[-2, -2]], [[-2, -2]]]
+
+
+def test_replay_follows_hooks(python_runs):
+    layer, seen = ones_layer(), []
+    run = rc.no_grad()(rc.replay(layer))
+    x = rc.ones(1, 2)
+
+    def double(layer, args, y):
+        return 2 * y
+
+    assert [run(x).sum().item() for _ in range(4)] == [4] * 4
+    with layer.register_forward_hook(double):
+        assert [run(x).sum().item() for _ in range(6)] == [8] * 6 and python_runs(double) < 4
+    layer.register_forward_hook(lambda layer, args, y: seen.append(y))
+    assert [run(x).sum().item() for _ in range(4)] == [4] * 4 and len(seen) == 4
+
+
+def test_replay_follows_new_data_and_attributes_of_a_tensor():
+    weight = nn.Parameter(rc.ones(2))
+    run = rc.no_grad()(rc.replay(lambda: (weight * getattr(weight, "gain", 1)).sum()))
+    assert [run().item() for _ in range(4)] == [2] * 4
+    weight.data = rc.full((2,), 3.0)
+    assert [run().item() for _ in range(4)] == [6] * 4
+    weight.gain = 2
+    assert [run().item() for _ in range(4)] == [12] * 4
+
+
+def test_replay_follows_attributes_of_its_arguments_and_results():
+    @rc.replay
+    def run(x):
+        y = x * getattr(x, "gain", 1)
+        y.unit = "points"
+        return y
+
+    for gain in [1] * 4 + [2] * 4:
+        x = rc.ones(1)
+        x.gain = gain
+        assert (run(x).item(), run(rc.ones(1)).unit) == (gain, "points")
+
+
+@pytest.mark.parametrize("size", [None, 8])
+def test_replay_goes_through_a_cache_and_follows_it(python_runs, size):
+    gains = [2.0]
+
+    @functools.lru_cache(size)
+    def table(length):
+        return [rc.full((length,), gains[0])]
+
+    def scale(x):
+        return einops.reduce(x * table(4)[0], "(a b) -> a", "sum", b=2)
+
+    run = rc.replay(scale)
+    assert [run(rc.ones(4)).tolist() for _ in range(8)] == [[4, 4]] * 8 and python_runs(scale) < 5
+    table(4)[0] = rc.ones(4)
+    assert [run(rc.ones(4)).tolist() for _ in range(4)] == [[2, 2]] * 4
+    gains[0] = 3.0
+    table.cache_clear()
+    table(4)
+    assert run(rc.ones(4)).tolist() == [6, 6]
+
+
+def test_einops(rng):
+    x = rng.standard_normal((2, 6, 4)).astype(np.float32)
+    for function in (
+        lambda x: einops.rearrange([x, x], "n b (h t) c -> (b h) c (t n)", h=2),
+        lambda x: einops.repeat(x, "b t c -> r b (t k) c", r=2, k=3),
+        lambda x: einops.reduce(x, "b (t k) c -> c t", "max", k=2),
+        lambda x: einops.pack([x, x[:, 0]], "b * c")[0],
+    ):
+        np.testing.assert_array_equal(function(rc.tensor(x)).numpy(), function(x))
+    model = nn.Sequential(Rearrange("b t c -> b c t"), Reduce("b c t -> c b", "min"))
+    np.testing.assert_array_equal(model(rc.tensor(x)).numpy(), x.min(1).T)
+
+
+def test_an_optimiser_refuses_data_that_no_longer_fits():
+    a, b = nn.Parameter(rc.ones(2)), nn.Parameter(rc.ones(2))
+    sgd = optim.SGD([a, b], 1.0)
+    a.data = b.data
+    with pytest.raises(ValueError, match="share their memory"):
+        sgd.step()
+    a.data = rc.ones(3)
+    with pytest.raises(ValueError, match="make a new optimiser"):
+        sgd.step()
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_a_model_can_be_copied_and_pickled(duplicate):
+    model = nn.Sequential(nn.utils.weight_norm(ones_layer()), ones_layer(), ones_layer(), nn.GELU())
+    model[2].weight = model[1].weight
+    model[1].weight.role = "tied"
+    model.extras = rc.current_device(), rc.tanh, F.relu
+    twin = duplicate(model)
+    assert twin[2].weight is twin[1].weight and twin[1].weight.role == "tied" and twin.extras == model.extras
+    assert list(twin.state_dict()) == ["0.weight_g", "0.weight_v", "1.weight", "2.weight"]
+    twin[0].weight_g.data.mul_(2)
+    assert [round(one(rc.ones(2))[0].item(), 4) for one in (model, twin)] == [8, 16]
+    assert list(nn.utils.remove_weight_norm(twin[0]).state_dict()) == ["weight"] and type(twin[0]) is nn.Linear
+
+
+def test_nested_checkpoints(tmp_path):
+    path = tmp_path / "checkpoint.pt"
+    model = ones_layer()
+    plain = {"epoch": 3, "best": float("inf"), "rate": 0.1, 1: [None, True, ("é", {})], "1": 2**70}
+    rc.save({"model": model.state_dict(), "model/weight": [rc.arange(2)], "seen": np.int64(5)} | plain, path)
+    found = rc.load(path, map_location="cpu", weights_only=True)
+    assert found.pop("model")["weight"].tolist() == [[1, 1], [1, 1]] and found.pop("model/weight")[0].tolist() == [0, 1]
+    assert found == {"seen": 5} | plain
+    with pytest.raises(TypeError, match=r"'a/0' is a Linear.*state_dict"):
+        rc.save({"a": [model]}, path)
+    path.write_bytes(path.read_bytes().replace(b'"epoch", 3', b'"epoch", 4'))
+    with pytest.raises(ValueError, match="damaged"):
+        rc.load(path)
+    zipfile.ZipFile(path, "w").close()
+    with pytest.raises(ValueError, match=r"as torch\.save writes"):
+        rc.load(path)
+
+
+def test_gradient_modes_and_grad():
+    x = rc.tensor([1.0, 2.0], requires_grad=True)
+    with rc.inference_mode():
+        assert not (x * 2).requires_grad
+        with rc.enable_grad():
+            assert (x * 2).requires_grad
+    rc.set_grad_enabled(False)
+    was_enabled = rc.is_grad_enabled()
+    rc.set_grad_enabled(True)
+    middle = x * 3
+    gradients = rc.autograd.grad(middle.square().sum(), [x, middle])
+    assert not was_enabled and [g.tolist() for g in gradients] == [[18, 36], [6, 12]] and x.grad is None
+
+
+def test_of_equal_indices_the_last_wins_and_a_bad_one_raises(schedule):
+    x = rc.zeros(3)
+    x[rc.arange(1000) % 2 - 2] = rc.arange(1000.0)
+    assert x.tolist() == [0, 998, 999]
+    x[rc.tensor([3])] = 1
+    with pytest.raises(IndexError, match="index 3 is out of range"):
+        x.numpy()
+
+
+def test_a_singular_matrix_raises():
+    with pytest.raises(ValueError, match="singular"):
+        rc.linalg.inv(rc.ones(3, 3)).numpy()
+
+
+@pytest.mark.slow
+def test_a_full_svd_is_orthogonal_whatever_the_rank(rng):
+    a = rng.standard_normal((3, 4, 7)).astype(np.float32)
+    a[0] = 0
+    a[1, 2:] = a[1, :2]
+    u, s, vh = (x.numpy() for x in rc.linalg.svd(rc.tensor(a)))
+    np.testing.assert_allclose(u * s[:, None] @ vh[:, :4], a, atol=1e-5)
+    for square in (u, vh):
+        np.testing.assert_allclose(square @ square.mT - np.eye(square.shape[1]), 0, atol=1e-5)
+
+
+def steps_taken(optimizer, x, before_each):
+    values = []
+    for prepare in before_each:
+        optimizer.param_groups[0].update(prepare)
+        x.grad = rc.full((1,), 2.0)
+        optimizer.step()
+        values.append(x.item())
+    return values
+
+
+def test_the_first_gradient_with_momentum_is_not_dampened():
+    x = nn.Parameter(rc.zeros(1))
+    assert steps_taken(optim.SGD([x], 1.0, dampening=0.75), x, [{}, {"momentum": 0.5}, {}]) == [-2, -4, -5.5]
+
+
+def test_rmsprop():
+    x = nn.Parameter(rc.zeros(1))
+    found = steps_taken(optim.RMSprop([x], 1.0, alpha=0.75, momentum=0.5), x, [{}, {}])
+    assert found == pytest.approx([-2, -3 - 2 / 1.75**0.5])
+
+
+def test_clipping():
+    x = nn.Parameter(rc.zeros(3))
+    x.grad = rc.tensor([-4.0, 1.0, 3.0])
+    nn.utils.clip_grad_value_([x], 2)
+    assert x.grad.tolist() == [-2, 1, 2] and nn.utils.clip_grad_norm_([x], 1, norm_type=1).item() == 5
+    assert x.grad.tolist() == pytest.approx([-0.4, 0.2, 0.4])
+
+
+def test_plateau_lowers_the_rate_and_resumes(tmp_path):
+    rates = []
+    for measure in [3, 2, 2, np.nan, 2, 2, 2, 1, 1, 1]:
+        sgd = optim.SGD([nn.Parameter(rc.zeros(1))], 1.0)
+        schedule = optim.lr_scheduler.ReduceLROnPlateau(sgd, factor=0.5, patience=1, cooldown=1, min_lr=0.2)
+        if rates:
+            schedule.load_state_dict(rc.load(tmp_path / "state"))
+        schedule.step(measure)
+        rc.save(schedule.state_dict(), tmp_path / "state")
+        rates += schedule.get_last_lr()
+    assert rates == [1, 1, 1, 0.5, 0.5, 0.5, 0.25, 0.25, 0.25, 0.2]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "expected"),
+    [("ConstantLR", (0.5, 2), [0.5, 0.5, 1, 1]), ("CosineAnnealingWarmRestarts", (1, 2), [1, 1, 0.5, 1])],
+)
+def test_schedules(name, settings, expected):
+    schedule = getattr(optim.lr_scheduler, name)(optim.SGD([nn.Parameter(rc.zeros(1))], 1.0), *settings)
+    assert [(schedule.get_last_lr()[0], schedule.step())[0] for _ in range(4)] == pytest.approx(expected)
+
+
+def test_a_loader_gives_each_sample_once_in_a_seeded_order():
+    dataset = data.TensorDataset(np.arange(10.0)[:, None], rc.arange(10))
+    first, second = data.random_split(dataset, [0.75, 0.25], rc.Generator().manual_seed(1))
+    orders = []
+    for seed in (1, 1, 2):
+        rc.manual_seed(seed)
+        batches = list(data.DataLoader(first, batch_size=3, shuffle=True, num_workers=2))
+        assert [x.shape for x, _ in batches] == [(3, 1), (3, 1), (2, 1)] and all(x[:, 0].equal(y) for x, y in batches)
+        orders.append(rc.cat([y for _, y in batches]).tolist())
+    assert orders[0] == orders[1] != orders[2] and sorted(orders[2] + second.indices) == list(range(10))
+    assert len(data.DataLoader(first + second, 4, drop_last=True)) == 2 and (first + second)[-1][1] == second.indices[-1]
+
+
+def test_a_loader_collates_arrays_numbers_and_text():
+    samples = [{"x": np.full(2, at, float), "more": (at, f"bar {at}")} for at in range(3)]
+
+    class Stream(data.IterableDataset):
+        def __iter__(self):
+            return iter(samples)
+
+    for dataset in (samples, Stream()):
+        batch, _ = data.DataLoader(dataset, 2)
+        assert batch["x"].dtype is rc.float32 and batch["x"].tolist() == [[0, 0], [1, 1]]
+        assert batch["more"][0].tolist() == [0, 1] and batch["more"][1] == ("bar 0", "bar 1")
+    weighted = data.DataLoader(samples, 5, sampler=data.WeightedRandomSampler([0, 0, 1], 5))
+    assert next(iter(weighted))["more"][0].tolist() == [2] * 5
+
+
+def mixture():
+    parts = distributions.Normal(rc.tensor([-9.0, 9.0]), 1)
+    return distributions.MixtureSameFamily(distributions.Categorical(rc.tensor([1.0, 3.0])), parts)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("draw", "cdf"),
+    [
+        (lambda x: x.uniform_(2, 5), stats.uniform(2, 3).cdf),
+        (lambda x: x.normal_(1, 3), stats.norm(1, 3).cdf),
+        (lambda x: x.exponential_(2), stats.expon(0, 0.5).cdf),
+        (lambda x: nn.init.trunc_normal_(x, 1, 2), stats.truncnorm(-1.5, 0.5, 1, 2).cdf),
+        (lambda x: distributions.StudentT(3, 1, 2).sample(x.shape), stats.t(3, 1, 2).cdf),
+        (lambda x: distributions.Laplace(1, 2).sample(x.shape), stats.laplace(1, 2).cdf),
+        (lambda x: mixture().sample(x.shape), lambda x: (stats.norm.cdf(x + 9) + 3 * stats.norm.cdf(x - 9)) / 4),
+    ],
+)
+def test_draws_follow_their_distributions(draw, cdf):
+    assert stats.kstest(draw(rc.empty(20_000)).numpy(), cdf).pvalue > 1e-3
+
+
+@pytest.mark.slow
+def test_discrete_draws_follow_their_weights():
+    shares = np.array([0, 0.1, 0.6, 0.3, 0], np.float32)
+    rows = rc.tensor(shares).expand(20_000, 5)
+    for counts in (
+        rows.bernoulli(),
+        F.one_hot((rows * 7).multinomial(1)[:, 0], 5),
+        F.one_hot(rows.multinomial(3)[:, 0], 5),
+        F.one_hot(rows[0].multinomial(20_000, True), 5),
+        F.gumbel_softmax(rows.log(), hard=True),
+    ):
+        np.testing.assert_allclose(counts.mean(0).numpy(), shares, rtol=0.06)
+    dropped = F.dropout1d(rc.ones(100, 100, 3), 0.25).numpy()
+    assert (dropped == dropped[..., :1]).all() and abs((dropped == 0).mean() - 0.25) < 0.02
+    with pytest.raises(ValueError, match=r"in \[0, 1\]"):
+        rc.tensor([1.0, -1.0]).multinomial(1).numpy()

@@ -34,7 +34,7 @@ from .runtime.kernel import Kernel, kernel, kernel_from_source
 from .runtime.profiler import profile
 from .runtime.recording import host_step
 from .switches import amp, autocast, backends, cuda, jit
-from .tensor import Tensor, boolean, float32, int32, int64
+from .tensor import Size, Tensor, boolean, float32, int32, int64
 from .version import VERSION as __version__
 
 with _contextlib.suppress(ImportError):  # einops is optional
@@ -47,5 +47,4 @@ float = float32
 int = int32
 long = int64
 float64 = double = _np.dtype(_np.float64)  # no tensor has it, but code may ask
-Size = tuple  # type: ignore[type-arg]
 from_numpy = tensor

@@ -39,7 +39,7 @@ def _broadcast(*parameters: Tensor | float) -> tuple[Tensor, ...]:
 
 
 class Distribution:
-    """A batch of distributions. A draw has the shape [*sample_shape, *batch_shape, *event_shape]."""
+    """A batch of distributions. A draw is shaped [*sample_shape, *batch_shape, *event_shape]."""
 
     def __init__(
         self, batch_shape: Shape = (), event_shape: Shape = (), validate_args: object = None
@@ -64,7 +64,9 @@ class Distribution:
 class _Shifted(Distribution):
     """loc + scale · a standard draw."""
 
-    def __init__(self, loc: Tensor | float, scale: Tensor | float, validate_args: object = None) -> None:
+    def __init__(
+        self, loc: Tensor | float, scale: Tensor | float, validate_args: object = None
+    ) -> None:
         self.loc, self.scale = _broadcast(loc, scale)
         super().__init__(self.loc.shape)
 
@@ -120,7 +122,11 @@ class StudentT(_Shifted):
     """Student's t with `df` degrees of freedom, stretched by `scale` and moved to `loc`."""
 
     def __init__(
-        self, df: Tensor | float, loc: Tensor | float = 0.0, scale: Tensor | float = 1.0, validate_args: object = None
+        self,
+        df: Tensor | float,
+        loc: Tensor | float = 0.0,
+        scale: Tensor | float = 1.0,
+        validate_args: object = None,
     ) -> None:
         self.df, *shifts = _broadcast(df, loc, scale)
         super().__init__(*shifts)
@@ -197,7 +203,9 @@ class Categorical(Distribution):
 class Independent(Distribution):
     """`base_distribution`, with its last `reinterpreted_batch_ndims` axes as one event."""
 
-    def __init__(self, base_distribution: Any, reinterpreted_batch_ndims: int, validate_args: object = None) -> None:
+    def __init__(
+        self, base_distribution: Any, reinterpreted_batch_ndims: int, validate_args: object = None
+    ) -> None:
         self.base_dist = base = base_distribution
         self.reinterpreted_batch_ndims = reinterpreted_batch_ndims
         kept = len(base.batch_shape) - reinterpreted_batch_ndims
@@ -230,7 +238,10 @@ class MixtureSameFamily(Distribution):
     """Draws one of the last batch axis of `component_distribution`, by `mixture_distribution`."""
 
     def __init__(
-        self, mixture_distribution: Categorical, component_distribution: Any, validate_args: object = None
+        self,
+        mixture_distribution: Categorical,
+        component_distribution: Any,
+        validate_args: object = None,
     ) -> None:
         self.mixture_distribution = mixture_distribution
         self.component_distribution = parts = component_distribution
@@ -266,4 +277,6 @@ def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
     if isinstance(p, Categorical) and isinstance(q, Categorical):
         terms = (p.probs * (p.logits - q.logits)).masked_fill(q.probs == 0, math.inf)
         return terms.masked_fill(p.probs == 0, 0).sum(-1)
-    raise NotImplementedError(f"no divergence is known of a {type(q).__name__} from a {type(p).__name__}")
+    raise NotImplementedError(
+        f"no divergence is known of a {type(q).__name__} from a {type(p).__name__}"
+    )

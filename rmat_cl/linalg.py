@@ -67,15 +67,14 @@ def _completed(vh: Tensor, count: int) -> Tensor:
 
 
 @op(name="svd")
-def _svd(a: Tensor, full_matrices: bool) -> tuple[Tensor, ...]:
-    """Of wide matrices."""
+def _svd(a: Tensor, rows: int) -> tuple[Tensor, ...]:
+    """Of wide matrices. Vh gets this many orthonormal `rows`; with 0 it stays as it is found."""
     count = a.shape[-2]
     u, s, vh = _factors(a.detach())
     s, order = s.sort(-1, descending=True)
     u = u.take_along_dim(order.unsqueeze(-2), -1)
-    all_rows = _completed(
-        vh.take_along_dim(order.unsqueeze(-1), -2), a.shape[-1 if full_matrices else -2]
-    )
+    vh = vh.take_along_dim(order.unsqueeze(-1), -2)
+    all_rows = _completed(vh, rows) if rows else vh
     vh = all_rows[..., :count, :]
 
     def backward(gu: Tensor | None, gs: Tensor | None, gvh: Tensor | None) -> list[Tensor]:
@@ -90,8 +89,8 @@ def _svd(a: Tensor, full_matrices: bool) -> tuple[Tensor, ...]:
             return [u @ inner @ vh]
         gvh = gvh[..., :count, :]
         turn = vh @ gvh.mT
-        rows = (inner + down * (turn - turn.mT) / gaps) @ vh
-        return [u @ (rows + (gvh - turn.mT @ vh) / down if count < vh.shape[-1] else rows)]
+        own = (inner + down * (turn - turn.mT) / gaps) @ vh
+        return [u @ (own + (gvh - turn.mT @ vh) / down if count < vh.shape[-1] else own)]
 
     outputs = [x.detach() for x in (u, s, all_rows)]
     return record_many(outputs, [a], backward, [u, s, vh])
@@ -100,15 +99,17 @@ def _svd(a: Tensor, full_matrices: bool) -> tuple[Tensor, ...]:
 def svd(A: Tensor, full_matrices: bool = True) -> SVD:
     """(U, S, Vh) with A = U·diag(S)·Vh, largest S first. With `full_matrices`, both are square."""
     _check(A)
+    rows = max(A.shape[-2:]) if full_matrices else min(A.shape[-2:])
     if A.shape[-2] <= A.shape[-1]:
-        return SVD(*_svd(A, full_matrices))
-    v, s, uh = _svd(A.mT, full_matrices)
+        return SVD(*_svd(A, rows))
+    v, s, uh = _svd(A.mT, rows)
     return SVD(uh.mT, s, v.mT)
 
 
 def svdvals(A: Tensor) -> Tensor:
     """The singular values, largest first."""
-    return svd(A, full_matrices=False).S
+    _check(A)
+    return _svd(A if A.shape[-2] <= A.shape[-1] else A.mT, 0)[1]
 
 
 @op(name="pinv")

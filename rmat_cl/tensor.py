@@ -34,6 +34,18 @@ C_NAMES: dict[DType, str] = {float32: "float", int32: "int", int64: "long", bool
 MAX_ELEMENTS = 2**31 - 2**20  # kernels index with int, and step a little past the end
 
 
+class _AnyTuple(type):
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, tuple)
+
+
+class Size(tuple[int, ...], metaclass=_AnyTuple):
+    """What `size()` gives. `shape` is a plain tuple, which is quicker and passes for one."""
+
+    def numel(self) -> int:
+        return math.prod(self)
+
+
 class Tensor(Methods):
     """An array on an OpenCL device. Make one with `rc.tensor`; it follows PyTorch's names.
 
@@ -62,7 +74,10 @@ class Tensor(Methods):
 
     def __init__(self, *layout: Any) -> None:
         if not layout or not isinstance(layout[0], Storage):
-            layout = layout_of(from_sizes_or_values(layout, float32))
+            made = from_sizes_or_values(layout, float32)
+            if made.requires_grad:
+                raise TypeError("Tensor(x) would cut x off from the tape; use x, or x.detach()")
+            layout = layout_of(made)
         self.storage, self.offset, self.shape, self.strides, self.dtype = layout
         self.requires_grad = False
         self.node: Node | None = None  # the op that made this tensor
@@ -85,7 +100,7 @@ class Tensor(Methods):
 
     def size(self, dim: int | None = None) -> Any:
         """The size of the axis `dim`, or by default the shape."""
-        return self.shape if dim is None else self.shape[dim]
+        return Size(self.shape) if dim is None else self.shape[dim]
 
     def stride(self, dim: int | None = None) -> Any:
         """The elements between neighbours along the axis `dim`, or by default along each."""
@@ -365,6 +380,8 @@ def from_sizes_or_values(
     arguments: Sequence[Any], dtype: DType, device: DeviceSpec = None
 ) -> Tensor:
     """What PyTorch's `Tensor(...)` makes: whole numbers are a shape, filled here with zeros."""
+    if len(arguments) == 1 and type(arguments[0]) is Size:
+        return allocate(tuple(arguments[0]), find_device(device), dtype).zero_()
     if all(isinstance(one, int | np.integer) for one in arguments):
         if any(size < 0 for size in arguments):
             raise ValueError(f"sizes cannot be negative, got {tuple(arguments)}")

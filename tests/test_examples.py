@@ -41,5 +41,7 @@ def test_patchtst_learns_a_daily_pattern_from_a_file_and_stops_early(tmp_path, m
 def test_no_example_is_left_out():
     with_a_checkpoint = (ROOT / "tests" / "kronos" / "test_examples.py").read_text(encoding="utf-8")
     assert [
-        x.name for x in (ROOT / "examples").glob("*.py") if x.name not in (*CLAIMS, "patchtst.py") and x.name not in with_a_checkpoint
+        x.name
+        for x in (ROOT / "examples").glob("*.py")
+        if x.name not in (*CLAIMS, "patchtst.py") and x.name not in with_a_checkpoint
     ] == []

@@ -41,7 +41,7 @@ kernel void look_up(global ${element} *out, global const ${element} *table,
     }
 }
 % else:
-// sums[part][outer][size][inner] starts at zero. Axis 1 of the grid shares out the table's rows,
+// sums[part][outer][size][inner] is added to. Axis 1 of the grid shares out the table's rows,
 // and axis 2 the indices.
 kernel void look_up_backward(global float *sums, global const float *g, global const ${index} *ids,
                              int outer, int count, int size, int inner) {

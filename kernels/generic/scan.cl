@@ -32,8 +32,9 @@ typedef struct { ${element} a, b; } pair;
 #define WRITE(n, total) y[n] = total.a;
     % endif
 INLINE pair joined(pair early, pair late) {
-    // Where b is zero, a product that overflows must not make it NaN.
-    return (pair){early.a * late.a, (early.b == 0 ? 0 : late.a * early.b) + late.b};
+    const ${element} carried = late.a * early.b;
+    // A GPU joins long stretches. Where b is zero, their product's overflow must not make it NaN.
+    return (pair){early.a * late.a, ${"carried" if cpu else "(early.b == 0 ? 0 : carried)"} + late.b};
 }
 % endif
 

@@ -142,6 +142,7 @@ FORMULAS = {
     "acosh": _real("acosh(a)", "g * rsqrt((a - 1) * (a + 1))"),
     "atanh": _real("atanh(a)", "g / ((1 - a) * (1 + a))"),
     "erfc": _real("erfc(a)", "-g * M_2_SQRTPI_F * fast_exp(-a * a)"),
+    "logit": _real("log(a / (1 - a))", "(a < 0) | (a > 1) ? NAN : g / (a * (1 - a))"),
     "erfinv": _real("inverse_erf(a)", "g * exp(y * y) / M_2_SQRTPI_F"),
     "lgamma": _real("log_gamma(a)", "g * digamma(a)"),
     "sin": _real("sine(a)", "g * cosine(a)"),
@@ -171,6 +172,10 @@ FORMULAS = {
     ),
     "hardsigmoid": _real(
         "SMALLER(LARGER(a + 3, (real)0), (real)6) / 6", "(a > -3) & (a < 3) ? g / 6 : 0.0f"
+    ),
+    "hardswish": _real(
+        "a * (SMALLER(LARGER(a + 3, (real)0), (real)6) / 6)",
+        "a <= -3 ? 0.0f : a < 3 ? g * (a / 3 + 0.5f) : g",
     ),
     "glu": _real("a * sigmoid(b)", "g * sigmoid(b)", "g * a * sigmoid(b) * sigmoid(-b)"),
     "prelu": _real("a > 0 ? a : b * a", "a > 0 ? g : b * g", "a > 0 ? 0.0f : g * a"),

@@ -20,9 +20,13 @@ def _launch(name: str, x: Tensor, groups: int, **arguments: Any) -> None:
     channels = x.shape[1] // groups
     length = math.prod(x.shape[2:])
     team = team_size(tuned.teams, length, tuned.group)
-    per_group = ceil_div(tuned.elements, channels * length) if device.is_cpu else tuned.group // team
+    per_group = (
+        ceil_div(tuned.elements, channels * length) if device.is_cpu else tuned.group // team
+    )
     lanes = CPU_LANES if device.is_cpu else 1
-    run = kernel("generic/group_norm.cl", name, device=device, group=tuned.group, team=team, lanes=lanes)
+    run = kernel(
+        "generic/group_norm.cl", name, device=device, group=tuned.group, team=team, lanes=lanes
+    )
     sizes = {"rows": rows, "groups": groups, "channels": channels, "length": length}
     run(ceil_div(rows, per_group), x=x, rows_per_group=per_group, **sizes, **arguments)
 
@@ -43,5 +47,7 @@ def backward(
     """The gradient of `x`, and each sample's term of the weight's and of the bias's."""
     dx = allocate(x.shape, x.device)
     terms = {name: allocate(x.shape[:2], x.device) for name in ("d_weight", "d_bias")}
-    _launch("group_norm_backward", x, groups, dx=dx, g=dense(g), stats=stats, weight=weight, **terms)
+    _launch(
+        "group_norm_backward", x, groups, dx=dx, g=dense(g), stats=stats, weight=weight, **terms
+    )
     return dx, terms["d_weight"], terms["d_bias"]

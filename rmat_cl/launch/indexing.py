@@ -8,7 +8,7 @@ from typing import Literal
 from ..runtime.device import Device
 from ..runtime.kernel import Kernel, kernel
 from ..tensor import C_NAMES, Shape, Tensor, allocate, int32, int64, tensor
-from .copies import dense, zeros
+from .copies import copy_into, dense, fill, zeros
 from .grid import CPU_LANES, GPU_LANES, ceil_div
 from .tuning import tuning
 
@@ -113,10 +113,13 @@ def look_up(table: Tensor, ids: Tensor, shape: Shape, from_end: bool) -> Tensor:
     return out
 
 
-def look_up_backward(g: Tensor, ids: Tensor, shape: Shape, dim: int) -> Tensor:
+def look_up_backward(
+    g: Tensor, ids: Tensor, shape: Shape, dim: int, onto: Tensor | None = None
+) -> Tensor:
     """[parts, *shape] terms that sum to the gradient of a table that was read along `dim`.
 
     No atomics: each work-item owns some entries of one part, and scans a share of the indices.
+    The first part starts from `onto`, if that is given.
     """
     device = g.device
     tuned = tuning(device).indexing
@@ -130,7 +133,11 @@ def look_up_backward(g: Tensor, ids: Tensor, shape: Shape, dim: int) -> Tensor:
     parts = min(groups_per_column, count // tuned.min_part_indices, tuned.max_parts, affordable)
     parts = max(parts, 1)
     owners = min(size, max(1, groups_per_column // parts))
-    sums = zeros((parts, *shape), device)
+    sums = allocate((parts, *shape), device)
+    if onto is None or parts > 1:
+        fill(sums, 0)
+    if onto is not None:
+        copy_into(sums.restride(shape, sums.strides[1:]), onto)
     lanes = CPU_LANES if device.is_cpu and inner > 1 else 1
     run = _lookup_kernel("look_up_backward", sums, ids, lanes)
     grid = columns, owners, parts

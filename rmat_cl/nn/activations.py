@@ -260,8 +260,11 @@ class Softmax(Module):
         return rows.functional_softmax(x, self.dim)
 
 
-class LogSoftmax(Softmax):
+class LogSoftmax(Module):
     """x - log(sum(exp(x))) along `dim`, which inputs of over two axes need."""
+
+    def __init__(self, dim: int | None = None) -> None:
+        self.dim = dim
 
     def forward(self, x: Tensor) -> Tensor:
         return rows.functional_log_softmax(x, self.dim)

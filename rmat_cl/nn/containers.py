@@ -174,7 +174,7 @@ class DataParallel(Module):
         return self.module(*args, **kwargs)
 
 
-class Sequential(ModuleList):
+class Sequential(_List):
     """Applies its modules in turn.
 
     An activation that follows a Linear or a Conv1d runs in that layer's kernel, as its epilogue.
@@ -186,7 +186,7 @@ class Sequential(ModuleList):
             for name, module in modules[0].items():
                 self.add_module(name, module)
         else:
-            super().__init__(modules)
+            self.extend(modules)
 
     def _part(self, index: slice) -> Any:
         return Sequential(dict(self._named_items()[index]))  # they keep their names

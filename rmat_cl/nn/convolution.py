@@ -133,7 +133,9 @@ class _Transposed(_Convolution):
         extras = []
         for axis in range(-self._axes, 0):
             reach = self.dilation[axis] * (self.kernel_size[axis] - 1)
-            least = (x.shape[axis] - 1) * self.stride[axis] + reach + 1 - 2 * int(self.padding[axis])
+            least = (
+                (x.shape[axis] - 1) * self.stride[axis] + reach + 1 - 2 * int(self.padding[axis])
+            )
             extras.append(output_size[axis] - least)
             if not 0 <= extras[-1] < self.stride[axis]:
                 raise ValueError(f"an input of shape {x.shape} cannot give the size {output_size}")

@@ -22,10 +22,14 @@ class RemovableHandle:
     def __init__(self, module: Any, hook: Hook, prepend: bool) -> None:
         self._module = module
         self._hook = hook
-        module._hooks = (hook, *module._hooks) if prepend else (*module._hooks, hook)
+        module._registered_hooks = (
+            (hook, *module._registered_hooks) if prepend else (*module._registered_hooks, hook)
+        )
 
     def remove(self) -> None:
-        self._module._hooks = tuple(hook for hook in self._module._hooks if hook is not self._hook)
+        self._module._registered_hooks = tuple(
+            hook for hook in self._module._registered_hooks if hook is not self._hook
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -44,13 +48,13 @@ def call_with_hooks(module: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """module.forward(*args, **kwargs). A hook that returns something replaces what it was given."""
     if _has_stand_in([args, kwargs]):  # a hook must see real values, once
         raise Untraceable(f"a {type(module).__name__} has hooks")
-    for hook in module._hooks:
+    for hook in module._registered_hooks:
         if hook.is_before and hook.with_kwargs:
             args, kwargs = hook.function(module, args, kwargs) or (args, kwargs)
         elif hook.is_before and (changed := hook.function(module, args)) is not None:
             args = changed if isinstance(changed, tuple) else (changed,)
     output = module.forward(*args, **kwargs)
-    for hook in module._hooks:
+    for hook in module._registered_hooks:
         if not hook.is_before:
             given = (args, kwargs) if hook.with_kwargs else (args,)
             changed = hook.function(module, *given, output)

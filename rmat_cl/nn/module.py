@@ -156,14 +156,14 @@ class Module:
     """A layer or a model. Its state is its attributes that are parameters, buffers or modules."""
 
     training = True
-    _hooks: tuple[Hook, ...] = ()
+    _registered_hooks: tuple[Hook, ...] = ()
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define forward()")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         try:
-            if self._hooks:
+            if self._registered_hooks:
                 return call_with_hooks(self, args, kwargs)
             return self.forward(*args, **kwargs)
         except Exception as error:
@@ -191,7 +191,7 @@ class Module:
 
     def has_hooks(self) -> bool:
         """Whether calling this module runs more than its `forward`."""
-        return bool(self._hooks)
+        return bool(self._registered_hooks)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in vars(self):
@@ -227,13 +227,13 @@ class Module:
 
     def get_submodule(self, target: str) -> Module:
         """The module of this dotted name."""
-        return cast(Module, self._find(target, Module))
+        return cast(Module, self._find_member(target, Module))
 
     def get_parameter(self, target: str) -> Parameter:
         """The parameter of this dotted name."""
-        return cast(Parameter, self._find(target, Parameter))
+        return cast(Parameter, self._find_member(target, Parameter))
 
-    def _find(self, target: str, kind: type) -> Any:
+    def _find_member(self, target: str, kind: type) -> Any:
         found = operator.attrgetter(target)(self) if target else self
         if not isinstance(found, kind):
             raise AttributeError(f"{target} is not a {kind.__name__}")
@@ -277,7 +277,9 @@ class Module:
             for name, value in module._own_tensors(wanted):
                 yield f"{prefix}.{name}" if prefix else name, value
 
-    def _named(self, wanted: _Wanted, prefix: str, recurse: bool) -> Iterator[tuple[str, Tensor]]:
+    def _named_tensors(
+        self, wanted: _Wanted, prefix: str, recurse: bool
+    ) -> Iterator[tuple[str, Tensor]]:
         named = _each_once(self._tensors(wanted) if recurse else self._own_tensors(wanted))
         return ((f"{prefix}.{name}", value) for name, value in named) if prefix else named
 
@@ -285,13 +287,13 @@ class Module:
         self, prefix: str = "", recurse: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         """Each parameter once, named after `prefix`; those of the children only with `recurse`."""
-        return self._named(lambda value, _: isinstance(value, Parameter), prefix, recurse)
+        return self._named_tensors(lambda value, _: isinstance(value, Parameter), prefix, recurse)
 
     def parameters(self, recurse: bool = True) -> Iterator[Tensor]:
         return (parameter for _, parameter in self.named_parameters(recurse=recurse))
 
     def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
-        return self._named(lambda _, persistent: persistent is not None, prefix, recurse)
+        return self._named_tensors(lambda _, persistent: persistent is not None, prefix, recurse)
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
@@ -391,7 +393,7 @@ class Module:
         elif dtype is not None and np.dtype(dtype) != float32:
             raise TypeError(f"a module's numbers are float32 or complex64, got {np.dtype(dtype)}")
         if device is not None:
-            self._move(find_device(device))
+            self._move_tensors(find_device(device))
         return self
 
     def cpu(self) -> Self:
@@ -417,7 +419,7 @@ class Module:
                     new = Parameter(z, x.requires_grad) if isinstance(x, Parameter) else z
                     setattr(module, name, made.setdefault(x, new))
 
-    def _move(self, target: Device) -> None:
+    def _move_tensors(self, target: Device) -> None:
         held = real_tensors([*self.parameters(), *self.buffers()])
         moving = [value for value in held if value.device is not target]
         for value in moving:

@@ -71,6 +71,18 @@ def _normalize_rows(
     return _affine(x * rstd, weight, bias)
 
 
+@rule("group_norm")
+def _group_norm(
+    out: Result, x: Value, groups: int, weight: Value | None, bias: Value | None, eps: float
+) -> Value:
+    rows = x.reshape(x.shape[0], groups, math.prod(x.shape[1:]) // groups)
+    y = _normalize_rows(out, rows, None, None, eps, centered=True).reshape(*x.shape)
+    per_channel = x.shape[1], *[1] * (len(x.shape) - 2)
+    return _affine(
+        y, *(None if one is None else one.reshape(*per_channel) for one in (weight, bias))
+    )
+
+
 @rule("batch_norm")
 def _batch_norm(
     out: Result,

@@ -122,7 +122,7 @@ def hardsigmoid(x: Tensor, inplace: bool = False) -> Tensor:
 @export("F")
 def hardswish(x: Tensor, inplace: bool = False) -> Tensor:
     """x·hardsigmoid(x)."""
-    return in_place(hardswish)(x) if inplace else x * hardsigmoid(x)
+    return in_place(hardswish)(x) if inplace else apply("hardswish", x)
 
 
 @export("F")

@@ -110,6 +110,8 @@ def _pad_constant(x: Tensor, sides: list[tuple[int, int]], value: float) -> Tens
 @functools.lru_cache(maxsize=256)
 def _padding_taps(size: int, sides: tuple[int, int], mode: str) -> Taps:
     before, after = sides
+    if size + before + after < 1:
+        raise ValueError(f"the padding {sides} leaves nothing of an axis of size {size}")
     sources = np.pad(np.arange(size), np.maximum(sides, 0), _NUMPY_PAD_MODES[mode])
     return Taps(size, sources[max(-before, 0) : len(sources) + min(after, 0), None])
 
@@ -136,9 +138,11 @@ def pad(
     given = list(zip(pad[::2], pad[1::2], strict=True))
     sides = [(0, 0)] * (x.ndim - len(given)) + given[::-1]
     for dim, (before, after) in enumerate(sides):
-        if (before < 0 or after < 0) and mode != "reflect":  # a mirror may show what is cut
+        if (before < 0 or after < 0) and mode in ("constant", "circular"):  # others cut last
             x = x.narrow(dim, max(-before, 0), x.shape[dim] + min(before, 0) + min(after, 0))
             sides[dim] = max(before, 0), max(after, 0)
+            if mode == "circular" and max(before, after) > x.shape[dim]:
+                raise ValueError(f"the padding {pad} leaves too little to wrap around")
         if mode != "constant" and any(sides[dim]):
             taps = _padding_taps(x.shape[dim], sides[dim], mode)
             if x.dtype is float32:

@@ -42,7 +42,9 @@ def group_norm(
 
 
 @op(name="group_norm")
-def _group_norm(x: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float) -> Tensor:
+def _group_norm(
+    x: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float
+) -> Tensor:
     y, stats = launch.forward(x, groups, weight, bias, eps)
 
     def backward(g: Tensor) -> list[Gradient]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -265,7 +265,8 @@ def _put(x: Tensor, dim: int, ids: Tensor, values: Tensor, accumulate: bool) -> 
         y = launch.put(copies.dense_copy(x), dim, ids, values, distinct=False)
     elif x.dtype is float32:
         take(arange(x.shape[dim], device=x.device), 0, ids, from_end=True)  # reports a bad one
-        y = x.detach() + sum_axis(look_up_backward(values, ids, x.shape, dim))
+        parts = look_up_backward(values, ids, x.shape, dim, onto=x)
+        y = sum_axis(parts) if len(parts) > 1 else parts.restride(x.shape, parts.strides[1:])
     else:
         rows = take(arange(x.shape[dim], device=x.device), 0, ids.flatten(), from_end=True)
         table = _as_table(x, dim)
@@ -280,25 +281,31 @@ def _without_leading_ones(value: Any, rank: int) -> Any:
     return value
 
 
-def _assign_looked_up(x: Tensor, items: list[Any], value: Any, accumulate: bool) -> None:
+def _values_for(lookup: _Lookup, value: Any) -> Tensor:
+    """`value` in the shape and the dtype of what the look-up reads."""
+    view, dim, end, ids, _ = lookup
+    shape = (*view.shape[:dim], *ids.shape, *view.shape[end:])
+    if isinstance(value, int | float):
+        value = full((), value, view.dtype, device=view.device)
+    values = _without_leading_ones(as_tensor(value, view.dtype, view.device), len(shape))
+    if broadcast_shapes(values.shape, shape) != shape:
+        raise ValueError(f"cannot write values of shape {values.shape} into shape {shape}")
+    return cast(Tensor, values.expand(shape))
+
+
+def _assign_looked_up(x: Tensor, items: list[Any], value: Any) -> None:
     check_writable(x)
     view, looked_up = _split_key(x, items)
     axes, mask = looked_up[0]
-    if len(looked_up) == 1 and mask.dtype is boolean and np.shape(value) == () and not accumulate:
+    if len(looked_up) == 1 and mask.dtype is boolean and np.shape(value) == ():
         view.masked_fill_(mask.reshape(*mask.shape, *[1] * (view.ndim - axes.stop)), value)
         return
     lookup = _as_lookup(view, looked_up)
-    view, dim, end, ids, is_mask = lookup
-    shape = (*view.shape[:dim], *ids.shape, *view.shape[end:])
-    if isinstance(value, int | float):
-        value = full((), value, x.dtype, device=x.device)
-    values = _without_leading_ones(as_tensor(value, x.dtype, x.device), len(shape))
-    if broadcast_shapes(values.shape, shape) != shape:
-        raise ValueError(f"cannot write values of shape {values.shape} into shape {shape}")
-    values = values.expand(shape)
-    is_watched = accumulate or tracing.tracer or is_tracked(base_of(x), values)
+    view, dim, _, ids, is_mask = lookup
+    values = _values_for(lookup, value)
+    is_watched = tracing.tracer or is_tracked(base_of(x), values)
     if is_watched or not view.is_contiguous() or x.storage in (values.storage, ids.storage):
-        view.copy_(_put(lookup.table(), dim, ids, values, accumulate).reshape(view.shape))
+        view.copy_(_put(lookup.table(), dim, ids, values, False).reshape(view.shape))
     else:
         launch.put(lookup.table(), dim, ids, values, distinct=is_mask)
 
@@ -308,7 +315,7 @@ def assign_at(x: Tensor, key: Any, value: Any) -> None:
     """x[key] = value, for any key that can be read. Of equal indices, the last wins."""
     items = _spelled_out(key, x.ndim)
     if any(map(_is_lookup, items)):
-        _assign_looked_up(x, items, value, accumulate=False)
+        _assign_looked_up(x, items, value)
     else:
         target = _slice(x, items)
         target.copy_(_without_leading_ones(value, target.ndim))
@@ -319,32 +326,38 @@ def index_put(
     x: Tensor, indices: Sequence[Any], values: Tensor, accumulate: bool = False
 ) -> Tensor:
     """A copy of `x` with x[indices] = values, or with `accumulate` plus every one of `values`."""
-    y = x.clone()
-    _assign_looked_up(y, _spelled_out(tuple(indices), x.ndim), values, accumulate)
-    return y
+    if not indices or not all(map(_is_lookup, indices)):
+        raise IndexError("index_put expects tensors of integers or bools, for the leading axes")
+    lookup = _as_lookup(*_split_key(x, _spelled_out(tuple(indices), x.ndim)))
+    return _put(lookup.table(), 0, lookup.ids, _values_for(lookup, values), accumulate).reshape(
+        x.shape
+    )
 
 
-def _along(x: Tensor, dim: int, index: Tensor) -> tuple[Any, ...]:
-    return *[_ALL] * as_axis(dim, x.ndim), index.flatten()
+def _put_along(x: Tensor, dim: int, index: Tensor, value: Any, accumulate: bool) -> Tensor:
+    check_index_dtype(index)
+    dim = as_axis(dim, x.ndim)
+    lookup = _Lookup(x, dim, dim + 1, index.flatten(), is_mask=False)
+    return _put(x, dim, lookup.ids, _values_for(lookup, value), accumulate)
 
 
 @export("rc", "Tensor", "Tensor.index_add_")
 def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
     """A copy of `x` with alpha·source added at the positions `index` along `dim`."""
     terms = source if alpha == 1 else source * alpha
-    return index_put(x, _along(x, dim, index), terms, accumulate=True)
+    return _put_along(x, dim, index, terms, accumulate=True)
 
 
 @export("rc", "Tensor", "Tensor.index_copy_")
 def index_copy(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """A copy of `x` with `source` at the positions `index` along `dim`."""
-    return index_put(x, _along(x, dim, index), source)
+    return _put_along(x, dim, index, source, accumulate=False)
 
 
 @export("rc", "Tensor", "Tensor.index_fill_")
 def index_fill(x: Tensor, dim: int, index: Tensor, value: Any) -> Tensor:
     """A copy of `x` with one `value` at the positions `index` along `dim`."""
-    return index_put(x, _along(x, dim, index), value)
+    return _put_along(x, dim, index, value, accumulate=False)
 
 
 @export("rc", "Tensor")

@@ -95,7 +95,8 @@ def interpolate(
     if min(*counts, *x.shape[2:]) < 1:
         raise ValueError(f"expected lengths of at least 1, got {x.shape[2:]} and {counts}")
     for dim, count, factor in zip(range(2, x.ndim), counts, factors, strict=True):
-        is_recomputed = recompute_scale_factor or (count == x.shape[dim] and "linear" in mode)
-        used = None if is_recomputed else factor
+        # PyTorch ignores the factor where it has a short cut for the lengths.
+        short_cuts = (1,) if "linear" in mode else (1, 2) if (mode, axes) == ("nearest", 2) else ()
+        used = None if recompute_scale_factor or count / x.shape[dim] in short_cuts else factor
         x = resample(x, dim, _interpolation(x.shape[dim], count, mode, bool(align_corners), used))
     return x

@@ -192,8 +192,7 @@ def sinc(x: Tensor) -> Tensor:
 @export("rc", "Tensor")
 def logit(x: Tensor, eps: float | None = None) -> Tensor:
     """The inverse of `sigmoid`, after clamping x to [eps, 1 - eps] if that is given."""
-    p = x if eps is None else x.clamp(eps, 1 - eps)
-    return log(p / (1 - p))
+    return apply("logit", x if eps is None else x.clamp(eps, 1 - eps))
 
 
 def _rounded(formula: str, x: Tensor) -> Tensor:

@@ -105,7 +105,13 @@ QUICK = {
     "custom function": reversed_gradient,
 }
 SLOW = {
-    "inverse functions": lambda unit: [unit.asin(), unit.acos(), unit.atanh(), (2 * unit - 1).erfinv(), unit.logit(0.1)],
+    "inverse functions": lambda unit: [
+        unit.asin(),
+        unit.acos(),
+        unit.atanh(),
+        (2 * unit - 1).erfinv(),
+        unit.logit(0.1),
+    ],
     "hyperbolic": lambda x: [x.sinh(), x.cosh(), x.asinh(), (x.square() + 1.1).acosh()],
     "special": lambda x, unit: [x.erfc(), x.exp2(), (x * (x > -1)).sinc(), (unit * 30).lgamma(), (x + 0.01).lgamma()],
     "binary": lambda x, y, ties, unit: [x.atan2(y), x.fmod(y), ties.xlogy(unit), x.logaddexp(y), x.addcdiv(y, unit)],
@@ -130,7 +136,13 @@ SLOW = {
     "running extremes": lambda ties, holes, long: [ties.cummax(1), holes.cummin(-1), long.cummax(1)],
     "differences": lambda x, y: [x.diff(2), x.diff(dim=1, prepend=y[:, :1], append=y)],
     "NaN-aware": lambda holes: [holes.nansum(1), holes.nanmean((0, 2), True), holes.isnan().count_nonzero(0)],
-    "moments": lambda lib, x: [lib.std_mean(x, 1), lib.var_mean(x, False), x[0].cov(), x[1].corrcoef(), x.aminmax(dim=1)],
+    "moments": lambda lib, x: [
+        lib.std_mean(x, 1),
+        lib.var_mean(x, False),
+        x[0].cov(),
+        x[1].corrcoef(),
+        x.aminmax(dim=1),
+    ],
     "norms": lambda lib, ties, x: [ties.norm(3, 1), x.norm("fro"), x.norm(-np.inf, 2), lib.linalg.norm(x, 1, 0)],
     "distances": lambda lib, F, x, y, long: [
         F.cosine_similarity(x, y[:1], -1),
@@ -204,7 +216,9 @@ SLOW = {
         lib.linalg.lstsq(x.mT, y[:, 0]).solution,
         lib.linalg.pinv(lib.cat([x, x], 1), rtol=1e-4),
     ],
-    "svd": lambda lib, x: [[part.abs() for part in lib.linalg.svd(a, False)] for a in (x, x.mT)],
+    "svd": lambda lib, x: (
+        [[part.abs() for part in lib.linalg.svd(a, False)] for a in (x, x.mT)] + [lib.linalg.svdvals(x.mT)]
+    ),
     "2-D convolutions": lambda nn, image: [
         *(nn.Conv2d(4, 6, (3, 2), (2, 3), (1, 4), (1, 2), groups=2), image),
         *(nn.Conv2d(4, 2, (2, 4), padding="same", bias=False), image[0]),

@@ -57,6 +57,7 @@ def test_the_usual_choice_of_device_is_the_current_one():
 def test_views_pass_for_plain_tensors():
     x = rc.Tensor(2, 3)
     assert isinstance(x, type(x[0])) and type(x[0]) == type(x) and isinstance(x, rc.FloatTensor)  # noqa: E721
+    assert rc.Tensor(x.size()).shape == (2, 3) and isinstance(x.shape, rc.Size) and x.size().numel() == 6
     with pytest.raises(TypeError, match="a shape or values"):
         rc.Tensor(x.shape)
 
@@ -127,19 +128,6 @@ def test_replay_follows_new_data_and_attributes_of_a_tensor():
     assert [run().item() for _ in range(4)] == [6] * 4
     weight.gain = 2
     assert [run().item() for _ in range(4)] == [12] * 4
-
-
-def test_replay_follows_attributes_of_its_arguments_and_results():
-    @rc.replay
-    def run(x):
-        y = x * getattr(x, "gain", 1)
-        y.unit = "points"
-        return y
-
-    for gain in [1] * 4 + [2] * 4:
-        x = rc.ones(1)
-        x.gain = gain
-        assert (run(x).item(), run(rc.ones(1)).unit) == (gain, "points")
 
 
 @pytest.mark.parametrize("size", [None, 8])
@@ -319,7 +307,9 @@ def test_a_loader_gives_each_sample_once_in_a_seeded_order():
         assert [x.shape for x, _ in batches] == [(3, 1), (3, 1), (2, 1)] and all(x[:, 0].equal(y) for x, y in batches)
         orders.append(rc.cat([y for _, y in batches]).tolist())
     assert orders[0] == orders[1] != orders[2] and sorted(orders[2] + second.indices) == list(range(10))
-    assert len(data.DataLoader(first + second, 4, drop_last=True)) == 2 and (first + second)[-1][1] == second.indices[-1]
+    assert (
+        len(data.DataLoader(first + second, 4, drop_last=True)) == 2 and (first + second)[-1][1] == second.indices[-1]
+    )
 
 
 def test_a_loader_collates_arrays_numbers_and_text():

@@ -51,6 +51,8 @@ UNARY = {name: getattr(np, name) for name in SAME_IN_NUMPY.split()} | {
     "lgamma": lambda a: np.where(np.isinf(a), np.inf, special.gammaln(a)),
     "sinc": lambda a: np.where(a == 0, 1, np.sin(a) / a),
     "mish": lambda a: a * np.tanh(np.logaddexp(0, a)),
+    "logit": special.logit,
+    "hardswish": lambda a: a * np.clip(a / 6 + 0.5, 0, 1),
     "hardsigmoid": lambda a: np.clip(a / 6 + 0.5, 0, 1),
     "sigmoid": special.expit,
     "logsigmoid": special.log_expit,

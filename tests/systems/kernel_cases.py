@@ -217,7 +217,11 @@ def persistent():
 @case
 def optimizers():
     parameters = [normal(size).requires_grad_() for size in (1, 37, 2051)]
-    for optimizer in (optim.AdamW(parameters, lr=0.1), optim.SGD(parameters, lr=0.1, momentum=0.9), optim.RMSprop(parameters, momentum=0.9)):
+    for optimizer in (
+        optim.AdamW(parameters, lr=0.1),
+        optim.SGD(parameters, lr=0.1, momentum=0.9),
+        optim.RMSprop(parameters, momentum=0.9),
+    ):
         for parameter in parameters:
             parameter.grad = parameter.detach().sin()
         yield nn.utils.clip_grad_norm_(parameters, 1.0)

@@ -92,7 +92,7 @@ class ArgmaxTuning:
 
 @dataclass(frozen=True)
 class ScanTuning:
-    """generic/cumsum.cl."""
+    """generic/cumsum.cl, scan.cl and group_norm.cl."""
 
     group: int
     teams: Teams

@@ -1,6 +1,6 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="faults" file="/include/faults.cl"/>
-## Writing at given indices, and finding the indices of a mask.
+## Writing at given indices.
 ${real.declare(1)}
 ${faults.declare()}
 #define ROW(n) (ids[n] < 0 ? ids[n] + size : ids[n])
@@ -12,7 +12,7 @@ kernel void last_uses(global int *last, global const ${index} *ids, int count, i
     const int n = get_global_id(0);
     if (n < count && IS_VALID(n)) atomic_max(last + ROW(n), n);
 }
-% elif name == "put":
+% else:
 // table[outer][ids[count]][inner] = values[outer][count][inner], or zeros if that is null. Of equal
 // indices the last wins: a CPU's work-item goes through all in order, and a GPU's consults `last`,
 // unless that is null. A GPU's work-item writes one element, and a CPU's some slices.
@@ -41,25 +41,5 @@ kernel void put(global ${element} *table, global const ${element} *values,
                 for (int i = begin; i < end; i++) to[i] = values ? values[from + i] : 0;
             }
         }
-}
-% elif name == "count_true":
-// Each work-item takes `run` elements of the mask, here and in list_true.
-kernel void count_true(global int *counts, global const uchar *mask, int total, int run) {
-    const long first = (long)get_global_id(0) * run;
-    if (first >= total) return;
-    int count = 0;
-    for (int at = first; at < min(first + run, (long)total); at++) count += mask[at];
-    counts[get_global_id(0)] = count;
-}
-% else:
-// ends[item] is the count of true elements up to the end of that work-item's.
-kernel void list_true(global long *positions, global const long *ends, global const uchar *mask,
-                      int total, int run) {
-    const int item = get_global_id(0);
-    if ((long)item * run >= total) return;
-    const int end = ends[item];
-    // Writing every position, and moving on after a true one, needs no branch.
-    for (int n = item ? ends[item - 1] : 0, at = item * run; n < end; n += mask[at++])
-        positions[n] = at;
 }
 % endif

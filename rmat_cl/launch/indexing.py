@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Literal
 
 from ..runtime.device import Device
 from ..runtime.kernel import Kernel, kernel
-from ..tensor import C_NAMES, Shape, Tensor, allocate, int32, int64, tensor
+from ..tensor import C_NAMES, Shape, Tensor, allocate, int32, int64
 from .copies import copy_into, dense, fill, zeros
-from .grid import CPU_LANES, GPU_LANES, ceil_div
+from .grid import CPU_LANES, GPU_LANES, ceil_div, round_up
 from .tuning import tuning
 
 Scatter = Literal[
@@ -189,20 +190,21 @@ def put(table: Tensor, dim: int, ids: Tensor, values: Tensor | None, distinct: b
 
 
 def true_positions(mask: Tensor) -> Tensor:
-    """Where the flattened bool tensor is true, in order. It waits for the device."""
+    """[count, axes]: where a bool tensor is true, in order. It waits for the device."""
     device = mask.device
     tuned = tuning(device).indexing
     total = mask.numel()
-    run = max(tuned.mask_elements, ceil_div(total, tuned.max_mask_items))
-    items = ceil_div(total, run)
-    groups = ceil_div(items, tuned.lookup_group)
-    shared = {"mask": dense(mask), "total": total, "run": run}
-    counts = allocate((items,), device, int32)
-    _put_kernel("count_true", device)(groups, counts=counts, **shared)
-    ends = counts.numpy().cumsum(dtype=int64)
-    positions = allocate((int(ends.max(initial=0)),), device, int64)
-    run_list = _put_kernel("list_true", device)
-    run_list(groups, positions=positions, ends=tensor(ends, device=device), **shared)
+    span = round_up(ceil_div(total, tuned.max_mask_groups) or 1, tuned.mask_elements)
+    groups = ceil_div(total, span)
+    counts = allocate((groups,), device, int32)
+    shared = {"counts": counts, "mask": dense(mask), "total": total, "span": span}
+    template = functools.partial(
+        kernel, "generic/compact.cl", device=device, group=tuned.lookup_group
+    )
+    template("count_true")(groups, **shared)
+    positions = allocate((int(counts.numpy().sum()), mask.ndim), device, int64)
+    sizes = {f"size{axis}": mask.shape[axis] for axis in range(1, mask.ndim)}
+    template("list_true", rank=mask.ndim)(groups, positions=positions, **shared, **sizes)
     return positions
 
 

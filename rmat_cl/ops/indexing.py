@@ -21,7 +21,6 @@ from ..tensor import (
     as_tensor,
     boolean,
     constant,
-    dense_strides,
     float32,
     int32,
     int64,
@@ -30,7 +29,7 @@ from ..tensor import (
 )
 from .aliases import Selected, View, base_of, check_writable, record_view
 from .axes import as_axis
-from .copying import arange, full, stack
+from .copying import arange, full
 from .registry import export, op, tracing
 from .views import broadcast_tensors
 
@@ -122,10 +121,15 @@ def _as_ids(item: Any, device: Device) -> Tensor:
     return item.to(device) if isinstance(item, Tensor) else tensor(item, device=device)
 
 
-@op()
-def true_positions(mask: Tensor) -> Tensor:
-    """Where the flattened mask is true. How many these are is read back."""
+@op(name="true_positions")
+def _positions_by_axis(mask: Tensor) -> Tensor:
+    """[count, axes]. The count is read back."""
     return launch.true_positions(mask)
+
+
+def true_positions(mask: Tensor) -> Tensor:
+    """Where the flattened mask is true."""
+    return _positions_by_axis(mask.flatten()).squeeze(1)
 
 
 class _Lookup(NamedTuple):
@@ -371,13 +375,8 @@ def masked_select(x: Tensor, mask: Tensor) -> Tensor:
 @export("rc", "Tensor", "rc.argwhere", "Tensor.argwhere")
 def nonzero(x: Tensor, *, as_tuple: bool = False) -> Any:
     """[count, axes]: where `x` is not zero; or with `as_tuple` a vector for each axis."""
-    flat = true_positions(x.detach().to(boolean))
-    shape = x.shape or (1,)
-    columns = [
-        flat // max(step, 1) % max(size, 1)
-        for step, size in zip(dense_strides(shape), shape, strict=True)
-    ]
-    return tuple(columns) if as_tuple else stack(columns, 1)[:, : x.ndim]
+    positions = _positions_by_axis(x.detach().to(boolean).reshape(x.shape or (1,)))
+    return positions.unbind(1) if as_tuple else positions[:, : x.ndim]
 
 
 @op(name="index_select")

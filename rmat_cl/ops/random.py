@@ -10,7 +10,7 @@ import numpy.typing as npt
 
 from ..autograd import record
 from ..launch import random as generator
-from ..launch.elementwise import Operand, broadcast_shapes
+from ..launch.elementwise import Operand, broadcast_shapes, map_new
 from ..runtime.device import find_device
 from ..runtime.recording import prevent_replay
 from ..tensor import DeviceSpec, Tensor, as_shape, boolean, float32, int32, int64, tensor
@@ -192,13 +192,15 @@ def multinomial(x: Tensor, num_samples: int, replacement: bool = False) -> Tenso
     if x.ndim not in (1, 2) or num_samples < 1 or (num_samples > x.shape[-1] and not replacement):
         raise ValueError(f"cannot draw {num_samples} samples from weights of shape {x.shape}")
     weights = x.detach()
-    shares = (weights / weights.abs().sum(-1, keepdim=True)).nan_to_num(-1)
-    apply("bernoulli", shares, shares)  # reports what is not a probability
+    lowest = (weights.amin(-1) / weights.sum(-1).abs()).nan_to_num(-1, -1, -1)
+    apply("bernoulli", lowest, lowest.clamp(max=1))  # reports what is not a probability
     if replacement and num_samples > 1:
-        ends = shares.cumsum(-1)
+        # Rounding must leave a class of no weight no room.
+        ends = weights.cumsum(-1).masked_fill(weights == 0, 0).cummax(-1).values
         places = (1 - rand(*x.shape[:-1], num_samples, device=x.device)) * ends[..., -1:]
         return searchsorted(ends, places)
-    race = shares / _exponential(shares)  # the first to arrive is a draw, and so is the next
+    # Each class waits an exponential time. The first to arrive is a draw, and so is the next.
+    race = map_new("race", "a / -log(LARGER(b, (real)0x1p-25f))", a=weights, b=rand_like(weights))
     return race.argmax(-1, keepdim=True) if num_samples == 1 else race.topk(num_samples).indices
 
 

@@ -102,6 +102,7 @@ def placing():
     ids = rc.tensor(np.arange(37) % 7 - 2)
     yield from both_ways(lambda x, values: assigned(x, ids, values), (3, 9, 5), (3, 37, 5))
     yield from both_ways(lambda x: x[x > 0], (301,))
+    yield (normal(3, 1500) > 1).nonzero()
     yield rc.bucketize(normal(301), rc.linspace(-1, 1, 6))
     yield from both_ways(lambda x: F.interpolate(x, (7, 21), mode="bilinear"), (1, 5, 3, 19))
 

@@ -7,7 +7,7 @@ from ...runtime.device import Device
 
 @dataclass(frozen=True)
 class IndexingTuning:
-    """generic/gather.cl, lookup.cl, put.cl, resample.cl, search.cl and decompose.cl."""
+    """generic/gather.cl, lookup.cl, put.cl, compact.cl, resample.cl, search.cl and decompose.cl."""
 
     gather_group: int
     lookup_group: int
@@ -15,8 +15,8 @@ class IndexingTuning:
     lookup_elements: int = 4096  # likewise; a GPU's takes one vector
     resample_slices: int = 4  # that a work-item takes at once
     row_team: int = 8  # work-items of a GPU that share a row of a small matrix
-    mask_elements: int = 64  # per work-item, in the search for a mask's true elements
-    max_mask_items: int = 1 << 16  # the host adds up their counts
+    mask_elements: int = 4096  # a work-group takes a multiple of this, to list a mask's true ones
+    max_mask_groups: int = 2048  # each adds up the counts of those before it
     # A look-up's gradient is a sum of partial tables, each from a share of the indices.
     backward_groups: int = 2048  # work-groups that fill the device
     min_part_indices: int = 64
@@ -26,5 +26,5 @@ class IndexingTuning:
     @classmethod
     def default(cls, device: Device) -> "IndexingTuning":
         if device.is_cpu:
-            return cls(1, 1, mask_elements=8192, backward_groups=device.units)
+            return cls(1, 1, max_mask_groups=64, backward_groups=device.units)
         return cls(gather_group=128, lookup_group=256)

@@ -5,7 +5,6 @@ Most of its methods are ops, which are attached as they are declared (see method
 
 from __future__ import annotations
 
-import copy
 import functools
 import math
 import operator
@@ -101,16 +100,6 @@ class Tensor(Methods):
     def size(self, dim: int | None = None) -> Any:
         """The size of the axis `dim`, or by default the shape."""
         return Size(self.shape) if dim is None else self.shape[dim]
-
-    def stride(self, dim: int | None = None) -> Any:
-        """The elements between neighbours along the axis `dim`, or by default along each."""
-        return self.strides if dim is None else self.strides[dim]
-
-    nelement = numel
-    ndimension = dim
-
-    def element_size(self) -> int:
-        return self.dtype.itemsize
 
     @property
     def is_cuda(self) -> bool:
@@ -250,15 +239,6 @@ class Tensor(Methods):
             raise TypeError(f"only one integer can be an index, got {self.dtype} {self.shape}")
         return int(self.item())
 
-    def __contains__(self, value: Any) -> bool:
-        return bool((self == value).any())
-
-    def __reversed__(self) -> Tensor:
-        return self.flip(0)
-
-    def __pos__(self) -> Tensor:
-        return self
-
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec or not self.shape else repr(self)
 
@@ -273,27 +253,6 @@ class Tensor(Methods):
     def __repr__(self) -> str:
         values = np.array2string(self.numpy(), precision=4, separator=", ", prefix="tensor(")
         return f"tensor({values}{', requires_grad=True' if self.requires_grad else ''})"
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
-        """Tensors that are copied together share memory as the originals do."""
-        _, first_byte, nbytes = self.storage.block
-        first = first_byte // self.dtype.itemsize
-        if id(self.storage) not in memo:
-            whole = self.restride((nbytes // self.dtype.itemsize,), (1,), first - self.offset)
-            memo[id(self.storage)] = whole.clone()
-        copied: Tensor = memo[id(self.storage)]
-        twin = copied.restride(self.shape, self.strides, self.offset - first)
-        vars(twin).update(copy.deepcopy(vars(self), memo))
-        return twin.requires_grad_(self.requires_grad)
-
-    def __copy__(self) -> Tensor:
-        twin = _restored(type(self), self, self.requires_grad)
-        vars(twin).update(vars(self))
-        return twin
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds the values, and loads onto the current device."""
-        return _restored, (type(self), self.numpy(), self.requires_grad), vars(self) or None
 
     def __hash__(self) -> int:
         return id(self)
@@ -313,26 +272,6 @@ class Tensor(Methods):
     def mT(self) -> Tensor:
         """A view with the last two axes swapped."""
         return self.transpose(-2, -1)
-
-    def cpu(self) -> Tensor:
-        """The tensor itself, for code written for PyTorch: `numpy()` reads from any device."""
-        return self
-
-    def expand_as(self, other: Tensor) -> Tensor:
-        return self.expand(other.shape)
-
-    def type_as(self, other: Tensor) -> Tensor:
-        return self.to(other.dtype)
-
-    def reshape_as(self, other: Tensor) -> Tensor:
-        return self.reshape(other.shape)
-
-    def view_as(self, other: Tensor) -> Tensor:
-        return self.view(other.shape)
-
-    def double(self) -> Tensor:
-        """Raises: there is no float64."""
-        return self.to(np.float64)
 
     # These hide the builtins from the rest of the class body, so they come last.
     def float(self) -> Tensor:
@@ -367,13 +306,6 @@ def _is_contiguous(shape: Shape, strides: Shape) -> bool:
 def layout_of(x: Tensor) -> tuple[Storage, int, Shape, Shape, DType]:
     """The arguments that make another tensor over the same elements."""
     return x.storage, x.offset, x.shape, x.strides, x.dtype
-
-
-def _restored(kind: type[Tensor], values: Any, requires_grad: bool) -> Tensor:
-    """Of the classes that differ only in their history, plain tensors."""
-    x = object.__new__(Tensor if kind.__module__.startswith("rmat_cl.ops") else kind)
-    Tensor.__init__(x, *layout_of(as_tensor(values)))
-    return x.requires_grad_(requires_grad)
 
 
 def from_sizes_or_values(

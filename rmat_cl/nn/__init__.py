@@ -16,10 +16,11 @@ from .linear import Bilinear, Embedding, Linear
 from .losses import HuberLoss, L1Loss, MSELoss, QuantileLoss, SmoothL1Loss
 from .losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, NLLLoss
 from .losses import CosineSimilarity, GaussianNLLLoss, KLDivLoss, MarginRankingLoss
-from .module import Module, Parameter, initial, uninitialized
+from .module import Module, initial, uninitialized
 from .normalization import BatchNorm1d, BatchNorm2d, InstanceNorm1d, InstanceNorm2d
 from .normalization import GroupNorm, LayerNorm, RMSNorm
 from .overview import summary
+from .parameters import Parameter
 from .paths import modules, parameter
 from .pooling import AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d, Upsample
 from .pooling import AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveMaxPool1d

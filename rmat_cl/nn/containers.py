@@ -9,7 +9,8 @@ from ..tensor import Tensor
 from .activations import Activation
 from .convolution import Conv1d
 from .linear import Linear
-from .module import Module, Parameter
+from .module import Module
+from .parameters import Parameter
 
 
 class _List(Module):

@@ -38,6 +38,34 @@ class RemovableHandle:
         self.remove()
 
 
+class Hookable:
+    """A module's hooks. Their tuple is replaced and never changed, so that caches notice."""
+
+    _registered_hooks: tuple[Hook, ...] = ()
+
+    def register_forward_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Call hook(module, args, output) after each `forward`. What it returns is the output.
+
+        Args:
+            hook: It returns None to change nothing.
+            prepend: Run it before the earlier hooks.
+            with_kwargs: It also takes the keyword arguments, after `args`.
+        """
+        return RemovableHandle(self, Hook(hook, False, with_kwargs), prepend)
+
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Call hook(module, args) before each `forward`. It may return other arguments."""
+        return RemovableHandle(self, Hook(hook, True, with_kwargs), prepend)
+
+    def has_hooks(self) -> bool:
+        """Whether calling this module runs more than its `forward`."""
+        return bool(self._registered_hooks)
+
+
 def _has_stand_in(value: Any) -> bool:
     if isinstance(value, tuple | list | dict):
         return any(map(_has_stand_in, value.values() if isinstance(value, dict) else value))

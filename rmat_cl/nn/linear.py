@@ -11,7 +11,8 @@ from ..ops.indexing import embedding
 from ..ops.linear import linear
 from ..tensor import Tensor
 from .activations import Activation
-from .module import ComplexParameter, Module, Parameter, initial, redraw, uniform, uninitialized
+from .module import Module, initial, redraw, uniform, uninitialized
+from .parameters import ComplexParameter, Parameter
 
 
 class Linear(Module):

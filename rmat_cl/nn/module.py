@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import operator
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -13,54 +12,18 @@ from typing import Any, NamedTuple, Self, TypeVar, cast
 import numpy as np
 import numpy.typing as npt
 
-from ..complex_numbers.creation import as_tensor
-from ..complex_numbers.tensor import ComplexTensor, complex64, parts_of, real_tensors
-from ..ops.aliases import overlaps_itself
+from ..complex_numbers.tensor import complex64, real_tensors
 from ..ops.calling import refuse_foreign
 from ..ops.creation import gpu
 from ..ops.random import host_generator
 from ..runtime.device import Device, current_device, find_device
 from ..runtime.recording import placement
 from ..tensor import DeviceSpec, Shape, Tensor, allocate, float32, gradient_of, is_torch_tensor
-from .hooks import Hook, RemovableHandle, call_with_hooks
+from .hooks import Hookable, call_with_hooks
+from .parameters import Parameter
 
 Part = TypeVar("Part")
 _Wanted = Callable[[Tensor, bool | None], bool]  # a tensor, and a buffer's persistence or else None
-
-
-class Parameter(Tensor):
-    """A tensor that a module learns. Assign it to an attribute, and `parameters()` finds it.
-
-    Args:
-        data: Its values: a tensor, whose memory it shares unless that is expanded, or an array.
-        requires_grad: With False it is frozen.
-    """
-
-    __slots__ = ()
-
-    def __new__(cls, data: Any = None, *args: Any, **kwargs: Any) -> Any:
-        return super().__new__(ComplexParameter if isinstance(data, ComplexTensor) else cls)
-
-    def __init__(self, data: Tensor | npt.ArrayLike = (), requires_grad: bool = True) -> None:
-        x = as_tensor(data)
-        if overlaps_itself(x.shape, x.strides):
-            x = x.detach().clone()
-        super().__init__(x.storage, x.offset, x.shape, x.strides, x.dtype)
-        self.requires_grad_(requires_grad)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
-        twin = Parameter(self.detach().clone(), self.requires_grad)
-        vars(twin).update(copy.deepcopy(vars(self), memo))
-        return twin
-
-
-class ComplexParameter(ComplexTensor, Parameter):
-    """What `Parameter` makes of a complex tensor. Optimisers update its two parts."""
-
-    __slots__ = ()
-
-    def __init__(self, data: Tensor, requires_grad: bool = True) -> None:
-        super().__init__(*(Parameter(part.detach(), requires_grad) for part in parts_of(data)))
 
 
 class _Building(threading.local):
@@ -152,11 +115,10 @@ def _check_replacement(name: str, old: object, new: object) -> None:
             )
 
 
-class Module:
+class Module(Hookable):
     """A layer or a model. Its state is its attributes that are parameters, buffers or modules."""
 
     training = True
-    _registered_hooks: tuple[Hook, ...] = ()
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define forward()")
@@ -170,28 +132,6 @@ class Module:
             if type(self).forward.__module__.startswith(__package__):  # a user's may take arrays
                 refuse_foreign(type(self).__name__, [*args, *kwargs.values()], error)
             raise
-
-    def register_forward_hook(
-        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
-    ) -> RemovableHandle:
-        """Call hook(module, args, output) after each `forward`. What it returns is the output.
-
-        Args:
-            hook: It returns None to change nothing.
-            prepend: Run it before the earlier hooks.
-            with_kwargs: It also takes the keyword arguments, after `args`.
-        """
-        return RemovableHandle(self, Hook(hook, False, with_kwargs), prepend)
-
-    def register_forward_pre_hook(
-        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
-    ) -> RemovableHandle:
-        """Call hook(module, args) before each `forward`. It may return other arguments."""
-        return RemovableHandle(self, Hook(hook, True, with_kwargs), prepend)
-
-    def has_hooks(self) -> bool:
-        """Whether calling this module runs more than its `forward`."""
-        return bool(self._registered_hooks)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in vars(self):

@@ -17,6 +17,7 @@ from . import (
     recurrent,
     transformer,
 )
+from .parameters import Parameter
 
 
 def _classes(*homes: ModuleType) -> dict[str, type]:
@@ -53,4 +54,4 @@ for _name, _homes in _HOMES.items():
     _members[_name] = namespace(f"{__package__}.modules.{_name}", "Layers.", **_classes(*_homes))
 
 modules = namespace(f"{__package__}.modules", "Layers, at PyTorch's paths.", **_members)
-parameter = namespace(f"{__package__}.parameter", "A learned tensor.", Parameter=module.Parameter)
+parameter = namespace(f"{__package__}.parameter", "A learned tensor.", Parameter=Parameter)

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 from ..tensor import Tensor
 from .containers import ModuleDict
-from .module import Module, Parameter
+from .module import Module
+from .parameters import Parameter
 
 Layer = TypeVar("Layer", bound=Module)
 

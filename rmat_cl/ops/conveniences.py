@@ -1,0 +1,120 @@
+"""A tensor's small methods, and how Python copies and pickles it."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from ..tensor import Tensor, as_tensor, layout_of
+from .registry import export
+
+
+@export("Tensor")
+def ndimension(x: Tensor) -> int:
+    """The number of axes."""
+    return x.ndim
+
+
+@export("Tensor")
+def nelement(x: Tensor) -> int:
+    """The number of elements."""
+    return x.numel()
+
+
+@export("Tensor")
+def stride(x: Tensor, dim: int | None = None) -> Any:
+    """The elements between neighbours along the axis `dim`, or by default along each."""
+    return x.strides if dim is None else x.strides[dim]
+
+
+@export("Tensor")
+def element_size(x: Tensor) -> int:
+    """The bytes of one element."""
+    return x.dtype.itemsize
+
+
+@export("Tensor")
+def expand_as(x: Tensor, other: Tensor) -> Tensor:
+    """`expand` to the shape of `other`."""
+    return x.expand(other.shape)
+
+
+@export("Tensor")
+def reshape_as(x: Tensor, other: Tensor) -> Tensor:
+    """`reshape` to the shape of `other`."""
+    return x.reshape(other.shape)
+
+
+@export("Tensor")
+def view_as(x: Tensor, other: Tensor) -> Tensor:
+    """`view` in the shape of `other`."""
+    return x.view(other.shape)
+
+
+@export("Tensor")
+def type_as(x: Tensor, other: Tensor) -> Tensor:
+    """`x` in the dtype of `other`."""
+    return x.to(other.dtype)
+
+
+@export("Tensor")
+def cpu(x: Tensor) -> Tensor:
+    """The tensor itself, for code written for PyTorch: `numpy()` reads from any device."""
+    return x
+
+
+@export("Tensor")
+def double(x: Tensor) -> Tensor:
+    """Raises: there is no float64."""
+    return x.to(np.float64)
+
+
+@export("Tensor")
+def __contains__(x: Tensor, value: Any) -> bool:
+    return bool((x == value).any())
+
+
+@export("Tensor")
+def __reversed__(x: Tensor) -> Tensor:
+    return x.flip(0)
+
+
+@export("Tensor")
+def __pos__(x: Tensor) -> Tensor:
+    return x
+
+
+@export("Tensor")
+def __deepcopy__(x: Tensor, memo: dict[int, Any]) -> Tensor:
+    """Tensors that are copied together share memory as the originals do."""
+    _, first_byte, nbytes = x.storage.block
+    first = first_byte // x.dtype.itemsize
+    if id(x.storage) not in memo:
+        whole = x.restride((nbytes // x.dtype.itemsize,), (1,), first - x.offset)
+        memo[id(x.storage)] = whole.clone()
+    copied: Tensor = memo[id(x.storage)]
+    twin = copied.restride(x.shape, x.strides, x.offset - first)
+    vars(twin).update(copy.deepcopy(vars(x), memo))
+    return twin.requires_grad_(x.requires_grad)
+
+
+@export("Tensor")
+def __copy__(x: Tensor) -> Tensor:
+    twin = _restored(type(x), x, x.requires_grad)
+    vars(twin).update(vars(x))
+    return twin
+
+
+@export("Tensor")
+def __reduce__(x: Tensor) -> tuple[Any, ...]:
+    """A pickle holds the values, and loads onto the current device."""
+    return _restored, (type(x), x.numpy(), x.requires_grad), vars(x) or None
+
+
+def _restored(kind: type[Tensor], values: Any, requires_grad: bool) -> Tensor:
+    """Of the classes that differ only in their history, plain tensors."""
+    x = object.__new__(Tensor if kind.__module__.startswith(__package__) else kind)
+    Tensor.__init__(x, *layout_of(as_tensor(values)))
+    return x.requires_grad_(requires_grad)

@@ -21,6 +21,12 @@ class Methods:
         """a + alpha·b."""
     def __and__(self, b: Operand) -> Tensor:
         """a & b."""
+    def __contains__(self, value: Any) -> bool:
+        ...
+    def __copy__(self) -> Tensor:
+        ...
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        """Tensors that are copied together share memory as the originals do."""
     def __floordiv__(self, b: Operand) -> Tensor:
         """a / b, rounded down. For integers a zero in b raises, at the latest at the next read."""
     def __ge__(self, b: Operand) -> Tensor:
@@ -71,12 +77,18 @@ class Methods:
         """-x."""
     def __or__(self, b: Operand) -> Tensor:
         """a | b."""
+    def __pos__(self) -> Tensor:
+        ...
     def __pow__(self, exponent: Operand) -> Tensor:
         """`base` to the power of `exponent`."""
     def __radd__(self, b: Operand) -> Tensor:
         """a + alpha·b."""
     def __rand__(self, b: Operand) -> Tensor:
         """a & b."""
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the values, and loads onto the current device."""
+    def __reversed__(self) -> Tensor:
+        ...
     def __rfloordiv__(self, b: Operand) -> Tensor:
         """a / b, rounded down. For integers a zero in b raises, at the latest at the next read."""
     def __rlshift__(self, b: Operand) -> Tensor:
@@ -217,6 +229,8 @@ class Methods:
         """How many elements are not zero, over the axes `dim`, by default all."""
     def cov(self, *, correction: int=1) -> Tensor:
         """The covariances of the rows of [variables, samples], over (samples - correction)."""
+    def cpu(self) -> Tensor:
+        """The tensor itself, for code written for PyTorch: `numpy()` reads from any device."""
     def cuda(self, index: DeviceSpec=None) -> Tensor:
         """`x` on a GPU, of any make: by default its own, or else the current or the first one."""
     def cummax(self, dim: int) -> Extremes:
@@ -241,6 +255,10 @@ class Methods:
         """a / b, as floats; or rounded down by the mode "floor", and toward zero by "trunc"."""
     def dot(self, b: Tensor) -> Tensor:
         """The sum of a[i]·b[i], for two vectors of one length."""
+    def double(self) -> Tensor:
+        """Raises: there is no float64."""
+    def element_size(self) -> int:
+        """The bytes of one element."""
     def eq(self, b: Operand) -> Tensor:
         """a == b."""
     def equal(self, b: Tensor) -> bool:
@@ -263,6 +281,8 @@ class Methods:
         """eˣ."""
     def expand(self, *shape: int | Sequence[int]) -> Tensor:
         """A view of this `shape`, repeating axes of size one and new leading ones. -1 keeps a size."""
+    def expand_as(self, other: Tensor) -> Tensor:
+        """`expand` to the shape of `other`."""
     def expm1(self) -> Tensor:
         """eˣ - 1, accurate for small x."""
     def exponential_(self, lambd: float=1.0) -> Tensor:
@@ -409,12 +429,16 @@ class Methods:
         """The `sum` of the elements that are not NaN."""
     def narrow(self, dim: int, start: int, length: int) -> Tensor:
         """A view of `length` elements along `dim`, from `start` on."""
+    def ndimension(self) -> int:
+        """The number of axes."""
     def ne(self, b: Operand) -> Tensor:
         """a != b."""
     def neg(self) -> Tensor:
         """-x."""
     def neg_(self) -> Tensor:
         """-x."""
+    def nelement(self) -> int:
+        """The number of elements."""
     def new(self, *sizes_or_values: Any) -> Tensor:
         """Like `FloatTensor`, with the dtype and the device of `x`."""
     def new_empty(self, *size: Sizes, **options: Any) -> Tensor:
@@ -463,6 +487,8 @@ class Methods:
         """Each element `repeats` times in a row, along `dim` or by default in the flattened tensor."""
     def reshape(self, *shape: int | Sequence[int]) -> Tensor:
         """`x` in a new `shape`, where one size may be -1. A view if the strides allow, else a copy."""
+    def reshape_as(self, other: Tensor) -> Tensor:
+        """`reshape` to the shape of `other`."""
     def roll(self, shifts: Axes, dims: Axes | None=None) -> Tensor:
         """Move elements toward the end; those that pass it come back at the start."""
     def round(self, *, decimals: int=0) -> Tensor:
@@ -517,6 +543,8 @@ class Methods:
         """Drop those of the axes `dim` whose size is one; by default, all such axes."""
     def std(self, dim: Dims=None, unbiased: bool=True, keepdim: bool=False, *, correction: float | None=None) -> Tensor:
         """The standard deviation: the square root of `var`, with the same arguments."""
+    def stride(self, dim: int | None=None) -> Any:
+        """The elements between neighbours along the axis `dim`, or by default along each."""
     def sub(self, b: Operand, *, alpha: float=1) -> Tensor:
         """a - alpha·b."""
     def sub_(self, b: Operand, *, alpha: float=1) -> Tensor:
@@ -563,6 +591,8 @@ class Methods:
         """x rounded toward zero."""
     def type(self, dtype: Any=None) -> Any:
         """`x` in a dtype, or in that of a class such as `FloatTensor`; with none, that class's name."""
+    def type_as(self, other: Tensor) -> Tensor:
+        """`x` in the dtype of `other`."""
     def unbind(self, dim: int=0) -> tuple[Tensor, ...]:
         """A view for each position along `dim`, without that axis."""
     def unflatten(self, dim: int, sizes: Sequence[int]) -> Tensor:
@@ -579,6 +609,8 @@ class Methods:
         """The variance: sum((x - mean)²) / (count - correction)."""
     def view(self, *shape: int | Sequence[int]) -> Tensor:
         """Like `reshape`, but it refuses to copy."""
+    def view_as(self, other: Tensor) -> Tensor:
+        """`view` in the shape of `other`."""
     def where(self, condition: Tensor, other: Operand) -> Tensor:
         """`x` where the bool tensor `condition` is true, and `other` elsewhere."""
     def xlogy(self, b: Operand) -> Tensor:

@@ -16,6 +16,7 @@ from .convolution import Size, as_size, conv1d, padding_sides
 from .copying import cat
 from .registry import export
 from .resampling import resample, strided_taps
+from .winograd import suits_winograd, winograd_conv2d
 
 
 def as_sizes(size: Size, axes: int, name: str, least: int = 1) -> Shape:
@@ -68,6 +69,10 @@ def conv2d(
             f"a window of {window} with padding={padding!r} and strides {strides} "
             f"does not fit {x.shape}"
         )
+    if strides == steps == (1, 1) and groups == 1 and suits_winograd(x, weight, sides):
+        if bias is not None and bias.shape != weight.shape[:1]:
+            raise ValueError(f"expected a bias of shape {weight.shape[:1]}, got {bias.shape}")
+        return winograd_conv2d(x, weight, bias).contiguous()
     batch, channels, height, width = x.shape
     if max(sides[1]) * height > max(sides[0]) * width > 0:  # longer rows waste less on the zeros
         turned = padding if isinstance(padding, str) else (sides[1][0], sides[0][0])

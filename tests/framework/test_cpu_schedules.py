@@ -66,3 +66,16 @@ def test_looking_up_along_an_expanded_axis_copies_no_repeats():
     before = device.memory_stats(reset_peak=True).used
     expanded[:, rows, keys]
     assert device.memory_stats().peak - before < expanded.numel()  # a quarter of its bytes
+
+
+@pytest.mark.parametrize(
+    ("height", "width", "down", "across"), [(9, 6, 5, 5), (2, 11, 5, 3), (7, 1, 3, 3), (1, 1, 5, 5)]
+)
+def test_conv2d_with_enough_channels_for_winograd(height, width, down, across):
+    def expected(x, w, b):
+        padded = np.pad(x, [(0, 0), (0, 0), (down // 2,) * 2, (across // 2,) * 2])
+        windows = np.lib.stride_tricks.sliding_window_view(padded, (down, across), (2, 3))
+        return np.einsum("bcyxij,ocij->boyx", windows, w, optimize=True) + b[:, None, None]
+
+    shapes = (2, 64, height, width), (65, 64, down, across), (65,)
+    check(lambda x, w, b: F.conv2d(x, w, b, padding="same"), expected, *shapes)

@@ -23,6 +23,7 @@ class CpuGemmTuning:
     min_gemv_depth: int = 64
     gemv_depth_per_row: int = 6  # short dot products cost more to finish than b does to pack
     max_streaming_rows: int = 6  # up to here, reading b takes longer than the arithmetic
+    min_winograd_channels: int = 64  # in and out, from which a 2-D convolution saves products
     max_gemv_vectors: int = 8  # of columns, for a work-item
 
     @classmethod

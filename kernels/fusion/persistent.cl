@@ -4,34 +4,60 @@
 ## share out its grid, then all wait for each other. That costs about a microsecond, where a launch
 ## costs six.
 ##
-## The table lists the phases. Each has a HEADER (its kernel and number of arguments, its grid, and
-## two blocks to prefetch for a later phase), then its arguments. An entry is a buffer's number and
-## a value to add to its address.
-${phases.declare(kernels)}
-${faults.declare()}
-#define HEADER 8
+## That wait has two halves. A work-group arrives when it has done its share, and waits only where
+## the next phase first needs the others' results (`merging.wait_for`). So the phase's weights load
+## meanwhile.
+##
+## The table lists the phases. Each has a HEADER (its kernel, its order and its number of arguments;
+## its grid; and two blocks to prefetch for a later phase), then its arguments. An entry is a
+## buffer's number and a value to add to its address.
 #define MAX_POLLS (1 << 22)  // a second or two
 
-// OpenCL does not promise that work-groups run together, so the wait is bounded.
-// Returns whether all arrived.
-INLINE bool all_arrive(global uint *arrivals, uint expected) {
+typedef struct {
+    global uint *arrivals;
+    uint expected;
+    bool is_pending;  // this work-group has arrived, and not yet waited
+    local int *stalled;
+} grid_barrier;
+
+## Other devices run a single work-group, for testing, which has nothing to wait for.
 % if ptx:
-    asm volatile("red.release.gpu.global.add.u32 [%0], 1;" :: "l"(arrivals) : "memory");
-    for (int poll = 0; poll < MAX_POLLS; poll++) {
-        uint seen;
-        asm volatile("ld.acquire.gpu.global.u32 %0, [%1];"
-                     : "=r"(seen) : "l"(arrivals) : "memory");
-        if ((int)(seen - expected) >= 0) return true;
-    }
-    return false;
-% else:
-    return true;  // other devices run a single work-group, for testing
-% endif
+// The release holds its warp up for a while, so another warp than this does the polling.
+static inline __attribute__((always_inline)) void arrive(grid_barrier *others) {
+    if (get_local_id(0) == ${group} - 1)
+        asm volatile("red.release.gpu.global.add.u32 [%0], 1;" :: "l"(others->arrivals) : "memory");
+    others->expected += get_num_groups(0);
+    others->is_pending = true;
 }
 
-// counters[0] counts arrivals, and counters[1] holds their number when this launch began.
-// Both wrap around.
-kernel void persistent(global const long *table, global uint *counters, int entries, int count,
+// OpenCL does not promise that work-groups run together, so the wait is bounded.
+static inline __attribute__((always_inline)) void wait_for(grid_barrier *others) {
+    if (!others->is_pending) return;
+    others->is_pending = false;
+    if (get_local_id(0) == 0) {
+        int polls = MAX_POLLS;
+        uint seen;
+        do asm volatile("ld.acquire.gpu.global.u32 %0, [%1];"
+                        : "=r"(seen) : "l"(others->arrivals) : "memory");
+        while ((int)(seen - others->expected) < 0 && --polls);
+        if (!polls) *others->stalled = true;
+    }
+    barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE);
+}
+#define WAIT_FOR_OTHERS wait_for(others_)
+% endif
+
+${phases.declare(kernels, "grid_barrier *others_,")}
+${faults.declare()}
+#define HEADER 8
+// A phase's order after the one before it, as in fusion/merging.py.
+#define FOLLOWS 0   // one work-group does both
+#define WAITS 1     // at its start
+#define OVERLAPS 2  // it waits where it says
+
+// It runs all phases `repeats` times. counters[0] counts arrivals, and counters[1] holds their
+// number when this launch began. Both wrap around.
+kernel void persistent(global const long *table, global uint *counters, int entries, uint repeats,
 % for slot in range(slots):
                        global const float *buffer${slot},
 % endfor
@@ -42,7 +68,7 @@ kernel void persistent(global const long *table, global uint *counters, int entr
     local int stalled;
     const int id = get_local_id(0);
     const int groups = get_num_groups(0);
-    uint expected = counters[1];
+    grid_barrier others = {counters, counters[1], false, &stalled};
     if (id == 0) {
         stalled = faults[0] == STALLED;
         addresses[0] = 0;
@@ -57,7 +83,9 @@ kernel void persistent(global const long *table, global uint *counters, int entr
     barrier(CLK_LOCAL_MEM_FENCE);
 
     local const ulong *phase = resolved;
-    for (int left = count; left > 0 && !stalled; left--) {
+    bool goes_on = repeats > 0 && !stalled;
+    uint order = FOLLOWS;
+    while (goes_on) {
         const uint3 grid = (uint3)((uint)phase[1], (uint)phase[2], (uint)phase[3]);
 % if ptx:
         // The last work-groups are the likeliest to be idle, so they fetch first.
@@ -65,28 +93,39 @@ kernel void persistent(global const long *table, global uint *counters, int entr
             for (int line = ((groups - 1 - get_group_id(0)) * ${group} + id) * 128;
                  line < (int)phase[block + 1]; line += groups * ${group} * 128)
                 asm volatile("prefetch.global.L2 [%0];" :: "l"(phase[block] + line));
+        if (order == WAITS) wait_for(&others);
 % endif
         for (uint task = get_group_id(0); task < grid.x * grid.y * grid.z; task += groups) {
             if (task >= groups) barrier(CLK_LOCAL_MEM_FENCE);
             const uint3 place = place_of(task, grid);
-            switch ((int)(phase[0] & 0xffff)) {
+            switch ((int)(phase[0] & 0xff)) {
 % for number, kernel in enumerate(kernels):
             case ${number}:
-                phase_${number}(place, grid, &memory.of_${number},
+                phase_${number}(place, grid, &memory.of_${number}, &others,
                                 ${arguments(kernel)});
                 break;
 % endfor
             }
         }
+% if ptx:
+        wait_for(&others);  // an idle work-group has not yet
+% endif
         phase += HEADER + (phase[0] >> 16);
-        barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE);
-        if (id == 0 && left > 1 && !all_arrive(counters, expected += groups)) {
-            stalled = true;
-            report(faults, STALLED, 0, 0);
+        if (phase == resolved + entries) {
+            phase = resolved;
+            repeats--;
         }
+        order = phase[0] >> 8 & 0xff;
+        goes_on = repeats > 0 && !stalled;
         barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE);
+% if ptx:
+        if (goes_on && order != FOLLOWS) arrive(&others);
+% endif
     }
-    if (id == 0 && get_group_id(0) == 0 && count > 0) counters[1] = expected;
+    if (id == 0 && stalled) report(faults, STALLED, 0, 0);
+% if ptx:
+    if (id == 0 && get_group_id(0) == 0) counters[1] = others.expected;
+% endif
 }
 <%!
 def argument(parameter, at):

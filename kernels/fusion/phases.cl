@@ -2,7 +2,7 @@
 ## of them. Each gets its own names, a place in a grid of its own, and its local arrays as a member
 ## of `phase_memory`. The kernels declare those names and arrays (runtime/declarations.py).
 
-<%def name="declare(kernels)">
+<%def name="declare(kernels, more_parameters='')">
 #define MERGED
 #define get_group_id(axis) ((axis) == 0 ? place_.x : (axis) == 1 ? place_.y : place_.z)
 #define get_num_groups(axis) ((axis) == 0 ? grid_.x : (axis) == 1 ? grid_.y : grid_.z)
@@ -24,7 +24,7 @@ typedef struct {
 #define ${array} memory_->${array}
     % endfor
 static inline __attribute__((always_inline))
-void phase_${number}(uint3 place_, uint3 grid_, local memory_${number} *memory_,
+void phase_${number}(uint3 place_, uint3 grid_, local memory_${number} *memory_, ${more_parameters}
                      ${", ".join(p.declaration for p in kernel.source.parameters)}) {
 ${kernel.source.after}
     % for macro in declared.macros + declared.functions + arrays:

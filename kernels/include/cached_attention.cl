@@ -19,14 +19,15 @@
 </%def>
 
 ## Axis 0 of the grid is (series, head, tile of PATHS paths).
-<%def name="enter()">
+## Unless it `counts`, count_own must follow.
+<%def name="enter(counts=True)">
 <% merging.defines(macros="PATH ROW NEW SLOT OWN_KEY OWN_VALUE OUT") %>
     const int tiles = DIVIDE_UP(paths, PATHS);
     const int first_path = get_group_id(0) % tiles * PATHS;
     const int head = get_group_id(0) / tiles % heads;
     const int series = get_group_id(0) / tiles / heads;
-    const int stored = min(own_count + (step ? *step : 0), slots);
-    const int own = stored + (new_k != 0);
+    const int steps = step ? *step : 0;
+    ${count_own() if counts else ""}
     past_k += series * past_series + head * past_head;
     past_v += series * past_series + head * past_head;
 #define PATH(r) min(first_path + (r), paths - 1)
@@ -39,12 +40,62 @@
 #define OUT(r) (out + (ROW(r) * heads + head) * DIM)
 </%def>
 
+<%def name="count_own()">
+    const int stored = min(own_count + steps, slots);
+    const int own = stored + (new_k != 0);
+</%def>
+
+## A GPU's last work-items do this, since they have the fewest keys.
 <%def name="store_new()">
     if (new_k && stored < slots)
-        SPREAD(piece, min(PATHS, paths - first_path) * DIVIDE_UP(DIM, LANES)) {
+        for (int piece = ${f"{group - 1} - get_local_id(0)" if group > 1 else 0};
+             piece < min(PATHS, paths - first_path) * DIVIDE_UP(DIM, LANES); piece += ${group}) {
             const int r = piece / DIVIDE_UP(DIM, LANES);
             const int d = piece % DIVIDE_UP(DIM, LANES) * LANES;
-            store(load(NEW(new_k, r) + d, DIM - d), SLOT(own_k, r, stored) + d, DIM - d);
-            store(load(NEW(new_v, r) + d, DIM - d), SLOT(own_v, r, stored) + d, DIM - d);
+            const real new_key = load(NEW(new_k, r) + d, DIM - d);
+            const real new_value = load(NEW(new_v, r) + d, DIM - d);
+            store(new_key, SLOT(own_k, r, stored) + d, DIM - d);
+            store(new_value, SLOT(own_v, r, stored) + d, DIM - d);
         }
+</%def>
+
+## On a GPU, a tile's paths share one list of keys: the history, then slot by slot their own, which
+## the other paths mask. There are `total` of them.
+##
+## Axis 1 of the grid shares out that list among SPLITS work-groups, as in flash decoding. If there
+## are several, `out` is [series][paths][SPLITS][heads][DIM + 4], and each leaves its part unscaled:
+## the weighted values, then their row maximum and row sum.
+<%def name="key_list()">
+<% merging.defines(macros="SPLITS OWNER OWN_SLOT KEY VALUE SEES") %>
+#define SPLITS ${splits}
+#define OWNER(j) (int)((uint)((j) - past) % PATHS)
+#define OWN_SLOT(j) (int)((uint)((j) - past) / PATHS)
+#define KEY(j) ((j) < past ? past_k + (j) * past_token : OWN_KEY(OWNER(j), OWN_SLOT(j)))
+#define VALUE(j) ((j) < past ? past_v + (j) * past_token : OWN_VALUE(OWNER(j), OWN_SLOT(j)))
+#define SEES(r, j) (((j) < past) | (((j) < total) & (OWNER(j) == (r))))
+</%def>
+
+## Merges the online softmaxes of a work-group's `teams`, from the local arrays team_mixed and
+## team_softmax, both [path][team], and stores the result.
+<%def name="merge_teams(teams)">
+    SPREAD(piece, min(PATHS, paths - first_path) * DIVIDE_UP(DIM, 4)) {
+        const int r = piece / DIVIDE_UP(DIM, 4);
+        const int d = piece % DIVIDE_UP(DIM, 4) * 4;
+        float largest = -FLT_MAX;
+        float weights = 0;
+        float4 sum = 0;
+        UNROLL for (int n = 0; n < ${teams}; n++) largest = fmax(largest, team_softmax[r][n].x);
+        UNROLL for (int n = 0; n < ${teams}; n++) {
+            const float rescale = fast_exp((real)(team_softmax[r][n].x - largest)).x;
+            weights += rescale * team_softmax[r][n].y;
+            sum += rescale * team_mixed[r][n][d / 4];
+        }
+% if splits == 1:
+        store(sum / weights, OUT(r) + d, DIM - d);
+% else:
+        const int part = (ROW(r) * SPLITS + get_group_id(1)) * heads + head;
+        store(sum, out + part * (DIM + 4) + d, 4);
+        if (d == 0) store((float4)(largest, weights, 0, 0), out + part * (DIM + 4) + DIM, 4);
+% endif
+    }
 </%def>

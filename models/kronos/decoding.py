@@ -7,6 +7,7 @@ tokenizer's decoder too.
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +22,7 @@ from .plain_decoding import decode_each_path
 from .request import Progress, Request
 from .tokenizer import KronosTokenizer
 
-GPU_STEPS_PER_REPORT = 16  # a report waits for the device
+GPU_STEPS_PER_REPORT = 16  # a report waits for the device; a persistent kernel does these at once
 GPU_GROUP = 256  # that of the step's other kernels, so that all can be one persistent kernel
 
 
@@ -65,7 +66,7 @@ class CachedDecoder:
             F.Cache.empty(*sizes, *heads, self.device) for heads in layout if self.cached_steps
         ]
         self.prefill = rc.replay(self._prefill)
-        self.step = rc.replay(self._step, persistent=self.device.has_ptx)
+        self.step: Any = rc.replay(self._step, persistent=self.device.has_ptx)
         self.finish = rc.replay(self._finish)
 
     def generate(
@@ -80,13 +81,21 @@ class CachedDecoder:
         self.seeds.upload(seeds.view(np.int64))
         stamps = stamps[:, -self.history - self.request.horizon :]
         self.prefill(rc.tensor(bars, device=self.device), rc.tensor(stamps, device=self.device))
-        for done in range(1, 1 + self.cached_steps):
-            self._report(done)
-            self.step()
+        self._steps()
         paths = self.finish().numpy()
         if progress:
             progress(self.request.horizon, self.request.horizon)
         return paths
+
+    def _steps(self) -> None:
+        """All KV-cached steps, as many at once as may pass between two reports."""
+        at_once = 1 if self.device.is_cpu else GPU_STEPS_PER_REPORT
+        done = 1
+        while done <= self.cached_steps:
+            self._report(done)
+            count = min(at_once - done % at_once, 1 + self.cached_steps - done)
+            self.step.repeat(count)
+            done += count
 
     def _report(self, done: int) -> None:
         """On a CPU always wait, so that Ctrl-C is heard between steps."""
@@ -145,9 +154,9 @@ class CachedDecoder:
         series, lookback, _, paths = self.request[:4]
         caches = iter(self.caches)
 
-        def attend(*qkv: Tensor) -> Tensor:
+        def attend(*qkv: Tensor) -> Tensor | F.SplitAttention:
             q, k, v = (part.reshape(series, paths, *part.shape[2:]) for part in qkv)
-            return F.cached_attention(q, next(caches), self.steps, (k, v)).reshape(qkv[0].shape)
+            return F.split_attention(q, next(caches), self.steps, (k, v)).reshape(qkv[0].shape)
 
         with F.decoding(F.Positions(lookback, self.steps, self.cached_steps), attend):
             hidden = model.transform(self._advance()).reshape(series, paths, -1)
@@ -184,10 +193,13 @@ class CachedDecoder:
         window = F.Cache(keys[:, :shared], values[:, :shared], per_path(keys), per_path(values))
         last = per_path(hidden)[:, :, -1] if own else hidden[:, -1:].expand(-1, paths, -1)
         last = last.contiguous()
-        self._sample(last, model.head.proj_s1(last), lambda q: F.cached_attention(q, window))
+        self._sample(last, model.head.proj_s1(last), lambda q: F.split_attention(q, window))
 
     def _sample(
-        self, hidden: Tensor, s1_logits: Tensor, attend: Callable[[Tensor], Tensor]
+        self,
+        hidden: Tensor,
+        s1_logits: Tensor,
+        attend: Callable[[Tensor], Tensor | F.SplitAttention],
     ) -> None:
         """Sample s1, then s2 given s1 and hidden [series, paths, width], into `latest`."""
         model = self.model

@@ -249,7 +249,7 @@ class DependencyLayer(nn.Module):
         self,
         last: Tensor,
         s1: Tensor,
-        attend: Callable[[Tensor], Tensor],
+        attend: Callable[[Tensor], Tensor | F.SplitAttention],
         before: nn.Module | None = None,
         then: nn.Module | None = None,
     ) -> Tensor:

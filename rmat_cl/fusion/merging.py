@@ -3,6 +3,7 @@
 It is assembled from ordinary kernels that allow it (runtime/declarations.py).
 """
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -13,18 +14,46 @@ from ..launch.tuning.merging import MergingTuning
 from ..runtime.device import Device
 from ..runtime.errors import LimitError
 from ..runtime.kernel import Kernel, kernel
-from ..runtime.launches import Launch
+from ..runtime.launches import Launch, Pointer
 from ..runtime.pool import Block
 from ..runtime.profiler import note_unfused
 from ..runtime.program import C_TYPES
 from ..runtime.recording import Recording
 
-PREFETCHES = 2  # blocks in a phase's header, as in kernels/fusion/persistent.cl
+# As in kernels/fusion/persistent.cl: blocks in a phase's header, and its order after the last one.
+PREFETCHES = 2
+FOLLOWS, WAITS, OVERLAPS = range(3)
 
 
 def _is_small(launch: Launch) -> bool:
     device: Device = launch.kernel.device
     return launch.groups <= tuning(device).merging.max_tasks_per_unit * device.units
+
+
+def _reads_early(launch: Launch, blocks: set[Block]) -> bool:
+    """Whether `launch` may read one of `blocks` before it waits for the phase before it."""
+    awaited = launch.kernel.declarations.awaited
+    if awaited is None or launch.indirect:
+        return True
+    return any(
+        isinstance(argument, Pointer) and argument.allocation.block in blocks
+        for name, argument in launch.arguments().items()
+        if name not in awaited
+    )
+
+
+def _orders(launches: list[Launch]) -> list[int]:
+    """How each phase is ordered after the one before it. The first comes after the last."""
+    orders = []
+    written: set[Block] = set()  # since the work-groups last waited for each other
+    for before, launch in itertools.pairwise(2 * launches):
+        written |= before.written
+        if before.groups == launch.groups == 1:
+            orders.append(FOLLOWS)
+        else:
+            orders.append(WAITS if _reads_early(launch, written) else OVERLAPS)
+            written = set()
+    return orders[-len(launches) :]
 
 
 class _Table:
@@ -38,9 +67,10 @@ class _Table:
         self.buffers: dict[Any, int] = {}
         outside = {storage.block for storage in recording.used}
         ahead = launches[limits.prefetch_distance :] + launches[: limits.prefetch_distance]
-        for launch, later in zip(launches, ahead, strict=True):
+        for launch, order, later in zip(launches, _orders(launches), ahead, strict=True):
             arguments = len(launch.kernel.source.parameters)
-            self._add_numbers(self.kernels.index(launch.kernel) | arguments << 16, *launch.grid)
+            self._add_numbers(self.kernels.index(launch.kernel) | order << 8 | arguments << 16)
+            self._add_numbers(*launch.grid)
             self._add_prefetches((later.used - later.written) & outside)
             self._add_arguments(launch)
 
@@ -104,7 +134,7 @@ def _why_too_large(table: _Table, device: Device) -> str | None:
     return None
 
 
-def _persistent_launch(table: _Table, phases: int, device: Device) -> Launch:
+def _persistent_launch(table: _Table, device: Device) -> Launch:
     slots = table.limits.slots
     merged = kernel(
         "fusion/persistent.cl",
@@ -122,9 +152,11 @@ def _persistent_launch(table: _Table, phases: int, device: Device) -> Launch:
     for buffer in [*table.buffers, *[None] * (slots - len(table.buffers)), device.faults]:
         buffers += buffer, 0
     merged.rehearse([*tables, 0, 0, *buffers])
-    values = [*tables, len(table.entries), phases, *buffers]
+    values = [*tables, len(table.entries), 1, *buffers]
     groups = device.units if device.has_ptx else 1
-    return Launch(merged, (groups * merged.group,), (merged.group,), values)
+    return Launch(
+        merged, (groups * merged.group,), (merged.group,), values, repeats_at=len(tables) + 1
+    )
 
 
 def make_persistent(recording: Recording) -> None:
@@ -141,7 +173,7 @@ def make_persistent(recording: Recording) -> None:
         note_unfused(device, "persistent kernel", reason)
         return
     try:
-        segment.launches = [_persistent_launch(table, len(segment.launches), device)]
+        segment.launches = [_persistent_launch(table, device)]
     except LimitError as refusal:
         note_unfused(device, "persistent kernel", str(refusal))
         return

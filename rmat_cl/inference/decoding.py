@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator
 from ..launch.rotary import FROM_START, Positions
 from ..ops.attention import attention
 from ..tensor import Tensor
+from .kv_cache import SplitAttention
 
-Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
+Attend = Callable[[Tensor, Tensor, Tensor], Tensor | SplitAttention]
 
 
 class _Decoding(threading.local):
@@ -44,7 +45,7 @@ def decoding(positions: Positions, attend: Attend | None = None) -> Iterator[Non
         current.positions, current.attend = outer
 
 
-def self_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+def self_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor | SplitAttention:
     """Causal attention, or what `decoding` has put in its place."""
     if current.attend:
         return current.attend(q, k, v)

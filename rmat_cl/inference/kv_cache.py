@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
-from ..launch.cached_attention import MAX_CACHED_HEAD, attend_to_cache
+from ..launch.cached_attention import MAX_CACHED_HEAD, SOFTMAX_FLOATS, attend_to_cache
 from ..ops.copying import empty
 from ..ops.linear import dense_rows
 from ..ops.registry import op
@@ -50,6 +51,35 @@ class Cache(NamedTuple):
         self.past_values.copy_(values.detach())
 
 
+class SplitAttention(NamedTuple):
+    """Attention's result, in parts that each cover some of the keys.
+
+    `nn.project_onto` merges them in its own launch.
+
+    Args:
+        parts: [rows, splits, heads, dim + 4]: weighted values, then their row maximum and row sum.
+        shape: Of the result.
+    """
+
+    parts: Tensor
+    shape: tuple[int, ...]
+
+    def reshape(self, shape: tuple[int, ...]) -> SplitAttention:
+        """The same numbers in another shape."""
+        return self._replace(shape=tuple(shape))
+
+    def flatten(self, start: int) -> SplitAttention:
+        """With the axes from `start` on as one."""
+        return self.reshape((*self.shape[:start], math.prod(self.shape[start:])))
+
+    def merged(self) -> Tensor:
+        """The result itself."""
+        dim = self.parts.shape[-1] - SOFTMAX_FLOATS
+        mixed, row_max, row_sum, _ = self.parts.split([dim, 1, 1, SOFTMAX_FLOATS - 2], -1)
+        shares = row_max.softmax(1)
+        return ((shares * mixed).sum(1) / (shares * row_sum).sum(1)).reshape(self.shape)
+
+
 def _check(q: Tensor, cache: Cache, new: tuple[Tensor, ...]) -> None:
     series, paths, heads, dim = q.shape
     past = series, cache.past_keys.shape[1], heads, dim
@@ -83,7 +113,25 @@ def cached_attention(
         new: One more key and value, shaped like q. They are attended to, and stored in the next
             slot.
     """
-    _check(q, cache, new or ())
+    return _attend(q, cache, step, new or (), may_split=False)
+
+
+@op()
+def split_attention(
+    q: Tensor, cache: Cache, step: Tensor | None = None, new: tuple[Tensor, Tensor] | None = None
+) -> Tensor | SplitAttention:
+    """As `cached_attention`, but where few queries would leave a GPU idle, it shares out the keys.
+
+    Give the result to `nn.project_onto`, or return it from the `attend` of `decoding`.
+    """
+    out = _attend(q, cache, step, new or (), may_split=True)
+    return out if out.ndim == q.ndim else SplitAttention(out.flatten(0, 1), q.shape)
+
+
+def _attend(
+    q: Tensor, cache: Cache, step: Tensor | None, new: tuple[Tensor, ...], may_split: bool
+) -> Tensor:
+    _check(q, cache, new)
     series, paths, heads, dim = q.shape
-    q, *rows = (x.detach().reshape(series * paths, heads * dim) for x in (q, *(new or ())))
-    return attend_to_cache(dense_rows(q), cache, rows, step)
+    q, *rows = (x.detach().reshape(series * paths, heads * dim) for x in (q, *new))
+    return attend_to_cache(dense_rows(q), cache, rows, step, may_split)

@@ -6,16 +6,19 @@ they change.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..launch.derived import derived
 from ..launch.epilogue import Epilogue
 from ..launch.gemm import gemm
+from ..launch.gemv import gemv, takes_rows
 from ..launch.rotary import Positions, rotation
 from ..ops.copying import cat, stack
 from ..ops.linear import as_matrix, check_linear, linear
 from ..tensor import Tensor
+from .kv_cache import SplitAttention
 
 
 class Norm(NamedTuple):
@@ -103,7 +106,9 @@ def normalized_linear(x: Tensor, norm: Norm, weight: Tensor, bias: Tensor | None
     return _project(x, derived(_scaled, [weight, norm.gain]), Epilogue(bias), norm)
 
 
-def residual_linear(x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor) -> Tensor:
+def residual_linear(
+    x: Tensor | SplitAttention, weight: Tensor, bias: Tensor | None, residual: Tensor
+) -> Tensor:
     """residual + x·weightᵀ + bias.
 
     Args:
@@ -115,4 +120,10 @@ def residual_linear(x: Tensor, weight: Tensor, bias: Tensor | None, residual: Te
     expected = (*x.shape[:-1], len(weight))
     if residual.shape != expected:
         raise ValueError(f"expected a residual of shape {expected}, got {residual.shape}")
-    return _project(x, weight, Epilogue(bias, residual=residual.detach().contiguous()), None)
+    epilogue = Epilogue(bias, residual=residual.detach().contiguous())
+    if isinstance(x, SplitAttention):
+        check_linear(x.shape, weight, bias)
+        if math.prod(expected[:-1]) == len(x.parts) and takes_rows(len(x.parts), weight):
+            return gemv(x.parts, weight, epilogue).reshape(expected)
+        x = x.merged()
+    return _project(x, weight, epilogue, None)

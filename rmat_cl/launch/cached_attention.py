@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ..runtime.device import Device
 from ..runtime.kernel import Kernel, kernel
 from ..tensor import Tensor, allocate
 from .fallback import with_fallback
-from .grid import GPU_LANES, ceil_div
+from .gemv import max_rows
+from .grid import GPU_LANES, ceil_div, round_up
 from .tuning import tuning
-from .tuning.inference import CachedAttentionTuning
+from .tuning.inference import MAX_TEAM, MIN_TEAM, CachedAttentionTuning
 
 MAX_CACHED_HEAD = 512
+TENSOR_PATHS = 8  # in a fragment of gpu/cached_attention_tf32.cl
+SOFTMAX_FLOATS = 4  # after each part of a split: its row maximum, its row sum, and padding
+
+
+class _Plan(NamedTuple):
+    run: Kernel
+    tile_paths: int  # that a work-group takes
+    splits: int = 1  # work-groups that share out their keys
 
 
 def _gpu_plan(
@@ -22,50 +32,45 @@ def _gpu_plan(
     paths: int,
     dim: int,
     aligned: bool,
-) -> tuple[Kernel, int]:
-    team = numbers.min_team
-    while team < numbers.max_team and team * numbers.floats_per_member < dim:
-        team *= 2
-    chunks = ceil_div(dim, GPU_LANES * team)
+    max_splits: int,
+) -> _Plan:
+    room = numbers.groups_per_unit * device.units
+    crowded = histories * ceil_div(paths, numbers.max_tile_paths) > room
+    group = numbers.crowded_group if crowded else numbers.group
+    on_tensor_cores = aligned and dim <= numbers.max_tensor_head
+    team = MIN_TEAM if dim <= GPU_LANES * MIN_TEAM and not on_tensor_cores else MAX_TEAM
+    padded = round_up(dim, team if on_tensor_cores else GPU_LANES * team)
+    # Without tensor cores, each path's weight for each of a block's keys needs a work-item.
+    max_paths = min(numbers.max_tile_paths, TENSOR_PATHS if on_tensor_cores else team // GPU_LANES)
 
     def may_share(count: int) -> bool:
-        fills = histories * paths >= count * device.units * numbers.min_fill_percent // 100
-        fits = count * chunks <= numbers.max_query_vectors
-        return count <= min(paths, numbers.max_tile_paths) and fits and fills
+        groups = histories * ceil_div(paths, count) * max_splits
+        fills = 100 * groups >= device.units * numbers.min_fill_percent
+        fits = count * group // team * padded <= numbers.max_merged_floats
+        return count <= max_paths and count < 2 * paths and fits and fills
 
     tile_paths = 1
     while may_share(2 * tile_paths):
         tile_paths *= 2
-    groups = histories * ceil_div(paths, tile_paths)
-    per_unit = numbers.crowded_groups_per_unit
-    crowded = per_unit is not None and groups > per_unit * device.units
-    alone = tile_paths == 1 and not crowded
-    in_flight = numbers.keys_in_flight if alone else numbers.shared_keys_in_flight
+    splits = 1
+    while 2 * splits <= min(max_splits, room // (histories * ceil_div(paths, tile_paths))):
+        splits *= 2
+    template = f"gpu/cached_attention{'_tf32' if on_tensor_cores else ''}.cl"
     run = kernel(
-        "gpu/cached_attention.cl",
+        template,
         "cached_attention",
         device=device,
-        group=numbers.small_group if crowded or dim > numbers.max_narrow_head else numbers.group,
+        group=group,
         dim=dim,
         team=team,
         aligned=aligned,
-        batch=max(1, in_flight // chunks),
         tile_paths=tile_paths,
+        splits=splits,
     )
-    return run, tile_paths
+    return _Plan(run, tile_paths, splits)
 
 
-def _plan(
-    numbers: CachedAttentionTuning,
-    device: Device,
-    histories: int,
-    paths: int,
-    dim: int,
-    aligned: bool,
-) -> tuple[Kernel, int]:
-    """The kernel, and how many paths one of its work-groups takes."""
-    if not device.is_cpu:
-        return _gpu_plan(numbers, device, histories, paths, dim, aligned)
+def _cpu_plan(numbers: CachedAttentionTuning, device: Device, paths: int, dim: int) -> _Plan:
     tile_paths = numbers.max_tile_paths if paths >= numbers.min_cpu_tile_paths else 1
     run = kernel(
         "cpu/cached_attention.cl",
@@ -75,11 +80,11 @@ def _plan(
         dim=dim,
         tile_paths=tile_paths,
     )
-    return run, tile_paths
+    return _Plan(run, tile_paths)
 
 
 def attend_to_cache(
-    q: Tensor, cache: Sequence[Tensor], new: Sequence[Tensor], step: Tensor | None
+    q: Tensor, cache: Sequence[Tensor], new: Sequence[Tensor], step: Tensor | None, may_split: bool
 ) -> Tensor:
     """Attention of one query per path, as [series, paths, heads, dim].
 
@@ -88,8 +93,10 @@ def attend_to_cache(
         cache: The history's keys and values, then the paths' own, as in `Cache`.
         new: Nothing, or one more key and value, shaped like q.
         step: How many of a path's slots are filled; None for all.
+        may_split: Allows parts in its place, [series, paths, splits, heads, dim + SOFTMAX_FLOATS].
     """
-    return with_fallback(_attend, tuning(q.device).cached_attention, q, cache, new, step)
+    numbers = tuning(q.device).cached_attention
+    return with_fallback(_attend, numbers, q, cache, new, step, may_split)
 
 
 def _attend(
@@ -98,6 +105,7 @@ def _attend(
     cache: Sequence[Tensor],
     new: Sequence[Tensor],
     step: Tensor | None,
+    may_split: bool,
 ) -> Tensor:
     past_k, past_v, own_k, own_v = cache
     series, paths, slots, heads, dim = own_k.shape
@@ -115,10 +123,17 @@ def _attend(
     }
     offsets = [x.offset for x in (q, *new, *cache)]
     aligned = all(number % GPU_LANES == 0 for number in (dim, *strides.values(), *offsets))
-    run, tile_paths = _plan(numbers, q.device, series * heads, paths, dim, aligned)
-    out = allocate((series, paths, heads, dim), q.device)
-    run(
-        series * heads * ceil_div(paths, tile_paths),
+    device = q.device
+    if device.is_cpu:
+        plan = _cpu_plan(numbers, device, paths, dim)
+    else:
+        may_split = may_split and aligned and len(q) <= max_rows(device)
+        max_splits = numbers.max_splits if may_split else 1
+        plan = _gpu_plan(numbers, device, series * heads, paths, dim, aligned, max_splits)
+    each = (heads, dim) if plan.splits == 1 else (plan.splits, heads, dim + SOFTMAX_FLOATS)
+    out = allocate((series, paths, *each), device)
+    plan.run(
+        (series * heads * ceil_div(paths, plan.tile_paths), plan.splits),
         out=out,
         q=q,
         past_k=past_k,

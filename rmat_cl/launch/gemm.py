@@ -1,7 +1,7 @@
 """GEMM: which schedule and which tiles suit which shape. ops/linear.py has the gradients.
 
 on a CPU               see cpu_gemm.py
-few rows of a          GEMV, where reading b is the whole cost    generic/gemv.cl
+few rows of a          GEMV, where reading b is the whole cost    launch/gemv.py
 large, on NVIDIA       FP16 tensor cores, on operands in halves   gpu/gemm_halves.cl
 many tiles, on NVIDIA  TF32 tensor cores                          gpu/gemm_tf32.cl
 anything else          tiles, with split-K where they are few     gpu/gemm.cl
@@ -20,11 +20,12 @@ from .derived import derived
 from .epilogue import PLAIN, Epilogue
 from .fallback import with_fallback
 from .gemm_common import BLOCK_TERMS, allocate_output, terms_per_split, tiled_arguments
+from .gemv import gemv, suits_gemv
 from .grid import GPU_LANES, ceil_div, round_up
 from .reduce import column_max_abs, sum_axis
 from .rows import normalize_rows
 from .tuning import tuning
-from .tuning.gemm import GemvTuning, GpuGemmTuning, HalvesTuning, Tf32GemmTuning
+from .tuning.gemm import GpuGemmTuning, HalvesTuning, Tf32GemmTuning
 from .watchdog import launch_in_parts
 
 FOUR_WARPS = 128  # the work-group of gpu/gemm_tf32.cl
@@ -70,8 +71,8 @@ def gemm_partials(
     if device.is_cpu:
         return cpu_gemm(a, b, epilogue, eps)
     tuned = tuning(device)
-    if _suits_gemv(tuned.gemv, a, b):
-        return with_fallback(_gemv, tuned.gemv, a, b, epilogue, eps)
+    if suits_gemv(a, b):
+        return gemv(a, b, epilogue, eps)
     if tuned.tensor_cores.products and _suits_halves(tuned.halves, a, b, fixed_b):
         return with_fallback(_gemm_halves, tuned.halves, a, b, epilogue, eps, fixed_b)
     return _tiled_gemm(a, b, epilogue, eps)
@@ -103,52 +104,6 @@ def _is_aligned(x: Tensor) -> bool:
     along, across = (-1, -2) if x.strides[-1] == 1 else (-2, -1)
     sizes = x.offset, x.shape[along], x.strides[across], *x.strides[:-2]
     return math.gcd(*sizes) % GPU_LANES == 0
-
-
-def _suits_gemv(tuned: GemvTuning, a: Tensor, b: Tensor) -> bool:
-    if len(a.shape) != 2 or a.strides[1] != 1 or b.strides[1] != 1:
-        return False
-    rows, depth = a.shape
-    if rows > tuned.max_rows or depth < tuned.min_depth:
-        return False
-    return _is_aligned(a) and _is_aligned(b)
-
-
-def _gemv_team(tuned: GemvTuning, rows: int, columns: int, depth: int) -> int:
-    team = tuned.team
-    if rows == 1:
-        largest = tuned.max_wide_team if columns > tuned.wide_columns else tuned.max_team
-        while 2 * team <= min(largest, tuned.group, depth // GPU_LANES):
-            team *= 2
-    return team
-
-
-def _gemv(tuned: GemvTuning, a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None) -> Tensor:
-    rows, depth = a.shape
-    columns = b.shape[0]
-    tile_rows = tuned.tall_tile_rows if rows > tuned.tall_rows else tuned.tile_rows
-    if rows == 1:
-        tile_rows = 1
-    values: dict[str, Any] = {"tile_rows": tile_rows, "normalize": eps is not None}
-    team = _gemv_team(tuned, rows, columns, depth)
-    values |= {"team": team, "fixed_depth": depth}
-    grid = ceil_div(columns, GPU_LANES * tuned.group // team), ceil_div(rows, tile_rows)
-    run = epilogue.compile("generic/gemv.cl", "gemv", b, group=tuned.group, **values)
-    out = allocate_output(a, b, epilogue, 1)
-    run(
-        grid,
-        out=out,
-        a=a,
-        b=b,
-        rows=rows,
-        columns=columns,
-        depth=depth,
-        a_stride=a.strides[0],
-        b_stride=b.strides[0],
-        eps=eps or 0,
-        **epilogue.arguments(),
-    )
-    return out
 
 
 def _gpu_gemm(tuned: GpuGemmTuning, a: Tensor, b: Tensor, epilogue: Epilogue) -> Tensor:

@@ -27,11 +27,13 @@ def sample_rows(
     aligned = all(n % GPU_LANES == 0 for n in (width, logits.offset, logits.strides[0]))
     gpu_lanes = GPU_LANES if aligned else 1
     lanes = CPU_LANES if device.is_cpu else gpu_lanes
-    run = kernel("generic/sample.cl", "sample", device=device, group=group, team=group, lanes=lanes)
+    short = width <= group * lanes and not device.is_cpu
+    values = {"team": group, "lanes": lanes, "short": short}
+    run = kernel("generic/sample.cl", "sample", device=device, group=group, **values)
     run(
         rows,
         out=out,
-        noisy=allocate(logits.shape, device),
+        noisy=None if short else allocate(logits.shape, device),
         logits=logits,
         seeds=seeds,
         step=step,

@@ -4,7 +4,7 @@
 from ..fusion.chain import weighted_sum
 from ..inference.cacheability import cache_layout
 from ..inference.decoding import decoding
-from ..inference.kv_cache import Cache, cached_attention
+from ..inference.kv_cache import Cache, SplitAttention, cached_attention, split_attention
 from ..inference.projections import Norm, normalized_linear, residual_linear
 from ..inference.sampling import sample
 from ..launch.attention import Fork

@@ -3,6 +3,7 @@ from rmat_cl.inference.kv_cache import Cache as Cache
 from rmat_cl.launch.attention import Fork as Fork
 from rmat_cl.inference.projections import Norm as Norm
 from rmat_cl.launch.rotary import Positions as Positions
+from rmat_cl.inference.kv_cache import SplitAttention as SplitAttention
 from rmat_cl.ops.pooling import adaptive_avg_pool1d as adaptive_avg_pool1d
 from rmat_cl.ops.pooling import adaptive_avg_pool2d as adaptive_avg_pool2d
 from rmat_cl.ops.pooling import adaptive_max_pool1d as adaptive_max_pool1d
@@ -77,6 +78,7 @@ from rmat_cl.ops.rows import functional_softmax
 from rmat_cl.ops.activations import softplus as softplus
 from rmat_cl.ops.activations import softshrink as softshrink
 from rmat_cl.ops.activations import softsign as softsign
+from rmat_cl.inference.kv_cache import split_attention as split_attention
 from rmat_cl.ops.activations import tanh as tanh
 from rmat_cl.ops.activations import tanhshrink as tanhshrink
 from rmat_cl.ops.activations import threshold as threshold

@@ -11,6 +11,7 @@ from typing import Any
 
 from ..autograd import is_tracked, mode
 from ..inference import projections
+from ..inference.kv_cache import SplitAttention
 from ..launch.derived import derived
 from ..ops.indexing import embedding
 from ..ops.linear import linear
@@ -97,7 +98,7 @@ def project(layer: Any, x: Tensor, before: Any = None) -> Tensor:
     return y
 
 
-def project_onto(layer: Any, x: Tensor, residual: Tensor | None) -> Tensor:
+def project_onto(layer: Any, x: Tensor | SplitAttention, residual: Tensor | None) -> Tensor:
     """residual + layer(x).
 
     Args:
@@ -105,9 +106,10 @@ def project_onto(layer: Any, x: Tensor, residual: Tensor | None) -> Tensor:
         x: The input.
         residual: Shaped like the result, or None.
     """
-    if residual is not None and fuses("projection and residual", [x, residual], [layer]):
+    given = x.parts if isinstance(x, SplitAttention) else x
+    if residual is not None and fuses("projection and residual", [given, residual], [layer]):
         return projections.residual_linear(x, layer.weight, layer.bias, residual)
-    y: Tensor = layer(x)
+    y: Tensor = layer(x.merged() if isinstance(x, SplitAttention) else x)
     return y if residual is None else residual + y
 
 

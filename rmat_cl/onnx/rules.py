@@ -26,6 +26,7 @@ _GENERATION = "it belongs to generating with a KV cache"
 UNSUPPORTED = {
     **dict.fromkeys(("rand", "randn", "randint", "randperm", "dropout", "sample"), _RANDOM),
     "cached_attention": _GENERATION,
+    "split_attention": _GENERATION,
 }
 # These have no rule either, but of weights and constants their results are constants.
 CONSTANT_ONLY = {

@@ -42,6 +42,7 @@ class Declarations:
     lanes: int = 1  # of `real`
     is_aligned: bool = False  # whether its vectors are all whole and aligned
     program: Any = None  # what generic/elementwise.cl computes
+    awaited: list[str] | None = None  # the pointers of `wait_for`
 
     def allow(self, *merges: Merge) -> None:
         """Let the kernel, which must be the only one in the rendered text, be merged.
@@ -83,6 +84,18 @@ class Declarations:
         self.macros += other.macros
         self.functions += other.functions
         self.local_arrays += other.local_arrays
+
+    def wait_for(self, pointers: str) -> str:
+        """The C at which a persistent kernel's phase waits for the one before it.
+
+        Until there it overlaps with that phase, so it must write no global memory. Every work-item
+        must get there. A kernel that does not say this waits at its start.
+
+        Args:
+            pointers: The parameters that it does not read until there, with spaces between.
+        """
+        self.awaited = pointers.split()
+        return "\n#ifdef WAIT_FOR_OTHERS\n    WAIT_FOR_OTHERS;\n#endif\n"
 
     def local_array(self, element: str, name: str, *sizes: int | str, align: int = 0) -> str:
         """The C that declares `local element name[size]...`, on lines of its own.

@@ -145,6 +145,34 @@ def test_cached_attention(series, paths, past, dim):
         assert_close(whole[:, path, None], expected)
 
 
+@pytest.mark.parametrize(
+    ("series", "paths", "past", "dim"), [(1, 1, 700, 64), (1, 11, 121, 52), (2, 2, 0, 32), (1, 3, 70, 128)]
+)
+def test_split_attention_is_merged_by_its_projection(series, paths, past, dim, monkeypatch):
+    device = rc.current_device()
+    monkeypatch.setattr(device, "units", max(device.units, 64))
+    keys, values = random_arrays(*[(series, past, 2, dim)] * 2)
+    q, new_keys, new_values = random_arrays(*[(series, paths, 3, 2, dim)] * 3, seed=1)
+    cache = F.Cache.empty(series, past, paths, 9, 2, dim)
+    cache.fill(rc.tensor(keys), rc.tensor(values))
+    cache.own_keys.fill_(np.nan)
+    cache.own_values.fill_(np.nan)
+    for step in range(3):
+        new = rc.tensor(new_keys[:, :, step]), rc.tensor(new_values[:, :, step])
+        found = F.split_attention(rc.tensor(q[:, :, step]), cache, rc.tensor(step, rc.int32), new).flatten(2)
+    assert isinstance(found, F.SplitAttention) != device.is_cpu
+    k, v = (
+        np.concatenate([a.repeat(paths, 0), b.reshape(series * paths, 3, 2, dim)], 1, dtype=np.float64)
+        for a, b in [(keys, new_keys), (values, new_values)]
+    )
+    mixed = reference.attention(q[:, :, -1].reshape(-1, 1, 2, dim).astype(np.float64), k, v).reshape(found.shape)
+    layer, residual = rc.nn.Linear(2 * dim, 40), rc.randn(series, paths, 40)
+    expected = residual.numpy() + mixed @ layer.weight.numpy().T + layer.bias.numpy()
+    with rc.no_grad():
+        for stand_in in (layer, rc.nn.Sequential(layer)):
+            assert_close(rc.nn.project_onto(stand_in, found, residual).numpy(), expected)
+
+
 def test_wrong_shapes_are_named():
     with pytest.raises(ValueError, match=r"got \(1, 2, 3, 4\), \(1, 2, 3, 5\)"):
         F.attention(rc.zeros(1, 2, 3, 4), rc.zeros(1, 2, 3, 5), rc.zeros(1, 2, 3, 5))

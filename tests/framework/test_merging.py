@@ -79,13 +79,13 @@ def test_after_a_stall_a_function_runs_as_plain_launches(schedule, monkeypatch):
         pytest.skip("only the GPU schedule has persistent kernels")
     made = stall_persistent_kernels(schedule, monkeypatch)
     run = rc.replay(lambda x: (x + 1) * x, persistent=True)
-    x = rc.tensor([1.0, 2.0, 3.0])
+    x = rc.tensor([1.0, 2.0, 3.0] * 3000)  # a lone work-group would wait for no other
     for _ in range(2):  # a trial, then the recording
         run(x)
     with pytest.raises(rc.DeviceError, match=r"stalled.*run again"):
         run(2 * x).numpy()
     for _ in range(3):
         with rc.profile() as profile:
-            assert run(2 * x).tolist() == [6, 20, 42]
+            assert run(2 * x).tolist() == [6, 20, 42] * 3000
         assert "persistent" not in profile.kernels
     assert len(made) == 1

@@ -106,6 +106,11 @@ def patched(layer):
     return layer
 
 
+def hooked(layer):
+    layer.register_forward_hook(lambda layer, inputs, y: -y)
+    return layer
+
+
 def negated(y, x):
     return -y
 
@@ -164,6 +169,7 @@ REPLACEMENTS = [
     ("model.transformer.1.norm2", around(lambda y, x: y * (1 - x.shape[1])), False),
     ("model.time_emb", around(lambda y, x: -9 * y.cumsum(1)), False),
     ("model.dep_layer", around(negated), False),
+    ("model.head.proj_s2", hooked, False),
     ("model.head.proj_s1", after_attention, False),
     ("model.time_emb", lambda layer: nn.Sequential(layer, strong_attention(104)), False),
     ("tokenizer.head", after_attention, False),

@@ -160,6 +160,7 @@ def replayed():
 def sequences():
     yield from both_ways(nn.Conv1d(3, 5, 3, stride=2, padding=1), (2, 3, 37))
     yield from both_ways(lambda x: F.max_pool1d(x, 3, 2, 1) + F.avg_pool1d(x, 3, 2, 1), (2, 3, 37))
+    yield from both_ways(lambda x: F.avg_pool1d(x, 5, 1, 2), (2, 3, 37))
     yield from both_ways(nn.BatchNorm1d(3), (5, 3, 7))
     yield from both_ways(nn.BatchNorm1d(9), (37, 9))
     yield from both_ways(nn.GroupNorm(3, 6), (3, 6, 37))
@@ -198,6 +199,12 @@ def decoding():
         for step in range(2):
             q = normal(series, paths, 1, dim) + step
             yield F.cached_attention(q, cache, rc.tensor(step, rc.int32), (q.sin(), q.cos()))
+    cache = F.Cache.empty(1, 70, 1, 0, 1, 68)
+    cache.fill(normal(1, 70, 1, 68), normal(1, 70, 1, 68).tanh())
+    with rc.no_grad():
+        yield nn.project_onto(
+            nn.Linear(68, 5), F.split_attention(normal(1, 1, 1, 68), cache).flatten(2), normal(1, 1, 5)
+        )
 
 
 @case
@@ -262,6 +269,25 @@ def trader():
     buffer.add(passes)
     yield passes.journal()["balance"]
     yield from buffer.transitions(rc.tensor(buffer.starts[:5] + 7))
+
+
+@case
+def chart_conditions():
+    from rmat_models.bars import synthetic_bars
+    from rmat_models.trader import relative_features
+    from rmat_models.trader.learning.chart import Chart, Rule
+    from rmat_models.trader.learning.features import Scaler
+    from rmat_models.trader.learning.measures import Measures
+    from rmat_models.trader.learning.rule_search import RuleSearch
+
+    table = relative_features(synthetic_bars(90)).dropna()
+    scaler = Scaler.fit(table)
+    measures = Measures(Chart([scaler]), scaler(table), window=4)
+    rows = np.arange(3, len(table))
+    search = RuleSearch(measures, rows, np.ones(len(rows), np.float32))
+    search.aim_at(np.random.default_rng(0).standard_normal(len(rows), np.float32))
+    for conditions in search.extensions((), measures.common[::40], 2):
+        yield search.values(Rule(conditions))
 
 
 @case

@@ -17,7 +17,13 @@ from systems import kernel_cases
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("oclgrind"), reason="Oclgrind is not installed")]
 
 CASES = [name for name in kernel_cases.CASES if name != "faulty"]
-NVIDIA_ONLY = {"gpu/gemm_halves.cl", "gpu/split_halves.cl"}
+NVIDIA_ONLY = {
+    "gpu/gemm_halves.cl",
+    "gpu/split_halves.cl",
+    "gpu/gemv_tf32.cl",
+    "gpu/gemm_tf32.cl",
+    "gpu/cached_attention_tf32.cl",
+}
 OPTIONS = [
     *("--data-races", "--max-errors", "3"),
     *("--max-wgsize", "256", "--local-mem-size", "32768"),

@@ -16,10 +16,11 @@ from .attention import AttentionTuning, GpuAttentionTuning
 from .candidates import Choices
 from .cpu import CpuGemmTuning
 from .device import TensorCoreTuning, WatchdogTuning
-from .gemm import GemvTuning, GpuGemmTuning, HalvesTuning, Tf32GemmTuning
+from .gemm import GpuGemmTuning, HalvesTuning, Tf32GemmTuning
 from .sequences import ConvolutionTuning, GramTuning, GruTuning
 from .chain import ChainTuning
 from .elementwise import CopyTuning, ElementwiseTuning, ForeachTuning, RandomTuning
+from .gemv import GemvTuning
 from .indexing import IndexingTuning
 from .inference import CachedAttentionTuning, RotaryTuning, SamplingTuning
 from .merging import MergingTuning

@@ -8,35 +8,6 @@ from ...runtime.device import Device
 from ..grid import ceil_div, round_up
 
 
-@dataclass(frozen=True)
-class GemvTuning:
-    """generic/gemv.cl, for an `a` of few rows."""
-
-    max_rows: int
-    group: int
-    min_depth: int = 64
-    tile_rows: int = 4  # of `a`, for each read of b
-    tall_rows: int = 16  # an `a` with more rows than this
-    tall_tile_rows: int = 4  # takes these instead
-    team: int = 32  # work-items that share a sum on a GPU
-    # A lone row has larger teams: as large as its depth fills, up to these.
-    max_team: int = 128
-    wide_columns: int = 1024  # an output with more columns than this
-    max_wide_team: int = 64  # fills the device with smaller teams
-
-    @classmethod
-    def default(cls, device: Device) -> Self:
-        return cls(max_rows=32, group=256, tall_tile_rows=8 if device.has_ptx else 4)
-
-    def smaller(self) -> Self | None:
-        """Half the work-group, down to one team; then one row at a time."""
-        if self.group > self.team:
-            return replace(self, group=self.group // 2)
-        if max(self.tile_rows, self.tall_tile_rows) > 1:
-            return replace(self, tile_rows=1, tall_tile_rows=1)
-        return None
-
-
 class SplitK(NamedTuple):
     """When too few output tiles would leave the device idle, a long sum is split."""
 

@@ -5,24 +5,23 @@ from typing import Self
 
 from ...runtime.device import Device
 
+MIN_TEAM = 16  # work-items that share a value in gpu/cached_attention.cl
+MAX_TEAM = 32
+
 
 @dataclass(frozen=True)
 class CachedAttentionTuning:
     """Attention over a KV cache. A CPU reads only the first two."""
 
-    max_tile_paths: int = 1  # paths that share a work-group, and so their reads of the history
+    max_tile_paths: int = 4  # paths that share a work-group, and so their reads of the history
     min_cpu_tile_paths: int = 4  # fewer take a work-item each
-    max_query_vectors: int = 8  # float4s of those paths' queries that a work-item holds
+    max_merged_floats: int = 4096  # of all those paths' partial results, in local memory
     min_fill_percent: int = 50  # paths share only while this much of the device stays busy
-    floats_per_member: int = 8  # of a key, read by each work-item of a team
-    min_team: int = 8
-    max_team: int = 32
+    max_splits: int = 8  # work-groups that share out a path's keys
+    groups_per_unit: int = 1  # splitting makes no more than this
     group: int = 256
-    small_group: int = 64  # for wide heads, and on a crowded device
-    max_narrow_head: int = 128
-    crowded_groups_per_unit: int | None = None  # more work-groups than this crowd the device
-    keys_in_flight: int = 1  # loads that a team starts before it uses any
-    shared_keys_in_flight: int = 1  # the same for several paths, or on a crowded device
+    crowded_group: int = 256  # where there are more even without
+    max_tensor_head: int = 0  # heads up to this size take gpu/cached_attention_tf32.cl
 
     @classmethod
     def default(cls, device: Device) -> Self:
@@ -31,22 +30,16 @@ class CachedAttentionTuning:
             return cls(max_tile_paths=36)  # whole register tiles of 6 rows
         if not device.has_ptx:
             return cls()
-        return cls(
-            max_tile_paths=4,
-            max_narrow_head=512,
-            crowded_groups_per_unit=2,
-            keys_in_flight=16,
-            shared_keys_in_flight=8,
-        )
+        return cls(max_tile_paths=8, crowded_group=128, max_tensor_head=128)
 
     def smaller(self) -> Self | None:
-        """One path and one key at a time; then half the work-group, down to one team."""
-        plain = replace(self, max_tile_paths=1, keys_in_flight=1, shared_keys_in_flight=1)
+        """One path at a time, without tensor cores; then half the work-group."""
+        plain = replace(self, max_tile_paths=1, max_tensor_head=0)
         if plain != self:
             return plain
-        if self.group > self.max_team:
+        if self.group > MAX_TEAM:
             group = self.group // 2
-            return replace(self, group=group, small_group=min(self.small_group, group))
+            return replace(self, group=group, crowded_group=min(self.crowded_group, group))
         return None
 
 

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..runtime.device import Device
 from ..runtime.kernel import kernel
 from ..tensor import Shape, Tensor, allocate
 from .copies import dense, dense_copy, zeros
 from .fallback import with_fallback
-from .grid import CPU_LANES, GPU_LANES, ceil_div
+from .grid import CPU_LANES, GPU_LANES, ceil_div, round_up
 from .tuning import tuning
 from .tuning.sequences import GruTuning
 
 LOCAL_FLOATS = 8192  # fill the 32 KB of local memory that every device has
+WARP = 32
+MAX_RESIDENT_GROUP = 256  # in a larger one, a work-item gets too few registers
 
 
 class Cell(NamedTuple):
@@ -101,10 +103,10 @@ def recur(
     inputs = {
         "projected": _aligned(projected),
         "start": _aligned(start),
-        "w": _aligned(weight.restride(weight.shape[::-1], weight.strides[::-1])),
+        "w": weight,
         "bias": _aligned(bias),
     }
-    tensors = inputs | states._asdict()
+    tensors: dict[str, Any] = inputs | states._asdict()
     with_fallback(_launch, tuning(device).gru, cell, False, device, hidden, layout, **tensors)
     return states
 
@@ -127,8 +129,8 @@ def recur_backward(
         d_start=allocate((layout.sequences, hidden), device),
         d_memory=_carried(cell, g_memory, (layout.sequences, hidden), device),
     )
-    inputs = {"g": _aligned(g), "saved": saved, "w": _aligned(weight)}
-    tensors = inputs | gradients._asdict()
+    inputs = {"g": _aligned(g), "saved": saved, "w": weight}
+    tensors: dict[str, Any] = inputs | gradients._asdict()
     with_fallback(_launch, tuning(device).gru, cell, True, device, hidden, layout, **tensors)
     return gradients
 
@@ -164,6 +166,13 @@ def _tiling(
     return _Tiling(max(fitting, default=1), lanes, splits)
 
 
+def _is_resident(tuned: GruTuning, hidden: int, gates: int) -> bool:
+    """Whether the weights fit the registers of a work-group of gpu/recurrent.cl."""
+    units = tuned.resident_units
+    weights = units * gates * round_up(ceil_div(hidden, 2 * units), GPU_LANES)
+    return weights <= tuned.resident_weights and 2 * hidden <= min(tuned.group, MAX_RESIDENT_GROUP)
+
+
 def _launch(
     tuned: GruTuning,
     /,
@@ -172,19 +181,30 @@ def _launch(
     device: Device,
     hidden: int,
     layout: SequenceLayout,
+    w: Tensor,
     **tensors: Tensor | None,
 ) -> None:
-    tiling = _tiling(tuned, device, layout.sequences, hidden, cell.gates, backward)
+    is_few = layout.sequences <= tuned.max_resident_per_unit * device.units
+    values: dict[str, Any]
+    if is_few and _is_resident(tuned, hidden, cell.gates):
+        template = "gpu/recurrent.cl"
+        values = {"group": round_up(2 * hidden, WARP), "units": tuned.resident_units}
+        groups = layout.sequences
+    else:
+        template = "generic/recurrent.cl"
+        tiling = _tiling(tuned, device, layout.sequences, hidden, cell.gates, backward)
+        values = {"group": tuned.group, **tiling._asdict()}
+        groups = ceil_div(layout.sequences, tiling.rows)
+        w = w if backward else w.restride(w.shape[::-1], w.strides[::-1])
     run = kernel(
-        "generic/recurrent.cl",
+        template,
         f"{cell.name}_backward" if backward else cell.name,
         device=device,
-        group=tuned.group,
         cell=cell.name,
         gates=cell.gates,
         saved_blocks=cell.saved_blocks,
         hidden=hidden,
         backward=backward,
-        **tiling._asdict(),
+        **values,
     )
-    run(ceil_div(layout.sequences, tiling.rows), **tensors, **layout._asdict())
+    run(groups, w=_aligned(w), **tensors, **layout._asdict())

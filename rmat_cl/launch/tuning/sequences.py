@@ -43,7 +43,7 @@ class ConvolutionTuning:
 
 @dataclass(frozen=True)
 class GruTuning:
-    """generic/recurrent.cl."""
+    """generic/recurrent.cl, and gpu/recurrent.cl, whose weights are resident in registers."""
 
     group: int
     rows: tuple[int, ...]  # sequences that a work-group may take, most first
@@ -51,16 +51,28 @@ class GruTuning:
     min_split_depth: int = 8  # terms of a sum for each work-item of a GPU
     wide_hidden: int = 512  # above this, a CPU takes no more than `few_rows`
     few_rows: int = 4  # as it does when the most rows would leave a core idle
+    resident_weights: int = 0  # that a work-item may hold
+    resident_units: int = 1  # that a team of twice as many work-items shares
+    max_resident_per_unit: int = 2  # sequences; more are better off sharing the weights' loads
 
     @classmethod
     def default(cls, device: Device) -> Self:
         local_bytes = min(device.local_bytes, 48 << 10)
         if device.is_cpu:
             return cls(group=1, rows=(16, 4, 1), local_bytes=local_bytes)
-        return cls(group=512 if device.has_ptx else 256, rows=(8, 4, 2, 1), local_bytes=local_bytes)
+        group, weights = (512, 192) if device.has_ptx else (256, 144)
+        return cls(
+            group,
+            rows=(8, 4, 2, 1),
+            local_bytes=local_bytes,
+            resident_weights=weights,
+            resident_units=2 if device.has_ptx else 1,
+        )
 
     def smaller(self) -> Self | None:
-        """Fewer sequences for a work-group; then half its work-items."""
+        """No resident weights; then fewer sequences for a work-group; then half its work-items."""
+        if self.resident_weights:
+            return replace(self, resident_weights=0)
         if len(self.rows) > 1:
             return replace(self, rows=self.rows[1:])
         return replace(self, group=self.group // 2) if self.group > 1 else None

@@ -4,8 +4,8 @@ ${foreach.declare()}
 
 // target = (add ? target : 0) + the sum of `count` parts, which lie `stride` apart.
 kernel void sum_parts(${foreach.parameters()}) {
-    ${foreach.find_job(["target", "parts"], ["count", "stride", "add"])}
-% if chunk >= group:
+    ${foreach.find_job(["target", "parts"], ["count", "stride", "add", "width"], "width")}
+% if not shares_parts:
     EACH {
         real total = add ? AT(target) : 0.0f;
         // Two levels keep long sums accurate.
@@ -18,24 +18,25 @@ kernel void sum_parts(${foreach.parameters()}) {
         PUT(target, total);
     }
 % else:
-    // Work-items form a grid of ${group // chunk} parts by ${chunk} elements.
+    // Work-items form a grid of `lanes` parts by `width` elements, both powers of two.
     ${merging.local_array("float", "scratch", group)}
     const int id = get_local_id(0);
-    const int i = start + id % ${chunk};
-    // Every load is within bounds and has no condition, so that many are in flight together.
+    const int shift = 31 - clz(width);
+    const int lanes = ${group} >> shift;
+    const int i = start + (id & (width - 1));
     global const float *column = parts + min(i, end - 1);
     float total = 0;
-    for (int first = id / ${chunk}; first < count; first += ${terms * group // chunk}) {
-        float loaded[${terms}];
+    for (int first = id >> shift; first < count; first += ${terms} * lanes) {
+        float loaded[${terms}];  // all are on their way before the first is needed
         UNROLL for (int n = 0; n < ${terms}; n++)
-            loaded[n] = column[min(first + n * ${group // chunk}, count - 1) * stride];
+            loaded[n] = column[min(first + n * lanes, count - 1) * stride];
         UNROLL for (int n = 0; n < ${terms}; n++)
-            total += first + n * ${group // chunk} < count ? loaded[n] : 0.0f;
+            total += first + n * lanes < count ? loaded[n] : 0.0f;
     }
     scratch[id] = total;
     SYNC;
-    if (id >= ${chunk}) return;
-    for (int other = id + ${chunk}; other < ${group}; other += ${chunk}) total += scratch[other];
+    if (id >= width) return;
+    for (int other = id + width; other < ${group}; other += width) total += scratch[other];
     PUT(target, (add ? AT(target) : 0.0f) + total);
 % endif
 }

@@ -3,9 +3,9 @@
 ## One launch over many jobs, each a few tensors walked side by side. A work-group takes one chunk
 ## of one job.
 ##
-## The table has a row per job: its first work-group, its size, its details, then a buffer number
-## and an offset for each tensor. Buffers are declared const because the launch itself tracks which
-## tensors are written.
+## The table starts with the place of each work-group's job. A job's row holds its first work-group,
+## its size, its details, then a buffer number and an offset for each tensor. Buffers are declared
+## const because the launch itself tracks which tensors are written.
 
 <%def name="declare()">
 <% merging.defines(macros="EACH AT PUT") %>
@@ -20,23 +20,17 @@ ${teams.declare()}
 ## launches for the same jobs.
 <%def name="parameters()">
     ${", ".join(f"global const float *buffer{slot}" for slot in range(slots))},
-    global const int *table, int jobs, int groups_before</%def>
+    global const int *table, int groups_before</%def>
 
-## Declares the named pointers and details, and the chunk's `start` and `end`.
-<%def name="find_job(tensors, details=())">
-    <% stride = 2 + len(details) + 2 * len(tensors) %>
-    int low = 0;
-    for (int high = jobs; high - low > 1;) {
-        const int middle = (low + high) / 2;
-        if (table[middle * ${stride}] <= (int)get_group_id(0)) low = middle;
-        else high = middle;
-    }
-    global const int *job = table + low * ${stride};
-    const int start = (get_group_id(0) - job[0]) * ${chunk};
-    const int end = start + min(${chunk}, job[1] - start);
+## Declares the named pointers and details, and the chunk's `start` and `end`. `elements` names the
+## detail that gives a job's chunk, if jobs differ in that.
+<%def name="find_job(tensors, details=(), elements=None)">
+    global const int *job = table + table[get_group_id(0)];
 % for at, detail in enumerate(details, 2):
     const int ${detail} = job[${at}];
 % endfor
+    const int start = (get_group_id(0) - job[0]) * ${elements or chunk};
+    const int end = start + min(${elements or chunk}, job[1] - start);
 % for number, tensor in enumerate(tensors):
     <% at = 2 + len(details) + 2 * number %>
     global float *${tensor} = (global float *)buffer0;

@@ -26,6 +26,7 @@ class Job(NamedTuple):
 
     tensors: Sequence[Tensor]
     details: Sequence[int] = ()
+    chunk: int = 0  # elements per work-group, if the kernel takes that from the details
 
 
 class Sum(NamedTuple):
@@ -37,8 +38,11 @@ class Sum(NamedTuple):
 
 
 @functools.lru_cache(maxsize=256)
-def _table(device: Device, rows: tuple[int, ...]) -> Tensor:
-    return constant(np.array(rows, np.int32), device)
+def _table(device: Device, rows: tuple[int, ...], jobs: int, groups: int) -> Tensor:
+    matrix = np.array(rows, np.int32).reshape(jobs, -1)
+    places = groups + matrix.shape[1] * np.arange(jobs, dtype=np.int32)
+    owners = places.repeat(np.diff(matrix[:, 0], append=groups))
+    return constant(np.concatenate([owners, matrix.ravel()]), device)
 
 
 def _batches(jobs: Sequence[Job]) -> Iterator[tuple[list[Job], dict[int, Tensor]]]:
@@ -76,7 +80,6 @@ def launch(
     jobs: Sequence[Job],
     *,
     written: int,
-    chunk: int = 0,
     values: Mapping[str, Hashable] | None = None,
     **arguments: Any,
 ) -> None:
@@ -87,7 +90,6 @@ def launch(
         name: The kernel's name.
         jobs: The work, all on one device.
         written: The kernel may write to this many tensors of each job, from the first.
-        chunk: Elements per work-group, if not the device's usual number.
         values: What the template needs, besides its schedule.
         arguments: The kernel's own arguments.
     """
@@ -95,26 +97,25 @@ def launch(
         return
     device = jobs[0].tensors[0].device
     tuned = tuning(device).foreach
-    chunk = chunk or tuned.chunk
     groups_before = 0
     for batch, buffers in _batches(jobs):
         numbers = {key: number for number, key in enumerate(buffers)}
         rows: list[int] = []
         groups = 0
-        for tensors, details in batch:
+        for tensors, details, chunk in batch:
             size = tensors[0].numel()
             rows += (groups, size, *details)
             for x in tensors:
                 rows += (numbers[id(x.storage.buffer)], x.offset)
-            groups += ceil_div(size, chunk)
+            groups += ceil_div(size, chunk or tuned.chunk)
         _note_writes(batch, written)
         slots = next(slots for slots in SLOTS if slots >= len(buffers))
         starts: list[Tensor | None] = [x.restride((), (), -x.offset) for x in buffers.values()]
         starts += [None] * (slots - len(buffers))
-        options: dict[str, Any] = {"slots": slots, "chunk": chunk, **(values or {})}
+        options: dict[str, Any] = {"slots": slots, "chunk": tuned.chunk, **(values or {})}
         run = kernel(template, name, device=device, group=tuned.group, **options)
-        table = _table(device, tuple(rows))
-        run(groups, *starts, table=table, jobs=len(batch), groups_before=groups_before, **arguments)
+        table = _table(device, tuple(rows), len(batch), groups)
+        run(groups, *starts, table=table, groups_before=groups_before, **arguments)
         groups_before += groups
 
 
@@ -128,26 +129,23 @@ def can_defer_sum(parts: Tensor) -> bool:
 def sum_parts(sums: Sequence[Sum]) -> None:
     """Do all these sums, usually in one launch for each device.
 
-    A GPU's work-group is a grid of parts by elements, and very tall or flat sums are worth a
-    launch with a grid of their own.
+    A GPU's work-items share the parts of each element, as many as that takes. Large sums of few
+    parts are worth a launch in which they do not.
     """
     for device in {one.target.device for one in sums}:
         tuned = tuning(device).foreach
         own = [one for one in sums if one.target.storage.device is device]
         flat = sum(one.target.numel() for one in own if one.parts.shape[0] <= tuned.flat_parts)
-        by_chunk = defaultdict(list)
+        jobs = defaultdict(list)
         for target, parts, add in own:
             count = parts.shape[0]
-            if count > tuned.tall_parts:
-                chunk = tuned.tall_sum_chunk
-            elif count <= tuned.flat_parts and flat > tuned.flat_elements:
-                chunk = tuned.flat_sum_chunk
-            else:
-                chunk = tuned.sum_chunk
-            by_chunk[chunk].append(Job((target, parts), (count, parts.strides[0], add)))
-        for chunk, jobs in by_chunk.items():
-            values = {"terms": tuned.tall_terms if chunk == tuned.tall_sum_chunk else tuned.terms}
-            launch("generic/sum_parts.cl", "sum_parts", jobs, written=1, chunk=chunk, values=values)
+            is_flat = device.is_cpu or (count <= tuned.flat_parts and flat > tuned.flat_elements)
+            lanes = 1 << (ceil_div(count or 1, tuned.terms) - 1).bit_length()
+            width = tuned.flat_chunk if is_flat else max(tuned.group // lanes, tuned.min_width)
+            jobs[is_flat].append(Job((target, parts), (count, parts.strides[0], add, width), width))
+        for is_flat, alike in jobs.items():
+            values = {"shares_parts": not is_flat, "terms": tuned.terms}
+            launch("generic/sum_parts.cl", "sum_parts", alike, written=1, values=values)
 
 
 def sums_of_squares(tensors: Sequence[Tensor]) -> Tensor:

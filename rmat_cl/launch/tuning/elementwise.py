@@ -62,12 +62,9 @@ class ForeachTuning:
 
     group: int
     chunk: int  # elements per work-group
-    sum_chunk: int  # the same for sums; below `group`, work-items also share an element's parts
-    tall_sum_chunk: int  # for sums of more than `tall_parts` parts
-    flat_sum_chunk: int  # for sums of at most `flat_parts` parts, if those pass `flat_elements`
-    terms: int = 8  # that a GPU's work-item loads before it adds them
-    tall_terms: int = 16
-    tall_parts: int = 1024
+    flat_chunk: int  # the same for sums of at most `flat_parts` parts that pass `flat_elements`
+    terms: int = 12  # of other sums, that a GPU's work-item loads before it adds them
+    min_width: int = 8  # elements for a work-group, however many parts they have
     flat_parts: int = 8
     flat_elements: int = 1 << 20
     # A parameter's sum waits for the one launch at the end of the backward pass, unless it holds
@@ -78,5 +75,5 @@ class ForeachTuning:
     @classmethod
     def default(cls, device: Device) -> "ForeachTuning":
         if device.is_cpu:
-            return cls(group=1, chunk=16384, sum_chunk=512, tall_sum_chunk=512, flat_sum_chunk=512)
-        return cls(group=256, chunk=2048, sum_chunk=32, tall_sum_chunk=8, flat_sum_chunk=2048)
+            return cls(group=1, chunk=16384, flat_chunk=512)
+        return cls(group=256, chunk=1024, flat_chunk=2048)

@@ -1,12 +1,17 @@
-"""Train four ordinary models beside eager float32 PyTorch (TF32 off, fused Adam), from the same source and weights.
+"""Time whole steps under rc.replay beside float32 PyTorch (TF32 off, fused Adam): in a CUDA graph, and eager.
 
     python benchmarks/models.py [--device gpu] [--only GRU] [--profile]
 
-The loss must follow PyTorch's over 20 steps. Then a step is timed under rc.replay, without it, and in PyTorch.
+Both sides run the same source from the same weights, and must agree first: four ordinary models, Chronos-2, the default
+trader, and published models, which corpus/__init__.py says how to install. On a CPU there are no graphs.
 """
+
+import functools
+import importlib.util
 
 import numpy as np
 
+import own_models
 import rmat_cl as rc
 import sides
 
@@ -78,47 +83,90 @@ def transformer(side, random):
     return Causal(), side.F.cross_entropy, text[:, :-1], text[:, 1:].ravel()
 
 
-MODELS = {"MLP": mlp, "dilated convolutions": convolution_net, "GRU": gru, "causal transformer": transformer}
+def published(name, side, random):
+    import corpus
+
+    model, run = corpus.build(
+        name, side.lib, side.device, corpus.Sizes(batch=32, steps=96, horizon=24, features=7, width=128)
+    )
+    return model, lambda: sum((y * y).mean() for y in run()), ()
 
 
-def trainer(side, build, replay=False):
-    """The model, and a function that takes one step and returns the loss."""
+def supervised(build, side, random):
+    model, loss_function, *arrays = build(side, random)
+    batch = [side.lib.tensor(array, device=side.device) for array in arrays]
+    return model.to(side.device), lambda x, y: loss_function(model(x), y), batch
+
+
+def trainer(side, build):
+    """The model, a function that takes one step and returns the loss, and its arguments."""
     side.lib.manual_seed(0)
-    model, loss_function, *arrays = build(side, np.random.default_rng(0))
-    batch, model = [side.lib.tensor(array, device=side.device) for array in arrays], model.to(side.device)
-    adam = side.lib.optim.Adam(model.parameters(), 1e-3, **({} if side.lib is rc else {"fused": True}))
+    model, loss_of, batch = build(side, np.random.default_rng(0))
+    settings = {} if side.lib is rc else {"fused": True, "capturable": side.device == "cuda"}
+    adam = side.lib.optim.Adam([x for x in model.parameters() if x.requires_grad], 1e-3, **settings)
 
-    def step(x, y):
+    def step(*batch):
         adam.zero_grad()
-        loss = loss_function(model(x), y)
+        loss = loss_of(*batch)
         loss.backward()
         adam.step()
         return loss.detach()
 
-    run = rc.replay(step) if replay else step
-    return model, lambda: run(*batch)
+    return model, step, batch
+
+
+def training(build, ours, theirs, steps=CHECKED_STEPS):
+    """Our step, PyTorch's and our batch. Losses must follow PyTorch's, and keep their bits under replay."""
+    (model, step, batch), (_, plain, _) = trainer(ours, build), trainer(ours, build)
+    contenders, peer = [functools.partial(rc.replay(step), *batch), functools.partial(plain, *batch)], None
+    if theirs:
+        twin, their_step, their_batch = trainer(theirs, build)
+        sides.copy_weights(model, twin, theirs.lib)
+        contenders.append(peer := functools.partial(their_step, *their_batch))
+    losses = np.array([[contender().item() for contender in contenders] for _ in range(steps)])
+    error = np.linalg.norm(losses[:, 0] - losses[:, -1]) / np.linalg.norm(losses[:, -1])
+    assert error < 1e-2 and np.array_equal(losses[:, 0], losses[:, 1]), f"the losses part ways: {losses}"
+    return step, peer, *batch
+
+
+ORDINARY = {"MLP": mlp, "dilated convolutions": convolution_net, "GRU": gru, "causal transformer": transformer}
+PUBLISHED = [f"neuralforecast/{name}" for name in ("NHITS", "PatchTST", "iTransformer", "TSMixer", "TiDE", "TCN")]
+PUBLISHED += ["neuralforecast/NBEATS", "neuralforecast/DLinear", "qlib/ALSTM"]
+ROWS = {name: functools.partial(training, functools.partial(supervised, build)) for name, build in ORDINARY.items()}
+ROWS |= {"Chronos-2, forward": own_models.chronos, "default trader": own_models.trader}
+ROWS |= {
+    name: functools.partial(training, functools.partial(published, name), steps=4)
+    for name in PUBLISHED
+    if importlib.util.find_spec(name.partition("/")[0])
+}
+
+
+def contenders(row, ours, theirs):
+    """(function, wait) by column."""
+    step, peer, *batch = row(ours, theirs)
+    found = {"replay": functools.partial(rc.replay(step), *batch), "plain": functools.partial(step, *batch)}
+    for _ in range(6):  # trials, the recording, and compiling it
+        found["replay"]()
+    found = {name: (function, ours.wait) for name, function in found.items()}
+    if theirs:
+        found["eager"] = peer, theirs.wait
+        found["PyTorch"] = sides.cuda_graph(peer) if theirs.device == "cuda" else peer, theirs.wait
+    return found
 
 
 def main():
     options, ours, theirs = sides.start(__doc__)
-    print("| ms a step | replay | eager | PyTorch | replay's speed-up | eager's time ratio | launches | loss error |")
-    print("|---" * 8 + "|")
-    for name, build in MODELS.items():
+    print("| ms a step | replay | PyTorch | × | without replay | eager PyTorch | launches | without replay |")
+    print("|---" + "|--:" * 7 + "|")
+    for name, row in ROWS.items():
         if not any(text in name for text in options.only):
             continue
-        (model, replayed), (_, eager) = trainer(ours, build, replay=True), trainer(ours, build)
-        contenders, error = [(replayed, ours.wait), (eager, ours.wait)], np.nan
-        if theirs:
-            peer, peer_step = trainer(theirs, build)
-            sides.copy_weights(model, peer, theirs.lib)
-            contenders.append((peer_step, theirs.wait))
-            losses = np.array([[step().item() for step, _ in contenders] for _ in range(CHECKED_STEPS)])
-            error = np.linalg.norm(losses[:, 0] - losses[:, 2]) / np.linalg.norm(losses[:, 2])
-            assert error < 1e-2 and np.array_equal(losses[:, 0], losses[:, 1]), f"the losses part ways: {losses}"
-        fast, plain, peer_time, *_ = *sides.race(contenders, 4 * options.seconds), np.nan
-        profile = sides.profile(replayed)
-        cells = [f"{1e3 * seconds:.2f}" for seconds in (fast, plain, peer_time)]
-        cells += [f"{peer_time / fast:.2f}", f"{plain / peer_time:.2f}", str(len(profile.events)), f"{error:.0e}"]
+        found = contenders(row, ours, theirs)
+        times = dict(zip(found, sides.race(list(found.values()), 4 * options.seconds), strict=True))
+        profile, unfused = (sides.profile(found[column][0]) for column in ("replay", "plain"))
+        cells = [f"{1e3 * times.get(column, np.nan):.3f}" for column in ("replay", "PyTorch", "plain", "eager")]
+        cells.insert(2, f"{times.get('PyTorch', np.nan) / times['replay']:.2f}")
+        cells += [str(len(profile.events)), str(len(unfused.events))]
         print(f"| {name} | {' | '.join(cells)} |", f"\n\n{profile}\n" * options.profile, flush=True)
 
 

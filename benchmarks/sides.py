@@ -38,6 +38,19 @@ def copy_weights(ours, theirs, torch):
     theirs.load_state_dict({name: torch.tensor(value.numpy()) for name, value in ours.state_dict().items()})
 
 
+def cuda_graph(function):
+    """`function` as one CUDA graph. Nothing is copied in or out."""
+    import torch
+
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        for _ in range(3):
+            function()
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
+        function()
+    return lambda function=function: graph.replay()  # the default keeps the model alive under its graph
+
+
 def relative_error(found, expected):
     """Over all the elements of a small tensor, and an even sample of a large one."""
     step = 101 if found.numel() > 1 << 20 else 1

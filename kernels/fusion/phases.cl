@@ -6,7 +6,7 @@
 #define MERGED
 #define get_group_id(axis) ((axis) == 0 ? place_.x : (axis) == 1 ? place_.y : place_.z)
 #define get_num_groups(axis) ((axis) == 0 ? grid_.x : (axis) == 1 ? grid_.y : grid_.z)
-#define get_global_id(axis) (get_group_id(axis) * ((axis) == 0 ? ${group} : 1) + get_local_id(axis))
+#define get_global_id(axis) (get_group_id(axis) * ((axis) == 0 ? GROUP_ : 1) + get_local_id(axis))
 
 % for number, kernel in enumerate(kernels):
     <%
@@ -16,6 +16,11 @@
     % for function in declared.functions:
 #define ${function} ${function}_${number}
     % endfor
+#define GROUP_ ${kernel.group}
+    % if kernel.group < group:
+## Only on NVIDIA's cards, whose barriers can wait for the first work-items alone.
+#define barrier(flags) asm volatile("bar.sync 1, ${kernel.group};" ::: "memory")
+    % endif
 ${kernel.source.before}
 typedef struct {
     ${" ".join(array.declaration for array in declared.local_arrays) or "int unused;"}
@@ -27,9 +32,12 @@ static inline __attribute__((always_inline))
 void phase_${number}(uint3 place_, uint3 grid_, local memory_${number} *memory_, ${more_parameters}
                      ${", ".join(p.declaration for p in kernel.source.parameters)}) {
 ${kernel.source.after}
-    % for macro in declared.macros + declared.functions + arrays:
+    % for macro in declared.macros + declared.functions + arrays + ["GROUP_"]:
 #undef ${macro}
     % endfor
+    % if kernel.group < group:
+#undef barrier
+    % endif
 % endfor
 
 #undef get_group_id

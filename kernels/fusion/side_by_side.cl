@@ -42,6 +42,9 @@ kernel void ${name}(
 
 <%def name="run(number, kernel, task)">
     const uint3 grid = (uint3)(across${number}, down${number}, deep${number});
+% if kernel.group < group:
+    if (get_local_id(0) < ${kernel.group})
+% endif
     phase_${number}(place_of(${task}, grid), grid, &memory.of_${number},
                     ${", ".join(f"{p.name}_{number}" for p in kernel.source.parameters)});
 </%def>

@@ -1,6 +1,7 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="random" file="/include/random.cl"/>
 <% lanes = 16 if cpu and name in ("uniform", "normal") else 1 %>
+<% merging.allow("persistent") %>
 ${real.declare(lanes)}
 ${random.declare(lanes)}
 

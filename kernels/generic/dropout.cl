@@ -1,6 +1,7 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="random" file="/include/random.cl"/>
 <% lanes = 16 if cpu else 2 %>
+<% merging.allow("pair") %>
 ${real.declare(lanes)}
 ${random.declare(lanes)}
 
@@ -16,7 +17,7 @@ kernel void dropout(global float *out, global const float *x, global const int *
         UNROLL for (int turn = 0; turn < 2; turn++) {
             const int i = at + turn * ${group} * LANES;
             const real factor = unit_interval(words[turn]) < p ? (real)0 : (real)scale;
-            store(load(x + i, end - i) * factor, out + i, end - i);
+            ${merging.finish("out", "load(x + i, end - i) * factor", "i", "end - i", "count")};
         }
     }
 }

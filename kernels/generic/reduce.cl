@@ -24,16 +24,28 @@ ${teams.declare(element)}
 #define NEUTRAL (${neutral})
 % if lanes > 1:
 #define value real
-#define READ(from, count, absent) (LANE_INDEX < (count) ? load(from, count) : (real)(absent))
-#define WRITE store
 #define ANY any
 #define ACROSS_LANES lane_${fold}
 % else:
 #define value ${element}
-#define READ(from, count, absent) ((count) > 0 ? *(from) : (absent))
-#define WRITE(x, to, count) if ((count) > 0) *(to) = (x)
 #define ANY
 #define ACROSS_LANES
+% endif
+% if element != "float":
+#define READ(from, place, count, absent) ((count) > 0 ? from[place] : (absent))
+% elif carried:
+#define READ(from, place, count, absent) \
+    (LANE_INDEX < (count) ? load(from + (place), count) : (real)(absent))
+% else:
+<% along = "length" if name.endswith("rows") else "inner" %>
+#define READ(from, place, count, absent) \
+    (LANE_INDEX < (count) ? ${merging.start("x", "place", "count", along)} : (real)(absent))
+% endif
+% if element != "float" or (lanes > 1 and name.endswith("rows")):
+#define WRITE(x, place, count) if ((count) > 0) out[place] = (x)
+% else:
+#define WRITE(x, place, count) \
+    ${merging.finish("out", "x", "(place)", "count", "inner" * (lanes > 1))}
 % endif
 #define FOLD(total, x) { const value next = ${magnitude}(x); total = ${combine}(total, next); }
 #define LEVELS ${"levels" if carried else "x"}
@@ -62,24 +74,24 @@ kernel void ${name}(${tensors()} int rows, int rows_per_group, int length, int p
         for (int i = start + member * LANES; i < end; i += 4 * ${team} * LANES)
             UNROLL for (int k = 0; k < 4; k++) {
                 const int at = i + k * ${team} * LANES;
-                FOLD(totals[k], READ(x + origin + at, end - at, NEUTRAL));
+                FOLD(totals[k], READ(x, origin + at, end - at, NEUTRAL));
             }
         UNROLL for (int k = 1; k < 4; k++) FOLD(totals[0], totals[k]);
         const ${element} total = team_${fold}(ACROSS_LANES(totals[0]), ${team}, scratch);
     % if mean:
-        float level = start < end ? LEVELS[origin + start] : NAN;
+        float level = start < end ? lane_max(READ(LEVELS, origin + start, 1, -INFINITY)) : NAN;
         for (int i = start + member * LANES; i < end && level == level; i += ${team} * LANES) {
             value same = level;
-            COMPARE(same, READ(LEVELS + origin + i, end - i, level));
+            COMPARE(same, READ(LEVELS, origin + i, end - i, level));
             level = lane_max(same);  // NaN wins
         }
         level = team_max(level, ${team}, scratch);
         if (member == 0 && row < rows) {
-            out[row] = out_levels ? total : MEAN(total, level);
+            WRITE(out_levels ? total : MEAN(total, level), row, 1);
             if (out_levels) out_levels[row] = level;
         }
     % else:
-        if (member == 0 && row < rows) out[row] = total * scale;
+        if (member == 0 && row < rows) WRITE(total * scale, row, 1);
     % endif
     }
 }
@@ -98,7 +110,7 @@ kernel void ${name}(${tensors()} int length, int inner, int parts, ${element} sc
     const int origin = slice / parts * length * inner + column;
 #define LEFT(v) (inner - column - (v) * LANES)
 #define CELL(from, row, v, absent) \
-    READ(from + origin + (row) * inner + (v) * LANES, LEFT(v), absent)
+    READ(from, origin + (row) * inner + (v) * LANES, LEFT(v), absent)
 #define EACH_VECTOR UNROLL for (int v = 0; v < ${vectors}; v++)
 
     value totals[${vectors}];
@@ -132,10 +144,10 @@ kernel void ${name}(${tensors()} int length, int inner, int parts, ${element} sc
     EACH_VECTOR {
         const int at = slice * inner + column + v * LANES;
     % if mean:
-        WRITE(out_levels ? totals[v] : MEAN(totals[v], same[v]), out + at, LEFT(v));
-        if (out_levels) WRITE(same[v], out_levels + at, LEFT(v));
+        WRITE(out_levels ? totals[v] : MEAN(totals[v], same[v]), at, LEFT(v));
+        if (out_levels && LEFT(v) > 0) store(same[v], out_levels + at, LEFT(v));
     % else:
-        WRITE(totals[v] * scale, out + at, LEFT(v));
+        WRITE(totals[v] * scale, at, LEFT(v));
     % endif
     }
 }

@@ -7,8 +7,9 @@
 
 <%def name="declare(lanes, aligned=False)">
 <% merging.defines(macros="LANES real whole as_real as_whole LANE_INDEX INLINE UNROLL") %>
-<% merging.defines(macros="DIVIDE_UP LARGER SMALLER PLUS ADD_PAIRS FETCH_AHEAD FINISH") %>
+<% merging.defines(macros="DIVIDE_UP LARGER SMALLER PLUS ADD_PAIRS FETCH_AHEAD START FINISH") %>
 <% merging.defines(functions="unaligned_real") %>
+<% merging.defines(macros="WIDE_REGISTERS") %>
 <% merging.defines(functions="load store load_strided store_strided fast_exp sigmoid") %>
 <% merging.defines(functions="normal_density normal_below softplus fast_tanh lane_sum lane_max") %>
 <% merging.lanes, merging.is_aligned = lanes, aligned or lanes == 1 %>\
@@ -115,7 +116,10 @@ INLINE void store_strided(real x, global float *to, int stride, int count) {
 }
 % endif
 
-// A kernel's last store (`finish` in runtime/declarations.py), unless a replay has its own.
+// A kernel's first load and its last store (runtime/declarations.py), unless a replay has its own.
+#ifndef START
+#define START(from, place, count) load((from) + (place), count)
+#endif
 #ifndef FINISH
 #define FINISH(x, to, count) if ((count) > 0) store(x, to, count)
 #endif

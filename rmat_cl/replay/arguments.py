@@ -4,17 +4,19 @@ import contextlib
 import copy
 import dataclasses
 import enum
+import operator
 from collections import OrderedDict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from ..complex_numbers.tensor import ComplexTensor
 from ..launch.copies import copy_into
-from ..ops.aliases import extent
+from ..ops.aliases import View, extent
 from ..tensor import Tensor, allocate, tensor
 from . import purity
+from .guards import Place
 
 MAX_DEPTH = 8  # deeper containers, and so cycles, count as opaque objects
 _SEQUENCES = {list, tuple}
@@ -65,26 +67,45 @@ def substitute(value: Any, new: dict[int, Any], *, in_place: bool, depth: int = 
     return result
 
 
+def is_storable(value: Any) -> bool:
+    """Whether it is a tensor that a replay can put in an attribute, or take from one."""
+    return type(value) in (Tensor, View) and not (value.requires_grad or vars(value))
+
+
 class Call:
     """One call's arguments, taken apart.
 
+    Args:
+        args: By position.
+        kwargs: By name.
+        places: Where the function stores tensors. Those that they hold count as arguments too.
+
     Attributes:
+        held: Each of those places, with its tensor.
         data: The tensors and arrays, whose values may differ from call to call.
         objects: The paths and values of what is matched by identity, and searched for state.
         signature: What must be equal for a recording to apply.
     """
 
-    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], places: Iterable[Place] = ()
+    ) -> None:
         self.args = args
         self.kwargs = kwargs
         self.data: list[Any] = []
         self.objects: list[tuple[Hashable, Any]] = []
         named = (*enumerate(args), *kwargs.items())
         self.signature = tuple([(name, self._describe(value, name, 1)) for name, value in named])
+        self.held: list[tuple[Place, Tensor]] = []
+        for place in places:
+            if is_storable(x := place.read()):
+                self.held.append((place, x))
+                self.signature += ((place.path, (place.key, self._describe(x, place.path, 1))),)
 
     def _describe(self, value: Any, name: Hashable, depth: int) -> Hashable:
         if isinstance(value, Tensor) and not isinstance(value, ComplexTensor):
-            if not value.requires_grad or value.node is not None:  # a leaf is state, as a parameter
+            # A leaf is state, as a parameter is, and so is a tensor with attributes of its own.
+            if (not value.requires_grad or value.node is not None) and not value.__dict__:
                 layout = value.shape, value.strides, value.dtype, value.storage.device
                 return self._position(value), value.requires_grad, layout
         elif isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
@@ -108,7 +129,8 @@ class Call:
     def is_intact(self) -> bool:
         """Whether the lists, dicts and dataclasses among the arguments still hold the same."""
         now = Call(self.args, self.kwargs)
-        return now.signature == self.signature and [*map(id, now.data)] == [*map(id, self.data)]
+        given = self.signature[: len(self.signature) - len(self.held)]
+        return now.signature == given and all(map(operator.is_, now.data, self.data))
 
     def roots(self) -> Iterator[tuple[Hashable, Any]]:
         """The arguments' parts that may hold state, each with its position or keyword."""
@@ -134,11 +156,20 @@ class Call:
         if not pairs:
             yield whole
             return
-        swapped = substitute(whole, {id(old): new for old, new in pairs}, in_place=True, depth=-1)
+        forth = {id(old): new for old, new in pairs}
+        back = {id(new): old for old, new in pairs}
+        swapped = substitute(whole, forth, in_place=True, depth=-1)
+        self._swap_held(forth)
         try:
             yield swapped
         finally:
-            substitute(swapped, {id(new): old for old, new in pairs}, in_place=True, depth=-1)
+            substitute(swapped, back, in_place=True, depth=-1)
+            self._swap_held(back)
+
+    def _swap_held(self, new: dict[int, Tensor]) -> None:
+        for place, _ in self.held:
+            if (key := id(place.read())) in new:
+                place.write(new[key])
 
 
 def new_slot(like: Tensor) -> Tensor:

@@ -9,10 +9,11 @@ import numpy as np
 from .. import autograd
 from ..fusion.merging import make_persistent
 from ..runtime.device import current_device
+from ..runtime.memory import Storage
 from ..runtime.recording import Recording, recording_into
 from ..tensor import Tensor
 from . import host_steps, purity
-from .arguments import Call, copy_values, leaves, new_slot, overlap
+from .arguments import Call, copy_values, is_storable, leaves, new_slot, overlap
 from .guards import Guards, Place
 from .observer import observing
 from .passes import optimize
@@ -29,6 +30,7 @@ class Trial:
         result: What the function returned.
         obstacle: Why no recording could stand for this call, or None.
         assignments: The numbers and flags that the call set, with their new values.
+        stored: The places in which it put tensors. Their values count as results.
     """
 
     def __init__(self, function: Function, call: Call) -> None:
@@ -36,6 +38,8 @@ class Trial:
         self.recording = Recording(is_trial=True)
         self.reach = Reach(self.recording)
         self.assignments: list[tuple[Place, Any]] = []
+        self.stored: list[Place] = []
+        self.reach.snapshot.skipped = {place.key: place for place, _ in call.held}
         self.reach.add(function, "the function" if inspect.isfunction(function) else "self")
         for name, value in call.roots():
             self.reach.add(value, parameter_name(function, name))
@@ -53,6 +57,8 @@ class Trial:
             for number, x in enumerate(self.tensors)
             if x.storage.version != versions[number] and x is call.data[number]
         ]
+        self._find_stored()
+        self._outcome = self.result, *(place.read() for place in self.stored)
         if modes != (autograd.mode.enabled, current_device()):
             self.reach.refuse("it changes the device or the gradient mode")
         self.obstacle = (
@@ -64,12 +70,27 @@ class Trial:
             or self._host_step_obstacle()
         )
 
+    def _find_stored(self) -> None:
+        self.stored = [place for place, x in self.call.held if place.read() is not x]
+        for place in self.reach.snapshot.changed_places():
+            if is_storable(place.read()) and self._may_set(place):
+                self.stored.append(place._replace(value=None))
+
+    def _may_set(self, place: Place) -> bool:
+        is_settable = not place.is_entry or isinstance(place.owner, dict)
+        return is_settable and self.reach.may_assign(place)
+
     def _state_obstacle(self) -> str | None:
         snapshot = self.reach.snapshot
+        for place in self.stored:
+            if not (is_storable(value := place.read()) or purity.is_constant(value)):
+                return f"it changes `{place.path}`"
+        stored = {place.key for place in self.stored}
         for place in snapshot.changed_places():
+            if place.key in stored:
+                continue
             value = place.read()
-            is_settable = not place.is_entry or isinstance(place.owner, dict)
-            if not (is_settable and purity.is_constant(value) and self.reach.may_assign(place)):
+            if not (purity.is_constant(value) and self._may_set(place)):
                 return f"it changes `{place.path}`"
             self.assignments.append((place, value))
         if path := next(snapshot.changed_collections(), None):
@@ -95,15 +116,18 @@ class Trial:
     def _result_obstacle(self) -> str | None:
         if self.call.shares_container_with(self.result):
             return "it returns a list, dict or dataclass that it is given"
-        storages = {x.storage for x in self.tensors}
+        pairs = zip(self.tensors, self.call.data, strict=True)
+        uploaded = {x.storage for x, given in pairs if x is not given}
         assigned = (value for _, _, value in self.recording.assigned.values())
         gradients = {value.storage for value in assigned if isinstance(value, Tensor)}
-        for value in leaves(self.result):
-            if id(value) in self.reach.objects or any(value is x for x in self.tensors):
+        for value in leaves(self._outcome):
+            if id(value) in self.reach.objects:
                 continue
             if isinstance(value, Tensor):
-                if value.storage in storages:
-                    return "it returns a view of an argument"
+                if value.storage in uploaded:
+                    return "it returns or stores an array that it is given; pass a tensor"
+                if vars(value):
+                    return "it returns a tensor to which it gave attributes"
                 if value.storage in gradients:
                     return "it returns a `.grad` itself; return its clone"
                 if value.requires_grad and value.node is None:
@@ -151,6 +175,7 @@ class Entry:
         self.supervisor = host_steps.Supervisor(reach.cells)
         self._outside = reach.objects  # also keeps the signature's ids from being reused
         self._assignments = trial.assignments
+        self._stored = trial.stored
         self._written_arguments = trial.written_arguments
         only_given = given - reached
         self._used = (recording.used | reached) - only_given
@@ -162,10 +187,11 @@ class Entry:
         self._result: Result
 
     def is_aliased(self, call: Call) -> bool:
-        """Whether a write would have to show through an argument, for which a copy stands in."""
+        """Whether an argument is reached by name too, or a write would have to show in one."""
         tensors = [x for x in call.data if isinstance(x, Tensor)]
-        if not self._written.isdisjoint([x.storage for x in tensors]):
-            return True
+        for x in tensors:
+            if x.storage in self._written or id(x) in self._outside:
+                return True
         return bool(self._written_arguments) and any(
             x.storage in self._used or any(overlap(x, other) for other in tensors if other is not x)
             for x in (call.data[number] for number in self._written_arguments)
@@ -185,17 +211,28 @@ class Entry:
                 place.write(value)
         finally:
             self._write_back(call, slots)
-        return self._result.make(call.data, storages)
+        return self._finish(call, storages)
 
     def repeat(self, times: int) -> bool:
         """Replay a call without arguments `times` times at once, if that gives the same."""
         recording = self._recording
-        if not (recording and self._is_prepared and recording.is_repeatable()) or self._assignments:
+        if not (recording and self._is_prepared and recording.is_repeatable()):
+            return False
+        if self._assignments or self._stored:
             return False
         storages = self._result.new_memory()
         recording.segments[0].run(times)
         del storages  # only now may others have that memory
         return True
+
+    def _finish(self, call: Call, storages: list[Storage | None]) -> Any:
+        outcome = self._result.make(call.data, storages)
+        if not self._stored:
+            return outcome
+        result, *values = outcome
+        for place, value in zip(self._stored, values, strict=True):
+            place.write(value)
+        return result
 
     def _write_back(self, call: Call, slots: list[Tensor]) -> None:
         for number in self._written_arguments:
@@ -215,10 +252,13 @@ class Entry:
             return x.storage.pool is recording.pool or x.storage in storages
 
         supervisor = self.supervisor
+        supervisor.guards = None
         recording.supervise = lambda step: supervisor.wrap(step, recording, is_overwritten)
         try:
             with call.with_data(slots) as (args, kwargs), recording_into(recording):
                 result = function(*args, **kwargs)
+                if self._stored:
+                    result = result, *(place.read() for place in self._stored)
                 if persistent and recording.device and not recording.device.has_stalled:
                     make_persistent(recording)
                     self.guards.snapshot.add_assumption(
@@ -233,11 +273,12 @@ class Entry:
             recording.assigned[key] = owner, name, getattr(owner, name)
         supervisor.guards = self.guards
         self._inputs = [Input(x, n in self._written_arguments) for n, x in enumerate(slots)]
-        self._result = Result(result, slots, self._outside, is_overwritten)
+        self._result = Result(result, slots, call.data, self._outside, is_overwritten)
         self._recording = recording
-        return self._result.make(call.data, self._result.new_memory())
+        return self._finish(call, self._result.new_memory())
 
     def _prepare(self, recording: Recording) -> None:
+        self._recording = None  # if this is interrupted, the next call records anew
         for argument in self._inputs:
             argument.open(recording)
         for port in self._result.ports:
@@ -245,6 +286,7 @@ class Entry:
         optimize(recording)
         for port in (*(argument.port for argument in self._inputs), *self._result.ports):
             port.connect(recording)
+        self._recording = recording
         self._is_prepared = True
 
 

@@ -17,6 +17,7 @@ from ..runtime.device import current_device
 from ..runtime.recording import state
 from .arguments import Call
 from .entry import Entry, Trial, parameter_name
+from .guards import Place
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -24,6 +25,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 MAX_SIGNATURES = 8
 MAX_PER_SIGNATURE = 4  # such as train and eval mode, each with and without accumulated gradients
+MAX_PLACES = 256
 # A trial costs a few plain calls, and each replay earns one back. With too much debt, the function
 # runs plainly for ever longer stretches between trials.
 TRIAL_COST = 4
@@ -41,6 +43,7 @@ class Replayed(Generic[Arguments, Result]):
         self._function = function
         self._persistent = persistent
         self._entries: OrderedDict[Hashable, list[Entry]] = OrderedDict()
+        self._places: tuple[Place, ...] = ()  # where it stores tensors, the latest last
         self._lock = threading.RLock()
         self._debt = 0
         self._pause = 0  # calls until the next trial
@@ -67,7 +70,7 @@ class Replayed(Generic[Arguments, Result]):
         return Replayed, (self._function, self._persistent)
 
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        call = Call(args, kwargs)
+        call = Call(args, kwargs, self._places)
         if _is_nested():
             return self._run_plainly(call)
         key = call.signature, autograd.mode.enabled, current_device()
@@ -77,7 +80,7 @@ class Replayed(Generic[Arguments, Result]):
             if entry is None:
                 return self._try(call, key, entries)
             if entry.is_aliased(call):
-                self._tell("it writes to memory that it reaches in two ways")
+                self._tell("it reaches one of its arguments in another way too")
                 return self._run_plainly(call)
             self._entries.move_to_end(key)
             if self._debt:
@@ -101,7 +104,7 @@ class Replayed(Generic[Arguments, Result]):
             call()
 
     def _repeat_at_once(self, times: int) -> bool:
-        if _is_nested():
+        if _is_nested() or self._places:
             return False
         with self._lock:
             entry = _holding(self._entries.get(((), autograd.mode.enabled, current_device()), []))
@@ -118,6 +121,8 @@ class Replayed(Generic[Arguments, Result]):
             return self._run_plainly(call)
         change = self._what_changed(call, entries)
         trial = Trial(self._function, call)
+        places = {place.key: place for place in (*self._places, *trial.stored)}
+        self._places = tuple(places.values())[-MAX_PLACES:]
         if trial.obstacle:
             self._charge(FAILED_TRIAL_COST, trial.obstacle)
         else:

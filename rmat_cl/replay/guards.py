@@ -28,6 +28,10 @@ class Place(NamedTuple):
     is_assumed: bool = False  # the framework's own; it may be a property
 
     @property
+    def key(self) -> tuple[int, str]:
+        return id(self.owner), self.name
+
+    @property
     def variable(self) -> str:
         """The name that code uses for it."""
         return self.path if isinstance(self.owner, CellType) else self.name
@@ -48,9 +52,14 @@ class Place(NamedTuple):
 
 
 class Snapshot:
-    """Places, names, sizes and contents, as they were when each was added."""
+    """Places, names, sizes and contents, as they were when each was added.
+
+    Attributes:
+        skipped: Places whose tensors count as arguments, and so are left out.
+    """
 
     def __init__(self) -> None:
+        self.skipped: dict[tuple[int, str], Place] = {}
         self.places: dict[tuple[int, str], Place] = {}
         self.names: list[tuple[Mapping[str, Any], list[str], str]] = []
         self.sizes: list[tuple[Sized, int, str]] = []
@@ -67,7 +76,9 @@ class Snapshot:
         self.places[id(owner), name] = Place(owner, name, value, path, False, is_assumed=True)
 
     def _add(self, place: Place) -> Any:
-        key = id(place.owner), place.name
+        key = place.key
+        if key in self.skipped:
+            return None
         if key not in self.places:
             self.places[key] = place._replace(value=place.read())
         return self.places[key].value

@@ -63,14 +63,18 @@ def shared_state(steps: Sequence[Step], function: Reach) -> str | None:
         is_shared = is_assigned and key in host.snapshot.places
         if is_shared and not isinstance(place.owner, Tensor):
             return place.path
+    for key, place in function.snapshot.skipped.items():
+        if key in host.snapshot.places:
+            return place.path
     for collections in (function.snapshot.sizes, function.snapshot.arrays):
         for value, _, path in collections:
             if id(value) in host.objects and isinstance(value, (*purity.CONTAINERS, np.ndarray)):
                 return path
     own_steps = [step for step in steps if not is_framework_step(step)]
+    is_named = host.mentions.is_named_by_user
     for step in own_steps:
         method = getattr(step, "__name__", None)
-        if any(name == method or host.is_named_by_user(name) for name in _SETTING_GRADIENTS):
+        if method in _SETTING_GRADIENTS or any(map(is_named, _SETTING_GRADIENTS)):
             return ".grad"
         for name, value in _locals_held(step, function.cells):
             is_fixed = purity.is_constant(value) or isinstance(value, Tensor) or value is MISSING

@@ -110,10 +110,40 @@ class Input:
 
 
 class _Argument:
-    """Stands in a result for the call's own argument."""
+    """Stands in a result for one of the call's own arguments."""
 
     def __init__(self, number: int) -> None:
         self.number = number
+
+    def of(self, arguments: list[Tensor]) -> Tensor:
+        return arguments[self.number]
+
+
+class _ArgumentView(_Argument):
+    """Stands for `view`, of the `slot` of the argument `given`, as that view of the argument."""
+
+    def __init__(self, number: int, view: Tensor, slot: Tensor, given: Tensor) -> None:
+        super().__init__(number)
+        axes = zip(slot.strides, given.strides, slot.shape, strict=True)
+        steps = sorted(((own, its) for own, its, size in axes if own and size > 1), reverse=True)
+
+        def in_given(place: int) -> int:
+            found = 0
+            for own, its in steps:
+                index, place = divmod(place, own)
+                found += index * its
+            return found
+
+        skip = view.offset - slot.offset
+        self._skip = in_given(skip)
+        self._shape = view.shape
+        self._strides = tuple(
+            in_given(skip + stride) - self._skip if size > 1 else stride
+            for size, stride in zip(view.shape, view.strides, strict=True)
+        )
+
+    def of(self, arguments: list[Tensor]) -> Tensor:
+        return arguments[self.number].restride(self._shape, self._strides, self._skip)
 
 
 class Result:
@@ -122,6 +152,7 @@ class Result:
     Args:
         value: The result.
         slots: The recording's arguments.
+        given: What those were copied from.
         outside: Objects that outlive the call, by id. They are returned as they are.
         is_private: Whether the next replay overwrites a tensor.
     """
@@ -130,6 +161,7 @@ class Result:
         self,
         value: Any,
         slots: list[Tensor],
+        given: list[Any],
         outside: dict[int, Any],
         is_private: Callable[[Tensor], bool],
     ) -> None:
@@ -139,10 +171,15 @@ class Result:
         self._views: list[Tensor] = []
         groups: dict[Storage, list[_View]] = {}
         numbers = {id(slot): number for number, slot in enumerate(slots)}
+        owners = {slot.storage: number for number, slot in enumerate(slots)}
         stand_ins: dict[int, Any] = {}
         for key, part in {id(x): x for x in leaves(value) if id(x) not in self._kept}.items():
             if key in numbers:
                 stand_ins[key] = _Argument(numbers[key])
+                self._arguments.append(stand_ins[key])
+            elif isinstance(part, Tensor) and part.storage in owners:
+                number = owners[part.storage]
+                stand_ins[key] = _ArgumentView(number, part, slots[number], given[number])
                 self._arguments.append(stand_ins[key])
             elif isinstance(part, np.ndarray):
                 self._arrays.append(part)
@@ -173,7 +210,7 @@ class Result:
             return self._value.of(storages[0])
         new = dict(self._kept)
         for argument in self._arguments:
-            new[id(argument)] = arguments[argument.number]
+            new[id(argument)] = argument.of(arguments)
         for array in self._arrays:
             new[id(array)] = array.copy()
         for x in self._views:

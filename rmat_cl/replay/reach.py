@@ -14,8 +14,8 @@ import operator
 import sys
 import types
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from ..tensor import Tensor
 from . import purity
 from .bytecode import Use
 from .guards import MISSING, Place, Snapshot
+from .mentions import Member, Mention, Mentions, cell_key
 
 # Past these, checking at every call would cost about as much as a replay saves.
 MAX_VALUES = 50_000
@@ -47,29 +48,6 @@ _MEMOISED = type(functools.cache(len))
 _BOUND_IN_C = types.BuiltinFunctionType, types.MethodWrapperType
 
 
-class _Member(NamedTuple):
-    """An attribute or a closure's cell that no line has named so far."""
-
-    follow: Callable[[], None]
-    owner: int | None = None  # the id of the object or class that has it
-    is_callable: bool = True
-    is_library: bool = True  # whether the pure packages' own code might read it
-    is_part: bool = False  # whether a module's `parameters()` or `children()` might look at it
-    is_enumerable: bool = True  # whether a computed name might find it
-
-
-class _Mention(NamedTuple):
-    """How some line has used a name."""
-
-    by_library: bool
-    only_called: bool
-
-
-def _cell_key(name: str) -> str:
-    """Tells a closure's variable from an attribute of the same name."""
-    return f"<cell {name}>"
-
-
 class Reach:
     """Collects a snapshot of what is reachable, and the first reason why that is not enough.
 
@@ -86,14 +64,10 @@ class Reach:
         self.tensors: dict[Tensor, str] = {}
         self.functions: list[types.FunctionType] = []
         self.cells: set[int] = set()
+        self.mentions = Mentions()
         self._stored: set[tuple[str, bool]] = set()  # names assigned to; whether by a library
         self._library_namespaces: set[int] = set()
-        self._reflected: set[int] = set()  # objects of which user code may read any attribute
-        self._reflects = False  # user code may read any attribute of any object
-        self._mentions: defaultdict[str, set[_Mention]] = defaultdict(set)
-        self._waiting: defaultdict[str, list[_Member]] = defaultdict(list)
         self._queue: list[tuple[Any, str]] = []
-        self._enumerates = False  # the framework lists some module's parts
         self._simple_namespaces: list[object] = []
         self._count = 0
         self._array_bytes = 0
@@ -115,43 +89,36 @@ class Reach:
             if is_store:
                 self._stored.add((name, is_library))
             if kind == "reflection":
-                self._reflect(is_library)
+                self.mentions.reflect(is_library)
             elif kind not in ("global", "import"):
-                key = _cell_key(name) if kind == "cell" else name
-                self._mention(key, _Mention(is_library, only_called=kind == "method"))
+                key = cell_key(name) if kind == "cell" else name
+                self.mentions.add(key, Mention(is_library, only_called=kind == "method"))
             elif variables is not None and kind == "import":
                 self._queue += _imported(name, variables)
             elif variables is not None:
                 self._global(name, variables)
             if name in purity.REFLECTION:
-                self._reflect(is_library)
+                self.mentions.reflect(is_library)
         self._search()
         # Two of these compare all their attributes, in C. The class can make a second one.
-        if len(self._simple_namespaces) > 1 and self.is_named_by_user("__eq__"):
+        if len(self._simple_namespaces) > 1 and self.mentions.is_named_by_user("__eq__"):
             for namespace in self._simple_namespaces:
                 self.reflect_on(namespace)
 
     def reflect_on(self, value: object) -> None:
         """Follow every attribute of one object."""
-        if id(value) not in self._reflected:
-            kinds = (*type(value).__mro__, *(value.__mro__ if isinstance(value, type) else ()))
-            self._reflected |= {id(value), *map(id, kinds)}
-            self._offer_again(list(self._waiting))
-            self._search()
+        self.mentions.reflect_on(value)
+        self._search()
 
     def close(self) -> None:
         """End the search. What waits refers back to it, and would keep tensors alive in a cycle."""
-        self._waiting.clear()
+        self.mentions.drop_waiting()
 
     def may_assign(self, place: Place) -> bool:
         """Whether some line assigns to this name."""
         name = place.variable
         is_library = id(place.owner) in self._library_namespaces or isinstance(place.owner, Tensor)
         return (name, False) in self._stored or (is_library and (name, True) in self._stored)
-
-    def is_named_by_user(self, attribute: str) -> bool:
-        """Whether a line outside the pure packages names this attribute."""
-        return any(not mention.by_library for mention in self._mentions.get(attribute, ()))
 
     def refuse(self, reason: str) -> None:
         self.obstacle = self.obstacle or reason
@@ -164,34 +131,6 @@ class Reach:
         if value is MISSING:
             value = vars(sys.modules["builtins"]).get(name)
         self._queue.append((value, name))
-
-    def _mention(self, key: str, mention: _Mention) -> None:
-        if mention not in self._mentions[key]:
-            self._mentions[key].add(mention)
-            self._offer_again([key])
-
-    def _reflect(self, is_library: bool) -> None:
-        if not (self._enumerates if is_library else self._reflects):
-            self._enumerates = True
-            self._reflects |= not is_library
-            self._offer_again(list(self._waiting))
-
-    def _offer_again(self, keys: list[str]) -> None:
-        for key in keys:
-            for member in self._waiting.pop(key, ()):
-                self._offer(key, member)
-
-    def _offer(self, key: str, member: _Member) -> None:
-        """Follow a member if some line could read it, and else keep it for later lines."""
-        is_named = any(
-            (member.is_library or not by_library) and (member.is_callable or not only_called)
-            for by_library, only_called in self._mentions.get(key, ())
-        )
-        is_reflected = member.owner in self._reflected or (self._reflects and member.is_enumerable)
-        if is_named or is_reflected or (self._enumerates and member.is_part):
-            member.follow()
-        else:
-            self._waiting[key].append(member)
 
     def _search(self) -> None:
         while self._queue:
@@ -225,7 +164,7 @@ class Reach:
         elif isinstance(value, _BOUND_IN_C) and _has_owner(value):
             self._queue.append((value.__self__, path))
         elif isinstance(value, operator.attrgetter | operator.methodcaller):
-            self._reflect(is_library=False)
+            self.mentions.reflect(is_library=False)
         elif kind is _MEMOISED:
             self._visit_memoised(value, path)
         elif isinstance(value, np.ndarray):
@@ -245,8 +184,8 @@ class Reach:
         self._queue.append((type(value), "Tensor"))
         # Autograd tells the recording itself when it looks at this flag.
         follow = functools.partial(self._follow_requires_grad, value, path)
-        member = _Member(follow, id(value), is_callable=False, is_library=False)
-        self._offer("requires_grad", member)
+        member = Member(follow, id(value), is_callable=False, is_library=False)
+        self.mentions.offer("requires_grad", member)
         if _slots(type(value)) or vars(value):
             self._visit_object(value, path)
         else:  # it must gain no attribute
@@ -287,7 +226,7 @@ class Reach:
         ):
             self.cells.add(id(cell))
             follow = functools.partial(self._follow_attribute, cell, "cell_contents", name)
-            self._offer(_cell_key(name), _Member(follow, is_enumerable=False))
+            self.mentions.offer(cell_key(name), Member(follow, is_enumerable=False))
 
     def _visit_class(self, kind: type, path: str) -> None:
         if purity.is_written_in_c(kind):
@@ -308,14 +247,14 @@ class Reach:
                 if isinstance(value, types.FunctionType | staticmethod) or callable(value):
                     follow()
             elif name != "_abc_impl":
-                member = _Member(
+                member = Member(
                     follow,
                     id(kind),
                     is_callable=_is_code(value),
                     is_library=is_library,
                     is_enumerable=not purity.is_pure_module(kind.__module__),
                 )
-                self._offer(name, member)
+                self.mentions.offer(name, member)
 
     def _visit_object(self, value: Any, path: str) -> None:
         kind = type(value)
@@ -338,7 +277,7 @@ class Reach:
             self._visit_namespace(value, namespace, path, is_library, not is_optimizer)
         for name in _slots(kind):
             follow = functools.partial(self._follow_attribute, value, name, f"{path}.{name}")
-            self._offer(name, _Member(follow, id(value), is_library=is_library))
+            self.mentions.offer(name, Member(follow, id(value), is_library=is_library))
 
     def _visit_items(self, container: Any, path: str) -> None:
         self._count += len(container)
@@ -373,10 +312,10 @@ class Reach:
             is_part = isinstance(owner, Module) and (
                 isinstance(value, Module | Tensor | None) or name == "_buffers"
             )
-            member = _Member(follow, id(owner), callable(value), is_library, is_part, is_enumerable)
+            member = Member(follow, id(owner), callable(value), is_library, is_part, is_enumerable)
             if _is_special(name):
                 member = member._replace(is_enumerable=False, owner=None)
-            self._offer(name, member)
+            self.mentions.offer(name, member)
 
     def _follow_entry(self, namespace: Any, name: str, path: str) -> None:
         self._queue.append((self.snapshot.add_entry(namespace, name, path), path))

@@ -23,8 +23,8 @@ class LocalArray(NamedTuple):
     declaration: str  # without the address space
 
 
-class Finish(NamedTuple):
-    """The output that a kernel stores through `Declarations.finish`."""
+class Hook(NamedTuple):
+    """A tensor that a kernel reaches only through `Declarations.start` or `finish`."""
 
     pointer: str
     row: str
@@ -38,7 +38,8 @@ class Declarations:
     macros: list[str] = field(default_factory=list)
     functions: list[str] = field(default_factory=list)
     local_arrays: list[LocalArray] = field(default_factory=list)
-    finished: Finish | None = None
+    started: Hook | None = None
+    finished: Hook | None = None
     lanes: int = 1  # of `real`
     is_aligned: bool = False  # whether its vectors are all whole and aligned
     program: Any = None  # what generic/elementwise.cl computes
@@ -76,8 +77,17 @@ class Declarations:
             row: For vectors, the name of the parameter that gives the length of a row. A vector
                 lies in one row, and starts a multiple of LANES into it.
         """
-        self.finished = Finish(pointer, row)
+        self.finished = Hook(pointer, row)
         return f"FINISH({value}, {pointer} + {place}, {count})"
+
+    def start(self, pointer: str, place: str, count: str, row: str = "") -> str:
+        """The C that loads a `real`, which a replay may compute there by elementwise ops instead.
+
+        The kernel's own body must read that tensor in no other way, and must not move its pointer.
+        The arguments are as for `finish`. Lanes past `count` may hold anything.
+        """
+        self.started = Hook(pointer, row)
+        return f"START({pointer}, {place}, {count})"
 
     def inherit(self, other: "Declarations") -> None:
         """Take the names and the local arrays of a kernel whose text this one holds."""

@@ -1,7 +1,5 @@
 """A replay joins, drops and reorders launches, and still gives the plain function's bits."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,22 +7,10 @@ from hypothesis import strategies as st
 
 import rmat_cl as rc
 from rmat_cl import nn, optim
-from rmat_cl.launch.formulas import FORMULAS
-from rmat_cl.launch.tuning import tuning
 from rmat_cl.nn import functional as F
 from rmat_cl.ops.elementwise import apply
 
 SIDE = 20
-
-
-@pytest.fixture(autouse=True, scope="module")
-def small_epilogues():
-    """A CPU keeps epilogues for large tensors, which would make these tests slow."""
-    record = tuning(rc.current_device())
-    usual = record.replay
-    object.__setattr__(record, "replay", dataclasses.replace(usual, min_epilogue_elements=0))
-    yield
-    object.__setattr__(record, "replay", usual)
 
 
 def normal(seed, *shape):
@@ -58,12 +44,26 @@ def test_a_product_takes_the_ops_after_it():
     assert launches(lambda x: x + (x @ weight).relu(), normal(0)) == ["gemm_relu_add"]
 
 
+def test_a_reduction_takes_the_ops_before_it():
+    assert launches(lambda x, row: (x * row).mean(1), normal(0), normal(1, SIDE)) == ["mul_mean_rows"]
+
+
 def test_a_broadcast_operand_is_computed_where_it_is_read():
     assert launches(lambda x, row: x + row * 3, normal(0), normal(1, SIDE)) == ["mul_add"]
 
 
 def test_unread_and_constant_values_cost_no_launch():
     assert launches(lambda x: (x.cumsum(0), x + (rc.ones(SIDE) * 2).exp())[1], normal(0)) == ["add"]
+
+
+def test_the_same_work_is_done_once_unless_its_input_changes():
+    def run(x):
+        y = x.cumsum(0)
+        first = y.cumsum(0) * y.cumsum(0)
+        y[3].mul_(2)
+        return first + y.cumsum(0)
+
+    assert sum(name == "cumsum" for name in launches(run, normal(0))) == 3
 
 
 def test_an_unread_fault_is_still_raised():
@@ -133,6 +133,10 @@ LINES = [
     *("{v} = {a} - {b}.mean(1, keepdim=True)", "{v} = {a} * {b}.mean()", "{v} = {a} + rc.ones(SIDE) * 2"),
     *("{v} = rc.cat([{a}[:8] * 2, {b}[8:]])", "{v} = {a} + state", "{v} = {a} + rc.rand_like({b})"),
     *("{v} = {a} * 1; {v} += {b}", "{v} = {a} * 1; {v}[1:] = {v}[:-1] * {b}[1:]", "{v} = {a} + 1; {v}[4].mul_(3)"),
+    "{v} = {a} + ({a} * {b}).sum(0) * 0.1",
+    "{v} = {a} * ({a} - {b}).mean(1).abs()",
+    "{v} = F.dropout({a}, 0.3) + {b}",
+    "{v} = {a}.tanh() * {b} + {a}.tanh()",
     "state.copy_({a}.detach().T * 0.5); {v} = {b} + state",
     "{v} = {a} * 2; rc.host_step(lambda x={v}: seen.append(x.numpy().tobytes()))",
 ]
@@ -163,22 +167,16 @@ def check_program(lines, trains):
     assert program(rc.replay) == program(lambda function: function), source
 
 
-@settings(max_examples=6)
+@pytest.mark.slow
+@settings(max_examples=8)
 @given(PROGRAMS, st.booleans())
 def test_generated_programs(lines, trains):
     check_program(lines, trains)
 
 
 @pytest.mark.slow
-@settings(max_examples=20)
-@given(PROGRAMS, st.booleans())
-def test_more_generated_programs(lines, trains):
-    check_program(lines, trains)
-
-
-@pytest.mark.slow
 def test_formulas_give_their_own_bits_between_others():
-    names = [name for name, formula in FORMULAS.items() if formula.result == "float" and not formula.check]
+    names = ["lerp", "gelu_tanh", "silu", "softplus", "huber", "logistic", "sin"]  # sums of products
     a, b = normal(0, 4096), normal(1, 4096).abs()
 
     def run(a, b):

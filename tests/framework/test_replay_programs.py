@@ -15,6 +15,7 @@ class Box:
     shared = 1
     def __init__(self):
         self.value, self._inner, self.items = 1, 1, [1, 1]
+        self.held = rc.ones(())
     inner = property(lambda self: self._inner, lambda self, value: setattr(self, "_inner", value))
 
 def closure():
@@ -53,10 +54,13 @@ WRITES = st.one_of(
     st.builds("{} = {}".format, st.sampled_from([*PLACES, "table['new']", "other.new"]), VALUES),
     st.builds("{}({})".format, st.sampled_from(["put", "queue.append", "box.items.append"]), VALUES),
     st.sampled_from(["box, other = other, box", "box = Box()", "total = total + 1", "total.add_(1)"]),
+    st.sampled_from(["box.held = box.held + total", "total = other.held", "box.held, total = total, box.held"]),
 )
 COMPUTES = st.one_of(
     st.builds("y = y * 0.5 + float({})".format, READS),
-    st.sampled_from(["y = layer(-y)", "y = y + total", "x.add_(1)", "y = y + x.item()"]),
+    st.sampled_from(
+        ["y = layer(-y)", "y = y + total", "x.add_(1)", "y = y + x.item()", "y = y + box.held", "other.held = y"]
+    ),
 )
 SIMPLE = st.one_of(COMPUTES, COMPUTES, WRITES)
 STATEMENTS = st.one_of(SIMPLE, st.builds("if {} == 2: {}".format, READS, SIMPLE))

@@ -1,40 +1,23 @@
 """A replayed function gives what the plain one gives, whatever Python state it reads or changes."""
 
-import collections
 import copy
 import dataclasses
 import enum
 import functools
-import gc
 import itertools
 import operator
 import random
 import sys
 import time
 import types
-import weakref
 
 import numpy as np
 import pytest
 
 import rmat_cl as rc
+from replaying import notices, same_either_way
 from rmat_cl import nn, optim
 from rmat_cl.nn import functional as F
-
-
-def plain(function):
-    return function
-
-
-def notices(caplog):
-    return [record.getMessage() for record in caplog.records if "without replay" in record.getMessage()]
-
-
-def same_either_way(program):
-    """`program(wrap)` gives plain values."""
-    expected = program(plain)
-    assert program(rc.replay) == expected
-    return expected
 
 
 @pytest.mark.parametrize(
@@ -273,167 +256,6 @@ def test_a_step_that_freezes_its_critic_for_a_while(freeze, thaw, caplog):
     assert notices(caplog) == []
 
 
-def test_a_replayed_module_is_part_of_its_parent_and_takes_gradients(caplog):
-    def program(wrap):
-        rc.manual_seed(0)
-        model = nn.Sequential(wrap(nn.Sequential(nn.Linear(3, 3), nn.Dropout(0.5))), nn.Linear(3, 1))
-        penalty = wrap(lambda: model[1].weight.square().sum())
-        sgd = optim.SGD(model.parameters(), lr=0.1)
-        for _ in range(5):
-            sgd.zero_grad()
-            (model(rc.randn(4, 3)).mean() + penalty()).backward()
-            sgd.step()
-        with rc.no_grad():
-            twin = copy.deepcopy(model).eval()
-            model[0][0].weight.zero_()
-            outputs = [twin(rc.randn(2, 3)).tolist() for _ in range(4)]
-        return outputs, {name: x.tolist() for name, x in twin.state_dict().items()}
-
-    assert list(same_either_way(program)[1]) == ["0.0.weight", "0.0.bias", "1.weight", "1.bias"]
-    assert ["gradients" in notice for notice in notices(caplog)] == [True, True]
-
-
-def test_gradients_flow_through_arguments():
-    def program(wrap):
-        weight = nn.Parameter([2.0])
-        finish = wrap(lambda hidden: hidden.square().sum().backward())
-        saliency = wrap(lambda x: (x.requires_grad_() * weight).sum().backward())
-        inputs = [rc.ones(1) for _ in range(4)]
-        for x in inputs:
-            finish(3 * weight)
-            saliency(x)
-        return weight.grad.item(), [x.grad.item() for x in inputs]
-
-    assert same_either_way(program) == (148, [2] * 4)
-
-
-def test_what_the_caller_keeps_is_never_overwritten():
-    def program(wrap):
-        weight, kept = nn.Parameter([1.0]), []
-
-        @wrap
-        def step(x):
-            weight.grad = None
-            (weight * x).sum().backward()
-
-        @wrap
-        def log(x):
-            y = x * 2
-            rc.host_step(lambda: y.item() > 8 and kept.append(y.detach()))
-
-        for n in range(9):
-            step(rc.tensor([float(n)]))
-            kept.append(weight.grad)
-            log(rc.tensor([float(n)]))
-        return [x.item() for x in kept]
-
-    same_either_way(program)
-
-
-def test_results_share_memory_as_the_plain_ones_do():
-    def program(wrap):
-        total, found = rc.zeros(2), []
-        step = wrap(lambda x: (x, total, total[:1], (y := x + 1), y[1:], np.zeros(1)))
-        for _ in range(4):
-            x = rc.zeros(2)
-            result = step(x)
-            for part in result:
-                part += 1
-            found.append([part.tolist() for part in (x, total, *result)])
-        return found
-
-    same_either_way(program)
-
-
-def test_arguments_keep_their_layout_and_their_containers():
-    def program(wrap):
-        step = wrap(lambda x: x.contiguous().add_(1) + x)
-        note = wrap(lambda batch: batch.append(batch[0] + 1))
-        table, batch = rc.arange(12.0).reshape(3, 4), [rc.ones(())]
-        views = [table, table.T, table[:, :2], table[:, ::2], table[:1].expand(3, 4)]
-        return [step(x).tolist() for x in views for _ in range(3)], [note(batch) or len(batch) for _ in range(4)]
-
-    same_either_way(program)
-
-
-def test_a_host_step_may_hand_a_number_to_the_function():
-    def program(wrap):
-        @wrap
-        def step(x):
-            read = []
-            rc.host_step(lambda: read.append(x.item()))
-            return x * read[0]
-
-        return [step(rc.tensor(float(n))).item() for n in range(5)]
-
-    assert same_either_way(program) == [0, 1, 4, 9, 16]
-
-
-def test_a_host_step_may_change_what_the_function_reads():
-    def program(wrap):
-        config = Config()
-
-        def adapt():
-            if total.item() > 5:
-                config.scale = 2.0
-
-        total = rc.zeros(())
-        step = wrap(lambda: (rc.host_step(adapt), total.add_(config.scale).clone())[1])
-        return [step().item() for _ in range(8)]
-
-    assert same_either_way(program)[-1] == 10
-
-
-def test_a_host_step_sees_local_variables_as_they_were_at_its_point(caplog):
-    def program(wrap):
-        seen = []
-
-        @wrap
-        def step(x):
-            for layer in range(3):
-                x = x + 1
-                rc.host_step(lambda: seen.append((layer, x.item())))  # noqa: B023
-
-        for n in range(5):
-            step(rc.tensor(float(n)))
-        return seen
-
-    assert same_either_way(program)[-3:] == [(0, 5), (1, 6), (2, 7)]
-    assert notices(caplog) == []
-
-
-@pytest.mark.parametrize("kind", ["always", "later", "method", "clears", "clears by method"])
-def test_a_host_step_may_run_the_optimiser(kind):
-    def program(wrap):
-        weight = nn.Parameter([1.0])
-        sgd = optim.SGD([weight], lr=0.5)
-
-        @wrap
-        def step(x):
-            (weight * x).sum().backward()
-            steps = {
-                "always": lambda: sgd.step(),
-                "later": lambda: x.item() > 4 and sgd.step(),
-                "method": sgd.step,
-                "clears": lambda: x.item() > 4 and sgd.zero_grad(),
-                "clears by method": sgd.zero_grad,
-            }
-            rc.host_step(steps[kind])
-            sgd.step()
-            sgd.zero_grad()
-
-        return [(step(rc.tensor([float(n)])), weight.item())[1] for n in range(8)]
-
-    same_either_way(program)
-
-
-@pytest.mark.parametrize("pack", [lambda x: [x], lambda x: {0: x}, lambda x: ([x],)])
-def test_a_returned_batch_is_the_callers_own(pack):
-    step = rc.replay(lambda batch: (batch, 1))
-    batches = [pack(rc.tensor(float(n))) for n in range(5)]
-    assert all(step(batch)[0] is batch for batch in batches)
-
-
 def test_a_change_after_one_that_did_not_matter():
     config, x = Config(), rc.ones(())
     step = rc.replay(lambda: x * config.scale)
@@ -473,16 +295,6 @@ def test_an_attribute_of_an_enum_member():
     assert [given(Mode.GIVEN).item() + named().item() for _ in range(4)] == [2] * 4
     Mode.GIVEN.scale = Mode.NAMED.scale = 3.0
     assert (given(Mode.GIVEN).item(), named().item()) == (3, 3)
-
-
-def test_ordered_dicts_go_in_and_out(python_runs):
-    def body(batch):
-        return collections.OrderedDict(loss=batch["x"] + 1)
-
-    step = rc.replay(body)
-    results = [step(collections.OrderedDict(x=rc.tensor(n))) for n in range(5)]
-    assert [result.popitem(last=False)[1].item() for result in results] == [1, 2, 3, 4, 5]
-    assert python_runs(body) == 2
 
 
 def test_the_notice_names_the_call_and_not_its_insides(caplog):
@@ -544,29 +356,6 @@ def test_namespaces_that_are_compared_whole():
     assert [step(rc.ones(())).item() for _ in range(4)] == [1] * 4
     config.scale = 2
     assert step(rc.ones(())).item() == 0
-
-
-def test_a_dropped_function_frees_its_tensors_without_the_garbage_collector():
-    def train():
-        model = nn.Linear(64, 64)
-        sgd = optim.SGD(model.parameters())
-        step = rc.replay(lambda x: (sgd.zero_grad(), model(x).sum().backward(), sgd.step()))
-        for _ in range(3):
-            step(rc.ones(2, 64))
-        return weakref.ref(model.weight.storage)
-
-    train()  # compiles
-    gc.disable()
-    try:
-        assert train()() is None
-    finally:
-        gc.enable()
-
-
-def test_a_returned_gradient_is_the_parameters_own():
-    weight = nn.Parameter([1.0])
-    step = rc.replay(lambda: (setattr(weight, "grad", None), weight.sum().backward(), weight.grad)[2])
-    assert all(step() is weight.grad for _ in range(4))
 
 
 def test_the_tracer_of_a_debugger_is_put_back():

@@ -3,14 +3,12 @@
 A case yields the tensors that it computed. Sizes are ragged, and just large enough for a second tile or work-group.
 """
 
-import dataclasses
 import sys
 
 import numpy as np
 
 import rmat_cl as rc
 from rmat_cl import nn, optim
-from rmat_cl.launch.tuning import tuning
 from rmat_cl.nn import functional as F
 from rmat_cl.runtime import memory, pool, program
 
@@ -136,18 +134,14 @@ def copies():
 
 @case
 def replayed():
-    """Joined elementwise ops, epilogues, and on the simulator also merged launches."""
-    device = rc.current_device()
-    if "Oclgrind" in device.name:
-        merged = dataclasses.replace(tuning(device).replay, max_tracks=4, min_epilogue_elements=0)
-        object.__setattr__(tuning(device), "replay", merged)
+    """Joined elementwise ops, epilogues, and merged launches: the simulator counts as a GPU."""
     layers = nn.Sequential(nn.Linear(9, 6), nn.ReLU(), nn.LayerNorm(6))
     shift = normal(6)
 
     @rc.replay
     def step(x, y):
         layers.zero_grad()
-        loss = F.mse_loss(layers(x) * shift + 1, y)
+        loss = F.mse_loss(layers(x) * shift + 1, y) + (x * x).sum(0).mean()
         loss.backward()
         return loss.detach()
 
@@ -168,7 +162,7 @@ def sequences():
     gru = nn.GRU(3, 9, batch_first=True)
     yield from both_ways(lambda x: gru(x)[0], (3, 4, 3))
     lstm = nn.LSTM(3, 9)
-    yield from both_ways(lambda x: rc.cat(lstm(x)[1]), (4, 3, 3))
+    yield from both_ways(lambda x: rc.cat(lstm(x)[1]), (4, 2, 3))  # few sequences, so resident weights
 
 
 @case

@@ -28,7 +28,7 @@ def test_every_kernel_of_the_main_jobs_compiles(major):
     assert child.returncode == 0, child.stderr
     compiled = {line.partition(":")[0] for line in child.stdout.splitlines()}
     assert {"gemm", "gemv", "cached_attention", "MHRelativeAttentionOut", "gru", "simulate"} <= compiled
-    assert major < 8 or {"gemm_halves", "split_columns", "gemms", "persistent"} <= compiled
+    assert major < 8 or {"gemm_halves", "split_columns", "merged_gemm", "persistent"} <= compiled
 
 
 @needs_tools

@@ -11,8 +11,12 @@ class ReplayTuning:
     """None of these changes a result."""
 
     max_tracks: int  # side by side in one launch; with 0, launches are not merged
-    min_epilogue_elements: int  # for fewer, compiling a CPU's product once more is not worth it
-    compiling_threads: int
+    compiling_threads: int = 1  # more where the compiler is known to gain from them
+    # Each joined kernel must be compiled. So an op, with those like it, must be this share of the
+    # recording's work, in which a launch counts as `launch_elements`.
+    min_share: float = 0
+    min_host_share: float = 0
+    launch_elements: int = 8192
     window: int = 32  # launches over which one may move
     max_constant_bytes: int = 1 << 20
     # Elementwise ops in one kernel.
@@ -20,23 +24,26 @@ class ReplayTuning:
     max_tensors: int = 12
     few_elements: int = 1024  # cost less than a launch, however they are walked
     min_width: int = 64  # a CPU's ops keep their long rows rather than share shorter ones
-    # Elementwise ops in the kernel whose output they read.
-    epilogues: bool = True
-    max_epilogue_steps: int = 8
-    max_epilogue_tensors: int = 5
+    # Elementwise ops inside another kernel.
+    hosts: bool = True
+    max_hosted_steps: int = 8
+    max_hosted_tensors: int = 5
     # Merged launches.
     max_groups_per_unit: int = 6  # a larger grid fills the device by itself
+    max_mixed_groups_per_unit: int = 0  # in a launch whose kernels differ in work-group size
     max_serial_groups: int = 2  # of a launch that a single work-group may take over
     max_turns: int = 8  # work-groups' worth that it may take over in all
 
     @classmethod
     def default(cls, device: Device) -> Self:
-        if device.kind == "gpu" and not device.is_cpu:
-            return cls(max_tracks=4, min_epilogue_elements=0, compiling_threads=8)
-        return cls(max_tracks=0, min_epilogue_elements=1 << 15, compiling_threads=1)
+        if device.kind != "gpu" or device.is_cpu:
+            return cls(max_tracks=0, min_share=1 / 500, min_host_share=1 / 100)
+        if device.has_ptx:
+            return cls(max_tracks=4, compiling_threads=8, max_mixed_groups_per_unit=3)
+        return cls(max_tracks=4)
 
     def smaller(self) -> Self | None:
-        """No merged launches; then no epilogues."""
+        """No merged launches; then no ops inside other kernels."""
         if self.max_tracks:
             return replace(self, max_tracks=0)
-        return replace(self, epilogues=False) if self.epilogues else None
+        return replace(self, hosts=False) if self.hosts else None

@@ -1,34 +1,54 @@
-"""Joins elementwise launches to each other, and to the kernels whose outputs they read."""
+"""Joins elementwise launches to each other, and to the kernels before and after them."""
 
 import itertools
-import re
-from collections import defaultdict
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Hashable
 
 from ...launch.tuning.replay import ReplayTuning
 from ...runtime.launches import Allocation, Launch
+from . import hosts
 from .graph import Footprint, Opaque, Task, make_neighbours, memory_of
-from .maps import HOST_VALUE, Access, Map, Stores, Walk, as_walk, with_unit_axis
+from .maps import Access, Map, as_walk, dense_walk
 
-# A CPU's driver may have other code for these on a vector than on one float. Those that IEEE 754
-# defines exactly, and those of include/real.cl that call no others, are the same at any width.
-_CALL = re.compile(r"\b(?!(?:fabs|sqrt|sigmoid|fast_exp|normal_\w+|LARGER|SMALLER)\()\w+\(")
 Joiner = Callable[[Task, Map], Map | None]
 
 
 def join(segments: list[list[Launch]], tuned: ReplayTuning) -> list[list[Task]]:
     """Each segment's launches as fewer tasks."""
-    tasks: list[list[Task]] = [
-        [Map.of(x) if x.kernel.declarations.program else Opaque(x) for x in segment]
-        for segment in segments
-    ]
+    shares = _shares([launch for segment in segments for launch in segment], tuned)
+
+    def as_task(launch: Launch) -> Task:
+        is_map = launch.kernel.declarations.program and shares[launch] >= tuned.min_share
+        return Map.of(launch) if is_map else Opaque(launch)
+
+    tasks = [list(map(as_task, segment)) for segment in segments]
     tasks = [_join_all(segment, tuned, _maps_joiner(tuned)) for segment in tasks]
     tasks = _without_dead_stores(tasks)
     tasks = [_join_all(segment, tuned, _recomputer(tasks, tuned)) for segment in tasks]
     tasks = _without_dead_stores(tasks)
-    if tuned.epilogues:
-        tasks = [_join_all(segment, tuned, _host_joiner(tuned)) for segment in tasks]
+    if tuned.hosts:
+        # A reduction takes the ops before it or those after it, and gains more from the first.
+        large = {launch for launch, share in shares.items() if share >= tuned.min_host_share}
+        others = {launch for launch in large if not launch.kernel.declarations.started}
+        tasks = [_join_all(segment, tuned, _host_joiner(others, tuned)) for segment in tasks]
+        tasks = _without_dead_stores(tasks)
+        users = _users(tasks)
+        tasks = [hosts.with_prologues(segment, large, users, tuned) for segment in tasks]
+        tasks = [_join_all(segment, tuned, _host_joiner(large, tuned)) for segment in tasks]
     return _without_dead_stores(tasks)
+
+
+def _shares(launches: list[Launch], tuned: ReplayTuning) -> dict[Launch, float]:
+    """Roughly what share of the recording each launch is, together with those just like it."""
+
+    def kind(launch: Launch) -> Hashable:
+        return launch.kernel, launch.size
+
+    costs: Counter[Hashable] = Counter()
+    for launch in launches:
+        costs[kind(launch)] += tuned.launch_elements + sum(x.elements for x in launch.accesses())
+    total = costs.total()
+    return {launch: costs[kind(launch)] / total for launch in launches}
 
 
 def _join_all(tasks: list[Task], tuned: ReplayTuning, joiner: Joiner) -> list[Task]:
@@ -105,7 +125,7 @@ def _suits_one_kernel(joined: Map, parts: list[Map], tuned: ReplayTuning) -> boo
     if device.kind == "gpu" and not device.is_cpu:
         return True
     if not device.is_cpu:  # the GPU's schedule, on a driver that has vector code of its own
-        return not any(_CALL.search(value.step.expression) for value in joined.values)
+        return not any(value.calls_driver for value in joined.values)
     # A CPU must keep its vectors, and keep them full.
     if len({value.lanes for value in joined.values}) > 1:
         return False
@@ -116,10 +136,7 @@ def _suits_one_kernel(joined: Map, parts: list[Map], tuned: ReplayTuning) -> boo
 
 def _recomputer(tasks: list[list[Task]], tuned: ReplayTuning) -> Joiner:
     """For a map whose only reader walks its output in another way, as a broadcast does."""
-    users: defaultdict[Allocation, int] = defaultdict(int)
-    for task in itertools.chain(*tasks):
-        for allocation in _allocations(task):
-            users[allocation] += 1
+    users = _users(tasks)
 
     def joiner(first: Task, last: Map) -> Map | None:
         if not isinstance(first, Map) or len(first.stores) != 1 or first.checked:
@@ -127,14 +144,19 @@ def _recomputer(tasks: list[list[Task]], tuned: ReplayTuning) -> Joiner:
         ((stored, _),) = first.stores.items()
         loads = [access for access in last.loads if access.allocation is stored.allocation]
         is_private = stored.allocation.is_temporary and users[stored.allocation] == 2
-        if not is_private or len(loads) != 1 or stored.skip or stored.walk != _dense(first.count):
+        if (
+            not is_private
+            or len(loads) != 1
+            or stored.skip
+            or stored.walk != dense_walk(first.count)
+        ):
             return None
         (load,) = loads
         reach = load.bytes_spanned()
         if load.element != stored.element or reach.stop > stored.bytes_spanned().stop:
             return None
         is_repeated = last.count > max(first.count, tuned.few_elements)
-        if is_repeated and any(_CALL.search(value.step.expression) for value in first.values):
+        if is_repeated and any(value.calls_driver for value in first.values):
             return None
         read = Footprint(access.pointer(is_written=False) for access in first.loads)
         touched = read.used | {memory_of(stored.allocation)}
@@ -153,78 +175,30 @@ def _recomputer(tasks: list[list[Task]], tuned: ReplayTuning) -> Joiner:
     return joiner
 
 
-def _dense(count: int) -> Walk:
-    return as_walk([(count, 1)])
-
-
-def _host_joiner(tuned: ReplayTuning) -> Joiner:
+def _host_joiner(candidates: set[Launch], tuned: ReplayTuning) -> Joiner:
     def joiner(first: Task, last: Map) -> Map | None:
-        if last.host or last.checked or last.count < tuned.min_epilogue_elements:
+        if last.host or last.checked:
             return None
-        if isinstance(first, Opaque):
-            first = _as_host(first.recorded) or first
+        if isinstance(first, Opaque) and first.recorded in candidates:
+            first = hosts.as_map(first.recorded) or first
         if not isinstance(first, Map) or not first.host or first.count != last.count:
             return None
         if first.stores.keys().isdisjoint(last.loads):
             return None
         joined = _in_sequence(first, last)
-        return joined if joined and _suits_host(joined, first.host, tuned) else None
+        return joined if joined and hosts.takes_epilogue(joined, first.host, tuned) else None
 
     return joiner
-
-
-def _as_host(launch: Launch) -> Map | None:
-    """A launch as the map that stores its output."""
-    finished = launch.kernel.declarations.finished
-    out = finished and launch.arguments()[finished.pointer]
-    if not out or not out.elements:
-        return None
-    stores: Stores = {Access(out.allocation, "float", out.skip, _dense(out.elements)): HOST_VALUE}
-    return Map(launch.kernel.device, out.elements, stores, host=launch)
-
-
-def _suits_host(joined: Map, host: Launch, tuned: ReplayTuning) -> bool:
-    """Whether fusion/finished.cl can do it."""
-    accesses = [*joined.stores, *joined.loads]
-    if len(joined.values) > tuned.max_epilogue_steps or len(accesses) > tuned.max_epilogue_tensors:
-        return False
-    types = {kind for x in joined.values for kind in (x.step.compute, x.step.result)}
-    if types | {access.element for access in accesses} != {"float"}:
-        return False
-    pointer, row = host.kernel.declarations.finished
-    lanes = host.kernel.declarations.lanes
-    if joined.device.kind == "cpu" and any(
-        _CALL.search(x.step.expression) and not (joined.device.is_cpu and x.lanes == lanes)
-        for x in joined.values
-    ):
-        return False
-    # The host's work-groups are still reading while others store.
-    named = host.arguments()
-    out = named.pop(pointer)
-    others = Footprint([*(x for x in host.accesses() if x is not out)])
-    loaded = Footprint(access.pointer(is_written=False) for access in joined.loads)
-    stored = Footprint(access.pointer(is_written=True) for access in joined.stores)
-    if stored.conflicts_with(others) or loaded.used & joined.footprint.written:
-        return False
-    if len(stored.written) < len(joined.stores):
-        return False
-    width = named[row] if row else 1
-    return lanes == 1 or all(_has_vectors(joined, x, lanes, width) for x in accesses)
-
-
-def _has_vectors(joined: Map, access: Access, lanes: int, width: int) -> bool:
-    """Whether a vector within a row of `width` is one in this tensor too, or a single number."""
-    *outer, (size, stride) = with_unit_axis(access.walk)
-    if size % width:
-        return False
-    if joined.device.is_cpu or stride == 0:
-        return True
-    return all(number % lanes == 0 for number in (access.skip, *(step for _, step in outer)))
 
 
 def _allocations(task: Task) -> set[Allocation]:
     pointers = task.pointers() if isinstance(task, Map) else task.launch(0).accesses()
     return {pointer.allocation for pointer in pointers}
+
+
+def _users(segments: list[list[Task]]) -> Counter[Allocation]:
+    """How many tasks use each allocation."""
+    return Counter(x for segment in segments for task in segment for x in _allocations(task))
 
 
 def _without_dead_stores(segments: list[list[Task]]) -> list[list[Task]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -16,6 +17,9 @@ from .graph import Footprint
 
 MAX_NAMES = 4  # of its ops in a joined kernel's name
 _ITEMSIZES = {"float": 4, "int": 4, "long": 8, "uchar": 1}
+# A CPU's driver may have other code for these on a vector than on one float. Those that IEEE 754
+# defines exactly, and those of include/real.cl that call no others, are the same at any width.
+_CALL = re.compile(r"\b(?!(?:fabs|sqrt|sigmoid|fast_exp|normal_\w+|LARGER|SMALLER)\()\w+\(")
 Walk = tuple[tuple[int, int], ...]  # sizes and strides, outermost first, with no two that merge
 
 
@@ -51,6 +55,11 @@ class Value:
     operands: tuple[tuple[str, Operand], ...]
     lanes: int  # in its own launch
 
+    @property
+    def calls_driver(self) -> bool:
+        """Whether it calls one of the driver's costlier functions."""
+        return _CALL.search(self.step.expression) is not None
+
 
 class HostValue:
     """What the kernel that a map is joined to has computed."""
@@ -65,6 +74,10 @@ def as_walk(axes: Iterable[tuple[int, int]]) -> Walk:
     listed = list(axes)
     merged = merge_axes(tuple(size for size, _ in listed), [tuple(step for _, step in listed)])
     return tuple((size, stride) for size, (stride,) in merged)
+
+
+def dense_walk(count: int) -> Walk:
+    return as_walk([(count, 1)])
 
 
 def common_axes(walks: list[Walk]) -> Axes | None:
@@ -183,7 +196,7 @@ class Map:
         if self.recorded and self.recorded.local[0] == group:
             return self.recorded
         if self.host:
-            return self._launch_in_host(self.host)
+            return self._hosted(self.host, self.host.arguments(), is_epilogue=True)
         program, numbers = self._program(self.loads)
         tensors = [access.pointer(is_written=True) for access in self.stores]
         tensors += [access.pointer(is_written=False) for access in self.loads]
@@ -194,22 +207,34 @@ class Map:
         arguments += [0] * (len(program.steps) > 1) + [self.faults] * bool(self.checked)
         return Launch.of(run, (groups,), arguments)
 
-    def _launch_in_host(self, host: Launch) -> Launch:
-        program, numbers = self._program([HOST_VALUE, *self.loads])
-        arguments = [*host.arguments().values()]
-        arguments += [access.pointer(is_written=True) for access in self.stores]
+    def as_prologue(self, host: Launch) -> Launch:
+        """`host`, computing for itself the input that this map stores."""
+        named = host.arguments() | {host.kernel.declarations.started.pointer: None}
+        return self._hosted(host, named, is_epilogue=False)
+
+    def _hosted(self, host: Launch, named: dict[str, Any], is_epilogue: bool) -> Launch:
+        program, numbers = self._program([HOST_VALUE] * is_epilogue + [*self.loads])
+        stores = list(self.stores) * is_epilogue
+        arguments = [*named.values()]
+        arguments += [access.pointer(is_written=True) for access in stores]
         arguments += [access.pointer(is_written=False) for access in self.loads]
         arguments += numbers
         layouts = []
-        for access in (*self.stores, *self.loads):
+        for access in (*stores, *self.loads):
             walk = with_unit_axis(access.walk)
             layouts.append((len(walk), walk[-1][1] == 1))
             for (_, outer_stride), (size, _) in itertools.pairwise(walk):
                 arguments += size, outer_stride
-        values: dict[str, Any] = {"host": host.kernel, "program": program}
-        name = f"{host.kernel.name}_{self._name()}"
+        names = [host.kernel.name, self._name()]
         run = draft(
-            self.device, "fusion/finished.cl", name, host.local[0], layouts=tuple(layouts), **values
+            self.device,
+            "fusion/hosted.cl",
+            "_".join(names if is_epilogue else reversed(names)),
+            host.local[0],
+            host=host.kernel,
+            program=program,
+            layouts=tuple(layouts),
+            is_epilogue=is_epilogue,
         )
         launch = Launch.of(run, host.grid, [*arguments, 1])
         launch.indirect = host.indirect

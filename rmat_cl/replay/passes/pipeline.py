@@ -1,6 +1,7 @@
 """Runs the passes on a recording."""
 
 import os
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 from ...launch.tuning import tuning
@@ -41,6 +42,7 @@ def optimize(recording: Recording) -> None:
 
 def _optimize(recording: Recording, device: Device, pool: PrivatePool, tuned: ReplayTuning) -> None:
     segments = pruning.without_dead([segment.launches for segment in recording.segments])
+    segments = pruning.without_repeats(segments, tuned.window)
     once = pruning.constant_launches(segments, tuned.max_constant_bytes)
     segments = [[launch for launch in segment if launch not in once] for segment in segments]
     group = tuning(device).elementwise.group
@@ -71,7 +73,8 @@ def _compile(launches: list[Launch], device: Device) -> None:
     threads = min(tuning(device).replay.compiling_threads, os.cpu_count() or 1)
     kernels: dict[Draft, Kernel]
     if threads > 1 and len(drafts) > 1:
-        with ThreadPoolExecutor(threads) as executor:
+        # Builds hide their compiler's warnings, by a means that threads would undo for each other.
+        with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(threads) as executor:
             kernels = dict(zip(drafts, executor.map(Draft.compile, drafts), strict=True))
     else:
         kernels = {draft: draft.compile() for draft in drafts}

@@ -12,6 +12,7 @@ from ...runtime.launches import Launch
 from .graph import Footprint, Task
 
 MAX_ARGUMENT_BYTES = 1024  # what every device takes
+WARP = 32
 MAX_NAMES = 4  # of its kernels in a merged one's name
 
 
@@ -26,12 +27,14 @@ class _Wave:
     def __init__(self, task: Task, tuned: ReplayTuning, group: int) -> None:
         launch = task.launch(group)
         allowed = launch.kernel.declarations.allowed
-        max_groups = tuned.max_groups_per_unit * launch.kernel.device.units
         is_serial = "persistent" in allowed and launch.groups <= tuned.max_serial_groups
         self.tracks = [_Track([task], task.footprint, launch.groups, is_serial)]
         self.footprint = Footprint().add(task.footprint)
-        self.group = task.group
-        self.may_share = bool(allowed) and launch.groups <= max_groups
+        self.device = launch.kernel.device
+        self.sizes = {task.group} if task.group else set()  # of work-groups, where not free
+        self.groups = launch.groups
+        is_small = launch.groups <= tuned.max_groups_per_unit * self.device.units
+        self.may_share = bool(allowed) and is_small and launch.local[0] % WARP == 0
         self.argument_bytes = 16 + sum(
             8 * (1 + parameter.is_pointer)
             if parameter.is_pointer or "long" in parameter.c_type
@@ -41,9 +44,12 @@ class _Wave:
 
     def take(self, other: "_Wave", tuned: ReplayTuning, is_later: bool) -> bool:
         """Add the tasks of `other`, which come later or earlier than these, if they fit."""
-        groups = {self.group, other.group} - {None}
+        sizes = self.sizes | other.sizes
+        groups = self.groups + other.groups
         argument_bytes = self.argument_bytes + other.argument_bytes
-        if not (self.may_share and other.may_share) or len(groups) > 1:
+        if not (self.may_share and other.may_share):
+            return False
+        if len(sizes) > 1 and groups > tuned.max_mixed_groups_per_unit * self.device.units:
             return False
         tracks = self._tracks_with(other, is_later)
         if tracks is None or argument_bytes > MAX_ARGUMENT_BYTES or len(tracks) > tuned.max_tracks:
@@ -52,7 +58,8 @@ class _Wave:
             return False
         self.tracks = tracks
         self.footprint.add(other.footprint)
-        self.group = self.group or other.group
+        self.sizes = sizes
+        self.groups = groups
         self.argument_bytes = argument_bytes
         return True
 
@@ -73,7 +80,7 @@ class _Wave:
         return tracks
 
     def launch(self, group: int) -> Launch:
-        group = self.group or group
+        group = max(self.sizes, default=group)
         tracks = [[task.launch(group) for task in track.tasks] for track in self.tracks]
         # The few long work-groups start first. A fixed order also lets like waves share a kernel.
         tracks.sort(key=lambda track: (-len(track), track[0].groups, track[0].kernel.name))
@@ -82,7 +89,7 @@ class _Wave:
             return launches[0]
         names = dict.fromkeys(launch.kernel.name for launch in launches)
         merged = draft(
-            launches[0].kernel.device,
+            self.device,
             "fusion/side_by_side.cl",
             f"merged_{'_'.join([*names][:MAX_NAMES])}",
             group,

@@ -31,7 +31,7 @@ PROPERTIES = {
     "double PositionGetDouble(": "POSITION_VOLUME POSITION_PRICE_OPEN POSITION_PROFIT POSITION_SWAP "
     "POSITION_SL POSITION_TP",
     "string PositionGetString(": "POSITION_SYMBOL",
-    "long OrderGetInteger(": "ORDER_MAGIC ORDER_TIME_SETUP",
+    "long OrderGetInteger(": "ORDER_MAGIC ORDER_TIME_SETUP ORDER_REASON",
     "string OrderGetString(": "ORDER_SYMBOL",
     "long HistoryDealGetInteger(ulong ticket,": "DEAL_MAGIC",
     "double HistoryDealGetDouble(ulong ticket,": "DEAL_PROFIT DEAL_SWAP DEAL_COMMISSION DEAL_FEE",
@@ -278,6 +278,8 @@ class Terminal:
     def OrderSend(self, symbol, numbers):
         request = self._request(numbers)
         self.requests.append(request)
+        if refusal := self.OrderCheck(symbol, numbers):
+            return refusal
         return self.mishaps.pop(0)(request) if self.mishaps else self.fill(request)
 
     def OrderCalcProfit(self, _, numbers):

@@ -239,6 +239,12 @@ def test_refused_order_is_sent_again_ever_more_slowly(chart):
     assert len(terminal.requests) == 3 and len(terminal.alerts) == 1
 
 
+def test_order_that_fails_the_terminals_check_is_not_sent(chart):
+    terminal = chart()
+    terminal.OrderCheck = lambda *_: 10019  # no money
+    assert terminal.tick() == 0 and terminal.requests == [] and "10019" in terminal.alerts[0]
+
+
 def test_partial_fill_is_completed(chart):
     terminal = chart(SYMBOL_FILLING_MODE=2)
     terminal.mishaps = [lambda request: terminal.fill(request, 0.4)]
@@ -267,11 +273,44 @@ def test_order_that_never_shows_is_given_up_and_logged(chart):
     assert read_log(terminal.files / LOG)["was_missed"].tolist() == [0, 1]
 
 
+@pytest.mark.parametrize("account", [{}, HEDGING], ids=["netting", "hedging"])
+def test_unreliable_broker_never_leads_to_too_large_or_unprotected_a_position(account, chart, rng):
+    terminal = chart(**account, SYMBOL_FILLING_MODE=2)
+    late = []
+
+    def answer(request):
+        kind = rng.integers(5) if terminal.time % 3600 < 300 else 0
+        if kind < 2 or request.action != DEAL:
+            share = 0.5 if kind == 1 and request.volume >= 0.02 else 1
+            return CLOSED if kind == 2 else terminal.fill(request, share)
+        if kind > 2:
+            late.append(request)
+        return (CLOSED, PLACED, TIMEOUT)[kind - 2]
+
+    terminal.mishaps = [answer] * 1000
+    for bar in range(terminal.bar, terminal.bar + 30):
+        terminal.open_bar(bar)
+        path = [terminal.lots(), terminal.tick()]
+        for seconds in (1, 20, 20, 20, 20, 300, 100):
+            if late and seconds > 1:
+                terminal.fill(late.pop())
+            if rng.random() < 0.05:
+                terminal.restart()
+            path.append(terminal.tick(seconds))
+            assert all(position.sl for position in terminal.positions)
+        wanted = read_log(terminal.files / LOG)["wanted_units"].iloc[-1] / 100_000
+        assert path[-1] == pytest.approx(wanted)
+        assert path in (sorted(path), sorted(path, reverse=True))
+        terminal.finish_bar()
+
+
 def test_resting_order_is_withdrawn(chart):
     terminal = chart()
-    order = SimpleNamespace(ticket=99, magic=16097, time_setup=terminal.time)
+    order = SimpleNamespace(ticket=99, magic=16097, time_setup=terminal.time, reason=4)
     terminal.orders = [SimpleNamespace(ticket=98, magic=0, time_setup=0), order]
-    assert terminal.tick() == terminal.tick(60) == 0
+    assert terminal.tick() == terminal.tick(60) == 0 and terminal.requests == []  # the server's, for a stop
+    order.reason = 3
+    assert terminal.tick() == 0
     assert [(request.action, request.order) for request in terminal.requests] == [(REMOVE, 99)]
     assert terminal.tick(1) == chart.wanted
 

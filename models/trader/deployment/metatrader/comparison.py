@@ -45,7 +45,7 @@ def read_log(path: str | PathLike[str]) -> pd.DataFrame:
             f"{path} is not the adviser's log as it wrote it; take the file named rmat_... from "
             "the terminal's Common\\Files, and do not save it from a spreadsheet"
         ) from None
-    return table.dropna()
+    return table.replace([np.inf, -np.inf], np.nan).dropna()
 
 
 def compare(

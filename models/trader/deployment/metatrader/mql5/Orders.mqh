@@ -170,9 +170,13 @@ bool Send(MqlTradeRequest &request, datetime &retry) {
     MqlTradeResult result = {};
     request.symbol = _Symbol;
     request.magic = (ulong)Magic;
-    const bool is_valid = OrderCheck(request, check);
-    if (is_valid && OrderSend(request, result) && result.retcode == TRADE_RETCODE_DONE)
+    // Only the server may refuse what lowers the risk.
+    const bool adds = request.action == TRADE_ACTION_DEAL && request.position == 0;
+    const bool is_valid = !adds || OrderCheck(request, check);
+    if (is_valid && OrderSend(request, result) && result.retcode == TRADE_RETCODE_DONE) {
+        LastMessage = "";
         return true;
+    }
     const uint code = is_valid ? result.retcode : check.retcode;
     if (code == TRADE_RETCODE_DONE_PARTIAL || code == TRADE_RETCODE_PLACED ||
         code == TRADE_RETCODE_NO_CHANGES)
@@ -218,7 +222,8 @@ bool Deal(double lots, ulong ticket, const Holding &held) {
     return false;
 }
 
-// Whether an order of the adviser's is still at work. One that rests too long is withdrawn.
+// Whether an order of the adviser's is still at work. One that rests too long is withdrawn,
+// unless it is the server's own, for a stop.
 bool HasOrder() {
     for (int i = 0; i < OrdersTotal(); i++) {
         MqlTradeRequest request = {};
@@ -228,7 +233,8 @@ bool HasOrder() {
             OrderGetString(ORDER_SYMBOL) != _Symbol)
             continue;
         const datetime deadline = (datetime)OrderGetInteger(ORDER_TIME_SETUP) + PATIENCE;
-        if (TimeCurrent() >= deadline && TimeCurrent() >= NextDeal)
+        const bool is_own = OrderGetInteger(ORDER_REASON) == ORDER_REASON_EXPERT;
+        if (is_own && TimeCurrent() >= deadline && TimeCurrent() >= NextDeal)
             Send(request, NextDeal);
         return true;
     }
@@ -237,8 +243,6 @@ bool HasOrder() {
 
 // Whether the last order may yet change the position. Sending another now could double it.
 bool IsAwaiting(const Holding &held) {
-    if (HasOrder())
-        return true;
     if (Memory[SENT_AT] == 0)
         return false;
     const bool has_shown = held.lots != Memory[SENT_FROM];
@@ -308,6 +312,8 @@ void Protect() {
 
 // Sends one deal. False if there is none to send now.
 bool Step() {
+    if (HasOrder()) // first, so that the positions are read after its last fill
+        return false;
     Holding held;
     ReadHolding(held);
     if (held.is_blocked)

@@ -114,6 +114,7 @@ class KronosRow:
                 kronos_torch.Forecast(*networks, *sizes, top_p, predictor.max_context), predictor.model
             )
 
+        generator.generate(*arrays, paths=self.paths, top_k=1)  # check a later forecast, like those that are timed
         with torch.compiler.set_stance("force_eager"):
             errors = abs(generator.generate(*arrays, paths=self.paths, top_k=1) - peer(0).generate(*arrays))
         agreeing = (errors.reshape(self.series, -1).max(1) < 1e-3).mean()

@@ -251,7 +251,8 @@ def _kronos() -> None:
     (bars,) = _normal((1, lookback, 6))
     stamps = np.ones((1, lookback + horizon, 5), np.int32)
     generator = Generator(tokenizer, model, max_context=64)
-    found = generator.generate(bars, stamps, np.zeros(1, np.uint64), paths=1, top_k=1)
+    for _ in range(2):  # the second may take a persistent kernel
+        found = generator.generate(bars, stamps, np.zeros(1, np.uint64), paths=1, top_k=1)
 
     s1, s2 = (ids.tolist()[0] for ids in tokenizer.encode(rc.tensor(bars), half=True))
     for length in range(lookback, lookback + horizon):

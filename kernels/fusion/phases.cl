@@ -53,6 +53,7 @@ typedef union {
 
 INLINE uint3 place_of(uint task, uint3 grid) {
     if (grid.y * grid.z == 1) return (uint3)(task, 0, 0);
+    if (grid.z == 1) return (uint3)(task % grid.x, task / grid.x, 0);
     return (uint3)(task % grid.x, task / grid.x % grid.y, task / grid.x / grid.y);
 }
 </%def>

@@ -66,7 +66,10 @@ class CachedDecoder:
             F.Cache.empty(*sizes, *heads, self.device) for heads in layout if self.cached_steps
         ]
         self.prefill = rc.replay(self._prefill)
-        self.step: Any = rc.replay(self._step, persistent=self.device.has_ptx)
+        self.step: Any = rc.replay(self._step)
+        # A persistent kernel takes seconds to compile, which a single forecast does not earn back.
+        is_merged = self.device.has_ptx
+        self.later_step = rc.replay(self._step, persistent=True) if is_merged else self.step
         self.finish = rc.replay(self._finish)
 
     def generate(
@@ -82,6 +85,7 @@ class CachedDecoder:
         stamps = stamps[:, -self.history - self.request.horizon :]
         self.prefill(rc.tensor(bars, device=self.device), rc.tensor(stamps, device=self.device))
         self._steps()
+        self.step = self.later_step
         paths = self.finish().numpy()
         if progress:
             progress(self.request.horizon, self.request.horizon)

@@ -1,4 +1,10 @@
-"""Launching attention over a KV cache (kernels/include/cached_attention.cl)."""
+"""Launching attention over a KV cache (kernels/include/cached_attention.cl).
+
+on a CPU                      cpu/cached_attention.cl
+one path, on NVIDIA           gpu/cached_attention_single.cl
+a tile of paths, on NVIDIA    gpu/cached_attention_tf32.cl
+anything else                 gpu/cached_attention.cl
+"""
 
 from __future__ import annotations
 
@@ -15,7 +21,9 @@ from .tuning import tuning
 from .tuning.inference import MAX_TEAM, MIN_TEAM, CachedAttentionTuning
 
 MAX_CACHED_HEAD = 512
+WARP = 32
 TENSOR_PATHS = 8  # in a fragment of gpu/cached_attention_tf32.cl
+MAX_TENSOR_HEAD = 128  # whose keys and values fit its registers
 SOFTMAX_FLOATS = 4  # after each part of a split: its row maximum, its row sum, and padding
 
 
@@ -23,6 +31,18 @@ class _Plan(NamedTuple):
     run: Kernel
     tile_paths: int  # that a work-group takes
     splits: int = 1  # work-groups that share out their keys
+
+
+def _tile_paths(
+    numbers: CachedAttentionTuning, device: Device, paths: int, groups: int, most: int
+) -> int:
+    """As many as leave the device busy, if each tile of them makes `groups` work-groups."""
+    count = 1
+    while 2 * count <= min(most, numbers.max_tile_paths) and count < paths:
+        if 100 * groups * ceil_div(paths, 2 * count) < device.units * numbers.min_fill_percent:
+            break
+        count *= 2
+    return count
 
 
 def _gpu_plan(
@@ -37,36 +57,26 @@ def _gpu_plan(
     room = numbers.groups_per_unit * device.units
     crowded = histories * ceil_div(paths, numbers.max_tile_paths) > room
     group = numbers.crowded_group if crowded else numbers.group
-    on_tensor_cores = aligned and dim <= numbers.max_tensor_head
-    team = MIN_TEAM if dim <= GPU_LANES * MIN_TEAM and not on_tensor_cores else MAX_TEAM
-    padded = round_up(dim, team if on_tensor_cores else GPU_LANES * team)
-    # Without tensor cores, each path's weight for each of a block's keys needs a work-item.
-    max_paths = min(numbers.max_tile_paths, TENSOR_PATHS if on_tensor_cores else team // GPU_LANES)
-
-    def may_share(count: int) -> bool:
-        groups = histories * ceil_div(paths, count) * max_splits
-        fills = 100 * groups >= device.units * numbers.min_fill_percent
-        fits = count * group // team * padded <= numbers.max_merged_floats
-        return count <= max_paths and count < 2 * paths and fits and fills
-
-    tile_paths = 1
-    while may_share(2 * tile_paths):
-        tile_paths *= 2
+    team = MIN_TEAM if dim <= GPU_LANES * MIN_TEAM else MAX_TEAM
+    chunks = ceil_div(dim, GPU_LANES * team)
+    by_warps = aligned and numbers.by_warps
+    if by_warps and dim <= MAX_TENSOR_HEAD:
+        template = "gpu/cached_attention_tf32.cl"
+        most = min(TENSOR_PATHS, numbers.max_merged_floats // (group // WARP * round_up(dim, WARP)))
+    else:  # each path's weight for each of a block's keys needs a work-item
+        template = "gpu/cached_attention.cl"
+        most = min(team // GPU_LANES, numbers.max_merged_floats // (group * chunks * GPU_LANES))
+    if by_warps and histories * paths * numbers.single_splits <= room:
+        most = 1
+    tile_paths = _tile_paths(numbers, device, paths, histories * max_splits, most)
     splits = 1
     while 2 * splits <= min(max_splits, room // (histories * ceil_div(paths, tile_paths))):
         splits *= 2
-    template = f"gpu/cached_attention{'_tf32' if on_tensor_cores else ''}.cl"
-    run = kernel(
-        template,
-        "cached_attention",
-        device=device,
-        group=group,
-        dim=dim,
-        team=team,
-        aligned=aligned,
-        tile_paths=tile_paths,
-        splits=splits,
-    )
+    values = {"dim": dim, "team": team, "aligned": aligned, "tile_paths": tile_paths}
+    if by_warps and tile_paths == 1:
+        template = "gpu/cached_attention_single.cl"
+        values["batch"] = max(1, numbers.keys_per_warp * team // WARP // chunks)
+    run = kernel(template, "cached_attention", device=device, group=group, splits=splits, **values)
     return _Plan(run, tile_paths, splits)
 
 

@@ -146,7 +146,7 @@ def test_cached_attention(series, paths, past, dim):
 
 
 @pytest.mark.parametrize(
-    ("series", "paths", "past", "dim"), [(1, 1, 700, 64), (1, 11, 121, 52), (2, 2, 0, 32), (1, 3, 70, 128)]
+    ("series", "paths", "past", "dim"), [(1, 1, 700, 64), (1, 11, 121, 52), (2, 2, 0, 32), (1, 9, 70, 128)]
 )
 def test_split_attention_is_merged_by_its_projection(series, paths, past, dim, monkeypatch):
     device = rc.current_device()

@@ -284,5 +284,6 @@ def test_a_forecast_survives_a_stalled_persistent_kernel(generator, rng, monkeyp
     if not device.has_ptx:  # it has no persistent step that could report one
         report_stall(device)
     fresh = Generator(generator.tokenizer, generator.model, CONTEXT)
-    np.testing.assert_allclose(fresh.generate(*inputs, paths=1), expected, atol=1e-5)
+    for _ in range(2):  # the second takes the persistent kernel
+        np.testing.assert_allclose(fresh.generate(*inputs, paths=1), expected, atol=1e-5)
     assert device.has_stalled

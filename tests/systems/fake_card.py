@@ -154,7 +154,8 @@ def forecast():
         for series, lookback, paths in sizes:
             bars = np.zeros((series, lookback, 6), np.float32)
             stamps = np.zeros((series, lookback + 5, 5), np.int32)
-            generator.generate(bars, stamps, np.zeros(series, np.uint64), paths=paths, top_p=0.9)
+            for _ in range(2):  # the second takes a persistent kernel
+                generator.generate(bars, stamps, np.zeros(series, np.uint64), paths=paths, top_p=0.9)
 
 
 @job

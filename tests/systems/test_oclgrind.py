@@ -22,6 +22,7 @@ NVIDIA_ONLY = {
     "gpu/split_halves.cl",
     "gpu/gemv_tf32.cl",
     "gpu/gemm_tf32.cl",
+    "gpu/cached_attention_single.cl",
     "gpu/cached_attention_tf32.cl",
 }
 OPTIONS = [

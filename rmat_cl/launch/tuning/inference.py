@@ -21,7 +21,9 @@ class CachedAttentionTuning:
     groups_per_unit: int = 1  # splitting makes no more than this
     group: int = 256
     crowded_group: int = 256  # where there are more even without
-    max_tensor_head: int = 0  # heads up to this size take gpu/cached_attention_tf32.cl
+    by_warps: bool = False  # whether NVIDIA's two schedules apply
+    single_splits: int = 4  # there, paths stay apart if that leaves room for this many splits
+    keys_per_warp: int = 8  # whose loads a single path has in flight
 
     @classmethod
     def default(cls, device: Device) -> Self:
@@ -30,11 +32,11 @@ class CachedAttentionTuning:
             return cls(max_tile_paths=36)  # whole register tiles of 6 rows
         if not device.has_ptx:
             return cls()
-        return cls(max_tile_paths=8, crowded_group=128, max_tensor_head=128)
+        return cls(max_tile_paths=8, crowded_group=128, by_warps=True)
 
     def smaller(self) -> Self | None:
         """One path at a time, without tensor cores; then half the work-group."""
-        plain = replace(self, max_tile_paths=1, max_tensor_head=0)
+        plain = replace(self, max_tile_paths=1, by_warps=False)
         if plain != self:
             return plain
         if self.group > MAX_TEAM:
@@ -48,7 +50,7 @@ class SamplingTuning:
     """Top-k and top-p sampling, where a work-group takes a row."""
 
     group: int = 256  # while each row has a compute unit to itself
-    crowded_group: int = 64
+    crowded_group: int = 128
 
     @classmethod
     def default(cls, device: Device) -> Self:

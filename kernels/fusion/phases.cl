@@ -30,7 +30,7 @@ typedef struct {
     % endfor
 static inline __attribute__((always_inline))
 void phase_${number}(uint3 place_, uint3 grid_, local memory_${number} *memory_, ${more_parameters}
-                     ${", ".join(p.declaration for p in kernel.source.parameters)}) {
+                     ${", ".join(p.inlinable for p in kernel.source.parameters)}) {
 ${kernel.source.after}
     % for macro in declared.macros + declared.functions + arrays + ["GROUP_"]:
 #undef ${macro}

@@ -66,7 +66,10 @@ class Kernel:
             for p in self._given
             if p.is_pointer
         ]
-        self._handle = cl.Kernel(self._program, self.source.symbol)
+        try:
+            self._handle = cl.Kernel(self._program, self.source.symbol)
+        except cl.LogicError as error:  # some drivers finish compiling only now
+            raise LimitError(f"{device.name} refuses the kernel {name} ({error})") from error
         types = self._packing.types if self._packing else source.scalar_types
         self._handle.set_scalar_arg_dtypes(types)
         self.local_bytes = self._handle.get_work_group_info(

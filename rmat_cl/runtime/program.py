@@ -51,6 +51,11 @@ class Parameter:
     is_pointer: bool
     is_written: bool
 
+    @property
+    def inlinable(self) -> str:
+        """Without `restrict`, whose inlining leaves a hint that older drivers do not know."""
+        return re.sub(r"\brestrict ", "", self.declaration)
+
 
 @dataclass(frozen=True)
 class Source:

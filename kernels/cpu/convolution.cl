@@ -62,9 +62,11 @@ kernel void conv1d(int panels, ${convolution.parameters()}) {
         for (int r = 0; r < height; r++)
             for (int v = 0; v < min(VECTORS, end - first); v++) {
                 ${convolution.finish("totals[r][v]", "first_row + r")}
-                global float *to =
-                    y + sample[v] * y_sample_stride + (first_row + r) * y_channel_stride;
-                store_strided(a, to + time[v] * y_time_stride, y_time_stride, length - time[v]);
+                const int at = sample[v] * y_sample_stride + (first_row + r) * y_channel_stride
+                             + time[v] * y_time_stride;
+                if (y_time_stride != 1 && length > 1)  // never where y is dense
+                    store_strided(a, y + at, y_time_stride, length - time[v]);
+                else ${merging.finish("y", "a", "at", "length - time[v]", "length")};
             }
     }
 }

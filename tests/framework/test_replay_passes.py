@@ -44,6 +44,12 @@ def test_a_product_takes_the_ops_after_it():
     assert launches(lambda x: x + (x @ weight).relu(), normal(0)) == ["gemm_relu_add"]
 
 
+@pytest.mark.slow
+def test_a_convolution_takes_the_ops_after_it():
+    layer = nn.Conv1d(6, 6, 3, padding=1).requires_grad_(False)
+    assert launches(lambda x: x + layer(x).relu(), normal(0, 2, 6, 37)) == ["conv1d_relu_add"]
+
+
 def test_a_reduction_takes_the_ops_before_it():
     assert launches(lambda x, row: (x * row).mean(1), normal(0), normal(1, SIDE)) == ["mul_mean_rows"]
 

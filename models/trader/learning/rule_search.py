@@ -19,11 +19,11 @@ from .measures import Measures
 
 Conditions = tuple[Condition, ...]
 
-BEAM = 4
-MAX_LIKENESS = 0.85  # the correlation above which two rules take one place in the beam
-POLISHED = 3  # rules, each for up to
+BEAM = 6
+MAX_LIKENESS = 0.75  # the correlation above which two rules take one place in the beam
+POLISHED = 4  # rules, each for up to
 POLISHES = 3  # rounds
-HOPELESS = -12.0  # a margin from which a third condition is not tried
+HOPELESS = -22.0  # a margin from which a third condition is not tried
 QUANTILES = np.array([0.06, 0.16, 0.3, 0.5, 0.7, 0.84, 0.94])  # the thresholds, besides 0
 SAMPLED_BARS = 600  # for the quantiles
 NEGLIGIBLE = 1e-3  # a bar's weight
@@ -33,8 +33,9 @@ SHARPNESSES = (40, 8, 3, 1.5, 0.7, 0.3)
 # How many choices a condition is counted as, beyond its measure. Neighbours are much alike.
 SHAPES = 2
 SIGNED = 3
+FURTHER_CONDITION = 2
 FREE_THRESHOLD = 4
-UNCOMMON_MEASURE = 6
+UNCOMMON_MEASURE = 20
 SOFTENING = 4  # these two count once for a rule
 ONE_SIDED = 8
 
@@ -66,7 +67,7 @@ class RuleSearch:
 
     def rarity(self, conditions: Conditions) -> float:
         """The number of rules that are as simple."""
-        count = 1 / math.factorial(len(conditions))
+        count = float(FURTHER_CONDITION ** (len(conditions) - 1))
         for condition in conditions:
             count *= SHAPES * len(self._common)
             count *= SIGNED if condition.is_signed else 1
@@ -84,6 +85,8 @@ class RuleSearch:
         """The best few rules for `residual`, which is weighted already."""
         self.aim_at(residual)
         beam = self._best(self.extensions((), self.measures.common, 40), BEAM + 1)
+        if not beam:  # nothing is left to explain
+            return []
         found = beam.copy()
         found += map(self._softened, beam[:2])
         # These may mean nothing alone: the latest bar's direction, and each part of the day.

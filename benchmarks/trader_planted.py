@@ -1,15 +1,16 @@
 """How much of a planted edge the trader finds, beside an oracle and boosted trees. trader_sweeps.py runs these."""
 
 import tempfile
-import time
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from rmat_models.bars import read_bars
-from rmat_models.trader import backtest, relative_features, train
+from rmat_models.trader import Instrument, Settings, backtest, relative_features, train
+from rmat_models.trader.learning.validation import trade
 from rmat_models.trader.market.instrument import COSTS
+from rmat_models.trader.market.quotes import Market
 from rmat_models.trader.market.returns import sharpe
 from trader_patterns import EXITS, FAINT, PATTERNS, planted, with_spikes
 
@@ -63,17 +64,12 @@ def trees(bars, features=tree_features):
     return np.nan_to_num(model.predict(inputs) / recent_deviation(bars).to_numpy())
 
 
-def free_sharpe(positions, bars, test):
-    """Of `positions` over the bars of a backtest, without costs, and flat where the simulator pauses."""
-    market = test.ledger.market
-    allowed = market.can_trade[test.ledger.journal["before"]["bar"]]
-    gains = (positions * np.log(bars["close"] / bars["open"]).to_numpy())[-len(allowed) :]
-    return sharpe(gains * allowed, market.instrument.bars_per_year)
-
-
-def closed_inside(test):
-    """The share of the trades that a stop or a target closed."""
-    return float(test.trades["closed_by"].isin(["stop", "target"]).sum() / max(len(test.trades), 1))
+def free_sharpe(positions, bars, symbol="EURUSD"):
+    """Of `positions` over the unseen bars, without costs, and flat where the simulator pauses."""
+    instrument = Instrument.infer(bars.iloc[:SPLIT], Settings(symbol=symbol))
+    allowed = Market(bars, instrument).can_trade[SPLIT - 1 : -1]
+    gains = (positions * np.log(bars["close"] / bars["open"]).to_numpy())[SPLIT:]
+    return sharpe(gains * allowed, instrument.bars_per_year)
 
 
 def trained(bars, settings, count=SPLIT):
@@ -84,19 +80,26 @@ def trained(bars, settings, count=SPLIT):
         return train(bars, folder, replace(settings, symbol=symbol, end=str(first.index[count - 1])))
 
 
-def run_pattern(path, name, settings, growth=1, with_trees=False):
+def run_pattern(path, name, settings, growth=1):
+    """Without costs a position does not depend on the last, so stretches of the test are traded side by side."""
     bars, oracle = planted(read_bars(path), PATTERNS[name], settings.seed, growth)
-    start = time.perf_counter()
     run = trained(bars, replace(settings, **FREE))
-    seconds = time.perf_counter() - start
-    test = backtest(run, bars)
-    best = free_sharpe(oracle, bars, test)
-    row = {"oracle": best, "share": test.summary["sharpe"] / best, "certified": run.has_edge, "training": seconds}
-    row["stops and targets"] = closed_inside(test)
-    if with_trees:
-        row["trees"] = free_sharpe(trees(bars), bars, test) / best
-        row["trees, our features"] = free_sharpe(trees(bars, relative_features), bars, test) / best
-    return row
+    environment, first = run.environment(bars, SPLIT - 1, run.instrument)
+    _, returns, _ = trade(run.agent, environment, range(first, len(environment.features) - 1))
+    best = free_sharpe(oracle, bars)
+    return {
+        "oracle": best,
+        "share": sharpe(returns, run.instrument.bars_per_year) / best,
+        "certified": run.has_edge,
+        "closer exits": bool(run.agent.exits.numpy().min() < 1),
+    }
+
+
+def run_trees(path, name, seed):
+    bars, oracle = planted(read_bars(path), PATTERNS[name], seed)
+    best = free_sharpe(oracle, bars)
+    sets = {"trees": tree_features, "trees, our features": relative_features}
+    return {key: free_sharpe(trees(bars, features), bars) / best for key, features in sets.items()}
 
 
 def run_slow(path, name, settings):
@@ -107,7 +110,7 @@ def run_slow(path, name, settings):
     free = backtest(run, bars, **FREE).summary["sharpe"]
     summary = paid.summary
     return {
-        "oracle": free_sharpe(oracle, bars, paid),
+        "oracle": free_sharpe(oracle, bars),
         "free": free,
         "sharpe": summary["sharpe"],
         "kept": summary["sharpe"] / free if free else 0,
@@ -130,7 +133,7 @@ def run_exits(path, name, settings):
         "stop": stop,
         "sharpe": test.summary["sharpe"],
         "wide": backtest(run, bars).summary["sharpe"],
-        "stops and targets": closed_inside(test),
+        "stops and targets": float(test.trades["closed_by"].isin(["stop", "target"]).mean()),
     }
 
 
@@ -165,7 +168,7 @@ def run_real(path, settings):
     paid = backtest(run, bars)
     return {
         "free": backtest(run, bars, **FREE).summary["sharpe"],
-        "trees": free_sharpe(trees(bars), bars, paid),
+        "trees": free_sharpe(trees(bars), bars, symbol),
         "certified": run.has_edge,
         **{key: paid.summary[key] for key in ("sharpe", "return", "trades")},
         **paid.summary["forecast"],

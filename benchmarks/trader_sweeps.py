@@ -81,7 +81,8 @@ def plan(path, others, out, base):
         sets = {"probes": patterns.PROBES, "held-out": patterns.HELD_OUT, "development": patterns.DEVELOPMENT}
         for sweep, names in sets.items():
             for name in names:
-                yield sweep, name, seed, planted.run_pattern, (path, name, settings, 1, True)
+                yield sweep, name, seed, planted.run_pattern, (path, name, settings)
+                yield f"trees:{sweep}", name, seed, planted.run_trees, (path, name, seed)
                 yield f"growth:{sweep}", name, seed, planted.run_pattern, (path, name, settings, 5)
                 stem = replace(settings, encoder="linear")
                 yield f"stem:{sweep}", name, seed, planted.run_pattern, (path, name, stem)
@@ -135,7 +136,7 @@ def main():
     parser.add_argument("out", type=Path)
     parser.add_argument("--bars", type=Path, required=True, help="EURUSD hourly bars from 2018 on")
     parser.add_argument("--other", type=Path, action="append", default=[], help="more hourly bars, for real")
-    sweeps = "[growth:|stem:]probes, held-out or development; "
+    sweeps = "[trees:|growth:|stem:]probes, held-out or development; "
     sweeps += "slow, exits, faint, real, article, none, false, utc, rollover, walk"
     parser.add_argument("--only", action="append", help=sweeps)
     parser.add_argument("--set", action="append", default=[], metavar="NAME=TEXT", help="model or encoder")

@@ -83,8 +83,7 @@ def rollout(
             passes.step(agent.sized(agent.squash(logits), view, passes.observations))
 
         passes.observe()
-        for _ in range(length):
-            trade_one_bar()
+        trade_one_bar.repeat(length)
     if not np.isfinite(passes.actions()).all():
         raise FloatingPointError("the actor's output is not finite")
     return passes

@@ -5,6 +5,7 @@ others in place. A rule's margin is its squared t-statistic less what its freedo
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -21,15 +22,20 @@ Conditions = tuple[Condition, ...]
 
 BEAM = 6
 MAX_LIKENESS = 0.75  # the correlation above which two rules take one place in the beam
+FIRST_CONDITIONS = 40  # scored exactly, of all that the kernel tried
+NEXT_CONDITIONS = 5  # likewise, for each rule of the beam
+REPLACEMENTS = 3  # and for each condition that is polished
 POLISHED = 4  # rules, each for up to
 POLISHES = 3  # rounds
-HOPELESS = -22.0  # a margin from which a third condition is not tried
+HOPELESS = -22.0  # rules grow no longer once their margin is this far under 0, or under the best
 QUANTILES = np.array([0.06, 0.16, 0.3, 0.5, 0.7, 0.84, 0.94])  # the thresholds, besides 0
 SAMPLED_BARS = 600  # for the quantiles
 NEGLIGIBLE = 1e-3  # a bar's weight
 SPLITS = 16  # of the bars, among work-items
 # A slope is one of these over the measure's deviation: from a step to nearly a line.
 SHARPNESSES = (40, 8, 3, 1.5, 0.7, 0.3)
+NUDGES = np.array([-0.3, -0.15, -0.06, 0.06, 0.15, 0.3])  # of a threshold, in deviations
+ABOVE, BELOW, SIGN = range(3)  # the shapes of a condition
 # How many choices a condition is counted as, beyond its measure. Neighbours are much alike.
 SHAPES = 2
 SIGNED = 3
@@ -52,8 +58,9 @@ class RuleSearch:
         self._sample = rows[np.linspace(0, len(rows) - 1, SAMPLED_BARS).astype(int)]
         self._thresholds: dict[Measure, Floats] = {}
         self._deviations: dict[Measure, float] = {}
-        self._measured = functools.lru_cache(32)(lambda each: measures.values([each], rows)[0])
-        self._gate = functools.lru_cache(64)(self._gate_of)
+        # These do not refer to `self`, so that its tables are freed as soon as it is dropped.
+        measured = functools.lru_cache(32)(lambda each: measures.values([each], rows)[0])
+        self._gate = functools.lru_cache(64)(lambda each: _gate(each, measured(each.measure)))
         self.aim_at(np.zeros(len(rows), np.float32))
 
     def values(self, rule: Rule) -> Floats:
@@ -84,16 +91,16 @@ class RuleSearch:
     def find(self, residual: Floats) -> list[Rule]:
         """The best few rules for `residual`, which is weighted already."""
         self.aim_at(residual)
-        beam = self._best(self.extensions((), self.measures.common, 40), BEAM + 1)
+        beam = self._best(self.extensions((), self.measures.common, FIRST_CONDITIONS), BEAM + 1)
         if not beam:  # nothing is left to explain
             return []
         found = beam.copy()
         found += map(self._softened, beam[:2])
         # These may mean nothing alone: the latest bar's direction, and each part of the day.
-        beam += [(self._condition(*seed, shape=0),) for seed in self.measures.seeds()]
+        beam += [(self._condition(*seed, ABOVE),) for seed in self.measures.seeds()]
         for _ in range(MAX_CONDITIONS - 1):
-            longer = [each for rule in beam for each in self.extensions(rule, self._pool(rule), 5)]
-            beam = self._best(longer, BEAM)
+            longer = [self.extensions(rule, self._pool(rule), NEXT_CONDITIONS) for rule in beam]
+            beam = self._best([*itertools.chain(*longer)], BEAM)
             record = max(map(self.margin, found))
             if not beam or self.margin(beam[0]) < max(HOPELESS, record + HOPELESS):
                 break
@@ -143,12 +150,13 @@ class RuleSearch:
                 others = tuple(each for each in rule if each != condition)
                 pool = self.measures.near(condition.measure)
                 pool += self._pool(others) if widely else []
-                options = self.extensions(others, pool, 3)
+                options = self.extensions(others, pool, REPLACEMENTS)
                 options += [(*each[:-1], self._as_soft(each[-1], condition)) for each in options]
                 options.insert(0, rule)
                 rule = max([*options, others] if widely and others else options, key=self.margin)
             if widely and len(rule) < MAX_CONDITIONS:
-                rule = max([rule, *self.extensions(rule, self._pool(rule), 3)], key=self.margin)
+                longer = self.extensions(rule, self._pool(rule), REPLACEMENTS)
+                rule = max([rule, *longer], key=self.margin)
             if widely:
                 rule = self._softened(rule)
             if not widely or self.margin(rule) < self.margin(before) + 1:
@@ -164,25 +172,35 @@ class RuleSearch:
                 if name == "slope":
                     values = np.copysign(SHARPNESSES, old.slope) / deviation
                 else:
-                    values = old.threshold + deviation * np.array(
-                        [-0.3, -0.15, -0.06, 0.06, 0.15, 0.3]
-                    )
-                options = [old._replace(**{name: value}) for value in values.tolist()]
-                rule = max(
-                    ((*rule[:at], new, *rule[at + 1 :]) for new in [old, *options]), key=self.margin
-                )
+                    values = old.threshold + deviation * NUDGES
+                options = [old, *(old._replace(**{name: value}) for value in values.tolist())]
+                rule = max(((*rule[:at], new, *rule[at + 1 :]) for new in options), key=self.margin)
         return rule
 
     def extensions(self, rule: Conditions, pool: list[Measure], count: int) -> list[Conditions]:
         """`rule` with one more condition, for the `count` best measures of `pool`."""
         weights = (self._sides(rule) * self._residual).T
         weights[np.abs(weights) < NEGLIGIBLE] = 0
+        if not weights.any():
+            return []
+        thresholds = self._thresholds_of(pool)
+        # Against its mirror image, a lone sign says no more than a step.
+        scores = self._scores(weights, pool, thresholds)[:, : None if rule else SIGN]
+        scores -= 2 * math.log(FREE_THRESHOLD) * (thresholds != 0)[:, None]
+        scores[:, SIGN:] -= 2 * math.log(SIGNED)
+        uncommon = np.array([measure not in self._common for measure in pool])
+        best = scores.max(axis=(1, 2)) - 2 * math.log(UNCOMMON_MEASURE) * uncommon
+        extended = []
+        for at in np.argsort(-best, kind="stable")[:count]:
+            shape, level = np.unravel_index(scores[at].argmax(), scores[at].shape)
+            extended.append((*rule, self._condition(pool[at], thresholds[at, level], int(shape))))
+        return extended
+
+    def _scores(self, weights: Floats, pool: list[Measure], thresholds: Floats) -> Floats:
+        """Squared t-statistics [measures, shapes, thresholds], for `weights` [rows, 2]."""
         # Bars with the same sides at 0 go together, so that the kernel's branches are foreseeable.
         sides = (weights != 0) @ np.array([1, 2], np.int8)
         active = np.argsort(sides, kind="stable")[(sides == 0).sum() :]
-        if not len(active):
-            return []
-        thresholds = self._thresholds_of(pool)
         sums = rc.empty(len(pool), SPLITS, 3, thresholds.shape[1])
         launcher("trader/conditions.cl", "score_conditions", len(pool) * SPLITS, min_unit=MIN_UNIT)(
             summaries=self._table,
@@ -197,28 +215,16 @@ class RuleSearch:
         )
         above, squares, overlap = np.moveaxis(sums.numpy().sum(axis=1, dtype=np.float64), 1, 0)
         whole = weights[active, 0] - weights[active, 1]
-        # With a condition that holds above, below (whole − above), or as a sign (2 above − whole).
-        scores = np.stack(
-            [
-                (a * above - b * whole.sum()) ** 2
-                / (a * a * squares - 2 * a * b * overlap + b * (whole @ whole) + 1).clip(min=1)
-                for a, b in ((1, 0), (1, 1), (2, 1))[: 3 if rule else 2]
-            ],
-            axis=1,
-        )
-        scores -= 2 * math.log(FREE_THRESHOLD) * (thresholds != 0)[:, None]
-        scores[:, 2:] -= 2 * math.log(SIGNED)
-        uncommon = np.array([measure not in self._common for measure in pool])
-        best = scores.max(axis=(1, 2)) - 2 * math.log(UNCOMMON_MEASURE) * uncommon
-        extended = []
-        for at in np.argsort(-best, kind="stable")[:count]:
-            shape, level = np.unravel_index(scores[at].argmax(), scores[at].shape)
-            extended.append((*rule, self._condition(pool[at], thresholds[at, level], int(shape))))
-        return extended
+        scores = []
+        for a, b in ((1, 0), (1, 1), (2, 1)):  # each shape is ±(a × above − b × whole)
+            variance = a * a * squares - 2 * a * b * overlap + b * (whole @ whole)
+            scores.append((a * above - b * whole.sum()) ** 2 / (variance.clip(min=0) + 1))
+        return np.stack(scores, axis=1)
 
     def _condition(self, measure: Measure, threshold: float, shape: int) -> Condition:
         slope = SHARPNESSES[0] / self._deviations[measure]
-        return Condition(measure, float(threshold), -slope if shape == 1 else slope, shape == 2)
+        slope *= -1 if shape == BELOW else 1
+        return Condition(measure, float(threshold), slope, is_signed=shape == SIGN)
 
     def _as_soft(self, condition: Condition, other: Condition) -> Condition:
         sharpness = abs(other.slope) * self._deviations[other.measure]
@@ -236,11 +242,10 @@ class RuleSearch:
 
     def _sides(self, conditions: Conditions) -> Floats:
         """[2, rows]: the product of `conditions`, and that in the mirror image."""
-        return math.prod(
-            map(self._gate, conditions), start=np.ones((2, len(self.rows)), np.float32)
-        )
+        ones = np.ones((2, len(self.rows)), np.float32)
+        return math.prod(map(self._gate, conditions), start=ones)
 
-    def _gate_of(self, condition: Condition) -> Floats:
-        measure, threshold, slope, is_signed = condition
-        gate = np.tanh(slope * (self._measured(measure) - threshold))
-        return np.asarray(gate if is_signed else (gate + 1) / 2)
+
+def _gate(condition: Condition, measured: Floats) -> Floats:
+    gate = np.tanh(condition.slope * (measured - condition.threshold))
+    return np.asarray(gate if condition.is_signed else (gate + 1) / 2)

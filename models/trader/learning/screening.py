@@ -121,15 +121,8 @@ def screen(
     deviations = values.std(axis=1).clip(min=1e-3)
     weights = shares @ search.fit((values.T - means) / deviations @ shares)[0]
     rules = search.rules_of(terms)
-    numbers = {search.width + search.rules.index(rule): at for at, rule in enumerate(rules)}
-
-    def renumbered(factor: Factor) -> Factor:
-        is_rule = factor.feature in numbers
-        return (
-            factor._replace(feature=search.width + numbers[factor.feature]) if is_rule else factor
-        )
-
-    terms = [tuple(map(renumbered, term)) for term in terms]
+    kept = [*range(search.width), *(search.width + search.rules.index(rule) for rule in rules)]
+    terms = [tuple(Factor(lag, kept.index(at), shape) for lag, at, shape in term) for term in terms]
     centres = np.pad(search.centres, ((0, len(rules)), (0, 0)))
     return Screened(terms, weights, means, deviations, centres, search.surplus, rules)
 
@@ -170,7 +163,7 @@ class _Search:
             Measures(chart, features, window), self.rows, self.weights
         )
         self.terms: list[Term] = []
-        self._rivals: dict[Term, dict[Term, float]] = {}  # their odds, negative if they oppose it
+        self._rivals: dict[Term, dict[Term, float]] = {}
         self.closest: Term = (Factor(0, 0, LINE),)
         self.surplus = -math.inf
 
@@ -218,7 +211,6 @@ class _Search:
             (odds, place, rival)
             for place, term in enumerate(chosen)
             for rival, odds in self._rivals.get(term, {}).items()
-            if abs(odds) > MIN_ODDS
         ]
         for odds, place, rival in sorted(rivals, key=lambda each: -abs(each[0])):
             if rival not in terms and self._fit_the_encoder([*terms, rival]):
@@ -285,11 +277,8 @@ class _Search:
             self._directions = np.vstack([self._directions, direction])
             self.residual = self.residual - (self.residual @ direction) * direction
             overlaps = values @ direction
-            odds = np.exp((margins - margins[best]) / RIVAL_TEMPERATURE) * np.sign(overlaps)
-            likeness = np.abs(overlaps) / np.linalg.norm(values, axis=1).clip(min=1e-6)
-            odds *= (likeness > MIN_LIKENESS) & (likeness < MAX_LIKENESS)
-            closest = np.argsort(-np.abs(odds), kind="stable")[:MAX_RIVALS]
-            self._rivals[shortlist[best]] = {shortlist[at]: float(odds[at]) for at in closest}
+            correlations = overlaps / np.linalg.norm(values, axis=1).clip(min=1e-6)
+            self._rivals[shortlist[best]] = _rivals(shortlist, margins, correlations)
             values -= np.outer(overlaps, direction)
         return len(self.terms) > before
 
@@ -338,6 +327,14 @@ class _Search:
         scores = _t_statistic(weighted @ values.T, weighted**2 @ (values**2).T)
         for factor, row in zip(pool, scores, strict=True):
             yield tuple(sorted((factor, pool[int(row.argmax())]))), float(row.max())
+
+
+def _rivals(terms: Sequence[Term], margins: Floats, correlations: Floats) -> dict[Term, float]:
+    """Those that are like the best and nearly as good, with odds that have their sign."""
+    is_alike = (np.abs(correlations) > MIN_LIKENESS) & (np.abs(correlations) < MAX_LIKENESS)
+    odds = np.exp((margins - margins.max()) / RIVAL_TEMPERATURE) * is_alike
+    closest = [at for at in np.argsort(-odds, kind="stable")[:MAX_RIVALS] if odds[at] > MIN_ODDS]
+    return {terms[at]: math.copysign(odds[at], correlations[at]) for at in closest}
 
 
 def lagged_products(left: Floats, right: Floats, lags: int) -> Iterator[Floats]:

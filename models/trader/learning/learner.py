@@ -37,7 +37,7 @@ GATE_PENALTY = 0.5  # over the root of the number of bars seen, as the noise in 
 # Learning rates, as multiples of the encoder's.
 HEAD_RATE = 3
 GATE_RATE = 30
-STEM_RATE = 15
+STEM_RATE = 30
 # The gated encoder learns at its full rate if screening passed by this many standard errors. A
 # faint edge cannot pay for more parameters, and stays near what screening found.
 CLEAR_SURPLUS = 5.0

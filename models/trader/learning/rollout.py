@@ -32,18 +32,23 @@ class Environment:
         self.simulator = Simulator(*markets)
         self.market = self.simulator.joined
         self.features: NDArray[np.float32] = join_rows(features)
-        self._features = rc.tensor(self.features)
         self.costs: NDArray[np.float32] = self.market.per_bar(Market.trading_costs)
-        self._costs = rc.tensor(self.costs[:, None])
-        self._lags = rc.tensor(np.arange(1 - window, 1), dtype=rc.int64)
+        table = rc.tensor(self.features)
+        costs = rc.tensor(self.costs[:, None])
+        lags = rc.tensor(np.arange(1 - window, 1), dtype=rc.int64)
 
-    def windows(self, bars: rc.Tensor) -> rc.Tensor:
-        """[bars, window, features]: each window ends with its bar."""
-        return self._features[bars.reshape(-1, 1) + self._lags]
+        def windows(bars: rc.Tensor) -> rc.Tensor:
+            """[bars, window, features]: each window ends with its bar."""
+            return table[bars.reshape(-1, 1) + lags]
 
-    def costs_at(self, bars: rc.Tensor) -> rc.Tensor:
-        """[bars, 1], as `Market.trading_costs`."""
-        return self._costs[bars]
+        @rc.replay
+        def encode_batch(agent: Agent, bars: rc.Tensor) -> rc.Tensor:
+            """The actor's view of each bar, and then the critic's forecast."""
+            latent = agent.encoder(windows(bars))
+            return rc.cat([agent.view(latent, costs[bars]), agent.critic.forecast(latent)], -1)
+
+        self.windows = windows
+        self.encode_batch = encode_batch  # one recording serves all rounds
 
 
 class Rollout(Passes):
@@ -105,14 +110,8 @@ def encode(
         np.pad(bars, (0, -len(bars) % size), mode="edge").reshape(-1, size), dtype=rc.int64
     )
 
-    @rc.replay
-    def encode_batch(batch: rc.Tensor) -> rc.Tensor:
-        latent = agent.encoder(environment.windows(batch))
-        view = agent.view(latent, environment.costs_at(batch))
-        return rc.cat([view, agent.critic.forecast(latent)], -1)
-
     def part(index: int) -> NDArray[np.float32]:
-        encoded = encode_batch(batches[index]).numpy()
+        encoded = environment.encode_batch(agent, batches[index]).numpy()
         progress(min((index + 1) * size, len(bars)), len(bars), "")
         return encoded
 

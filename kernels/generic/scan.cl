@@ -1,47 +1,60 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="teams" file="/include/team.cl"/>
-## Running products and extremes along each row. An element is a pair (a, b), and `joined` gives the
-## pair of two neighbouring stretches. A team goes through a row in rounds, RUN elements a member.
-<% backward = name == "cumprod_backward" %>
+## Running products and extremes along each row. A stretch of the row is summed up by a pair of
+## variables, NAME_a and NAME_b. A team goes through a row in rounds, RUN elements a member.
+<% extreme = name in ("cummax", "cummin") %>
 ${real.declare(1)}
 ${teams.declare()}
 #define RUN 4
 
-% if name in ("cummax", "cummin"):
+% if extreme:
 // The extreme, and its position: the last of equals, or of NaNs.
-typedef struct { ${element} a; int b; } pair;
-#define NEUTRAL ((pair){0, -1})
-#define READ(n) ((pair){x[n], n})
-#define WRITE(n, total) { y[n] = total.a; positions[origin + n] = total.b; }
-INLINE pair joined(pair early, pair late) {
-    const bool wins = late.a ${">=" if name == "cummax" else "<="} early.a || late.a != late.a;
-    return early.b < 0 || (wins && late.b >= 0) ? late : early;
-}
+#define b_type int
+#define NO_A 0
+#define NO_B -1
+#define A(n) x[n]
+#define B(n) n
+#define WRITE(n, a, b) { y[n] = a; positions[origin + n] = b; }
 % else:
 // The map r -> a r + b.
-typedef struct { ${element} a, b; } pair;
-#define NEUTRAL ((pair){1, 0})
-    % if backward:
+#define b_type ${element}
+#define NO_A 1
+#define NO_B 0
+    % if name == "cumprod":
+#define A(n) x[n]
+#define B(n) 0
+#define WRITE(n, a, b) y[n] = a;
+    % else:
 // From the row's end, r[i] = x[i + 1] r[i + 1] + g[i], and then dx[i] = products[i - 1] r[i]. That
 // needs no division, so a zero in x does no harm.
 #define AT(n) (length - 1 - (n))
-#define READ(n) ((pair){n ? x[AT(n) + 1] : 1, g[origin + AT(n)]})
-#define WRITE(n, total) y[AT(n)] = total.b * (AT(n) ? products[origin + AT(n) - 1] : 1);
-    % else:
-#define READ(n) ((pair){x[n], 0})
-#define WRITE(n, total) y[n] = total.a;
+#define A(n) (n ? x[AT(n) + 1] : 1)
+#define B(n) g[origin + AT(n)]
+#define WRITE(n, a, b) y[AT(n)] = b * (AT(n) ? products[origin + AT(n) - 1] : 1);
     % endif
-INLINE pair joined(pair early, pair late) {
-    const ${element} carried = late.a * early.b;
-    // A GPU joins long stretches. Where b is zero, their product's overflow must not make it NaN.
-    return (pair){early.a * late.a, ${"carried" if cpu else "(early.b == 0 ? 0 : carried)"} + late.b};
-}
 % endif
+#define PAIR(name, a, b) ${element} name##_a = a; b_type name##_b = b
+
+## The pair of two neighbouring stretches together.
+<%def name="join(result, early, late)">{
+% if extreme:
+    const bool wins = ${late}_a ${">=" if name == "cummax" else "<="} ${early}_a
+                   || ${late}_a != ${late}_a;
+    const bool is_late = ${early}_b < 0 || (wins && ${late}_b >= 0);
+    ${result}_a = is_late ? ${late}_a : ${early}_a;
+    ${result}_b = is_late ? ${late}_b : ${early}_b;
+% else:
+    // A GPU joins long stretches. Where b is zero, their product's overflow must not make it NaN.
+    ${result}_b = (${"" if cpu else f"{early}_b == 0 ? 0 : "}${late}_a * ${early}_b) + ${late}_b;
+    ${result}_a = ${early}_a * ${late}_a;
+% endif
+}</%def>
 
 kernel void ${name}(global ${element} *out, global long *positions,
                     global const ${element} *source, global const float *g,
                     global const float *products, int rows, int rows_per_group, int length) {
-    local pair scratch[${group}];
+    local ${element} scratch_a[${group}];
+    local b_type scratch_b[${group}];
     const int id = get_local_id(0);
     const int member = id % ${team};
     for (int turn = 0; turn < ${"rows_per_group" if cpu else 1}; turn++) {
@@ -50,39 +63,49 @@ kernel void ${name}(global ${element} *out, global long *positions,
         const int origin = min(row, rows - 1) * length;
         global const ${element} *x = source + origin;
         global ${element} *y = out + origin;
-        pair carry = NEUTRAL;  // of earlier rounds
+        PAIR(carry, NO_A, NO_B);  // of earlier rounds
     % if cpu:
         for (int n = 0; n < end; n++) {
-            carry = joined(carry, READ(n));
-            WRITE(n, carry)
+            PAIR(next, A(n), B(n));
+            ${join("carry", "carry", "next")}
+            WRITE(n, carry_a, carry_b)
         }
     % else:
         for (int round = 0; round < length; round += ${team} * RUN) {
             const int first = round + member * RUN;
-            pair own[RUN];
-            pair total = NEUTRAL;
-            pair before = NEUTRAL;
+            ${element} own_a[RUN];
+            b_type own_b[RUN];
+            PAIR(total, NO_A, NO_B);
+            PAIR(before, NO_A, NO_B);
             UNROLL for (int k = 0; k < RUN; k++) {
                 const int n = first + k;
-                if (n < end) total = joined(total, READ(n));
-                own[k] = total;
+                if (n < end) {
+                    PAIR(next, A(n), B(n));
+                    ${join("total", "total", "next")}
+                }
+                own_a[k] = total_a;
+                own_b[k] = total_b;
             }
             // `total` grows to ever larger blocks of members.
             for (int step = 1; step < ${team}; step *= 2) {
-                scratch[id] = total;
+                scratch_a[id] = total_a;
+                scratch_b[id] = total_b;
                 SYNC;
-                const pair other = scratch[id ^ step];
+                PAIR(other, scratch_a[id ^ step], scratch_b[id ^ step]);
                 SYNC;
-                before = member & step ? joined(other, before) : before;
-                total = member & step ? joined(other, total) : joined(total, other);
+                if (member & step) {
+                    ${join("before", "other", "before")}
+                    ${join("total", "other", "total")}
+                } else ${join("total", "total", "other")}
             }
-            before = joined(carry, before);
+            ${join("before", "carry", "before")}
             UNROLL for (int k = 0; k < RUN; k++) {
                 const int n = first + k;
-                const pair result = joined(before, own[k]);
-                if (n < end) WRITE(n, result)
+                PAIR(result, own_a[k], own_b[k]);
+                ${join("result", "before", "result")}
+                if (n < end) WRITE(n, result_a, result_b)
             }
-            carry = joined(carry, total);
+            ${join("carry", "carry", "total")}
         }
     % endif
     }

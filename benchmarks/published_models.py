@@ -2,8 +2,8 @@
 
     python benchmarks/published_models.py [--device gpu] [--only TimesNet qlib/] [--replay]
 
-corpus/__init__.py says how to install them. A row has the relative error of all outputs and of all parameters'
-gradients, in train mode, for a random output gradient. Both sides get the same random draws.
+corpus/__init__.py says how to install them. A row has the largest relative error of an output, and that of all
+gradients together, in train mode, for a random output gradient. Both sides get the same random draws.
 """
 
 import argparse
@@ -26,7 +26,7 @@ DRAWS = "rand", "randn", "randint", "randperm", "rand_like", "randn_like", "mult
 
 
 @contextlib.contextmanager
-def shared_draws(lib, drawn):
+def shared_draws(lib, drawn, owner, names):
     """PyTorch's draws go into the list `drawn`. Ours run, and are then overwritten with those."""
 
     def shared(draw):
@@ -41,7 +41,7 @@ def shared_draws(lib, drawn):
 
         return function
 
-    with mock.patch.multiple(lib, **{name: shared(getattr(lib, name)) for name in DRAWS}):
+    with mock.patch.multiple(owner, **{name: shared(getattr(owner, name)) for name in names}):
         yield
 
 
@@ -59,17 +59,19 @@ def weighted_sum(outputs, lib):
 
 def results(name, lib, drawn, weights=None):
     """The initial weights, the outputs and the gradients."""
-    with shared_draws(lib, drawn):
+    with shared_draws(lib, drawn, lib, DRAWS):
         model, run = corpus.build(name, lib)
         if weights:
             model.load_state_dict(weights)
         weights = {key: x.numpy().copy() for key, x in model.state_dict().items()}
         random.seed(1)
         np.random.seed(1)  # noqa: NPY002 (the models draw from it)
-        outputs = run()
+        with shared_draws(lib, drawn, lib.Tensor, ["normal_"]):  # not earlier: PyTorch's own layers use it
+            outputs = run()
     weighted_sum(outputs, lib)(outputs).backward()
     named = sorted(model.named_parameters())
-    return weights, flat(outputs), flat(lib.zeros_like(x) if x.grad is None else x.grad for _, x in named)
+    gradients = flat(lib.zeros_like(x) if x.grad is None else x.grad for _, x in named)
+    return weights, [flat([y]) for y in outputs], [gradients]
 
 
 def replay_status(name):
@@ -90,11 +92,16 @@ def replay_status(name):
             return loss.detach()
 
         wrapped = wrap(step)
-        found.append([wrapped().item() for _ in range(4)])
+        found.append([wrapped().item() for _ in range(10)])
     logging.getLogger("rmat_cl").removeHandler(told)
     if found[0] != found[1]:
         return f"DIFFERS: {found}"
     return f"plain: {told.handle.call_args.args[0].args[1]}" if told.handle.called else "replayed"
+
+
+def largest_error(found, expected):
+    pairs = zip(found, expected, strict=True)
+    return np.max([np.linalg.norm(a - b) / max(np.linalg.norm(b), 1e-30) for a, b in pairs])
 
 
 def failure(error):
@@ -117,7 +124,7 @@ def compare(name, with_replay):
         replayed = [replay_status(name)] if with_replay else []
     except Exception as error:
         return False, failure(error)
-    errors = [np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in zip(found, expected, strict=True)]
+    errors = [largest_error(*pair) for pair in zip(found, expected, strict=True)]
     matches = all(error <= TOLERANCE for error in errors) and not any("DIFFERS" in text for text in replayed)
     return matches, " | ".join([*(f"{error:.0e}" for error in errors), *replayed]) + ("" if matches else " | DIFFERS")
 

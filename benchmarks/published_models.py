@@ -137,6 +137,7 @@ def main():
     options = parser.parse_args()
     device = rc.set_device(options.device) if options.device else rc.current_device()
     warnings.simplefilter("ignore")
+    torch.cuda.is_available = lambda: False  # some models move their own tensors to a GPU that they see
     print(f"{device.name}, beside PyTorch {torch.__version__} on the CPU\n")
     print("| model | outputs | gradients |\n|---|---|---|")
     verdicts = []

@@ -196,7 +196,7 @@ class Categorical(Distribution):
         ids, logits = broadcast_tensors(value.long().unsqueeze(-1), self.logits)
         return logits.gather(-1, ids[..., :1]).squeeze(-1)
 
-    def entropy(self) -> Tensor:
+    def entropy(self) -> Any:
         return -(self.probs * self.logits.masked_fill(self.probs == 0, 0)).sum(-1)
 
 
@@ -269,7 +269,7 @@ class MixtureSameFamily(Distribution):
         return (each + self.mixture_distribution.logits.log_softmax(-1)).logsumexp(-1)
 
 
-def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
+def kl_divergence(p: Distribution, q: Distribution) -> Any:
     """The Kullback-Leibler divergence of `q` from `p`, both `Normal` or both `Categorical`."""
     if isinstance(p, Normal) and isinstance(q, Normal):
         ratio = (p.scale / q.scale).square()

@@ -87,10 +87,10 @@ from rmat_cl.ops.creation import hamming_window as hamming_window
 from rmat_cl.ops.creation import hann_window as hann_window
 from rmat_cl.ops.copying import hstack as hstack
 from rmat_cl.complex_numbers.creation import imag as imag
-from rmat_cl.ops.indexing import index_add as index_add
-from rmat_cl.ops.indexing import index_copy as index_copy
-from rmat_cl.ops.indexing import index_fill as index_fill
-from rmat_cl.ops.indexing import index_put as index_put
+from rmat_cl.ops.assignment import index_add as index_add
+from rmat_cl.ops.assignment import index_copy as index_copy
+from rmat_cl.ops.assignment import index_fill as index_fill
+from rmat_cl.ops.assignment import index_put as index_put
 from rmat_cl.ops.indexing import index_select as index_select
 from rmat_cl.complex_numbers.creation import is_complex as is_complex
 from rmat_cl.ops.creation import is_floating_point as is_floating_point
@@ -129,6 +129,7 @@ from rmat_cl.ops.sorting import median as median
 from rmat_cl.ops.creation import meshgrid as meshgrid
 from rmat_cl.ops.extremes import min as min
 from rmat_cl.ops.arithmetic import minimum as minimum
+from rmat_cl.ops.searching import mode as mode
 from rmat_cl.ops.views import movedim as movedim
 from rmat_cl.ops.arithmetic import mul as mul
 from rmat_cl.ops.random import multinomial as multinomial

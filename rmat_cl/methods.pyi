@@ -401,6 +401,8 @@ class Methods:
         """The smaller of a and b, or NaN if either is."""
     def mm(self, b: Tensor) -> Tensor:
         """a @ b, with NumPy's rules for vectors and for broadcasting batches."""
+    def mode(self, dim: int=-1, keepdim: bool=False) -> Extremes:
+        """The smallest of the commonest values along `dim`, and where it last is: (values, indices)."""
     def moveaxis(self, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
         """A view in which each axis of `source` has the number that `destination` gives it."""
     def movedim(self, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:

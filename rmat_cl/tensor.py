@@ -70,6 +70,7 @@ class Tensor(Methods):
     shape: Shape
     strides: Shape  # in elements
     dtype: DType
+    requires_grad: bool
 
     def __init__(self, *layout: Any) -> None:
         if not layout or not isinstance(layout[0], Storage):

@@ -8,8 +8,9 @@ from ..ops.linear import linear
 from ..ops.masked_attention import as_bias, attention_weights, scaled_dot_product_attention
 from ..ops.random import check_probability, dropout
 from ..tensor import Tensor
+from .fused import is_stock
 from .linear import Linear
-from .module import Module, initial, uniform
+from .module import Module, initial, placeable, uniform
 
 
 def _padding_bias(mask: Tensor, batch: int, keys: int) -> Tensor:
@@ -44,6 +45,7 @@ class MultiheadAttention(Module):
         batch_first: Inputs are [batch, tokens, embed_dim], and not [tokens, batch, embed_dim].
     """
 
+    @placeable
     def __init__(
         self,
         embed_dim: int,
@@ -186,7 +188,13 @@ class AttentionPooling(Module):
             raise ValueError(
                 f"expected an input of shape [batch, tokens, {self.w1.in_features}], got {x.shape}"
             )
-        scores: Tensor = self.w2(linear(x, self.w1.weight, activation="tanh")).mT
+        is_plain = is_stock(self.w1, Linear)
+        hidden = (
+            linear(x, self.w1.weight, self.w1.bias, activation="tanh")
+            if is_plain
+            else self.w1(x).tanh()
+        )
+        scores: Tensor = self.w2(hidden).mT
         if padding_mask is not None:
             scores = scores + _padding_bias(padding_mask, *x.shape[:2]).unsqueeze(1)
         return (scores.softmax(-1) @ x).flatten(1)

@@ -17,7 +17,7 @@ from ..ops.convolution_forms import (
 )
 from ..tensor import Tensor
 from .activations import Activation
-from .module import Module, redraw, uniform
+from .module import Module, placeable, redraw, uniform
 
 PaddingMode = Literal["zeros", "replicate", "reflect", "circular"]
 
@@ -40,6 +40,7 @@ class _Convolution(Module):
     _axes: ClassVar[int]
     transposed = False
 
+    @placeable
     def __init__(
         self,
         in_channels: int,
@@ -111,6 +112,7 @@ class Conv2d(_Convolution):
 class _Transposed(_Convolution):
     transposed = True
 
+    @placeable
     def __init__(
         self,
         in_channels: int,

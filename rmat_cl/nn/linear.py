@@ -11,7 +11,7 @@ from ..ops.indexing import embedding
 from ..ops.linear import linear
 from ..tensor import Tensor
 from .activations import Activation
-from .module import Module, initial, redraw, uniform, uninitialized
+from .module import Module, initial, placeable, redraw, uniform, uninitialized
 from .parameters import ComplexParameter, Parameter
 
 
@@ -24,6 +24,7 @@ class Linear(Module):
         bias: Whether to add a learned vector.
     """
 
+    @placeable
     def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
         self.in_features = in_features
         self.out_features = out_features
@@ -61,6 +62,7 @@ class Bilinear(Module):
         bias: Whether to add a learned vector.
     """
 
+    @placeable
     def __init__(
         self, in1_features: int, in2_features: int, out_features: int, bias: bool = True
     ) -> None:
@@ -80,6 +82,7 @@ class Embedding(Module):
         padding_idx: This row starts as zeros, and does not learn.
     """
 
+    @placeable
     def __init__(
         self, num_embeddings: int, embedding_dim: int, padding_idx: int | None = None
     ) -> None:

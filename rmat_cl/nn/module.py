@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import operator
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -23,6 +24,7 @@ from .hooks import Hookable, call_with_hooks
 from .parameters import Parameter
 
 Part = TypeVar("Part")
+Init = TypeVar("Init", bound=Callable[..., None])
 _Wanted = Callable[[Tensor, bool | None], bool]  # a tensor, and a buffer's persistence or else None
 
 
@@ -63,6 +65,19 @@ def uniform(shape: Shape, inputs: float) -> Parameter:
     """PyTorch's default for a layer with this many inputs: uniform within ±1/sqrt(inputs)."""
     bound = (inputs or 1) ** -0.5
     return initial(shape, lambda random: (2 * random.random(shape, np.float32) - 1) * bound)
+
+
+def placeable(init: Init) -> Init:
+    """Let a layer's `__init__` take PyTorch's `device` and `dtype`."""
+
+    @functools.wraps(init)
+    def build(
+        layer: Module, *args: Any, device: Any = None, dtype: Any = None, **kwargs: Any
+    ) -> None:
+        init(layer, *args, **kwargs)
+        Module.to(layer, device, dtype)
+
+    return cast(Init, build)
 
 
 def redraw(layer: Module, inputs: float) -> None:

@@ -9,7 +9,7 @@ from ..ops.batch_norm import batch_norm
 from ..ops.group_norm import group_norm, instance_norm
 from ..ops.rows import FLOAT32_EPS, layer_norm, rms_norm
 from ..tensor import Tensor, as_shape, tensor
-from .module import Module, initial
+from .module import Module, initial, placeable
 
 
 class LayerNorm(Module):
@@ -22,6 +22,7 @@ class LayerNorm(Module):
         bias: With False, there is only the weight.
     """
 
+    @placeable
     def __init__(
         self,
         normalized_shape: int | Sequence[int],
@@ -51,6 +52,7 @@ class RMSNorm(Module):
 
     weight: Any
 
+    @placeable
     def __init__(
         self,
         normalized_shape: int | Sequence[int],
@@ -75,6 +77,7 @@ class GroupNorm(Module):
         affine: Whether each channel has a learned weight and bias.
     """
 
+    @placeable
     def __init__(
         self, num_groups: int, num_channels: int, eps: float = 1e-5, affine: bool = True
     ) -> None:
@@ -96,6 +99,7 @@ class _ChannelNorm(Module):
     running_var: Any
     num_batches_tracked: Any
 
+    @placeable
     def __init__(
         self,
         num_features: int,
@@ -162,6 +166,7 @@ class InstanceNorm1d(_ChannelNorm):
 
     _axes: ClassVar[int] = 1
 
+    @placeable
     def __init__(
         self,
         num_features: int,

@@ -11,7 +11,7 @@ from ..ops.linear import linear
 from ..ops.random import check_probability, dropout
 from ..ops.recurrent import recurrence
 from ..tensor import Shape, Tensor
-from .module import Module, redraw, uniform
+from .module import Module, placeable, redraw, uniform
 from .packed import PackedSequence, blocks_of
 
 State = list[Any]  # [h], or an LSTM's [h, c]; None stands for zeros
@@ -91,6 +91,7 @@ class RNNBase(_Recurrent):
         proj_size: Must be zero.
     """
 
+    @placeable
     def __init__(
         self,
         input_size: int,
@@ -233,6 +234,7 @@ class RNNCellBase(_Recurrent):
         bias: Whether the gates have biases.
     """
 
+    @placeable
     def __init__(self, input_size: int, hidden_size: int, bias: bool = True) -> None:
         super().__init__(input_size, hidden_size, bias)
         self._add_weights("", input_size)
@@ -268,6 +270,7 @@ class LSTMCell(RNNCellBase):
 class RNNCell(RNNCellBase):
     """One step of an `RNN`, with its `nonlinearity`. The other arguments are `RNNCellBase`'s."""
 
+    @placeable
     def __init__(
         self,
         input_size: int,

@@ -15,7 +15,7 @@ from .activations import Dropout
 from .attention import MultiheadAttention
 from .containers import ModuleList
 from .linear import Linear
-from .module import Module
+from .module import Module, placeable
 from .normalization import LayerNorm
 
 Block = Callable[[Tensor], Tensor]
@@ -40,6 +40,7 @@ class _Layer(Module):
     _attentions: tuple[str, ...]
     self_attn: MultiheadAttention
 
+    @placeable
     def __init__(
         self,
         d_model: int,

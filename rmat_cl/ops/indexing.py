@@ -4,32 +4,29 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..autograd import Summands, is_tracked, record, wants_grad
+from ..autograd import Summands, is_tracked, record
 from ..launch import copies
 from ..launch import indexing as launch
-from ..launch.elementwise import broadcast_shapes
 from ..launch.indexing import look_up, look_up_backward
 from ..launch.reduce import sum_axis
 from ..runtime.device import Device
 from ..tensor import (
     Tensor,
-    as_tensor,
     boolean,
     constant,
-    float32,
+    dense_strides,
     int32,
     int64,
     layout_of,
     tensor,
 )
-from .aliases import Selected, View, base_of, check_writable, record_view
+from .aliases import Selected, View, extent, record_view
 from .axes import as_axis
-from .copying import arange, full
+from .copying import arange
 from .registry import export, op, tracing
 from .views import broadcast_tensors
 
@@ -41,7 +38,7 @@ def check_index_dtype(ids: Tensor) -> None:
         raise TypeError(f"indices must be int32 or int64, got {ids.dtype}")
 
 
-def _is_lookup(item: Any) -> bool:
+def is_lookup(item: Any) -> bool:
     return isinstance(item, (Tensor, np.ndarray, list, tuple, range))
 
 
@@ -62,7 +59,7 @@ def _items_of(key: Any) -> list[Any]:
     return list(key) if isinstance(key, tuple) else [key]
 
 
-def _spelled_out(key: Any, rank: int) -> list[Any]:
+def spelled_out(key: Any, rank: int) -> list[Any]:
     """The key with one item per axis, besides its Nones."""
     items = _items_of(key)
     named = sum(map(_axes_named, items))
@@ -99,7 +96,7 @@ def _sliced(x: Tensor, items: list[Any]) -> View:
 
 
 @op(name="slice")
-def _slice(x: Tensor, items: list[Any]) -> Tensor:
+def take_slice(x: Tensor, items: list[Any]) -> Tensor:
     """`items` has an integer or a slice for each axis, and None for each new one."""
     shape = x.shape
 
@@ -132,7 +129,7 @@ def true_positions(mask: Tensor) -> Tensor:
     return _positions_by_axis(mask.flatten()).squeeze(1)
 
 
-class _Lookup(NamedTuple):
+class Lookup(NamedTuple):
     """x[key], as view.flatten(dim, end - 1) at the positions `ids` along `dim`."""
 
     view: Tensor
@@ -156,13 +153,13 @@ class _Lookup(NamedTuple):
         return self.view.reshape(*shape[: self.dim], size, *shape[self.end :])
 
 
-def _split_key(x: Tensor, items: list[Any]) -> tuple[Tensor, list[tuple[range, Tensor]]]:
+def split_key(x: Tensor, items: list[Any]) -> tuple[Tensor, list[tuple[range, Tensor]]]:
     """`x` under the integers and slices, and each other item with the axes that it names."""
     plain: list[Any] = []
     looked_up = []
     dim = 0
     for item in items:
-        if _is_lookup(item):
+        if is_lookup(item):
             axes = range(dim, dim + _axes_named(item))
             looked_up.append((axes, _as_ids(item, x.device)))
             plain += [_ALL] * len(axes)
@@ -170,7 +167,7 @@ def _split_key(x: Tensor, items: list[Any]) -> tuple[Tensor, list[tuple[range, T
         else:
             plain.append(item)
             dim += item is None or isinstance(item, slice)
-    view = _slice(x, plain) if any(item != _ALL for item in plain) else x
+    view = take_slice(x, plain) if any(item != _ALL for item in plain) else x
     for axes, ids in looked_up:
         if ids.dtype is not boolean:
             check_index_dtype(ids)
@@ -181,7 +178,7 @@ def _split_key(x: Tensor, items: list[Any]) -> tuple[Tensor, list[tuple[range, T
     return view, looked_up
 
 
-def _as_lookup(view: Tensor, looked_up: list[tuple[range, Tensor]]) -> _Lookup:
+def as_lookup(view: Tensor, looked_up: list[tuple[range, Tensor]]) -> Lookup:
     named = [axis for axes, _ in looked_up for axis in axes]
     others = [axis for axis in range(view.ndim) if axis not in named]
     # The indices' axes stand where they did, unless a slice parts them: then they come first.
@@ -198,10 +195,10 @@ def _as_lookup(view: Tensor, looked_up: list[tuple[range, Tensor]]) -> _Lookup:
     order = [*others[:dim], *named, *others[dim:]]
     is_mask = len(looked_up) == 1 and looked_up[0][1].dtype is boolean
     arranged = view if order == sorted(order) else view.permute(order)
-    return _Lookup(arranged, dim, dim + len(named), flat, is_mask)
+    return Lookup(arranged, dim, dim + len(named), flat, is_mask)
 
 
-def _as_table(x: Tensor, dim: int) -> Tensor:
+def as_table(x: Tensor, dim: int) -> Tensor:
     """[outer, size, inner], outside autograd."""
     shape = x.shape
     return x.detach().reshape(math.prod(shape[:dim]), shape[dim], math.prod(shape[dim + 1 :]))
@@ -218,7 +215,7 @@ def _take_distinct(x: Tensor, dim: int, ids: Tensor) -> Tensor:
     return record(take(x.detach(), dim, ids), [x], backward, ())
 
 
-def _take_from_broadcast(lookup: _Lookup) -> Tensor:
+def _take_from_broadcast(lookup: Lookup) -> Tensor:
     """`take` from an expanded tensor, without writing its repeats out."""
     view, dim, end, ids, _ = lookup
     shape = view.shape
@@ -238,11 +235,11 @@ def _take_from_broadcast(lookup: _Lookup) -> Tensor:
 @export("Tensor.__getitem__")
 def index(x: Tensor, key: Any) -> Tensor:
     """x[key], for integers, slices, None, an ellipsis, arrays of integers, and masks."""
-    items = _spelled_out(key, len(x.shape))
-    if not any(map(_is_lookup, items)):
-        return _slice(x, items)
-    view, looked_up = _split_key(x, items)
-    lookup = _as_lookup(view, looked_up)
+    items = spelled_out(key, len(x.shape))
+    if not any(map(is_lookup, items)):
+        return take_slice(x, items)
+    view, looked_up = split_key(x, items)
+    lookup = as_lookup(view, looked_up)
     if len(looked_up) > 1 and lookup.has_broadcast_axis() and tracing.tracer is None:
         return _take_from_broadcast(lookup)
     if lookup.is_mask:
@@ -251,117 +248,6 @@ def index(x: Tensor, key: Any) -> Tensor:
     if not lookup.ids.shape and type(y) is Tensor:
         return record(Selected(*layout_of(y)), [y], lambda g: [g], ())
     return y
-
-
-@op(name="index_put")
-def _put(x: Tensor, dim: int, ids: Tensor, values: Tensor, accumulate: bool) -> Tensor:
-    """A copy of `x` in which `take(x, dim, ids, from_end=True)` is, or has grown by, `values`."""
-    ids = ids.contiguous()
-    to_values = wants_grad(values)
-
-    def backward(g: Tensor) -> list[Tensor | None]:
-        taken = take(g, dim, ids, from_end=True) if to_values else None
-        if not accumulate:
-            g = launch.put(copies.dense_copy(g), dim, ids, None, distinct=False)
-        return [g, taken]
-
-    if not accumulate:
-        y = launch.put(copies.dense_copy(x), dim, ids, values, distinct=False)
-    elif x.dtype is float32:
-        take(arange(x.shape[dim], device=x.device), 0, ids, from_end=True)  # reports a bad one
-        parts = look_up_backward(values, ids, x.shape, dim, onto=x)
-        y = sum_axis(parts) if len(parts) > 1 else parts.restride(x.shape, parts.strides[1:])
-    else:
-        rows = take(arange(x.shape[dim], device=x.device), 0, ids.flatten(), from_end=True)
-        table = _as_table(x, dim)
-        terms = values.reshape(table.shape[0], len(rows), table.shape[2])
-        y = table.scatter_add(1, rows.unsqueeze(1).expand(terms.shape), terms).reshape(x.shape)
-    return record(y, [x, values], backward, [ids])
-
-
-def _without_leading_ones(value: Any, rank: int) -> Any:
-    while isinstance(value, Tensor) and value.ndim > rank and value.shape[0] == 1:
-        value = value.squeeze(0)
-    return value
-
-
-def _values_for(lookup: _Lookup, value: Any) -> Tensor:
-    """`value` in the shape and the dtype of what the look-up reads."""
-    view, dim, end, ids, _ = lookup
-    shape = (*view.shape[:dim], *ids.shape, *view.shape[end:])
-    if isinstance(value, int | float):
-        value = full((), value, view.dtype, device=view.device)
-    values = _without_leading_ones(as_tensor(value, view.dtype, view.device), len(shape))
-    if broadcast_shapes(values.shape, shape) != shape:
-        raise ValueError(f"cannot write values of shape {values.shape} into shape {shape}")
-    return cast(Tensor, values.expand(shape))
-
-
-def _assign_looked_up(x: Tensor, items: list[Any], value: Any) -> None:
-    check_writable(x)
-    view, looked_up = _split_key(x, items)
-    axes, mask = looked_up[0]
-    if len(looked_up) == 1 and mask.dtype is boolean and np.shape(value) == ():
-        view.masked_fill_(mask.reshape(*mask.shape, *[1] * (view.ndim - axes.stop)), value)
-        return
-    lookup = _as_lookup(view, looked_up)
-    view, dim, _, ids, is_mask = lookup
-    values = _values_for(lookup, value)
-    is_watched = tracing.tracer or is_tracked(base_of(x), values)
-    if is_watched or not view.is_contiguous() or x.storage in (values.storage, ids.storage):
-        view.copy_(_put(lookup.table(), dim, ids, values, False).reshape(view.shape))
-    else:
-        launch.put(lookup.table(), dim, ids, values, distinct=is_mask)
-
-
-@export("Tensor.__setitem__")
-def assign_at(x: Tensor, key: Any, value: Any) -> None:
-    """x[key] = value, for any key that can be read. Of equal indices, the last wins."""
-    items = _spelled_out(key, x.ndim)
-    if any(map(_is_lookup, items)):
-        _assign_looked_up(x, items, value)
-    else:
-        target = _slice(x, items)
-        target.copy_(_without_leading_ones(value, target.ndim))
-
-
-@export("rc", "Tensor", "Tensor.index_put_")
-def index_put(
-    x: Tensor, indices: Sequence[Any], values: Tensor, accumulate: bool = False
-) -> Tensor:
-    """A copy of `x` with x[indices] = values, or with `accumulate` plus every one of `values`."""
-    if not indices or not all(map(_is_lookup, indices)):
-        raise IndexError("index_put expects tensors of integers or bools, for the leading axes")
-    lookup = _as_lookup(*_split_key(x, _spelled_out(tuple(indices), x.ndim)))
-    return _put(lookup.table(), 0, lookup.ids, _values_for(lookup, values), accumulate).reshape(
-        x.shape
-    )
-
-
-def _put_along(x: Tensor, dim: int, index: Tensor, value: Any, accumulate: bool) -> Tensor:
-    check_index_dtype(index)
-    dim = as_axis(dim, x.ndim)
-    lookup = _Lookup(x, dim, dim + 1, index.flatten(), is_mask=False)
-    return _put(x, dim, lookup.ids, _values_for(lookup, value), accumulate)
-
-
-@export("rc", "Tensor", "Tensor.index_add_")
-def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
-    """A copy of `x` with alpha·source added at the positions `index` along `dim`."""
-    terms = source if alpha == 1 else source * alpha
-    return _put_along(x, dim, index, terms, accumulate=True)
-
-
-@export("rc", "Tensor", "Tensor.index_copy_")
-def index_copy(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
-    """A copy of `x` with `source` at the positions `index` along `dim`."""
-    return _put_along(x, dim, index, source, accumulate=False)
-
-
-@export("rc", "Tensor", "Tensor.index_fill_")
-def index_fill(x: Tensor, dim: int, index: Tensor, value: Any) -> Tensor:
-    """A copy of `x` with one `value` at the positions `index` along `dim`."""
-    return _put_along(x, dim, index, value, accumulate=False)
 
 
 @export("rc", "Tensor")
@@ -379,6 +265,12 @@ def nonzero(x: Tensor, *, as_tuple: bool = False) -> Any:
     return positions.unbind(1) if as_tuple else positions[:, : x.ndim]
 
 
+def _has_compact_rows(x: Tensor, count: int) -> bool:
+    """Whether `count` rows, which are not dense, span less memory than a copy of all would take."""
+    is_dense = x.restride(x.shape[1:], x.strides[1:]).is_contiguous()
+    return not is_dense and count * extent(x.shape[1:], x.strides[1:]) < x.numel()
+
+
 @op(name="index_select")
 def take(x: Tensor, dim: int, ids: Tensor, from_end: bool = False) -> Tensor:
     """The entries of `x` that `ids` name.
@@ -394,14 +286,21 @@ def take(x: Tensor, dim: int, ids: Tensor, from_end: bool = False) -> Tensor:
     dim = as_axis(dim, len(shape))
     before = shape[:dim]
     after = shape[dim + 1 :]
-    table = _as_table(x, dim)
     ids = ids.contiguous()
 
     def backward(g: Tensor) -> list[Tensor | Summands]:
         parts = look_up_backward(g, ids, shape, dim)
         return [Summands(parts) if parts.shape[0] > 1 else parts.reshape(shape)]
 
-    out = look_up(table, ids, (*before, *ids.shape, *after), from_end)
+    result = (*before, *ids.shape, *after)
+    if dim == 0 and not x.is_contiguous() and _has_compact_rows(x, ids.numel()):
+        span = extent(after, x.strides[1:])
+        table = x.restride((1, shape[0], span), (0, x.strides[0], 1))
+        rows = look_up(table, ids, (ids.numel(), span), from_end)
+        picked = copies.dense_copy(rows.restride((len(rows), *after), (span, *x.strides[1:])))
+        out = picked.restride(result, dense_strides(result))
+    else:
+        out = look_up(as_table(x, dim), ids, result, from_end)
     return record(out, [x], backward, [ids])
 
 

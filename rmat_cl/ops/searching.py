@@ -7,8 +7,9 @@ from typing import Any
 from ..launch.elementwise import Operand
 from ..launch.indexing import search
 from ..tensor import Tensor, int32
-from .copying import cat, full
+from .copying import arange, cat, full
 from .elementwise import common_dtype
+from .extremes import Extremes
 from .indexing import true_positions
 from .registry import export, op
 
@@ -78,3 +79,15 @@ def unique(
     if return_counts:
         results.append(starts.diff(append=starts.new_full((1,), x.numel())))
     return tuple(results) if len(results) > 1 else results[0]
+
+
+@export("rc", "Tensor")
+def mode(x: Tensor, dim: int = -1, keepdim: bool = False) -> Extremes:
+    """The smallest of the commonest values along `dim`, and where it last is: (values, indices)."""
+    values, order = x.detach().movedim(dim, -1).sort(-1)
+    places = arange(values.shape[-1], device=x.device)
+    run_starts = places * (values != values.roll(1, -1))
+    longest = (places - run_starts.cummax(-1).values).argmax(-1, keepdim=True)
+    indices = order.gather(-1, longest).movedim(-1, dim)
+    found = x.gather(dim, indices), indices
+    return Extremes(*(part if keepdim else part.squeeze(dim) for part in found))

@@ -191,6 +191,7 @@ SLOW = {
         lib.tensordot(x, y, ([0, 2], [0, 2])),
         lib.baddbmm(x[..., :4], x, y.mT, beta=2, alpha=3),
     ],
+    "strided rows": lambda long, rows: [long.T.unfold(0, 9, 2)[rows], long.T.unfold(0, 9, 1)[..., 2:5][rows]],
     "by index": lambda x, y, ids, rows: [
         x.index_add(1, rows.abs() // 2, y[:, :3], alpha=2),
         x.index_put((ids[:, :1] * 0, rows), y[0, 0], accumulate=True),
@@ -203,6 +204,7 @@ SLOW = {
     "searching": lambda lib, ties, holes, x: [
         ties.detach().unique(return_inverse=True, return_counts=True),
         lib.searchsorted(ties.sort().values, ties.flip(1), right=True),
+        ties.detach().mode().values,
         lib.bucketize(holes, lib.tensor([-1.0, 0.0, 0.2])),
     ],
     "solving": lambda lib, square, y: [

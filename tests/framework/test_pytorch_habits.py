@@ -49,7 +49,8 @@ def test_the_usual_choice_of_device_is_the_current_one():
     model = ones_layer().to(device).float().cpu()
     assert device is rc.current_device() and isinstance(device, rc.device)
     assert model(rc.Tensor([1, 2]).to(device, non_blocking=True)).tolist() == [3, 3]
-    for to_double in (model.double, model.weight.double):
+    assert nn.Linear(1, 1, device=device, dtype=rc.cfloat)(rc.ones(1)).dtype is rc.cfloat
+    for to_double in (model.double, model.weight.double, lambda: nn.GRU(1, 1, dtype=rc.double)):
         with pytest.raises(TypeError, match="float64"):
             to_double()
 
@@ -103,6 +104,23 @@ def test_hooks_see_and_change_what_a_layer_takes_and_gives():
     model[1].register_forward_hook(lambda layer, args, kwargs, y: y + 5, with_kwargs=True)
     assert model(x).tolist() == rc.fuse(model, x).tolist() == [[5, 5]]
     assert seen == [[[2, 2]], [[-2, -2]], [[-2, -2]]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", [rc.no_grad, rc.enable_grad])
+@pytest.mark.parametrize(
+    "make", [lambda: nn.RMAT(8, 4, 5, 2, 1), lambda: nn.TransformerBlock(8, 2, 16), lambda: nn.AttentionPooling(8, 4)]
+)
+def test_fused_layers_call_each_part_that_has_a_hook(make, mode):
+    model, x = make(), rc.randn(2, 5, 8)
+    parts = {name: part for name, part in model.named_modules() if type(part).forward is not nn.Module.forward}
+    called = []
+    with mode():
+        expected = model(x).numpy()
+        for name, part in parts.items():
+            with part.register_forward_hook(lambda *_, name=name: called.append(name)):
+                np.testing.assert_allclose(model(x).numpy(), expected, atol=1e-4)
+    assert called == list(parts)
 
 
 def test_replay_follows_hooks(python_runs):

@@ -22,6 +22,7 @@ def compare(
     timezone: export.Timezone = None,
     server_timezone: export.ServerTimezone = None,
     terms: export.TermsFile = None,
+    currency: options.Currency = None,
     assignments: export.Assignments = None,
     related: inputs.Related = None,
     features: inputs.OwnFeatures = None,
@@ -44,7 +45,7 @@ def compare(
             timezone=timezone,
             server_timezone=server_timezone,
             related=inputs.read_each(related, reading),
-            **export.terms_for(trained, symbol, terms, assignments),
+            **export.terms_for(trained, symbol, terms, assignments, currency),
         )
     print(json.dumps(result.summary, indent=2) if as_json else result.summary["verdict"])
     if len(result.differences):

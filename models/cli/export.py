@@ -38,7 +38,11 @@ Assignments = Annotated[
 
 
 def terms_for(
-    trader: "Trader", symbol: str | None, terms: Path | None, assignments: list[str] | None
+    trader: "Trader",
+    symbol: str | None,
+    terms: Path | None,
+    assignments: list[str] | None,
+    currency: str | None,
 ) -> dict[str, Any]:
     """What the options change of the run's terms, and the terminal's `symbol`."""
     from ..trader import read_terms
@@ -46,8 +50,8 @@ def terms_for(
     symbol = symbol or (read_terms(terms).get("symbol") if terms else None)
     instrument = trader.on(symbol).instrument
     base = {"currency": instrument.currency}
-    named = symbol or instrument.symbol
-    return options.gather(base, Path(), terms, None, assignments, symbol=named) | {"symbol": symbol}
+    flags = {"symbol": symbol or instrument.symbol, "currency": currency}
+    return options.gather(base, Path(), terms, None, assignments, **flags) | {"symbol": symbol}
 
 
 def export(
@@ -64,6 +68,7 @@ def export(
     timezone: Timezone = None,
     server_timezone: ServerTimezone = None,
     terms: TermsFile = None,
+    currency: options.Currency = None,
     assignments: Assignments = None,
     features: inputs.OwnFeatures = None,
     overwrite: Overwrite = False,
@@ -85,7 +90,7 @@ def export(
         timezone=timezone,
         server_timezone=server_timezone,
         overwrite=overwrite,
-        **terms_for(trained, symbol, terms, assignments),
+        **terms_for(trained, symbol, terms, assignments, currency),
     )
     if not result.is_checked:
         note("The graph is unchecked until the adviser starts, since onnxruntime is not installed.")

@@ -13,7 +13,7 @@ import onnx_runtime
 import rmat_cl as rc
 from rmat_cl import nn
 from rmat_models.bars import synthetic_bars
-from rmat_models.trader import Instrument, Trader, export, relative_features, train
+from rmat_models.trader import Instrument, Trader, backtest, export, relative_features, train
 from rmat_models.trader.deployment.metatrader import calendar, policy
 from rmat_models.trader.deployment.metatrader.answers import accounts_of, bar_rows
 from rmat_models.trader.deployment.metatrader.columns import Column, Indicators
@@ -22,8 +22,6 @@ from rmat_models.trader.learning.rollout import rollout
 from rmat_models.trader.market.ledger import Ledger
 from rmat_models.trader.market.limits import may_hold
 from rmat_models.trader.market.pauses import find_pauses
-
-FORMAT_1 = Path(__file__).parent / "format-1"
 
 
 def with_spreads(bars):
@@ -69,8 +67,26 @@ def test_new_run_over_2000_bars(trained, planted, tmp_path):
 
 
 @pytest.mark.slow
-def test_run_of_release_0_1_over_2000_bars(planted, tmp_path):
-    assert_same_decisions(*graph_and_backtest(Trader.load(FORMAT_1), with_spreads(planted), tmp_path, 2000))
+@pytest.mark.parametrize("folder", ["format-1", "format-2"])
+def test_stored_run_over_2000_bars(folder, planted, tmp_path):
+    run = Trader.load(Path(__file__).parent / folder)
+    assert_same_decisions(*graph_and_backtest(run, with_spreads(planted), tmp_path, 2000))
+
+
+@pytest.mark.slow
+def test_run_with_a_chart_rule(small, tmp_path):
+    """The widest of five bars is reversed."""
+    bars = synthetic_bars(4000, seed=2)
+    shapes = bars[["high", "low", "close"]].sub(bars["open"], axis=0).to_numpy(copy=True)
+    for bar in range(5, len(shapes)):
+        if np.ptp(shapes[bar - 5 : bar], axis=1).argmax() == 4:
+            shapes[bar] *= -np.sign(shapes[bar, 2] * shapes[bar - 1, 2]) or 1
+    opens = 1.1 + np.cumsum(shapes[:, 2]) - shapes[:, 2]
+    ends = {"high": shapes.max(1), "low": shapes.min(1), "close": shapes[:, 2]}
+    bars = bars.assign(open=opens, **{name: opens + end for name, end in ends.items()}).round(5)
+    run = train(bars, tmp_path / "run", replace(small, steps=12))
+    assert "highest range" in " ".join(backtest(run, bars).inputs["feature"])
+    assert_same_decisions(*graph_and_backtest(run, bars, tmp_path / "adviser", 1000))
 
 
 @pytest.mark.parametrize(
@@ -221,6 +237,9 @@ def test_text_that_is_no_symbol_stays_out_of_the_code(symbol, trained, tmp_path)
 def test_other_instruments_and_lengths_are_refused(trained, tmp_path):
     with pytest.raises(ValueError, match="XAUUSD is gold"):
         export(trained, tmp_path, symbol="XAUUSD")
+    euro = trained.description.model_copy(update={"instrument": replace(trained.instrument, symbol="EURUSD")})
+    with pytest.raises(ValueError, match="not on GBPUSD"):
+        export(replace(trained, description=euro), tmp_path, symbol="GBPUSD")
     odd = replace(trained, description=trained.description.model_copy(update={"bar_seconds": 2700.0}))
     with pytest.raises(ValueError, match="an adviser takes M1"):
         export(odd, tmp_path, symbol="EURUSD")

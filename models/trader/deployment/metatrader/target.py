@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ....bars.forming import parse_timezone
 from ...market.instrument import Instrument
+from ...market.symbols import are_different
 from ...trader import Trader
 from .calendar import DAY, HOUR, WEEK, days_at_noon
 
@@ -55,7 +56,9 @@ class Target:
     ) -> Self:
         """The arguments are `export`'s."""
         trader = trader.on(symbol)
-        trader.check_same_symbol(symbol or "")
+        trader.check_symbol(symbol or "")
+        if are_different(symbol or "", own := trader.instrument.symbol):
+            raise ValueError(f"the run was trained on {own}, not on {symbol}; train one on that")
         instrument = trader.instrument.with_terms(symbol=symbol, **terms)
         instrument = instrument.at_price(trader.description.last_price)
         name = symbol or FILE_ENDING.sub("", instrument.symbol)
@@ -79,9 +82,8 @@ class Target:
     @property
     def number(self) -> int:
         """Tells this run's rows in a log from another's."""
-        description = self.trader.description
-        weights = (value.numpy().tobytes() for value in self.trader.agent.state_dict().values())
-        digest = hashlib.sha256(description.fingerprint.encode() + b"".join(weights))
+        losses = self.trader.losses.to_numpy().tobytes()
+        digest = hashlib.sha256(self.trader.description.fingerprint.encode() + losses)
         return int(digest.hexdigest()[:7], 16)
 
     def on_own_clock(self, times: pd.DatetimeIndex) -> pd.DatetimeIndex:

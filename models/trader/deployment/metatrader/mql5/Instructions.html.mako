@@ -22,8 +22,8 @@ ${trader.verdict}
 That verdict is for ${", ".join(trader.symbols)} together. Export each into a folder of its own.
 % endif
 <p>${instrument.describe()} Lots and the balance are the terminal's own.
-<p><strong>The makers of rmat-cl have not compiled this source with MetaEditor, nor run it in a
-terminal.</strong> They tested it against a stand-in. Use the tester and a demo account first.
+<p><strong>This source has not been compiled by MetaEditor, nor run in a terminal.</strong> It is
+tested against a stand-in. Use the tester and a demo account first.
 
 % if policy.supplied:
 <h2>First, supply these features</h2>

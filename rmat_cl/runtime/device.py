@@ -241,7 +241,7 @@ def driver_faults() -> list[str]:
 
 _GET_A_DRIVER = (
     "install your GPU's driver, or a CPU one "
-    "(`pip install rmat-cl[intel]` on x86-64, or conda-forge's pocl-cpu)"
+    "(rmat-cl's `intel` extra on x86-64, or conda-forge's pocl-cpu)"
 )
 
 

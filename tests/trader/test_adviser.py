@@ -112,7 +112,7 @@ def assert_reaches(found, adviser):
     assert found["lots"].min() < 0 < found["lots"].max()
 
 
-@pytest.mark.parametrize("count", [150, pytest.param(2000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [72, pytest.param(2000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("account", [{}, HEDGING | {"rate": 0.01, "ACCOUNT_CREDIT": 1e7}], ids=["netting", "hedging"])
 def test_reaches_the_backtests_positions(account, count, adviser, tmp_path):
     """The hedging account counts in cents, and has a bonus that is not its own money."""

@@ -76,7 +76,9 @@ def verify(policy: Policy, checks: Checks) -> bool:
     if not importlib.util.find_spec("onnxruntime"):
         return False
     runtime = importlib.import_module("onnxruntime")
-    session = runtime.InferenceSession(policy.content, providers=["CPUExecutionProvider"])
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = 1  # more would only wait for each other
+    session = runtime.InferenceSession(policy.content, options, providers=["CPUExecutionProvider"])
     for case, account in enumerate(checks.accounts):
         bars = checks.bars[case * STRIDE :][: policy.bars]
         (found,) = session.run(None, {"bars": bars, "account": account})

@@ -112,6 +112,9 @@ class ComplexTensor(Tensor):
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuilt, (type(self), self.parts)
 
+    def __copy__(self) -> Any:
+        return _rebuilt(type(self), self.parts)
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         return _rebuilt(type(self), copy.deepcopy(self.parts, memo))
 

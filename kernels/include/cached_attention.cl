@@ -1,3 +1,4 @@
+<%namespace name="softmax_parts" file="/include/softmax_parts.cl"/>
 ## Attention over a KV cache: one query for each path, against the history that all paths of a
 ## series share and the path's own earlier tokens.
 ##
@@ -81,21 +82,13 @@
     SPREAD(piece, min(PATHS, paths - first_path) * DIVIDE_UP(DIM, 4)) {
         const int r = piece / DIVIDE_UP(DIM, 4);
         const int d = piece % DIVIDE_UP(DIM, 4) * 4;
-        float largest = -FLT_MAX;
-        float weights = 0;
-        float4 sum = 0;
-        UNROLL for (int n = 0; n < ${teams}; n++) largest = fmax(largest, team_softmax[r][n].x);
-        UNROLL for (int n = 0; n < ${teams}; n++) {
-            const float rescale = fast_exp((real)(team_softmax[r][n].x - largest)).x;
-            weights += rescale * team_softmax[r][n].y;
-            sum += rescale * team_mixed[r][n][d / 4];
-        }
+        ${softmax_parts.merge(teams, "team_softmax[r][n]", "team_mixed[r][n][d / 4]")}
 % if splits == 1:
-        store(sum / weights, OUT(r) + d, DIM - d);
+        store(merged / merged_sum, OUT(r) + d, DIM - d);
 % else:
         const int part = (ROW(r) * SPLITS + get_group_id(1)) * heads + head;
-        store(sum, out + part * (DIM + 4) + d, 4);
-        if (d == 0) store((float4)(largest, weights, 0, 0), out + part * (DIM + 4) + DIM, 4);
+        store(merged, out + part * (DIM + 4) + d, 4);
+        if (d == 0) store((float4)(merged_max, merged_sum, 0, 0), out + part * (DIM + 4) + DIM, 4);
 % endif
     }
 </%def>

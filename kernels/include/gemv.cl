@@ -1,3 +1,4 @@
+<%namespace name="softmax_parts" file="/include/softmax_parts.cl"/>
 <%namespace name="epilogue" file="/include/epilogue.cl"/>
 ## What the GPU schedules of GEMV share: out = a·bᵀ for an `a` of few rows, as in a decoding
 ## step, where reading b is the whole cost. Both are read along their rows, as they lie, four terms
@@ -24,20 +25,12 @@ INLINE float4 terms_of(global const float *row, int k) {
     row += k / ${head} * ${head + 4};
     float2 softmax[${splits}];
     float4 mixed[${splits}];
-    float largest = -FLT_MAX;
-    UNROLL for (int split = 0; split < ${splits}; split++) {
-        softmax[split] = *(global const float2 *)(row + split * ${part} + ${head});
-        mixed[split] = *(global const float4 *)(row + split * ${part} + k % ${head});
-        largest = fmax(largest, softmax[split].x);
+    UNROLL for (int n = 0; n < ${splits}; n++) {
+        softmax[n] = *(global const float2 *)(row + n * ${part} + ${head});
+        mixed[n] = *(global const float4 *)(row + n * ${part} + k % ${head});
     }
-    float total = 0;
-    float4 sum = 0;
-    UNROLL for (int split = 0; split < ${splits}; split++) {
-        const float rescale = fast_exp((real)(softmax[split].x - largest)).x;
-        total += rescale * softmax[split].y;
-        sum += rescale * mixed[split];
-    }
-    return sum * (1 / total);
+    ${softmax_parts.merge(splits, "softmax[n]", "mixed[n]")}
+    return merged * (1 / merged_sum);
 % endif
 }
 

@@ -51,7 +51,7 @@ def as_micros(times: NDArray[Any]) -> Micros:
 def wall_micros(index: pd.DatetimeIndex, last: int = 0) -> Micros:
     """What the clock showed at the `last` times of the index, or at all of them."""
     if index.tz is None:
-        return as_micros(index.to_numpy()[-last:])
+        return as_micros(instants_of(index)[-last:])
     return as_micros(index[-last:].tz_localize(None).to_numpy())
 
 

@@ -22,7 +22,8 @@ from .plain_decoding import decode_each_path
 from .request import Progress, Request
 from .tokenizer import KronosTokenizer
 
-GPU_STEPS_PER_REPORT = 16  # a report waits for the device; a persistent kernel does these at once
+STEPS_PER_REPORT = 16  # a report waits for the device; a persistent kernel does these at once
+CPU_ROWS_PER_REPORT = 128  # paths times steps: about a tenth of a second
 GPU_GROUP = 256  # that of the step's other kernels, so that all can be one persistent kernel
 
 
@@ -93,7 +94,10 @@ class CachedDecoder:
 
     def _steps(self) -> None:
         """All KV-cached steps, as many at once as may pass between two reports."""
-        at_once = 1 if self.device.is_cpu else GPU_STEPS_PER_REPORT
+        at_once = STEPS_PER_REPORT
+        if self.device.is_cpu:
+            rows = self.request.series * self.request.paths
+            at_once = max(1, min(at_once, CPU_ROWS_PER_REPORT // rows))
         done = 1
         while done <= self.cached_steps:
             self._report(done)
@@ -102,8 +106,8 @@ class CachedDecoder:
             done += count
 
     def _report(self, done: int) -> None:
-        """On a CPU always wait, so that Ctrl-C is heard between steps."""
-        if self.device.is_cpu or (self.progress and done % GPU_STEPS_PER_REPORT == 0):
+        """On a CPU always wait, so that Ctrl-C is heard soon."""
+        if self.device.is_cpu or (self.progress and done % STEPS_PER_REPORT == 0):
             self.device.synchronize()
             if self.progress:
                 self.progress(done, self.request.horizon)

@@ -13,7 +13,14 @@ from typing import Any, NamedTuple
 from ..runtime.device import Device
 from ..runtime.kernel import Kernel, kernel
 from ..tensor import Tensor, allocate
-from .attention_tiles import Section, Tiling, section_of, tiling_for, tiling_in_halves
+from .attention_tiles import (
+    Section,
+    Tiling,
+    section_of,
+    tiling_for,
+    tiling_for_few,
+    tiling_in_halves,
+)
 from .copies import dense, fill
 from .fallback import with_fallback
 from .grid import GPU_LANES, ceil_div
@@ -159,12 +166,15 @@ class FlashAttention:
         return 2 if self.relative else 1
 
     def _tiling(self, tuned: Section, backward: bool) -> Tiling:
-        _, queries, _, dim = self.q.shape
+        batch, queries, heads, dim = self.q.shape
         head = self.q.storage.device, tuned, dim, self._parts
         in_halves = None
         if not self.causal and self.key_bias is None and self.dropout is None:
             in_halves = tiling_in_halves(*head, max(queries, self.k.shape[1]), backward)
-        return in_halves or tiling_for(*head, backward)
+        tiling = in_halves or tiling_for(*head, backward)
+        if backward or self.relative or self.dropout or not self._is_aligned():
+            return tiling
+        return tiling_for_few(tuned, dim, batch * heads * ceil_div(queries, tiling.block)) or tiling
 
     def _work(self, tiling: Tiling, products: int) -> int:
         """At most the multiply-adds of a pass that has so many for each score and dimension."""
@@ -173,13 +183,16 @@ class FlashAttention:
         scores = batch * heads * (queries + tiling.block) * (keys + tiling.block)
         return scores * tiling.chunks * products * max(dim, MIN_COUNTED_DIM)
 
-    def _kernel(self, tiling: Tiling, backward: bool, g_offset: int = 0) -> Kernel:
+    def _is_aligned(self, g_offset: int = 0) -> bool:
         q, k, v = self.q, self.k, self.v
         sizes = [q.shape[3], *q.strides[:3], *k.strides[:3], *v.strides[:3], g_offset]
         sizes += [x.offset for x in (q, k, v, *(self.relative or ()))]
-        aligned = math.gcd(*sizes) % GPU_LANES == 0
-        variant = _Variant(q.shape[3], self._parts, self.causal, bool(self.dropout), aligned)
-        return _compiled(q.storage.device, backward, tiling, variant)
+        return math.gcd(*sizes) % GPU_LANES == 0
+
+    def _kernel(self, tiling: Tiling, backward: bool, g_offset: int = 0) -> Kernel:
+        aligned = self._is_aligned(g_offset)
+        variant = _Variant(self.q.shape[3], self._parts, self.causal, bool(self.dropout), aligned)
+        return _compiled(self.q.storage.device, backward, tiling, variant)
 
     def _arguments(self) -> dict[str, Any]:
         """What both passes take."""

@@ -70,6 +70,16 @@ def tiling_in_halves(
     return None
 
 
+def tiling_for_few(tuned: Section, dim: int, groups: int) -> Tiling | None:
+    """For an aligned forward pass without dropout, if its usual `groups` leave the device idle."""
+    if not isinstance(tuned, AttentionTuning) or groups > tuned.few_groups:
+        return None
+    if not tuned.narrow_floats < dim <= tuned.chunk_floats:
+        return None
+    warps = tuned.few_warps
+    return Tiling("gpu/flash_attention_few.cl", 32 * warps, 16, 16 * warps, dim, 1)
+
+
 def _portable(tuned: GpuAttentionTuning, dim: int, parts: int, backward: bool) -> Tiling:
     if dim <= tuned.narrow_dim:
         chosen = tuned.narrow_backward if backward else tuned.narrow_forward

@@ -38,10 +38,15 @@ def test_cross_attention(queries, keys):
     check_attention(3, queries, keys, 2, 52, causal=True)
 
 
+def test_causal_attention_of_enough_sequences_to_fill_a_gpu():
+    check_attention(rc.current_device().units + 1, 70, 70, 1, 52, causal=True)
+
+
 def test_key_bias_hides_and_shifts(rng):
     hidden = np.where(rng.random((2, 121)) < 0.5, -np.inf, rng.standard_normal((2, 121))).astype(np.float32)
     hidden[0, :70] = -np.inf
     check_attention(2, 52, 121, 2, 9, hidden=hidden)
+    check_attention(2, 52, 121, 2, 64, hidden=hidden)
 
 
 def test_a_query_that_sees_no_key_gives_zeros():

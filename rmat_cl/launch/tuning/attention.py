@@ -32,6 +32,9 @@ class AttentionTuning:
     halves_blocks: tuple[int, ...] = ()
     halves_floats: int = 32  # of a key, at most
     halves_registers: int = 128  # that let two of the largest work-groups run side by side
+    # gpu/flash_attention_few.cl, for a forward pass that has no more than `few_groups` without it.
+    few_groups: int = 0
+    few_warps: int = 4
 
     @classmethod
     def default(cls, device: Device) -> Self:
@@ -41,12 +44,14 @@ class AttentionTuning:
             return cls(narrow, narrow, wide, backward_groups=2 * device.units, narrow_floats=128)
         tiles = tuple(AttentionTile(*sizes) for sizes in [(64, 32), (32, 32), (32, 16), (16, 16)])
         forward = AttentionTile(64, 64), *tiles
-        return cls(forward, tiles, tiles, 4 * device.units, halves_blocks=(128, 64, 32, 16))
+        halves = 128, 64, 32, 16
+        units = device.units
+        return cls(forward, tiles, tiles, 4 * units, halves_blocks=halves, few_groups=2 * units)
 
     def smaller(self) -> Self | None:
-        """No halves; then without the largest tilings; then narrower chunks."""
-        if self.halves_blocks:
-            return replace(self, halves_blocks=())
+        """Neither special schedule; then without the largest tilings; then narrower chunks."""
+        if self.halves_blocks or self.few_groups:
+            return replace(self, halves_blocks=(), few_groups=0)
         if max(map(len, (self.narrow_forward, self.narrow_backward, self.wide))) > 1:
             return replace(
                 self,

@@ -3,22 +3,23 @@
 ## epilogue, the program takes the host's output as its input 0, and does all the storing. As a
 ## prologue, it gives the host's input.
 ##
-## Its tensors are reached by the element's index. `layouts` has each one's number of axes, and
-## whether it is dense along the last, or else constant. Those that it reads lie apart from all that
-## the launch writes. NVIDIA's read-only loads say so, which lets an epilogue start the loads of all
-## a work-item's values before its first store.
+## Its tensors are reached by the element's index. `layouts` has each one's number of axes;
+## whether it is dense along the last, or else constant; and whether it has whole vectors, or each
+## lane must find its own place. Those that it reads lie apart from all that the launch writes.
+## NVIDIA's read-only loads say so, and an epilogue can then start its loads before its first store.
 <%
     tensors = [f"out{number}" for number in range(len(program.outputs) * is_epilogue)]
     tensors += [f"in{number}" for number in range(is_epilogue, len(program.inputs))]
     declared = [f"global {'const ' * (x[0] == 'i')}float *{x}_" for x in tensors]
     declared += [f"float number{number}_" for number in range(len(program.numbers))]
-    for tensor, (rank, _) in zip(tensors, layouts):
+    for tensor, (rank, *_) in zip(tensors, layouts):
         for axis in range(1, rank):
             declared += [f"uint {tensor}_size{axis}_", f"int {tensor}_stride{axis - 1}_"]
     declared.append("int one_")  # or 0, to do nothing
     passed = ", ".join(declaration.split()[-1].lstrip("*") for declaration in declared)
     head = "void hosted_(real input0, " if is_epilogue else "real hosted_("
     head += f"int index_, int count_, {', '.join(declared)})"
+    lanes = host.declarations.lanes
     merging.inherit(host.declarations)
     if host.declarations.allowed:
         merging.allow(*(["pair"] if is_epilogue else host.declarations.allowed))
@@ -48,10 +49,18 @@ INLINE ${head} {
 % else:
     if (count_ <= 0) index_ = 0;  // read within bounds, with no branch
 % endif
-% for tensor, (rank, is_dense) in zip(tensors, layouts):
-    ${move(tensor, rank, is_dense)}
+% for tensor, (rank, is_dense, has_vectors) in zip(tensors, layouts):
     % if tensor.startswith("in"):
-    ${fetch(f"input{tensor[2:]}", f"{tensor}_", host.declarations.lanes if is_dense else 1)}
+        <% value = f"input{tensor[2:]}" %>
+        % if has_vectors:
+    ${fetch(value, place(tensor, rank, is_dense, "index_"), lanes if is_dense else 1)}
+        % else:
+            % for lane in range(lanes):
+        <% index = f"(index_ + ({lane} < count_ ? {lane} : 0))" %>
+    ${fetch(f"{value}_{lane}_", place(tensor, rank, is_dense, index), 1)}
+            % endfor
+    const real ${value} = (real)(${", ".join(f"{value}_{lane}_.s0" for lane in range(lanes))});
+        % endif
     % endif
 % endfor
 % for number in range(len(program.numbers)):
@@ -59,33 +68,35 @@ INLINE ${head} {
 % endfor
     ${steps.evaluate(program, "(one_ - 1)")}
 % if is_epilogue:
-    % for number, step in enumerate(program.outputs):
-    if (count_ > 0) store(step${step}, out${number}_, count_);
+    % for tensor, step, (rank, is_dense, has_vectors) in zip(tensors, program.outputs, layouts):
+        % if has_vectors:
+    if (count_ > 0) store(step${step}, ${place(tensor, rank, is_dense, "index_")}, count_);
+        % else:
+            % for lane in range(lanes):
+    if (count_ > ${lane})
+        *${place(tensor, rank, is_dense, f"(index_ + {lane})")} = step${step}.s${lane};
+            % endfor
+        % endif
     % endfor
 % else:
     return as_real(as_whole(step${program.outputs[0]}) ^ (one_ - 1));  // as in steps.cl
 % endif
 }
 
-## Moves a tensor's pointer to the element at index_.
-<%def name="move(tensor, rank, is_dense)">
-% if rank == 1:
-    ${tensor}_ += ${"index_" if is_dense else 0};
-% else:
-    {
-        uint rest_ = index_;
-    % for axis in reversed(range(1, rank)):
-        % if axis < rank - 1:
-        ${tensor}_ += (int)(rest_ % ${tensor}_size${axis}_) * ${tensor}_stride${axis}_;
-        % elif is_dense:
-        ${tensor}_ += rest_ % ${tensor}_size${axis}_;
-        % endif
-        rest_ /= ${tensor}_size${axis}_;
-    % endfor
-        ${tensor}_ += (int)rest_ * ${tensor}_stride0_;
-    }
-% endif
-</%def>
+<%!
+def place(tensor, rank, is_dense, index):
+    """The C for a pointer to a tensor's element."""
+    rest = f"(uint){index}"
+    terms = []
+    for axis in reversed(range(rank)):
+        at = f"(int)({rest} % {tensor}_size{axis}_)" if axis else f"(int)({rest})"
+        if axis < rank - 1:
+            terms.append(f"{at} * {tensor}_stride{axis}_")
+        elif is_dense:
+            terms.append(at)
+        rest = f"{rest} / {tensor}_size{axis}_"
+    return f"({tensor}_ + ({' + '.join(terms) or 0}))"
+%>
 
 <%def name="fetch(value, pointer, lanes)">
 % if ptx and is_epilogue and (lanes == 1 or host.declarations.is_aligned):

@@ -4,9 +4,12 @@
 ##
 ## Each direction is two launches over a grid of (channels, parts of the batch): the first leaves
 ## two sums for each in sums[part][2][channels], and the second adds those up and applies them.
+## A batch that is one part, and so `is_whole`, needs only the second, which then finds the sums.
 ## A team shares a channel. On a CPU, lanes run along the length or, where that is one (`flat`),
 ## along the channels. weight, bias and the running statistics may be null.
 <% across = cpu and flat %>
+<% merging.allow("pair") %>
+<% merging.defines(macros="LEFT EACH LENGTH AT PUT ADD TOTAL FIRST OWN SET SUMS") %>
 ${real.declare(16 if cpu else 1)}
 ${teams.declare()}
 
@@ -25,7 +28,10 @@ ${teams.declare()}
          n += ${team})
 % endif
 #define AT(x) (${"FETCH_AHEAD(x + i + LANES), " if across else ""}load(x + i, LEFT))
-#define PUT(y, v) store(v, y + i, LEFT)
+% if name in ("batch_norm", "batch_norm_backward"):
+<% output, row = "y" if name == "batch_norm" else "dx", "channels" if flat else "length" %>
+#define PUT(v) ${merging.finish(output, "v", "i", "LEFT", row)}
+% endif
 #define ADD(total, v) total += LANE_INDEX < LEFT ? (v) : 0.0f
 % if across:
 #define TOTAL(v) (v)
@@ -42,7 +48,7 @@ ${teams.declare()}
 
 <%def name="sizes()">int samples, int channels, int length, int span</%def>
 <%def name="enter()">
-    local float scratch[${group}];
+    ${merging.local_array("float", "scratch", group)}
     const int channel = get_global_id(0) / ${team} * ${16 if cpu and flat else 1};
     const int member = get_local_id(0) % ${team};
     const int part = get_group_id(1);
@@ -52,25 +58,43 @@ ${teams.declare()}
     const float count = (float)samples * length;
 </%def>
 
-% if name == "batch_moments":
-// The part's mean, and its squared deviations from that: E[x²] - E[x]² would cancel. Summing
-// around its first element makes the mean of a flat channel exact.
-kernel void batch_moments(global float *sums, global const float *x, ${sizes()}) {
-    ${enter()}
+## The part's mean, and its squared deviations from that: E[x²] - E[x]² would cancel. Summing
+## around its first element makes the mean of a flat channel exact.
+<%def name="moments()">
     const real pivot = FIRST(x);
     real total = 0;
     EACH ADD(total, AT(x) - pivot);
-    const real mean = pivot + TOTAL(total) / ((end - first) * length);
+    const real own_mean = pivot + TOTAL(total) / ((end - first) * length);
     real squares = 0;
-    EACH ADD(squares, (AT(x) - mean) * (AT(x) - mean));
+    EACH ADD(squares, (AT(x) - own_mean) * (AT(x) - own_mean));
     squares = TOTAL(squares);
-    SET(SUMS(part, 0), mean);
+</%def>
+
+## The part's share of the weight's and the bias's gradients.
+<%def name="gradient_sums()">
+    real dweight = 0;
+    real dbias = 0;
+    EACH {
+        ADD(dweight, AT(g) * (AT(x) - mean));
+        ADD(dbias, AT(g));
+    }
+    dweight = TOTAL(dweight) * rstd;
+    dbias = TOTAL(dbias);
+    SET(SUMS(part, 0), dweight);
+    SET(SUMS(part, 1), dbias);
+</%def>
+
+% if name == "batch_moments":
+kernel void batch_moments(global float *sums, global const float *x, ${sizes()}) {
+    ${enter()}
+    ${moments()}
+    SET(SUMS(part, 0), own_mean);
     SET(SUMS(part, 1), squares);
 }
 
 % elif name == "batch_norm":
-// Without sums, it uses the running statistics. statistics[2][channels] gets the mean and rstd,
-// for the backward pass.
+// Without sums of either kind, it uses the running statistics. statistics[2][channels] gets the
+// mean and rstd, for the backward pass.
 kernel void batch_norm(global float *y, global float *statistics, global float *running_mean,
                        global float *running_var, global const float *sums, global const float *x,
                        global const float *weight, global const float *bias, float momentum,
@@ -78,7 +102,14 @@ kernel void batch_norm(global float *y, global float *statistics, global float *
     ${enter()}
     real mean = 0;
     real variance = 0;
-    if (sums) {
+    % if is_whole:
+    ${moments()}
+    % endif
+    if (${"true" if is_whole else "sums"}) {
+    % if is_whole:
+        mean = own_mean;
+        variance = squares / count;
+    % else:
         // Merge the parts in turn (Chan, Golub and LeVeque, 1979).
         for (int other = 0; other < parts; other++) {
             const float before = other * span;
@@ -88,6 +119,7 @@ kernel void batch_norm(global float *y, global float *statistics, global float *
             mean += share * gap;
             variance += (OWN(SUMS(other, 1)) + gap * gap * (share * before * length)) / count;
         }
+    % endif
         if (running_mean && part == 0 && member == 0 && channel < channels) {
             SET(running_mean, mix(OWN(running_mean), mean, momentum));
             SET(running_var, mix(OWN(running_var), variance * (count / (count - 1)), momentum));
@@ -103,45 +135,42 @@ kernel void batch_norm(global float *y, global float *statistics, global float *
         SET(statistics, mean);
         SET(statistics + channels, rstd);
     }
-    EACH PUT(y, (AT(x) - mean) * gain + shift);
+    EACH PUT((AT(x) - mean) * gain + shift);
 }
 
 % elif name == "batch_norm_sums":
-// The part's share of the weight's and the bias's gradients.
 kernel void batch_norm_sums(global float *sums, global const float *g, global const float *x,
                             global const float *statistics, ${sizes()}) {
     ${enter()}
     const real mean = OWN(statistics);
     const real rstd = OWN(statistics + channels);
-    real dweight = 0;
-    real dbias = 0;
-    EACH {
-        ADD(dweight, AT(g) * (AT(x) - mean));
-        ADD(dbias, AT(g));
-    }
-    dweight = TOTAL(dweight) * rstd;
-    dbias = TOTAL(dbias);
-    SET(SUMS(part, 0), dweight);
-    SET(SUMS(part, 1), dbias);
+    ${gradient_sums()}
 }
 
 % else:
 // Without sums, the statistics did not depend on x.
-kernel void batch_norm_backward(global float *dx, global const float *sums, global const float *g,
-                                global const float *x, global const float *statistics,
-                                global const float *weight, ${sizes()}) {
+kernel void batch_norm_backward(global float *dx, global ${"" if is_whole else "const"} float *sums,
+                                global const float *g, global const float *x,
+                                global const float *statistics, global const float *weight,
+                                ${sizes()}) {
     ${enter()}
     const real mean = OWN(statistics);
     const real rstd = OWN(statistics + channels);
     const real gain = weight ? rstd * OWN(weight) : rstd;
-    real slope = 0;  // of g against x
+    % if is_whole:
+    ${gradient_sums()}
+    real slope = dweight;  // of g against x
+    real mean_g = dbias;
+    % else:
+    real slope = 0;
     real mean_g = 0;
     for (int other = 0; sums && other < parts; other++) {
         slope += OWN(SUMS(other, 0));
         mean_g += OWN(SUMS(other, 1));
     }
+    % endif
     slope *= rstd / count;
     mean_g /= count;
-    EACH PUT(dx, gain * (AT(g) - mean_g - (AT(x) - mean) * slope));
+    EACH PUT(gain * (AT(g) - mean_g - (AT(x) - mean) * slope));
 }
 % endif

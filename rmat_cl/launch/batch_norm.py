@@ -1,4 +1,4 @@
-"""Launching batch normalisation: two kernels each way, over a grid of channels and batch parts."""
+"""Launching batch normalisation: one or two kernels each way, over channels and batch parts."""
 
 from __future__ import annotations
 
@@ -29,6 +29,7 @@ class BatchNorm:
         shortest = ceil_div(self.samples, tuned.max_parts)
         self.span = max(ceil_div(elements, max(self.length, 1)), shortest)  # samples in a part
         self.parts = max(1, ceil_div(self.samples, self.span))
+        self._is_one_launch = self.parts == 1 and self.samples > 0
         channels_per_group = CPU_LANES if flat and self.device.is_cpu else tuned.group // team
         self.grid = ceil_div(self.channels, channels_per_group), self.parts
 
@@ -44,10 +45,12 @@ class BatchNorm:
         eps: float,
     ) -> Tensor:
         """The output. In training it also moves the running statistics."""
-        sums = self._sums("batch_moments") if training else None
+        is_whole = training and self._is_one_launch
+        sums = self._sums("batch_moments") if training and not is_whole else None
         y = allocate(self.x.shape, self.device)
         self._launch(
             "batch_norm",
+            is_whole,
             y=y,
             statistics=self.statistics,
             running_mean=running_mean,
@@ -65,12 +68,17 @@ class BatchNorm:
     ) -> tuple[Tensor | None, Tensor]:
         """The input's gradient, and [parts, 2, channels] terms of the weight's and the bias's."""
         g = dense(g)
-        sums = self._sums("batch_norm_sums", g=g, statistics=self.statistics)
+        is_whole = training and to_input and self._is_one_launch
+        if is_whole:
+            sums = allocate((1, 2, self.channels), self.device)
+        else:
+            sums = self._sums("batch_norm_sums", g=g, statistics=self.statistics)
         if not to_input:
             return None, sums
         dx = allocate(self.x.shape, self.device)
         self._launch(
             "batch_norm_backward",
+            is_whole,
             dx=dx,
             sums=sums if training else None,
             g=g,
@@ -81,11 +89,12 @@ class BatchNorm:
 
     def _sums(self, name: str, **arguments: Any) -> Tensor:
         sums = allocate((self.parts, 2, self.channels), self.device)
-        self._launch(name, sums=sums, **arguments)
+        self._launch(name, False, sums=sums, **arguments)
         return sums
 
-    def _launch(self, name: str, **arguments: Any) -> None:
-        run = kernel("generic/batch_norm.cl", name, device=self.device, **self.options)
+    def _launch(self, name: str, is_whole: bool, /, **arguments: Any) -> None:
+        options = self.options | {"is_whole": is_whole}
+        run = kernel("generic/batch_norm.cl", name, device=self.device, **options)
         run(
             self.grid,
             x=self.x,

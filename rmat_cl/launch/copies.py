@@ -104,6 +104,8 @@ def _transposed_copy(target: Tensor, source: Tensor) -> bool:
     tuned = tuning(device).copy
     if min(layout.rows, layout.columns) < tuned.min_transpose_side:
         return False
+    if state.recording and target.numel() < tuned.min_transpose_elements:
+        return False
     tile = tuned.transpose_tile
     group = tuned.transpose_group
     run = kernel("generic/transpose.cl", "transposed_copy", device=device, group=group, tile=tile)

@@ -54,7 +54,9 @@ def launch_rows(
         offsets = [x.offset for x in arguments.values() if isinstance(x, Tensor)]
         lanes = 1 if any(n % GPU_LANES for n in (width, *offsets)) else GPU_LANES
         team = team_size(tuned.teams, width // lanes, tuned.group)
-        if rows <= device.units:  # latency decides, so each work-item should load once
+        # With few rows latency decides, so each work-item should load once. The shortest rows stay
+        # together, in few enough work-groups for a replay to merge their launch.
+        if rows <= device.units and team > team_size(tuned.teams, 0, tuned.group):
             team = max(team, min(tuned.group, 1 << (width // lanes - 1).bit_length()))
         per_group = tuned.group // team
     run = kernel(template, name, device=device, group=tuned.group, team=team, lanes=lanes, **values)

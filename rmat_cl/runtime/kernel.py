@@ -228,8 +228,7 @@ class Draft:
         self.group = group
         self.declarations = Declarations()
         known = {"name": name, "group": group, "cpu": device.is_cpu, "ptx": device.has_ptx}
-        with _untraced():
-            self._text = program.render(template, known | values | {"merging": self.declarations})
+        self._text = program.render(template, known | values | {"merging": self.declarations})
 
     @functools.cached_property
     def source(self) -> program.Source:
@@ -246,7 +245,7 @@ draft = functools.cache(Draft)
 
 @contextlib.contextmanager
 def _untraced() -> Iterator[None]:
-    """Hide a block from a trial's tracer, which would hear of each of a template's many calls."""
+    """Hide a block from a trial's tracer, which would hear of every call that makes a kernel."""
     tracer = sys.gettrace() if state.recording and state.recording.is_trial else None
     if tracer:
         sys.settrace(None)
@@ -315,7 +314,8 @@ def _compiled_once(make: Callable[..., Kernel]) -> Callable[..., Kernel]:
 def _from_template(
     device: Device, template: str, name: str, group: int, **values: Hashable
 ) -> Kernel:
-    return Draft(device, template, name, group, **values).compile()
+    with _untraced():
+        return Draft(device, template, name, group, **values).compile()
 
 
 _from_source = _compiled_once(Kernel)

@@ -141,6 +141,8 @@ LINES = [
     *("{v} = {a} * 1; {v} += {b}", "{v} = {a} * 1; {v}[1:] = {v}[:-1] * {b}[1:]", "{v} = {a} + 1; {v}[4].mul_(3)"),
     "{v} = {a} + ({a} * {b}).sum(0) * 0.1",
     "{v} = {a} * ({a} - {b}).mean(1).abs()",
+    "{v} = ({a} @ {b}).T.contiguous() * 0.2",
+    "{v} = F.batch_norm({a}, None, None, training=True) + {b}.T",
     "{v} = F.dropout({a}, 0.3) + {b}",
     "{v} = {a}.tanh() * {b} + {a}.tanh()",
     "state.copy_({a}.detach().T * 0.5); {v} = {b} + state",

@@ -9,6 +9,7 @@ import numpy as np
 
 import rmat_cl as rc
 from rmat_cl import nn, optim
+from rmat_cl.launch.tuning import following
 from rmat_cl.nn import functional as F
 from rmat_cl.runtime import memory, pool, program
 
@@ -123,6 +124,8 @@ def products():
         yield from both_ways(F.linear, (rows, depth), (columns, depth), (columns,))
     yield from both_ways(rc.matmul, (2, 9, 5), (2, 5, 7))
     yield from both_ways(lambda x, w, b: F.gram_linear(x, [w], [b])[0], (2, 37, 9), (9, 37), (9,))
+    with following(rc.current_device(), {"watchdog.max_work": 1000}):  # large and medium tiles, launched in parts
+        yield from (normal(2, rows, 21) @ normal(2, 21, columns) for rows, columns in [(64, 128), (64, 64)])
 
 
 @case
@@ -142,6 +145,7 @@ def replayed():
     def step(x, y):
         layers.zero_grad()
         loss = F.mse_loss(layers(x) * shift + 1, y) + (x * x).sum(0).mean()
+        loss = loss + ((x @ x.T).T + y[:, 1:]).amax()
         loss.backward()
         return loss.detach()
 

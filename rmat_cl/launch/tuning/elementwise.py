@@ -30,13 +30,20 @@ class CopyTuning:
     join_elements: int  # per work-group
     join_sources: int = 8  # tensors per launch
     min_transpose_side: int = 8  # narrower matrices go through the elementwise kernel
+    min_transpose_elements: int = 0  # in a recording so do smaller ones, to be fused
     max_driver_bytes: int = 1 << 18  # the driver's copy needs no kernel, but uses one core of a CPU
 
     @classmethod
     def default(cls, device: Device) -> "CopyTuning":
         if device.is_cpu:
             return cls(transpose_group=1, transpose_tile=128, join_group=1, join_elements=16384)
-        return cls(transpose_group=128, transpose_tile=32, join_group=256, join_elements=2048)
+        return cls(
+            transpose_group=128,
+            transpose_tile=32,
+            join_group=256,
+            join_elements=2048,
+            min_transpose_elements=1 << 18,
+        )
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ class ReplayTuning:
     max_tensors: int = 12
     few_elements: int = 1024  # cost less than a launch, however they are walked
     min_width: int = 64  # a CPU's ops keep their long rows rather than share shorter ones
+    max_scattered: int = 0  # elements that a GPU may walk out of order to save a launch
     # Elementwise ops inside another kernel.
     hosts: bool = True
     max_hosted_steps: int = 8
@@ -39,8 +40,13 @@ class ReplayTuning:
         if device.kind != "gpu" or device.is_cpu:
             return cls(max_tracks=0, min_share=1 / 500, min_host_share=1 / 100)
         if device.has_ptx:
-            return cls(max_tracks=4, compiling_threads=8, max_mixed_groups_per_unit=3)
-        return cls(max_tracks=4)
+            return cls(
+                max_tracks=4,
+                max_scattered=1 << 19,
+                compiling_threads=8,
+                max_mixed_groups_per_unit=3,
+            )
+        return cls(max_tracks=4, max_scattered=1 << 18)
 
     def smaller(self) -> Self | None:
         """No merged launches; then no ops inside other kernels."""

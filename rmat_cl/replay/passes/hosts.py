@@ -5,7 +5,7 @@ from collections import Counter
 from ...launch.tuning.replay import ReplayTuning
 from ...runtime.launches import Allocation, Launch, Pointer
 from .graph import Footprint, Opaque, Task
-from .maps import HOST_VALUE, Access, Map, Stores, dense_walk, with_unit_axis
+from .maps import HOST_VALUE, Access, Map, Stores, dense_walk, has_vectors
 
 
 def _whole(pointer: Pointer) -> Access:
@@ -93,15 +93,4 @@ def _fits(work: Map, accesses: list[Access], host: Launch, row: str, tuned: Repl
     calling = [value for value in work.values if value.calls_driver]
     if device.kind == "cpu" and not all(device.is_cpu and x.lanes == lanes for x in calling):
         return False
-    width = host.arguments()[row] if row else 1
-    return lanes == 1 or all(_has_vectors(work, access, lanes, width) for access in accesses)
-
-
-def _has_vectors(work: Map, access: Access, lanes: int, width: int) -> bool:
-    """Whether a vector within a row of `width` is one in this tensor too, or a single number."""
-    *outer, (size, stride) = with_unit_axis(access.walk)
-    if size % width:
-        return False
-    if work.device.is_cpu or stride == 0:
-        return True
-    return all(number % lanes == 0 for number in (access.skip, *(step for _, step in outer)))
+    return work.count <= tuned.max_scattered or all(has_vectors(x, host, row) for x in accesses)

@@ -82,10 +82,20 @@ def _maps_joiner(tuned: ReplayTuning) -> Joiner:
     def joiner(first: Task, last: Map) -> Map | None:
         if not isinstance(first, Map) or first.count != last.count:
             return None
-        joined = _in_sequence(first, last)
+        joined = _in_sequence(first, _aligned(first, last, tuned))
         return joined if joined and _suits_one_kernel(joined, [first, last], tuned) else None
 
     return joiner
+
+
+def _aligned(first: Map, last: Map, tuned: ReplayTuning) -> Map:
+    """`last`, turned to read in the order in which `first` writes, as after a transpose."""
+    if last.count <= tuned.max_scattered and first.stores.keys().isdisjoint(last.loads):
+        written = {access.allocation for access in first.stores}
+        for load in last.loads:
+            if load.allocation in written:
+                return last.in_order_of(load)
+    return last
 
 
 def _overlap(a: Access, b: Access) -> bool:
@@ -183,6 +193,7 @@ def _host_joiner(candidates: set[Launch], tuned: ReplayTuning) -> Joiner:
             first = hosts.as_map(first.recorded) or first
         if not isinstance(first, Map) or not first.host or first.count != last.count:
             return None
+        last = _aligned(first, last, tuned)
         if first.stores.keys().isdisjoint(last.loads):
             return None
         joined = _in_sequence(first, last)

@@ -192,6 +192,20 @@ class Map:
         checked = tuple(new[value] for value in self.checked)
         return Map(self.device, self.count, stores, checked, self.faults, self.host)
 
+    def in_order_of(self, load: Access) -> Map:
+        """The same work, with its axes in the order in which those of `load` lie in memory."""
+        accesses = [*self.stores, *self.loads]
+        if self.axes is None:
+            return self
+        at = accesses.index(load)
+        axes = sorted(self.axes, key=lambda axis: -axis[1][at])
+        new = {
+            access: access._replace(walk=as_walk((size, strides[n]) for size, strides in axes))
+            for n, access in enumerate(accesses)
+        }
+        moved = self.rewritten(new.__getitem__)
+        return moved.with_stores({new[access]: value for access, value in moved.stores.items()})
+
     def launch(self, group: int) -> Launch:
         if self.recorded and self.recorded.local[0] == group:
             return self.recorded
@@ -219,10 +233,12 @@ class Map:
         arguments += [access.pointer(is_written=True) for access in stores]
         arguments += [access.pointer(is_written=False) for access in self.loads]
         arguments += numbers
+        hooks = host.kernel.declarations
+        row = (hooks.finished if is_epilogue else hooks.started).row
         layouts = []
         for access in (*stores, *self.loads):
             walk = with_unit_axis(access.walk)
-            layouts.append((len(walk), walk[-1][1] == 1))
+            layouts.append((len(walk), walk[-1][1] == 1, has_vectors(access, host, row)))
             for (_, outer_stride), (size, _) in itertools.pairwise(walk):
                 arguments += size, outer_stride
         names = [host.kernel.name, self._name()]
@@ -277,6 +293,19 @@ class Map:
 def with_unit_axis(walk: Walk) -> Walk:
     """The walk with a last axis whose stride is 1 or 0, if only of one element."""
     return walk if walk and walk[-1][1] in (0, 1) else (*walk, (1, 0))
+
+
+def has_vectors(access: Access, host: Launch, row: str) -> bool:
+    """Whether each of the host's vectors, within its `row`, is one here too, or a single number."""
+    lanes = host.kernel.declarations.lanes
+    if lanes == 1:
+        return True
+    *outer, (size, stride) = with_unit_axis(access.walk)
+    if size % host.arguments()[row]:
+        return False
+    if host.kernel.device.is_cpu or stride == 0:
+        return True
+    return all(number % lanes == 0 for number in (access.skip, *(step for _, step in outer)))
 
 
 def _in_order(roots: Iterable[Operand], seen: set[Value]) -> Iterator[Value]:

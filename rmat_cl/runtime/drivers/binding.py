@@ -92,7 +92,7 @@ class BoundLaunch:
             else:
                 self.set_bytes(index, np.array(value).astype(kind).tobytes())
 
-    def set_bytes(self, index: int, data: bytes) -> None:
+    def set_bytes(self, index: int, data: bytes | ctypes.Array[ctypes.c_char]) -> None:
         if status := self._set(self.handle, index, c_size_t(len(data)), data):
             raise _failure("setting a kernel's argument", status)
 

@@ -5,6 +5,7 @@ takes all its numbers as one struct. And since most tensors lie in a few slabs, 
 buffers, which a bound launch lets several pointers share. Their own arguments are then null.
 """
 
+import ctypes
 import operator
 import struct
 from collections import Counter
@@ -85,12 +86,13 @@ class PackedLaunch(BoundLaunch):
 
     def __init__(self, program: cl.Program, packing: Packing, values: Sequence[Any]) -> None:
         self._packing = packing
-        self._struct = bytearray(packing.pack(values)[-1])
+        packed = packing.pack(values)[-1]
+        self._struct = ctypes.create_string_buffer(packed, len(packed))
         counts = Counter(values[index] for index in packing.buffers if values[index] is not None)
         self._shared = [buffer for buffer, _ in counts.most_common(packing.shared)]
         self._own: list[Any] = [None] * len(packing.buffers)
         spares = [None] * (packing.shared - len(self._shared))
-        arguments = [*self._own, *self._shared, *spares, bytes(self._struct)]
+        arguments = [*self._own, *self._shared, *spares, packed]
         super().__init__(program, packing.source.symbol, packing.types, arguments)
         for index in packing.buffers:
             self.set_buffer(index, values[index])
@@ -109,4 +111,4 @@ class PackedLaunch(BoundLaunch):
 
     def _set_word(self, position: int, value: int) -> None:
         _UINT.pack_into(self._struct, position, value)
-        self.set_bytes(len(self._packing.types) - 1, bytes(self._struct))
+        self.set_bytes(len(self._packing.types) - 1, self._struct)

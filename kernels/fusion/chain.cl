@@ -90,40 +90,47 @@ ${f"parameter{number}" if cpu else f"(copies + {copy_starts[number]})"}\
 % endif
 </%def>
 
-## to = the sum of `tensors`. Tokens past the end repeat the last one, with a gradient of zero, so
-## that they stay finite and add nothing.
+## to = the sum of `tensors`, of which the last may be null. Tokens past the end repeat the last
+## one, with a gradient of zero, so that they stay finite and add nothing.
 <%def name="read(to, tensors, is_gradient=False, add=False)">
-    <%
-        def total(feature, count):
-            rows = (f"{x} + (first + min(token, count - 1)) * {x}_stride" for x in tensors)
-            return " + ".join(f"load({row} + {feature}, {count})" for row in rows)
-    %>
+    <% row = "(first + min(token, count - 1))" %>
 % if cpu:
     for (int t = 0; t < VECTORS; t++)
         for (int start = 0; start < ${to.width}; start += LANES) {
+            global const float *sources[] = {${", ".join(tensors)}};
+            const int strides[] = {${", ".join(f"{x}_stride" for x in tensors)}};
             real square[LANES];
-            UNROLL for (int lane = 0; lane < LANES; lane++) {
-                const int token = t * LANES + lane;
-                square[lane] = ${total("start", f"{to.width} - start")};
-                if (${int(is_gradient)} && token >= count) square[lane] = 0;
-            }
+            UNROLL for (int lane = 0; lane < LANES; lane++) square[lane] = -0.0f;
+            #pragma unroll 1
+            for (int term = 0; term < ${len(tensors)} && (term == 0 || sources[term]); term++)
+                UNROLL for (int lane = 0; lane < LANES; lane++) {
+                    const int token = t * LANES + lane;
+                    square[lane] +=
+                        load(sources[term] + ${row} * strides[term] + start, ${to.width} - start);
+                }
             transpose(square);
+            const whole is_past = ${"t * LANES + LANE_INDEX >= count" if is_gradient else 0};
             UNROLL for (int i = 0; i < LANES; i++)
                 if (start + i < ${to.width})
-                    SET(CELL(${to.row} + start + i, t), ${int(add)}, square[i]);
+                    SET(CELL(${to.row} + start + i, t), ${int(add)}, is_past ? 0.0f : square[i]);
         }
 % else:
     {
         ${spread_rows(to)}
-        float found[TURNS];  // all loads first, so that they overlap
+        float found[${len(tensors)}][TURNS];  // all loads first, so that they overlap
         UNROLL for (int turn = 0; turn < TURNS; turn++) {
             const int token = TOKEN_OF(turn);
-            found[turn] = ${total("FEATURE_OF(turn)", 1)};
+    % for term, x in enumerate(tensors):
+            found[${term}][turn] =
+                ${f"!{x} ? 0.0f : " if term else ""}${x}[${row} * ${x}_stride + FEATURE_OF(turn)];
+    % endfor
         }
-        UNROLL for (int turn = 0; turn < TURNS; turn++)
+        UNROLL for (int turn = 0; turn < TURNS; turn++) {
+            float total = ${" + ".join(f"found[{term}][turn]" for term in range(len(tensors)))};
+            if (${int(is_gradient)} && TOKEN_OF(turn) >= count) total = 0;
             if (TOKEN_OF(turn) < TOKENS)
-                SET(CELL(${to.row} + FEATURE_OF(turn), TOKEN_OF(turn)), ${int(add)},
-                    ${"TOKEN_OF(turn) >= count ? 0.0f : " if is_gradient else ""}found[turn]);
+                SET(CELL(${to.row} + FEATURE_OF(turn), TOKEN_OF(turn)), ${int(add)}, total);
+        }
     }
 % endif
 </%def>

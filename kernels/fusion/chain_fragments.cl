@@ -72,15 +72,16 @@ INLINE void copy_one(local float *to, global const float *from, bool valid) {
 ## The floats from FEATURE(i) to the end of a row, as far as it matters to load_four.
 <%def name="remaining(width)">(16 * i + 16 <= ${width} ? 4 : ${width} - FEATURE(i))</%def>
 
-## to = the sum of `tensors`. Tokens past the end repeat the last one, with a gradient of zero, so
-## that they stay finite and add nothing.
+## to = the sum of `tensors`, of which the last may be null. Tokens past the end repeat the last
+## one, with a gradient of zero, so that they stay finite and add nothing.
 <%def name="read(to, tensors, is_gradient=False, add=False)">
     BOTH_TOKENS SQUARES(i, ${to.width}) {
         const int token = upper_token + 8 * lower;
         real total = -0.0f;
-% for x in tensors:
+% for term, x in enumerate(tensors):
         total += load_four(${x} + min(token, rows - 1) * ${x}_stride + FEATURE(i),
-                           ${remaining(to.width)}, ${at_once(to.width)});
+                           ${f"!{x} ? 0 : " if term else ""}${remaining(to.width)},
+                           ${at_once(to.width)});
 % endfor
         SET(AT(${to.name}), ${int(add)}, ${"token >= rows ? 0.0f : " if is_gradient else ""}total);
     }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ..launch.elementwise import add_all
@@ -51,9 +51,9 @@ def _kernel(
     )
 
 
-def _are_aligned(tensors: Iterable[Tensor]) -> bool:
+def _are_aligned(tensors: Iterable[Tensor | None]) -> bool:
     """Whether each matrix whose rows are whole vectors can be read a vector at a time."""
-    matrices = (x for x in tensors if x.ndim == 2 and x.shape[1] % GPU_LANES == 0)
+    matrices = (x for x in tensors if x is not None and x.ndim == 2 and x.shape[1] % GPU_LANES == 0)
     return all(math.gcd(x.offset, x.strides[0]) % GPU_LANES == 0 for x in matrices)
 
 
@@ -105,13 +105,13 @@ class ChainCall:
         groups: int,
         terms: Tensor | None,
         written: dict[str, Tensor],
-        read: dict[str, Tensor],
+        read: Mapping[str, Tensor | None],
     ) -> None:
         schedule = self._schedule(numbers)
         aligned = self.device.has_ptx and _are_aligned([*read.values(), *self.weights.values()])
         keys = tuple(written), tuple(read)
         run = _kernel(self.device, schedule, self.chain, program, name, *keys, aligned)
-        strides = {f"{key}_stride": x.strides[0] for key, x in read.items()}
+        strides = {f"{key}_stride": 0 if x is None else x.strides[0] for key, x in read.items()}
         run(groups, terms=terms, **written, **read, **strides, **self.weights, rows=self.rows)
 
     def _allocate(self, width: int) -> Tensor:
@@ -127,8 +127,13 @@ class ChainCall:
         """The gradients of the `wanted` inputs and the parameters, from each output's terms."""
         spare = spare_tensors(self.chain)
         most = min(self.numbers.max_terms, 1 + spare // len(gradients))
-        gradients = [terms if len(terms) <= most else [add_all(terms)] for terms in gradients]
-        return with_fallback(self._backward, self.numbers, gradients, wanted)
+        # Empty places let layers that get different numbers of terms share a kernel.
+        fewest = min(most, self.numbers.max_terms // len(gradients))
+        places: list[list[Tensor | None]] = []
+        for terms in gradients:
+            taken = terms if len(terms) <= most else [add_all(terms)]
+            places.append([*map(_as_rows, taken), *[None] * (fewest - len(taken))] if terms else [])
+        return with_fallback(self._backward, self.numbers, places, wanted)
 
     def _forward(self, numbers: ChainTuning) -> list[Tensor]:
         widths = self.chain.widths
@@ -140,19 +145,19 @@ class ChainCall:
         return outputs
 
     def _backward(
-        self, numbers: ChainTuning, gradients: Sequence[Sequence[Tensor]], wanted: tuple[bool, ...]
+        self, numbers: ChainTuning, gradients: list[list[Tensor | None]], wanted: tuple[bool, ...]
     ) -> ChainGradients:
         chain = self.chain
         groups = self._groups(numbers, backward=True)
         starts = parameter_starts(chain)
         terms = allocate((groups, starts[-1]), self.device)
-        # A second kernel would take longer to compile than a needless gradient to compute.
-        computed = (any(wanted),) * len(wanted) if self.device.has_ptx else wanted
+        # On a GPU a needless gradient costs little, and a kernel without it seconds to compile.
+        computed = wanted if self.device.is_cpu else (any(wanted),) * len(wanted)
         program = backward_program(chain, computed, tuple(map(len, gradients)))
         to_inputs = {n: self._allocate(chain.input_widths[n]) for n in program.reached_inputs}
         written = {f"output{number}": dx for number, dx in to_inputs.items()}
         given = {
-            f"gradient{number}_{term}": _as_rows(g)
+            f"gradient{number}_{term}": g
             for number, gradient in enumerate(gradients)
             for term, g in enumerate(gradient)
         }

@@ -118,6 +118,26 @@ def test_a_users_chain_with_shared_values_and_an_unused_output():
     assert "fused_chain_backward" in profile.kernels
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("width", "parts"), [(3, 17), (70, 2)])
+def test_every_kind_of_step_around_linear_maps(width, parts):
+    def chain(x, first, second, gain):
+        def steps(x):
+            hidden = F.rms_norm(F.linear(x, first), 16 * parts, gain, eps=0.1)
+            weights = F.log_softmax(F.linear(F.silu(x), second), -1)
+            return F.weighted_sum(weights, hidden).sin() * 2
+
+        return rc.fuse(steps, x)
+
+    def exact(x, first, second, gain):
+        hidden = reference.rms_norm(x @ first.T, gain, eps=0.1).reshape(-1, parts, 16)
+        weights = np.log(reference.softmax(x * reference.sigmoid(x) @ second.T))
+        return np.sin((weights[..., None] * hidden).sum(1)) * 2
+
+    x, first, second, gain = reference.random_arrays((70, width), (16 * parts, width), (parts, width), (16 * parts,))
+    check(chain, exact, x, first, second / width, gain / parts)
+
+
 def test_a_chain_that_mixes_tokens_runs_op_by_op():
     x = rc.randn(9, 5)
     assert_close(rc.fuse(lambda x: x.tanh() - x.mean(0), x).numpy(), np.tanh(x.numpy()) - x.numpy().mean(0))

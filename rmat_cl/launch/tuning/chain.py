@@ -30,6 +30,7 @@ class WideChainTuning:
     forward_groups_per_unit: int = 4
     backward_groups_per_unit: int = 2
     max_outputs: int = 4  # of a map that is not large, for one work-item
+    max_inputs: int = 1
     unroll: int = 4  # squares of weights that a warp fetches at once
     max_registers: int = 128  # that let two work-groups run side by side
 
@@ -42,6 +43,8 @@ class ChainTuning:
     tile_tokens: tuple[int, ...] = (32, 16, 8)  # a work-group takes the first that fits
     max_outputs: int = 4  # of a linear map, for one work-item
     max_weights: int = 12_000  # beyond this, tiled GEMMs win
+    max_inputs: int = 1  # of a linear map, for one work-item that sums its weight's gradient
+    lanes: int = 1  # tokens in a vector
     max_terms: int = 6  # of a gradient, that the kernel adds as it reads them
     max_scratch_rows: int = 2048  # on a CPU's stack; a GPU's limit is its local memory
     forward_groups_per_unit: int = 16
@@ -57,7 +60,9 @@ class ChainTuning:
     def default(cls, device: Device) -> Self:
         """The values for this kind of device."""
         if device.is_cpu:
-            return cls(group=1, tile_tokens=(64,), max_outputs=9, max_tokens_in_pieces=0)
+            # Nine sums must fit the registers, of which AVX2 has 16 with 8 floats each.
+            lanes = 16 if device.handle.native_vector_width_float >= 16 else 8
+            return cls(1, (64,), max_outputs=9, lanes=lanes, max_tokens_in_pieces=0)
         if device.has_ptx:
             staged_width = 160 if device.local_bytes >= 96 << 10 else 80
             return cls(fragments=FragmentTuning(staged_width), wide=WideChainTuning())

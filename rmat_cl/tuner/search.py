@@ -26,7 +26,8 @@ from .trials import Trial, Work, trials_of
 MAX_SECONDS = 110.0  # with the start of the process, under two minutes
 MAX_ERROR = 1e-5  # relative, against float64
 MIN_GAIN = 1.04  # anything less may be noise
-ROUNDS = 5
+ROUNDS = 7
+CLOCK_MILLISECONDS = 1e-3  # a driver whose clock gives less shows no gain
 SAFETY = 2  # a step may take this many times as long as the longest so far
 
 
@@ -146,10 +147,12 @@ class _Contest:
         elif candidate != outcome.best:
             # They take turns, since a card's clock moves with its load and its heat.
             pair = outcome.best, candidate
-            times = np.min([[self._time(one, others) for one in pair] for _ in range(ROUNDS)], 0)
-            if times[0] > MIN_GAIN * times[1] > 0:
+            times = np.array([[self._time(one, others) for one in pair] for _ in range(ROUNDS)])
+            # It must win at its best and in most rounds: other programs disturb either measure.
+            gain = min(np.divide(*times.min(0)), np.median(np.divide(*times.T)))
+            if gain > MIN_GAIN:
                 outcome.best = candidate
-                outcome.speedup *= times[0] / times[1]
+                outcome.speedup *= gain
 
     def _following(
         self, candidate: Hashable, others: Choices
@@ -171,7 +174,8 @@ class _Contest:
     def _time(self, candidate: Hashable, others: Choices) -> float:
         with self._following(candidate, others), profile(self.device) as launches:
             self.work.run()
-        return sum(milliseconds for _, milliseconds in launches.kernels.values())
+        total = sum(milliseconds for _, milliseconds in launches.kernels.values())
+        return max(total, CLOCK_MILLISECONDS)
 
 
 def _in_turns(contests: list[_Contest]) -> list[tuple[_Contest, Hashable]]:

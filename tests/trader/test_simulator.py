@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import rmat_cl as rc
 from rmat_models.bars import synthetic_bars
 from rmat_models.trader import Instrument
 from rmat_models.trader.market.ledger import Ledger
@@ -192,6 +193,21 @@ def test_passes_side_by_side_equal_single_ones():
     passes.follow(actions, first_rows=np.arange(70))
     for start in (0, 33, 69):
         np.testing.assert_array_equal(passes.journal()[start], simulator.play(np.roll(actions, -start, 0), start))
+
+
+def test_a_long_pass_takes_several_launches_and_ends_the_same(monkeypatch):
+    simulator = Simulator(Market(synthetic_bars(300), Instrument.plain()))
+    actions = np.random.default_rng(0).random((250, 6), np.float32)
+
+    def journal():
+        passes = Passes(simulator, simulator.new_accounts([0, 7]), len(actions))
+        with rc.profile() as profile:
+            passes.follow(actions, first_rows=[0, 200])
+        return passes.journal().tobytes(), passes.observations.numpy().tobytes(), profile.kernels["simulate"][0]
+
+    *whole, _ = journal()
+    monkeypatch.setattr("rmat_models.trader.market.simulator.MAX_BARS_PER_LAUNCH", 64)
+    assert journal() == (*whole, 4)
 
 
 def test_a_pass_cannot_leave_the_bars():

@@ -69,6 +69,11 @@ ${attention.declare(4)}
     ${fetch("next_values", to, 1, "first_key", first_d, "VALUE(token, d)")}
 </%def>
 
+## On the diagonal of a causal mask, skips the next product if all a work-item's rows are hidden.
+<%def name="if_any_query_sees(share)">
+    ${f"if (first_query + {share.row(share.item_rows - 1)} >= first_key)" if causal else ""}
+</%def>
+
 <%def name="forward()">
     <%
         Tile, Share = tiles.attr.Tile, tiles.attr.Share
@@ -124,6 +129,7 @@ ${attention.declare(4)}
                 ${fetch_queries(queries, "(slice + 1) * SLICE")}
                 ${fetch_keys(keys, "(slice + 1) * SLICE")}
             }
+            ${if_any_query_sees(of_scores)}
             ${tiles.multiply("scores", of_scores, queries, keys, keys.width // 4)}
         }
         SYNC;
@@ -138,6 +144,7 @@ ${attention.declare(4)}
         <%tiles:each_vector share="${of_output}">
             output[m][n] *= factors[row];
         </%tiles:each_vector>
+        ${if_any_query_sees(of_output)}
         ${tiles.multiply("output", of_output, weights, values, tile // 4, b_transposed=True)}
     }
 

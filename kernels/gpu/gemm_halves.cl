@@ -10,11 +10,18 @@
 ##
 ## A work-group makes TILE_ROWS x TILE_COLUMNS outputs. Each of its TEAMS takes one block at a time,
 ## in warps of HIGH x WIDE fragments. Axis 2 of the grid is split-K, with `split_blocks` in a split.
+## On Hopper, a raw a is multiplied by `wgmma`; the layouts are the same.
 ${real.declare(2, aligned=whole_vectors)}
 ${teams.declare()}
 ${warp.declare()}
 ${halves.declare()}
 ${epilogue.declare(2)}
+% if tile.wgmma:
+#define HOPPER "//sm_90a "  // see runtime/drivers/nvidia.py
+% endif
+% if tile.registers and short:
+#pragma max_registers ${tile.registers}
+% endif
 #define TILE_ROWS ${tile.rows}
 #define TILE_COLUMNS ${tile.columns}
 #define HIGH ${tile.warp_rows // 16}
@@ -122,6 +129,37 @@ INLINE void start_copy(local float *tile, const int height, const bool is_raw,
     }
 </%def>
 
+## Adds a block with Hopper's `wgmma`, in which four warps multiply their fragments by b's whole
+## tile, as it lies in local memory. The caller's body runs meanwhile.
+<%def name="multiply_warpgroup()">
+    <%
+        meanwhile = capture(caller.body)
+        count = tile.warp_columns // 2
+        sums = ", ".join(f"%{n}" for n in range(count))
+        held = ", ".join(f'"+f"(fresh[{n}])' for n in range(count))
+    %>
+    float fresh[4 * WIDE];
+    UNROLL for (int n = 0; n < WIDE; n++)
+        vstore4(${"sums[0][n]" if short else "(float4)0"}, n, fresh);
+    // Its address in units of 16 bytes; 1024 bytes for eight rows; the swizzle of 128 bytes.
+    const ulong described = (uint)(size_t)b_tile >> 4 & 0x3fff | 1ul << 16 | 64ul << 32 | 1ul << 62;
+    asm volatile(HOPPER "wgmma.fence.sync.aligned;" : ${held} :: "memory");
+% for part in range(2):
+    % for a_low, b_low in [(1, 0), (0, 1), (0, 0)]:
+    asm volatile(HOPPER "wgmma.mma_async.sync.aligned.m64n${tile.warp_columns}k16.f32.f16.f16 "
+                 "{${sums}}, {${", ".join(f"%{count + n}" for n in range(4))}}, %${count + 4}, "
+                 "1, 1, 1, 0;"
+                 : ${held}
+                 : ${", ".join(f'"r"(split[0][{a_low}][{part}][{n}])' for n in range(4))},
+                   "l"(described + ${4 * b_low + 2 * part}) : "memory");
+    % endfor
+% endfor
+    asm volatile(HOPPER "wgmma.commit_group.sync.aligned;" ::: "memory");
+    ${meanwhile}
+    asm volatile(HOPPER "wgmma.wait_group.sync.aligned 0;" : ${held} :: "memory");
+    UNROLL for (int n = 0; n < WIDE; n++) sums[0][n] ${"=" if short else "+="} vload4(n, fresh);
+</%def>
+
 ## The first team takes the others' sums.
 <%def name="add_teams()">
     local float4 *handed = (local float4 *)ring + get_local_id(0) % TEAM_SIZE;
@@ -145,7 +183,8 @@ INLINE void start_copy(local float *tile, const int height, const bool is_raw,
 
 kernel void gemm_halves(global const float *a, global const float *b, int a_stride, int depth,
                         int split_blocks, float eps, ${epilogue.parameters()}) {
-    local float ring[STAGES][TEAMS][(TILE_ROWS + TILE_COLUMNS) * 32] __attribute__((aligned(128)));
+    local float ring[STAGES][TEAMS][(TILE_ROWS + TILE_COLUMNS) * 32]
+        __attribute__((aligned(${1024 if tile.wgmma else 128})));
     const int column_tiles = DIVIDE_UP(columns, TILE_COLUMNS);
     const int lane = get_local_id(0) % 32;
     const int team = ${"get_local_id(0) / TEAM_SIZE" if tile.teams > 1 else 0};
@@ -166,10 +205,20 @@ kernel void gemm_halves(global const float *a, global const float *b, int a_stri
     UNROLL for (int stage = 0; stage < STAGES - 1; stage++) {
         ${start_stage("stage", "stage")}
     }
+    global const float *column_factors = b + columns * blocks * 32;
+    if (get_local_id(0) < TILE_COLUMNS / 8) {  // the epilogue would wait for these
+        const int column = min(first_column + 8 * (int)get_local_id(0), columns - 1);
+% for name in ["column_factors", *["bias"] * with_bias]:
+        asm volatile("prefetch.global.L2 [%0];" :: "l"(${name} + column));
+% endfor
+    }
     int slot = 0;
     int free = STAGES - 1;
     for (int turn = 0; turn < DIVIDE_UP(end / 32 - first_block, TEAMS); turn++) {
         AWAIT_COPIES(STAGES - 2);
+% if tile.wgmma:
+        asm volatile(HOPPER "fence.proxy.async.shared::cta;" ::: "memory");
+% endif
         SYNC;
         local float *a_tile = ring[slot][team];
         local float *b_tile = a_tile + TILE_ROWS * 32;
@@ -179,6 +228,11 @@ kernel void gemm_halves(global const float *a, global const float *b, int a_stri
             ${split_fragments()}
         }
 % endif
+% if tile.wgmma:
+        <%self:multiply_warpgroup>
+            ${start_stage("free", "turn + STAGES - 1")}
+        </%self:multiply_warpgroup>
+% else:
         UNROLL for (int part = 0; part < 2; part++) {  // 16 terms each
             UNROLL for (int first = 0; first < WIDE; first += 4) {
                 ${multiply_fragments()}
@@ -188,6 +242,7 @@ kernel void gemm_halves(global const float *a, global const float *b, int a_stri
                 ${start_stage("free", "turn + STAGES - 1")}
             }
         }
+% endif
         free = slot;
         slot = slot == STAGES - 1 ? 0 : slot + 1;
     }
@@ -214,7 +269,6 @@ kernel void gemm_halves(global const float *a, global const float *b, int a_stri
 % else:
             row_factors[m][lower] = 1;
 % endif
-    global const float *column_factors = b + columns * blocks * 32;
     <%warp:each_pair sums="sums" high="HIGH" wide="WIDE">
         ${epilogue.fetch("top + row", "side + column")}
         pair = pair * row_factors[m][lower] * load(column_factors + inside, count);

@@ -99,6 +99,7 @@ class Share(NamedTuple):
 <%def name="multiply(sums, share, a, b, quads, a_transposed=False, b_transposed=False,
                      first_quad=0)">
     <% vector = f"float{share.run}" if share.run > 1 else "float" %>
+{
     _Pragma("unroll ${min(quads, 4)}")
     for (int step = 0; step < ${quads}; step++) {
         const int quad = ${first_quad} + step;
@@ -137,6 +138,7 @@ class Share(NamedTuple):
             UNROLL for (int n = 0; n < ${share.vectors}; n++) ${sums}[m][n] += left[m] * right[n];
 % endfor
     }
+}
 </%def>
 
 ## Runs the caller's body for each of this work-item's vectors [m][n], which is at `row` and

@@ -116,6 +116,7 @@ def _gpu_gemm(tuned: GpuGemmTuning, a: Tensor, b: Tensor, epilogue: Epilogue) ->
     split_depth = max(depth, 1)
     if long_sums:
         split_depth = terms_per_split(tuned.split_k, depth, tiles * batch, epilogue)
+        split_depth = min(split_depth, tuned.max_split_depth)
     run = epilogue.compile("gpu/gemm.cl", "gemm", b, group=tile.group, tile=tile, **_layout(a, b))
     return _launch_tiles(run, tiles, tile.rows * tile.columns, split_depth, a, b, epilogue)
 
@@ -201,8 +202,9 @@ def _gemm_halves(
     columns = b.shape[0]
     max_splits = max(1, depth // tuned.split_k.min_depth) if epilogue is PLAIN else 1
     can_be_raw = a.strides[1] == 1 and _is_aligned(a) and (eps is None or max_splits == 1)
-    raw = can_be_raw and (columns <= tuned.max_raw_columns or rows <= tuned.max_raw_rows)
-    sizes = tuned.raw_tiles if raw else tuned.tiles
+    raw_pays = columns <= tuned.max_raw_columns or rows <= tuned.max_raw_rows
+    raw = can_be_raw and (raw_pays or bool(tuned.wgmma_tiles))
+    sizes = (tuned.wgmma_tiles or tuned.raw_tiles) if raw else tuned.tiles
     if not sizes:
         return _tiled_gemm(a, b, epilogue, eps)
     area = rows * columns * max_splits

@@ -84,6 +84,15 @@ def test_rows_of_very_different_magnitudes_each_stay_accurate():
     assert_close(found / np.outer(scales, scales), a.astype(np.float64) @ b.T)
 
 
+@pytest.mark.parametrize("powers", [(-20, 10), (10, -20)])
+def test_terms_of_very_different_magnitudes_stay_accurate(powers, schedule):
+    if not schedule.has_ptx:
+        pytest.skip("only NVIDIA's tensor cores scale their operands")
+    a, b = random_arrays((4096, 512), (512, 512))
+    a *= np.logspace(*powers, 512, dtype=np.float32)
+    assert_close(F.linear(rc.tensor(a), rc.tensor(b)).numpy(), a.astype(np.float64) @ b.T)
+
+
 @pytest.mark.parametrize("rows", [1, 40, 512])
 def test_nan_reaches_its_row_and_no_other(rows):
     a, b = random_arrays((rows, 512), (512, 512))

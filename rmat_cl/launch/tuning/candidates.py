@@ -18,9 +18,9 @@ def _attention_tiles(*sizes: tuple[int, int, int]) -> tuple[GpuAttentionTile, ..
 
 CANDIDATES: dict[str, tuple[Hashable, ...]] = {
     "gpu_gemm.large": (
-        GemmTile(128, 128, 8, 16, 8),
+        GemmTile(128, 128, 8, 8, 8),
         GemmTile(128, 64, 16, 8, 4),
-        GemmTile(128, 64, 16, 8, 8),
+        GemmTile(128, 128, 8, 16, 8),
         GemmTile(64, 64, 16, 4, 4),
         GemmTile(64, 64, 8, 8, 8),
     ),

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from ...runtime.device import Device
+from ...runtime.drivers import nvidia
 from ..grid import ceil_div, round_up
 
 
@@ -50,14 +51,16 @@ class GpuGemmTuning:
     # An output takes the next size if these tiles would keep less than a share of the compute units
     # busy, or would cover so many times as much as small ones.
     min_fill: float = 0.75
+    unit_items: int = 256  # work-items that keep one busy
     max_padding: float = 1.25
     long_sum: int = 1024  # terms from which split-K is worth its second launch
+    max_split_depth: int = 1 << 16  # a longer sum loses digits, and holds its work-group too long
 
     @classmethod
     def default(cls, device: Device) -> Self:
         return cls(
             split_k=SplitK(4 * device.units, 256),
-            large=GemmTile(128, 128, 8, item_rows=8, item_columns=8),
+            large=GemmTile(64, 128, 16, item_rows=8, item_columns=8),
             medium=GemmTile(64, 32, 32, item_rows=4, item_columns=4, teams=2),
             small=GemmTile(32, 32, 32, item_rows=4, item_columns=4, teams=4),
             narrow=GemmTile(64, 16, 32, item_rows=4, item_columns=4, teams=4),
@@ -79,7 +82,8 @@ class GpuGemmTuning:
         least = self.small.covering(rows, columns) * self.small.rows * self.small.columns
         for tile in (self.large, self.medium):
             tiles = tile.covering(rows, columns)
-            fills = tiles * matrices >= self.min_fill * round_up(tiles * matrices or 1, self.units)
+            places = self.units * max(1, self.unit_items // tile.group)
+            fills = tiles * matrices >= self.min_fill * round_up(tiles * matrices or 1, places)
             if fills and tiles * tile.rows * tile.columns <= self.max_padding * least:
                 return tile
         return self.small
@@ -113,6 +117,8 @@ class HalvesTile(NamedTuple):
     stages: int
     min_tiles: int  # an output that has fewer takes the next size
     teams: int = 1  # of warps, which share out the terms
+    wgmma: bool = False  # Hopper's instruction, for warps of 16 rows and all the tile's columns
+    registers: int = 0  # the most for a work-item in a short sum, so that more work-groups run
 
     @property
     def group(self) -> int:
@@ -131,6 +137,7 @@ class HalvesTuning:
     split_k: SplitK
     tiles: tuple[HalvesTile, ...]  # largest first; with none, the plain GEMM runs
     raw_tiles: tuple[HalvesTile, ...]  # likewise, for an `a` that the product splits itself
+    wgmma_tiles: tuple[HalvesTile, ...]  # these come first, for any such `a`
     min_side: int = 128
     # Multiply-adds from which splitting into halves pays. It takes one more launch if b's halves
     # are kept, and up to six if not.
@@ -150,7 +157,13 @@ class HalvesTuning:
             return tuple(tile for tile in fitted if tile.stages >= 2)
 
         units = device.units
+        wgmma_tiles = fitting(
+            HalvesTile(64, 128, 16, 128, stages=3, min_tiles=2 * units, wgmma=True, registers=168),
+            HalvesTile(64, 64, 16, 64, stages=4, min_tiles=3 * units // 4, wgmma=True),
+            HalvesTile(64, 32, 16, 32, stages=3, min_tiles=0, teams=2, wgmma=True),
+        )
         return cls(
+            wgmma_tiles=wgmma_tiles if nvidia.has_wgmma(device.handle) else (),
             split_k=SplitK(2 * units, 1024),
             tiles=fitting(
                 HalvesTile(64, 128, 64, 32, stages=3, min_tiles=4 * units),
@@ -165,7 +178,9 @@ class HalvesTuning:
         )
 
     def smaller(self) -> Self | None:
-        """Without the largest tiles."""
+        """Without `wgmma`; then without the largest tiles."""
+        if self.wgmma_tiles:
+            return replace(self, wgmma_tiles=())
         if not self.tiles and not self.raw_tiles:
             return None
         return replace(self, tiles=self.tiles[1:], raw_tiles=self.raw_tiles[1:])

@@ -11,6 +11,7 @@ import pyopencl as cl
 import pyopencl.characterize
 
 from .. import disk_cache
+from ..errors import LimitError
 from . import nvidia
 
 _OPTIONS = ["-w"]
@@ -24,6 +25,12 @@ def built_program(context: cl.Context, text: str) -> cl.Program:
     (device,) = context.devices
     text, extra = nvidia.with_register_limit(text) if nvidia.generation(device) else (text, [])
     options = _OPTIONS + extra
+    if nvidia.HOPPER_ONLY in text:
+        (ptx,) = _built(cl.Program(context, text), options).binaries
+        try:
+            return _built(cl.Program(context, [device], [nvidia.for_hopper(ptx)]), options)
+        except cl.Error as error:  # an older driver, say; the planner has other kernels
+            raise LimitError(f"the driver refuses a kernel for sm_90a ({error})") from error
     if not _USER_WANTS_CACHE or pyopencl.characterize.has_src_build_cache(device):
         return _built(cl.Program(context, text), options)
     compiler = device.platform.version, device.name, device.version, device.driver_version

@@ -5,6 +5,7 @@ import re
 import pyopencl as cl
 
 _ADDED_LOCAL_BYTES = 128
+HOPPER_ONLY = "//sm_90a "
 
 
 def generation(handle: cl.Device) -> int:
@@ -38,6 +39,21 @@ def with_register_limit(text: str) -> tuple[str, list[str]]:
         return text, []
     any_size = re.sub(r"__attribute__\(\(reqd_work_group_size\(.*?\)\)\)", "", text)
     return any_size, [f"-cl-nv-maxrregcount={limit[1]}"]
+
+
+def has_wgmma(handle: cl.Device) -> bool:
+    """Whether kernels may use Hopper's asynchronous tensor-core instruction (see `for_hopper`)."""
+    return generation(handle) == 9
+
+
+def for_hopper(ptx: bytes) -> bytes:
+    """A kernel's compiled PTX, with the instructions that it marks as HOPPER_ONLY switched on.
+
+    OpenCL compiles for sm_90, which lacks `wgmma`. So a kernel writes such instructions as
+    comments, and its PTX, which is the driver's form of a binary, is loaded again for sm_90a.
+    """
+    retargeted = re.sub(rb"(?m)^\.target sm_90\b", b".target sm_90a", ptx)
+    return retargeted.replace(HOPPER_ONLY.encode(), b"")
 
 
 def added_local_bytes(handle: cl.Device) -> int:

@@ -16,7 +16,9 @@ ${attention.declare(16)}
 #define TILE ${tile}
 #define CHUNKS DIVIDE_UP(DIM, LANES)                // vectors per part of a row
 #define TERMS ((PARTS - 1) * CHUNKS * LANES + DIM)  // of a score
-#define PAD 1                                       // keeps rows off one set of the cache
+// A transposed block lies strip by strip, so that a register tile reads one stream.
+#define COLUMNS(name, dims) real name[VECTORS / STRIP(VECTORS)][dims][STRIP(VECTORS)]
+#define AT(name, d) name[(ulong)vector / STRIP(VECTORS)][d][(ulong)vector % STRIP(VECTORS)]
 #define FLOATS(row) ((float *)(row))
 // A short block takes only the `vectors` that it fills, in whole strips.
 #define VECTORS_FOR(tokens) (DIVIDE_UP(tokens, STRIP(VECTORS) * LANES) * STRIP(VECTORS))
@@ -24,7 +26,7 @@ ${attention.declare(16)}
 #define EACH_VECTOR for (int vector = 0; vector < vectors; vector++)
 </%def>
 
-## target[vector][dimension] = the transpose of `source`, an expression of `part`, `token` and `d`.
+## AT(target, dimension) = the transpose of `source`, an expression of `part`, `token` and `d`.
 <%def name="load_transposed(target, parts, first, source)">
     for (int chunk = 0; chunk < ${parts} * CHUNKS; chunk++)
         EACH_VECTOR {
@@ -37,7 +39,7 @@ ${attention.declare(16)}
             }
             transpose(square);
             UNROLL for (int lane = 0; lane < LANES; lane++)
-                ${target}[vector][chunk * LANES + lane] = square[lane];
+                AT(${target}, chunk * LANES + lane) = square[lane];
         }
 </%def>
 
@@ -49,7 +51,7 @@ ${attention.declare(16)}
             const int d = chunk % CHUNKS * LANES;
             real square[LANES];
             UNROLL for (int lane = 0; lane < LANES; lane++)
-                square[lane] = ${source}[vector][chunk * LANES + lane];
+                square[lane] = AT(${source}, chunk * LANES + lane);
             transpose(square);
             for (int lane = 0; lane < min(LANES, ${end} - ${first} - vector * LANES); lane++) {
                 const int token = ${first} + vector * LANES + lane;
@@ -63,8 +65,8 @@ ${attention.declare(16)}
     const int first_query = get_group_id(0) % blocks * BLOCK;
     const int end_query = min(first_query + BLOCK, queries);
     const int vectors = VECTORS_FOR(end_query - first_query);
-    real query_columns[VECTORS][PARTS * CHUNKS * LANES + PAD];
-    real output[VECTORS][CHUNKS * LANES + PAD];
+    COLUMNS(query_columns, PARTS * CHUNKS * LANES);
+    COLUMNS(output, CHUNKS * LANES);
     real key_rows[TILE][PARTS * CHUNKS];
     real value_rows[TILE][CHUNKS];
     real p[TILE][STRIP(VECTORS)];  // the scores, then their exponentials
@@ -76,7 +78,7 @@ ${attention.declare(16)}
     EACH_VECTOR {
         row_max[vector] = INITIAL_MAX;
         row_sum[vector] = 0;
-        for (int d = 0; d < CHUNKS * LANES; d++) output[vector][d] = 0;
+        for (int d = 0; d < CHUNKS * LANES; d++) AT(output, d) = 0;
     }
 % if causal:
     whole starts[VECTORS];
@@ -102,7 +104,7 @@ ${attention.declare(16)}
             const int count = in_tile;
 % endif
             <%registers:strip rows="count" vectors="VECTORS" depth="TERMS"
-                              a="FLOATS(key_rows[row])[k]" b="query_columns[vector][k]">
+                              a="FLOATS(key_rows[row])[k]" b="AT(query_columns, k)">
                 p[row][v] = sum * scale + offsets[row];
             </%registers:strip>
 % if causal:
@@ -133,14 +135,14 @@ ${attention.declare(16)}
             }
             <%registers:strip rows="DIM" vectors="VECTORS" depth="count" tile_rows="${4}"
                               a="FLOATS(value_rows[k])[row]" b="p[k][v]">
-                output[vector][row] = output[vector][row] * rescale[vector] + sum;
+                AT(output, row) = AT(output, row) * rescale[vector] + sum;
             </%registers:strip>
         }
     }
 
     EACH_VECTOR {
         const real inverse = INVERSE(row_sum[vector]);
-        for (int d = 0; d < DIM; d++) output[vector][d] *= inverse;
+        for (int d = 0; d < DIM; d++) AT(output, d) *= inverse;
         const int first = first_query + vector * LANES;
         if (logsumexp)
             store(LOGSUMEXP(row_max[vector], row_sum[vector]), logsumexp + first, queries - first);
@@ -155,16 +157,16 @@ ${attention.declare(16)}
     for (int first_key = split * BLOCK; first_key < keys; first_key += splits * BLOCK) {
         const int in_block = min(BLOCK, keys - first_key);
         const int vectors = VECTORS_FOR(in_block);
-        real key_columns[VECTORS][PARTS * CHUNKS * LANES + PAD];
-        real value_columns[VECTORS][CHUNKS * LANES + PAD];
+        COLUMNS(key_columns, PARTS * CHUNKS * LANES);
+        COLUMNS(value_columns, CHUNKS * LANES);
         real key_rows[BLOCK][PARTS * CHUNKS];
         real offsets[VECTORS];
-        real d_keys[VECTORS][PARTS * CHUNKS * LANES + PAD];
-        real d_values[VECTORS][CHUNKS * LANES + PAD];
+        COLUMNS(d_keys, PARTS * CHUNKS * LANES);
+        COLUMNS(d_values, CHUNKS * LANES);
         real d_offsets[VECTORS] = {0};
         EACH_VECTOR {
-            for (int d = 0; d < PARTS * CHUNKS * LANES; d++) d_keys[vector][d] = 0;
-            for (int d = 0; d < CHUNKS * LANES; d++) d_values[vector][d] = 0;
+            for (int d = 0; d < PARTS * CHUNKS * LANES; d++) AT(d_keys, d) = 0;
+            for (int d = 0; d < CHUNKS * LANES; d++) AT(d_values, d) = 0;
         }
         for (int j = 0; j < vectors * LANES; j++) {
             for (int c = 0; c < PARTS * CHUNKS; c++)
@@ -180,7 +182,7 @@ ${attention.declare(16)}
             real query_rows[TILE][PARTS * CHUNKS];
             real g_rows[TILE][CHUNKS];
             real p[TILE][STRIP(VECTORS)];  // the scores, then their softmax P
-            real ds[TILE][VECTORS + PAD];  // dP, then dS
+            real ds[TILE][VECTORS];        // dP, then dS
             float delta[TILE];
             for (int i = 0; i < DIVIDE_UP(count, 6) * 6; i++) {
                 for (int c = 0; c < PARTS * CHUNKS; c++)
@@ -197,11 +199,11 @@ ${attention.declare(16)}
             for (int first_vector = 0; first_vector * LANES < visible;
                  first_vector += STRIP(VECTORS)) {
                 <%registers:strip rows="count" vectors="VECTORS" depth="TERMS"
-                                  a="FLOATS(query_rows[row])[k]" b="key_columns[vector][k]">
+                                  a="FLOATS(query_rows[row])[k]" b="AT(key_columns, k)">
                     p[row][v] = sum * scale + offsets[vector];
                 </%registers:strip>
                 <%registers:strip rows="count" vectors="VECTORS" depth="DIM"
-                                  a="FLOATS(g_rows[row])[k]" b="value_columns[vector][k]">
+                                  a="FLOATS(g_rows[row])[k]" b="AT(value_columns, k)">
                     ds[row][vector] = sum;
                 </%registers:strip>
                 real d_offset[STRIP(VECTORS)] = {0};
@@ -222,11 +224,11 @@ ${attention.declare(16)}
                 IN_STRIP d_offsets[vector] += d_offset[v];
                 <%registers:strip rows="DIM" vectors="VECTORS" depth="count" tile_rows="${4}"
                                   a="FLOATS(g_rows[k])[row]" b="p[k][v]">
-                    d_values[vector][row] += sum;
+                    AT(d_values, row) += sum;
                 </%registers:strip>
                 <%registers:strip rows="TERMS" vectors="VECTORS" depth="count" tile_rows="${4}"
                                   a="FLOATS(query_rows[k])[row]" b="ds[k][vector]">
-                    d_keys[vector][row] += sum;
+                    AT(d_keys, row) += sum;
                 </%registers:strip>
             }
             <%registers:multiply rows="count" vectors="PARTS * CHUNKS" depth="visible"

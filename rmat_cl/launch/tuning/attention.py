@@ -39,7 +39,7 @@ class AttentionTuning:
     @classmethod
     def default(cls, device: Device) -> Self:
         if device.is_cpu:
-            narrow = (AttentionTile(128, 60),)
+            narrow = (AttentionTile(64, 60),)
             wide = (AttentionTile(64, 36),)
             return cls(narrow, narrow, wide, backward_groups=2 * device.units, narrow_floats=128)
         tiles = tuple(AttentionTile(*sizes) for sizes in [(64, 32), (32, 32), (32, 16), (16, 16)])

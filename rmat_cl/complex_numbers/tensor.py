@@ -13,7 +13,7 @@ import numpy.typing as npt
 from ..ops.copying import zeros_like
 from ..ops.registry import EXPORTS
 from ..runtime.device import Device
-from ..tensor import Tensor
+from ..tensor import Shape, Tensor
 
 complex64 = np.dtype(np.complex64)
 Function = Callable[..., Any]
@@ -110,18 +110,20 @@ class ComplexTensor(Tensor):
         return complex(self.item())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuilt, (type(self), self.parts)
+        return _rebuilt, (type(self), self.parts, self.shape)
 
     def __copy__(self) -> Any:
-        return _rebuilt(type(self), self.parts)
+        return _rebuilt(type(self), self.parts, self.shape)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        return _rebuilt(type(self), copy.deepcopy(self.parts, memo))
+        return _rebuilt(type(self), copy.deepcopy(self.parts, memo), self.shape)
 
 
-def _rebuilt(kind: type[ComplexTensor], parts: tuple[Tensor, Tensor]) -> Tensor:
+def _rebuilt(kind: type[ComplexTensor], parts: tuple[Tensor, Tensor], shape: Shape) -> Tensor:
     z = object.__new__(kind)
-    ComplexTensor.__init__(z, *parts)
+    z.parts = parts
+    z.shape = shape
+    z.dtype = complex64
     return z
 
 

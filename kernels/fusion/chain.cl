@@ -260,26 +260,24 @@ WIDE_CELL(${value.row} + ${f"min({row}, {value.width - 1})" if value.width % 16 
 <%def name="sum_tokens(number, g, x=None)">
     <%
         inputs = x.width if x else 1
-        # A work-item takes so many rows of g, and so many of x.
-        down = max(n for n in (1, 2, 3, 4) if g.width % n == 0) if x else 1
-        across = max(n for n in range(1, numbers.max_inputs + 1) if inputs % n == 0)
-        times_x = f" * WIDE_CELL({x.row} + side + i, t)" if x else ""
-        each = f"UNROLL for (int n = 0; n < {down}; n++) UNROLL for (int i = 0; i < {across}; i++)"
+        # Rows of g that share a read of x.
+        block = max(n for n in (1, 2, 3, 4) if g.width % n == 0) if x else 1
+        times_x = f" * WIDE_CELL({x.row} + i, t)" if x else ""
     %>
-    SPREAD(unit, ${g.width // down * inputs // across}) {
-        const int top = unit / ${inputs // across} * ${down};
-        const int side = unit % ${inputs // across} * ${across};
-        global float *share = terms + ${starts[number]} + top * ${inputs} + side;
-        float earlier[${down}][${across}];
-        wide sums[${down}][${across}] = {0};
-        ${each}
-            earlier[n][i] = is_first_tile ? 0 : share[n * ${inputs} + i];
-        #pragma unroll ${4 if across == 1 else 2}
+    SPREAD(unit, ${g.width // block * inputs}) {
+        const int top = unit / ${inputs} * ${block};
+        const int i = unit % ${inputs};
+        global float *share = terms + ${starts[number]} + top * ${inputs} + i;
+        float earlier[${block}];
+        wide sums[${block}] = {0};
+        UNROLL for (int n = 0; n < ${block}; n++)
+            earlier[n] = is_first_tile ? 0 : share[n * ${inputs}];
+        #pragma unroll 4
         for (int t = 0; t < WIDES; t++)
-            ${each}
-                sums[n][i] += WIDE_CELL(${g.row} + top + n, t)${times_x};
-        ${each}
-            share[n * ${inputs} + i] = earlier[n][i] + WIDE_SUM(sums[n][i]);
+            UNROLL for (int n = 0; n < ${block}; n++)
+                sums[n] += WIDE_CELL(${g.row} + top + n, t)${times_x};
+        UNROLL for (int n = 0; n < ${block}; n++)
+            share[n * ${inputs}] = earlier[n] + WIDE_SUM(sums[n]);
     }
 </%def>
 

@@ -17,9 +17,6 @@ from .copies import copy_into, dense
 from .grid import ceil_div
 from .tuning import tuning
 
-MAX_BUFFERS = 64  # what fits the 1,024 bytes of arguments that every device takes
-SLOTS = 4, 16, MAX_BUFFERS  # most launches need few, and each argument costs the host some time
-
 
 class Job(NamedTuple):
     """Dense float32 tensors, walked side by side as far as the first goes, and some integers."""
@@ -48,10 +45,11 @@ def _table(device: Device, rows: tuple[int, ...], jobs: int, groups: int) -> Ten
 def _batches(jobs: Sequence[Job]) -> Iterator[tuple[list[Job], dict[int, Tensor]]]:
     """As many jobs at a time as one launch can reach, with a tensor in each of their buffers."""
     device = jobs[0].tensors[0].device
+    max_buffers = tuning(device).foreach.slots[-1]
     batch: list[Job] = []
     buffers: dict[int, Tensor] = {}
     for job in jobs:
-        if len(buffers) + len(job.tensors) > MAX_BUFFERS:
+        if len(buffers) + len(job.tensors) > max_buffers:
             yield batch, buffers
             batch = []
             buffers = {}
@@ -109,7 +107,7 @@ def launch(
                 rows += (numbers[id(x.storage.buffer)], x.offset)
             groups += ceil_div(size, chunk or tuned.chunk)
         _note_writes(batch, written)
-        slots = next(slots for slots in SLOTS if slots >= len(buffers))
+        slots = next(slots for slots in tuned.slots if slots >= len(buffers))
         starts: list[Tensor | None] = [x.restride((), (), -x.offset) for x in buffers.values()]
         starts += [None] * (slots - len(buffers))
         options: dict[str, Any] = {"slots": slots, "chunk": tuned.chunk, **(values or {})}
@@ -141,7 +139,8 @@ def sum_parts(sums: Sequence[Sum]) -> None:
             count = parts.shape[0]
             is_flat = device.is_cpu or (count <= tuned.flat_parts and flat > tuned.flat_elements)
             lanes = 1 << (ceil_div(count or 1, tuned.terms) - 1).bit_length()
-            width = tuned.flat_chunk if is_flat else max(tuned.group // lanes, tuned.min_width)
+            least = tuned.min_width if target.numel() < tuned.many_elements else tuned.line_width
+            width = tuned.flat_chunk if is_flat else max(tuned.group // lanes, least)
             jobs[is_flat].append(Job((target, parts), (count, parts.strides[0], add, width), width))
         for is_flat, alike in jobs.items():
             values = {"shares_parts": not is_flat, "terms": tuned.terms}

@@ -30,7 +30,6 @@ class WideChainTuning:
     forward_groups_per_unit: int = 4
     backward_groups_per_unit: int = 2
     max_outputs: int = 4  # of a map that is not large, for one work-item
-    max_inputs: int = 1
     unroll: int = 4  # squares of weights that a warp fetches at once
     max_registers: int = 128  # that let two work-groups run side by side
 
@@ -43,7 +42,6 @@ class ChainTuning:
     tile_tokens: tuple[int, ...] = (32, 16, 8)  # a work-group takes the first that fits
     max_outputs: int = 4  # of a linear map, for one work-item
     max_weights: int = 12_000  # beyond this, tiled GEMMs win
-    max_inputs: int = 1  # of a linear map, for one work-item that sums its weight's gradient
     lanes: int = 1  # tokens in a vector
     max_terms: int = 6  # of a gradient, that the kernel adds as it reads them
     max_scratch_rows: int = 2048  # on a CPU's stack; a GPU's limit is its local memory

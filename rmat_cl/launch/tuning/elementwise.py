@@ -70,8 +70,13 @@ class ForeachTuning:
     group: int
     chunk: int  # elements per work-group
     flat_chunk: int  # the same for sums of at most `flat_parts` parts that pass `flat_elements`
+    # The buffers that a kernel may take. Most launches need few, and each costs the host some time.
+    # 64 fit the 1,024 bytes of arguments that every device allows.
+    slots: tuple[int, ...] = (4, 16, 64)
     terms: int = 12  # of other sums, that a GPU's work-item loads before it adds them
     min_width: int = 8  # elements for a work-group, however many parts they have
+    line_width: int = 32  # the same, but whole cache lines, for a sum of `many_elements` or more
+    many_elements: int = 512
     flat_parts: int = 8
     flat_elements: int = 1 << 20
     # A parameter's sum waits for the one launch at the end of the backward pass, unless it holds
@@ -83,4 +88,6 @@ class ForeachTuning:
     def default(cls, device: Device) -> "ForeachTuning":
         if device.is_cpu:
             return cls(group=1, chunk=16384, flat_chunk=512)
+        if device.packs_arguments:  # unpacking 64 takes so many registers that two launches win
+            return cls(group=256, chunk=1024, flat_chunk=2048, slots=(4, 16))
         return cls(group=256, chunk=1024, flat_chunk=2048)

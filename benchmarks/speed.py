@@ -88,7 +88,7 @@ def measure(row, options, wait_for_turn=contextlib.nullcontext):
         contenders["portable"] = on_device(portable, row.contenders(ours_alone)["ours"])
     for name, function in contenders.items():
         if name != "plain" or not isinstance(row, KronosRow):  # upstream compiles nothing, and may take minutes
-            for _ in range(4 if name == "tinygrad" else 2):
+            for _ in range(4):  # a replay compiles its fused launches at the third call
                 function()
     with wait_for_turn():
         found = medians(contenders)

@@ -60,7 +60,9 @@ def trader(ours, theirs):
         theirs.device, (gated.TOKEN_WIDTH, settings.key_dim, gated.MAX_INPUTS, settings.heads, settings.layers)
     )
     twin = twins.converted(student, *vars(student))
-    twin.environment = twins.converted(student.environment, *vars(student.environment))
+    features = torch.tensor(student.environment.features, device=theirs.device)
+    lags = torch.arange(1 - settings.window, 1, device=theirs.device)
+    twin.environment = SimpleNamespace(windows=lambda bars: features[bars.reshape(-1, 1) + lags])
     learned, averaged = (list(map(twins.of, agent.parameters())) for agent in (student.agent, student.target))
     groups = [{"params": twins.of(group["params"]), "lr": group["lr"]} for group in student.optimizer.param_groups]
     twin.optimizer = torch.optim.Adam(groups, fused=True, capturable=theirs.device == "cuda")

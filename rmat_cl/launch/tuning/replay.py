@@ -27,6 +27,7 @@ class ReplayTuning:
     max_scattered: int = 0  # elements that a GPU may walk out of order to save a launch
     # Elementwise ops inside another kernel.
     hosts: bool = True
+    max_epilogue_elements: int = 1 << 31  # a CPU streams a larger output as fast by itself
     max_hosted_steps: int = 8
     max_hosted_tensors: int = 5
     # Merged launches.
@@ -38,7 +39,12 @@ class ReplayTuning:
     @classmethod
     def default(cls, device: Device) -> Self:
         if device.kind != "gpu" or device.is_cpu:
-            return cls(max_tracks=0, min_share=1 / 500, min_host_share=1 / 100)
+            return cls(
+                max_tracks=0,
+                min_share=1 / 500,
+                min_host_share=1 / 100,
+                max_epilogue_elements=1 << 16,
+            )
         if device.has_ptx:
             return cls(
                 max_tracks=4,

@@ -187,7 +187,7 @@ def _recomputer(tasks: list[list[Task]], tuned: ReplayTuning) -> Joiner:
 
 def _host_joiner(candidates: set[Launch], tuned: ReplayTuning) -> Joiner:
     def joiner(first: Task, last: Map) -> Map | None:
-        if last.host or last.checked:
+        if last.host or last.checked or last.count > tuned.max_epilogue_elements:
             return None
         if isinstance(first, Opaque) and first.recorded in candidates:
             first = hosts.as_map(first.recorded) or first

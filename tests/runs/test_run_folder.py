@@ -212,7 +212,7 @@ def test_a_walk_forward_is_not_reused_for_other_features_or_another_encoder(bars
 @pytest.mark.parametrize("began_tuned", [False, True])
 def test_a_job_resumes_with_the_tuning_that_it_began_with(job, tmp_path, began_tuned):
     device = rc.current_device()
-    tuned = {name: CANDIDATES[name][0] for name in ("cpu_gemm.max_block_rows", "gpu_gemm.small")}
+    tuned = {"gpu_gemm.small": CANDIDATES["gpu_gemm.small"][0]}  # a CPU follows it without compiling anything
     first, later = (tuned, {}) if began_tuned else ({}, tuned)
     seen = []
     with following(device, first):

@@ -34,7 +34,7 @@ def contenders(name, ours, theirs):
     found = [(step_of(name, ours), ours.wait), (rc.replay(step_of(name, ours)), ours.wait)]
     if theirs:
         found.append((step_of(name, theirs), theirs.wait))
-    for step, wait in found * 3:
+    for step, wait in found * 5:  # a model that stores tensors in itself is fused at its fifth call
         step()
         wait()
     return found

@@ -121,6 +121,20 @@ OPS = {
     "solve": lambda lib, matrices: lib.linalg.solve(matrices, matrices.mT),
     "lstsq": lambda lib, x, y: lib.linalg.lstsq(x[:, :, :8], y[:, :, :8]).solution,
     "svdvals": lambda lib, matrices: lib.linalg.svdvals(matrices),
+    "acosh": lambda positive: (positive + 1).acosh(),
+    "exp2": lambda x: x.exp2(),
+    "celu": lambda F, x: F.celu(x, 2.0),
+    "softsign": lambda F, x: F.softsign(x),
+    "tanhshrink": lambda F, x: F.tanhshrink(x),
+    "threshold": lambda F, x: F.threshold(x, 0.5, 0.0),
+    "std_mean": lambda lib, x: lib.std_mean(x, -1)[0],
+    "corrcoef": lambda x: x.flatten(1).corrcoef(),
+    "diag_embed": lambda x: x[:, 0].diag_embed(),
+    "mode": lambda ties: ties.detach().mode().values,
+    "isclose": lambda x, y: x.isclose(y),
+    "normal_": lambda lib, x: lib.empty_like(x).normal_(1, 2),
+    "kl_div": lambda F, x, positive: F.kl_div(x, positive.detach(), reduction="sum"),
+    "gaussian_nll_loss": lambda F, x, y, positive: F.gaussian_nll_loss(x, y.detach(), positive),
     "causal attention": lambda F, heads: F.scaled_dot_product_attention(heads, heads, heads, is_causal=True),
 }
 LAYERS = {  # how to build each, and how to call it if not on x
@@ -151,6 +165,8 @@ LAYERS = {  # how to build each, and how to call it if not on x
     "MaxPool1d, ceil_mode": (lambda nn: nn.MaxPool1d(3, ceil_mode=True), None),
     "AvgPool1d, ceil_mode": (lambda nn: nn.AvgPool1d(3, ceil_mode=True), None),
     "MaxPool2d": (lambda nn: nn.MaxPool2d(2), lambda layer, planes: layer(planes)),
+    "AvgPool2d": (lambda nn: nn.AvgPool2d(2), lambda layer, planes: layer(planes)),
+    "ConvTranspose2d": (lambda nn: nn.ConvTranspose2d(32, 8, 4, 2, 1), lambda layer, planes: layer(planes)),
     "MultiheadAttention": (
         lambda nn, width: nn.MultiheadAttention(width, 8, batch_first=True),
         lambda layer, x, y: layer(x, y, y, need_weights=False)[0],
@@ -160,7 +176,7 @@ LAYERS = {  # how to build each, and how to call it if not on x
         None,
     ),
 }
-RANDOM = ("dropout", "randn", "dropout1d", "bernoulli", "multinomial", "gumbel_softmax")
+RANDOM = ("dropout", "randn", "dropout1d", "bernoulli", "multinomial", "gumbel_softmax", "normal_")
 
 
 def assigned(x, rows, values):
@@ -180,6 +196,7 @@ def inputs(shape):
         "planes": x.reshape(shape[0], 32, -1, shape[2] // 8),
         "matrices": x[:, : shape[1] // 4, : shape[1] // 4]
         + shape[1] ** 0.5 * 2 * np.eye(shape[1] // 4, dtype=np.float32),
+        "ties": x.round(),
         "levels": np.sort(x[0, 0]),
         "some": random.permutation(shape[1])[: shape[1] // 2],
         "positive": 0.1 + 0.9 * random.random(shape, np.float32),

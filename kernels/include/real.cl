@@ -193,8 +193,11 @@ INLINE real inverse_erf(real x) {
     const real w = size < 0.01f ? size * size : -log((1 - size) * (1 + size));
     const real t = 4.33074675f - 0.5f * w;
     const real y = sqrt(w / 0.147f / (sqrt(t * t + w / 0.147f) + t));
-    const real miss = size < 0.5f ? erf(y) - size : 1 - size - erfc(y);
-    const real step = miss * exp(y * y) / M_2_SQRTPI_F;
+    const real s = y * y;
+    const real taylor = 1 - s * (1.0f / 3 - s * (0.1f - s * (1.0f / 42 - s * (1.0f / 216
+                      - s / 1320))));
+    const real miss = size < 0.5f ? M_2_SQRTPI_F * y * taylor - size : 1 - size - erfc(y);
+    const real step = miss * fast_exp(s) / M_2_SQRTPI_F;
     return copysign(size == 1 ? (real)INFINITY : y - step / (1 + y * step), x);
 }
 

@@ -178,8 +178,10 @@ def triu(x: Tensor, diagonal: int = 0) -> Tensor:
 def diag_embed(x: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Square matrices of zeros with the last axis of `x` as their `diagonal` of these arguments."""
     side = x.shape[-1] + abs(offset)
-    y = zeros(*x.shape[:-1], side, side, dtype=x.dtype, device=x.device)
-    y.diagonal(offset, -2, -1).copy_(x)
+    first = offset if offset > 0 else -offset * side
+    places = constant(first + (side + 1) * _positions(x, -1), x.device)
+    blank = zeros((), dtype=x.dtype, device=x.device).expand(*x.shape[:-1], side * side)
+    y: Tensor = blank.index_copy(-1, places, x).unflatten(-1, (side, side))
     return y.movedim((-2, -1), (dim1, dim2))
 
 

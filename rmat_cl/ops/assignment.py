@@ -40,11 +40,12 @@ from .registry import export, op, tracing
 def _put(x: Tensor, dim: int, ids: Tensor, values: Tensor, accumulate: bool) -> Tensor:
     """A copy of `x` in which `take(x, dim, ids, from_end=True)` is, or has grown by, `values`."""
     ids = ids.contiguous()
+    to_table = wants_grad(x)
     to_values = wants_grad(values)
 
     def backward(g: Tensor) -> list[Tensor | None]:
         taken = take(g, dim, ids, from_end=True) if to_values else None
-        if not accumulate:
+        if to_table and not accumulate:
             g = launch.put(copies.dense_copy(g), dim, ids, None, distinct=False)
         return [g, taken]
 

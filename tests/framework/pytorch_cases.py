@@ -282,22 +282,28 @@ def _flattened(value):
     return [x for item in value for x in _flattened(item)] if isinstance(value, list | tuple) else [value]
 
 
-def results(case, lib):
-    """A case's outputs, and then the gradients of its inputs and of its layers' parameters, as arrays."""
-    random = np.random.default_rng(1)
+def prepared(case, lib, random):
+    """A function that gives a case's outputs, and the inputs and parameters that get gradients."""
     names = {name: lib.tensor(x, requires_grad=x.dtype.kind == "f") for name, x in INPUTS.items()}
     names |= {"lib": lib, "nn": lib.nn, "F": lib.nn.functional}
     arguments = [names[name] for name in inspect.signature(case).parameters]
     leaves = [x for x in arguments if getattr(x, "requires_grad", False)]
-    outputs = case(*arguments)
-    if isinstance(outputs[0], lib.nn.Module):
-        for layer in outputs[::2]:
-            for _, x in sorted(layer.named_parameters()):
-                x.data = lib.tensor(random.uniform(-0.7, 0.7, tuple(x.shape)).astype(np.float32))
-                leaves.append(x)
-        calls = zip(outputs[::2], outputs[1::2], strict=True)
-        outputs = [layer(*x) if isinstance(x, tuple) else layer(x) for layer, x in calls]
-    outputs = _flattened(outputs)
+    given = case(*arguments)
+    if not isinstance(given[0], lib.nn.Module):
+        return lambda: _flattened(case(*arguments)), leaves
+    calls = [(layer, x if isinstance(x, tuple) else (x,)) for layer, x in zip(given[::2], given[1::2], strict=True)]
+    for layer, _ in calls:
+        for _, x in sorted(layer.named_parameters()):
+            x.data = lib.tensor(random.uniform(-0.7, 0.7, tuple(x.shape)).astype(np.float32))
+            leaves.append(x)
+    return lambda: _flattened([layer(*x) for layer, x in calls]), leaves
+
+
+def results(case, lib):
+    """A case's outputs, and then the gradients of its inputs and of its layers' parameters, as arrays."""
+    random = np.random.default_rng(1)
+    run, leaves = prepared(case, lib, random)
+    outputs = run()
     weights = [lib.tensor(random.standard_normal(tuple(y.shape)).astype(np.float32)) for y in outputs]
     if terms := [(y * weight).sum() for y, weight in zip(outputs, weights, strict=True) if y.requires_grad]:
         sum(terms).backward()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rmat_cl as rc
-from framework.pytorch_cases import QUICK, SLOW, results
+from framework.pytorch_cases import QUICK, SLOW, prepared, results
 
 STORED = rc.load_arrays(Path(__file__).with_name("pytorch_results.safetensors"))
 WITH_KERNELS = "masks", "assignment", "interpolate", "LSTM", "running products", "running extremes", "positions"
@@ -33,3 +33,22 @@ def test_results_are_pytorchs(name):
 @pytest.mark.parametrize("name", WITH_KERNELS)
 def test_so_are_those_of_the_portable_gpu_kernels(schedule, name):
     check(name)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["assignment", "Conv2d", "weight_norm", "running products", "solving"])
+def test_replays_give_the_plain_bits(name, python_runs):
+    run, leaves = prepared((QUICK | SLOW)[name], rc, np.random.default_rng(1))
+
+    def step():
+        outputs = run()
+        gradients = rc.autograd.grad(sum(y.square().sum() for y in outputs if y.requires_grad), leaves)
+        return [x.detach() for x in (*outputs, *gradients)]
+
+    replayed = rc.replay(step)
+    for _ in range(5):
+        for x in leaves:
+            x.data.mul_(1.01)
+        for found, expected in zip(replayed(), step(), strict=True):
+            np.testing.assert_array_equal(found.numpy(), expected.numpy())
+    assert python_runs(step) == 5 + 2

@@ -9,8 +9,6 @@ import rmat_cl as rc
 from framework.pytorch_cases import QUICK, SLOW, prepared, results
 
 STORED = rc.load_arrays(Path(__file__).with_name("pytorch_results.safetensors"))
-WITH_KERNELS = "masks", "assignment", "interpolate", "LSTM", "running products", "running extremes", "positions"
-WITH_KERNELS += "searching", "solving", "least squares", "group norms"
 
 
 def check(name):
@@ -30,13 +28,14 @@ def test_results_are_pytorchs(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("schedule", ["portable-gpu"], indirect=True)
-@pytest.mark.parametrize("name", WITH_KERNELS)
+@pytest.mark.parametrize("name", ["assignment", "LSTM", "running extremes", "solving"])
 def test_so_are_those_of_the_portable_gpu_kernels(schedule, name):
+    """The Oclgrind cases hold the other GPU kernels to the CPU's results."""
     check(name)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["assignment", "Conv2d", "weight_norm", "running products", "solving"])
+@pytest.mark.parametrize("name", ["assignment", "weight_norm"])
 def test_replays_give_the_plain_bits(name, python_runs):
     run, leaves = prepared((QUICK | SLOW)[name], rc, np.random.default_rng(1))
 

@@ -154,8 +154,8 @@ def planted(real, pattern, seed=0, growth=1.0):
     edge = np.zeros(len(real))
     for t in range(PAST, len(real)):
         rows = slice(t - PAST, t)
-        path = (close[rows] - close[t - 1]) / deviation[t]
-        opened = path - z[rows] * deviation[rows] / deviation[t]
+        path = (close[rows] - close[t - 1] + (level[rows] - level[t - 1])) / deviation[t]
+        opened = path - (z[rows] * deviation[rows] + (level[1] - level[0])) / deviation[t]
         high = np.maximum(opened, path) + above[rows] / deviation[t]
         low = np.minimum(opened, path) - below[rows] / deviation[t]
         candles = (z[rows].clip(-3, 3), volume[rows], lower[rows], upper[rows])

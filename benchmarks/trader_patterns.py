@@ -1,8 +1,8 @@
 """Edges planted in real bars whose directions were shuffled: real volatility, wicks and volume, and one known signal.
 
 A pattern gives the next bar's expected move, in deviations, from the 100 bars up to the deciding one.
-The trader was tuned on PROBES and DEVELOPMENT. HELD_OUT, half of the textbook's set-ups drawn by lot, was fixed before
-that and run after it: never tune on it.
+The trader was tuned on all but HELD_OUT. That half of the textbook's set-ups was drawn by lot before the tuning,
+and run after it: never tune on it.
 """
 
 from typing import NamedTuple
@@ -102,7 +102,7 @@ DEVELOPMENT = {name: SET_UPS[name] for name in sorted(_LOTS[10:])} | {
     "three signs": lambda p: 0.16 * np.sign(p.z[-1] * p.z[-2] * p.z[-4]),
     "two products": lambda p: 0.12 * (p.z[-1] * p.z[-6] + np.sign(p.z[-3]) * np.sign(p.lower[-1] - p.upper[-1])),
 }
-# From 0.03 to 0.05 deviations a bar, where a round trip costs about 0.15. The first is for tuning.
+# From 0.03 to 0.05 deviations a bar, where a round trip costs about 0.15.
 SLOW = {
     "trend of 60 bars": lambda p: 0.004 * p.z[-60:].sum(),
     "trend of 100 bars": lambda p: 0.003 * p.z.sum(),

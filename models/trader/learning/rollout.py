@@ -88,7 +88,7 @@ def rollout(
             passes.step(agent.sized(agent.squash(logits), view, passes.observations))
 
         passes.observe()
-        trade_one_bar.repeat(length)
+        trade_one_bar.repeat(length)  # type: ignore[attr-defined]
     if not np.isfinite(passes.actions()).all():
         raise FloatingPointError("the actor's output is not finite")
     return passes

@@ -12,7 +12,7 @@ import numpy as np
 
 import rmat_cl as rc
 from rmat_models.bars import synthetic_bars
-from rmat_models.forecasting.bands import spacing
+from rmat_models.forecasting.seasonality import spacing
 from rmat_models.kronos import KronosPredictor, evaluate
 
 LOOKBACK, HORIZON, PATHS, SERIES = 256, 24, 8, 64

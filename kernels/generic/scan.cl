@@ -12,25 +12,25 @@ ${teams.declare()}
 #define b_type int
 #define NO_A 0
 #define NO_B -1
-#define A(n) x[n]
+#define A(n) x[origin + n]
 #define B(n) n
-#define WRITE(n, a, b) { y[n] = a; positions[origin + n] = b; }
+#define WRITE(n, a, b) { y[origin + n] = a; positions[origin + n] = b; }
 % else:
 // The map r -> a r + b.
 #define b_type ${element}
 #define NO_A 1
 #define NO_B 0
     % if name == "cumprod":
-#define A(n) x[n]
+#define A(n) x[origin + n]
 #define B(n) 0
-#define WRITE(n, a, b) y[n] = a;
+#define WRITE(n, a, b) y[origin + n] = a;
     % else:
 // From the row's end, r[i] = x[i + 1] r[i + 1] + g[i], and then dx[i] = products[i - 1] r[i]. That
 // needs no division, so a zero in x does no harm.
 #define AT(n) (length - 1 - (n))
-#define A(n) (n ? x[AT(n) + 1] : 1)
+#define A(n) (n ? x[origin + AT(n) + 1] : 1)
 #define B(n) g[origin + AT(n)]
-#define WRITE(n, a, b) y[AT(n)] = b * (AT(n) ? products[origin + AT(n) - 1] : 1);
+#define WRITE(n, a, b) y[origin + AT(n)] = b * (AT(n) ? products[origin + AT(n) - 1] : 1);
     % endif
 % endif
 #define PAIR(name, a, b) ${element} name##_a = a; b_type name##_b = b
@@ -50,63 +50,71 @@ ${teams.declare()}
 % endif
 }</%def>
 
-kernel void ${name}(global ${element} *out, global long *positions,
-                    global const ${element} *source, global const float *g,
+kernel void ${name}(global ${element} *y, global long *positions,
+                    global const ${element} *x, global const float *g,
                     global const float *products, int rows, int rows_per_group, int length) {
+% if cpu:
+    // Each step waits for the one before, so RUN rows go side by side. Past the end, one repeats.
+    const int start = get_group_id(0) * rows_per_group;
+    const int last = min(rows, start + rows_per_group) - 1;
+    for (int row = start; row <= last; row += RUN) {
+        ${element} own_a[RUN] = {NO_A, NO_A, NO_A, NO_A};
+        b_type own_b[RUN] = {NO_B, NO_B, NO_B, NO_B};
+        for (int n = 0; n < length; n++)
+            UNROLL for (int k = 0; k < RUN; k++) {
+                const int origin = min(row + k, last) * length;
+                PAIR(total, own_a[k], own_b[k]);
+                PAIR(next, A(n), B(n));
+                ${join("total", "total", "next")}
+                WRITE(n, total_a, total_b)
+                own_a[k] = total_a;
+                own_b[k] = total_b;
+            }
+    }
+% else:
     local ${element} scratch_a[${group}];
     local b_type scratch_b[${group}];
     const int id = get_local_id(0);
     const int member = id % ${team};
-    for (int turn = 0; turn < ${"rows_per_group" if cpu else 1}; turn++) {
-        const int row = get_group_id(0) * rows_per_group + turn + id / ${team};
-        const int end = row < rows ? length : 0;
-        const int origin = min(row, rows - 1) * length;
-        global const ${element} *x = source + origin;
-        global ${element} *y = out + origin;
-        PAIR(carry, NO_A, NO_B);  // of earlier rounds
-    % if cpu:
-        for (int n = 0; n < end; n++) {
-            PAIR(next, A(n), B(n));
-            ${join("carry", "carry", "next")}
-            WRITE(n, carry_a, carry_b)
+    const int row = get_group_id(0) * rows_per_group + id / ${team};
+    const int end = row < rows ? length : 0;
+    const int origin = min(row, rows - 1) * length;
+    PAIR(carry, NO_A, NO_B);  // of earlier rounds
+    for (int round = 0; round < length; round += ${team} * RUN) {
+        const int first = round + member * RUN;
+        ${element} own_a[RUN];
+        b_type own_b[RUN];
+        PAIR(total, NO_A, NO_B);
+        PAIR(before, NO_A, NO_B);
+        UNROLL for (int k = 0; k < RUN; k++) {
+            const int n = first + k;
+            if (n < end) {
+                PAIR(next, A(n), B(n));
+                ${join("total", "total", "next")}
+            }
+            own_a[k] = total_a;
+            own_b[k] = total_b;
         }
-    % else:
-        for (int round = 0; round < length; round += ${team} * RUN) {
-            const int first = round + member * RUN;
-            ${element} own_a[RUN];
-            b_type own_b[RUN];
-            PAIR(total, NO_A, NO_B);
-            PAIR(before, NO_A, NO_B);
-            UNROLL for (int k = 0; k < RUN; k++) {
-                const int n = first + k;
-                if (n < end) {
-                    PAIR(next, A(n), B(n));
-                    ${join("total", "total", "next")}
-                }
-                own_a[k] = total_a;
-                own_b[k] = total_b;
-            }
-            // `total` grows to ever larger blocks of members.
-            for (int step = 1; step < ${team}; step *= 2) {
-                scratch_a[id] = total_a;
-                scratch_b[id] = total_b;
-                SYNC;
-                PAIR(other, scratch_a[id ^ step], scratch_b[id ^ step]);
-                SYNC;
-                if (member & step) {
-                    ${join("before", "other", "before")}
-                    ${join("total", "other", "total")}
-                } else ${join("total", "total", "other")}
-            }
-            ${join("before", "carry", "before")}
-            UNROLL for (int k = 0; k < RUN; k++) {
-                const int n = first + k;
-                PAIR(result, own_a[k], own_b[k]);
-                ${join("result", "before", "result")}
-                if (n < end) WRITE(n, result_a, result_b)
-            }
-            ${join("carry", "carry", "total")}
+        // `total` grows to ever larger blocks of members.
+        for (int step = 1; step < ${team}; step *= 2) {
+            scratch_a[id] = total_a;
+            scratch_b[id] = total_b;
+            SYNC;
+            PAIR(other, scratch_a[id ^ step], scratch_b[id ^ step]);
+            SYNC;
+            if (member & step) {
+                ${join("before", "other", "before")}
+                ${join("total", "other", "total")}
+            } else ${join("total", "total", "other")}
         }
-    % endif
+        ${join("before", "carry", "before")}
+        UNROLL for (int k = 0; k < RUN; k++) {
+            const int n = first + k;
+            PAIR(result, own_a[k], own_b[k]);
+            ${join("result", "before", "result")}
+            if (n < end) WRITE(n, result_a, result_b)
+        }
+        ${join("carry", "carry", "total")}
     }
+% endif
 }

@@ -171,13 +171,23 @@ FORMULAS = {
         f"g * ({_MISH_GATE} + a * sigmoid(a) * (1 - {_MISH_GATE} * {_MISH_GATE}))",
     ),
     "hardsigmoid": _real(
-        "SMALLER(LARGER(a + 3, (real)0), (real)6) / 6", "(a > -3) & (a < 3) ? g / 6 : 0.0f"
+        "SMALLER(LARGER(a + 3, (real)0), (real)6) * (1.0f / 6)",
+        "(a > -3) & (a < 3) ? g * (1.0f / 6) : 0.0f",
     ),
     "hardswish": _real(
-        "a * (SMALLER(LARGER(a + 3, (real)0), (real)6) / 6)",
-        "a <= -3 ? 0.0f : a < 3 ? g * (a / 3 + 0.5f) : g",
+        "a * (SMALLER(LARGER(a + 3, (real)0), (real)6) * (1.0f / 6))",
+        "a <= -3 ? 0.0f : a < 3 ? g * (a * (1.0f / 3) + 0.5f) : g",
     ),
     "glu": _real("a * sigmoid(b)", "g * sigmoid(b)", "g * a * sigmoid(b) * sigmoid(-b)"),
+    "hardshrink": _real("fabs(a) <= b ? 0.0f : a", "y == 0 ? 0.0f : g", None),
+    "threshold": _real("a <= b ? c : a", "a <= b ? 0.0f : g", None, None),
+    "scaled_elu": _real(  # b·a above zero, and c·(exp(d·a) - 1) below
+        "a > 0 ? b * a : c * expm1(d * a)",
+        "a > 0 ? g * b : g * c * d * fast_exp(d * a)",
+        None,
+        None,
+        None,
+    ),
     "prelu": _real("a > 0 ? a : b * a", "a > 0 ? g : b * g", "a > 0 ? 0.0f : g * a"),
     "logsigmoid": _real("-softplus(-a)", "g * sigmoid(-a)"),
     "swiglu": _real(

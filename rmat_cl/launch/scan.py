@@ -34,7 +34,7 @@ def cumsum_rows(x: Tensor, reverse: bool) -> Tensor:
 def _scan(name: str, x: Tensor, **tensors: Tensor) -> Tensor:
     y = allocate(x.shape, x.device, x.dtype)
     optional = dict.fromkeys(["positions", "g", "products"]) | tensors
-    _launch("generic/scan.cl", name, x, out=y, source=dense(x), **optional)
+    _launch("generic/scan.cl", name, x, y=y, x=dense(x), **optional)
     return y
 
 

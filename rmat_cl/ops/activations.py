@@ -74,7 +74,7 @@ def softplus(x: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
 @export("rc", "F")
 def selu(x: Tensor, inplace: bool = False) -> Tensor:
     """The `elu` whose scale keeps a mean of 0 and a variance of 1 (Klambauer et al., 2017)."""
-    return in_place(selu)(x) if inplace else elu(x, 1.6732632423543772) * 1.0507009873554805
+    return in_place(selu)(x) if inplace else apply("scaled_elu", x, 1.05070099, 1.75809934, 1)
 
 
 @export("F")
@@ -84,7 +84,7 @@ def celu(x: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
         return in_place(celu)(x, alpha)
     if alpha <= 0:
         raise ValueError(f"expected a positive alpha, got {alpha}")
-    return elu(x) if alpha == 1 else elu(x / alpha) * alpha
+    return apply("scaled_elu", x, 1, alpha, 1 / alpha)
 
 
 @export("F")
@@ -136,7 +136,7 @@ def softshrink(x: Tensor, lambd: float = 0.5) -> Tensor:
 @export("F")
 def hardshrink(x: Tensor, lambd: float = 0.5) -> Tensor:
     """Zero where |x| is up to `lambd`, and x elsewhere."""
-    return where(x.detach().abs() <= lambd, 0.0, x)
+    return apply("hardshrink", x, lambd)
 
 
 @export("F")
@@ -154,8 +154,9 @@ def softsign(x: Tensor) -> Tensor:
 @export("F")
 def threshold(x: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """`value` where x is up to `threshold`, and x elsewhere."""
-    mask = x <= threshold
-    return x.masked_fill_(mask, value) if inplace else x.masked_fill(mask, value)
+    if inplace:
+        return x.masked_fill_(x <= threshold, value)
+    return apply("threshold", x, threshold, value)
 
 
 @export("F")

@@ -18,7 +18,8 @@ kernel void next_key(global int *key, global long *state) {
 }
 % else:
 kernel void ${name}(global ${element} *out, global const int *key, int count, int draws,
-                    int per_group, long low, ulong span) {
+                    int per_group,
+                    ${"long low, ulong span" if name == "integers" else "float low, float span"}) {
     const int first = get_group_id(0) * per_group;
     const int end = first + min(per_group, draws - first);
     for (int draw = first + get_local_id(0) * LANES; draw < end; draw += ${group} * LANES) {
@@ -28,14 +29,14 @@ kernel void ${name}(global ${element} *out, global const int *key, int count, in
         word y = 0;
         threefry(READ_KEY(key), &x, &y);
     % if name == "uniform":
-        store(unit_interval(x), out + at, end - at);
+        store(low + span * unit_interval(x), out + at, end - at);
     % elif name == "normal":
         // Box-Muller
-        const real radius = sqrt(-2 * log(1 - unit_interval(x)));
+        const real radius = span * sqrt(-2 * log(1 - unit_interval(x)));
         const real angle = 2 * unit_interval(y);
-        store(radius * cospi(angle), out + at, count - at);
+        store(low + radius * cospi(angle), out + at, count - at);
         if (count - at > ${block})
-            store(radius * sinpi(angle), out + at + ${block}, count - at - ${block});
+            store(low + radius * sinpi(angle), out + at + ${block}, count - at - ${block});
     % else:
         out[at] = low + (long)mul_hi(upsample(x, y), span);
     % endif

@@ -44,8 +44,8 @@ def next_key(device: Device) -> Tensor:
     return key
 
 
-def draw(distribution: Distribution, out: Tensor, low: int = 0, span: int = 0) -> Tensor:
-    """Fill the dense tensor `out`. Integers come from [low, low + span)."""
+def draw(distribution: Distribution, out: Tensor, low: float = 0, span: float = 1) -> Tensor:
+    """Fill the dense tensor `out`. Each number is low + span · a standard one, or rounded down."""
     device = out.device
     tuned = tuning(device).random
     count = out.numel()

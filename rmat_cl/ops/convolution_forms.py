@@ -132,16 +132,16 @@ def _transposed(
     reaches = [step * (taps - 1) for taps, step in zip(w.shape[2:], kept_steps, strict=True)]
     biases = None if bias is None else bias.repeat_interleave(math.prod(strides))
     y = (conv1d if axes == 1 else conv2d)(x, w, biases, 1, reaches, kept_steps, groups)
-    for axis in reversed(range(axes)):
-        dim = 2 + axis
-        y = y.unflatten(1, (-1, strides[axis])).movedim(2, dim + 1).flatten(dim, dim + 1)
+    order = [dim for axis in range(axes) for dim in (2 + axes + axis, 2 + axis)]
+    lengths = [length * stride for length, stride in zip(y.shape[2:], strides, strict=True)]
+    y = y.unflatten(1, (filters, *strides)).permute(0, 1, *order).reshape(len(y), filters, *lengths)
     for axis in range(axes):
         dim = 2 + axis
         if (missing := cuts[axis] + wanted[axis] - y.shape[dim]) > 0:  # no input reaches these
             ends = y.new_zeros(*y.shape[:dim], missing, *y.shape[dim + 1 :])
             y = cat([y, ends if bias is None else ends + bias.reshape(-1, *[1] * axes)], dim)
-        y = y.narrow(dim, cuts[axis], wanted[axis])
-    return y.contiguous()
+    kept = (slice(cut, cut + length) for cut, length in zip(cuts, wanted, strict=True))
+    return y[(..., *kept)].contiguous()
 
 
 @export("F")

@@ -8,16 +8,17 @@ from typing import Any, Self
 import numpy as np
 import numpy.typing as npt
 
-from ..autograd import record
+from ..autograd import is_tracked, record
 from ..launch import random as generator
 from ..launch.elementwise import Operand, broadcast_shapes, map_new
 from ..runtime.device import find_device
 from ..runtime.recording import prevent_replay
 from ..tensor import DeviceSpec, Tensor, as_shape, boolean, float32, int32, int64, tensor
+from .aliases import base_of, check_writable
 from .copying import Sizes, cat, empty, options_like
 from .elementwise import apply
 from .in_place import in_place
-from .registry import export, op
+from .registry import export, op, tracing
 from .searching import searchsorted
 
 _WHOLE_NUMBERS = {  # the range that each dtype holds without gaps
@@ -119,12 +120,20 @@ def randn_like(x: Tensor, **options: Any) -> Tensor:
     return randn(x.shape, **options_like(x, **options))
 
 
+def _refilled(x: Tensor, distribution: generator.Distribution, low: float, span: float) -> Tensor:
+    """Overwrite `x` with low + span · standard numbers: in one pass, if nothing watches it."""
+    check_writable(x)
+    if tracing.tracer or is_tracked(base_of(x)) or x.dtype is not float32 or not x.is_contiguous():
+        return x.copy_((rand_like if distribution == "uniform" else randn_like)(x) * span + low)
+    return generator.draw(distribution, x, float(low), float(span))
+
+
 @export("Tensor")
 def uniform_(x: Tensor, low: float = 0.0, high: float = 1.0) -> Tensor:
     """Overwrite `x` with numbers that are uniform in [low, high)."""
     if low > high:
         raise ValueError(f"uniform_ expects low up to high, got {low} and {high}")
-    return x.copy_(rand_like(x) * (high - low) + low)
+    return _refilled(x, "uniform", low, high - low)
 
 
 @export("rc")
@@ -140,17 +149,18 @@ def normal(
         options = options_like(tensors[0], **options)
     elif size is None:
         raise TypeError("normal expects a size, or a tensor as its mean or std")
-    return (
-        (randn(size, **options).detach() * std + mean)
-        .detach()
-        .requires_grad_(options.get("requires_grad", False))
-    )
+    wants_grad = options.pop("requires_grad", False)
+    if not tensors:
+        return normal_(empty(size, **options), float(mean), float(std)).requires_grad_(wants_grad)
+    return (randn(size, **options) * std + mean).detach().requires_grad_(wants_grad)
 
 
 @export("Tensor")
 def normal_(x: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
     """Overwrite `x` with normal numbers of this `mean` and `std`."""
-    return x.copy_(normal(mean, std, x.shape, **options_like(x)))
+    if std < 0:
+        raise ValueError(f"expected a std of at least 0, got {std}")
+    return _refilled(x, "normal", mean, std)
 
 
 def _exponential(like: Tensor) -> Tensor:

@@ -92,6 +92,7 @@ def measure(row, options, wait_for_turn=contextlib.nullcontext):
                 function()
     with wait_for_turn():
         found = medians(contenders)
+        rc.set_device(device)
         with rc.profile() as profile:
             contenders["ours"]()
     return found, str(profile)

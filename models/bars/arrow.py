@@ -52,7 +52,7 @@ def _pyarrow(kind: str) -> Iterator[None]:
     try:
         from pyarrow import ArrowException
     except ImportError:
-        raise ValueError(f"reading {kind} needs an extra: pip install 'rmat-cl[parquet]'") from None
+        raise ValueError(f"reading {kind} needs another package: pip install pyarrow") from None
     try:
         yield
     except (ArrowException, OSError) as error:

@@ -28,7 +28,7 @@ def required(package: str) -> ModuleType:
     try:
         return importlib.import_module(package)
     except ImportError:
-        raise ExportError(f'exporting needs {package}: pip install "rmat-cl[onnx]"') from None
+        raise ExportError(f"exporting needs another package: pip install {package}") from None
 
 
 class Node(NamedTuple):

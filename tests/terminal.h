@@ -39,7 +39,7 @@ template <class T> Array<T> resource(const char *path) {
 
 enum { INIT_SUCCEEDED, INIT_FAILED, INVALID_HANDLE = -1, ONNX_USE_CPU_ONLY = 4, ONNX_NO_CONVERSION = 2 };
 enum { FILE_READ = 1, FILE_WRITE = 2, FILE_TXT = 16, FILE_ANSI = 32, FILE_SHARE_READ = 128, FILE_COMMON = 4096 };
-enum { ACCOUNT_TRADE_MODE_REAL = 2, ACCOUNT_MARGIN_MODE_RETAIL_HEDGING = 2, POSITION_TYPE_BUY = 0, ORDER_REASON_EXPERT = 3 };
+enum { ACCOUNT_TRADE_MODE_DEMO = 0, ACCOUNT_MARGIN_MODE_RETAIL_HEDGING = 2, POSITION_TYPE_BUY = 0, ORDER_REASON_EXPERT = 3 };
 enum { SYMBOL_FILLING_FOK = 1, SYMBOL_FILLING_IOC = 2, TIME_DATE = 1, TIME_MINUTES = 2 };
 enum { TRADE_RETCODE_PLACED = 10008, TRADE_RETCODE_DONE, TRADE_RETCODE_DONE_PARTIAL, TRADE_RETCODE_ERROR };
 enum { TRADE_RETCODE_TIMEOUT = 10012, TRADE_RETCODE_NO_CHANGES = 10025, TRADE_RETCODE_CONNECTION = 10031 };
@@ -138,6 +138,7 @@ int ArrayCopy(Array<double> &to, const Array<double> &from, int at, int start, i
 template <class T> void ZeroMemory(T &value) { value = {}; }
 double MathAbs(double x) { return fabs(x); }
 double MathCeil(double x) { return ceil(x); }
+double MathFloor(double x) { return floor(x); }
 double MathRound(double x) { return round(x); }
 double MathMax(double a, double b) { return fmax(a, b); }
 double MathMin(double a, double b) { return fmin(a, b); }

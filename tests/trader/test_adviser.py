@@ -13,7 +13,7 @@ import pytest
 
 from rmat_models.trader import compare, export, train
 from rmat_models.trader.deployment.metatrader.answers import accounts_of
-from rmat_models.trader.deployment.metatrader.comparison import read_log
+from rmat_models.trader.deployment.metatrader.comparison import LOG_FIELDS, read_log
 from rmat_models.trader.deployment.metatrader.exporting import export_indicator
 from rmat_models.trader.learning.rollout import rollout
 from rmat_models.trader.market.ledger import Ledger
@@ -152,6 +152,7 @@ def test_lots_follow_the_terminals_contract_and_limits(chart):
     ("inputs", "values", "message"),
     [
         ({}, REAL, "real account"),
+        ({}, {"ACCOUNT_TRADE_MODE": 1}, "no demo"),  # a contest
         ({}, {"_Symbol": "GBPUSD"}, "is for EURUSD"),
         ({}, {"_Period": 14400}, "timeframe H1"),
         ({"Magic": 0}, {}, "Magic must be positive"),
@@ -367,6 +368,81 @@ def test_stop_that_the_server_dropped_is_set_and_a_tighter_one_stays(chart):
     terminal.restart()
     terminal.tick(1)
     assert terminal.positions[0].sl == tighter
+
+
+@pytest.mark.parametrize("has_order", [False, True])
+def test_position_that_loses_its_stop_gets_it_again(has_order, chart):
+    terminal = chart()
+    terminal.tick()
+    stop, terminal.positions[0].sl = terminal.positions[0].sl, 0
+    terminal.orders = [SimpleNamespace(ticket=99, magic=16097, time_setup=terminal.time, reason=3)] * has_order
+    terminal.tick(1)
+    assert terminal.positions[0].sl == stop
+
+
+@pytest.mark.parametrize("is_held", [False, True])
+@pytest.mark.parametrize("inputs", [{"MaxLots": 0.105}, {"AccountPercent": 10.0}, {"MaxLots": 0.001}], ids=str)
+def test_lowered_input_cuts_the_bars_decision(inputs, is_held, chart):
+    """Not held: Algo Trading was off while the inputs were still the defaults."""
+    terminal = chart()
+    terminal.mishaps = [] if is_held else [lambda request: 10027]
+    terminal.tick()
+    for _ in range(2):
+        terminal.restart(**inputs)
+        assert terminal.tick(5) == np.floor(100 * inputs.get("MaxLots", chart.wanted / 10) + 1e-9) / 100
+
+
+@pytest.mark.parametrize("was_decided", [False, True])
+def test_opens_nothing_while_the_newest_bar_is_over(was_decided, chart):
+    terminal = chart()
+    if was_decided:
+        terminal.mishaps = [lambda request: CLOSED]
+        terminal.tick()
+    terminal.restart()
+    assert terminal.tick(3600) == 0
+
+
+def test_keeps_the_policys_stop_while_it_cannot_decide(chart):
+    terminal = chart(SYMBOL_TRADE_STOPS_LEVEL=5000)
+    terminal.tick()
+    terminal.values["SERIES_SYNCHRONIZED"] = 0
+    terminal.open_bar(terminal.bar + 1)
+    terminal.bid = read_log(terminal.files / LOG)["wanted_stop"].iloc[-1] - 1e-5
+    assert terminal.bid > terminal.positions[0].sl
+    assert terminal.tick() == 0
+
+
+def test_position_that_it_takes_over_stays_until_it_can_decide(chart):
+    terminal = chart(SERIES_SYNCHRONIZED=0)
+    terminal.add(0.3, magic=16097)
+    assert terminal.tick() == 0.3
+
+
+def test_stop_that_is_confirmed_but_not_set_is_not_asked_for_at_every_tick(chart):
+    terminal = chart()
+    terminal.tick()
+    terminal.positions[0].sl = 0
+    terminal.mishaps = [lambda request: DONE]
+    for _ in range(5):
+        terminal.tick(1)
+    assert len(terminal.requests) == 2
+    terminal.tick(1)
+    assert terminal.positions[0].sl
+
+
+def test_decides_although_a_run_of_shorter_bars_has_decided_within_this_one(chart):
+    terminal = chart()
+    terminal.globals["rmat_EURUSD_16097_7_0"] = terminal.time + 900
+    terminal.restart()
+    assert terminal.tick(1000) == chart.wanted
+
+
+@pytest.mark.parametrize("ending", ["-", "1.5e-", "\0" * 8])
+@pytest.mark.parametrize("lost", [1, 9])
+def test_row_that_a_crash_cut_within_a_number_spoils_no_other(lost, ending, tmp_path):
+    header, row = ",".join(LOG_FIELDS), ",".join(["0.25"] * len(LOG_FIELDS))
+    (tmp_path / LOG).write_text("\n".join([header, row, f"{row.rsplit(',', lost)[0]},{ending}", row]))
+    assert read_log(tmp_path / LOG).to_numpy().tolist() == [[0.25] * len(LOG_FIELDS)] * 2
 
 
 def test_command_compares_the_log(adviser, trained, run_folder, planted, cli, tmp_path):

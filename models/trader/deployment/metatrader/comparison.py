@@ -39,7 +39,10 @@ class Comparison:
 def read_log(path: str | PathLike[str]) -> pd.DataFrame:
     """The adviser's rows. One that a crash cut short is left out."""
     try:
-        table = pd.read_csv(path, usecols=list(LOG_FIELDS), dtype=np.float64, on_bad_lines="skip")
+        cells = pd.read_csv(path, usecols=list(LOG_FIELDS), dtype=str, on_bad_lines="skip").dropna()
+        # A cut may leave half a number, as "1e-", in the last column too.
+        is_whole = pd.to_numeric(cells[LOG_FIELDS[-1]], errors="coerce").notna()
+        table = cells[is_whole].astype(np.float64)
     except ValueError:
         raise ValueError(
             f"{path} is not the adviser's log as it wrote it; take the file named rmat_... from "

@@ -33,9 +33,9 @@ string Obstacle() {
     if (Magic <= 0 || AccountPercent <= 0 || AccountPercent > 100 || MaxLots < 0 ||
         MaxSpreadFactor < 1)
         return "Magic must be positive, the percent up to 100, and the spread factor at least 1.";
-    const bool is_real = AccountInfoInteger(ACCOUNT_TRADE_MODE) == ACCOUNT_TRADE_MODE_REAL;
-    if (is_real && !AllowRealAccount && !IsInTester())
-        return "This is a real account, and the input that allows one is not set.";
+    const bool is_demo = AccountInfoInteger(ACCOUNT_TRADE_MODE) == ACCOUNT_TRADE_MODE_DEMO;
+    if (!is_demo && !AllowRealAccount && !IsInTester())
+        return "This is no demo, and the input that allows a real account is not set.";
     return "";
 }
 
@@ -264,6 +264,7 @@ bool Decide(datetime opening) {
     WriteLog(table[last + AT_CLOSE], Memory[IS_UNFINISHED] != 0, account, decision);
     Memory[DECIDED_BAR] = (double)opening;
     Memory[LAST_PROFIT] = decision[OUT_PROFIT];
+    Memory[SIZED_FOR] = AccountPercent;
     Memory[USUAL_SPREAD] = decision[OUT_USUAL_SPREAD];
     Aim(decision[OUT_WANTED_UNITS] / contract_size, decision[OUT_WANTED_STOP],
         decision[OUT_WANTED_TARGET], held);
@@ -296,11 +297,13 @@ void OnTick() {
         return;
     }
     const datetime opening = iTime(_Symbol, _Period, 0);
-    if (!Attach() || opening == 0)
+    if (!Attach())
         return;
-    if ((double)opening > Memory[DECIDED_BAR] && !Decide(opening))
-        return;
+    // After a break, ticks may come before their bars do.
+    const bool is_current = TimeCurrent() < opening + PeriodSeconds();
+    const bool may_add = is_current && ((double)opening == Memory[DECIDED_BAR] || Decide(opening));
     if (!MayTrade() && Memory[WANTED_LOTS] != 0)
         Settle(0);
-    Follow();
+    if (Memory[DECIDED_BAR] != 0) // or else a position that it takes over would look unwanted
+        Follow(may_add);
 }

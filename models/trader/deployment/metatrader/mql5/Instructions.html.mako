@@ -54,6 +54,7 @@ last 100 one-bar differences, or 0 if that is 0.
 <li>In MetaTrader 5, choose File, Open Data Folder. Copy this whole folder into
 <code>MQL5\Experts</code>.
 <li>Open <code>Adviser.mq5</code> in MetaEditor and press F7. Do so again after every export.
+If it does not know <code>ONNX_USE_CPU_ONLY</code>, update the terminal, or write 0 in its place.
 <li>In the terminal, open the Strategy Tester (Ctrl+R). Choose Adviser, ${target.symbol},
 ${target.timeframe}, "1 minute OHLC" or real ticks, and dates after ${description.last_bar[:10]}.
 Positions under the smallest lot are not traded, so give a deposit like the balance above, and leave
@@ -85,7 +86,7 @@ closes at any.
 takes them over. On a netting account, do not trade the symbol beside it.
 </table>
 <p>Stops and targets lie on the server, so they hold while the terminal is off. Nothing else does:
-removing the adviser leaves its position open.
+removing the adviser, or changing its chart's timeframe, leaves its position open.
 <p><code>ForecastBands.mq5</code> draws the files of <code>rmat-cl forecast --out</code>.
 It belongs in <code>MQL5\Indicators</code>, and the file in <code>MQL5\Files</code>.
 </html>

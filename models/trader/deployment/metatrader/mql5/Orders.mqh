@@ -12,6 +12,7 @@ enum MemoryField {
     WANTED_STOP,
     WANTED_TARGET,
     USUAL_SPREAD,
+    SIZED_FOR,    // the percent of equity
     REACHED_LOTS, // the most of the wanted position that was held in this bar
     IS_UNFINISHED,
     IS_ABANDONED,
@@ -37,6 +38,7 @@ struct Holding {
     datetime opened; // the oldest
     ulong next;      // the ticket to close first, or 0
     double next_lots;
+    bool is_bare;    // one of them has no stop
     bool is_blocked; // on a netting account, the symbol's one position is someone else's
 };
 
@@ -127,6 +129,7 @@ void ReadHolding(Holding &held) {
         held.profit += PositionGetDouble(POSITION_PROFIT);
         held.swap += PositionGetDouble(POSITION_SWAP);
         held.stop = Tighter(held.stop, PositionGetDouble(POSITION_SL), SideOf(lots));
+        held.is_bare = held.is_bare || PositionGetDouble(POSITION_SL) == 0;
         if (held.opened == 0 || opened < held.opened)
             held.opened = opened;
         // The newest goes first, so that the position keeps its age, unless the broker forbids it.
@@ -275,6 +278,23 @@ void NoticeExits(const Holding &held) {
     }
 }
 
+// A decision from before an input was lowered is cut to it.
+void KeepToInputs() {
+    const double wanted = MathAbs(Memory[WANTED_LOTS]);
+    double lots = wanted;
+    if (AccountPercent < Memory[SIZED_FOR]) {
+        lots *= AccountPercent / Memory[SIZED_FOR];
+        Memory[SIZED_FOR] = AccountPercent;
+    }
+    if (MaxLots > 0)
+        lots = MathMin(lots, MaxLots);
+    if (lots >= wanted)
+        return;
+    const double step = SymbolInfoDouble(_Symbol, SYMBOL_VOLUME_STEP);
+    lots = NormalizeDouble(MathFloor(lots / step + TINY_LOTS) * step, 8);
+    Settle(lots < SymbolInfoDouble(_Symbol, SYMBOL_VOLUME_MIN) - TINY_LOTS ? 0.0 : lots);
+}
+
 // The next deal toward the wanted position, or 0 lots.
 double NextLots(const Holding &held, ulong &ticket) {
     const double smallest = SymbolInfoDouble(_Symbol, SYMBOL_VOLUME_MIN);
@@ -305,34 +325,42 @@ void Protect() {
         request.sl = Tighter(stop, Allowed(Memory[WANTED_STOP], -side, side), side);
         request.tp = Allowed(Memory[WANTED_TARGET], side, side);
         const bool differs = MathAbs(request.sl - stop) + MathAbs(request.tp - target) > _Point / 2;
+        if (differs && stop == 0) // a server may confirm a stop and not set it
+            NextProtection = TimeCurrent() + 5;
         if (differs && !Send(request, NextProtection))
             IsProtected = false;
     }
 }
 
 // Sends one deal. False if there is none to send now.
-bool Step() {
-    if (HasOrder()) // first, so that the positions are read after its last fill
-        return false;
+bool Step(bool may_add) {
+    const bool has_order = HasOrder(); // first, so that the positions are read after its last fill
     Holding held;
     ReadHolding(held);
+    if (held.is_bare)
+        IsProtected = false;
+    if (has_order)
+        return false;
     if (held.is_blocked)
         return Fail("Standing aside: this netting account holds the symbol under another Magic.");
     if (IsAwaiting(held))
         return false;
     NoticeExits(held);
+    KeepToInputs();
     ulong ticket = 0;
     const double lots = NextLots(held, ticket);
     Memory[IS_UNFINISHED] = lots != 0 ? 1 : Memory[IS_ABANDONED];
     const double spread = ClosingPrice(-1) - ClosingPrice(1);
-    if (ticket == 0 && spread > MaxSpreadFactor * Memory[USUAL_SPREAD] + _Point / 2)
+    const bool is_wide = spread > MaxSpreadFactor * Memory[USUAL_SPREAD] + _Point / 2;
+    if (ticket == 0 && (is_wide || !may_add))
         return false;
     return lots != 0 && TimeCurrent() >= NextDeal && Deal(lots, ticket, held);
 }
 
-void Follow() {
+// Without a decision for this bar, the last one may still close and protect, but not add.
+void Follow(bool may_add) {
     int deals = 0;
-    while (deals < 100 && Step())
+    while (deals < 100 && Step(may_add))
         deals++;
     if (!IsProtected && TimeCurrent() >= NextProtection)
         Protect();

@@ -337,5 +337,5 @@ def test_graph_that_differs_from_the_model_is_not_written(path, monkeypatch):
 
 def test_missing_extra_is_named(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(ExportError, match=r"rmat-cl\[onnx\]"):
+    with pytest.raises(ExportError, match="pip install onnx"):
         rc.onnx.export(nn.Tanh(), ROWS(4), path)

@@ -76,8 +76,6 @@ BINARY = {name: getattr(np, name) for name in SAME_IN_NUMPY.split()} | {
     "angle": lambda a, b: np.atan2(b, a),
     "xlogy": special.xlogy,
     "glu": lambda a, b: a * special.expit(b),
-    "modulus": np.hypot,
-    "angle": lambda a, b: np.atan2(b, a),
     "swiglu": lambda a, b: a * special.expit(a) * b,
     "squared_error": lambda a, b: (a - b) ** 2,
     "absolute_error": lambda a, b: abs(a - b),

@@ -34,7 +34,10 @@ ${host.source.before}
 INLINE ${head};
 
 kernel void ${name}(${", ".join([p.declaration for p in host.source.parameters] + declared)}) {
+% if is_rehearsed:
+## Only a GPU is. PoCL would miscompile the host's barriers after this return.
     if (!one_) return;
+% endif
 % if is_epilogue:
     global float *const start_ = ${host.declarations.finished.pointer};
 % endif

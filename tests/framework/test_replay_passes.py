@@ -50,6 +50,10 @@ def test_a_convolution_takes_the_ops_after_it():
     assert launches(lambda x: x + layer(x).relu(), normal(0, 2, 6, 37)) == ["conv1d_relu_add"]
 
 
+def test_a_kernel_with_barriers_takes_the_ops_after_it(schedule):
+    assert launches(lambda x, y: F.layer_norm(x, (19,)) * y, normal(0, 10, 19), normal(1, 10, 19)) == ["layer_norm_mul"]
+
+
 def test_a_reduction_takes_the_ops_before_it():
     assert launches(lambda x, row: (x * row).mean(1), normal(0), normal(1, SIDE)) == ["mul_mean_rows"]
 

@@ -251,6 +251,7 @@ class Map:
             program=program,
             layouts=tuple(layouts),
             is_epilogue=is_epilogue,
+            is_rehearsed=self.device.kind == "gpu",
         )
         launch = Launch.of(run, host.grid, [*arguments, 1])
         launch.indirect = host.indirect

@@ -123,11 +123,9 @@ def _put_together(part: Any, tensors: Mapping[str, Tensor]) -> Any:
     return part
 
 
-def _is_flat(value: Any) -> bool:
-    return isinstance(value, Mapping) and all(
-        isinstance(name, str) and name != STRUCTURE and isinstance(x, Tensor | np.ndarray)
-        for name, x in value.items()
-    )
+def _is_flat(structure: Any, arrays: Mapping[str, NDArray[Any]]) -> bool:
+    """Whether it is a dict of just the arrays, each under its own name."""
+    return bool(structure == {"dict": [[name, {"tensor": name}] for name in arrays]})
 
 
 def save(
@@ -142,7 +140,7 @@ def save(
     """
     arrays: dict[str, NDArray[Any]] = {}
     structure = _take_apart(tensors, "", arrays)
-    if not _is_flat(tensors):
+    if not _is_flat(structure, arrays):
         arrays[STRUCTURE] = np.frombuffer(json.dumps(structure).encode(), np.uint8)
     header = {**(metadata or {}), CHECKSUM: _checksum(arrays)}
     write_atomically(path, safetensors.numpy.save(arrays, header))

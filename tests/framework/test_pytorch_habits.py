@@ -383,3 +383,12 @@ def test_discrete_draws_follow_their_weights():
     assert (dropped == dropped[..., :1]).all() and abs((dropped == 0).mean() - 0.25) < 0.02
     with pytest.raises(ValueError, match=r"in \[0, 1\]"):
         rc.tensor([1.0, -1.0]).multinomial(1).numpy()
+
+
+def test_a_flat_dict_of_another_librarys_arrays_is_saved_with_nothing_added(tmp_path):
+    class Foreign:
+        def __array__(self, dtype=None, copy=None):
+            return np.ones(2, np.float32)
+
+    rc.save({"weight": Foreign(), "bias": rc.zeros(2)}, tmp_path / "state.safetensors")
+    assert sorted(rc.load_arrays(tmp_path / "state.safetensors")) == ["bias", "weight"]

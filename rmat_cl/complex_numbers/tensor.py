@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 import numpy.typing as npt
@@ -80,7 +80,10 @@ class ComplexTensor(Tensor):
         """The loss's derivative by the real part, plus i times that by the imaginary part."""
         if all(part.grad is None for part in self.parts):
             return None
-        return ComplexTensor(*(zeros_like(x) if x.grad is None else x.grad for x in self.parts))
+        for part in self.parts:
+            if part.grad is None:  # kept, so that a write to the gradient is not lost
+                part.grad = zeros_like(part)
+        return ComplexTensor(*(cast(Tensor, part.grad) for part in self.parts))
 
     @grad.setter
     def grad(self, gradient: Tensor | None) -> None:

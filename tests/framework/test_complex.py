@@ -152,3 +152,20 @@ def test_a_replayed_function_takes_and_gives_complex_tensors():
     square = rc.replay(lambda z: z * z)
     results = [square(rc.tensor([k + 1j])) for k in range(5)]
     assert [z.item() for z in results] == [(k + 1j) ** 2 for k in range(5)]
+
+
+@pytest.mark.parametrize("order", [1, 2, np.inf])
+def test_clipping_measures_a_gradient_by_its_modulus(order):
+    gradient = np.array([3 + 4j, 5 - 12j])
+    z = nn.Parameter(rc.zeros(2, dtype=rc.cfloat))
+    z.grad = rc.tensor(gradient)
+    norm = np.linalg.norm(gradient, order)
+    assert nn.utils.clip_grad_norm_(z, 1.0, order).item() == pytest.approx(norm)
+    np.testing.assert_allclose(z.grad.numpy(), gradient / norm, rtol=1e-5)
+
+
+def test_a_write_reaches_the_gradient_of_a_part_that_had_none():
+    z = nn.Parameter(rc.zeros(2, dtype=rc.cfloat))
+    z.real.sum().backward()
+    z.grad.add_(1j)
+    assert z.grad.tolist() == [1 + 1j] * 2

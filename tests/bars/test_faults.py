@@ -191,7 +191,7 @@ def test_a_volume_named_after_its_coin_is_not_lost(write):
 
 def test_parquet_without_its_extra(write, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(ValueError, match=r"rmat-cl\[parquet\]"):
+    with pytest.raises(ValueError, match="pip install pyarrow"):
         read_bars(write(b"PAR1"))
 
 

@@ -38,7 +38,7 @@ ${teams.declare()}
             global const float *from =
                 w + gate * HIDDEN * HIDDEN + served${"" if backward else " * HIDDEN"};
             const int4 terms = 4 * (quad * TEAM + member) + (int4)(0, 1, 2, 3);
-            const int4 at = min(terms, HIDDEN - 1)${" * HIDDEN" if backward else ""};
+            const int4 at = min(terms, (int4)(HIDDEN - 1))${" * HIDDEN" if backward else ""};
             const float4 four = (float4)(from[at.x], from[at.y], from[at.z], from[at.w]);
             weights[own][gate][quad] = select((float4)0, four, terms < HIDDEN);
         }

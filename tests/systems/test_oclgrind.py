@@ -20,7 +20,7 @@ CASES = [name for name in kernel_cases.CASES if name != "faulty"]
 NVIDIA_ONLY = {
     "gpu/gemm_halves.cl",
     "gpu/split_halves.cl",
-    "gpu/flash_attention_few.cl",
+    "fusion/chain_fragments.cl",
     "gpu/gemv_tf32.cl",
     "gpu/gemm_tf32.cl",
     "gpu/cached_attention_single.cl",

@@ -53,7 +53,7 @@ class Kernel:
         text = self._packing.text(group) if self._packing else source.with_offsets(group)
         if is_template:
             text = intel_cpu.macros(device.handle) + text
-        self._program = program.build(device, text, name)
+        self._program = program.build(device, text, name, is_template)
         parameters = self.source.parameters
         self.reports_faults = bool(parameters) and parameters[-1].name == "faults"
         self._given = parameters[:-1] if self.reports_faults else parameters

@@ -155,14 +155,14 @@ def render(template: str, values: dict[str, Any]) -> str:
     return str(templates.load(f"/{template}").render(**values))
 
 
-def build(device: Device, text: str, name: str) -> cl.Program:
+def build(device: Device, text: str, name: str, is_template: bool) -> cl.Program:
     """Compile for one device. The binary is cached on disk."""
     global _seconds_compiling
     start = time.perf_counter()
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
-            program = binaries.built_program(device.queue.context, text)
+            program = binaries.built_program(device.queue.context, text, is_template)
     except cl.RuntimeError as error:
         raise _explain(str(error), text, name, device) from None
     seconds = time.perf_counter() - start

@@ -217,7 +217,7 @@ def main(major, *jobs):
         accepted.setdefault(name, []).append(size)
         return size
 
-    program.build = lambda device, text, name: compile_once(text, name)
+    program.build = lambda device, text, name, is_template: compile_once(text, name)
     cl.Kernel = Compiled
     kernel.PackedLaunch = recording.BoundSequence = mock.Mock()
     cl.enqueue_nd_range_kernel = lambda *arguments: None

@@ -52,11 +52,11 @@ def refuse(request, monkeypatch):
                 offered.append(variant)
             return offered.index(variant) < count
 
-        def refusing_build(context, text):
+        def refusing_build(context, text, is_template):
             if f"void {name}_kernel(" in text and is_refused(text):
                 log = "ptxas error   : Entry function uses too much shared data (0xc080 bytes)"
                 raise driver_error(cl.RuntimeError, cl.status_code.BUILD_PROGRAM_FAILURE, log)
-            return build(context, text)
+            return build(context, text, is_template)
 
         def refusing_launch(queue, kernel, *grid):
             if kernel.function_name == f"{name}_kernel" and is_refused(kernel):

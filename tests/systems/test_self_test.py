@@ -15,11 +15,11 @@ def miscompile(monkeypatch):
     native, build = rc.current_device(), program.build
 
     def install(kernel, old, new):
-        def wrong_build(device, text, name):
+        def wrong_build(device, text, name, is_template):
             if name == kernel:
                 assert old in text
                 text = text.replace(old, new)
-            return build(device, text, name)
+            return build(device, text, name, is_template)
 
         monkeypatch.setattr(program, "build", wrong_build)
         return rc.set_device(rc.Device(native.handle))

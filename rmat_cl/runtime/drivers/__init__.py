@@ -9,6 +9,7 @@ loader.py       the OpenCL loader skips a driver that fails to load, and says no
 nvidia.py       NVIDIA's real limits and abilities are not those that OpenCL reports
 packing.py      NVIDIA's driver charges the host for each argument of a launch
 pocl.py         PoCL skips a launch that it cannot link, and says nothing
+pocl_header.py  the PoCL that pip installs parses a megabyte of declarations for every kernel
 pocl_wheel.py   the PoCL that pip installs aborts without a linker, and mistakes processors
 rasterisers.py  software that imitates a graphics card calls itself a GPU
 """

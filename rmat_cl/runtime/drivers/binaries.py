@@ -12,7 +12,7 @@ import pyopencl.characterize
 
 from .. import disk_cache
 from ..errors import LimitError
-from . import nvidia
+from . import nvidia, pocl_header, pocl_wheel
 
 _OPTIONS = ["-w"]
 
@@ -20,10 +20,12 @@ _USER_WANTS_CACHE = not cl._PYOPENCL_NO_CACHE  # the variable PYOPENCL_NO_CACHE
 cl._PYOPENCL_NO_CACHE = True
 
 
-def built_program(context: cl.Context, text: str) -> cl.Program:
+def built_program(context: cl.Context, text: str, is_template: bool) -> cl.Program:
     """`text`, compiled for the context's one device."""
     (device,) = context.devices
     text, extra = nvidia.with_register_limit(text) if nvidia.generation(device) else (text, [])
+    if is_template and device.platform.version == pocl_wheel.VERSION:
+        text, extra = pocl_header.with_short_header(text)
     options = _OPTIONS + extra
     if nvidia.HOPPER_ONLY in text:
         (ptx,) = _built(cl.Program(context, text), options).binaries

@@ -20,6 +20,7 @@ from .autograd import (
 from .checkpoint import load, load_arrays, save, write_atomically
 from .complex_numbers.creation import as_tensor, tensor
 from .complex_numbers.tensor import complex64
+from .conversions import Size, boolean, float32, int32, int64
 from .functions import *
 from .fusion.chain import fuse
 from .gradient_check import gradcheck
@@ -34,7 +35,7 @@ from .runtime.kernel import Kernel, kernel, kernel_from_source
 from .runtime.profiler import profile
 from .runtime.recording import host_step
 from .switches import amp, autocast, backends, cuda, jit
-from .tensor import Size, Tensor, boolean, float32, int32, int64
+from .tensor import Tensor
 from .version import VERSION as __version__
 
 with _contextlib.suppress(ImportError):  # einops is optional

@@ -7,13 +7,19 @@ from __future__ import annotations
 
 import functools
 import math
-import operator
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import numpy.typing as npt
 
+from .conversions import DType as DType
+from .conversions import Shape as Shape
+from .conversions import Size, as_array, as_dtype, dtype_for, is_torch_tensor, shape_among
+from .conversions import boolean as boolean
+from .conversions import float32 as float32
+from .conversions import int32 as int32
+from .conversions import int64 as int64
 from .methods import Methods
 from .runtime.device import Device, find_device
 from .runtime.memory import PrivatePool, Storage
@@ -22,27 +28,9 @@ from .runtime.recording import assign, assume, placement, prevent_replay, record
 if TYPE_CHECKING:
     from .autograd import Node
 
-Shape = tuple[int, ...]
-DType = np.dtype[Any]
 DeviceSpec = Device | str | int | None
-float32 = np.dtype(np.float32)
-int32 = np.dtype(np.int32)
-int64 = np.dtype(np.int64)
-boolean = np.dtype(np.bool_)
 C_NAMES: dict[DType, str] = {float32: "float", int32: "int", int64: "long", boolean: "uchar"}
 MAX_ELEMENTS = 2**31 - 2**20  # kernels index with int, and step a little past the end
-
-
-class _AnyTuple(type):
-    def __instancecheck__(cls, value: object) -> bool:
-        return isinstance(value, tuple)
-
-
-class Size(tuple[int, ...], metaclass=_AnyTuple):
-    """What `size()` gives. `shape` is a plain tuple, which is quicker and passes for one."""
-
-    def numel(self) -> int:
-        return math.prod(self)
 
 
 class Tensor(Methods):
@@ -202,7 +190,7 @@ class Tensor(Methods):
     def upload(self, values: npt.ArrayLike) -> Tensor:
         """Overwrite this tensor with host values of the same shape."""
         prevent_replay("it uploads data")
-        array = _converted(values, self.dtype)
+        array = as_array(values, self.dtype)
         if array.shape != self.shape:
             raise ValueError(f"expected values of shape {self.shape}, got {array.shape}")
         if not self.is_contiguous():
@@ -288,8 +276,6 @@ class Tensor(Methods):
         return self.to(int64)
 
 
-_DTYPES = {dtype: dtype for dtype in C_NAMES}
-_SEQUENCES = tuple, list, range, np.ndarray  # far quicker to test for than Sequence
 _OPERANDS: Any = Tensor | int | float | np.generic
 
 
@@ -313,62 +299,15 @@ def from_sizes_or_values(
     arguments: Sequence[Any], dtype: DType, device: DeviceSpec = None
 ) -> Tensor:
     """What PyTorch's `Tensor(...)` makes: whole numbers are a shape, filled here with zeros."""
-    if len(arguments) == 1 and type(arguments[0]) is Size:
-        return allocate(tuple(arguments[0]), find_device(device), dtype).zero_()
-    if all(isinstance(one, int | np.integer) for one in arguments):
-        if any(size < 0 for size in arguments):
-            raise ValueError(f"sizes cannot be negative, got {tuple(arguments)}")
-        return allocate(as_shape(arguments) or (0,), find_device(device), dtype).zero_()
-    if len(arguments) > 1:
-        raise TypeError(f"expected whole sizes or one array of values, got {len(arguments)} values")
-    if isinstance(arguments[0], tuple) and all(type(one) is int for one in arguments[0]):
-        raise TypeError(
-            f"{arguments[0]} might be a shape or values; use rc.zeros(shape) or rc.tensor(values)"
-        )
-    return as_tensor(arguments[0], dtype, device)
+    shape = shape_among(arguments)
+    if shape is None:
+        return as_tensor(arguments[0], dtype, device)
+    return allocate(shape, find_device(device), dtype).zero_()
 
 
 def is_same_view(a: Tensor, b: Tensor) -> bool:
     """Whether two tensors have the same elements of the same memory, in the same places."""
     return (a.storage, a.offset, a.shape, a.strides) == (b.storage, b.offset, b.shape, b.strides)
-
-
-def _converted(values: npt.ArrayLike, dtype: DType) -> npt.NDArray[Any]:
-    """A dense array of `dtype`. NumPy alone would wrap large integers, and take None for NaN."""
-    array = np.asarray(values)
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"expected numbers, got values of type {array.dtype}")
-    if dtype.kind == "i" and array.size and not np.can_cast(array.dtype, dtype):
-        limit = -np.iinfo(dtype).min
-        for extreme in (array.min().item(), array.max().item()):
-            if not -limit <= extreme < limit:
-                raise OverflowError(f"{extreme} does not fit a tensor of {dtype}")
-    return np.asarray(array, dtype, order="C")
-
-
-def as_shape(sizes: Sequence[int | Sequence[int]]) -> Shape:
-    """Sizes given one by one, or as one sequence."""
-    listed: Any = sizes[0] if len(sizes) == 1 and isinstance(sizes[0], _SEQUENCES) else sizes
-    try:
-        return tuple(map(operator.index, listed))
-    except TypeError:  # such as n / 2
-        if any(size != int(size) for size in listed):
-            raise TypeError(f"expected whole numbers, got {tuple(listed)}") from None
-        return tuple(map(int, listed))
-
-
-def as_dtype(dtype: npt.DTypeLike) -> DType:
-    """Our own instance of a dtype: they are compared by identity."""
-    known = _DTYPES.get(np.dtype(dtype))
-    if known is None:
-        raise TypeError(f"expected one of float32, int32, int64 and bool, got {np.dtype(dtype)}")
-    return known
-
-
-def is_torch_tensor(value: object) -> bool:
-    return any(
-        kind.__module__ == "torch" and kind.__name__ == "Tensor" for kind in type(value).__mro__
-    )
 
 
 def gradient_of(leaf: Tensor) -> Tensor | None:
@@ -411,7 +350,7 @@ def tensor(
     """
     array = np.asarray(data.detach().cpu() if is_torch_tensor(data) else data)
     if dtype is None:
-        dtype = _DTYPES.get(array.dtype, float32 if array.dtype.kind == "f" else int64)
+        dtype = dtype_for(array)
     with recording_into(None):
         result = allocate(array.shape, find_device(device), as_dtype(dtype)).upload(array)
     if state.recording:  # a replay checks what `data` came from, and starts from a fresh copy

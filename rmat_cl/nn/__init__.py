@@ -8,6 +8,7 @@ from .activations import Hardshrink, Hardsigmoid, Hardswish, Hardtanh, Softshrin
 from .activations import Dropout, Dropout1d, Dropout2d, Threshold
 from .activations import Flatten, Identity, Transpose, Unflatten
 from .attention import AttentionPooling, MultiheadAttention
+from .building import initial, uninitialized
 from .containers import DataParallel, ModuleDict, ModuleList, Sequential
 from .containers import ParameterDict, ParameterList
 from .convolution import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d
@@ -16,7 +17,7 @@ from .linear import Bilinear, Embedding, Linear
 from .losses import HuberLoss, L1Loss, MSELoss, QuantileLoss, SmoothL1Loss
 from .losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, NLLLoss
 from .losses import CosineSimilarity, GaussianNLLLoss, KLDivLoss, MarginRankingLoss
-from .module import Module, initial, uninitialized
+from .module import Module
 from .normalization import BatchNorm1d, BatchNorm2d, InstanceNorm1d, InstanceNorm2d
 from .normalization import GroupNorm, LayerNorm, RMSNorm
 from .overview import summary

@@ -8,7 +8,8 @@ from typing import Any, Literal
 from ..ops import activations, elementwise, random, rows
 from ..ops.in_place import in_place
 from ..tensor import Tensor
-from .module import Module, initial
+from .building import initial
+from .module import Module
 
 
 class Activation(Module):

@@ -8,9 +8,10 @@ from ..ops.linear import linear
 from ..ops.masked_attention import as_bias, attention_weights, scaled_dot_product_attention
 from ..ops.random import check_probability, dropout
 from ..tensor import Tensor
+from .building import initial, placeable, uniform
 from .fused import is_stock
 from .linear import Linear
-from .module import Module, initial, placeable, uniform
+from .module import Module
 
 
 def _padding_bias(mask: Tensor, batch: int, keys: int) -> Tensor:

@@ -17,7 +17,8 @@ from ..ops.convolution_forms import (
 )
 from ..tensor import Tensor
 from .activations import Activation
-from .module import Module, placeable, redraw, uniform
+from .building import placeable, redraw, uniform
+from .module import Module
 
 PaddingMode = Literal["zeros", "replicate", "reflect", "circular"]
 

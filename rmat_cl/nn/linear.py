@@ -11,7 +11,8 @@ from ..ops.indexing import embedding
 from ..ops.linear import linear
 from ..tensor import Tensor
 from .activations import Activation
-from .module import Module, initial, placeable, redraw, uniform, uninitialized
+from .building import initial, placeable, redraw, uniform, uninitialized
+from .module import Module
 from .parameters import ComplexParameter, Parameter
 
 

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
 import operator
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self, TypeVar, cast
@@ -14,76 +11,17 @@ import numpy as np
 import numpy.typing as npt
 
 from ..complex_numbers.tensor import complex64, real_tensors
+from ..conversions import is_torch_tensor
 from ..ops.calling import refuse_foreign
 from ..ops.creation import gpu
-from ..ops.random import host_generator
-from ..runtime.device import Device, current_device, find_device
+from ..runtime.device import Device, find_device
 from ..runtime.recording import placement
-from ..tensor import DeviceSpec, Shape, Tensor, allocate, float32, gradient_of, is_torch_tensor
+from ..tensor import DeviceSpec, Tensor, float32, gradient_of
 from .hooks import Hookable, call_with_hooks
 from .parameters import Parameter
 
 Part = TypeVar("Part")
-Init = TypeVar("Init", bound=Callable[..., None])
 _Wanted = Callable[[Tensor, bool | None], bool]  # a tensor, and a buffer's persistence or else None
-
-
-class _Building(threading.local):
-    filled = True
-
-
-_building = _Building()
-
-
-@contextlib.contextmanager
-def uninitialized() -> Iterator[None]:
-    """Skip drawing initial weights in this block, for a model that is about to be loaded."""
-    outer = _building.filled
-    _building.filled = False
-    try:
-        yield
-    finally:
-        _building.filled = outer
-
-
-def initial(shape: Shape, draw: Callable[[np.random.Generator], npt.ArrayLike]) -> Parameter:
-    """A new parameter.
-
-    Args:
-        shape: Its shape.
-        draw: Takes the seeded NumPy generator, and gives its values or one value for all.
-    """
-    if any(not isinstance(size, int | np.integer) or size < 0 for size in shape):
-        raise ValueError(f"expected sizes that are whole and not negative, got {shape}")
-    data = allocate(tuple(map(int, shape)), current_device())
-    if _building.filled:
-        data.upload(np.broadcast_to(draw(host_generator()), shape))
-    return Parameter(data)
-
-
-def uniform(shape: Shape, inputs: float) -> Parameter:
-    """PyTorch's default for a layer with this many inputs: uniform within ±1/sqrt(inputs)."""
-    bound = (inputs or 1) ** -0.5
-    return initial(shape, lambda random: (2 * random.random(shape, np.float32) - 1) * bound)
-
-
-def placeable(init: Init) -> Init:
-    """Let a layer's `__init__` take PyTorch's `device` and `dtype`."""
-
-    @functools.wraps(init)
-    def build(
-        layer: Module, *args: Any, device: Any = None, dtype: Any = None, **kwargs: Any
-    ) -> None:
-        init(layer, *args, **kwargs)
-        Module.to(layer, device, dtype)
-
-    return cast(Init, build)
-
-
-def redraw(layer: Module, inputs: float) -> None:
-    """Fill a layer's own parameters as `uniform` does."""
-    for x in layer.parameters(recurse=False):
-        x.detach().copy_(uniform(x.shape, inputs).detach())
 
 
 def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:

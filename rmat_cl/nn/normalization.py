@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from ..conversions import as_shape
 from ..ops.batch_norm import batch_norm
 from ..ops.group_norm import group_norm, instance_norm
 from ..ops.rows import FLOAT32_EPS, layer_norm, rms_norm
-from ..tensor import Tensor, as_shape, tensor
-from .module import Module, initial, placeable
+from ..tensor import Tensor, tensor
+from .building import initial, placeable
+from .module import Module
 
 
 class LayerNorm(Module):

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from ..conversions import as_shape
 from ..ops import pooling
 from ..ops.arranging import PadMode, pad
 from ..ops.convolution import Size
 from ..ops.resampling import interpolate
-from ..tensor import Tensor, as_shape
+from ..tensor import Tensor
 from .activations import Configured
 from .module import Module
 

@@ -11,7 +11,8 @@ from ..ops.linear import linear
 from ..ops.random import check_probability, dropout
 from ..ops.recurrent import recurrence
 from ..tensor import Shape, Tensor
-from .module import Module, placeable, redraw, uniform
+from .building import placeable, redraw, uniform
+from .module import Module
 from .packed import PackedSequence, blocks_of
 
 State = list[Any]  # [h], or an LSTM's [h, c]; None stands for zeros

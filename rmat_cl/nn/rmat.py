@@ -14,10 +14,11 @@ from ..ops.gram import gram_linear
 from ..ops.rows import layer_norm
 from ..tensor import Tensor
 from .activations import LeakyReLU, Tanh
+from .building import initial
 from .containers import Sequential
 from .fused import is_stock
 from .linear import Linear
-from .module import Module, initial
+from .module import Module
 from .normalization import LayerNorm
 
 

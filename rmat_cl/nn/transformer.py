@@ -13,9 +13,10 @@ from ..tensor import DeviceSpec, Tensor
 from . import init
 from .activations import Dropout
 from .attention import MultiheadAttention
+from .building import placeable
 from .containers import ModuleList
 from .linear import Linear
-from .module import Module, placeable
+from .module import Module
 from .normalization import LayerNorm
 
 Block = Callable[[Tensor], Tensor]

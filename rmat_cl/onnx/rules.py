@@ -13,8 +13,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from ..conversions import as_shape
 from ..ops.axes import as_axis
-from ..tensor import DType, Shape, as_shape, float32, int64
+from ..tensor import DType, Shape, float32, int64
 from . import formulas
 from .graph import END, ExportError, Graph, Value, cat
 

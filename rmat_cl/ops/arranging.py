@@ -9,10 +9,11 @@ from typing import Any, Literal
 import numpy as np
 
 from ..autograd import record
+from ..conversions import as_shape
 from ..launch import copies, resampling
 from ..launch.elementwise import map_new
 from ..launch.resampling import Taps
-from ..tensor import Tensor, as_shape, constant, float32
+from ..tensor import Tensor, constant, float32
 from .aliases import View, record_view
 from .axes import as_axis
 from .copying import cat, full, zeros

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..tensor import as_shape
+from ..conversions import as_shape
 
 Dims = int | Sequence[int] | None
 

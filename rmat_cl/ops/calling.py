@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..tensor import is_torch_tensor
+from ..conversions import is_torch_tensor
 
 # A keyword of PyTorch's stands for the first of these parameters that the function has.
 SPELLINGS = {

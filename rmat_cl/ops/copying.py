@@ -13,6 +13,7 @@ import numpy as np
 import numpy.typing as npt
 
 from ..autograd import is_tracked, record
+from ..conversions import as_dtype, as_shape
 from ..launch import copies
 from ..launch.elementwise import broadcast_shapes
 from ..runtime.device import Device, find_device
@@ -22,8 +23,6 @@ from ..tensor import (
     DType,
     Tensor,
     allocate,
-    as_dtype,
-    as_shape,
     boolean,
     constant,
     float32,

@@ -7,13 +7,12 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from ..conversions import as_dtype, as_shape
 from ..runtime.device import Device, current_device, find_device
 from ..tensor import (
     DeviceSpec,
     DType,
     Tensor,
-    as_dtype,
-    as_shape,
     boolean,
     float32,
     from_sizes_or_values,

@@ -9,11 +9,12 @@ import numpy as np
 import numpy.typing as npt
 
 from ..autograd import is_tracked, record
+from ..conversions import as_shape
 from ..launch import random as generator
 from ..launch.elementwise import Operand, broadcast_shapes, map_new
 from ..runtime.device import find_device
 from ..runtime.recording import prevent_replay
-from ..tensor import DeviceSpec, Tensor, as_shape, boolean, float32, int32, int64, tensor
+from ..tensor import DeviceSpec, Tensor, boolean, float32, int32, int64, tensor
 from .aliases import base_of, check_writable
 from .copying import Sizes, cat, empty, options_like
 from .elementwise import apply

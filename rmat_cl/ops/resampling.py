@@ -8,9 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..autograd import record
+from ..conversions import as_shape
 from ..launch import resampling
 from ..launch.resampling import Taps
-from ..tensor import Tensor, as_shape, float32
+from ..tensor import Tensor, float32
 from .registry import export, op
 
 _AXES = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}  # the others take any number

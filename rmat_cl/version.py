@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-RELEASE = "0.1.0"
+RELEASE = "0.2.0"
 PYTORCH = "2.13.0"  # whose behaviour the framework follows
 
 

@@ -58,7 +58,8 @@ def init(device: DeviceSpec = None) -> None:
     except (ImportError, RuntimeError) as error:  # the second, if it finds no MPI library
         raise OSError(
             f"this is one of {launched} launched processes, which need MPI to work together: "
-            "install the `mpi` extra (mpi4py) and an MPI library, or start a single process"
+            "run `pip install mpi4py`, with `mpich` if this machine has no MPI library, "
+            "or start a single process"
         ) from error
     if MPI.COMM_WORLD.size != launched:
         raise OSError(

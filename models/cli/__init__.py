@@ -42,7 +42,7 @@ def build_app() -> typer.Typer:
         context: typer.Context,
         version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
     ) -> None:
-        """Forecast markets with Kronos and train the R-MAT trader, on any OpenCL device."""
+        """Forecast markets with Kronos or Chronos-2, and train the R-MAT trader, on OpenCL."""
         if version:
             from importlib import metadata
 

@@ -19,7 +19,13 @@ from .reading import Reading, reads_bars
 def finetune(
     files: options.Files,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the checkpoint.")],
-    model: options.Model = None,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID|DIR",
+            help="A Kronos hub name or checkpoint folder. [default: NeoQuasar/Kronos-small]",
+        ),
+    ] = None,
     tokenizer: options.Tokenizer = None,
     start: Start = None,
     end: End = None,

@@ -37,7 +37,7 @@ Assignments = Annotated[
 FirstSeed = Annotated[
     int | None, typer.Option("--seed", help="The same seed gives the same result. [default: 0]")
 ]
-Steps = Annotated[int | None, typer.Option("--steps", help="Study steps. [default: 1600]")]
+Steps = Annotated[int | None, typer.Option("--steps", help="Study steps. [default: 1200]")]
 Encoder = Annotated[
     str | None, typer.Option("--encoder", help="rmat, mlp or linear. [default: rmat]")
 ]

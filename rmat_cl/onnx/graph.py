@@ -28,7 +28,9 @@ def required(package: str) -> ModuleType:
     try:
         return importlib.import_module(package)
     except ImportError:
-        raise ExportError(f"exporting needs another package: pip install {package}") from None
+        raise ExportError(
+            f"exporting needs the package {package}: pip install onnx onnxruntime pycparser"
+        ) from None
 
 
 class Node(NamedTuple):

@@ -153,7 +153,7 @@ def test_a_launch_without_the_extra_is_refused(bars, tmp_path, monkeypatch, caps
     monkeypatch.setenv("PMI_SIZE", "2")
     monkeypatch.setitem(sys.modules, "mpi4py", None)
     assert main(["train", str(bars), "--out", str(tmp_path / "run")]) == 1
-    assert "install the `mpi` extra" in capsys.readouterr().err
+    assert "pip install mpi4py" in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
 
 

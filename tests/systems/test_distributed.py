@@ -77,7 +77,7 @@ def test_gradients_of_different_shapes_are_refused(two_ranks):
 @pytest.mark.parametrize(
     ("variable", "setup", "message"),
     [
-        ("OMPI_COMM_WORLD_SIZE", "sys.modules['mpi4py'] = None", "install the `mpi` extra"),
+        ("OMPI_COMM_WORLD_SIZE", "sys.modules['mpi4py'] = None", "pip install mpi4py"),
         ("SLURM_STEP_NUM_TASKS", "", "the launcher started 2 processes, but MPI sees 1"),
     ],
 )

@@ -31,7 +31,7 @@ for command in json.load(sys.stdin):
 KRONOS = [BARS, "--model", TINY, "--lookback=24", "--horizon=2"]
 TRAIN = ["train", BARS, "--out=run"]
 WALK = ["walk-forward", BARS, "--out=run", "--train-months=1"]
-LARGEST = [f"--set={each}" for each in ("batch=8192", "layers=32", "heads=16", "key_dim=128")]
+LARGEST = [f"--set={each}" for each in ("model=article", "batch=8192", "layers=32", "heads=16", "key_dim=128")]
 COUNTS = {
     "finetune": (
         ["finetune", *KRONOS, "--out=run"],

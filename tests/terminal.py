@@ -15,6 +15,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import onnx_runtime
 
@@ -55,6 +56,8 @@ PLACED, DONE, PARTIAL, TIMEOUT, INVALID_VOLUME, INVALID_STOPS, CLOSED, INVALID_F
 
 def compiled(source, more=""):
     """The shared library of an .mq5 file."""
+    if not shutil.which("g++"):
+        pytest.skip("needs g++")
     text = source.read_text()
     while found := re.search(r'#include "(.+)"', text):
         text = text.replace(found[0], (source.parent / found[1]).read_text())

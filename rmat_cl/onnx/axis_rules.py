@@ -21,7 +21,8 @@ def _sum(out: Result, x: Value, axes: list[int], keepdim: bool, correction: floa
     return total / total.like(math.prod(x.shape[dim] for dim in axes) - correction).maximum(0)
 
 
-def _extreme(how: str, x: Value, axes: list[int], keepdim: bool) -> Value:
+def extreme(how: str, x: Value, axes: list[int], keepdim: bool) -> Value:
+    """The "Max" or "Min" over `axes`, or NaN if there is one."""
     if x.dtype != float32:
         return x.astype(int32 if x.dtype == boolean else x.dtype).reduce(how, axes, keepdim)
     has_nan = (~x.eq(x)).astype(int32).reduce("Max", axes, keepdim) > 0  # Reduce may drop a NaN
@@ -30,17 +31,17 @@ def _extreme(how: str, x: Value, axes: list[int], keepdim: bool) -> Value:
 
 @rule("amax")
 def _amax(out: Result, x: Value, dim: Any, keepdim: bool) -> Value:
-    return _extreme("Max", x, as_axes(dim, len(x.shape)), keepdim).astype(out.dtype)
+    return extreme("Max", x, as_axes(dim, len(x.shape)), keepdim).astype(out.dtype)
 
 
 @rule("amin")
 def _amin(out: Result, x: Value, dim: Any, keepdim: bool) -> Value:
-    return _extreme("Min", x, as_axes(dim, len(x.shape)), keepdim).astype(out.dtype)
+    return extreme("Min", x, as_axes(dim, len(x.shape)), keepdim).astype(out.dtype)
 
 
 def _of_flags(how: str, x: Value, dim: Any, keepdim: bool) -> Value:
     axes = [] if dim in ((), []) else as_axes(dim, len(x.shape))
-    return _extreme(how, x.astype(boolean), axes, keepdim).astype(boolean)
+    return extreme(how, x.astype(boolean), axes, keepdim).astype(boolean)
 
 
 @rule("any")

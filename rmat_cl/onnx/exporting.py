@@ -9,26 +9,24 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 
 from ..autograd import no_grad
 from ..checkpoint import write_atomically
 from ..nn.module import Module
 from ..tensor import Tensor, as_tensor, int64
+from .checking import Array, Checker, outputs_of
 from .graph import Dims, ExportError, Graph, Node, Value, required
-from .tracer import tensors_in, trace_on
+from .tracer import trace_on
 
 BATCH = "batch"
 OTHER_BATCHES = 2, 3, 19, 37  # the example's own size is traced beside the smallest and the largest
-TOLERANCE = 1e-4  # of an output's largest value: what rounding adds up to in a deep model
 FIXED = "give batch_axis=None for a graph of this one size"
-
-Array = npt.NDArray[Any]
 
 
 class _Trace(NamedTuple):
@@ -70,7 +68,7 @@ def export(
         return [_resized(x, axis, batch) for x, axis in zip(examples, axes, strict=True)]
 
     with _evaluating(model), no_grad():
-        expected = _run(model, inputs_of(own))  # first, so that its caches are filled untraced
+        expected = outputs_of(model, inputs_of(own))  # first, so that caches are filled untraced
         if any(np.asarray(x).dtype.kind == "c" for x in (*examples, *expected)):
             raise ExportError("inputs and outputs cannot be complex; use their real and imag")
         traces = [_traced(model, inputs_of(batch), batch, names, axes, own) for batch in batches]
@@ -78,10 +76,12 @@ def export(
         graph, outputs = _for_any_batch(traces, names, axes)
         content = graph.serialize(dict(zip(results, outputs, strict=True)))
         if importlib.util.find_spec("onnxruntime"):
-            _check(content, names, inputs_of(own), expected)
+            checker = Checker(content, model, expected)
+            checker.check(inputs_of(own))
             if own:
-                untraced = inputs_of(next(size for size in others if size not in batches))
-                _check(content, names, untraced, _run(model, untraced))
+                checker.check(inputs_of(next(size for size in others if size not in batches)))
+            if own > 1:
+                checker.check(inputs_of(1), may_refuse=True)
     write_atomically(path, content)
 
 
@@ -124,24 +124,27 @@ def _resized(x: Tensor, axis: int, batch: int) -> Tensor:
     return as_tensor(values, device=x.device)
 
 
+def _modules_of(model: Callable[..., Any]) -> list[Module]:
+    """The model itself, a method's owner, or those that a function names."""
+    candidates = [getattr(model, "__self__", model)]
+    if inspect.isfunction(model):
+        named = inspect.getclosurevars(model)
+        candidates += [*named.nonlocals.values(), *named.globals.values()]
+    return [one for one in candidates if isinstance(one, Module)]
+
+
 @contextlib.contextmanager
 def _evaluating(model: Callable[..., Any]) -> Iterator[None]:
-    owner: Any = getattr(model, "__self__", model)
-    modes = [(one, one.training) for one in owner.modules()] if isinstance(owner, Module) else []
+    """In training mode, running a model would move its running statistics."""
+    owners = _modules_of(model)
+    modes = [(one, one.training) for owner in owners for one in owner.modules()]
     try:
-        if modes:
+        for owner in owners:
             owner.eval()
         yield
     finally:
         for module, training in modes:
             module.training = training
-
-
-def _run(model: Callable[..., Any], inputs: list[Tensor]) -> list[Array]:
-    outputs = [y.numpy() for y in tensors_in(model(*(x.clone() for x in inputs)))]
-    if not outputs:
-        raise ExportError("the model returns no tensor")
-    return outputs
 
 
 def _traced(
@@ -172,6 +175,7 @@ def _for_any_batch(
     graph = traces[0].graph
     for other in traces[1:]:
         _check_alike(traces[0], other)
+    _check_slices(traces)
     body = graph.nodes
     graph.nodes = []
     sizes = np.array([trace.batch for trace in traces])
@@ -217,6 +221,17 @@ def _check_alike(first: _Trace, second: _Trace) -> None:
             )
 
 
+def _check_slices(traces: list[_Trace]) -> None:
+    """x[:64] is all of x up to a batch of 64, so some trace must show what it is beyond."""
+    for same_bound in zip(*(trace.graph.slice_bounds for trace in traces), strict=True):
+        bounds, sizes = map(set, zip(*same_bound, strict=True))
+        if len(bounds) == 1 and len(sizes) > 1 and max(bounds) >= max(sizes):
+            raise ExportError(
+                f"a slice at {max(bounds)} lies past the end of the batch; "
+                f"pass a larger example, or {FIXED}"
+            )
+
+
 def _line_through(sizes: Array, arrays: list[Array]) -> tuple[Array, Array] | None:
     """The slope and the intercept that give each of `arrays` from its size, if there are any."""
     if len({array.shape for array in arrays}) > 1 or arrays[0].dtype.kind == "b":
@@ -230,22 +245,3 @@ def _line_through(sizes: Array, arrays: list[Array]) -> tuple[Array, Array] | No
     misfit = np.abs(np.multiply.outer(sizes, slope) + intercept - values)
     fits = (misfit <= (0 if is_whole else 1e-6 * np.abs(values))).all()
     return (np.asarray(slope), np.asarray(intercept)) if fits else None
-
-
-def _check(content: bytes, names: list[str], inputs: list[Tensor], expected: list[Array]) -> None:
-    runtime = required("onnxruntime")
-    feeds = {name: x.numpy() for name, x in zip(names, inputs, strict=True)}
-    shapes = [x.shape for x in inputs]
-    try:
-        session = runtime.InferenceSession(content, providers=["CPUExecutionProvider"])
-        found = session.run(None, feeds)
-    except Exception as error:  # its errors have no common base
-        raise ExportError(f"ONNX Runtime fails on inputs of shapes {shapes}: {error}") from None
-    for number, (got, wanted) in enumerate(zip(found, expected, strict=True)):
-        finite = np.abs(wanted[np.isfinite(wanted)].astype(np.float64))
-        slack = TOLERANCE * finite.max(initial=1e-2) if wanted.dtype.kind == "f" else 0
-        if got.shape != wanted.shape or not np.allclose(got, wanted, 0, slack, equal_nan=True):
-            raise ExportError(
-                f"on inputs of shapes {shapes}, the graph's output {number} is not the model's, "
-                "so nothing was written; the model must depend on its inputs alone"
-            )

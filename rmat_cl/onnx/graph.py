@@ -49,6 +49,7 @@ class Graph:
         self.nodes: list[Node] = []
         self.origins: dict[str, str] = {}  # for each value, the op that it was made for
         self.origin = ""
+        self.slice_bounds: list[tuple[int, int]] = []  # each with the size of its axis
 
     def input(self, name: str, dtype: npt.DTypeLike, dims: Dims) -> Value:
         """Declare the next input."""

@@ -15,6 +15,7 @@ from ..launch.rotary import Positions
 from ..ops.convolution import as_size, padding_sides
 from ..tensor import float32, int64
 from . import formulas
+from .axis_rules import extreme
 from .graph import ExportError, Value, cat, where
 from .rules import Result, refuse_dropout, refuse_generation, rule
 
@@ -149,7 +150,7 @@ def _pool(
     places = starts + np.arange((ends - starts).max())
     ends_inside = np.minimum(ends, length)
     if largest:  # a repeated element changes no maximum
-        return x.take(places.clip(0, ends_inside - 1), -1).reduce("Max", [-1])
+        return extreme("Max", x.take(places.clip(0, ends_inside - 1), -1), [-1], keepdim=False)
     taps = Taps(length, np.where(places < ends, places, -1), 1 / (ends - starts))
     return _resample(out, x, len(x.shape) - 1, taps)
 
@@ -260,8 +261,8 @@ def _attention(
     if key_bias is not None:
         scores = scores + key_bias[:, None, None]
     if causal:
-        is_seen = out.graph.arange(k.shape[1]) <= out.graph.arange(q.shape[1])[:, None]
-        scores = where(is_seen, scores, -math.inf)
+        is_visible = out.graph.arange(k.shape[1]) <= out.graph.arange(q.shape[1])[:, None]
+        scores = where(is_visible, scores, -math.inf)
     weights = scores.op("Softmax", axis=-1)
     if key_bias is not None:
         weights = where(scores.reduce("Max", [-1], keepdim=True).eq(-math.inf), 0, weights)

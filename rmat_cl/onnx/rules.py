@@ -127,6 +127,9 @@ def _expand(out: Result, x: Value, *_: Any) -> Value:
 
 @rule("slice")
 def _slice(out: Result, x: Value, items: list[Any]) -> Value:
+    for size, item in zip(x.shape, (item for item in items if item is not None), strict=True):
+        if isinstance(item, slice):
+            out.graph.slice_bounds += [(abs(bound or 0), size) for bound in (item.start, item.stop)]
     return x[tuple(items)]
 
 

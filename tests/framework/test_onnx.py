@@ -269,8 +269,45 @@ def test_batch_on_other_axes_or_none(path):
         rc.onnx.export(model, (rc.randn(6, 2, 8), rc.randn(1, 2, 4), rc.randn(8)), path)
 
 
-def test_slice_that_covers_the_traced_batches_is_not_taken_for_the_whole(path):
-    check(lambda x: (x[:64] + 1, x + 1), ROWS, path=path, batches=[70])
+def test_slice_of_the_batch_needs_an_example_that_reaches_past_it(path):
+    def model(x):
+        return x[:64] + 1, x[: len(x)] + x[:, :64]
+
+    with pytest.raises(ExportError, match="slice at 64 lies past the end of the batch"):
+        rc.onnx.export(model, ROWS(4), path)
+    rc.onnx.export(model, ROWS(65), path)
+    for batch in (5, 70):
+        assert_matches(model, [ROWS(batch)], path)
+    with pytest.raises(ExportError, match="batch_axis=None"):
+        rc.onnx.export(lambda x: x[-50:].mean(0), ROWS(65), path)
+
+
+def test_batch_of_one_is_checked(path):
+    with pytest.raises(ExportError, match=r"shapes \[\(1, 5\)\].*same steps"):
+        rc.onnx.export(lambda x: -x if len(x) == 1 else x, ROWS(4), path)
+    rc.onnx.export(lambda x: x[1], ROWS(4), path)  # it has no answer there, and so no wrong one
+    rc.onnx.export(lambda x: x[:, :1].squeeze(), ROWS(1), path)
+    np.testing.assert_array_equal(onnx_runtime.run(path.read_bytes(), np.eye(5, dtype="f"))[0], [1, 0, 0, 0, 0])
+
+
+def test_module_within_a_function_is_evaluated_and_keeps_its_statistics(path):
+    layer = nn.BatchNorm1d(5)
+
+    def model(x):
+        return -layer(x)
+
+    rc.onnx.export(model, ROWS(4), path)
+    assert layer.training and layer.running_mean.tolist() == [0] * 5
+    layer.eval()
+    assert_matches(model, [ROWS(3)], path)
+
+
+def test_pooling_lets_nan_through(path):
+    layer = nn.MaxPool1d(2)
+    rc.onnx.export(layer, SEQUENCE(4), path)
+    x = SEQUENCE(2).numpy()
+    x[0, 0, 1] = x[1, 0, 0] = np.nan
+    assert_matches(layer, [rc.tensor(x)], path)
 
 
 def test_caches_and_replays_export_and_still_work(path):

@@ -10,7 +10,7 @@ from .tensor import ComplexTensor, Function, either, is_complex_value, overload,
 
 # Their first argument alone holds values. A view of both parts is a view of the tensor.
 _OF_ONE = """
-    __getitem__ __neg__ broadcast_to chunk clone contiguous cumsum diagonal diff expand
+    __getitem__ __neg__ broadcast_to chunk clone contiguous cumsum diagonal expand
     flatten flip gather index_select mean movedim narrow neg permute repeat repeat_interleave
     reshape roll select split squeeze sum swapaxes t take_along_dim tile transpose tril triu unbind
     unflatten unfold unsqueeze view
@@ -18,10 +18,10 @@ _OF_ONE = """
 # The positions and names of the arguments that hold values.
 _OF_SEVERAL: dict[str, tuple[int | str, ...]] = {
     "cat concat concatenate stack": (0, "tensors"),
-    "where": (1, 2, "a", "b", "input", "other"),
-    "masked_fill": (0, 2, "value"),
-    "scatter scatter_add": (0, 3, "source", "src", "value"),
-    "pad": (0, 3, "value"),
+    "diff": (0, 3, 4, "x", "prepend", "append"),
+    "masked_fill": (0, 2, "x", "value"),
+    "scatter scatter_add": (0, 3, "x", "source", "src", "value"),
+    "pad": (0, 3, "x", "value"),
     "copy_ fill_": (0, 1, "source", "src", "value"),
     "__setitem__": (0, 2),
 }
@@ -59,7 +59,7 @@ def _partwise(holders: tuple[int | str, ...], writes: bool = False) -> Function:
 
 
 for _name in _OF_ONE.split():
-    _definition = _partwise((0,))
+    _definition = _partwise((0, "x"))
     if _name in EXPORTS["rc"]:
         EXPORTS["rc"][_name] = either(EXPORTS["rc"][_name], _definition)
     if _name in EXPORTS["Tensor"]:  # on the subclass, so that real tensors pay nothing
@@ -68,6 +68,10 @@ for _name in _OF_ONE.split():
 for _names, _holders in _OF_SEVERAL.items():
     for _name in _names.split():
         overload(_name)(_partwise(_holders, _name in _WRITES))
+
+# rc.where takes its condition first, and the method takes it second.
+EXPORTS["rc"]["where"] = either(EXPORTS["rc"]["where"], _partwise((1, 2, "a", "b")))
+Tensor.where = either(Tensor.where, _partwise((0, 2, "other")))  # type: ignore[method-assign]
 
 
 @overload("zero_")

@@ -79,6 +79,24 @@ def test_functions(name):
     check_complex(lambda *z: function(rc, *z), lambda *z: function(np, *z), (3, 4), (3, 4))
 
 
+@pytest.mark.parametrize(
+    ("function", "reference"),
+    [
+        (lambda z, x: z.diff(prepend=x), lambda z, x: np.diff(z, prepend=x)),
+        (lambda z, x: rc.diff(x, append=z), lambda z, x: np.diff(x, append=z)),
+        (lambda z, x: z.where(x > 0, x), lambda z, x: np.where(x > 0, z, x)),
+        (lambda z, x: x.where(x > 0, other=z), lambda z, x: np.where(x > 0, x, z)),
+        (lambda z, x: rc.where(x > 0, input=x, other=z), lambda z, x: np.where(x > 0, x, z)),
+        (lambda z, x: rc.masked_fill(input=x, mask=x > 0, value=2j), lambda z, x: np.where(x > 0, 2j, x)),
+        (lambda z, x: rc.flip(input=z, dims=0), lambda z, x: z[::-1]),
+    ],
+)
+def test_a_real_operand_has_no_imaginary_part(function, reference):
+    z = np.array([1 + 2j, -3j, 4])
+    x = np.array([5.0, -6, 7])
+    assert function(rc.tensor(z), rc.tensor(x)).tolist() == reference(z, x).tolist()
+
+
 def test_writes_reach_views_and_keep_gradients():
     def filtered(out, z):
         out[:, :2] = z[:, 1:3]

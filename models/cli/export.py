@@ -79,6 +79,20 @@ def export(
     from ..trader.deployment.metatrader.exporting import FEATURES, INSTRUCTIONS, export_indicator
 
     if run is None:
+        for_a_run = {
+            "--symbol": symbol,
+            "--timezone": timezone,
+            "--server-timezone": server_timezone,
+            "--terms": terms,
+            "--currency": currency,
+            "--set": assignments,
+            "--features": features,
+            "--device": device,
+        }
+        if given := [name for name, value in for_a_run.items() if value]:
+            raise ValueError(
+                f"{given[0]} is for an adviser; name its run, as in: rmat-cl export RUN --out {out}"
+            )
         print(f"Wrote {export_indicator(out, overwrite=overwrite)}; copy it into MQL5\\Indicators.")
         return
     use_device(device)

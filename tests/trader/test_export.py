@@ -254,6 +254,8 @@ def test_graph_that_differs_from_the_backtest_is_not_written(trained, tmp_path, 
 
 def test_command_replaces_an_export_and_nothing_else(trained, run_folder, cli, tmp_path, monkeypatch):
     folder = tmp_path / "new" / "adviser"
+    assert "--symbol is for an adviser" in cli("export", "--out", folder, "--symbol", "EURUSD", status=1)
+    assert not folder.exists()
     assert "ForecastBands.mq5" in cli("export", "--out", folder)
     command = ("export", run_folder, "--out", folder, "--symbol", "EURUSD", "--set", "long_only=true")
     assert "adviser for EURUSD H1" in cli(*command)

@@ -27,7 +27,7 @@ def bar_rows(bars: pd.DataFrame, instrument: Instrument) -> Floats:
     return rows[list(BAR_FIELDS)].to_numpy(np.float64)
 
 
-def _money_unit(market: Market) -> float:
+def money_unit(market: Market) -> float:
     """The simulator's, in the currency of the prices."""
     return market.money_unit * market.instrument.rate
 
@@ -35,7 +35,7 @@ def _money_unit(market: Market) -> float:
 def accounts_of(records: NDArray[np.void], market: Market) -> pd.DataFrame:
     """The simulator's accounts as the graph takes them. A bar must follow each."""
     instrument = market.instrument
-    money = _money_unit(market)
+    money = money_unit(market)
     steps = records["steps"]
     columns = (
         market.times[records["bar"] + 1].to_numpy("M8[s]").astype(np.int64),
@@ -57,7 +57,7 @@ def accounts_of(records: NDArray[np.void], market: Market) -> pd.DataFrame:
 def records_of(accounts: pd.DataFrame, rows: NDArray[np.intp], market: Market) -> NDArray[np.void]:
     """The reverse of `accounts_of`, for decisions at the closes of `rows`."""
     instrument = market.instrument
-    money = _money_unit(market)
+    money = money_unit(market)
     steps = (accounts["units"] / (instrument.contract_size * instrument.lot_step)).round()
     stop = accounts["stop"] / instrument.point
     previous = accounts["balance"] - accounts["balance_change"]

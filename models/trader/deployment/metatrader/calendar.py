@@ -114,6 +114,7 @@ def may_hold(times: Value, pause: Pause, instrument: Instrument, length: int) ->
         return times.graph.constant(True)
     time = times[-1]
     exit_ = time + length
+    # Waiting out one rollover's pause may lead into another's, so each gets as many turns as all.
     for moment in pause.rollovers * len(pause.rollovers):
         opens = (exit_ - moment + BEFORE) % DAY
         bars_to_wait = ((PAUSE - opens) % DAY + length - 1) // length

@@ -12,7 +12,7 @@ from ...learning.rollout import Environment
 from ...market.quotes import Market
 from .answers import Floats, accounts_of, answers, bar_rows, tolerances
 from .calendar import DAY, WEEK
-from .policy import DECISION_FIELDS, Policy
+from .policy import ACTION_FIELDS, DECISION_FIELDS, Policy
 from .target import Target
 
 CASES = 12
@@ -50,8 +50,8 @@ def make_checks(target: Target, policy: Policy) -> Checks:
     features = scaler(pd.DataFrame(table, columns=scaler.names))
     environment = Environment([market], [features], description.settings.window)
 
-    actions = rng.uniform(size=(CASES * STRIDE, 6)).astype(np.float32)
-    actions[2 * STRIDE - 1 :: 3 * STRIDE] = 0
+    actions = rng.uniform(size=(CASES * STRIDE, len(ACTION_FIELDS))).astype(np.float32)
+    actions[2 * STRIDE - 1 :: 3 * STRIDE] = 0  # every third case is flat
     records = environment.simulator.play(actions, first)["before"][::STRIDE]
     expected = answers(target.trader, environment, records)
     accounts = accounts_of(records, market)
@@ -62,7 +62,7 @@ def make_checks(target: Target, policy: Policy) -> Checks:
         accounts["opening"] -= shift
     slack = tolerances(records, market)
     is_paused = ~market.can_fill[records["bar"]]  # its networks see the last good close's cost
-    slack.loc[is_paused, list(DECISION_FIELDS[-6:])] = UNCHECKED
+    slack.loc[is_paused, list(ACTION_FIELDS)] = UNCHECKED
     return Checks(
         rows,
         accounts.to_numpy(),

@@ -14,7 +14,7 @@ from ...learning.rollout import Environment, rollout
 from ...market.instrument import Instrument
 from ...market.pauses import wall_clock
 from ...trader import Trader
-from .answers import answers, records_of, tolerances
+from .answers import answers, money_unit, records_of, tolerances
 from .calendar import bars_needed
 from .policy import ACCOUNT_FIELDS, DECISION_FIELDS, STATES
 from .target import Target
@@ -141,9 +141,8 @@ def _whole_period(
     steps = records["bar"] - records["bar"][0]
     journal = rollout(trader.agent, environment, records[:1], int(steps[-1]) + 1).journal()[0]
     sides = np.sign(journal["order"]["steps"][steps])
-    start = records["balance"][0] * market.money_unit * market.instrument.rate
-    start += logged["profit"].iloc[0]
-    end = journal["equity"][-2] * market.money_unit * market.instrument.rate if steps[-1] else start
+    start = records["balance"][0] * money_unit(market) + logged["profit"].iloc[0]
+    end = journal["equity"][-2] * money_unit(market) if steps[-1] else start
     profit = logged["balance_change"].iloc[1:].sum() + logged["profit"].diff().sum()
     return {
         "same_side": float((sides == np.sign(logged["wanted_units"])).mean()),

@@ -1,8 +1,8 @@
 """Chronos-2's layers, under the names that its checkpoints use.
 
 Tokens are [series, groups, patches, width]. With the series first, attention along time and
-attention across a group both read their operands where they lie. `hidden` [series, groups, patches]
-is 0, or -inf for a patch without a single value, which no other token may see.
+attention across a group both read their operands where they lie. `key_bias` [series, groups,
+patches] is 0, or -inf for a patch without a single value, which no other token may see.
 """
 
 import numpy as np
@@ -41,15 +41,15 @@ class _Attention(nn.Module):
         self.self_attention["o"] = nn.Linear(inner, config.d_model, bias=False)
         self.layer_norm = nn.RMSNorm(config.d_model, config.layer_norm_epsilon)
 
-    def forward(self, x: Tensor, hidden: Tensor) -> Tensor:
-        mixed = self.mix(self.layer_norm(x), hidden)
+    def forward(self, x: Tensor, key_bias: Tensor) -> Tensor:
+        mixed = self.mix(self.layer_norm(x), key_bias)
         return nn.project_onto(self.self_attention["o"], mixed.reshape(*x.shape[:3], -1), x)
 
     def qkv(self, x: Tensor) -> list[Tensor]:
         """Each as [..., heads, dim]."""
         return [self.self_attention[name](x).unflatten(-1, (self.heads, -1)) for name in "qkv"]
 
-    def mix(self, x: Tensor, hidden: Tensor) -> Tensor:
+    def mix(self, x: Tensor, key_bias: Tensor) -> Tensor:
         """The heads' outputs, in the order of x's tokens."""
         raise NotImplementedError
 
@@ -65,22 +65,22 @@ class TimeAttention(_Attention):
         frequencies = rc.tensor(config.rope_theta**-exponents)
         self.register_buffer("frequencies", frequencies, persistent=False)
 
-    def mix(self, x: Tensor, hidden: Tensor) -> Tensor:
+    def mix(self, x: Tensor, key_bias: Tensor) -> Tensor:
         q, k, v = self.qkv(x.flatten(0, 1))
         q = F.rope(q, self.frequencies)
         k = F.rope(k, self.frequencies)
-        return F.attention(q, k, v, key_bias=hidden.flatten(0, 1), scale=1.0)
+        return F.attention(q, k, v, key_bias=key_bias.flatten(0, 1), scale=1.0)
 
 
 class GroupAttention(_Attention):
     """Each patch attends to the same patch of every series in its group. They have no order."""
 
-    def mix(self, x: Tensor, hidden: Tensor) -> Tensor:
+    def mix(self, x: Tensor, key_bias: Tensor) -> Tensor:
         if len(x) == 1:  # a softmax over one key is 1
             values: Tensor = self.self_attention["v"](x)
             return values
         q, k, v = (part.transpose(0, 1) for part in self.qkv(x.flatten(1, 2)))
-        return F.attention(q, k, v, key_bias=hidden.flatten(1).T, scale=1.0).transpose(0, 1)
+        return F.attention(q, k, v, key_bias=key_bias.flatten(1).T, scale=1.0).transpose(0, 1)
 
 
 class FeedForward(nn.Module):
@@ -107,11 +107,11 @@ class Block(nn.Module):
             [TimeAttention(config), GroupAttention(config), FeedForward(config)]
         )
 
-    def forward(self, x: Tensor, hidden: Tensor, first: int = 0) -> Tensor:
+    def forward(self, x: Tensor, key_bias: Tensor, first: int = 0) -> Tensor:
         """The patches from `first` on. Only the attention along time needs the earlier ones."""
         along_time, across_group, feed_forward = self.layer
-        x = along_time(x, hidden)[:, :, first:].contiguous()
-        y: Tensor = feed_forward(across_group(x, hidden[:, :, first:]))
+        x = along_time(x, key_bias)[:, :, first:].contiguous()
+        y: Tensor = feed_forward(across_group(x, key_bias[:, :, first:]))
         return y
 
 
@@ -123,10 +123,10 @@ class Encoder(nn.Module):
         self.block = nn.ModuleList([Block(config) for _ in range(config.num_layers)])
         self.final_layer_norm = nn.RMSNorm(config.d_model, config.layer_norm_epsilon)
 
-    def forward(self, x: Tensor, hidden: Tensor, first: int = 0) -> Tensor:
+    def forward(self, x: Tensor, key_bias: Tensor, first: int = 0) -> Tensor:
         """The patches from `first` on."""
         *earlier, last = self.block
         for block in earlier:
-            x = block(x, hidden)
-        y: Tensor = self.final_layer_norm(last(x, hidden, first))
+            x = block(x, key_bias)
+        y: Tensor = self.final_layer_norm(last(x, key_bias, first))
         return y

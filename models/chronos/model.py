@@ -10,10 +10,12 @@ from rmat_cl import Tensor, nn
 
 from ..forecasting import checkpoints
 from ..forecasting.checkpoints import Source
+from ..forecasting.history import Floats
 from ..forecasting.inputs import check_count
+from ..forecasting.predictions import quantiles_at
 from .config import OTHER_KIND, checked, sizes_from
 from .layers import Encoder, PatchMap
-from .series import Floats, Scaling, patches_of, pooled, quantiles_at
+from .series import Scaling, patches_of, pooled
 
 PUBLISHED = "amazon/chronos-2"
 SEPARATOR = 1  # the row of `shared` that stands between the past and the future
@@ -92,9 +94,9 @@ class Chronos2(nn.Module):
             row = self.shared(rc.full((1,), SEPARATOR, dtype=rc.int32, device=x.device))
             x = rc.cat([x[:, :, :past], row.expand(series, groups, 1, -1), x[:, :, past:]], 2)
         is_empty = patches[:, :, :past, -self.patch_size :].sum(-1) == 0
-        hidden = x.new_zeros(x.shape[:3])
-        hidden[:, :, :past] = hidden[:, :, :past].masked_fill(is_empty, -np.inf)
-        y: Tensor = self.output_patch_embedding(self.encoder(x, hidden, x.shape[2] - future))
+        key_bias = x.new_zeros(x.shape[:3])
+        key_bias[:, :, :past] = key_bias[:, :, :past].masked_fill(is_empty, -np.inf)
+        y: Tensor = self.output_patch_embedding(self.encoder(x, key_bias, x.shape[2] - future))
         return y.unflatten(-1, (-1, self.patch_size)).mT.flatten(2, 3)
 
     def predict_quantiles(self, context: ArrayLike, horizon: int) -> Floats:

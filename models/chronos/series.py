@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from ..forecasting.history import Floats
 
 
 @dataclass(frozen=True)
@@ -59,12 +59,6 @@ def patches_of(values: Floats, size: int, future: int, time_scale: float) -> NDA
     fields = np.broadcast_arrays(times, np.nan_to_num(steps), ~np.isnan(steps))
     in_patches = [field.reshape(*steps.shape[:-1], -1, size) for field in fields]
     return np.concatenate(in_patches, -1, dtype=np.float32)
-
-
-def quantiles_at(wanted: Floats, levels: Floats, quantiles: Floats) -> Floats:
-    """Quantiles [..., levels], interpolated to [..., wanted]."""
-    weights = np.array([np.interp(wanted, levels, one_hot) for one_hot in np.eye(len(levels))])
-    return quantiles @ weights
 
 
 def _masses(levels: Floats) -> Floats:

@@ -9,22 +9,11 @@ import typer
 from ..runs.terminal import guarded_terminal
 from .ranks import fail, on_ranks
 
-# Each subcommand's module, which holds a function of the module's name, in the order of `--help`.
-COMMANDS: dict[str, str] = {
-    "demo": "demo",
-    "forecast": "forecast",
-    "evaluate": "evaluate",
-    "finetune": "finetune",
-    "train": "train",
-    "backtest": "backtest",
-    "signal": "signal",
-    "export": "export",
-    "compare": "compare",
-    "judge": "judge",
-    "walk-forward": "walk_forward",
-    "devices": "devices",
-    "tune": "tune",
-}
+# In the order of `--help`. Each has a module of its name, with a function of that name.
+COMMANDS = (
+    *("demo", "forecast", "evaluate", "finetune", "train", "backtest", "signal", "export"),
+    *("compare", "judge", "walk-forward", "devices", "tune"),
+)
 
 USER_ERRORS = (ValueError, OSError, FloatingPointError, OverflowError, MemoryError)
 
@@ -51,7 +40,8 @@ def build_app() -> typer.Typer:
         if context.invoked_subcommand is None:
             print(context.get_help())
 
-    for command, module in COMMANDS.items():
+    for command in COMMANDS:
+        module = command.replace("-", "_")
         function = getattr(import_module(f"{__name__}.{module}"), module)
         app.command(command, short_help=function.__doc__)(on_ranks(command, function))
     return app

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
     from ..forecasting import Evaluation
 
+    BySymbol = dict[str, dict[str, Evaluation]]  # and then by model
+
 RECORD = marked_kind("a record of evaluate", (".json",), r'"track_records": \[')
 
 
@@ -115,7 +117,8 @@ def evaluate(
 
     every_walk = [walk for by_model in walks.values() for walk in by_model.values()]
     work = [(walk, piece) for walk in every_walk for piece in walk.pieces]
-    plan = ("evaluate", [walk.walk for walk in every_walk], settings, sampling, len(others))
+    origins = [walk.all_origins for walk in every_walk]
+    plan = ("evaluate", origins, settings, sampling, len(others))
     job = options.job_of(predictors.values(), [*portfolio.values(), *others], *plan)
     with progress("Evaluating", len(work)) as report:
         results = iter(job.spread(lambda piece: piece[0].run(piece[1]), work, report))
@@ -130,17 +133,21 @@ def evaluate(
 
 
 def _publish(
-    evaluations: "dict[str, dict[str, Evaluation]]",
-    save_record: Path | None,
-    plot: Path | None,
-    as_json: bool,
+    evaluations: "BySymbol", save_record: Path | None, plot: Path | None, as_json: bool
 ) -> None:
+    if as_json:
+        text = json.dumps({symbol: _plain(own) for symbol, own in evaluations.items()}, indent=2)
+    else:
+        text = "\n\n".join(_describe(symbol, own) for symbol, own in evaluations.items())
+    try:
+        print(text)
+    finally:  # a closed pipe, as after `| head`, must not cost the files
+        _save(evaluations, save_record, plot)
+
+
+def _save(evaluations: "BySymbol", save_record: Path | None, plot: Path | None) -> None:
     from ..forecasting.saved_records import save_records
 
-    if as_json:
-        print(json.dumps({symbol: _plain(own) for symbol, own in evaluations.items()}, indent=2))
-    else:
-        print("\n\n".join(_describe(symbol, own) for symbol, own in evaluations.items()))
     if save_record:
         records = [result.record for own in evaluations.values() for result in own.values()]
         save_records(records, save_record)

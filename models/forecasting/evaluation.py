@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..bars import period, usable_bars
-from ..runs.ranks import Arrays
+from ..runs.ranks import Arrays, concatenated
 from . import earlier_windows, metrics
 from .bands import Bands
 from .baselines import Moves, WalkForecast
@@ -78,8 +78,8 @@ class WalkForward:
         room = max(0, self.origins.start - max(self.lookback, self._unseen)) // self.stride
         earlier = min(room, earlier_windows.affordable(predictor.cost(self.settings, len(others))))
         first = self.origins.start - earlier * self.stride
-        self.walk = range(first, self.origins.stop, self.stride)
-        self.pieces = earlier_windows.in_pieces(self.walk)
+        self.all_origins = range(first, self.origins.stop, self.stride)  # the scored ones come last
+        self.pieces = earlier_windows.in_pieces(self.all_origins)
 
     def _origins(self, start: str | date | None, end: str | date | None, least: int) -> range:
         """An origin is the number of bars known to its forecast."""
@@ -114,12 +114,13 @@ class WalkForward:
         self, pieces: Sequence[Arrays]
     ) -> Iterator[tuple[WalkForecast, Claims, TrackRecord]]:
         """For each scored origin: the baseline, the model's claims, and its record until then."""
-        joined = _joined(pieces)
+        joined = concatenated(pieces)
         record = TrackRecord.joined(pieces)
-        first = np.searchsorted(self.walk, self._unseen)
-        ended = np.searchsorted(self.walk, np.subtract(self.walk, self.horizon), side="right")
-        for row in range(len(self.walk) - len(self.origins), len(self.walk)):
-            last_close = float(self.history.values[CLOSE, self.walk[row] - 1])
+        origins = self.all_origins
+        first = np.searchsorted(origins, self._unseen)
+        ended = np.searchsorted(origins, np.subtract(origins, self.horizon), side="right")
+        for row in range(len(origins) - len(self.origins), len(origins)):
+            last_close = float(self.history.values[CLOSE, origins[row] - 1])
             moves = Moves(last_close, bool(joined["logarithmic"][row]))
             walk = WalkForecast(moves, *(joined[f"walk_{name}"][row] for name in WALK_ARRAYS))
             yield walk, record.claims(row), record[first : ended[row]]
@@ -128,13 +129,13 @@ class WalkForward:
         """Score the results of all pieces, given in order."""
         pieces = list(results)
         bands = [Bands.of(*known, self.stride) for known in self.evidence(pieces)]
-        raw = {name: values[-len(self.origins) :] for name, values in _joined(pieces).items()}
+        raw = {name: values[-len(self.origins) :] for name, values in concatenated(pieces).items()}
         unit, scores = metrics.score(raw, bands, self._outcomes(self.origins))
 
         whole = TrackRecord.joined(pieces)
-        record = whole[np.searchsorted(self.walk, self._unseen) :]
+        record = whole[np.searchsorted(self.all_origins, self._unseen) :]
         until = self.predictor.trained_until
-        seen = earlier_windows.first_unseen(self.history, until)
+        unseen = earlier_windows.first_unseen(self.history, until)
         return Evaluation(
             table=metrics.table(scores, self.stride),
             unit=unit,
@@ -144,7 +145,7 @@ class WalkForward:
             first=self.history.index[self.origins[0]],
             last=self.history.index[self.origins[-1] + self.horizon - 1],
             trained_until=until,
-            in_sample_windows=None if until is None else int(np.searchsorted(self.origins, seen)),
+            in_sample_windows=None if until is None else int(np.searchsorted(self.origins, unseen)),
             weights=Bands.of(bands[-1].walk, whole.claims(-1), record, self.stride).weights,
             record=ModelRecord(self.predictor.fingerprint(), self.settings, self.stride, record),
             notes=list(self.history.notes),
@@ -152,10 +153,6 @@ class WalkForward:
 
     def _outcomes(self, origins: range) -> metrics.Outcomes:
         return metrics.Outcomes.at(self.history, origins, self.horizon)
-
-
-def _joined(pieces: Sequence[Arrays]) -> Arrays:
-    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
 
 def on_same_windows(
@@ -222,12 +219,12 @@ def compare(
 ) -> Comparison:
     """Evaluate several named models on the same windows. The other arguments are `evaluate`'s."""
     walks = on_same_windows(predictors, bars, *arguments, **options)
-    total = sum(len(walk.walk) for walk in walks.values())
+    total = sum(len(walk.all_origins) for walk in walks.values())
     done = 0
     evaluations = {}
     for name, walk in walks.items():
         evaluations[name] = _finish(walk, part_of(progress, done, total))
-        done += len(walk.walk)
+        done += len(walk.all_origins)
     return Comparison(evaluations)
 
 
@@ -236,5 +233,5 @@ def _finish(walk: WalkForward, progress: Progress | None) -> Evaluation:
     for piece in walk.pieces:
         results.append(walk.run(piece))
         if progress:
-            progress(walk.walk.index(piece[-1]) + 1, len(walk.walk))
+            progress(walk.all_origins.index(piece[-1]) + 1, len(walk.all_origins))
     return walk.combine(results)

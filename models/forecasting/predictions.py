@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..runs.ranks import Arrays
+from ..runs.ranks import Arrays, concatenated
 from .history import CLOSE, HIGH, LOW, VOLUME, Floats, Windows
 
 
@@ -28,7 +28,7 @@ class Prediction:
     @classmethod
     def joined(cls, pieces: Sequence[Arrays]) -> Self:
         """From the `arrays` of consecutive predictions."""
-        joined = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+        joined = concatenated(pieces)
         return cls(joined["values"], pieces[0].get("levels"), joined.get("median_ranges"))
 
     def arrays(self) -> Arrays:
@@ -52,9 +52,7 @@ class Prediction:
         wanted = np.asarray(levels, float)
         if self.levels is None:
             return np.moveaxis(np.asarray(np.quantile(draws, wanted, axis=-1)), 0, -1)
-        shares = [np.interp(wanted, self.levels, unit) for unit in np.eye(len(self.levels))]
-        quantiles: Floats = draws @ np.array(shares)
-        return quantiles
+        return quantiles_at(wanted, self.levels, draws)
 
     def probability_above(self, price: float) -> Floats:
         """[horizon]: of a close above `price`, in one window."""
@@ -63,6 +61,12 @@ class Prediction:
             return np.asarray(np.mean(closes > price, 0))
         below = [np.interp(price, quantiles, self.levels) for quantiles in closes.T]
         return np.where(np.ptp(closes, axis=0) > 0, 1 - np.array(below), closes[0] > price)
+
+
+def quantiles_at(wanted: Floats, levels: Floats, quantiles: Floats) -> Floats:
+    """Quantiles [..., levels], interpolated to [..., wanted]."""
+    weights = np.array([np.interp(wanted, levels, one_hot) for one_hot in np.eye(len(levels))])
+    return np.asarray(quantiles @ weights)
 
 
 def keep_positive(values: Floats, windows: Windows) -> None:

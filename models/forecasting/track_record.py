@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..runs.ranks import Arrays
+from ..runs.ranks import Arrays, concatenated
 from .baselines import COVERED, WalkForecast
 from .history import CLOSE, HIGH, LOW, Clock, Floats, History
 from .predictions import Prediction
@@ -93,8 +93,8 @@ class TrackRecord:
     @classmethod
     def joined(cls, pieces: Sequence[Arrays]) -> Self:
         """From the `arrays` of consecutive records."""
-        names = [field.name for field in fields(cls)]
-        return cls(*(np.concatenate([piece[name] for piece in pieces]) for name in names))
+        arrays = concatenated(pieces)
+        return cls(*(arrays[field.name] for field in fields(cls)))
 
     def arrays(self) -> Arrays:
         """For a file, or for another rank."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from rmat_cl import distributed as dist
@@ -10,6 +11,11 @@ from rmat_cl import distributed as dist
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 Arrays = dict[str, NDArray[Any]]
+
+
+def concatenated(pieces: Sequence[Arrays]) -> Arrays:
+    """Each name's arrays of all pieces, one after another."""
+    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
 
 def on_first_rank(work: Callable[[], Result]) -> Result:

@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,15 @@ def test_forecast_prints_and_writes_what_the_library_gives(run, tiny, bars, bar_
     assert np.allclose(written.loc["SYNTH", "q90"], expected.quantiles(0.9)[0.9], rtol=1e-6)
     assert np.allclose(pd.read_csv("paths.csv")["close"][:64], expected.paths[..., 3].ravel(), rtol=1e-6)
     assert bar_file.with_name("fan.png").stat().st_size > 10_000
+
+
+def test_a_closed_pipe_does_not_cost_the_record(run, bar_file, monkeypatch):
+    def closed(text):
+        raise BrokenPipeError
+
+    monkeypatch.setattr(sys.stdout, "write", closed)
+    assert run("evaluate", bar_file, "--paths=8", "--stride=100", "--save-record=record.json")[0] == 1
+    assert json.loads(bar_file.with_name("record.json").read_text())["track_records"]
 
 
 def test_forecast_from_a_date_ignores_later_bars(run, bars, bar_file):

@@ -10,6 +10,7 @@ import pyopencl
 import rmat_cl as rc
 from rmat_cl import nn, optim
 from rmat_cl.nn import functional as F
+from sides import cuda_graph
 
 KEY_DIM, LAYERS = 16, 5
 CHECKED_STEPS = 20
@@ -168,15 +169,7 @@ def torch_step(model, batch, graph):
         adam.step()
         return loss.detach()
 
-    run = step
-    if graph:
-        with torch.cuda.stream(stream := torch.cuda.Stream()):
-            for _ in range(3):
-                step()
-        torch.cuda.synchronize()
-        with torch.cuda.graph(captured := torch.cuda.CUDAGraph(), stream=stream):
-            step()
-        run = captured.replay
+    run = cuda_graph(step) if graph else step
 
     def waited(step=step):  # the default keeps the model alive under its graph
         loss = run()

@@ -11,7 +11,7 @@ from .copies import dense, dense_copy, zeros
 from .fallback import with_fallback
 from .grid import CPU_LANES, GPU_LANES, ceil_div, round_up
 from .tuning import tuning
-from .tuning.sequences import GruTuning
+from .tuning.sequences import RecurrentTuning
 
 LOCAL_FLOATS = 8192  # fill the 32 KB of local memory that every device has
 WARP = 32
@@ -107,7 +107,7 @@ def recur(
         "bias": _aligned(bias),
     }
     tensors: dict[str, Any] = inputs | states._asdict()
-    with_fallback(_launch, tuning(device).gru, cell, False, device, hidden, layout, **tensors)
+    with_fallback(_launch, tuning(device).recurrent, cell, False, device, hidden, layout, **tensors)
     return states
 
 
@@ -131,7 +131,7 @@ def recur_backward(
     )
     inputs = {"g": _aligned(g), "saved": saved, "w": weight}
     tensors: dict[str, Any] = inputs | gradients._asdict()
-    with_fallback(_launch, tuning(device).gru, cell, True, device, hidden, layout, **tensors)
+    with_fallback(_launch, tuning(device).recurrent, cell, True, device, hidden, layout, **tensors)
     return gradients
 
 
@@ -149,7 +149,7 @@ def _aligned(x: Tensor | None) -> Tensor | None:
 
 
 def _tiling(
-    tuned: GruTuning, device: Device, sequences: int, hidden: int, gates: int, backward: bool
+    tuned: RecurrentTuning, device: Device, sequences: int, hidden: int, gates: int, backward: bool
 ) -> _Tiling:
     per_unit = ceil_div(sequences, device.units)
     if device.is_cpu:
@@ -166,7 +166,7 @@ def _tiling(
     return _Tiling(max(fitting, default=1), lanes, splits)
 
 
-def _is_resident(tuned: GruTuning, hidden: int, gates: int) -> bool:
+def _is_resident(tuned: RecurrentTuning, hidden: int, gates: int) -> bool:
     """Whether the weights fit the registers of a work-group of gpu/recurrent.cl."""
     units = tuned.resident_units
     weights = units * gates * round_up(ceil_div(hidden, 2 * units), GPU_LANES)
@@ -174,7 +174,7 @@ def _is_resident(tuned: GruTuning, hidden: int, gates: int) -> bool:
 
 
 def _launch(
-    tuned: GruTuning,
+    tuned: RecurrentTuning,
     /,
     cell: Cell,
     backward: bool,

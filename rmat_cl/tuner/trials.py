@@ -30,15 +30,21 @@ class Work(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """How the candidates for one field of `Tuning` are compared."""
+    """How the candidates for one field of `Tuning` are compared.
+
+    Attributes:
+        field: As "section.field".
+        title: The work that it is for.
+        make: Sets that work up.
+        also_set: Fields that take the candidate too, so that it is the one to run.
+        switched_off: Those that would lead past it.
+    """
 
     field: str
     title: str
     make: Callable[[], Work]
-    also_set: tuple[
-        str, ...
-    ] = ()  # fields that take the candidate too, so that it is the one to run
-    switched_off: tuple[str, ...] = ()  # and those that would lead past it
+    also_set: tuple[str, ...] = ()
+    switched_off: tuple[str, ...] = ()
 
 
 def trials_of(device: Device) -> list[Trial]:

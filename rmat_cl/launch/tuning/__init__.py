@@ -9,22 +9,21 @@ import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import get_type_hints
 
 from ...runtime.device import Device
 from ...runtime.recording import placement
 from .attention import AttentionTuning, GpuAttentionTuning
 from .candidates import Choices
+from .chain import ChainTuning
 from .cpu import CpuGemmTuning
 from .device import TensorCoreTuning, WatchdogTuning
-from .gemm import GpuGemmTuning, HalvesTuning, Tf32GemmTuning
-from .sequences import ConvolutionTuning, GramTuning, GruTuning
-from .chain import ChainTuning
 from .elementwise import CopyTuning, ElementwiseTuning, ForeachTuning, RandomTuning
+from .gemm import GpuGemmTuning, HalvesTuning, Tf32GemmTuning
 from .gemv import GemvTuning
 from .indexing import IndexingTuning
 from .inference import CachedAttentionTuning, RotaryTuning, SamplingTuning
 from .merging import MergingTuning
-from .replay import ReplayTuning
 from .reductions import (
     ArgmaxTuning,
     BatchNormTuning,
@@ -33,6 +32,8 @@ from .reductions import (
     RowTuning,
     ScanTuning,
 )
+from .replay import ReplayTuning
+from .sequences import ConvolutionTuning, GramTuning, RecurrentTuning
 from .stored import own_file, read_choices
 from .transforms import FftTuning, SortTuning
 
@@ -51,7 +52,7 @@ class Tuning:
     attention: AttentionTuning
     gpu_attention: GpuAttentionTuning
     convolution: ConvolutionTuning
-    gru: GruTuning
+    recurrent: RecurrentTuning
     gram: GramTuning
     elementwise: ElementwiseTuning
     copy: CopyTuning
@@ -116,36 +117,5 @@ def following(device: Device, choices: Choices) -> Iterator[None]:
 
 def default_tuning(device: Device) -> Tuning:
     """The record of a device that has not been tuned."""
-    return Tuning(
-        gemv=GemvTuning.default(device),
-        cpu_gemm=CpuGemmTuning.default(device),
-        gpu_gemm=GpuGemmTuning.default(device),
-        tensor_cores=TensorCoreTuning.default(device),
-        watchdog=WatchdogTuning.default(device),
-        tf32_gemm=Tf32GemmTuning.default(device),
-        halves=HalvesTuning.default(device),
-        attention=AttentionTuning.default(device),
-        gpu_attention=GpuAttentionTuning.default(device),
-        convolution=ConvolutionTuning.default(device),
-        gru=GruTuning.default(device),
-        gram=GramTuning.default(device),
-        elementwise=ElementwiseTuning.default(device),
-        copy=CopyTuning.default(device),
-        random=RandomTuning.default(device),
-        foreach=ForeachTuning.default(device),
-        indexing=IndexingTuning.default(device),
-        reduce=ReduceTuning.default(device),
-        rows=RowTuning.default(device),
-        argmax=ArgmaxTuning.default(device),
-        scan=ScanTuning.default(device),
-        batch_norm=BatchNormTuning.default(device),
-        pooling=PoolingTuning.default(device),
-        rotary=RotaryTuning.default(device),
-        cached_attention=CachedAttentionTuning.default(device),
-        sampling=SamplingTuning.default(device),
-        chain=ChainTuning.default(device),
-        merging=MergingTuning.default(device),
-        replay=ReplayTuning.default(device),
-        sort=SortTuning.default(device),
-        fft=FftTuning.default(device),
-    )
+    sections = get_type_hints(Tuning)
+    return Tuning(**{name: section.default(device) for name, section in sections.items()})

@@ -1,4 +1,4 @@
-"""Tuning of the convolution, the GRU and the Gram matrix's linear maps."""
+"""Tuning of the convolution, recurrent layers and the Gram matrix's linear maps."""
 
 import sys
 from dataclasses import dataclass, replace
@@ -42,7 +42,7 @@ class ConvolutionTuning:
 
 
 @dataclass(frozen=True)
-class GruTuning:
+class RecurrentTuning:
     """generic/recurrent.cl, and gpu/recurrent.cl, whose weights are resident in registers."""
 
     group: int

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .launch import foreach
-from .launch.copies import copy_into, dense, dense_copy, fill
+from .launch.copies import copy_into, dense, dense_copy, filled
 from .launch.elementwise import add_all
 from .launch.reduce import sum_axis
 from .runtime.memory import Storage
@@ -88,6 +88,8 @@ class Summands:
 
 class Terms(list[Tensor]):
     """A gradient that is the sum of a few tensors. Whoever needs it adds them up."""
+
+    __slots__ = ()
 
 
 Gradient = Tensor | Summands | Terms | None
@@ -171,10 +173,10 @@ class Node:
         self, backward: Backward, inputs: Sequence[Any], outputs: int, saved: Sequence[Any]
     ) -> None:
         self.backward: Backward | None = backward
-        self.edges = [
-            (x.node or x, x.output) if isinstance(x, Tensor) and x.requires_grad else None
-            for x in inputs
-        ]
+        self.edges: list[tuple[Node | Tensor, int] | None] = []
+        for x in inputs:
+            is_wanted = isinstance(x, Tensor) and x.requires_grad
+            self.edges.append((x.node or x, x.output) if is_wanted else None)
         self.saved: list[tuple[Storage, int]] = []
         for x in saved:
             if isinstance(x, Tensor):
@@ -183,7 +185,7 @@ class Node:
         self.outputs = outputs
         self.time = next(_clock)
 
-    def run(self, incoming: list[Terms], rewind: _Rewind) -> Sequence[Gradient]:
+    def run(self, incoming: list[list[Tensor]], rewind: _Rewind) -> Sequence[Gradient]:
         """Each input's gradient, from the terms of each output's."""
         if self.backward is None:
             raise RuntimeError(
@@ -192,11 +194,12 @@ class Node:
         for storage, version in self.saved:
             if storage.version != version:
                 rewind.to(storage, version)
-        totals: list[Any] = list(incoming)
-        if not isinstance(self.backward, TakesTerms):
-            totals = [add_all(terms) if terms else None for terms in incoming]
-        incoming.clear()  # frees the terms' memory for the op
-        gradients = self.backward(*totals)
+        if type(self.backward) is TakesTerms:
+            gradients = self.backward(*map(Terms, incoming))
+        else:
+            totals = [*map(_total, incoming)]
+            incoming.clear()  # frees the terms' memory for the op
+            gradients = self.backward(*totals)
         if isinstance(gradients, Tensor) or len(gradients) != len(self.edges):
             raise TypeError(
                 f"an op's backward must return a list of {len(self.edges)}: "
@@ -208,6 +211,12 @@ class Node:
         self.backward = None
         self.saved = []
         self.edges = []
+
+
+def _total(terms: list[Tensor]) -> Tensor | None:
+    if len(terms) == 1:
+        return terms[0]
+    return add_all(terms) if terms else None
 
 
 def wants_grad(x: object) -> bool:
@@ -275,7 +284,7 @@ def backward(root: Tensor, gradient: Tensor | None = None, retain_graph: bool = 
         retain_graph: Keep the tape, for another call.
     """
     seed = _seed(root, gradient)
-    with no_grad():
+    with set_grad_enabled(False):
         _accumulate(_gradients([(root, seed)], retain_graph), shared=[seed])
 
 
@@ -320,7 +329,7 @@ def _seed(root: Tensor, gradient: Tensor | None) -> Tensor:
         raise RuntimeError("this tensor was not computed from any tensor that requires a gradient")
     if gradient is None and root.numel() != 1:
         raise ValueError(f"backward() needs a scalar or a `gradient`, got shape {root.shape}")
-    seed = fill(allocate(root.shape, root.device), 1.0) if gradient is None else gradient.detach()
+    seed = filled(root.shape, root.device, 1.0) if gradient is None else gradient.detach()
     if seed.shape != root.shape:
         raise ValueError(f"expected a gradient of shape {root.shape}, got {seed.shape}")
     return dense_copy(seed) if _overwritten and seed.storage.is_saved else seed
@@ -348,17 +357,19 @@ def _propagate(
     Returns what reached the leaves.
     """
     leaves: dict[Tensor, list[Tensor | Summands]] = {}
-    arrived: dict[Node, list[Terms]] = {}
+    arrived: dict[Node, list[list[Tensor]]] = {}
     ready: list[tuple[int, Node]] = []
 
     def send(target: Node | Tensor, output: int, gradient: Tensor | Summands) -> None:
         if watched and (target, output) in watched:
             watched[target, output].append(_summed(gradient))
         if isinstance(target, Node):
-            if target not in arrived:
-                arrived[target] = [Terms() for _ in range(target.outputs)]
+            terms = arrived.get(target)
+            if terms is None:
+                count = target.outputs
+                terms = arrived[target] = [[]] if count == 1 else [[] for _ in range(count)]
                 heapq.heappush(ready, (-target.time, target))
-            arrived[target][output].append(_summed(gradient))
+            terms[output].append(gradient if isinstance(gradient, Tensor) else _summed(gradient))
         elif target.requires_grad:  # unless it was frozen since the forward pass
             if isinstance(gradient, Summands) and not foreach.can_defer_sum(gradient.parts):
                 gradient = _summed(gradient)
@@ -369,9 +380,11 @@ def _propagate(
     while ready:
         _, node = heapq.heappop(ready)
         for edge, gradient in zip(node.edges, node.run(arrived.pop(node), rewind), strict=True):
-            if edge and gradient is not None:
-                for term in gradient if isinstance(gradient, Terms) else [gradient]:
-                    send(*edge, term)
+            if edge is None or gradient is None:
+                continue
+            target, output = edge
+            for term in gradient if type(gradient) is Terms else (gradient,):
+                send(target, output, term)
         if not retain_graph:
             node.free()
     return leaves

@@ -152,6 +152,12 @@ def is_complex_value(value: Any) -> bool:
     return isinstance(value, (ComplexTensor, complex, np.complexfloating)) or value is complex64
 
 
+@functools.lru_cache(maxsize=256)
+def _may_be_complex(kind: type) -> bool:
+    """Spares most calls of real ops a look at each argument."""
+    return issubclass(kind, (ComplexTensor, complex, np.complexfloating, list, tuple, np.dtype))
+
+
 def overload(*names: str) -> Callable[[Function], Function]:
     """Declare what the ops of these names do when an argument is complex.
 
@@ -175,7 +181,8 @@ def either(real_op: Function, definition: Function) -> Function:
 
     @functools.wraps(real_op)
     def dispatch(*args: Any, **kwargs: Any) -> Any:
-        if any(map(is_complex_value, (*args, *kwargs.values()))):
+        given = (*args, *kwargs.values()) if kwargs else args
+        if any(map(_may_be_complex, map(type, given))) and any(map(is_complex_value, given)):
             return definition(real_op, *args, **kwargs)
         return real_op(*args, **kwargs)
 

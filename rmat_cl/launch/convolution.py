@@ -16,6 +16,7 @@ from .copies import dense
 from .fallback import with_fallback
 from .formulas import FORMULAS
 from .grid import CPU_LANES, ceil_div
+from .plans import planned
 from .tuning import tuning
 from .tuning.gemm import GemmTile
 from .tuning.sequences import ConvolutionTuning
@@ -38,6 +39,7 @@ def along_time(x: Tensor) -> Tensor:
     return dense(x).detach() if x.device.is_cpu and x.strides[2] != 1 else x.detach()
 
 
+@planned
 def convolve(
     y: Tensor,
     x: Tensor,
@@ -95,6 +97,7 @@ def _convolve(
     )
 
 
+@planned
 def input_gradient(g: Tensor, w: Tensor, window: Window, shape: Shape) -> Tensor:
     """The gradient of an x of `shape`, from y's.
 
@@ -126,6 +129,7 @@ def input_gradient(g: Tensor, w: Tensor, window: Window, shape: Shape) -> Tensor
     return dx
 
 
+@planned
 def parameter_gradients(
     g: Tensor, x: Tensor, shape: Shape, window: Window
 ) -> tuple[Tensor, Tensor]:

@@ -13,6 +13,7 @@ from ..runtime.recording import state
 from ..tensor import DType, Shape, Tensor, allocate, boolean, float32
 from .elementwise import map_into, merge_axes
 from .grid import CPU_LANES, GPU_LANES, ceil_div
+from .plans import planned
 from .tuning import tuning
 
 
@@ -22,9 +23,15 @@ def fill(target: Tensor, value: float) -> Tensor:
     return map_into(target, "fill", "a", compute, a=value)
 
 
+@planned
+def filled(shape: Shape, device: Device, value: float, dtype: DType = float32) -> Tensor:
+    """A new dense tensor of `value`."""
+    return fill(allocate(shape, device, dtype), value)
+
+
 def zeros(shape: Shape, device: Device, dtype: DType = float32) -> Tensor:
     """A new dense tensor of zeros."""
-    return fill(allocate(shape, device, dtype), 0)
+    return filled(shape, device, 0, dtype)
 
 
 def broadcast_zeros(shape: Shape, device: Device) -> Tensor:
@@ -34,7 +41,16 @@ def broadcast_zeros(shape: Shape, device: Device) -> Tensor:
 
 def dense_copy(x: Tensor) -> Tensor:
     """A new dense tensor with the values of `x`."""
+    if x.is_contiguous():  # perhaps by the driver, which a plan cannot hold
+        return _copy(x)
+    return _planned_copy(x)
+
+
+def _copy(x: Tensor) -> Tensor:
     return copy_into(allocate(x.shape, x.storage.device, x.dtype), x)
+
+
+_planned_copy = planned(_copy)
 
 
 def dense(x: Tensor) -> Tensor:
@@ -135,6 +151,11 @@ def _as_rows(shape: Shape, strides: Shape, dim: int) -> tuple[int, int] | None:
 
 def join(tensors: Sequence[Tensor], dim: int, dtype: DType) -> Tensor:
     """A new tensor with these side by side along `dim`, the only axis on which they differ."""
+    return _join(dim, dtype, *tensors)
+
+
+@planned
+def _join(dim: int, dtype: DType, /, *tensors: Tensor) -> Tensor:
     first = tensors[0]
     length = sum(x.shape[dim] for x in tensors)
     out = allocate((*first.shape[:dim], length, *first.shape[dim + 1 :]), first.device, dtype)

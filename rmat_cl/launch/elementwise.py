@@ -13,6 +13,7 @@ from ..runtime.kernel import Kernel, kernel
 from ..tensor import C_NAMES, DType, Shape, Tensor, allocate, boolean, float32, int64
 from .formulas import Check
 from .grid import CPU_LANES, GPU_LANES, ceil_div
+from .plans import planned
 from .tuning import tuning
 from .tuning.elementwise import ElementwiseTuning
 
@@ -181,6 +182,7 @@ def _plan(
     return _Plan(run, groups, [0, *tensors], numbers, sizes)
 
 
+@planned
 def map_into(
     out: Tensor,
     name: str,
@@ -215,6 +217,7 @@ def map_into(
     return out
 
 
+@planned
 def map_new(
     name: str,
     expression: str,
@@ -234,8 +237,13 @@ def add_all(terms: Sequence[Tensor]) -> Tensor:
     """The sum of float tensors, four to a launch."""
     if len(terms) == 1:
         return terms[0]
+    return add_all([_add(*terms[:4]), *terms[4:]])
+
+
+@planned
+def _add(*terms: Tensor) -> Tensor:
     named: dict[str, Any] = dict(zip("abcd", terms, strict=False))
-    return add_all([map_new("add", " + ".join(named), **named), *terms[4:]])
+    return map_new("add", " + ".join(named), **named)
 
 
 def _as_number(number: Any, compute: DType) -> float:

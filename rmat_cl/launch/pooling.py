@@ -9,6 +9,7 @@ from ..runtime.kernel import kernel
 from ..tensor import Shape, Tensor, allocate, int32
 from .copies import dense
 from .grid import ceil_div
+from .plans import planned
 from .tuning import tuning
 
 
@@ -22,6 +23,7 @@ class Pooling(NamedTuple):
     step: int = 0
     padding: int = 0
 
+    @planned
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
         """The output and, for maxima, their positions."""
         y = allocate((*self.shape[:-1], self.windows), x.device)
@@ -31,6 +33,7 @@ class Pooling(NamedTuple):
         self._launch(y, backward=False, y=y, winners=winners, x=dense(x))
         return y, winners
 
+    @planned
     def backward(self, g: Tensor, winners: Tensor | None) -> Tensor:
         """The input's gradient."""
         dx = allocate(self.shape, g.device)

@@ -10,6 +10,7 @@ from ..runtime.kernel import kernel
 from ..tensor import C_NAMES, Shape, Tensor, allocate, dense_strides, float32
 from .copies import dense, dense_copy
 from .grid import CPU_LANES, ceil_div
+from .plans import planned
 from .tuning import tuning
 from .tuning.reductions import team_size
 
@@ -23,9 +24,12 @@ def reduce_axes(operation: Operation, x: Tensor, axes: Sequence[int], scale: flo
     Each run of neighbouring axes is one pass. "mean" is a sum whose `scale` is one over the count
     of terms, and which is exact where they are all equal.
     """
+    return _reduce(operation, x, tuple(axes), scale) if axes else dense_copy(x)
+
+
+@planned
+def _reduce(operation: Operation, x: Tensor, axes: Shape, scale: float) -> Tensor:
     x = dense(x)
-    if not axes:
-        return dense_copy(x)
     shape = x.shape
     rest = list(axes)
     levels = None
@@ -40,6 +44,7 @@ def reduce_axes(operation: Operation, x: Tensor, axes: Sequence[int], scale: flo
     return _with_shape(x, shape)
 
 
+@planned
 def sum_axis(x: Tensor, axis: int = 0) -> Tensor:
     """The sum over one axis, counted from the front, which is dropped."""
     return _with_shape(reduce_axes("sum", x, [axis]), x.shape[:axis] + x.shape[axis + 1 :])

@@ -15,6 +15,7 @@ from ..runtime.kernel import kernel
 from ..tensor import Tensor, allocate, constant
 from .copies import dense
 from .grid import CPU_LANES, ceil_div, round_up
+from .plans import planned
 from .tuning import tuning
 
 
@@ -50,6 +51,7 @@ def _compressed_rows(taps: Taps, transposed: bool, device: Device) -> dict[str, 
     return {name: constant(values, device) for name, values in table.items()}
 
 
+@planned
 def resample(x: Tensor, dim: int, taps: Taps, transposed: bool = False) -> Tensor:
     """The matrix of `taps`, or its transpose, along `dim` of a float tensor."""
     device = x.device

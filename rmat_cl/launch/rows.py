@@ -11,6 +11,7 @@ from ..runtime.kernel import kernel
 from ..tensor import Tensor, allocate, float32
 from .copies import dense
 from .grid import CPU_LANES, GPU_LANES, ceil_div
+from .plans import planned
 from .tuning import tuning
 from .tuning.reductions import team_size
 
@@ -90,6 +91,7 @@ def _launch_softmax(like: Tensor, dim: int, log: bool, backward: bool, **tensors
     run(grid, width=shape[dim], inner=inner, **tensors)
 
 
+@planned
 def softmax(x: Tensor, dim: int, log: bool) -> Tensor:
     """Softmax, or its log, along the last axis or one for which `has_column_softmax`."""
     y = allocate(x.shape, x.storage.device)
@@ -97,6 +99,7 @@ def softmax(x: Tensor, dim: int, log: bool) -> Tensor:
     return y
 
 
+@planned
 def softmax_backward(g: Tensor, y: Tensor, dim: int, log: bool) -> Tensor:
     """The input's gradient, from the output `y` and its gradient."""
     dx = allocate(y.shape, y.storage.device)
@@ -104,6 +107,7 @@ def softmax_backward(g: Tensor, y: Tensor, dim: int, log: bool) -> Tensor:
     return dx
 
 
+@planned
 def normalize_rows(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, centered: bool
 ) -> Tensor:
@@ -124,6 +128,7 @@ def normalize_rows(
     return y
 
 
+@planned
 def normalize_rows_backward(
     g: Tensor,
     x: Tensor,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import MappingProxyType
@@ -46,6 +48,11 @@ def _each_once(named: Iterable[tuple[str, Part]]) -> Iterator[tuple[str, Part]]:
         if id(part) not in seen:
             seen[id(part)] = part
             yield name, part
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_member(kind: type) -> bool:
+    return issubclass(kind, Tensor | Module)
 
 
 def _is_saved(value: Tensor, persistent: bool | None) -> bool:
@@ -165,10 +172,18 @@ class Module(Hookable):
             if isinstance(value, Tensor) and wanted(value, buffers.get(name)):
                 yield name, value
 
-    def _tensors(self, wanted: _Wanted) -> Iterator[tuple[str, Tensor]]:
-        for prefix, module in self._all_modules():
-            for name, value in module._own_tensors(wanted):
-                yield f"{prefix}.{name}" if prefix else name, value
+    def _tensors(self, wanted: _Wanted, prefix: str = "") -> Iterator[tuple[str, Tensor]]:
+        """Its own and then its children's, in one pass: `zero_grad` takes it at every step."""
+        members = vars(self).copy()
+        children = []
+        for name in itertools.compress(members, map(_is_member, map(type, members.values()))):
+            value = members[name]
+            if isinstance(value, Module):
+                children.append(name)
+            elif wanted(value, members.get("_buffers", {}).get(name)):
+                yield prefix + name, value
+        for name in children:
+            yield from members[name]._tensors(wanted, f"{prefix}{name}.")
 
     def _named_tensors(
         self, wanted: _Wanted, prefix: str, recurse: bool

@@ -30,8 +30,7 @@ class _AnyTensor(type):
     def __eq__(cls, other: object) -> bool:
         return other is Tensor or isinstance(other, _AnyTensor)
 
-    def __hash__(cls) -> int:
-        return id(cls)
+    __hash__ = type.__hash__
 
 
 class View(Tensor, metaclass=_AnyTensor):

@@ -16,6 +16,7 @@ import numpy as np
 from ..autograd import is_tracked, record
 from ..launch.elementwise import Operand, map_new, names_in
 from ..launch.formulas import FORMULAS, INTEGER_FORMULAS, OPERANDS
+from ..launch.plans import planned
 from ..launch.reduce import sum_to_shape
 from ..tensor import DType, Shape, Tensor, boolean, float32, int32, int64
 from .registry import export, op
@@ -44,26 +45,42 @@ def common_dtype(operands: Sequence[Any]) -> DType:
     return widest
 
 
-class _BackwardPlan(NamedTuple):
-    gradients: list[tuple[str, Shape] | None]  # each wanted one's expression and shape
-    read: list[str]  # the letters of the values that those read
+class _Derivatives(NamedTuple):
+    wanted: list[tuple[str, Shape] | None]  # each gradient's expression and shape
+    letters: list[str]  # of the values that those read
+    places: list[int]  # of the same, among the operands and then the output
 
 
 @functools.lru_cache(maxsize=4096)
-def _backward_plan(formula: str, *shapes: Shape | None) -> _BackwardPlan:
+def _derivatives(formula: str, shapes: tuple[Shape | None, ...]) -> _Derivatives:
     """`shapes` has None for the operands that want no gradient."""
-    gradients: list[tuple[str, Shape] | None] = []
+    wanted: list[tuple[str, Shape] | None] = []
     for expression, shape in zip(FORMULAS[formula].gradients, shapes, strict=True):
         if expression is None and shape is not None:
             raise TypeError(f"{formula} has no gradient for its settings; pass numbers")
-        gradients.append(None if expression is None or shape is None else (expression, shape))
-    names = {name for expression, _ in filter(None, gradients) for name in names_in(expression)}
-    return _BackwardPlan(gradients, [letter for letter in (*OPERANDS, "y") if letter in names])
+        wanted.append(None if expression is None or shape is None else (expression, shape))
+    names = {name for expression, _ in filter(None, wanted) for name in names_in(expression)}
+    letters = [*OPERANDS[: len(shapes)], "y"]
+    places = [place for place, letter in enumerate(letters) if letter in names]
+    return _Derivatives(wanted, [letters[place] for place in places], places)
 
 
 @op(name="elementwise")
 def apply(formula: str, *operands: Operand) -> Tensor:
     """FORMULAS[formula] of up to four tensors and numbers, with its gradients."""
+    y = _evaluate(formula, *operands)
+    if y.dtype is not float32 or not FORMULAS[formula].gradients or not is_tracked(*operands):
+        return y
+    shapes = tuple(
+        [x.shape if isinstance(x, Tensor) and x.requires_grad else None for x in operands]
+    )
+    places = _derivatives(formula, shapes).places
+    saved = [operands[place] if place < len(operands) else y.detach() for place in places]
+    return record(y, operands, lambda g: _gradients(formula, shapes, g, *saved), saved)
+
+
+@planned
+def _evaluate(formula: str, *operands: Operand) -> Tensor:
     definition = FORMULAS[formula]
     compute = common_dtype(operands)
     if compute is not float32:
@@ -76,24 +93,23 @@ def apply(formula: str, *operands: Operand) -> Tensor:
         raise TypeError(f"{formula} expects integer or bool tensors, got float32")
     result = boolean if definition.result == "bool" else compute
     named: dict[str, Any] = dict(zip(OPERANDS, operands, strict=False))
-    y = map_new(formula, definition.value, compute, result, definition.check, **named)
-    if not definition.gradients or not is_tracked(*operands):
-        return y
+    return map_new(formula, definition.value, compute, result, definition.check, **named)
 
-    shapes = [x.shape if isinstance(x, Tensor) and x.requires_grad else None for x in operands]
-    wanted, read = _backward_plan(formula, *shapes)
-    named["y"] = y.detach()
-    saved = {letter: named[letter] for letter in read}
 
-    def gradient(g: Tensor, expression: str, shape: Shape) -> Tensor:
-        if expression != "g":
-            g = map_new(f"{formula}_backward", expression, float32, float32, g=g, **saved)
-        return sum_to_shape(g, shape)
+@planned
+def _gradients(
+    formula: str, shapes: tuple[Shape | None, ...], g: Tensor, *saved: Operand
+) -> tuple[Tensor | None, ...]:
+    wanted, letters, _ = _derivatives(formula, shapes)
+    named: dict[str, Any] = dict(zip(letters, saved, strict=True))
 
-    def backward(g: Tensor) -> list[Tensor | None]:
-        return [one and gradient(g, *one) for one in wanted]
+    def gradient(expression: str, shape: Shape) -> Tensor:
+        if expression == "g":
+            return sum_to_shape(g, shape)
+        terms = map_new(f"{formula}_backward", expression, float32, float32, g=g, **named)
+        return sum_to_shape(terms, shape)
 
-    return record(y, operands, backward, list(saved.values()))
+    return tuple(one and gradient(*one) for one in wanted)
 
 
 def where(condition: Tensor, a: Operand, b: Operand) -> Tensor:

@@ -12,9 +12,11 @@ from ..autograd import Summands, is_tracked, record
 from ..launch import copies
 from ..launch import indexing as launch
 from ..launch.indexing import look_up, look_up_backward
+from ..launch.plans import planned
 from ..launch.reduce import sum_axis
 from ..runtime.device import Device
 from ..tensor import (
+    Shape,
     Tensor,
     boolean,
     constant,
@@ -28,9 +30,10 @@ from .aliases import Selected, View, extent, record_view
 from .axes import as_axis
 from .copying import arange
 from .registry import export, op, tracing
-from .views import broadcast_tensors
+from .views import as_shaped, broadcast_tensors
 
 _ALL = slice(None)
+_PLAIN_ITEMS = {int, slice}  # the usual ones, which each name one axis
 
 
 def check_index_dtype(ids: Tensor) -> None:
@@ -72,11 +75,12 @@ def spelled_out(key: Any, rank: int) -> list[Any]:
     return [*items[:at], *[_ALL] * (rank - named), *items[at + 1 :]]
 
 
-def _sliced(x: Tensor, items: list[Any]) -> View:
+def _sliced(sizes: Shape, steps: Shape, items: list[Any]) -> tuple[Shape, Shape, int]:
+    """The shape, strides and skip of a slice of a tensor whose own are `sizes` and `steps`."""
     shape = []
     strides = []
     skip = 0
-    axes = zip(x.shape, x.strides, strict=True)
+    axes = zip(sizes, steps, strict=True)
     for item in items:
         size, stride = (1, 0) if item is None else next(axes)
         if item is None or isinstance(item, slice):
@@ -92,7 +96,7 @@ def _sliced(x: Tensor, items: list[Any]) -> View:
             skip += stride * (operator.index(item) % size)
         else:
             raise IndexError(f"index {item} is out of range for an axis of size {size}")
-    return View(x, tuple(shape), tuple(strides), skip)
+    return tuple(shape), tuple(strides), skip
 
 
 @op(name="slice")
@@ -102,12 +106,18 @@ def take_slice(x: Tensor, items: list[Any]) -> Tensor:
 
     def backward(g: Tensor) -> list[Tensor]:
         if g.numel() == math.prod(shape):
-            return [g.reshape(shape)]
-        gradient = copies.zeros(shape, g.device)
-        copies.copy_into(_sliced(gradient, items), g)
-        return [gradient]
+            return [as_shaped(g, shape)]
+        _, strides, skip = _sliced(shape, dense_strides(shape), items)
+        return [_among_zeros(g, shape, strides, skip)]
 
-    return record_view(_sliced(x, items), x, backward)
+    return record_view(View(x, *_sliced(shape, x.strides, items)), x, backward)
+
+
+@planned
+def _among_zeros(part: Tensor, shape: Shape, strides: Shape, skip: int) -> Tensor:
+    whole = copies.zeros(shape, part.device)
+    copies.copy_into(whole.restride(part.shape, strides, skip), part)
+    return whole
 
 
 def _as_ids(item: Any, device: Device) -> Tensor:
@@ -235,7 +245,10 @@ def _take_from_broadcast(lookup: Lookup) -> Tensor:
 @export("Tensor.__getitem__")
 def index(x: Tensor, key: Any) -> Tensor:
     """x[key], for integers, slices, None, an ellipsis, arrays of integers, and masks."""
-    items = spelled_out(key, len(x.shape))
+    rank = len(x.shape)
+    if type(key) is tuple and len(key) <= rank and _PLAIN_ITEMS.issuperset(map(type, key)):
+        return take_slice(x, [*key, *[_ALL] * (rank - len(key))])
+    items = spelled_out(key, rank)
     if not any(map(is_lookup, items)):
         return take_slice(x, items)
     view, looked_up = split_key(x, items)

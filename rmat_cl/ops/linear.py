@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from ..autograd import Gradient, Summands, is_tracked, record, wants_grad
 from ..launch.copies import dense, dense_copy
@@ -10,7 +11,8 @@ from ..launch.elementwise import broadcast_shapes, map_new
 from ..launch.epilogue import PLAIN, Epilogue
 from ..launch.formulas import FORMULAS
 from ..launch.gemm import gemm, gemm_partials
-from ..tensor import Tensor
+from ..launch.plans import planned
+from ..tensor import Shape, Tensor, dense_strides
 from .registry import export, op
 
 # An epilogue can apply these, since their derivatives need only the output.
@@ -83,35 +85,75 @@ def linear(
         activation: "relu", "leaky_relu", "tanh" or "sigmoid", applied in the same kernel.
         slope: The leaky ReLU's slope below zero.
     """
-    shape = x.shape
-    check_linear(shape, weight, bias, activation)
     tracked = is_tracked(x, weight, bias)
+    to_weight = tracked and weight.requires_grad
+    y, rows = _linear(x, weight, bias, activation, slope, not to_weight)
+    if not tracked:
+        return y
+    input_shape = x.shape if x.requires_grad else None
+    to_bias = wants_grad(bias)
+    saved_output = y.detach() if activation else None
+
+    def backward(g: Tensor) -> list[Gradient]:
+        dx, dw, g = _linear_backward(
+            g, rows if to_weight else None, weight, saved_output, activation, slope, input_shape
+        )
+        return [dx, summed(dw) if to_weight else None, Summands(g) if to_bias else None]
+
+    return record(y, [x, weight, bias], backward, [rows, weight, saved_output])
+
+
+@planned
+def _linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    activation: str | None,
+    slope: float,
+    is_fixed: bool,
+) -> tuple[Tensor, Tensor]:
+    """The output, and `x` as a matrix."""
+    check_linear(x.shape, weight, bias, activation)
     rows = as_matrix(x)
     epilogue = PLAIN
     if bias is not None or activation is not None:
         epilogue = Epilogue(None if bias is None else dense(bias), activation, slope)
-    y = gemm(rows, weight, epilogue, fixed_b=not tracked or not weight.requires_grad)
-    out = y.reshape(*shape[:-1], weight.shape[0]) if len(shape) != 2 else y.detach()
-    if not tracked:
-        return out
-    to_input = wants_grad(x)
-    to_weight = wants_grad(weight)
-    to_bias = wants_grad(bias)
-    saved_output = y if activation else None
+    y = gemm(rows, weight, epilogue, fixed_b=is_fixed)
+    shape = *x.shape[:-1], weight.shape[0]
+    return y.restride(shape, dense_strides(shape)), rows
 
-    def backward(g: Tensor) -> list[Gradient]:
-        g = as_matrix(g)
-        if activation:
-            g = activation_backward(activation, g, saved_output, slope)
-        elif g.strides[1] != 1:
-            g = dense(g)
-        return [
-            gemm(g, weight.T).reshape(shape) if to_input else None,
-            summed(gemm_partials(g.T, rows.T)) if to_weight else None,
-            Summands(g) if to_bias else None,
-        ]
 
-    return record(out, [x, weight, bias], backward, [rows, weight, saved_output])
+@planned
+def _linear_backward(
+    g: Tensor,
+    rows: Tensor | None,
+    weight: Tensor,
+    y: Tensor | None,
+    activation: str | None,
+    slope: float,
+    input_shape: Shape | None,
+) -> tuple[Any, Any, Tensor]:
+    """The input's gradient if its shape is given, and the weight's if `rows` is, and the bias's.
+
+    The last two are terms along a first axis.
+    """
+    g = as_matrix(g)
+    if activation and y is not None:
+        g = activation_backward(activation, g, as_matrix(y), slope)
+    elif g.strides[1] != 1:
+        g = dense(g)
+    dx = None if input_shape is None else gemm(g, weight.T).reshape(input_shape)
+    return dx, None if rows is None else gemm_partials(g.T, rows.T), g
+
+
+@planned
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    return gemm(a, b.detach().mT)
+
+
+@planned
+def _product_backward(g: Tensor, a: Tensor, b: Tensor, to_a: bool, to_b: bool) -> tuple[Any, Any]:
+    return gemm(g, b) if to_a else None, gemm(a.mT, g.mT) if to_b else None
 
 
 @op(name="bmm")
@@ -119,14 +161,7 @@ def _batched(a: Tensor, b: Tensor) -> Tensor:
     """[batch, rows, depth] @ [batch, depth, columns]."""
     to_a = wants_grad(a)
     to_b = wants_grad(b)
-
-    def backward(g: Tensor) -> list[Gradient]:
-        return [
-            gemm(g, b) if to_a else None,
-            gemm(a.mT, g.mT) if to_b else None,
-        ]
-
-    return record(gemm(a, b.detach().mT), [a, b], backward)
+    return record(_product(a, b), [a, b], lambda g: _product_backward(g, a, b, to_a, to_b))
 
 
 @export("rc", "rc.mm", "rc.bmm", "rc.mv", "Tensor", "Tensor.__matmul__")
@@ -154,6 +189,8 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
 
     def as_batch(x: Tensor) -> Tensor:
-        return x.expand(*batch, *x.shape[-2:]).reshape(math.prod(batch), *x.shape[-2:])
+        if x.shape[:-2] != batch:
+            x = x.expand(*batch, *x.shape[-2:])
+        return x.reshape(math.prod(batch), *x.shape[-2:])
 
     return _batched(as_batch(a), as_batch(b)).reshape(*batch, a.shape[-2], b.shape[-1])

@@ -9,8 +9,9 @@ import math
 
 from ..autograd import record
 from ..launch.elementwise import map_new
+from ..launch.plans import planned
 from ..launch.reduce import Operation, reduce_axes
-from ..tensor import DType, Tensor, boolean, dense_strides, float32, int64
+from ..tensor import DType, Shape, Tensor, boolean, dense_strides, float32, int64
 from .axes import Dims, as_axes
 from .registry import export, op
 
@@ -21,6 +22,11 @@ def _result(y: Tensor, axes: list[int], keepdim: bool) -> Tensor:
         return y.detach()
     shape = tuple(size for dim, size in enumerate(y.shape) if dim not in axes)
     return y.restride(shape, dense_strides(shape))
+
+
+@planned
+def _spread(g: Tensor, scale: float, kept: Shape, shape: Shape) -> Tensor:
+    return (g if scale == 1 else g * scale).reshape(kept).expand(shape)
 
 
 @op(name="sum")
@@ -35,7 +41,7 @@ def scaled_sum(x: Tensor, axes: list[int], keepdim: bool, correction: float | No
     kept = y.shape
 
     def backward(g: Tensor) -> list[Tensor]:
-        return [(g if scale == 1 else g * scale).reshape(kept).expand(shape)]
+        return [_spread(g, scale, kept, shape)]
 
     return record(_result(y, axes, keepdim), [x], backward, ())
 

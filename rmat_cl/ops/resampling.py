@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -64,6 +65,12 @@ def _interpolation(size: int, count: int, mode: str, corners: bool, factor: floa
     return Taps(size, sources.clip(0, size - 1), weights)
 
 
+def _for_each_axis(values: Sequence[Any], axes: int) -> list[Any]:
+    if len(values) not in (1, axes):
+        raise ValueError(f"expected one size or factor, or {axes}, got {tuple(values)}")
+    return list(values) * (axes // len(values))
+
+
 @export("F")
 def interpolate(
     x: Tensor,
@@ -89,10 +96,10 @@ def interpolate(
         raise ValueError(f"the mode {mode!r} does not fit {x.dtype} of shape {x.shape}")
     if (size is None) == (scale_factor is None) or (is_plain and align_corners is not None):
         raise ValueError("expected a size or a scale_factor; only smooth modes align corners")
-    factors = np.broadcast_to(np.array(scale_factor, object), axes).tolist()
+    factors = _for_each_axis(np.array(scale_factor, object, ndmin=1).tolist(), axes)
     if size is None:
         size = [int(old * factor) for old, factor in zip(x.shape[2:], factors, strict=True)]
-    counts = np.broadcast_to(as_shape([size]), axes).tolist()
+    counts = _for_each_axis(as_shape([size]), axes)
     if min(*counts, *x.shape[2:]) < 1:
         raise ValueError(f"expected lengths of at least 1, got {x.shape[2:]} and {counts}")
     for dim, count, factor in zip(range(2, x.ndim), counts, factors, strict=True):

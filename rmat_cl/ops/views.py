@@ -49,16 +49,26 @@ def _reshaped(shape: Shape, strides: Shape, wanted: Shape) -> tuple[Shape, Shape
 
 @op(name="reshape")
 def _reshape(x: Tensor, shape: Shape) -> Tensor:
-    source = x.shape
-    target, strides = _reshaped(source, x.strides, shape)
-
-    @TakesTerms
-    def backward(terms: Terms) -> list[Terms]:
-        return [Terms(_reshape(g, source) for g in terms)]
-
+    target, strides = _reshaped(x.shape, x.strides, shape)
+    backward = _reshape_backward(x.shape)
     if strides is not None:
         return record_view(View(x, target, strides), x, backward)
-    return record(copies.dense_copy(x).restride(target, dense_strides(target)), [x], backward, ())
+    return record(_copy_as(x, target), [x], backward, ())
+
+
+def _copy_as(x: Tensor, shape: Shape) -> Tensor:
+    return copies.dense_copy(x).restride(shape, dense_strides(shape))
+
+
+@functools.lru_cache(maxsize=4096)
+def _reshape_backward(shape: Shape) -> TakesTerms:
+    return TakesTerms(lambda terms: [Terms([as_shaped(g, shape) for g in terms])])
+
+
+def as_shaped(g: Tensor, shape: Shape) -> Tensor:
+    """`reshape` outside autograd, for gradients."""
+    strides = _reshaped(g.shape, g.strides, shape)[1]
+    return _copy_as(g, shape) if strides is None else g.restride(shape, strides)
 
 
 @export("rc", "Tensor")
@@ -113,9 +123,13 @@ def unsqueeze(x: Tensor, dim: int) -> Tensor:
 @export("rc", "Tensor")
 def squeeze(x: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
     """Drop those of the axes `dim` whose size is one; by default, all such axes."""
-    dropped = range(x.ndim) if dim is None else [as_axis(one, x.ndim) for one in as_shape([dim])]
-    kept = [size for at, size in enumerate(x.shape) if size != 1 or at not in dropped]
-    return _reshape(x, tuple(kept))
+    return _reshape(x, _squeezed(x.shape, None if dim is None else as_shape([dim])))
+
+
+@functools.lru_cache(maxsize=4096)
+def _squeezed(shape: Shape, dims: Shape | None) -> Shape:
+    dropped = range(len(shape)) if dims is None else [as_axis(dim, len(shape)) for dim in dims]
+    return tuple(size for at, size in enumerate(shape) if size != 1 or at not in dropped)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -133,7 +147,11 @@ def _permuted(shape: Shape, strides: Shape, dims: Shape) -> tuple[Shape, Shape, 
 @op(name="permute")
 def _permute(x: Tensor, dims: Shape) -> Tensor:
     shape, strides, undo = _permuted(x.shape, x.strides, dims)
-    return record_view(View(x, shape, strides), x, lambda g: [_permute(g, undo)])
+
+    def backward(g: Tensor) -> list[Tensor]:
+        return [g.restride(*_permuted(g.shape, g.strides, undo)[:2])]
+
+    return record_view(View(x, shape, strides), x, backward)
 
 
 @export("rc", "Tensor")

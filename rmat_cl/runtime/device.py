@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 import pyopencl as cl
 
-from .drivers import binding, fork, loader, nvidia, pocl, pocl_wheel, rasterisers
+from .drivers import backlog, binding, fork, loader, nvidia, pocl, pocl_wheel, rasterisers
 from .errors import DeviceError
 from .faults import STALLED, fault_error
 from .limits import limits_of
@@ -51,6 +51,8 @@ class Device:
         self.limits = limits_of(handle, as_smallest_gpu=schedule == "gpu")
         self.local_bytes = self.limits.local_bytes  # what planners may fill
         self.lock = threading.RLock()
+        self.backlog = backlog.Backlog()
+        self.holds_launches = backlog.pays_on(handle)
         self.may_have_fault = False
         self.has_stalled = False  # then no more persistent kernels are made for it
         self.profiler: Any = None
@@ -90,8 +92,19 @@ class Device:
             return opened
 
     @functools.cached_property
-    def queue(self) -> cl.CommandQueue:
+    def _queue(self) -> cl.CommandQueue:
         return self._opened[0]
+
+    @property
+    def queue(self) -> cl.CommandQueue:
+        """The one in-order queue, with every launch so far in it."""
+        if not self.backlog.is_empty:
+            self.submit()
+        return self._queue
+
+    @queue.setter
+    def queue(self, queue: cl.CommandQueue) -> None:
+        self._queue = queue
 
     @functools.cached_property
     def pool(self) -> Pool:
@@ -101,6 +114,15 @@ class Device:
     def faults(self) -> cl.Buffer:
         """Where kernels report bad data: a code and two details, raised at the next read."""
         return self._opened[2]
+
+    def submit(self) -> None:
+        """Queue the launches of the backlog."""
+        try:
+            with self.lock:
+                launches = self.backlog.submit(self._queue)
+        except (cl.MemoryError, cl.RuntimeError) as error:
+            raise self.explain(error) from error
+        self.pace(launches)
 
     def synchronize(self) -> None:
         """Wait for all queued work."""

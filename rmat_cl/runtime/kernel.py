@@ -129,9 +129,27 @@ class Kernel:
         """Queue a launch whose values are ready for the driver."""
         device = self.device
         event = self._enqueue(size, local, values)
-        device.may_have_fault |= self.reports_faults
+        if self.reports_faults:
+            device.may_have_fault = True
         if device.profiler:
             device.profiler.events.append((self.name, event))
+
+    def enqueue_soon(
+        self, size: tuple[int, ...], local: tuple[int, ...], values: list[Any], elements: int
+    ) -> None:
+        """Like `enqueue`, for a launch that has run before. It may wait to be queued with others.
+
+        `elements` counts those of its tensors.
+        """
+        device = self.device
+        if not device.holds_launches or device.profiler or self._packing:
+            self.enqueue(size, local, values)
+            return
+        is_full = device.backlog.add((self._handle, size, local, values), elements)
+        if self.reports_faults:
+            device.may_have_fault = True
+        if is_full:
+            device.submit()
 
     def rehearse(self, values: list[Any]) -> None:
         """Raise now if the driver refuses to launch this. With `values` it must do no work.

@@ -69,6 +69,19 @@ class SharedPool:
         self.give_back = parent.give_back
 
 
+class _Loan:
+    """The pool of an alias."""
+
+    def __init__(self, owner: "Storage") -> None:
+        self._owner = owner
+
+    def take(self, size: int) -> Block:
+        return self._owner.block
+
+    def give_back(self, block: Block) -> None:
+        pass
+
+
 class Storage:
     """The block behind a tensor and its views.
 
@@ -86,7 +99,9 @@ class Storage:
         "version",
     )
 
-    def __init__(self, device: Device, pool: Pool | PrivatePool | SharedPool, nbytes: int) -> None:
+    def __init__(
+        self, device: Device, pool: Pool | PrivatePool | SharedPool | _Loan, nbytes: int
+    ) -> None:
         self.block = pool.take(size_class(nbytes))
         self.buffer = self.block[0]
         self.device = device
@@ -95,6 +110,13 @@ class Storage:
         self.is_saved = False  # whether a backward pass may want to read it
         self.derived: dict[Any, Any] | None = None
 
+    def alias(self) -> "Storage":
+        """The same memory as another storage, which counts its own writes and frees nothing."""
+        return Storage(self.device, _Loan(self), 0)
+
     def __del__(self) -> None:
-        if hasattr(self, "pool"):  # not after a failed allocation
-            self.pool.give_back(self.block)
+        try:
+            pool = self.pool
+        except AttributeError:  # after a failed allocation
+            return
+        pool.give_back(self.block)

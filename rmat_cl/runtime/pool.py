@@ -61,7 +61,8 @@ class Pool:
             idle = self._idle[size]
             block = idle.pop() if idle else self._new_block(size)
             self.used += size
-            self.peak = max(self.peak, self.used)
+            if self.used > self.peak:
+                self.peak = self.used
             return block
 
     def give_back(self, block: Block) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..errors import DeviceError
 
-_DRIVER_OBJECTS = ("_opened", "queue", "pool", "faults")  # a device's cached properties
+_DRIVER_OBJECTS = ("_opened", "_queue", "pool", "faults")  # a device's cached properties
 _devices: list[Any] = []
 _driver_process: int | None = None
 
@@ -30,7 +30,7 @@ def check_process() -> None:
 def _finish_before_fork() -> None:
     """A busy driver holds locks, which nobody would release in the child."""
     for device in _devices:
-        if "queue" in vars(device):
+        if "_queue" in vars(device):
             device.synchronize()
 
 

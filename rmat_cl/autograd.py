@@ -383,8 +383,11 @@ def _propagate(
             if edge is None or gradient is None:
                 continue
             target, output = edge
-            for term in gradient if type(gradient) is Terms else (gradient,):
-                send(target, output, term)
+            if isinstance(gradient, Terms):
+                for term in gradient:
+                    send(target, output, term)
+            else:
+                send(target, output, gradient)
         if not retain_graph:
             node.free()
     return leaves

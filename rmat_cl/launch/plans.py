@@ -53,7 +53,7 @@ def planned(function: Function) -> Function:
                     described += type(x), x, math.copysign(1, x)
                 else:
                     described += type(x), x
-            key = tuple(described)
+            key: Hashable = tuple(described)
             plan = plans.get(key)
         except TypeError:  # a wrong argument, which the function names
             key = plan = None
@@ -124,7 +124,7 @@ class _Plan(NamedTuple):
             kernel.enqueue_soon(size, local, values, elements)
         for number in written:
             sources[number].storage.version += 1
-        found = []
+        found: list[Tensor | None] = []
         for result in results:
             if result is None:
                 found.append(None)

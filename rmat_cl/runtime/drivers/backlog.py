@@ -46,8 +46,10 @@ class Backlog:
         try:
             if self._gate is None and count > 1:
                 self._gate = cl.UserEvent(queue.context)
-            waits = self._gate and [self._gate]
-            while launches:
+            waits = [self._gate] if self._gate else None
+            while True:  # a handler may run between the test of a `while` and its body
+                if not launches:
+                    break
                 kernel, size, local, values = launch = launches[0]
                 kernel.set_args(*values)
                 if launches and launches[0] is launch:  # unless a handler came first

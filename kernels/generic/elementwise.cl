@@ -1,7 +1,7 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="steps" file="/include/steps.cl"/>
 ## Runs a program (launch/elementwise.py) on each element of strided tensors. A broadcast axis has
-## stride 0.
+## stride 0. `inner_strides`, if given, fixes the tensors' strides along the last axis.
 <%
     outputs = [f"out{number}" for number in range(len(program.outputs))]
     inputs = [f"in{number}" for number in range(len(program.inputs))]
@@ -43,6 +43,9 @@ kernel void ${name}(
     , global int *faults
 % endif
 ) {
+% for tensor, stride in zip(outputs + inputs, inner_strides or ()):
+    ${tensor}_stride${last} = ${stride};
+% endfor
     // A GPU's work-item takes one vector. A CPU's takes a run of elements, row by row.
     const int first = get_global_id(0) * ${run if cpu else "LANES"};
     if (first >= count) return;
@@ -57,6 +60,11 @@ kernel void ${name}(
     for (int left = min(${run}, count - first); left > 0;) {
         const int end = min(size${last}, at${last} + left);
         left -= end - at${last};
+    % if inner_strides and lanes > 1:  # whole vectors need no checks
+        for (; at${last} <= end - LANES; at${last} += LANES) {
+            ${evaluate(outputs, inputs, is_joined, "LANES")}
+        }
+    % endif
         for (; at${last} < end; at${last} += LANES) {
             ${evaluate(outputs, inputs, is_joined, f"end - at{last}")}
         }

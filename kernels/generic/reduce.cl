@@ -71,7 +71,13 @@ kernel void ${name}(${tensors()} int rows, int rows_per_group, int length, int p
         const int end = row < rows ? min(start + span, length) : 0;
         const size_t origin = (size_t)(row / parts) * length;
         value totals[4] = {NEUTRAL, NEUTRAL, NEUTRAL, NEUTRAL};
-        for (int i = start + member * LANES; i < end; i += 4 * ${team} * LANES)
+        int i = start + member * LANES;
+    % if lanes > 1:
+        for (; i <= end - 4 * LANES; i += 4 * LANES)  // whole vectors need no checks
+            UNROLL for (int k = 0; k < 4; k++)
+                FOLD(totals[k], READ(x, origin + (i + k * LANES), LANES, NEUTRAL));
+    % endif
+        for (; i < end; i += 4 * ${team} * LANES)
             UNROLL for (int k = 0; k < 4; k++) {
                 const int at = i + k * ${team} * LANES;
                 FOLD(totals[k], READ(x, origin + at, end - at, NEUTRAL));

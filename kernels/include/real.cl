@@ -111,8 +111,9 @@ INLINE void store_strided(real x, global float *to, int stride, int count) {
         vstore16(x.sfedcba9876543210, 0, to + 1 - LANES);
         return;
     }
-    for (int lane = 0; lane < min(count, LANES); lane++)
-        to[lane * stride] = ((const float *)&x)[lane];
+    float lanes[LANES];  // taking x's own address would put it on the stack in the cases above too
+    vstore16(x, 0, lanes);
+    for (int lane = 0; lane < min(count, LANES); lane++) to[lane * stride] = lanes[lane];
 }
 % endif
 

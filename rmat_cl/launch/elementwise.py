@@ -142,6 +142,9 @@ def schedule(
             axes = [*axes[:-2], axes[-1], axes[-2]]  # strided vectors beat nearly empty ones
         axes = [(1, (0,) * len(offsets))] * (MIN_CPU_RANK - len(axes)) + axes
     values = {"program": program, "rank": len(axes), "lanes": lanes, "run": run}
+    inner_strides = axes[-1][1]
+    if device.is_cpu and count >= tuning(device).elementwise.many and set(inner_strides) <= {0, 1}:
+        values["inner_strides"] = inner_strides
     groups = ceil_div(count, run if device.is_cpu else group * lanes)
     sizes = [number for size, strides in axes for number in (size, *strides)]
     return Schedule(values, groups, (count, *sizes))

@@ -38,6 +38,14 @@ def test_broadcast_arithmetic():
     check(function, function, (5, 1, 52), (9, 1), (52,))
 
 
+def test_many_elements_give_the_bits_of_few():
+    """A CPU has kernels of its own for them."""
+    x, column = map(rc.tensor, random_arrays((131, 1003), (131, 1)))
+    for op in (rc.mul, lambda x, _: F.softshrink(x[:, 1:])):
+        halves = [op(x[rows], column[rows]).numpy() for rows in (slice(70), slice(70, None))]
+        np.testing.assert_array_equal(op(x, column).numpy(), np.concatenate(halves))
+
+
 @pytest.mark.parametrize("shape", [(size,) for size in RAGGED] + [(300, 257)])
 def test_mse_loss(shape):
     check(F.mse_loss, lambda a, b: ((a - b) ** 2).mean(), shape, shape)

@@ -14,6 +14,7 @@ class ElementwiseTuning:
 
     group: int
     run: int  # elements per work-item on a CPU; a GPU's takes one vector
+    many: int = 1 << 17  # from this many on, dense rows are worth a CPU kernel of their own
 
     @classmethod
     def default(cls, device: Device) -> "ElementwiseTuning":

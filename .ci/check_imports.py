@@ -28,7 +28,7 @@ PUBLIC_MODULES = {
 LAYERS = {
     "rmat_cl": [
         ["runtime"],
-        ["methods"],
+        ["methods", "conversions"],
         ["tensor"],
         ["launch"],
         ["autograd"],

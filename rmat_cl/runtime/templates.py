@@ -7,6 +7,7 @@ raises if its folder is unusable or damaged.
 import functools
 import marshal
 import sys
+import threading
 from importlib import resources
 from types import ModuleType
 from typing import Any
@@ -15,6 +16,9 @@ import mako
 from mako.template import ModuleTemplate, Template
 
 from . import disk_cache
+
+# Mako keeps one weak record for each name, which a second, discarded copy would take with it.
+_loading = threading.Lock()
 
 
 class _Lookup:
@@ -27,9 +31,14 @@ class _Lookup:
         return load(uri)
 
 
-@functools.cache
 def load(uri: str) -> Any:
     """The template at a path such as "/cpu/gemm.cl"."""
+    with _loading:
+        return _load(uri)
+
+
+@functools.cache
+def _load(uri: str) -> Any:
     text = (resources.files("rmat_kernels") / uri.lstrip("/")).read_text("utf-8")
     path = disk_cache.path_of("templates", sys.version, mako.__version__, uri, text)
     code = disk_cache.read(path)

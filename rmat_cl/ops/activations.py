@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Literal
 
-from ..tensor import Tensor
-from .elementwise import apply, where
+from ..tensor import Tensor, float32
+from .elementwise import apply, clamp, where
 from .in_place import in_place
 from .registry import export
 
@@ -100,11 +100,11 @@ def hardtanh(
     """x, kept from `min_val` to `max_val`."""
     if min_val > max_val:
         raise ValueError(f"expected min_val up to max_val, got {min_val} and {max_val}")
-    return (
-        in_place(hardtanh)(x, min_val, max_val)
-        if inplace
-        else apply("hardtanh", x, min_val, max_val)
-    )
+    if inplace:
+        return in_place(hardtanh)(x, min_val, max_val)
+    if x.dtype is not float32:
+        return clamp(x, int(min_val), int(max_val))
+    return apply("hardtanh", x, min_val, max_val)
 
 
 @export("F")
@@ -156,6 +156,8 @@ def threshold(x: Tensor, threshold: float, value: float, inplace: bool = False) 
     """`value` where x is up to `threshold`, and x elsewhere."""
     if inplace:
         return x.masked_fill_(x <= threshold, value)
+    if x.dtype is not float32:
+        return x.masked_fill(x <= threshold, value)
     return apply("threshold", x, threshold, value)
 
 

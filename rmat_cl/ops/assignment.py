@@ -129,17 +129,33 @@ def _put_along(x: Tensor, dim: int, index: Tensor, value: Any, accumulate: bool)
     return _put(x, dim, lookup.ids, _values_for(lookup, value), accumulate)
 
 
+def _put_slices(x: Tensor, dim: int, index: Tensor, source: Tensor, accumulate: bool) -> Tensor:
+    """Unlike an assignment, it neither broadcasts nor converts, nor counts from the end."""
+    dim = as_axis(dim, x.ndim)
+    shape = (*x.shape[:dim], index.numel(), *x.shape[dim + 1 :])
+    is_lone_number = shape == (1,) and source.ndim == 0
+    if index.ndim > 1 or (source.shape != shape and not is_lone_number):
+        raise ValueError(
+            f"expected a vector of indices and a source of shape {shape}, "
+            f"got the shapes {index.shape} and {source.shape}"
+        )
+    if source.dtype is not x.dtype:
+        raise TypeError(f"expected a source of {x.dtype}, got {source.dtype}")
+    checked = take(arange(x.shape[dim], device=x.device), 0, index)  # reports a negative one too
+    return _put_along(x, dim, checked, source, accumulate)
+
+
 @export("rc", "Tensor", "Tensor.index_add_")
 def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
     """A copy of `x` with alpha·source added at the positions `index` along `dim`."""
     terms = source if alpha == 1 else source * alpha
-    return _put_along(x, dim, index, terms, accumulate=True)
+    return _put_slices(x, dim, index, terms, accumulate=True)
 
 
 @export("rc", "Tensor", "Tensor.index_copy_")
 def index_copy(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """A copy of `x` with `source` at the positions `index` along `dim`."""
-    return _put_along(x, dim, index, source, accumulate=False)
+    return _put_slices(x, dim, index, source, accumulate=False)
 
 
 @export("rc", "Tensor", "Tensor.index_fill_")

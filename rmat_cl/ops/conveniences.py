@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import copy
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..tensor import Tensor, as_tensor, layout_of
+from ..launch.copies import copy_into
+from ..runtime.memory import Storage
+from ..tensor import Shape, Tensor, as_tensor, layout_of
 from .registry import export
 
 
@@ -107,10 +110,47 @@ def __copy__(x: Tensor) -> Tensor:
     return twin
 
 
+class _Memory:
+    """Stands for a storage in a pickle, where each tensor holds only its own values."""
+
+    def __init__(self, nbytes: int) -> None:
+        self.nbytes = nbytes
+        self.storage: Storage | None = None
+        self.waiting: list[tuple[Tensor, int, Shape]] = []
+
+    def place(self, x: Tensor, skip: int, strides: Shape) -> None:
+        """Move a loaded tensor to where it lay, once there is another to share memory with."""
+        self.waiting.append((x, skip, strides))
+        if self.storage is None and len(self.waiting) == 1:
+            return
+        self.storage = self.storage or Storage(x.device, x.device.pool, self.nbytes)
+        while self.waiting:
+            x, skip, strides = self.waiting.pop()
+            values = x.detach()
+            x.storage = self.storage
+            x.offset = self.storage.block[1] // x.dtype.itemsize + skip
+            x.strides = strides
+            copy_into(x, values)
+
+
+_memories: WeakKeyDictionary[Storage, _Memory] = WeakKeyDictionary()
+
+
 @export("Tensor")
 def __reduce__(x: Tensor) -> tuple[Any, ...]:
-    """A pickle holds the values, and loads onto the current device."""
-    return _restored, (type(x), x.numpy(), x.requires_grad), vars(x) or None
+    """Tensors load onto the current device. Those of one pickle share memory as they did."""
+    _, first_byte, nbytes = x.storage.block
+    memory = _memories.setdefault(x.storage, _Memory(nbytes))
+    place = memory, x.offset - first_byte // x.dtype.itemsize, x.strides
+    return _unpickled, (type(x), x.numpy(), x.requires_grad, *place), vars(x) or None
+
+
+def _unpickled(
+    kind: type[Tensor], values: Any, requires_grad: bool, memory: _Memory, skip: int, strides: Shape
+) -> Tensor:
+    x = _restored(kind, values, requires_grad)
+    memory.place(x, skip, strides)
+    return x
 
 
 def _restored(kind: type[Tensor], values: Any, requires_grad: bool) -> Tensor:

@@ -148,6 +148,10 @@ def arange(
     """arange(end) or arange(start, end, step=1): evenly spaced numbers, without `end`."""
     given = (0, start, step) if end is None else (start, end, step)
     bounds = tuple(x.item() if isinstance(x, Tensor) else x for x in given)
+    if dtype is not None and as_dtype(dtype) is int64:  # PyTorch cuts their fractions off first
+        bounds = tuple(map(int, bounds))
+    if bounds[2] == 0:
+        raise ValueError(f"arange needs a step other than zero in its dtype, got {step}")
     values = np.arange(*bounds)
     if dtype is not None and as_dtype(dtype) is not float32 and (values % 1).any():
         raise ValueError(f"arange{bounds} has fractions, which {as_dtype(dtype)} cannot hold")
@@ -159,7 +163,9 @@ def linspace(
     start: float, end: float, steps: int, device: DeviceSpec = None, **options: Any
 ) -> Tensor:
     """`steps` evenly spaced numbers from `start` to `end`, both included."""
-    return from_host(np.linspace(float(start), float(end), steps), device=device, **options)
+    dtype = options.get("dtype")
+    kind = int if dtype is not None and as_dtype(dtype).kind == "i" else float  # as in PyTorch
+    return from_host(np.linspace(kind(start), kind(end), steps), device=device, **options)
 
 
 @op("rc")

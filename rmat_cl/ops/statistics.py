@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import cast
 
-from ..tensor import Tensor, float32
+from ..tensor import Tensor, boolean, float32
 from .axes import Dims, as_axes
 from .elementwise import apply
 from .reduce import scaled_sum
@@ -172,6 +172,8 @@ def normalize(x: Tensor, p: float = 2, dim: int = 1, eps: float = 1e-12) -> Tens
 @export("rc", "Tensor")
 def logsumexp(x: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """log(sum(exp(x))) over the axes `dim`, without overflow."""
+    if x.numel() == 0:
+        return x.to(float32).sum(dim, keepdim) - math.inf
     shift = apply("nan_to_num", x.detach().to(float32).amax(dim, keepdim=True), 0, 0, 0)
     total = (x - shift).exp().sum(dim, keepdim)
     return total.log() + shift.reshape(total.shape)
@@ -188,8 +190,7 @@ def isclose(
     a: Tensor, b: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     """Where |a - b| <= atol + rtol·|b|. An infinity, and NaN if `equal_nan`, is close to itself."""
-    a = a.detach()
-    b = b.detach()
+    a, b = (x.int() if x.dtype is boolean else x.detach() for x in (a, b))
     close = (a == b) | (((a - b).abs() <= atol + rtol * b.abs()) & b.isfinite())
     return cast(Tensor, close | (a.isnan() & b.isnan()) if equal_nan else close)
 

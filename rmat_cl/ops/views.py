@@ -223,7 +223,9 @@ def split(x: Tensor, size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, .
     dim = as_axis(dim, x.ndim)
     total = x.shape[dim]
     if not isinstance(size, Sequence):
-        lengths = [min(size, total - at) for at in range(0, max(total, 1), size)]
+        if size < min(total, 1):
+            raise ValueError(f"expected a positive size for the parts, got {size}")
+        lengths = [min(size, total - at) for at in range(0, total, size)] if total else [0]
     else:
         lengths = list(as_shape([size]))
     if sum(lengths) != total or any(length < 0 for length in lengths):
@@ -251,7 +253,8 @@ def chunk(x: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """At most `chunks` views along `dim`, of equal size but for the last."""
     if chunks < 1:
         raise ValueError(f"expected at least one chunk, got {chunks}")
-    return split(x, max(1, ceil_div(x.shape[as_axis(dim, x.ndim)], chunks)), dim)
+    total = x.shape[as_axis(dim, x.ndim)]
+    return split(x, ceil_div(total, chunks) if total else [0] * chunks, dim)
 
 
 @export("rc", "Tensor")

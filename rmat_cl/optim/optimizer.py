@@ -11,13 +11,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..complex_numbers.tensor import real_tensors
+from ..complex_numbers.tensor import ComplexTensor, real_tensors
 from ..launch import foreach
 from ..launch.copies import dense
 from ..launch.grid import round_up
 from ..nn.module import Module, clear_gradients
 from ..ops.aliases import extent, overlaps_itself, positions
-from ..ops.copying import full, zeros
+from ..ops.copying import full, zeros, zeros_like
 from ..runtime.recording import assume, early_host_step, placement, recording_into
 from ..tensor import Tensor, dense_strides, gradient_of, int32
 
@@ -86,18 +86,33 @@ class Optimizer:
         self.defaults = defaults
         self.param_groups: list[dict[str, Any]] = []
         self._state: dict[Tensor, dict[str, Tensor]] = {}
+        self._other_part: dict[Tensor, Tensor] = {}  # of a complex parameter
         self._known: _Layout | None = None
         listed: list[Any] = list(params)
         for group in listed if listed and isinstance(listed[0], dict) else [{"params": listed}]:
-            self.param_groups.append(defaults | group | {"params": _as_list(group["params"])})
+            self.param_groups.append(defaults | group | {"params": self._as_list(group["params"])})
         self._upload_settings(self._layout)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         """Also update the "params" of this dict, with its settings or else the defaults."""
-        group = self.defaults | param_group | {"params": _as_list(param_group["params"])}
+        group = self.defaults | param_group | {"params": self._as_list(param_group["params"])}
         self._settings_of(group)
         _check([*self._layout.parameters, *group["params"]])
         self.param_groups.append(group)
+
+    def _as_list(self, params: Tensor | Iterable[Tensor]) -> list[Tensor]:
+        """A complex parameter gives its two parts."""
+        listed = [params] if isinstance(params, Tensor) else list(params)
+        for z in listed:
+            if isinstance(z, ComplexTensor):
+                self._other_part.update([z.parts, z.parts[::-1]])
+        return list(real_tensors(listed))
+
+    def _gradient(self, x: Tensor) -> Tensor | None:
+        """Where only one part of a complex parameter was used, the other's gradient is zero."""
+        gradient = gradient_of(x)
+        other = self._other_part.get(x) if gradient is None else None
+        return gradient if other is None or gradient_of(other) is None else zeros_like(x)
 
     @property
     def state(self) -> Mapping[Tensor, Mapping[str, Tensor]]:
@@ -169,7 +184,7 @@ class Optimizer:
         updates = []
         updated = []
         for number, parameter in enumerate(layout.parameters):
-            if (gradient := gradient_of(parameter)) is not None:
+            if (gradient := self._gradient(parameter)) is not None:
                 gradient = dense(gradient)
                 checks.append(foreach.Job([gradient], [number]))
                 tensors = [dense(parameter), *self._state[parameter].values(), gradient]
@@ -228,10 +243,6 @@ def as_bits(numbers: Any) -> Any:
 
 def from_bits(bits: Any) -> Any:
     return np.asarray(bits).view(np.float64).tolist()
-
-
-def _as_list(params: Tensor | Iterable[Tensor]) -> list[Tensor]:
-    return list(real_tensors([params] if isinstance(params, Tensor) else params))
 
 
 def _share_memory(tensors: list[Tensor]) -> bool:

@@ -166,6 +166,22 @@ def test_complex_parameters_learn_replay_and_are_saved(tmp_path):
     np.testing.assert_allclose(loaded.weight.numpy()[1:4], np.exp(-2j * np.pi * np.arange(1, 4) / 8), atol=1e-4)
 
 
+@pytest.mark.parametrize("wrap", [lambda step: step, rc.replay])
+def test_weight_decay_reaches_a_part_that_was_not_used(wrap):
+    used, unused = (nn.Parameter(rc.tensor([8 + 16j])) for _ in range(2))
+    sgd = optim.SGD([used, unused], lr=0.5, weight_decay=1)
+
+    @wrap
+    def step():
+        sgd.zero_grad()
+        used.real.sum().backward()
+        sgd.step()
+
+    for _ in range(4):
+        step()
+    assert (used.item(), unused.item()) == (-0.4375 + 1j, 8 + 16j)
+
+
 def test_a_replayed_function_takes_and_gives_complex_tensors():
     square = rc.replay(lambda z: z * z)
     results = [square(rc.tensor([k + 1j])) for k in range(5)]

@@ -193,6 +193,38 @@ def test_an_optimiser_refuses_data_that_no_longer_fits():
         sgd.step()
 
 
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))])
+@pytest.mark.parametrize("order", [1, -1])
+def test_views_that_are_copied_together_share_their_memory(duplicate, order):
+    x = rc.arange(6).reshape(2, 3)
+    whole, column, repeated, other = duplicate([x, x.T[1], x[1].expand(2, 3), x + 0][::order])[::order]
+    column.neg_()
+    assert whole.tolist() == [[0, -1, 2], [3, -4, 5]] and repeated.tolist() == [[3, -4, 5]] * 2
+    assert x.tolist() == other.tolist() == [[0, 1, 2], [3, 4, 5]]
+
+
+def test_a_pickled_slice_holds_and_loads_only_its_own_values():
+    pickled = pickle.dumps(rc.ones(1000, 100)[5, :3])
+    assert len(pickled) < 1000 and pickle.loads(pickled).storage.block[2] < 1000
+
+
+def test_an_empty_axis_gives_pytorchs_results():
+    x = rc.zeros(0, 2)
+    assert [part.shape for part in x.chunk(3)] == [(0, 2)] * 3
+    assert [len(x.split(size)) for size in (0, 2)] == [1, 1]
+    assert x.logsumexp(0).tolist() == [-np.inf] * 2
+
+
+def test_integer_ranges_cut_the_fractions_off_their_bounds():
+    assert rc.arange(1, 2.5, dtype=rc.int64).tolist() == [1]
+    assert rc.arange(0.5, 3, dtype=rc.int64).tolist() == [0, 1, 2]
+    assert rc.linspace(0.9, 2.9, 5, dtype=rc.int64).tolist() == [0, 0, 1, 1, 2]
+
+
+def test_masks_are_close_where_they_are_equal():
+    assert rc.isclose(rc.tensor([True, False]), rc.tensor([True, True])).tolist() == [True, False]
+
+
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
 def test_a_model_can_be_copied_and_pickled(duplicate):
     model = nn.Sequential(nn.utils.weight_norm(ones_layer()), ones_layer(), ones_layer(), nn.GELU())

@@ -196,6 +196,7 @@ def test_integers_stay_exact():
     assert [(rc.tensor([4]) ** power).dtype for power in (2.0, 0.5, -1)] == [rc.float32] * 3
     assert x.relu().tolist() == [large, 0]
     assert x.masked_fill(x < 0, 0.0).tolist() == [large, 0]
+    assert F.hardtanh(x, 0, large).tolist() == F.threshold(x, 0.5, 0).tolist() == [large, 0]
     assert (x // 7).tolist() == [large // 7, -large // 7]
     assert (rc.tensor([-(2**63)]) // 3).item() == -(2**63) // 3
     assert rc.tensor([-(2**63)]).clamp(max=0).item() == -(2**63)
@@ -219,6 +220,13 @@ def test_integers_stay_exact():
         (lambda x: x.chunk(-1)[0], ValueError),
         (lambda x: x[None].flatten(1, 0), ValueError),
         (lambda x: rc.arange(0, 3, 0.5, dtype=rc.int64), ValueError),
+        (lambda x: x.split(0)[0], ValueError),
+        (lambda x: x.index_add(0, x[:2] * 0, x[:1]), ValueError),
+        (lambda x: x.index_add(0, x[None] * 0, x), ValueError),
+        (lambda x: x.index_add(0, x * 0, x, alpha=0.5), TypeError),
+        (lambda x: x.index_add(0, x - 1, x), IndexError),
+        (lambda x: x.index_copy(0, x - 1, x), IndexError),
+        (lambda x: x.index_copy(0, x * 0, x / 2), TypeError),
         (lambda x: rc.randint(2**40, (1,), dtype=rc.int32), OverflowError),
         (lambda x: F.leaky_relu(x, rc.ones(1, requires_grad=True)), TypeError),
         (lambda x: rc.tensor([2**40], rc.int32), OverflowError),

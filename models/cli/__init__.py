@@ -1,5 +1,7 @@
 """The `rmat-cl` command. Subcommands import heavy libraries late, so that `--help` is quick."""
 
+import atexit
+import gc
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Annotated
@@ -67,6 +69,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     Returns:
         The exit status: 1 for a user's mistake, 2 for wrong usage, 130 after Ctrl-C.
     """
+    if arguments is None:  # the process ends with the command
+        atexit.register(gc.freeze)  # spares Python a tenth of a second of collecting as it exits
     try:
         with guarded_terminal():
             # Given None, Typer reads the command line itself, and expands *.csv on Windows.

@@ -54,9 +54,14 @@ def _by_name(frame: pd.DataFrame) -> Floats:
     return frame[list(used)].to_numpy(np.float64).T
 
 
-def _in_plain_layout(frame: pd.DataFrame) -> Floats | None:
+def _in_plain_layout(frame: pd.DataFrame, like: "TidyBars | None" = None) -> Floats | None:
     """[4 to 6, bars], if they are numbers in the usual order: pandas is slow to select columns."""
-    count = PLAIN_LAYOUTS.get(tuple(frame.columns.tolist()))
+    names = frame.columns.values
+    # Names that are kept in Arrow compare ten times as fast as they are listed.
+    if like and isinstance(names, pd.arrays.ArrowStringArray) and names.equals(like.names):
+        count: int | None = len(like.series[0])
+    else:
+        count = PLAIN_LAYOUTS.get(tuple(names.tolist()))
     if count is None:
         return None
     given = frame.to_numpy().T
@@ -94,11 +99,12 @@ class TidyBars:
     They are checked together, since a NumPy call takes longer than its work on one short series.
     """
 
-    def __init__(self, index: pd.DatetimeIndex, given: Floats) -> None:
+    def __init__(self, index: pd.DatetimeIndex, columns: pd.Index, given: Floats) -> None:
         self.index = index
+        self.names = columns.values
         self.clock = wall_clock(index)
         self.series = [given]
-        self._instants = instants_of(index).tobytes()
+        self._instants = index.asi8.tobytes()
 
     @classmethod
     def of(cls, bars: Bars, earlier: "TidyBars | None" = None) -> "TidyBars | None":
@@ -107,21 +113,21 @@ class TidyBars:
             isinstance(bars, pd.DataFrame) and isinstance(index := bars.index, pd.DatetimeIndex)
         ):
             return None
-        given = _in_plain_layout(bars)
+        given = _in_plain_layout(bars, earlier)
         if given is None:
             return None
         if earlier and earlier._takes(index, given):
             earlier.series.append(given)
             return earlier
         if len(index) > 1 and index.is_monotonic_increasing and index.is_unique:
-            return cls(index, given)
+            return cls(index, bars.columns, given)
         return None
 
     def _takes(self, index: pd.DatetimeIndex, given: Floats) -> bool:
         if given.shape != self.series[0].shape or index.dtype != self.index.dtype:
             return False
         has_room = len(self.series) * given.shape[1] < MAX_BARS_TOGETHER
-        return has_room and instants_of(index).tobytes() == self._instants
+        return has_room and index.asi8.tobytes() == self._instants
 
     def histories(self, test: Test | None = None) -> "list[History | None]":
         """Each series that is sound, and whose values pass `test`; None for the others."""

@@ -99,11 +99,14 @@ def join_to_history(paths: Floats, windows: Windows, scaling: Scaling) -> None:
     values = windows.values
     closes = values[:, CLOSE]
     # Gaps and ranges grow and shrink with a positive price.
-    growth = np.where(windows.positive[:, None], ratio(closes[:, -1:], closes), 1)
+    divisors = np.where(windows.positive[:, None], closes, 1)
+    growth = divisors[:, -1:] / divisors
     gaps = np.abs(values[:, OPEN, 1:] - closes[:, :-1]) * growth[:, :-1]
-    ranges = ((values[:, HIGH] - values[:, LOW]) * growth)[:, -RANGE_BARS:]
+    recent = values[..., -RANGE_BARS:]
+    ranges = (recent[:, HIGH] - recent[:, LOW]) * growth[:, -RANGE_BARS:]
     z_score = ratio(np.abs(closes[:, -1:] - scaling.mean[:, CLOSE]), scaling.deviation[:, CLOSE])
-    limit = np.sort(gaps)[:, int(USUAL_GAPS * (gaps.shape[1] - 1)), None]
+    usual = int(USUAL_GAPS * (gaps.shape[1] - 1))
+    limit = np.partition(gaps, usual)[:, usual, None]
     limit += ranges.mean(1, keepdims=True) * np.interp(z_score, Z_SCORES, (ALLOWED_RANGES, 0))
     first_gaps = paths[:, :, 0, OPEN] - closes[:, -1:]
     shifts = np.minimum(np.maximum(first_gaps, -limit), limit) - first_gaps

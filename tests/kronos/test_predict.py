@@ -124,3 +124,9 @@ def test_published_weights_repeat_upstreams_regression_check(lookback):
     )
     found = greedy(KronosPredictor(model, tokenizer), *arguments(bars, lookback, len(expected)))
     np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+def test_each_series_of_a_portfolio_is_read_by_its_own_column_names(predictor, bars):
+    reordered = bars[["close", "high", "low", "open", "volume"]]
+    first, *others = predictor.forecast([bars, reordered, bars], 8, paths=8, seed=0)
+    assert all(np.array_equal(other.paths, first.paths) for other in others)

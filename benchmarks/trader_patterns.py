@@ -1,8 +1,8 @@
 """Edges planted in real bars whose directions were shuffled: real volatility, wicks and volume, and one known signal.
 
 A pattern gives the next bar's expected move, in deviations, from the 100 bars up to the deciding one.
-The trader was tuned on all but HELD_OUT. That half of the textbook's set-ups was drawn by lot before the tuning,
-and run after it: never tune on it.
+The trader was tuned on all but HELD_OUT, which were written down first and run last: never tune on them.
+TEXTBOOK is a half of the other set-ups, drawn by lot. Of those, only the daily pivot shaped the trader.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from trader_textbook import SET_UPS
+from trader_textbook import FRESH_SET_UPS, SET_UPS
 
 PAST = 100
 
@@ -84,7 +84,8 @@ PROBES = {
     "pin bar": pin_bar,
 }
 _LOTS = np.random.default_rng(0x6C77D4A).permutation(list(SET_UPS)).tolist()
-HELD_OUT = {name: SET_UPS[name] for name in sorted(_LOTS[:10])}
+HELD_OUT = FRESH_SET_UPS
+TEXTBOOK = {name: SET_UPS[name] for name in sorted(_LOTS[:10])}
 DEVELOPMENT = {name: SET_UPS[name] for name in sorted(_LOTS[10:])} | {
     "engulfing": engulfing,
     "run of four": run_of_four,
@@ -131,7 +132,7 @@ def with_spikes(bars, oracle, seed=0):
 
 # Patterns that reward an exit inside the bar, and whether they get spikes.
 EXITS = {"rout": (rout, False), "overshoot": (lambda p: 0.25 * np.sign(p.z[-1]) * (abs(p.z[-1]) > 0.8), True)}
-PATTERNS = PROBES | HELD_OUT | DEVELOPMENT | SLOW | {"none": lambda p: 0.0}
+PATTERNS = PROBES | HELD_OUT | TEXTBOOK | DEVELOPMENT | SLOW | {"none": lambda p: 0.0}
 
 
 def planted(real, pattern, seed=0, growth=1.0):

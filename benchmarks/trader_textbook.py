@@ -1,4 +1,4 @@
-"""Twenty set-ups from the chapters of any book on technical analysis, as patterns for trader_patterns.py.
+"""Set-ups from the chapters of any book on technical analysis, as patterns for trader_patterns.py.
 
 Each gives a direction. Its strength is set by how often it occurs, so that all are about equally worth finding.
 """
@@ -167,3 +167,54 @@ _STRENGTHS = {
     "round number": (round_number, 0.33),
 }
 SET_UPS = {name: scaled(*set_up) for name, set_up in _STRENGTHS.items()}
+
+
+# The held-out set-ups: one of each of six kinds. Never tune on them.
+
+
+@both_ways
+def harami(p):
+    """Candles: a long falling bar, and a rising one of under half its size."""
+    return p.z[-2] < -0.8 and 0 < p.z[-1] < -p.z[-2] / 2
+
+
+@both_ways
+def exhaustion_count(p):
+    """Runs: each of six closes is under the close four bars before it."""
+    return (p.close[-6:] < p.close[-10:-4]).all()
+
+
+@both_ways
+def ichimoku(p):
+    """Ranges: the close is above the middle of 9 bars, and that above the middle of 26."""
+    return 0 > p.high[-9:].max() + p.low[-9:].min() > p.high[-26:].max() + p.low[-26:].min()
+
+
+@both_ways
+def stretch_from_vwap(p):
+    """Volume: the close is two deviations under the volume-weighted mean of 24."""
+    return p.close[-24:] @ p.volume[-24:] > 2 * p.volume[-24:].sum()
+
+
+@both_ways
+def efficient_trend(p):
+    """Regimes: 14 bars have risen by over 40% of the way that they went."""
+    return p.z[-14:].sum() > 0.4 * np.abs(p.z[-14:]).sum()
+
+
+@both_ways
+def head_and_shoulders(p):
+    """Bars far apart: of three troughs of 12 bars the middle is the lowest, and the others are alike."""
+    left, head, right = p.low[-36:].reshape(3, 12).min(axis=1)
+    return head < min(left, right) and abs(left - right) < 1.5
+
+
+_FRESH_STRENGTHS = {
+    "efficient trend": (efficient_trend, 0.28),
+    "exhaustion count": (exhaustion_count, 0.30),
+    "harami": (harami, 0.53),
+    "head and shoulders": (head_and_shoulders, 0.35),
+    "ichimoku": (ichimoku, 0.20),
+    "stretch from vwap": (stretch_from_vwap, 0.23),
+}
+FRESH_SET_UPS = {name: scaled(*set_up) for name, set_up in _FRESH_STRENGTHS.items()}

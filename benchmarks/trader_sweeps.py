@@ -26,6 +26,16 @@ from rmat_models.trader.evaluation.summary import walk_text
 BARS = 20_000  # for training on an invented market
 SEEDS = 3
 NULL_SEEDS = 20
+SETS = {
+    "probes": patterns.PROBES,
+    "textbook": patterns.TEXTBOOK,
+    "held-out": patterns.HELD_OUT,
+    "development": patterns.DEVELOPMENT,
+}
+# The sweeps of the page, and those that only --only runs.
+PUBLISHED = [f"{kind}{name}" for kind in ("", "trees:", "growth:") for name in ("probes", "textbook", "held-out")]
+PUBLISHED += ["slow", "exits", "faint", "real", "none", "false", "walk"]
+FURTHER = "[trees:|growth:]development, stem:SET, article, utc, rollover"
 # Markets with nothing to foresee: the arguments of `bid_bars`, and whether the file has its spread column.
 FALSE_EDGES = {
     "rollover": ({}, True),
@@ -78,8 +88,7 @@ def plan(path, others, out, base):
     """(sweep, case, seed, function, arguments) for every piece."""
     for seed in range(SEEDS):
         settings = replace(base, seed=seed)
-        sets = {"probes": patterns.PROBES, "held-out": patterns.HELD_OUT, "development": patterns.DEVELOPMENT}
-        for sweep, names in sets.items():
+        for sweep, names in SETS.items():
             for name in names:
                 yield sweep, name, seed, planted.run_pattern, (path, name, settings)
                 yield f"trees:{sweep}", name, seed, planted.run_trees, (path, name, seed)
@@ -136,9 +145,7 @@ def main():
     parser.add_argument("out", type=Path)
     parser.add_argument("--bars", type=Path, required=True, help="EURUSD hourly bars from 2018 on")
     parser.add_argument("--other", type=Path, action="append", default=[], help="more hourly bars, for real")
-    sweeps = "[trees:|growth:|stem:]probes, held-out or development; "
-    sweeps += "slow, exits, faint, real, article, none, false, utc, rollover, walk"
-    parser.add_argument("--only", action="append", help=sweeps)
+    parser.add_argument("--only", action="append", help=f"by default {', '.join(PUBLISHED)}; also {FURTHER}")
     parser.add_argument("--set", action="append", default=[], metavar="NAME=TEXT", help="model or encoder")
     parser.add_argument("--jobs", type=int, default=1, help="processes, which share the device")
     options = parser.parse_args()
@@ -149,7 +156,7 @@ def main():
     rows = [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
     done = {(row["sweep"], row["case"], row["seed"]) for row in rows}
     pieces = [piece for piece in plan(options.bars, options.other, options.out, base) if piece[:3] not in done]
-    chosen = [piece for prefix in options.only or [""] for piece in pieces if piece[0].startswith(prefix)]
+    chosen = [piece for prefix in options.only or PUBLISHED for piece in pieces if piece[0].startswith(prefix)]
     with multiprocessing.get_context("spawn").Pool(options.jobs) as pool, log.open("a") as file:
         for row in pool.imap_unordered(run_piece, chosen):
             rows.append(row)

@@ -14,6 +14,7 @@ typedef struct {
     long open, high, low, close, spread;
     long move;                  // what a typical recent bar earns or loses on one lot step
     long swap_long, swap_short; // the charge for carrying one lot step into this bar
+    long slippage;              // against every fill but a target's
     long commission;            // on one lot step, beside the share of the price
     long can_trade;             // 0 in a pause: around the rollover, or in a closed market
     long may_long, may_short;   // whether the trader's own limits allow that side in this bar
@@ -21,7 +22,7 @@ typedef struct {
 } Bar;
 
 typedef struct {
-    long slippage, commission_rate, minimum_steps, maximum_steps, leverage, stop_out_percent;
+    long commission_rate, minimum_steps, maximum_steps, leverage, stop_out_percent;
     long tick, min_distance, max_distance;
     long max_moves;  // if not 0, the widest distance in typical moves, in place of max_distance
     long risk_rate;  // the share of equity that a typical bar moves at a full position
@@ -163,7 +164,7 @@ void exit_inside(Account *account, Events *events, bool is_last, const Bar *bar,
         return;
     }
     const long bid = side * price - closing_price(steps, 0, bar);
-    events->exit = deal(account, -steps, bid, reason == TARGET ? 0 : terms->slippage, bar, terms);
+    events->exit = deal(account, -steps, bid, reason == TARGET ? 0 : bar->slippage, bar, terms);
     events->exit_reason = reason;
 }
 
@@ -186,7 +187,7 @@ Events advance(Account *account, Order order, bool is_last, const Bar *now, cons
 
     const long side = side_of(account->steps);
     const long kept = side * clamp(side * order.steps, 0L, magnitude(account->steps));
-    const long slippage = terms->slippage;
+    const long slippage = next->slippage;
     if (kept != account->steps)
         events.reduce = deal(account, kept - account->steps, next->open, slippage, next, terms);
     if (order.steps != kept)

@@ -36,7 +36,7 @@ float reward_of(const Account *after, const Events *events, const Terms *terms) 
 // What changing the position by a full one costs at the next open, in the reward's units.
 float trading_cost(const Bar *now, const Bar *next, const Terms *terms) {
     const float commission = magnitude(next->open) * ((float)terms->commission_rate / RATE_UNIT);
-    const float points = 0.5f * next->spread + terms->slippage + commission;
+    const float points = 0.5f * next->spread + next->slippage + commission;
     return (CENTS * points + next->commission) / now->move;
 }
 

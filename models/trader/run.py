@@ -58,7 +58,7 @@ class Description(RunDescription):
     """All that is settled before the first step. The first symbol's fields stand at the top."""
 
     FILE = DESCRIPTION
-    FORMAT = 3
+    FORMAT = 4
 
     settings: Settings
     instrument: Instrument
@@ -96,9 +96,9 @@ class Description(RunDescription):
     def upgrade(cls, values: dict[str, Any], found: int) -> dict[str, Any]:
         """Format 1 has the article's model, and knew no rollover. Other terms keep defaults.
 
-        Format 2 differs in its checkpoint alone: see `Agent.upgraded`.
+        Formats 2 and 3 differ in their checkpoints alone: see `Agent.upgraded`.
         """
-        if found == 2:
+        if found > 1:
             return values
         values["settings"]["model"] = "article"
         instrument = values["instrument"]

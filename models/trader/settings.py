@@ -45,7 +45,8 @@ class Settings(Terms):
         passes: Parallel rollouts in each research.
         learning_rate: The encoder's. The other networks get multiples of it.
         discount: Of the reward, for each bar.
-        validation: The share of the period that is held back.
+        validation: The share of the period that is held back: by default a fifth of one symbol's,
+            and a third for several.
         encoder: "rmat", "mlp" or "linear".
         window: The bars that the encoder sees.
         layers: R-MAT's layers.
@@ -67,7 +68,7 @@ class Settings(Terms):
     passes: Annotated[StrictInt, within(4, 4096)] = 256
     learning_rate: Annotated[StrictFloat, within(1e-8, 1)] = 3e-4
     discount: Annotated[StrictFloat, within(0, 0.999)] = 0.9
-    validation: Annotated[StrictFloat, within(0.05, 0.5)] = 0.2
+    validation: Annotated[StrictFloat, within(0.05, 0.5)] | None = None
 
     encoder: Literal["rmat", "mlp", "linear"] = "rmat"
     window: Annotated[StrictInt, within(2, 1024)] = 120
@@ -107,6 +108,20 @@ class Settings(Terms):
             Terms(**override(shared | {"symbol": symbol or None}, own.get(symbol, {})))
             for symbol in symbols
         ]
+
+    def held_back(self, symbols: int) -> float:
+        """`validation`, or its default for so many symbols.
+
+        Several give more bars to study than one has, and then it is the held-back bars that run
+        short of showing a faint edge.
+        """
+        return self.validation or (0.2 if symbols == 1 else 1 / 3)
+
+    def going_on_with(self, stored: "Settings") -> Self:
+        """For resuming `stored`, which may be from when every run held back a fifth."""
+        if self.validation is None and stored.validation == 0.2:
+            return replace(self, validation=stored.validation)
+        return self
 
     def as_in_format_1(self, stored: "Settings") -> Self:
         """For going on with `stored`, from when the article's model was the default."""

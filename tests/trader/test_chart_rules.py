@@ -12,8 +12,10 @@ from rmat_models.trader.learning.chart import (
     CLOSE,
     HIGH,
     HIGHEST,
+    LEVELS,
     LOW,
     LOWEST,
+    PIVOT,
     RULE_SCALE,
     Chart,
     Condition,
@@ -62,10 +64,51 @@ def test_the_network_and_the_search_agree_with_the_prices(planted):
     assert describe_rule(module.rule(0), chart.names) == "close > highest high[1..3]; and its mirror image"
 
 
+def test_the_levels_are_those_of_the_calendar_days(planted):
+    """Over weekends and a missing half day, in the search and in the network."""
+    bars = planted.iloc[:600].drop(planted.index[400:412])
+    table = relative_features(bars).assign(gap=0.0)
+    table["move"] = 1000 * (bars["close"] - bars["open"])  # one unit throughout, so that prices are rebuilt exactly
+    table[["upper wick", "lower wick"]] = 0.0
+    scaler = Scaler.fit(table.iloc[WARM_UP:])
+    chart, features = Chart([scaler]), scaler(table.iloc[WARM_UP:])
+    close = table["move"].cumsum()
+    high, low = np.maximum(close, close.shift()), np.minimum(close, close.shift())
+    day = bars.index.normalize()
+    days = high.groupby(day).max(), low.groupby(day).min(), close.groupby(day).last()
+    yesterday = [each.shift()[day].to_numpy() for each in days]
+    levels = [high.groupby(day).cummax(), low.groupby(day).cummin(), *yesterday, sum(yesterday) / 3]
+    rows = np.arange(48, len(features))
+    expected = (close.to_numpy() - np.array(levels))[:, WARM_UP + rows]
+
+    distances = [Measure(Summary(CLOSE), Summary(level)) for level in LEVELS]
+    np.testing.assert_allclose(Measures(chart, features, 48).values(distances, rows)[:, 0], expected, atol=1e-3)
+    windows = rc.tensor(features[rows[:, None] + np.arange(-47, 1)])
+    for distance, values in zip(distances, expected, strict=True):
+        module = ChartRules(48, features.shape[1])
+        module.set([Rule((Condition(distance, 0, 0.1, is_signed=True),), 0)], chart)
+        np.testing.assert_allclose(module(windows).numpy()[:, 0] / RULE_SCALE, np.tanh(0.1 * values), atol=1e-4)
+    assert describe_rule(module.rule(0), chart.names).startswith("close > daily pivot")
+    assert not set(distances) & set(Measures(chart, features, 47).common)  # it would not always see yesterday
+
+
+def test_a_rule_keeps_its_meaning_under_other_scalers(planted):
+    """As in a run that goes on from another. Symbols whose scalers disagree about the days get no levels."""
+    table = relative_features(planted.iloc[:600]).iloc[WARM_UP:]
+    scalers = Scaler.fit(table), Scaler.fit(table.iloc[:300])
+    rows = np.arange(47, len(table))[:, None] + np.arange(-47, 1)
+    module = ChartRules(48, table.shape[1])
+    module.set([Rule((Condition(Measure(Summary(CLOSE), Summary(PIVOT)), 0.5, 1),))], Chart(scalers[:1]))
+    before = module(rc.tensor(scalers[0](table)[rows])).numpy()
+    module.read_with(Chart(scalers[1:]))
+    np.testing.assert_allclose(module(rc.tensor(scalers[1](table)[rows])).numpy(), before, atol=1e-3)
+    assert Chart(scalers[:1] * 2).knows_days and not Chart(scalers).knows_days
+
+
 def test_a_mirror_image_is_the_measure_of_the_chart_upside_down(planted):
     bars = planted.iloc[:500]
     flipped = bars.assign(open=3 - bars["open"], high=3 - bars["low"], low=3 - bars["high"], close=3 - bars["close"])
-    upright, inverted = (Measures(*read(each), 24) for each in (bars, flipped))
+    upright, inverted = (Measures(*read(each), 48) for each in (bars, flipped))
     rows = np.arange(50, 300)
     mirrored = upright.values(upright.common, rows)[:, 1]
     np.testing.assert_allclose(mirrored, inverted.values(upright.common, rows)[:, 0], rtol=1e-3, atol=1e-3)

@@ -89,6 +89,24 @@ def test_run_with_a_chart_rule(small, tmp_path):
     assert_same_decisions(*graph_and_backtest(run, bars, tmp_path / "adviser", 1000))
 
 
+@pytest.mark.slow
+def test_run_with_a_level_of_the_day_at_prices_that_raise_the_default_costs(small, tmp_path):
+    """Prices return to yesterday's close."""
+    bars = synthetic_bars(4000, seed=2)[["open", "high", "low", "close", "volume"]]
+    prices = bars.iloc[:, :4].sub(bars["open"], axis=0).to_numpy(copy=True)
+    close = level = 1.1
+    for bar, hour in zip(prices, bars.index.hour, strict=True):
+        level = close if hour == 0 else level
+        move = bar[3] + 0.0007 * np.sign(level - close)
+        bar[:] = close + np.array([0, max(bar[1], move), min(bar[2], move), move])
+        close = bar[3]
+    bars.iloc[:, :4] = prices.round(5)
+    run = train(bars, tmp_path / "run", replace(small, window=48, steps=12))
+    assert "yesterday's close" in backtest(run, bars).inputs["feature"][0]
+    bars.iloc[3200:, :4] += 0.7
+    assert_same_decisions(*graph_and_backtest(run, bars, tmp_path / "adviser", 300))
+
+
 @pytest.mark.parametrize(
     "terms",
     [

@@ -10,7 +10,7 @@ import pytest
 
 import rmat_cl as rc
 from rmat_models.bars import BarsWarning, as_bars, synthetic_bars
-from rmat_models.trader import Account, Trader, backtest, judge, signal, train
+from rmat_models.trader import Account, Settings, Trader, backtest, judge, signal, train
 from rmat_models.trader.run import CHECKPOINT
 
 FORMAT_1 = Path(__file__).parent / "format-1"
@@ -201,3 +201,19 @@ def test_a_run_of_format_2_decides_as_it_did(planted):
 def test_a_run_of_format_2_can_be_gone_on_from(planted, small, tmp_path):
     earlier = Trader.load(FORMAT_1.with_name("format-2"))
     assert train(planted, tmp_path, replace(small, end=None, steps=2), start_from=earlier).has_edge
+
+
+def test_a_stopped_run_of_format_2_resumes(planted, tmp_path):
+    """Ctrl-C stopped it at step 4 of 6. Never make it anew."""
+    folder = shutil.copytree(FORMAT_1.with_name("format-2-stopped"), tmp_path / "run")
+    before = Trader.load(folder)
+    assert "stopped at step 4 of 6" in before.verdict
+    settings = Settings(encoder="linear", window=8, steps=6, batch=32, rounds=2, passes=4, end=str(planted.index[799]))
+    steps = []
+    run = train(planted, folder, settings, resume=True, progress=lambda done, *_: steps.append(done))
+    assert steps == [5, 6] and not run.unfinished
+    pd.testing.assert_frame_equal(run.losses[:4], before.losses)
+    pd.testing.assert_frame_equal(run.validation[:1], before.validation)
+    # It goes on with its own forecast, whatever screening would find today.
+    assert run.agent.encoder.open_inputs() == before.agent.encoder.open_inputs()
+    assert run.validation["sharpe"][1] == pytest.approx(before.validation["sharpe"][0], rel=0.05) != 0

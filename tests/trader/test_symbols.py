@@ -42,6 +42,14 @@ def test_one_moment_splits_all_symbols(symbols, small):
         assert validated.start - studied.stop == small.window
 
 
+def test_several_symbols_hold_back_a_third_unless_their_run_began_with_a_fifth(symbols, planted, small, tmp_path):
+    for bars, share in ((planted, 0.2), (symbols, 1 / 3)):
+        prepared = prepare(bars, small, None, None, own_encoder=False)
+        assert len(prepared.validated[0]) == pytest.approx(share * 2960, abs=5)
+    begun = train(symbols, tmp_path, replace(small, steps=2, validation=0.2))
+    assert train(symbols, tmp_path, replace(small, steps=2), resume=True).description == begun.description
+
+
 def test_each_market_keeps_its_own_terms_beside_others(symbols, small):
     joined = prepare(symbols, small, None, None, own_encoder=False).environment.simulator
     actions = np.random.default_rng(0).random((100, 6), np.float32)
@@ -63,7 +71,7 @@ def test_one_policy_trades_each_symbol_and_the_portfolio_is_their_mean(run, symb
 
 def test_copies_of_a_symbol_add_no_evidence(trained, planted, small):
     def judged(bars):
-        prepared = prepare(bars, small, None, None, own_encoder=False)
+        prepared = prepare(bars, replace(small, validation=0.2), None, None, own_encoder=False)
         return validate(trained.agent, prepared.environment, prepared.validated, 0, 1)
 
     copies = dict.fromkeys("abcd", planted)

@@ -154,3 +154,20 @@ def test_a_run_trades_its_own_file_after_prices_outgrow_its_point(brief, tmp_pat
     move = held["close_price"] - held["open_price"]
     assert held["profit"] == pytest.approx(held["lots"] * move, abs=held["costs"]) and move > 50_000
     assert signal(run, bars, replay=True, force=True).last_bar == "2018-06-18 00:00:00"
+
+
+def test_default_costs_grow_with_the_price_and_given_ones_do_not():
+    bars = usable_bars(synthetic_bars(600, price=100, digits=2, noise=5))[["open", "high", "low", "close", "volume"]]
+    later = bars * [10, 10, 10, 10, 1]
+    share = Instrument.infer(bars, Settings(kind="share"))
+    assert (share.spread, share.slippage) == (3, 1)
+
+    def paid(bars, instrument):
+        table = Market(bars, instrument).table
+        return [np.median(table[name]) for name in ("spread", "slippage")]
+
+    assert paid(later, share) == pytest.approx([30, 10], abs=1)
+    assert paid(bars / 2, share) == [3, 1]
+    assert paid(later, share.with_terms(spread=3, slippage=1)) == [3, 1]
+    assert paid(later, Instrument.infer(bars, Settings(kind="share", spread=0, slippage=0))) == [0, 0]
+    assert paid(later.assign(spread=7), share)[0] == 7

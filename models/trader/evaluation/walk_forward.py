@@ -96,8 +96,11 @@ class WalkForward:
                 "give start and end outside the settings"
             )
         self._as_written = takes_rows_as_written(self.out)
-        if self._as_written:
-            self.settings = self.settings.as_in_format_1(Plan.read(self.out / Plan.FILE).settings)
+        if (self.out / Plan.FILE).is_file():
+            stored = Plan.read(self.out / Plan.FILE).settings
+            self.settings = self.settings.going_on_with(stored)
+            if self._as_written:
+                self.settings = self.settings.as_in_format_1(stored)
         named = usable_symbols(bars, self.settings, features is not None, self._as_written)
         check_comparable(named)
         for name, each in named.items():

@@ -36,7 +36,7 @@ class Plan(RunDescription):
     """The study that a walk-forward folder holds."""
 
     FILE = "walk-forward.json"
-    FORMAT = 2
+    FORMAT = 3
 
     settings: Settings
     pieces: list[Piece]
@@ -49,8 +49,12 @@ class Plan(RunDescription):
 
     @classmethod
     def upgrade(cls, values: dict[str, Any], found: int) -> dict[str, Any]:
-        """Format 1 has the article's model. The other new settings keep their defaults."""
-        values["settings"]["model"] = "article"
+        """Format 1 has the article's model. The other new settings keep their defaults.
+
+        Format 2 always names the share for validation.
+        """
+        if found == 1:
+            values["settings"]["model"] = "article"
         return values
 
     def check_resumes(self, stored: Self, folder: Path) -> None:

@@ -25,6 +25,7 @@ LATENT = 256
 HIDDEN = 64
 # The actor's logits when nothing pulls on them: flat, with wide stops and targets.
 RESTING_LOGITS = np.array([0, 2, 2, 0, 2, 2], np.float32)
+LEVEL_BUFFERS = ("encoder.rules.day_", "encoder.rules.level_")  # which format 4 added
 
 
 class LagGate(nn.Module):
@@ -227,15 +228,17 @@ class GatedAgent(Agent):
         )
 
     def upgraded(self, stored: Arrays) -> Arrays:
-        """Format 2 has neither `exits` nor chart rules, and has a table of the open inputs."""
-        if "exits" in stored:
-            return stored
-        added = {"exits": np.ones(2, np.float32)}
-        if isinstance(self.encoder, GatedEncoder) and "encoder.stem.is_open" in stored:
+        """Format 3's chart rules have no levels.
+
+        Format 2 has neither `exits` nor chart rules, and has a table of the open inputs.
+        """
+        blank = {"exits": np.ones(2, np.float32)}
+        if isinstance(self.encoder, GatedEncoder):
             no_rules = ChartRules(self.encoder.stem.window, self.encoder.stem.width).state_dict()
-            added |= {f"encoder.rules.{name}": value.numpy() for name, value in no_rules.items()}
+            blank |= {f"encoder.rules.{name}": value.numpy() for name, value in no_rules.items()}
+        added = [name for name in blank if "exits" not in stored or name.startswith(LEVEL_BUFFERS)]
         kept = {name: value for name, value in stored.items() if name != "encoder.stem.is_open"}
-        return kept | added
+        return {name: blank[name] for name in added} | kept
 
     def view(self, latent: rc.Tensor, cost: rc.Tensor) -> rc.Tensor:
         band = self.sizing(self.critic.forecast(latent).detach(), cost)

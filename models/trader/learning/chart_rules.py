@@ -9,6 +9,8 @@ from rmat_cl import nn
 from rmat_cl.nn import functional as F
 
 from .chart import (
+    DAY_MARGIN,
+    LEVELS,
     MAX_CONDITIONS,
     MAX_RULES,
     MAX_SUMMARIES,
@@ -39,6 +41,9 @@ class ChartRules(nn.Module):
     candle_biases: rc.Tensor
     series_weights: rc.Tensor  # from features and prices to each summary's series, negated for
     series_biases: rc.Tensor  # a lowest value
+    day_weights: rc.Tensor  # from features to the days since Monday
+    day_biases: rc.Tensor
+    level_weights: rc.Tensor  # 1 where a summary is a level
     shares: rc.Tensor  # [window, summaries], of each bar in a mean
     masks: rc.Tensor  # 0 or OUTSIDE
     kinds: rc.Tensor
@@ -56,6 +61,9 @@ class ChartRules(nn.Module):
             "candle_biases": (4,),
             "series_weights": (MAX_SUMMARIES, width + len(PRICES)),
             "series_biases": (MAX_SUMMARIES,),
+            "day_weights": (1, width),
+            "day_biases": (1,),
+            "level_weights": (MAX_SUMMARIES, len(LEVELS)),
             "shares": (window, MAX_SUMMARIES),
             "masks": (window, MAX_SUMMARIES),
             "kinds": (MAX_SUMMARIES,),
@@ -78,6 +86,8 @@ class ChartRules(nn.Module):
         columns = rc.cat([windows, close, high, low], 2)
         series = F.linear(columns, self.series_weights, self.series_biases)
         summaries = (series * self.shares).sum(1) + self.kinds * (series + self.masks).amax(1)
+        weekday = F.linear(windows, self.day_weights, self.day_biases).floor()
+        summaries = summaries + F.linear(_levels(weekday, close, high, low), self.level_weights)
 
         a, b, c, d = summaries[:, self.operands].chunk(4, dim=1)
         measures = (a - b) / (c - d).clamp(min=MIN_UNIT)  # [batch, 1, 2, conditions, rules]
@@ -90,21 +100,26 @@ class ChartRules(nn.Module):
         return values
 
     def set(self, rules: Sequence[Rule], chart: Chart) -> None:
-        """Compute `rules` from now on. It must have none yet."""
+        """Compute `rules` from now on. It must have none yet, or the same."""
         state = {name: value.numpy() for name, value in self.state_dict().items()}
         window = len(state["shares"])
         # Each series from the columns, in the order of Chart.series.
         scales = np.r_[chart.deviations, np.ones(len(PRICES))]
         weights = np.vstack([np.diag(scales), np.zeros((2, len(scales)))])
-        biases = np.r_[chart.means, np.zeros(len(PRICES)), 1, 0]
+        weights = np.insert(weights, [len(chart.names)] * len(LEVELS), 0, axis=0)
+        biases = np.r_[chart.means, np.zeros(len(LEVELS) + len(PRICES)), 1, 0]
         state["candle_weights"][:] = weights[chart.candle[:4], : -len(PRICES)]
         state["candle_biases"][:] = biases[chart.candle[:4]]
+        if chart.week is not None:
+            state["day_weights"][:] = weights[chart.week, : -len(PRICES)]
+            state["day_biases"][:] = biases[chart.week] + DAY_MARGIN
 
         summaries = chart.summaries_of(rules)
         state["summaries"][: len(summaries)] = summaries
         for slot, (series, lag, span, kind) in enumerate(summaries):
             state["series_weights"][slot] = (kind or 1) * weights[series]
             state["series_biases"][slot] = (kind or 1) * biases[series]
+            state["level_weights"][slot] = np.equal(LEVELS, series)
             state["kinds"][slot] = kind
             bars = slice(window - lag - span, window - lag)
             state["shares"][bars, slot] = (kind == MEAN) / span
@@ -121,6 +136,10 @@ class ChartRules(nn.Module):
                 state["offsets"][gate, slot] = 0 if is_signed else 0.5
         self.load_state_dict(state)
 
+    def read_with(self, chart: Chart) -> None:
+        """Keep the rules, for features that are standardised as `chart` knows them."""
+        self.set([self.rule(slot) for slot in range(MAX_RULES)], chart)
+
     def rule(self, slot: int) -> Rule:
         """One of those that `set` was given."""
         state = {name: value.numpy() for name, value in self.state_dict().items()}
@@ -136,3 +155,18 @@ class ChartRules(nn.Module):
             if offset < 1
         )
         return Rule(conditions, float(state["mirror_weights"][slot]))
+
+
+def _levels(weekday: rc.Tensor, close: rc.Tensor, high: rc.Tensor, low: rc.Tensor) -> rc.Tensor:
+    """[batch, LEVELS], for each window's last bar. The arguments are [batch, window, 1]."""
+    next_weekday = rc.cat([weekday[:, 1:], weekday[:, -1:]], 1)
+    ends_day = (next_weekday - weekday).abs().clamp(max=1)
+    days_ago = ends_day.sum(1, keepdim=True) - ends_day.cumsum(1) + ends_day
+    today = OUTSIDE * days_ago
+    yesterday = OUTSIDE * (days_ago - 1).abs()
+    last_of_yesterday = yesterday + OUTSIDE * (1 - ends_day)
+    masked = [high + today, today - low, high + yesterday, yesterday - low]
+    extremes = rc.cat([*masked, close + last_of_yesterday], 2).amax(1)
+    top, bottom, last_top, last_bottom, last_close = extremes.chunk(5, dim=1)
+    pivot = (last_top - last_bottom + last_close) / 3
+    return rc.cat([top, -bottom, last_top, -last_bottom, last_close, pivot], 1)

@@ -60,6 +60,7 @@ class Learner:
         self.environment = environment
         self.studied = studied
         self.settings = settings
+        self._chart = chart
         self.agent = build_agent(settings, environment.features.shape[1], encoder)
         targets = self._forecast_targets()
         self._pace = self._start_from_screening(targets, chart)
@@ -141,6 +142,8 @@ class Learner:
     def start_from(self, earlier: Agent) -> None:
         """Take the weights of an agent of the same shape."""
         self.agent.inherit(earlier)
+        if self._chart and isinstance(self.agent.encoder, GatedEncoder):
+            self.agent.encoder.rules.read_with(self._chart)  # the earlier run had other scalers
         self.target.load_state_dict(self.agent.state_dict())
 
     def calibrate(self, held_back: Sequence[range]) -> None:

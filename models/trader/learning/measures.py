@@ -11,12 +11,17 @@ from .chart import (
     CLOSE,
     HIGH,
     HIGHEST,
+    LEVELS,
     LOW,
     LOWEST,
     MEAN,
     MIN_UNIT,
     ONE,
     PRICES,
+    TODAY_HIGH,
+    TODAY_LOW,
+    YESTERDAY_HIGH,
+    YESTERDAY_LOW,
     ZERO,
     Chart,
     Floats,
@@ -53,12 +58,16 @@ class Measures:
         series = chart.series(features)
         move, _, _, _, *sizes = chart.candle
         kinds = [*PRICE_KINDS, *itertools.product([move, *sizes], (MEAN, HIGHEST, LOWEST))]
-        keys = [(each, 1, MEAN) for each in range(CLOSE, features.shape[1])]
+        bars_a_day = np.median(np.bincount(chart.days(features)))
+        first = LEVELS.start if chart.knows_days and 2 * bars_a_day <= window else CLOSE
+        keys = [(each, 1, MEAN) for each in range(first, features.shape[1])]
         keys += [(each, span, kind) for each, kind in kinds for span in SPANS[1:] if span <= window]
         self.table = np.stack([_rolling(series[each], span, kind) for each, span, kind in keys])
         self._starts = {key: row * len(features) for row, key in enumerate(keys)}
         self._places: dict[Measure, list[list[int]]] = {}
-        self.common = self._usable([*_of_prices(), *_of_features(chart), *_of_clock(chart)])
+        self.common = self._usable(
+            [*_of_prices(), *_of_levels(), *_of_features(chart), *_of_clock(chart)]
+        )
 
     def places(self, measures: Sequence[Measure]) -> NDArray[np.int32]:
         """[measures, 2, 4]: where bar 0's summaries are in the flat `table`; mirror second."""
@@ -111,7 +120,8 @@ class Measures:
     def _usable(self, measures: Sequence[Measure]) -> list[Measure]:
         def fits(each: Summary) -> bool:
             is_known = (each.series, each.span, each.kind) in self._starts
-            return is_known and 0 <= each.lag <= self.window - each.span
+            max_lag = 0 if each.series in LEVELS else self.window - each.span
+            return is_known and 0 <= each.lag <= max_lag
 
         distinct = dict.fromkeys(measures)
         return [each for each in distinct if each.a != each.b and all(map(fits, each))]
@@ -152,6 +162,22 @@ def _of_prices() -> Iterator[Measure]:
         for longer in COMMON_SPANS:
             if 2 * span < longer <= 6 * span:
                 yield Measure(*width, *_width(longer))
+
+
+def _of_levels() -> Iterator[Measure]:
+    """Where the close is among the levels, whether it has just passed one, and the days' ranges."""
+    close = Summary(CLOSE)
+    for level in map(Summary, LEVELS):
+        yield Measure(close, level)
+        yield Measure(Summary(CLOSE, 1), level)
+    today = Summary(TODAY_HIGH), Summary(TODAY_LOW)
+    yesterday = Summary(YESTERDAY_HIGH), Summary(YESTERDAY_LOW)
+    for high, low in (today, yesterday):
+        yield Measure(high, low)
+        yield Measure(close, low, high, low)
+    yield Measure(Summary(HIGH), yesterday[0])
+    yield Measure(today[0], yesterday[0])
+    yield Measure(*today, *yesterday)
 
 
 def _of_features(chart: Chart) -> Iterator[Measure]:

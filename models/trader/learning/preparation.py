@@ -193,7 +193,8 @@ def _first_validated_moment(
 ) -> int:
     """One moment splits all symbols, since related markets would otherwise leak into each other."""
     moments = reduce(np.union1d, [each.moments for each in series])
-    tail = min(round((len(moments) - settings.window) * settings.validation), MAX_VALIDATION_BARS)
+    share = settings.held_back(len(series))
+    tail = min(round((len(moments) - settings.window) * share), MAX_VALIDATION_BARS)
     if earlier:
         last_bar = pd.Timestamp(earlier.last_bar)
         seen = [moments_of(each.bars)[wall_clock(each.bars) <= last_bar] for each in series]

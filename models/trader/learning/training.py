@@ -70,6 +70,8 @@ def train(
     settings = settings or (replace(earlier.settings, end=None) if earlier else Settings())
     if stored and not folder.has_progress():
         stored = None  # it binds nothing yet
+    if stored:
+        settings = settings.going_on_with(stored.settings)
     if stored and stored.rows_as_written:
         settings = settings.as_in_format_1(stored.settings)
     if known := stored or earlier:

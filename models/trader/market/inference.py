@@ -89,6 +89,8 @@ def infer_terms(bars: pd.DataFrame, given: Terms) -> dict[str, Any]:
         "spread": max(points(usual.spread), file_spread),
         "use_file_spread": given.spread is None,
         "slippage": points(usual.slippage),
+        "spread_percent": usual.spread if given.spread is None else 0.0,
+        "slippage_percent": usual.slippage if given.slippage is None else 0.0,
         "commission_percent": usual.commission,
         "swap_long_percent": usual.swap,
         "swap_short_percent": usual.swap,

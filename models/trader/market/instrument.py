@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, fields, replace
 from typing import Annotated, Any, Self
 
+import numpy as np
 import pandas as pd
 from pydantic import StrictBool, StrictFloat, StrictInt, StrictStr
 
@@ -44,6 +45,8 @@ class Instrument:
         spread: Ask minus bid.
         use_file_spread: If so, `spread` stands in only where a bar has none.
         slippage: Against every fill but a target's.
+        spread_percent: `spread` grows with the price, to this share of it.
+        slippage_percent: Likewise.
         commission_percent: Of the value, on each side.
         swap_long_percent: Of a long position's value, charged a year.
         swap_short_percent: The same for a short one.
@@ -84,6 +87,8 @@ class Instrument:
     spread: terms.Points
     use_file_spread: StrictBool
     slippage: terms.Points
+    spread_percent: terms.Commission = 0.0
+    slippage_percent: terms.Commission = 0.0
     commission_percent: terms.Commission = 0.0
     swap_long_percent: terms.Swap = 0.0
     swap_short_percent: terms.Swap = 0.0
@@ -167,6 +172,7 @@ class Instrument:
             if self.commission_per_lot and "commission_per_lot" not in given:
                 raise ValueError(f"give the commission for each lot anew, in {checked.currency}")
         values["use_file_spread"] &= "spread" not in given
+        values |= {f"{name}_percent": 0.0 for name in ("spread", "slippage") if name in given}
         values["contract_size_given"] |= "contract_size" in given
         return type(self)(**terms.override(values, given))
 
@@ -216,11 +222,18 @@ class Instrument:
         """The step of prices, in points."""
         return max(round((self.tick_size or 0) / self.point), 1)
 
-    @property
-    def spread_at_rollover(self) -> int:
+    def spread_at(self, prices: Any) -> Any:
+        """`spread` for bars that open at `prices`: points, in an array or an export's column."""
+        return self._grown(self.spread, self.spread_percent, prices)
+
+    def slippage_at(self, prices: Any) -> Any:
+        """As `spread_at`."""
+        return self._grown(self.slippage, self.slippage_percent, prices)
+
+    def spread_at_rollover(self, usual_spread: Any) -> Any:
         """In points."""
         if self.rollover_spread is None:
-            return ROLLOVER_WIDENING * self.spread
+            return ROLLOVER_WIDENING * usual_spread
         return self.rollover_spread
 
     @property
@@ -278,6 +291,9 @@ class Instrument:
         }
         named = ", ".join(words for words, is_set in limits.items() if is_set)
         return f"Limits: {named}." if named else ""
+
+    def _grown(self, points: int, percent: float, prices: Any) -> Any:
+        return np.maximum(np.rint(prices * (percent / 100 / self.tick)) * self.tick, points)
 
     def _in_points_of(self, point: float) -> dict[str, Any]:
         """The fields that count points, as they are for another point."""

@@ -31,7 +31,7 @@ MOVE_BARS = 100  # a typical move is measured over this many bars
 
 QUOTE_FIELDS = ("open", "high", "low", "close", "spread", "move", "swap_long", "swap_short")
 QUOTE = np.dtype([(name, "i8") for name in QUOTE_FIELDS])
-RULE_FIELDS = ("commission", "can_trade", "may_long", "may_short", "market")
+RULE_FIELDS = ("slippage", "commission", "can_trade", "may_long", "may_short", "market")
 BAR = np.dtype([(name, "i8") for name in (*QUOTE_FIELDS, *RULE_FIELDS)])
 
 
@@ -109,7 +109,7 @@ class Market:
         """What a change of position costs one way, in typical moves, as known at each close."""
         table = self.table[:-1]
         commission = np.abs(table["close"]) * (self.instrument.commission_percent / 100)
-        points = table["spread"] / 2 + self.instrument.slippage + commission
+        points = table["spread"] / 2 + table["slippage"] + commission
         return np.asarray((CENTS * points + table["commission"]) / table["move"], np.float32)
 
     def widest_distances(self) -> NDArray[np.float64]:
@@ -124,7 +124,6 @@ class Market:
         tick = instrument.tick
         maximum_steps = (instrument.maximum_lots or math.inf) / instrument.lot_step
         terms = {
-            "slippage": instrument.slippage,
             "commission_rate": round(instrument.commission_percent / 100 * RATE_UNIT),
             "minimum_steps": max(
                 math.ceil(instrument.minimum_lots / instrument.lot_step - 1e-9), 1
@@ -156,12 +155,12 @@ class Market:
             table[name] = points
             padded[name][-1] = round(self.bars["close"].iloc[-1] / instrument.point)
 
-        padded["spread"] = instrument.spread
+        padded["spread"] = instrument.spread_at(padded["open"])
         if instrument.use_file_spread and "spread" in self.bars:
             quoted = self.bars["spread"].to_numpy()
             quoted = (quoted * points_per_digit(instrument.digits, instrument.point)).round(6)
             table["spread"] = np.where(
-                quoted > 0, np.ceil(quoted.clip(max=MAX_POINTS)), instrument.spread
+                quoted > 0, np.ceil(quoted.clip(max=MAX_POINTS)), table["spread"]
             )
 
         # Sums of whole numbers are exact, so the result does not depend on where the file starts.
@@ -181,6 +180,7 @@ class Market:
         table = np.zeros(len(self.quotes), BAR)
         for name in QUOTE_FIELDS:
             table[name] = self.quotes[name]
+        table["slippage"] = instrument.slippage_at(table["open"])
         table["can_trade"] = ~paused
         _charge_swaps(table, _nights(days, instrument.triple_swap_day), instrument)
 
@@ -189,9 +189,10 @@ class Market:
         spread = table["spread"]
         widened = np.maximum(spread[1:], spread[:-1])
         spread[1:] = np.where(paused[1:], spread[1:], widened)
-        if instrument.rollover and self._has_long_bars and instrument.spread_at_rollover:
+        at_rollover = instrument.spread_at_rollover(instrument.spread_at(table["open"]))
+        if instrument.rollover and self._has_long_bars and np.any(at_rollover):
             spread[1:] += (table["close"][:-1] - table["open"][1:]).clip(min=0)  # the bid's dip
-            np.maximum(spread, instrument.spread_at_rollover, out=spread)
+            spread[:] = np.maximum(spread, at_rollover)
         spread += -spread % instrument.tick  # so that asks lie on ticks too
         hide_paused_prices(table, paused, stale)
 
@@ -205,7 +206,8 @@ def describe_rollover(bars: pd.DataFrame, instrument: Instrument) -> str:
     if is_too_long_to_pause(bars):
         return (
             "Bars this long open at the rollover or hold it, so they pay a spread of at least "
-            f"{instrument.spread_at_rollover:,} points (the setting rollover_spread)."
+            f"{instrument.spread_at_rollover(instrument.spread):,} points "
+            "(the setting rollover_spread)."
         )
     return (
         f"Nothing is traded from {BEFORE / HOUR:g} hour before each day's rollover to "

@@ -20,6 +20,7 @@ ROUNDING = 1e-14  # of a price: a smaller deviation from its mean is none
 UFUNCS: dict[str, Callable[..., Value]] = {
     "maximum": Value.maximum,
     "minimum": Value.minimum,
+    "rint": lambda x: x.op("Round"),
     "log": lambda x: x.op("Log"),
     "sin": lambda x: x.op("Sin"),
     "cos": lambda x: (x + math.pi / 2).op("Sin"),  # ONNX Runtime 1.14 has no Cos of float64

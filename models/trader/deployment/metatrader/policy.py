@@ -167,18 +167,21 @@ def _quote(bars: _Bars, now: calendar.Pause, contract_size: Value) -> _Quote:
         CENTS * (change * DEVIATION_PER_MEAN_CHANGE).maximum(instrument.typical_move / 4)
     ).ceil()
 
-    spread = close.like(instrument.spread)
+    opens = bars.points("open")
+    spreads = instrument.spread_at(opens).last(2)
+    at_rollover = instrument.spread_at_rollover(spreads[1])
     if instrument.use_file_spread:
         quoted = bars.columns["spread"].last(2) / instrument.point
-        spreads = where(quoted > 0, (quoted - 5e-7).ceil(), spread)
-        spread = where(now.paused, spreads[1], spreads.reduce("Max", [0]))
+        spreads = where(quoted > 0, (quoted - 5e-7).ceil(), spreads)
+    spread = where(now.paused, spreads[1], spreads.reduce("Max", [0]))
     has_long_bars = not calendar.has_pauses(instrument, bars.target.length)
-    if instrument.rollover and has_long_bars and instrument.spread_at_rollover:
-        dip = (closes.shift() - bars.points("open")).last(1)[0].maximum(0)
-        spread = (spread + dip).maximum(instrument.spread_at_rollover)
+    if instrument.rollover and has_long_bars and instrument.spread_at_rollover(instrument.spread):
+        dip = (closes.shift() - opens).last(1)[0].maximum(0)
+        spread = (spread + dip).maximum(at_rollover)
     spread += -spread % instrument.tick
 
-    points = spread / 2 + instrument.slippage + abs(close) * (instrument.commission_percent / 100)
+    slippage = instrument.slippage_at(opens).last(1)[0]
+    points = spread / 2 + slippage + abs(close) * (instrument.commission_percent / 100)
     cost = CENTS * points
     if instrument.commission_per_lot:
         rate = close * instrument.point if instrument.counts_base else instrument.rate

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..autograd import mode
 from ..launch.formulas import FORMULAS
-from ..ops.linear import check_linear
+from ..ops.linear import check_activation, check_linear
 from ..ops.registry import Call, trace
 from ..tensor import DType, Shape, Tensor, dense_strides, float32
 from .chain_program import Chain, Step
@@ -106,7 +106,8 @@ class _ChainTracer:
         activation: str | None = None,
         slope: float = 0.01,
     ) -> Tensor:
-        check_linear(x.shape, weight, bias, activation)
+        check_linear(x.shape, weight, bias)
+        check_activation(activation, slope)
         return self._step("linear", weight.shape[0], [x], [weight, bias], activation, float(slope))
 
     def elementwise(self, name: str, *operands: Any) -> Tensor:

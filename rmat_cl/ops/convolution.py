@@ -79,7 +79,7 @@ def conv1d(
         settings = stride, padding, dilation, groups
         y = conv1d(x.unsqueeze(0), weight, bias, *settings, activation=activation, slope=slope)
         return y.squeeze(0)
-    check_activation(activation)
+    check_activation(activation, slope)
     stride = as_size(stride, "stride")
     dilation = as_size(dilation, "dilation")
     groups = as_size(groups, "groups")

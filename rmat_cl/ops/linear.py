@@ -39,9 +39,11 @@ def summed(partials: Tensor) -> Tensor | Summands:
     return Summands(partials)
 
 
-def check_activation(activation: str | None) -> None:
+def check_activation(activation: str | None, slope: float) -> None:
     if activation is not None and activation not in FUSED_ACTIVATIONS:
         raise ValueError(f"expected an activation among {FUSED_ACTIVATIONS}, got {activation!r}")
+    if activation == "leaky_relu" and slope < 0:  # its derivative goes by the output's sign
+        raise ValueError(f"expected a slope of at least 0, got {slope}; apply F.leaky_relu after")
 
 
 def activation_backward(activation: str, g: Tensor, y: Tensor | None, slope: float) -> Tensor:
@@ -50,11 +52,8 @@ def activation_backward(activation: str, g: Tensor, y: Tensor | None, slope: flo
     return map_new(f"{activation}_backward", derivative, g=g, y=y, b=slope)
 
 
-def check_linear(
-    shape: tuple[int, ...], weight: Tensor, bias: Tensor | None, activation: str | None = None
-) -> None:
+def check_linear(shape: tuple[int, ...], weight: Tensor, bias: Tensor | None) -> None:
     """Raise unless `linear` takes an input of `shape` with these."""
-    check_activation(activation)
     if len(weight.shape) != 2 or shape[-1:] != weight.shape[1:]:
         raise ValueError(
             f"a weight of shape {weight.shape} expects an input of shape "
@@ -83,7 +82,7 @@ def linear(
         weight: [outputs, inputs].
         bias: [outputs], or None.
         activation: "relu", "leaky_relu", "tanh" or "sigmoid", applied in the same kernel.
-        slope: The leaky ReLU's slope below zero.
+        slope: The leaky ReLU's slope below zero, at least 0.
     """
     tracked = is_tracked(x, weight, bias)
     to_weight = tracked and weight.requires_grad
@@ -113,7 +112,8 @@ def _linear(
     is_fixed: bool,
 ) -> tuple[Tensor, Tensor]:
     """The output, and `x` as a matrix."""
-    check_linear(x.shape, weight, bias, activation)
+    check_linear(x.shape, weight, bias)
+    check_activation(activation, slope)
     rows = as_matrix(x)
     epilogue = PLAIN
     if bias is not None or activation is not None:

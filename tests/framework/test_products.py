@@ -47,6 +47,21 @@ def test_fused_activation(name, function):
     check(lambda *t: F.linear(*t, activation=name), lambda x, w, b: function(x @ w.T + b), (3, 17, 9), (52, 9), (52,))
 
 
+def test_fused_activation_refuses_a_slope_whose_gradient_would_be_wrong():
+    x = rc.empty(2, 2)
+
+    def mapped(rows):
+        return F.linear(rows, x, activation="leaky_relu", slope=-0.5)
+
+    for misuse in (
+        lambda: mapped(x),
+        lambda: rc.fuse(mapped, x),
+        lambda: F.conv1d(x, x[..., None], activation="leaky_relu", slope=-0.5),
+    ):
+        with pytest.raises(ValueError, match="slope of at least 0"):
+            misuse()
+
+
 @pytest.mark.parametrize(
     ("a", "b"), [((9,), (9,)), ((5, 9), (9,)), ((9,), (2, 9, 5)), ((3, 52, 9), (3, 9, 121)), ((2, 1, 7, 9), (3, 9, 5))]
 )

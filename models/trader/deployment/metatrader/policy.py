@@ -203,7 +203,9 @@ def _observation(
     return cat([*parts, calendar.phases(time)])
 
 
-def _networks(target: Target, windows: Value, cost: Value, seen: Value) -> tuple[Value, Value]:
+def _networks(
+    target: Target, windows: Value, cost: Value, observation: Value
+) -> tuple[Value, Value]:
     """The action, and the critic's forecast."""
     agent = target.trader.agent
 
@@ -214,8 +216,8 @@ def _networks(target: Target, windows: Value, cost: Value, seen: Value) -> tuple
         return [agent.sized(own, view, observation), agent.critic.forecast(latent)]
 
     cost = cost.astype(np.float32).reshape(1, 1)
-    seen = seen.astype(np.float32).reshape(1, OBSERVATION_SIZE)
-    action, forecast = rc.onnx.trace(act, windows, cost, seen)
+    observation = observation.astype(np.float32).reshape(1, OBSERVATION_SIZE)
+    action, forecast = rc.onnx.trace(act, windows, cost, observation)
     return action.reshape(ACTION_SIZE).astype(float), forecast[0, 0].astype(float)
 
 

@@ -40,6 +40,6 @@ def recorded(path: str | PathLike[str]) -> Iterator[None]:
             device runs untuned, and a message says so.
     """
     device = current_device()
-    consequence = "The run goes on untuned, so its last digits may differ from an unbroken run's."
+    consequence = "The defaults stand in, so the last digits may differ from an unbroken run's."
     with following(device, read_choices(Path(path), device, consequence)):
         yield

@@ -13,13 +13,14 @@ They were made with the calls that these tests repeat, and expected.json has wha
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import rmat_cl as rc
 from rmat_cl import nn, optim
-from rmat_cl.launch.tuning.stored import encode, read_entries
+from rmat_cl.launch.tuning.stored import read_choices
 from rmat_models import trader
 from rmat_models.bars import read_bars
 from rmat_models.kronos import KronosPredictor, finetune
@@ -86,7 +87,10 @@ def test_a_forecast_record_gives_the_bands_that_it_gave(bars):
 
 def test_a_tuning_file_keeps_every_choice():
     path = STORED / "tuning-1.json"
-    assert json.loads(encode(read_entries(path)))["devices"] == json.loads(path.read_text())["devices"]
+    for stored in json.loads(path.read_text())["devices"]:
+        kind = {"is_cpu": stored["kernels"] == "cpu", "has_ptx": stored["kernels"] == "nvidia"}
+        choices = read_choices(path, SimpleNamespace(**stored, **kind), "")
+        assert json.loads(json.dumps(choices)) == stored["choices"]
 
 
 def test_training_goes_on_from_a_nested_checkpoint():

@@ -114,8 +114,6 @@ def edited(**changes):
         (edited(name="Radeon"), "made for the device 'Radeon'"),
         (edited(driver="older"), "made for the driver 'older'"),
         (edited(choices=[1]), "lacks its name"),
-        (edited(choices={"gemv.group": 1}), "does not tune 'gemv.group'"),
-        (edited(choices={FIELD: [32, 32, 0, 4, 4, 1]}), "cannot be [32, 32, 0"),
     ],
 )
 def test_a_damaged_or_foreign_file_is_ignored_with_one_message(restart, caplog, content, cause):
@@ -127,6 +125,16 @@ def test_a_damaged_or_foreign_file_is_ignored_with_one_message(restart, caplog, 
     assert choices_of(device) == {}
     (message,) = caplog.messages
     assert str(path) in message and cause in message
+
+
+@pytest.mark.parametrize("stale", [{"gemv.group": 1}, {"gpu_gemm.large": [32, 32, 0, 4, 4, 1]}])
+def test_a_choice_that_is_not_offered_costs_no_other(restart, caplog, stale):
+    device = restart()
+    own_file(device).parent.mkdir()
+    own_file(device).write_bytes(encode([Entry.of(device, stale | {FIELD: FIRST})]))
+    assert choices_of(device) == {FIELD: FIRST}
+    (message,) = caplog.messages
+    assert f"does not offer {json.dumps(stale)}" in message
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

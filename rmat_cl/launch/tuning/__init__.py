@@ -91,7 +91,7 @@ def tuning(device: Device) -> Tuning:
 def choices_of(device: Device) -> Choices:
     """Where the device's record differs from the default. At first, that is what its file says."""
     if device not in _choices:
-        remedy = "The default tiles are used; run `rmat-cl tune` again, or with --reset."
+        remedy = "The defaults stand in; run `rmat-cl tune` again, or with --reset."
         _choices[device] = read_choices(own_file(device), device, remedy)
     return _choices[device]
 

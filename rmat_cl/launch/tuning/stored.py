@@ -9,7 +9,7 @@ import json
 import logging
 import os
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,7 +55,7 @@ def encode(entries: Iterable[Entry]) -> bytes:
 
 
 def read_entries(path: Path) -> list[Entry]:
-    """All that a file holds. A ValueError says what is wrong with it."""
+    """All that a file holds, as written. A ValueError says what is wrong with it."""
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
@@ -75,17 +75,30 @@ def read_entries(path: Path) -> list[Entry]:
 def read_choices(path: Path, device: Device, consequence: str) -> Choices:
     """The device's choices in a file, or none if there is no file.
 
-    A file that is damaged or of other devices gives none either, and a message that ends with
-    `consequence`.
+    A file that is damaged or of other devices gives none either, and a choice that this release
+    does not offer is left out. Both give a message that ends with `consequence`.
     """
+    log = logging.getLogger("rmat_cl")
     try:
-        return _own_choices(read_entries(path), device)
+        stored = _own_choices(read_entries(path), device)
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
-        logging.getLogger("rmat_cl").warning("Ignoring %s: %s. %s", path, cause, consequence)
+        log.warning("Ignoring %s: %s. %s", path, cause, consequence)
         return {}
+    choices = {
+        name: candidate
+        for name, value in stored.items()
+        for candidate in CANDIDATES.get(name, ())
+        if value == (list(candidate) if isinstance(candidate, tuple) else candidate)
+    }
+    if dropped := {name: value for name, value in stored.items() if name not in choices}:
+        cause = f"this release does not offer {json.dumps(dropped)[:MAX_SHOWN]}"
+        log.warning(
+            "Ignoring %d of the choices in %s: %s. %s", len(dropped), path, cause, consequence
+        )
+    return choices
 
 
 def _own_choices(entries: list[Entry], device: Device) -> Choices:
@@ -108,14 +121,5 @@ def _own_choices(entries: list[Entry], device: Device) -> Choices:
 def _entry(values: Any) -> Entry:
     match values:
         case {"name": str(name), "driver": str(driver), "kernels": str(kind), "choices": dict(all)}:
-            return Entry(name, driver, kind, {key: _choice(key, all[key]) for key in all})
+            return Entry(name, driver, kind, all)
     raise ValueError("a device in it lacks its name, driver, kernels or choices")
-
-
-def _choice(name: str, value: Any) -> Hashable:
-    if name not in CANDIDATES:
-        raise ValueError(f"this release does not tune {name[:MAX_SHOWN]!r}")
-    for candidate in CANDIDATES[name]:
-        if value == (list(candidate) if isinstance(candidate, tuple) else candidate):
-            return candidate
-    raise ValueError(f"{name} cannot be {repr(value)[:MAX_SHOWN]}")

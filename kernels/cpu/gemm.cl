@@ -15,6 +15,33 @@ ${epilogue.declare(16)}
 #define PANEL(k, vector) panel[(vector) / STRIP(VECTORS)][k][(vector) % STRIP(VECTORS)]
 #define PACKED_ROWS 48  // of a transposed a: whole vectors, and whole register tiles
 
+% if skips_zeros:
+// After a ReLU, most terms may be zero in all six rows of a register tile. This lists the others
+// with their values, and counts them. It gives `terms` if the first few suggest too many. Leaving
+// out zeros changes no sum, so a row's result still depends on no other row.
+INLINE int list_terms(int *listed, float (*values)[6], global const float *a, int stride,
+                      int rows, int terms) {
+    global const float *row[6];
+    UNROLL for (int r = 0; r < 6; r++) row[r] = a + min(r, rows - 1) * stride;
+    whole is_used[DEPTH / LANES];  // -1 or 0
+    for (int k = 0; k < terms; k += LANES) {
+        whole bits = 0;
+        UNROLL for (int r = 0; r < 6; r++) bits |= as_whole(load(row[r] + k, terms - k));
+        is_used[k / LANES] = bits << 1 != 0;
+        if (k == 0 && -lane_sum(convert_float16(is_used[0])) > ${max_used_terms}) return terms;
+    }
+    long count = 0;
+    #pragma unroll 4
+    for (int k = 0; k < terms; k++) {
+        listed[count] = k;
+        count -= ((const int *)is_used)[k];
+    }
+    for (int n = 0; n < count; n++)
+        UNROLL for (int r = 0; r < 6; r++) values[n][r] = row[r][listed[n]];
+    return count;
+}
+
+% endif
 kernel void gemm(global const float *a, global const float *b, int block_rows,
                  ${gemm.parameters()}, ${epilogue.parameters()}) {
     ${gemm.enter_split()}
@@ -68,6 +95,11 @@ kernel void gemm(global const float *a, global const float *b, int block_rows,
         int next_column = is_last ? first_column + WIDTH : first_column;
         const int last_column = b_depth_stride == 1 ? min(next_column + WIDTH, columns) - 1 : 0;
         global const float *next_terms = b + (is_last ? 0 : start + terms);
+% if skips_zeros:
+        enum { UNCHECKED, FINITE, NOT_FINITE } panel_state = UNCHECKED;  // 0 * NaN is not zero
+        int listed[DEPTH];
+        float values[DEPTH][6];
+% endif
         for (int tile_row = 0; tile_row < height; tile_row += 6) {
 % if a_transposed:
             // Rows of a lie side by side, a cache line per term, so they are packed too.
@@ -83,14 +115,30 @@ kernel void gemm(global const float *a, global const float *b, int block_rows,
 % else:
             <% of_a = "(a + start + min((int)row, height - 1) * a_row_stride)[k]" %>
 % endif
+% if skips_zeros:
+            const int count = list_terms(listed, values, a + start + tile_row * a_row_stride,
+                                         a_row_stride, height - tile_row, terms);
+            if (count < terms && panel_state == UNCHECKED) {
+                real poison = 0;
+                for (int k = 0; k < terms; k++) {
+                    real of_term = 0;
+                    UNROLL for (int v = 0; v < VECTORS; v++)
+                        of_term += 0.0f * PANEL(k, min(v, vectors - 1));
+                    poison += of_term;
+                }
+                panel_state = isnan(lane_sum(poison)) ? NOT_FINITE : FINITE;
+            }
+% endif
             for (int first_vector = 0; first_vector < vectors; first_vector += STRIP(VECTORS)) {
                 global const float *ahead =
                     next_terms + min(next_column++, last_column) * b_row_stride;
-                <%registers:tile vectors="VECTORS" depth="terms" a="${of_a}" b="PANEL(k, vector)"
-                                 meanwhile="${'' if a_transposed else 'FETCH_AHEAD(ahead + k);'}">
-                    real *total = &totals[panels > 1 ? row : r][vector];
-                    *total = number ? *total + sum : sum;
-                </%registers:tile>
+% if skips_zeros:
+                if (count < terms && panel_state == FINITE) {
+                    ${add_products("values[k][r]", "count", "listed[k]")}
+                    continue;
+                }
+% endif
+                ${add_products(of_a, "terms", "k")}
             }
             for (int r = 0; r < min(6, height - tile_row) && is_last; r++)
                 for (int v = 0; v < vectors; v++) {
@@ -101,3 +149,11 @@ kernel void gemm(global const float *a, global const float *b, int block_rows,
         }
     }
 }
+
+<%def name="add_products(of_a, count, term)">
+    <%registers:tile vectors="VECTORS" depth="${count}" a="${of_a}" b="PANEL(${term}, vector)"
+                     meanwhile="${'' if a_transposed else f'FETCH_AHEAD(ahead + {term});'}">
+        real *total = &totals[panels > 1 ? row : r][vector];
+        *total = number ? *total + sum : sum;
+    </%registers:tile>
+</%def>

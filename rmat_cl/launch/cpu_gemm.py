@@ -84,6 +84,8 @@ def _tiled(a: Tensor, b: Tensor, epilogue: Epilogue) -> Tensor:
         a_transposed=a_transposed,
         panel_depth=tuned.transposed_panel_depth if a_transposed else tuned.panel_depth,
         max_rows=tuned.max_block_rows,
+        skips_zeros=not a_transposed and vectors > 1 and depth >= tuned.min_sparse_depth,
+        max_used_terms=tuned.max_used_terms,
     )
     out = allocate_output(a, b, epilogue, ceil_div(depth, split_depth))
     grid = panels, ceil_div(rows, block_rows), batch * out.shape[0]

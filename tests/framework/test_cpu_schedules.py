@@ -79,3 +79,17 @@ def test_conv2d_with_enough_channels_for_winograd(height, width, down, across):
 
     shapes = (2, 64, height, width), (65, 64, down, across), (65,)
     check(lambda x, w, b: F.conv2d(x, w, b, padding="same"), expected, *shapes)
+
+
+def test_skipping_zeros_changes_no_bit_and_hides_no_nan():
+    x, weight = random_arrays((61, 1555), (70, 1555))
+    sparse = np.where(x > 2, x, 0)
+    found = F.linear(rc.tensor(sparse), rc.tensor(weight), rc.zeros(70)).numpy()
+    assert_close(found, sparse.astype(np.float64) @ weight.T)
+    among_dense = np.where(np.arange(61)[:, None] % 2, x, sparse)
+    assert np.array_equal(F.linear(rc.tensor(among_dense), rc.tensor(weight), rc.zeros(70)).numpy()[::2], found[::2])
+    sparse[:, 900] = 0
+    weight[67, 900] = np.inf
+    sparse[3, 1554] = np.nan
+    spoiled = F.linear(rc.tensor(sparse), rc.tensor(weight), rc.zeros(70)).numpy()
+    assert np.array_equal(np.isnan(spoiled), (np.arange(61) == 3)[:, None] | (np.arange(70) == 67))

@@ -19,6 +19,8 @@ class CpuGemmTuning:
     narrow_columns: int = 32  # or one, for an output up to this wide
     panel_depth: int = 768  # a multiple of 16
     transposed_panel_depth: int = 128  # where `a` is packed too
+    min_sparse_depth: int = 1536  # from which it looks for terms that are zero in a register tile
+    max_used_terms: int = 11  # of the first 16, for it to skip those
     max_gemv_rows: int = 48
     min_gemv_depth: int = 64
     gemv_depth_per_row: int = 6  # short dot products cost more to finish than b does to pack

@@ -5,7 +5,16 @@ ${foreach.declare()}
 // target = (add ? target : 0) + the sum of `count` parts, which lie `stride` apart.
 kernel void sum_parts(${foreach.parameters()}) {
     ${foreach.find_job(["target", "parts"], ["count", "stride", "add", "width"], "width")}
-% if not shares_parts:
+% if cpu:
+    // Part after part, as they lie in memory. Two levels keep long sums accurate.
+    for (int block = 0; block == 0 || block < count; block += 256) {
+        real subtotals[${flat_chunk} / LANES];
+        for (int v = 0; v < DIVIDE_UP(end - start, LANES); v++) subtotals[v] = 0;
+        for (int part = block; part < min(block + 256, count); part++)
+            EACH subtotals[(uint)(i - start) / LANES] += AT(parts + part * stride);
+        EACH PUT(target, (add || block ? AT(target) : 0.0f) + subtotals[(i - start) / LANES]);
+    }
+% elif not shares_parts:
     EACH {
         real total = add ? AT(target) : 0.0f;
         // Two levels keep long sums accurate.

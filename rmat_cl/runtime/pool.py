@@ -115,6 +115,8 @@ class Pool:
             buffer = cl.Buffer(self._context, flags, size)
         except (cl.MemoryError, cl.RuntimeError) as error:
             raise self._out_of_memory(size) from error
+        if self._on_host:
+            host_memory.prefer_huge_pages(buffer)
         self.reserved += size
         return buffer
 

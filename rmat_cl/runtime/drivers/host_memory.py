@@ -5,6 +5,9 @@ driver's compiler aborts when it is refused memory. So a CPU's buffers are alloc
 only while some room stays beside them. Their pages are still not touched until they are used.
 """
 
+import ctypes
+import mmap
+
 import numpy as np
 import pyopencl as cl
 
@@ -19,3 +22,15 @@ def has_room(nbytes: int) -> bool:
     except MemoryError:
         return False
     return True
+
+
+def prefer_huge_pages(buffer: cl.Buffer) -> None:
+    """Ask Linux for pages of 2 MB, as NumPy does: strided loads miss the TLB with small ones."""
+    if not hasattr(mmap, "MADV_HUGEPAGE"):
+        return
+    queue = cl.CommandQueue(buffer.context)  # the device's own may have much work waiting
+    array, _ = cl.enqueue_map_buffer(queue, buffer, cl.map_flags.READ, 0, buffer.size, np.uint8)
+    start = array.ctypes.data - array.ctypes.data % mmap.PAGESIZE
+    madvise = ctypes.CDLL(None).madvise
+    madvise(ctypes.c_void_p(start), ctypes.c_size_t(buffer.size), mmap.MADV_HUGEPAGE)
+    array.base.release(queue).wait()

@@ -30,10 +30,13 @@ kernel void conv1d(int panels, ${convolution.parameters()}) {
     for (int first = begin; first < end; first += VECTORS) {
         int sample[VECTORS];
         int time[VECTORS];
+        int y_place[VECTORS];  // of the first output
         for (int v = 0; v < VECTORS; v++) {
             const int number = min(first + v, end - 1);
             sample[v] = number / per_sample;
             time[v] = number % per_sample * LANES;
+            y_place[v] = sample[v] * y_sample_stride + first_row * y_channel_stride
+                       + time[v] * y_time_stride;
         }
         int input = 0;
         int tap = 0;
@@ -57,13 +60,13 @@ kernel void conv1d(int panels, ${convolution.parameters()}) {
                                  a="(w + min((int)row, height - 1) * w_output_stride)[places[k]]"
                                  b="panel[vector][k]" tile_rows="${min(rows, 6)}">
                 totals[row][vector] = start ? totals[row][vector] + sum : sum;
+                FETCH_AHEAD(y + y_place[vector] + row * y_channel_stride);
             </%registers:multiply>
         }
         for (int r = 0; r < height; r++)
             for (int v = 0; v < min(VECTORS, end - first); v++) {
                 ${convolution.finish("totals[r][v]", "first_row + r")}
-                const int at = sample[v] * y_sample_stride + (first_row + r) * y_channel_stride
-                             + time[v] * y_time_stride;
+                const int at = y_place[v] + r * y_channel_stride;
                 if (y_time_stride != 1 && length > 1)  // never where y is dense
                     store_strided(a, y + at, y_time_stride, length - time[v]);
                 else ${merging.finish("y", "a", "at", "length - time[v]", "length")};

@@ -130,8 +130,14 @@ kernel void gemm(global const float *a, global const float *b, int block_rows,
             }
 % endif
             for (int first_vector = 0; first_vector < vectors; first_vector += STRIP(VECTORS)) {
-                global const float *ahead =
+                global const float *b_ahead =
                     next_terms + min(next_column++, last_column) * b_row_stride;
+                // It also fetches two of the next six rows of a, and the lines that it will write.
+                global const float *a_ahead =
+                    a + start + (long)(tile_row + 6 + min(2 * first_vector, 4)) * a_row_stride;
+                UNROLL for (int r = 0; r < 6; r++)
+                    FETCH_AHEAD(out + (long)(first_row + tile_row + r) * columns + first_column
+                                + first_vector * LANES);
 % if skips_zeros:
                 if (count < terms && panel_state == FINITE) {
                     ${add_products("values[k][r]", "count", "listed[k]")}
@@ -151,8 +157,9 @@ kernel void gemm(global const float *a, global const float *b, int block_rows,
 }
 
 <%def name="add_products(of_a, count, term)">
+    <% fetch = f"FETCH_AHEAD(b_ahead + {term}); FETCH_AHEAD(a_ahead + 2 * {term});" %>
     <%registers:tile vectors="VECTORS" depth="${count}" a="${of_a}" b="PANEL(${term}, vector)"
-                     meanwhile="${'' if a_transposed else f'FETCH_AHEAD(ahead + {term});'}">
+                     meanwhile="${'' if a_transposed else fetch}">
         real *total = &totals[panels > 1 ? row : r][vector];
         *total = number ? *total + sum : sum;
     </%registers:tile>

@@ -9,18 +9,39 @@ from ..runtime.kernel import kernel
 from ..tensor import Tensor, allocate
 from .copies import dense
 from .grid import CPU_LANES, ceil_div
+from .plans import planned
 from .tuning import tuning
 
 
-class BatchNorm:
-    """The launches for one input of shape [samples, channels, ...]."""
+@planned
+def normalize_batch(
+    x: Tensor, *vectors: Tensor | None, **settings: Any
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`_BatchNorm.forward`'s output, and for the backward pass `x`, dense, and its statistics."""
+    launches = _BatchNorm(dense(x).detach(), allocate((2, x.shape[1]), x.device))
+    return launches.forward(*vectors, **settings), launches.x, launches.statistics
 
-    def __init__(self, x: Tensor) -> None:
-        self.x = dense(x).detach()
+
+@planned
+def normalize_batch_backward(
+    g: Tensor, x: Tensor, statistics: Tensor, weight: Tensor | None, training: bool, to_input: bool
+) -> tuple[Any, Tensor, Tensor]:
+    """The input's gradient, and [parts, channels] terms of the weight's and of the bias's."""
+    dx, sums = _BatchNorm(x, statistics).backward(g, weight, training=training, to_input=to_input)
+    parts, _, channels = sums.shape
+    weight_terms = sums.restride((parts, channels), (2 * channels, 1))
+    return dx, weight_terms, sums.restride(weight_terms.shape, weight_terms.strides, channels)
+
+
+class _BatchNorm:
+    """The launches for a dense [samples, channels, ...], with the mean and rstd in `statistics`."""
+
+    def __init__(self, x: Tensor, statistics: Tensor) -> None:
+        self.x = x
         self.device = x.device
         self.samples, self.channels = x.shape[:2]
         self.length = math.prod(x.shape[2:])
-        self.statistics = allocate((2, self.channels), self.device)  # the mean and rstd in use
+        self.statistics = statistics
         tuned = tuning(self.device).batch_norm
         flat = self.length == 1
         team = tuned.flat_team if flat else tuned.group

@@ -1,9 +1,17 @@
-"""GEMM on a CPU: GEMV for few rows (cpu/gemv.cl), and else tiles (cpu/gemm.cl)."""
+"""GEMM on a CPU.
+
+few rows of a                    cpu/gemv.cl
+a batch of small, thin matrices  cpu/thin_gemm.cl
+anything else                    cpu/gemm.cl, in tiles
+"""
 
 from __future__ import annotations
 
+import math
+
+from ..runtime.kernel import kernel
 from ..tensor import Tensor
-from .epilogue import Epilogue
+from .epilogue import PLAIN, Epilogue
 from .gemm_common import allocate_output, terms_per_split, tiled_arguments
 from .grid import CPU_LANES, ceil_div, round_up
 from .rows import normalize_rows
@@ -23,7 +31,45 @@ def cpu_gemm(a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None) -> Ten
             return _gemv(a, b, epilogue, eps)
     if eps is not None:
         a = normalize_rows(a, None, None, eps, centered=False)
+    if len(a.shape) == 3 and len(a) >= tuned.min_thin_batch and epilogue is PLAIN:
+        sides = *a.shape[1:], b.shape[1]
+        if 0 < min(sides) <= tuned.max_thin_side and math.prod(sides) <= tuned.max_thin_volume:
+            return _thin(a, b)
     return _tiled(a, b, epilogue)
+
+
+def _thin(a: Tensor, b: Tensor) -> Tensor:
+    device = a.storage.device
+    out = allocate_output(a, b, PLAIN, 1)
+    out_row_stride, out_column_stride = out.strides[2:]
+    if a.shape[1] > b.shape[1]:  # the transpose has the longer rows
+        a, b = b, a
+        out_row_stride, out_column_stride = out_column_stride, out_row_stride
+    batch, rows, depth = a.shape
+    columns = b.shape[1]
+    along_depth = a.strides[2] == b.strides[2] == 1 and 2 * depth >= CPU_LANES
+    per_group = ceil_div(tuning(device).cpu_gemm.max_thin_volume, rows * columns * depth)
+    run = kernel("cpu/thin_gemm.cl", "thin_gemm", device=device, group=1, along_depth=along_depth)
+    run(
+        ceil_div(batch, per_group),
+        out=out,
+        a=a,
+        b=b,
+        batch=batch,
+        per_group=per_group,
+        rows=rows,
+        columns=columns,
+        depth=depth,
+        out_row_stride=out_row_stride,
+        out_column_stride=out_column_stride,
+        a_batch_stride=a.strides[0],
+        a_row_stride=a.strides[1],
+        a_depth_stride=a.strides[2],
+        b_batch_stride=b.strides[0],
+        b_row_stride=b.strides[1],
+        b_depth_stride=b.strides[2],
+    )
+    return out
 
 
 def _gemv(a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None) -> Tensor:

@@ -169,7 +169,8 @@ class _Sketch(Recording):
     def plan(self) -> _Plan | None:
         """None if the call did more than allocate and launch."""
         segment, *later = self.segments
-        has_state = later or segment.host_steps or segment.checks or self.assumed or self.assigned
+        assumed = {name for _, name, _ in self.assumed.values()} - {"requires_grad"}  # views ask
+        has_state = later or segment.host_steps or segment.checks or assumed or self.assigned
         if self.obstacle or has_state:
             return None
         made = self._sources[len(self._given) :]

@@ -67,8 +67,9 @@ class Pooling(NamedTuple):
         tuned = tuning(device).pooling
         rows = math.prod(self.shape[:-1])
         per_group = ceil_div(tuned.elements, self.shape[-1])
+        in_lanes = device.is_cpu and self.largest and not backward and self.step in (1, 2)
         run = kernel(
-            "generic/pooling.cl",
+            "cpu/max_pool.cl" if in_lanes else "generic/pooling.cl",
             ("max_pool" if self.largest else "avg_pool") + ("_backward" if backward else ""),
             device=device,
             group=tuned.group,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..autograd import Gradient, Summands, record, wants_grad
-from ..launch.batch_norm import BatchNorm
+from ..launch.batch_norm import normalize_batch, normalize_batch_backward
 from ..tensor import Tensor
 from .registry import op
 
@@ -46,14 +46,13 @@ def batch_norm(
         )
     weight = None if weight is None else weight.contiguous()
     bias = None if bias is None else bias.contiguous()
-    plan = BatchNorm(x)
-    y = plan.forward(
-        running_mean, running_var, weight, bias, training=training, momentum=momentum, eps=eps
+    y, source, statistics = normalize_batch(
+        x, running_mean, running_var, weight, bias, training=training, momentum=momentum, eps=eps
     )
     to_input = wants_grad(x)
 
     def backward(g: Tensor) -> list[Gradient]:
-        dx, sums = plan.backward(g, weight, training=training, to_input=to_input)
-        return [dx, Summands(sums[:, 0]), Summands(sums[:, 1])]
+        dx, *terms = normalize_batch_backward(g, source, statistics, weight, training, to_input)
+        return [dx, *map(Summands, terms)]
 
-    return record(y, [x, weight, bias], backward, [plan.x, weight])
+    return record(y, [x, weight, bias], backward, [source, weight])

@@ -93,3 +93,9 @@ def test_skipping_zeros_changes_no_bit_and_hides_no_nan():
     sparse[3, 1554] = np.nan
     spoiled = F.linear(rc.tensor(sparse), rc.tensor(weight), rc.zeros(70)).numpy()
     assert np.array_equal(np.isnan(spoiled), (np.arange(61) == 3)[:, None] | (np.arange(70) == 67))
+
+
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 37, 15), (35, 3, 1), (19, 1, 21), (2, 9, 2)])
+def test_a_batch_of_thin_products(rows, depth, columns):
+    check(rc.matmul, np.matmul, (33, rows, depth), (33, depth, columns))
+    check(lambda a, b: a @ b.mT, lambda a, b: a @ b.swapaxes(1, 2), (33, rows, depth), (33, columns, depth))

@@ -9,7 +9,7 @@ from .gemm import SplitK
 
 @dataclass(frozen=True)
 class CpuGemmTuning:
-    """cpu/gemm.cl and cpu/gemv.cl."""
+    """cpu/gemm.cl, cpu/gemv.cl and cpu/thin_gemm.cl."""
 
     split_k: SplitK
     groups: int  # tall blocks pay for packing less often, but every core needs a few
@@ -21,6 +21,9 @@ class CpuGemmTuning:
     transposed_panel_depth: int = 128  # where `a` is packed too
     min_sparse_depth: int = 1536  # from which it looks for terms that are zero in a register tile
     max_used_terms: int = 11  # of the first 16, for it to skip those
+    min_thin_batch: int = 32
+    max_thin_side: int = 2
+    max_thin_volume: int = 8192  # multiply-adds in a matrix; a work-item takes about as many
     max_gemv_rows: int = 48
     min_gemv_depth: int = 64
     gemv_depth_per_row: int = 6  # short dot products cost more to finish than b does to pack

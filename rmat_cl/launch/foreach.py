@@ -143,7 +143,11 @@ def sum_parts(sums: Sequence[Sum]) -> None:
             width = tuned.flat_chunk if is_flat else max(tuned.group // lanes, least)
             jobs[is_flat].append(Job((target, parts), (count, parts.strides[0], add, width), width))
         for is_flat, alike in jobs.items():
-            values = {"shares_parts": not is_flat, "terms": tuned.terms, "flat_chunk": tuned.flat_chunk}
+            values = {
+                "shares_parts": not is_flat,
+                "terms": tuned.terms,
+                "flat_chunk": tuned.flat_chunk,
+            }
             launch("generic/sum_parts.cl", "sum_parts", alike, written=1, values=values)
 
 

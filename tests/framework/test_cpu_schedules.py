@@ -99,3 +99,17 @@ def test_skipping_zeros_changes_no_bit_and_hides_no_nan():
 def test_a_batch_of_thin_products(rows, depth, columns):
     check(rc.matmul, np.matmul, (33, rows, depth), (33, depth, columns))
     check(lambda a, b: a @ b.mT, lambda a, b: a @ b.swapaxes(1, 2), (33, rows, depth), (33, columns, depth))
+
+
+@pytest.mark.parametrize(("size", "step", "padding"), [(3, 1, 1), (4, 2, 2), (40, 2, 20)])
+def test_max_pooling_takes_the_first_of_equals_and_keeps_nan(size, step, padding):
+    values = np.random.default_rng(0).choice(np.float32([-np.inf, -1, -0.0, 0.0, np.inf]), (1, 3, 53))
+    values[0, 1] = -np.inf
+    values[0, 2, 17] = np.nan
+    x = rc.tensor(values, requires_grad=True)
+    y = F.max_pool1d(x, size, step, padding)
+    y.sum().backward()
+    starts = np.arange(y.shape[-1]) * step - padding
+    winners = np.stack([max(at, 0) + values[0, :, max(at, 0) : at + size].argmax(-1) for at in starts], -1)
+    assert y.numpy().tobytes() == np.take_along_axis(values[0], winners, -1).tobytes()
+    assert np.array_equal(x.grad.numpy()[0], [np.bincount(row, minlength=53) for row in winners])

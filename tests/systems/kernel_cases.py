@@ -123,6 +123,9 @@ def products():
     for rows, depth, columns in [(37, 21, 35), (36, 20, 40), (5, 601, 3), (1, 68, 37), (7, 68, 9)]:
         yield from both_ways(F.linear, (rows, depth), (columns, depth), (columns,))
     yield from both_ways(rc.matmul, (2, 9, 5), (2, 5, 7))
+    with following(rc.current_device(), {"cpu_gemm.min_thin_batch": 2, "cpu_gemm.min_sparse_depth": 21}):
+        yield from both_ways(rc.matmul, (2, 1, 19), (2, 19, 17))
+        yield F.linear((normal(7, 21) - 1.5).relu(), normal(35, 21))
     yield from both_ways(lambda x, w, b: F.gram_linear(x, [w], [b])[0], (2, 37, 9), (9, 37), (9,))
     with following(rc.current_device(), {"watchdog.max_work": 1000}):  # large and medium tiles, launched in parts
         yield from (normal(2, rows, 21) @ normal(2, 21, columns) for rows, columns in [(64, 128), (64, 64)])

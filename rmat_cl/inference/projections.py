@@ -10,6 +10,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..launch.copies import dense
 from ..launch.derived import derived
 from ..launch.epilogue import Epilogue
 from ..launch.gemm import gemm
@@ -53,6 +54,10 @@ def _scaled_pairs(gate: Tensor, up: Tensor, gain: Tensor) -> Tensor:
 
 def _scaled(weight: Tensor, gain: Tensor) -> Tensor:
     return weight * gain
+
+
+def _dense_bias(bias: Tensor | None) -> Tensor | None:
+    return None if bias is None else dense(bias)
 
 
 def _project(x: Tensor, weight: Tensor, epilogue: Epilogue, norm: Norm | None) -> Tensor:
@@ -103,7 +108,7 @@ def normalized_linear(x: Tensor, norm: Norm, weight: Tensor, bias: Tensor | None
         weight: [outputs, inputs].
         bias: [outputs], or None.
     """
-    return _project(x, derived(_scaled, [weight, norm.gain]), Epilogue(bias), norm)
+    return _project(x, derived(_scaled, [weight, norm.gain]), Epilogue(_dense_bias(bias)), norm)
 
 
 def residual_linear(
@@ -120,7 +125,7 @@ def residual_linear(
     expected = (*x.shape[:-1], len(weight))
     if residual.shape != expected:
         raise ValueError(f"expected a residual of shape {expected}, got {residual.shape}")
-    epilogue = Epilogue(bias, residual=residual.detach().contiguous())
+    epilogue = Epilogue(_dense_bias(bias), residual=residual.detach().contiguous())
     if isinstance(x, SplitAttention):
         check_linear(x.shape, weight, bias)
         if math.prod(expected[:-1]) == len(x.parts) and takes_rows(len(x.parts), weight):

@@ -5,6 +5,7 @@ import reference
 import rmat_cl as rc
 from reference import assert_close, check_module, random_arrays
 from rmat_cl import nn, optim
+from rmat_cl.nn import functional as F
 
 pytestmark = pytest.mark.usefixtures("schedule")
 
@@ -51,3 +52,10 @@ def test_inference_follows_a_replaced_part(owner, name, bias):
 def test_learned_frequencies_are_refused():
     with pytest.raises(ValueError, match="no gradient for its frequencies"):
         nn.functional.rope(rc.ones(1, 3, 1, 4), rc.ones(2, requires_grad=True))
+
+
+def test_fused_projections_take_a_bias_that_is_not_dense():
+    bias = rc.tensor([[1.0, 9.0], [2.0, 9.0]])[:, 0]
+    x, weight = rc.ones(1, 2), rc.zeros(2, 2)
+    assert F.residual_linear(x, weight, bias, x).tolist() == [[2, 3]]
+    assert F.normalized_linear(x, F.Norm(x[0], 1e-5), weight, bias).tolist() == [[1, 2]]

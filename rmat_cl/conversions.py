@@ -86,6 +86,11 @@ def dtype_for(array: npt.NDArray[Any]) -> DType:
     return _DTYPES.get(array.dtype, float32 if array.dtype.kind == "f" else int64)
 
 
+def host_array(values: Any) -> npt.NDArray[Any]:
+    """`np.asarray`, also of a PyTorch tensor that is on a GPU or takes gradients."""
+    return np.asarray(values.detach().cpu() if is_torch_tensor(values) else values)
+
+
 def is_torch_tensor(value: object) -> bool:
     return any(
         kind.__module__ == "torch" and kind.__name__ == "Tensor" for kind in type(value).__mro__

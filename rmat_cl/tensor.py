@@ -15,7 +15,7 @@ import numpy.typing as npt
 
 from .conversions import DType as DType
 from .conversions import Shape as Shape
-from .conversions import Size, as_array, as_dtype, dtype_for, is_torch_tensor, shape_among
+from .conversions import Size, as_array, as_dtype, dtype_for, host_array, shape_among
 from .conversions import boolean as boolean
 from .conversions import float32 as float32
 from .conversions import int32 as int32
@@ -348,7 +348,7 @@ def tensor(
         device: Where it lives; by default on the current device.
         requires_grad: Whether `backward` gives it a gradient.
     """
-    array = np.asarray(data.detach().cpu() if is_torch_tensor(data) else data)
+    array = host_array(data)
     if dtype is None:
         dtype = dtype_for(array)
     with recording_into(None):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..autograd import record
+from ..conversions import host_array
 from ..ops.aliases import Selected
 from ..ops.copying import stack, zeros_like
 from ..ops.registry import export
@@ -128,7 +129,7 @@ def _taking_complex_data(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def either(data: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
         if isinstance(data, Tensor) and make is _as_real_tensor:
             return make(data, dtype, *args, **kwargs)
-        data = np.asarray(data)
+        data = host_array(data)
         if dtype is complex64 or (dtype is None and data.dtype.kind == "c"):
             return ComplexTensor(*(make(x, float32, *args, **kwargs) for x in parts_of(data)))
         return make(data, dtype, *args, **kwargs)

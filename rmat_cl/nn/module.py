@@ -13,7 +13,7 @@ import numpy as np
 import numpy.typing as npt
 
 from ..complex_numbers.tensor import complex64, real_tensors
-from ..conversions import is_torch_tensor
+from ..conversions import host_array
 from ..ops.calling import refuse_foreign
 from ..ops.creation import gpu
 from ..runtime.device import Device, find_device
@@ -60,9 +60,7 @@ def _is_saved(value: Tensor, persistent: bool | None) -> bool:
 
 
 def _detached(value: Any) -> Tensor | npt.NDArray[Any]:
-    if isinstance(value, Tensor):
-        return value.detach()
-    return np.asarray(value.detach().cpu() if is_torch_tensor(value) else value)
+    return value.detach() if isinstance(value, Tensor) else host_array(value)
 
 
 def _check_replacement(name: str, old: object, new: object) -> None:

@@ -5,6 +5,7 @@ import copy
 import functools
 import importlib
 import pickle
+import types
 import zipfile
 
 import einops
@@ -68,6 +69,9 @@ class Foreign:
 
     shape = (1, 2)
 
+    def detach(self):
+        return types.SimpleNamespace(cpu=lambda: np.ones(self.shape))
+
 
 Foreign.__module__, Foreign.__name__ = "torch", "Tensor"
 
@@ -78,6 +82,11 @@ def test_another_librarys_array_gets_advice(x, kind):
     for call in (*layers, F.gelu, lambda x: nn.MSELoss()(rc.ones(1, 2), x), lambda x: rc.cat([rc.ones(1, 2), x])):
         with pytest.raises(TypeError, match=rf"got a {kind}; convert it with rc\.tensor"):
             call(x)
+
+
+@pytest.mark.parametrize("convert", [rc.tensor, rc.as_tensor, nn.Parameter])
+def test_pytorchs_tensor_is_detached_and_fetched_to_be_converted(convert):
+    assert convert(Foreign()).tolist() == [[1, 1]]
 
 
 def test_containers():

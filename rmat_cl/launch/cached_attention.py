@@ -16,12 +16,11 @@ from ..runtime.kernel import Kernel, kernel
 from ..tensor import Tensor, allocate
 from .fallback import with_fallback
 from .gemv import max_rows
-from .grid import GPU_LANES, ceil_div, round_up
+from .grid import GPU_LANES, WARP, ceil_div, round_up
 from .tuning import tuning
 from .tuning.inference import MAX_TEAM, MIN_TEAM, CachedAttentionTuning
 
 MAX_CACHED_HEAD = 512
-WARP = 32
 TENSOR_PATHS = 8  # in a fragment of gpu/cached_attention_tf32.cl
 MAX_TENSOR_HEAD = 128  # whose keys and values fit its registers
 SOFTMAX_FLOATS = 4  # after each part of a split: its row maximum, its row sum, and padding

@@ -2,6 +2,7 @@
 
 CPU_LANES = 16  # floats in a vector of the CPU schedules
 GPU_LANES = 4  # floats in a GPU's widest load
+WARP = 32  # work-items that a GPU runs in step
 
 
 def ceil_div(count: int, size: int) -> int:

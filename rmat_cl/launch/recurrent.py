@@ -9,12 +9,11 @@ from ..runtime.kernel import kernel
 from ..tensor import Shape, Tensor, allocate
 from .copies import dense, dense_copy, zeros
 from .fallback import with_fallback
-from .grid import CPU_LANES, GPU_LANES, ceil_div, round_up
+from .grid import CPU_LANES, GPU_LANES, WARP, ceil_div, round_up
 from .tuning import tuning
 from .tuning.sequences import RecurrentTuning
 
 LOCAL_FLOATS = 8192  # fill the 32 KB of local memory that every device has
-WARP = 32
 MAX_RESIDENT_GROUP = 256  # in a larger one, a work-item gets too few registers
 
 

@@ -121,9 +121,7 @@ def _among_zeros(part: Tensor, shape: Shape, strides: Shape, skip: int) -> Tenso
 
 
 def _as_ids(item: Any, device: Device) -> Tensor:
-    if isinstance(
-        item, list | tuple | range
-    ):  # these are part of the program; an array may be data
+    if isinstance(item, list | tuple | range):  # part of the program, where an array may be data
         return constant(np.array(item, None if item else int64), device)
     return item.to(device) if isinstance(item, Tensor) else tensor(item, device=device)
 

@@ -6,13 +6,13 @@ other. A track is one task, or a run of tiny ones that a single work-group does 
 
 from typing import NamedTuple
 
+from ...launch.grid import WARP
 from ...launch.tuning.replay import ReplayTuning
 from ...runtime.kernel import draft
 from ...runtime.launches import Launch
 from .graph import Footprint, Task
 
 MAX_ARGUMENT_BYTES = 1024  # what every device takes
-WARP = 32
 MAX_NAMES = 4  # of its kernels in a merged one's name
 
 

@@ -1,5 +1,6 @@
 """Workarounds for particular drivers. Each file gives its reasons.
 
+backlog.py      PoCL wakes its threads for every launch, however small
 binaries.py     pyopencl's caches fail on an unusable folder, and stall on a leftover lock
 binding.py      pyopencl's launches cost the host too much to replay
 fork.py         every driver hangs in a forked child

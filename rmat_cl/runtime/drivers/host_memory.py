@@ -7,6 +7,7 @@ only while some room stays beside them. Their pages are still not touched until 
 
 import ctypes
 import mmap
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -29,7 +30,8 @@ def prefer_huge_pages(buffer: cl.Buffer) -> None:
     if not hasattr(mmap, "MADV_HUGEPAGE"):
         return
     queue = cl.CommandQueue(buffer.context)  # the device's own may have much work waiting
-    array, _ = cl.enqueue_map_buffer(queue, buffer, cl.map_flags.READ, 0, buffer.size, np.uint8)
+    mapped: Any = cl.enqueue_map_buffer(queue, buffer, cl.map_flags.READ, 0, (1,), np.uint8)
+    array, _ = mapped
     start = array.ctypes.data - array.ctypes.data % mmap.PAGESIZE
     madvise = ctypes.CDLL(None).madvise
     madvise(ctypes.c_void_p(start), ctypes.c_size_t(buffer.size), mmap.MADV_HUGEPAGE)

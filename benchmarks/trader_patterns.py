@@ -2,7 +2,7 @@
 
 A pattern gives the next bar's expected move, in deviations, from the 100 bars up to the deciding one.
 The trader was tuned on all but HELD_OUT, which were written down first and run last: never tune on them.
-TEXTBOOK is a half of the other set-ups, drawn by lot. Of those, only the daily pivot shaped the trader.
+TEXTBOOK has ten set-ups that were drawn by lot, of which the daily pivot shaped the trader, and six that may have.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from trader_textbook import FRESH_SET_UPS, SET_UPS
+from trader_textbook import FURTHER_SET_UPS, HELD_OUT_SET_UPS, SET_UPS
 
 PAST = 100
 
@@ -84,8 +84,8 @@ PROBES = {
     "pin bar": pin_bar,
 }
 _LOTS = np.random.default_rng(0x6C77D4A).permutation(list(SET_UPS)).tolist()
-HELD_OUT = FRESH_SET_UPS
-TEXTBOOK = {name: SET_UPS[name] for name in sorted(_LOTS[:10])}
+HELD_OUT = HELD_OUT_SET_UPS
+TEXTBOOK = {name: SET_UPS[name] for name in sorted(_LOTS[:10])} | FURTHER_SET_UPS
 DEVELOPMENT = {name: SET_UPS[name] for name in sorted(_LOTS[10:])} | {
     "engulfing": engulfing,
     "run of four": run_of_four,

@@ -169,7 +169,7 @@ _STRENGTHS = {
 SET_UPS = {name: scaled(*set_up) for name, set_up in _STRENGTHS.items()}
 
 
-# The held-out set-ups: one of each of six kinds. Never tune on them.
+# One set-up of each of six kinds, which may have shaped the trader.
 
 
 @both_ways
@@ -209,7 +209,7 @@ def head_and_shoulders(p):
     return head < min(left, right) and abs(left - right) < 1.5
 
 
-_FRESH_STRENGTHS = {
+_FURTHER_STRENGTHS = {
     "efficient trend": (efficient_trend, 0.28),
     "exhaustion count": (exhaustion_count, 0.30),
     "harami": (harami, 0.53),
@@ -217,4 +217,55 @@ _FRESH_STRENGTHS = {
     "ichimoku": (ichimoku, 0.20),
     "stretch from vwap": (stretch_from_vwap, 0.23),
 }
-FRESH_SET_UPS = {name: scaled(*set_up) for name, set_up in _FRESH_STRENGTHS.items()}
+FURTHER_SET_UPS = {name: scaled(*set_up) for name, set_up in _FURTHER_STRENGTHS.items()}
+
+
+# The held-out set-ups: one more of each kind. Never tune on them.
+
+
+@both_ways
+def tweezers(p):
+    """Candles: a falling bar and a rising one have nearly the same low."""
+    return p.z[-2] < 0 < p.z[-1] and abs(p.low[-1] - p.low[-2]) < 0.2
+
+
+@both_ways
+def psychological_line(p):
+    """Runs: at least nine of twelve bars have fallen."""
+    return (p.z[-12:] < 0).sum() >= 9
+
+
+@both_ways
+def aroon(p):
+    """Ranges: of 25 bars, the highest is among the last 7 and the lowest among the first 7."""
+    return p.high[-25:].argmax() >= 18 and p.low[-25:].argmin() < 7
+
+
+@both_ways
+def no_supply(p):
+    """Volume: a bar falls on less volume than either of the two before it."""
+    return p.z[-1] < 0 and p.volume[-1] < p.volume[-3:-1].min()
+
+
+@both_ways
+def range_expansion(p):
+    """Regimes: five bars are a quarter wider than fifty are, and have risen."""
+    ranges = p.high - p.low
+    return ranges[-5:].mean() > 1.25 * ranges[-50:].mean() and p.close[-6] < 0
+
+
+@both_ways
+def same_hour(p):
+    """Bars far apart: the coming hour rose on each of the last three days."""
+    return (p.z[[-24, -48, -72]] > 0).all()
+
+
+_HELD_OUT_STRENGTHS = {
+    "aroon": (aroon, 0.25),
+    "no supply": (no_supply, 0.23),
+    "psychological line": (psychological_line, 0.42),
+    "range expansion": (range_expansion, 0.30),
+    "same hour": (same_hour, 0.30),
+    "tweezers": (tweezers, 0.31),
+}
+HELD_OUT_SET_UPS = {name: scaled(*set_up) for name, set_up in _HELD_OUT_STRENGTHS.items()}

@@ -159,16 +159,24 @@ def run_no_edge(path, settings):
     }
 
 
+def real_bars(path):
+    """The file's last 44,400 bars, and its symbol."""
+    return read_bars(path).iloc[-44_400:], path.name.split("_")[0]
+
+
+def run_real_trees(path):
+    bars, symbol = real_bars(path)
+    return {"trees": free_sharpe(trees(bars), bars, symbol)}
+
+
 def run_real(path, settings):
-    """The bars as they are, before costs, beside the trees; and the trader after costs."""
-    bars = read_bars(path).iloc[-44_400:]
-    symbol = path.name.split("_")[0]
+    """The bars as they are, before and after costs."""
+    bars, symbol = real_bars(path)
     with tempfile.TemporaryDirectory() as folder:
         run = train(bars, folder, replace(settings, symbol=symbol, end=str(bars.index[SPLIT - 1])))
     paid = backtest(run, bars)
     return {
         "free": backtest(run, bars, **FREE).summary["sharpe"],
-        "trees": free_sharpe(trees(bars), bars, symbol),
         "certified": run.has_edge,
         **{key: paid.summary[key] for key in ("sharpe", "return", "trades")},
         **paid.summary["forecast"],

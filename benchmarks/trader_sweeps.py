@@ -22,6 +22,7 @@ from rmat_models.bars import read_bars
 from rmat_models.trader import Settings, WalkForward, backtest, relative_features, train
 from rmat_models.trader.evaluation.null_markets import bid_bars
 from rmat_models.trader.evaluation.summary import walk_text
+from rmat_models.trader.evaluation.walk_records import RESULT, PieceResult
 
 BARS = 20_000  # for training on an invented market
 SEEDS = 3
@@ -34,7 +35,7 @@ SETS = {
 }
 # The sweeps of the page, and those that only --only runs.
 PUBLISHED = [f"{kind}{name}" for kind in ("", "trees:", "growth:") for name in ("probes", "textbook", "held-out")]
-PUBLISHED += ["slow", "exits", "faint", "real", "none", "false", "walk"]
+PUBLISHED += ["slow", "exits", "faint", "real", "trees:real", "none", "false", "walk"]
 FURTHER = "[trees:|growth:]development, stem:SET, article, utc, rollover"
 # Markets with nothing to foresee: the arguments of `bid_bars`, and whether the file has its spread column.
 FALSE_EDGES = {
@@ -80,8 +81,11 @@ def walk(path, out, settings):
 
 
 def run_walk_piece(path, out, settings, piece):
-    walk(path, out, settings).run_piece(piece)
-    return {}
+    study = walk(path, out, settings)
+    study.run_piece(piece)
+    result = PieceResult.read(study.out / piece.name / RESULT)
+    returns = (1 + pd.DataFrame(result.returns)).prod() - 1
+    return {**returns, "trades": result.summary["trades"], "certified": result.summary["validation_edge"]}
 
 
 def plan(path, others, out, base):
@@ -105,6 +109,8 @@ def plan(path, others, out, base):
         for real in (path, *others):
             yield "real", real.name, seed, planted.run_real, (real, settings)
         yield "article", "January 2024", seed, run_article, (path, settings)
+    for real in (path, *others):
+        yield "trees:real", real.name, 0, planted.run_real_trees, (real,)
 
     for seed in range(NULL_SEEDS):
         settings = replace(base, seed=seed)

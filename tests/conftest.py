@@ -1,9 +1,13 @@
 """Tests run on the default device. Those that take `schedule` run once for each family of kernels that it can run."""
 
 import collections
+import gc
 import inspect
 import os
 import sys
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its threads spin while they wait, on cores that other workers need
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each child process would compile the packages anew
 
 import hypothesis
 import numpy as np
@@ -25,7 +29,25 @@ def pytest_configure(config):
         rc.set_device(rc.current_device(), "gpu")
 
 
-@pytest.fixture(params=["native", "portable-gpu"])
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the test files import lives to the end, so the garbage collector need not keep visiting it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("slow_on_cpu") and rc.current_device().kind == "cpu":
+            item.add_marker("slow")
+
+
+@pytest.fixture(params=["native", pytest.param("portable-gpu", marks=pytest.mark.slow_on_cpu)])
 def schedule(request):
     """The device's own kernels, then the portable GPU ones within the limits of the smallest GPUs."""
     native = rc.current_device()

@@ -43,7 +43,7 @@ def planned(function: Function) -> Function:
         if state.recording:
             return function(*args, **kwargs)
         tensors = []
-        described = [placement.token, *kwargs]
+        described = [placement.tiles, *kwargs]
         try:
             for x in (*args, *kwargs.values()) if kwargs else args:
                 if isinstance(x, Tensor):
@@ -115,6 +115,8 @@ class _Plan(NamedTuple):
             storage = Storage(device, device.pool, nbytes)
             offset = storage.block[1] // dtype.itemsize
             sources.append(Tensor(storage, offset, shape, strides, dtype))
+        for number in written:  # first, since an interrupt may come between the steps
+            sources[number].storage.version += 1
         for kernel, size, local, blank, pointers, elements in steps:
             values = blank.copy()
             for slot, number, skip in pointers:
@@ -122,8 +124,6 @@ class _Plan(NamedTuple):
                 values[slot] = x.storage.buffer
                 values[slot + 1] = x.offset + skip
             kernel.enqueue_soon(size, local, values, elements)
-        for number in written:
-            sources[number].storage.version += 1
         found: list[Tensor | None] = []
         for result in results:
             if result is None:

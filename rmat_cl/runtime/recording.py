@@ -23,7 +23,8 @@ class _State(threading.local):
 
 state = _State()
 # Replacing the token outdates all recordings. Whoever gives a tensor other memory must do so.
-placement = SimpleNamespace(token=object())
+# Replacing `tiles` outdates all plans (launch/plans.py).
+placement = SimpleNamespace(token=object(), tiles=object())
 
 
 _version = operator.attrgetter("version")

@@ -1,6 +1,8 @@
 """Ops that skip their Python once they have seen their shapes, and small launches that wait for each other."""
 
+import itertools
 import signal
+import sys
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from rmat_cl.launch import copies, plans
 from rmat_cl.launch.derived import derived
 from rmat_cl.launch.elementwise import map_new
 from rmat_cl.launch.plans import planned
+from rmat_cl.launch.tuning import following
 from rmat_cl.runtime.drivers import backlog
 
 CALLS = range(plans.PLAIN_CALLS + 3)
@@ -128,3 +131,34 @@ def test_signals_lose_and_repeat_no_launch():
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, outer)
     assert count.item() == 1 + 200 * 50
+
+
+@pytest.mark.parametrize("line", range(4))
+def test_no_launch_is_overtaken_if_another_thread_submits_between_two_lines(line):
+    """Threads change places there under a debugger."""
+    device, x = rc.current_device(), rc.zeros(1)
+
+    def interrupt(frame, event, _):
+        if event == "line" and next(lines) == line:
+            device.submit()
+        return interrupt if frame.f_code is backlog.Backlog.add.__code__ else None
+
+    outer = sys.gettrace()
+    for value in CALLS:
+        x.upload([value])
+        lines = itertools.count()
+        sys.settrace(interrupt)
+        x.fill_(-1)
+        sys.settrace(outer)
+        assert x.item() == -1
+
+
+def test_plans_outlast_a_tensors_move_but_not_a_tuning(python_runs):
+    doubled = planned(lambda x: map_new("add", "a + b", a=x, b=x))
+    x = rc.ones(1)
+    for _ in CALLS:
+        x.data = doubled(x)
+    assert (x.item(), python_runs(doubled)) == (2 ** len(CALLS), plans.PLAIN_CALLS + 1)
+    with following(x.device, {"elementwise.many": 1 << 30}):
+        doubled(x)
+    assert python_runs(doubled) == plans.PLAIN_CALLS + 2

@@ -101,7 +101,7 @@ def follow(device: Device, choices: Choices) -> None:
     if _choices.get(device) != choices:
         _choices[device] = choices
         tuning.cache_clear()
-        placement.token = object()  # recordings hold the old tiles
+        placement.token = placement.tiles = object()  # recordings and plans hold the old tiles
 
 
 @contextmanager

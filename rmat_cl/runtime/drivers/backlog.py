@@ -27,14 +27,18 @@ class Backlog:
     """
 
     def __init__(self) -> None:
-        self.is_empty = True
         self._launches: deque[tuple[Any, ...]] = deque()
         self._elements = 0
         self._gate: cl.UserEvent | None = None  # the driver holds a batch back until this is set
+        self._is_submitting = False
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether the driver has every launch, and may run it."""
+        return not (self._launches or self._is_submitting)
 
     def add(self, launch: tuple[Any, ...], elements: int) -> bool:
         """Keep a kernel with its global and local sizes and its values. True if it is now full."""
-        self.is_empty = False
         self._elements += elements
         self._launches.append(launch)
         return self._elements > MAX_ELEMENTS or len(self._launches) >= MAX_LAUNCHES
@@ -44,6 +48,7 @@ class Backlog:
         launches = self._launches
         count = len(launches)
         try:
+            self._is_submitting = True
             if self._gate is None and count > 1:
                 self._gate = cl.UserEvent(queue.context)
             waits = [self._gate] if self._gate else None
@@ -57,9 +62,9 @@ class Backlog:
                     cl.enqueue_nd_range_kernel(queue, kernel, size, local, None, waits)
                     waits = None
         finally:
+            self._is_submitting = False
             if gate := self._gate:
                 self._gate = None
                 gate.set_status(cl.command_execution_status.COMPLETE)
         self._elements = 0
-        self.is_empty = not launches
         return count

@@ -86,7 +86,7 @@ class Methods:
     def __rand__(self, b: Operand) -> Tensor:
         """a & b."""
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds the values, and loads onto the current device."""
+        """Tensors load onto the current device. Those of one pickle share memory as they did."""
     def __reversed__(self) -> Tensor:
         ...
     def __rfloordiv__(self, b: Operand) -> Tensor:

@@ -31,6 +31,7 @@ LAYERS = {
         ["methods", "conversions"],
         ["tensor"],
         ["launch"],
+        ["grad_mode"],
         ["autograd"],
         ["ops"],
         ["fusion", "complex_numbers"],

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
 import heapq
 import itertools
-import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from .grad_mode import enable_grad as enable_grad
+from .grad_mode import inference_mode as inference_mode
+from .grad_mode import is_grad_enabled as is_grad_enabled
+from .grad_mode import mode as mode
+from .grad_mode import no_grad as no_grad
+from .grad_mode import set_grad_enabled as set_grad_enabled
 from .launch import foreach
 from .launch.copies import copy_into, dense, dense_copy, filled
 from .launch.elementwise import add_all
@@ -19,61 +23,7 @@ from .runtime.memory import Storage
 from .runtime.recording import assume, state
 from .tensor import Tensor, allocate, gradient_of
 
-
-class _Mode(threading.local):
-    enabled = True
-
-
-mode = _mode = _Mode()
 _clock = itertools.count()
-
-
-@contextlib.contextmanager
-def _grad_mode(enabled: bool) -> Iterator[None]:
-    outer = mode.enabled
-    mode.enabled = enabled
-    try:
-        yield
-    finally:
-        mode.enabled = outer
-
-
-def no_grad() -> contextlib._GeneratorContextManager[None]:
-    """Record nothing in this block or decorated function."""
-    return _grad_mode(False)
-
-
-def enable_grad() -> contextlib._GeneratorContextManager[None]:
-    """Record ops in this block or decorated function, even under `no_grad`."""
-    return _grad_mode(True)
-
-
-def inference_mode(mode: Any = True) -> Any:
-    """`no_grad`, or with False `enable_grad`. As a decorator it needs no parentheses."""
-    return no_grad()(mode) if callable(mode) else _grad_mode(not mode)
-
-
-class set_grad_enabled:
-    """Turn recording on or off: from now on, or only in a block or a decorated function."""
-
-    def __init__(self, mode: bool) -> None:
-        self._outer = _mode.enabled
-        self._enabled = _mode.enabled = bool(mode)
-
-    def __enter__(self) -> None:
-        mode.enabled = self._enabled
-
-    def __exit__(self, *_: object) -> None:
-        mode.enabled = self._outer
-
-    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        mode.enabled = self._outer
-        return _grad_mode(self._enabled)(function)
-
-
-def is_grad_enabled() -> bool:
-    """Whether ops are recorded here, as they are outside `no_grad`."""
-    return mode.enabled
 
 
 @dataclass
@@ -284,7 +234,7 @@ def backward(root: Tensor, gradient: Tensor | None = None, retain_graph: bool = 
         retain_graph: Keep the tape, for another call.
     """
     seed = _seed(root, gradient)
-    with set_grad_enabled(False):
+    with no_grad():
         _accumulate(_gradients([(root, seed)], retain_graph), shared=[seed])
 
 

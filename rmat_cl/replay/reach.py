@@ -42,7 +42,7 @@ _WRAPPED: dict[type, tuple[str, ...]] = {
     classmethod: ("__func__",),
     slice: ("start", "stop", "step"),
 }
-# An optimiser guards these itself, and a decorator such as `no_grad()` never uses its generator.
+# An optimiser guards these itself, and a decorator such as `autocast()` never uses its generator.
 _IGNORED = {"_state": Optimizer, "_known": Optimizer, "gen": contextlib.ContextDecorator}
 _MEMOISED = type(functools.cache(len))
 _BOUND_IN_C = types.BuiltinFunctionType, types.MethodWrapperType

@@ -158,3 +158,31 @@ def test_parameters_that_share_memory_are_refused():
     values = rc.ones(3)
     with pytest.raises(ValueError, match="share their memory"):
         optim.Adam([nn.Parameter(values), nn.Parameter(values)])
+
+
+@pytest.mark.parametrize("decorate", [rc.no_grad, rc.no_grad(), rc.inference_mode, rc.inference_mode()])
+def test_a_decorated_generator_records_nothing_and_its_caller_does(decorate):
+    seen = []
+
+    @decorate
+    def steps():
+        try:
+            seen.append(((yield rc.is_grad_enabled()), rc.is_grad_enabled()))
+            yield
+        finally:
+            seen.append(rc.is_grad_enabled())
+
+    running = steps()
+    assert (next(running), rc.is_grad_enabled()) == (False, True)
+    running.send(7)
+    running.close()
+    assert seen == [(7, False), False] and rc.is_grad_enabled()
+    assert not decorate(rc.is_grad_enabled)()
+
+
+def test_a_gradient_mode_serves_several_blocks():
+    block = rc.no_grad()
+    for _ in range(2):
+        with block:
+            assert not rc.is_grad_enabled()
+        assert rc.is_grad_enabled()

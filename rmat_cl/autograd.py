@@ -277,9 +277,11 @@ def _listed(tensors: Any) -> list[Any]:
 def _seed(root: Tensor, gradient: Tensor | None) -> Tensor:
     if not root.requires_grad:
         raise RuntimeError("this tensor was not computed from any tensor that requires a gradient")
-    if gradient is None and root.numel() != 1:
-        raise ValueError(f"backward() needs a scalar or a `gradient`, got shape {root.shape}")
-    seed = filled(root.shape, root.device, 1.0) if gradient is None else gradient.detach()
+    if gradient is None:
+        if root.numel() != 1:
+            raise ValueError(f"backward() needs a scalar or a `gradient`, got shape {root.shape}")
+        return filled(root.shape, root.device, 1.0)
+    seed = gradient.detach().float()
     if seed.shape != root.shape:
         raise ValueError(f"expected a gradient of shape {root.shape}, got {seed.shape}")
     return dense_copy(seed) if _overwritten and seed.storage.is_saved else seed

@@ -163,10 +163,8 @@ class Tensor(Methods):
 
     @grad.setter
     def grad(self, gradient: Tensor | None) -> None:
-        if gradient is not None and gradient.shape != self.shape:
-            raise ValueError(
-                f"a gradient must have its tensor's shape {self.shape}, got {gradient.shape}"
-            )
+        if gradient is not None:
+            _check_gradient(self, gradient)
         assign(self, "_grad", gradient)
 
     def requires_grad_(self, requires_grad: bool = True) -> Tensor:
@@ -308,6 +306,15 @@ def from_sizes_or_values(
 def is_same_view(a: Tensor, b: Tensor) -> bool:
     """Whether two tensors have the same elements of the same memory, in the same places."""
     return (a.storage, a.offset, a.shape, a.strides) == (b.storage, b.offset, b.shape, b.strides)
+
+
+def _check_gradient(x: Tensor, gradient: object) -> None:
+    if not isinstance(gradient, Tensor):
+        raise TypeError(f"expected a tensor or None, got {type(gradient).__name__}; use rc.tensor")
+    if gradient.dtype is not x.dtype:
+        raise TypeError(f"a gradient must have its tensor's dtype {x.dtype}, got {gradient.dtype}")
+    if gradient.shape != x.shape:
+        raise ValueError(f"a gradient must have its tensor's shape {x.shape}, got {gradient.shape}")
 
 
 def gradient_of(leaf: Tensor) -> Tensor | None:

@@ -186,3 +186,13 @@ def test_a_gradient_mode_serves_several_blocks():
         with block:
             assert not rc.is_grad_enabled()
         assert rc.is_grad_enabled()
+
+
+def test_a_gradient_is_a_tensor_of_floats():
+    weight = nn.Parameter([1.0, 2.0])
+    (weight + 1).backward(rc.tensor([3, 4]))
+    assert weight.grad.dtype is rc.float32 and weight.grad.tolist() == [3, 4]
+    with pytest.raises(TypeError, match=r"got ndarray; use rc\.tensor"):
+        weight.grad = np.ones(2)
+    with pytest.raises(TypeError, match="dtype float32, got int64"):
+        weight.grad = rc.tensor([3, 4])

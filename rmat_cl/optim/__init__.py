@@ -3,6 +3,7 @@
 # ruff: noqa: F401
 from . import lr_scheduler
 from .adam import Adam, AdamW
-from .optimizer import Optimizer, soft_update
+from .averaging import soft_update
+from .optimizer import Optimizer
 from .rmsprop import RMSprop
 from .sgd import SGD

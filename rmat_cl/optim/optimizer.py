@@ -23,13 +23,8 @@ from ..tensor import Tensor, dense_strides, gradient_of, int32
 
 SETTINGS_PER_GROUP = 8  # as in generic/optimizers.cl; the last is `maximize`
 STATE_ALIGNMENT = 64  # elements; each parameter's state starts on a cache line
-_UNSUPPORTED = (
-    "amsgrad",
-    "centered",
-    "decoupled_weight_decay",
-    "differentiable",
-)  # PyTorch's options
-_NUMERIC = int, float, np.number, tuple
+_UNSUPPORTED_OPTIONS = "amsgrad", "centered", "decoupled_weight_decay", "differentiable"
+
 Parameters = Iterable[Tensor] | Iterable[dict[str, Any]]
 
 
@@ -90,23 +85,24 @@ class Optimizer:
         self._known: _Layout | None = None
         listed: list[Any] = list(params)
         for group in listed if listed and isinstance(listed[0], dict) else [{"params": listed}]:
-            self.param_groups.append(defaults | group | {"params": self._as_list(group["params"])})
+            self.param_groups.append(self._completed(group))
         self._upload_settings(self._layout)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         """Also update the "params" of this dict, with its settings or else the defaults."""
-        group = self.defaults | param_group | {"params": self._as_list(param_group["params"])}
+        group = self._completed(param_group)
         self._settings_of(group)
         _check([*self._layout.parameters, *group["params"]])
         self.param_groups.append(group)
 
-    def _as_list(self, params: Tensor | Iterable[Tensor]) -> list[Tensor]:
-        """A complex parameter gives its two parts."""
+    def _completed(self, group: dict[str, Any]) -> dict[str, Any]:
+        """`group` with the defaults, and with each complex parameter as its two parts."""
+        params = group["params"]
         listed = [params] if isinstance(params, Tensor) else list(params)
         for z in listed:
             if isinstance(z, ComplexTensor):
                 self._other_part.update([z.parts, z.parts[::-1]])
-        return list(real_tensors(listed))
+        return self.defaults | group | {"params": list(real_tensors(listed))}
 
     def _gradient(self, x: Tensor) -> Tensor | None:
         """Where only one part of a complex parameter was used, the other's gradient is zero."""
@@ -159,7 +155,7 @@ class Optimizer:
         raise NotImplementedError
 
     def _settings_of(self, group: dict[str, Any]) -> tuple[float, ...]:
-        for name in _UNSUPPORTED:
+        for name in _UNSUPPORTED_OPTIONS:
             if group.get(name):
                 raise ValueError(f"{type(self).__name__} has no {name}")
         own = tuple(map(float, self.kernel_settings(group)))
@@ -210,14 +206,16 @@ class Optimizer:
                 f"state.{number}.{name}": value for name, value in self._state[parameter].items()
             }
         for number, group in enumerate(self.param_groups):
-            numeric = {name: value for name, value in group.items() if isinstance(value, _NUMERIC)}
+            numeric = {name: value for name, value in group.items() if _is_numeric(value)}
             flat |= {f"groups.{number}.{name}": as_bits(value) for name, value in numeric.items()}
         return flat
 
     def load_state_dict(self, values: Mapping[str, Any]) -> None:
         """Restore what `state_dict` gave. If it does not fit, nothing changes."""
         own = self.state_dict()
-        for name in [*own, *(name for name in values if not name.startswith("groups."))]:
+        # Its groups may have gained settings, as from a schedule, but there may be no other groups.
+        groups = tuple(f"groups.{number}." for number in range(len(self.param_groups)))
+        for name in [*own, *(name for name in values if not name.startswith(groups))]:
             expected = own[name].shape if name in own else "nothing"
             found = values[name].shape if name in values else "nothing"
             if expected != found:
@@ -234,6 +232,11 @@ class Optimizer:
                 )
             else:
                 own[name].copy_(value)
+
+
+def _is_numeric(setting: object) -> bool:
+    numbers = setting if isinstance(setting, tuple) else (setting,)
+    return all(isinstance(number, int | float | np.number) for number in numbers)
 
 
 def as_bits(numbers: Any) -> Any:
@@ -268,22 +271,3 @@ def _check(parameters: list[Tensor]) -> None:
             "a parameter is listed twice, or two share their memory; "
             "tie weights as `b.weight = a.weight`"
         )
-
-
-def soft_update(
-    targets: Module | Iterable[Tensor], sources: Module | Iterable[Tensor], tau: float
-) -> None:
-    """Move a target network toward its source, in one launch: w ← τ·source + (1 − τ)·w.
-
-    Args:
-        targets: The module or the tensors to change.
-        sources: A module or tensors of the same shapes.
-        tau: The share of the way to move.
-    """
-    moved = list(targets.parameters() if isinstance(targets, Module) else targets)
-    followed = list(sources.parameters() if isinstance(sources, Module) else sources)
-    if len(moved) != len(followed):
-        raise ValueError(
-            f"expected as many targets as sources, got {len(moved)} and {len(followed)}"
-        )
-    foreach.update("soft_update", "s * b + (1 - s) * a", moved, followed, tau)

@@ -196,3 +196,18 @@ def test_a_gradient_is_a_tensor_of_floats():
         weight.grad = np.ones(2)
     with pytest.raises(TypeError, match="dtype float32, got int64"):
         weight.grad = rc.tensor([3, 4])
+
+
+def test_optimiser_state_of_other_groups_changes_nothing():
+    a, b = nn.Parameter([1.0]), nn.Parameter([2.0])
+    saved = optim.SGD([{"params": [a], "names": ("a",)}, {"params": [b]}], lr=0.5).state_dict()
+    sgd = optim.SGD([a, b], lr=0.1)
+    with pytest.raises(ValueError, match=r"at groups\.1\.lr, expected nothing"):
+        sgd.load_state_dict(saved)
+    assert sgd.param_groups[0]["lr"] == 0.1
+
+
+def test_soft_update_of_complex_parameters():
+    target, source = nn.Parameter(rc.tensor([4j])), nn.Parameter(rc.tensor([4 + 0j]))
+    optim.soft_update([target], [source], 0.25)
+    assert target.tolist() == [1 + 3j]

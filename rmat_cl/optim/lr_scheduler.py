@@ -42,7 +42,13 @@ class LRScheduler:
         self._set_rates(self.get_lr())
 
     def _set_rates(self, rates: Sequence[float]) -> None:
-        for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
+        groups = self.optimizer.param_groups
+        if len(rates) != len(groups):
+            raise ValueError(
+                f"the schedule has rates for {len(rates)} parameter groups, and the optimiser has "
+                f"{len(groups)}; add all groups before making the schedule"
+            )
+        for group, rate in zip(groups, rates, strict=True):
             group["lr"] = rate
 
     def state_dict(self) -> dict[str, Any]:
@@ -98,11 +104,10 @@ class LambdaLR(LRScheduler):
 
 
 class _Relative(LRScheduler):
-    """Multiplies the present rate by change(step), so that schedules on one optimiser combine."""
+    """Multiplies the present rate at each step, so that schedules on one optimiser combine."""
 
-    def __init__(self, optimizer: Optimizer, change: Callable[[int], float]) -> None:
-        self._change = change
-        super().__init__(optimizer)
+    def _change(self, step: int) -> float:
+        raise NotImplementedError
 
     def get_lr(self) -> list[float]:
         return [rate * self._change(self.last_epoch) for rate in self.get_last_lr()]
@@ -113,15 +118,24 @@ class StepLR(_Relative):
 
     def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1) -> None:
         _check_positive(step_size=step_size)
-        super().__init__(optimizer, lambda step: gamma if step and step % step_size == 0 else 1)
+        self.step_size = step_size
+        self.gamma = gamma
+        super().__init__(optimizer)
+
+    def _change(self, step: int) -> float:
+        return self.gamma if step and step % self.step_size == 0 else 1
 
 
 class MultiStepLR(_Relative):
     """Multiplies the rate by `gamma` at each milestone."""
 
     def __init__(self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1) -> None:
-        listed = list(milestones)
-        super().__init__(optimizer, lambda step: gamma ** listed.count(step))
+        self.milestones = tuple(milestones)
+        self.gamma = gamma
+        super().__init__(optimizer)
+
+    def _change(self, step: int) -> float:
+        return self.gamma ** self.milestones.count(step)
 
 
 class ExponentialLR(StepLR):
@@ -142,16 +156,17 @@ class LinearLR(_Relative):
         total_iters: int = 5,
     ) -> None:
         _check_positive(start_factor=start_factor, total_iters=total_iters)
+        self.start_factor = start_factor
+        self.end_factor = end_factor
+        self.total_iters = total_iters
+        super().__init__(optimizer)
 
-        def factor(step: int) -> float:
-            if step < 0:
-                return 1
-            return start_factor + (end_factor - start_factor) * (step / total_iters)
+    def _factor(self, step: int) -> float:
+        rise = (self.end_factor - self.start_factor) * (step / self.total_iters)
+        return 1 if step < 0 else self.start_factor + rise
 
-        def change(step: int) -> float:
-            return factor(step) / factor(step - 1) if step <= total_iters else 1
-
-        super().__init__(optimizer, change)
+    def _change(self, step: int) -> float:
+        return self._factor(step) / self._factor(step - 1) if step <= self.total_iters else 1
 
 
 class ConstantLR(_Relative):
@@ -159,7 +174,12 @@ class ConstantLR(_Relative):
 
     def __init__(self, optimizer: Optimizer, factor: float = 1 / 3, total_iters: int = 5) -> None:
         _check_positive(factor=factor, total_iters=total_iters)
-        super().__init__(optimizer, lambda step: {0: factor, total_iters: 1 / factor}.get(step, 1))
+        self.factor = factor
+        self.total_iters = total_iters
+        super().__init__(optimizer)
+
+    def _change(self, step: int) -> float:
+        return {0: self.factor, self.total_iters: 1 / self.factor}.get(step, 1)
 
 
 def _cosine(progress: float) -> float:
@@ -293,6 +313,10 @@ class SequentialLR(LRScheduler):
             raise ValueError(
                 "expected schedules of this optimiser, and one milestone fewer than schedules"
             )
+        if any(isinstance(one, ReduceLROnPlateau) for one in schedulers):
+            raise TypeError("a ReduceLROnPlateau needs a measure at each step, so step it yourself")
+        if list(milestones) != sorted(milestones):
+            raise ValueError(f"expected milestones in ascending order, got {milestones}")
         self.schedulers = schedulers
         self._starts = [0, *milestones]
         super().__init__(optimizer)

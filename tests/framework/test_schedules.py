@@ -1,4 +1,5 @@
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -58,6 +59,25 @@ def test_a_schedule_resumes_from_a_file(make, rates, tmp_path):
     for rate in rates[2:]:
         assert second.get_last_lr() == pytest.approx([rate], abs=1e-5)
         second.step()
+
+
+@pytest.mark.parametrize(("make", "rates"), CASES[1:])  # the first holds a lambda
+def test_a_schedule_can_be_pickled(make, rates):
+    scheduler = pickle.loads(pickle.dumps(make(optim.SGD([nn.Parameter([0.0])], lr=1.0))))
+    scheduler.step()
+    assert scheduler.get_last_lr() == pytest.approx([rates[1]])
+
+
+def test_schedules_that_could_not_be_followed_are_refused():
+    sgd = optim.SGD([nn.Parameter([0.0])], lr=1.0)
+    decay = schedules.LambdaLR(sgd, lambda step: 0.5**step)
+    with pytest.raises(TypeError, match="needs a measure"):
+        schedules.SequentialLR(sgd, [decay, schedules.ReduceLROnPlateau(sgd)], [2])
+    with pytest.raises(ValueError, match="ascending order"):
+        schedules.SequentialLR(sgd, [decay] * 3, [4, 2])
+    sgd.add_param_group({"params": [nn.Parameter([0.0])]})
+    with pytest.raises(ValueError, match="add all groups before"):
+        decay.step()
 
 
 def test_one_cycle_moves_momentum_against_the_rate():

@@ -28,7 +28,7 @@ from .launch import foreach
 from .nn.module import Module
 from .runtime.device import Device, devices, find_device, set_device
 from .runtime.recording import assume, host_step, prevent_replay
-from .tensor import DeviceSpec, Tensor, allocate, gradient_of
+from .tensor import DeviceSpec, Tensor, allocate, dense_strides, gradient_of
 
 Value = TypeVar("Value")
 # Where launchers put the number of processes: MPICH, Intel MPI and MS-MPI; Open MPI; Slurm's srun.
@@ -124,13 +124,13 @@ def shard(count: int) -> slice:
 
 def barrier() -> None:
     """Wait for all ranks."""
-    if _group:
+    if _is_shared():
         _meet("waits at a barrier")
 
 
 def all_gather(value: Value) -> list[Value]:
     """Each rank's `value`, which is any Python object, in the order of ranks."""
-    if not _group:
+    if not _is_shared():
         return [value]
     _meet("gathers values")
     return list(_group.allgather(value))
@@ -138,7 +138,7 @@ def all_gather(value: Value) -> list[Value]:
 
 def broadcast_parameters(model: Module | Iterable[Tensor]) -> None:
     """Overwrite a model's parameters and buffers, or the given tensors, with rank 0's."""
-    if not _group:
+    if not _is_shared():
         return
     given = [*model.parameters(), *model.buffers()] if isinstance(model, Module) else model
     tensors = list(real_tensors(given))
@@ -164,7 +164,7 @@ def average_gradients(parameters: Iterable[Tensor], share: float | None = None) 
     starts = list(itertools.accumulate((gradient.numel() for gradient in gradients), initial=0))
     flat = allocate((starts[-1],), gradients[0].device if gradients else find_device())
     parts = [
-        flat.restride(x.shape, x.strides, start)
+        flat.restride(x.shape, dense_strides(x.shape), start)
         for x, start in zip(gradients, starts, strict=False)
     ]
 

@@ -48,6 +48,19 @@ dist.get_rank() or print(outside)"""
     assert two_ranks("pass" + code).stdout == "[(None, slice(0, 2, None)), ([1], slice(2, 5, None))]\n"
 
 
+def test_a_replay_from_alone_and_gradients_with_gaps_reach_both_ranks(two_ranks):
+    code = """
+count = rc.replay(lambda: len(dist.all_gather(0)))
+with dist.alone():
+    count.repeat(3)
+a, b = rc.zeros(2), rc.zeros(2)
+a.grad, b.grad = rc.tensor([[1.0, 2.0], [3.0, 4.0]]).add(2 * dist.get_rank()).unbind(1)
+dist.average_gradients([a, b])
+found = count(), a.grad.tolist(), b.grad.tolist()
+dist.get_rank() or print(*found)"""
+    assert two_ranks("pass" + code).stdout == "2 [2.0, 4.0] [3.0, 5.0]\n"
+
+
 @pytest.mark.parametrize(
     ("failure", "message"),
     [

@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 
 from ..complex_numbers.tensor import ComplexTensor
-from ..launch.copies import copy_into
-from ..ops.aliases import View, extent
-from ..tensor import Tensor, allocate, tensor
+from ..ops.aliases import View
+from ..tensor import Tensor, tensor
 from . import purity
 from .guards import Place
 
@@ -45,6 +44,13 @@ def leaves(value: Any, depth: int = 0) -> Iterator[Any]:
         yield value
     for _, item in items or ():
         yield from leaves(item, depth + 1)
+
+
+def nested_parts(value: Any, depth: int = 0) -> Iterator[Any]:
+    """Like `leaves`, with the containers too."""
+    yield value
+    for _, item in (_items(value) if depth < MAX_DEPTH else None) or ():
+        yield from nested_parts(item, depth + 1)
 
 
 def substitute(value: Any, new: dict[int, Any], *, in_place: bool, depth: int = 0) -> Any:
@@ -140,8 +146,8 @@ class Call:
 
     def shares_container_with(self, result: Any) -> bool:
         """Whether `result` holds a list, a dict or a dataclass that is among the arguments."""
-        given = {id(x) for x in parts_of((*self.args, *self.kwargs.values()))}
-        containers = (x for x in parts_of(result) if _items(x) is not None)
+        given = {id(x) for x in nested_parts((*self.args, *self.kwargs.values()))}
+        containers = (x for x in nested_parts(result) if _items(x) is not None)
         return any(id(x) in given and not isinstance(x, tuple) for x in containers)
 
     def tensors(self) -> list[Tensor]:
@@ -170,49 +176,3 @@ class Call:
         for place, _ in self.held:
             if (key := id(place.read())) in new:
                 place.write(new[key])
-
-
-def new_slot(like: Tensor) -> Tensor:
-    """Memory for a recording's argument. It allows the views that `like` allows, and no others."""
-    strides = list(like.strides)
-    size = 1  # of the axes so far, in the slot
-    end = 1  # and in `like`, if they leave no gap
-    for axis in sorted(range(like.ndim), key=lambda axis: like.strides[axis]):
-        if like.shape[axis] > 1 and like.strides[axis]:
-            strides[axis] = size if like.strides[axis] == end else size + 4
-            size = strides[axis] * like.shape[axis]
-            end = like.strides[axis] * like.shape[axis]
-    return allocate((size,), like.device, like.dtype).restride(like.shape, tuple(strides))
-
-
-def copy_values(target: Tensor, source: Any) -> None:
-    """Between a slot and its argument. An expanded axis is copied once."""
-    if not isinstance(source, Tensor):
-        target.upload(source)
-        return
-    if 0 in target.strides:
-        axes = zip(target.shape, target.strides, strict=True)
-        shape = tuple(size if stride else min(size, 1) for size, stride in axes)
-        target = target.restride(shape, target.strides)
-        source = source.restride(shape, source.strides)
-    copy_into(target, source)
-
-
-def span(x: Tensor) -> range:
-    """The elements of its buffer from the first that `x` covers to the last."""
-    return range(x.offset, x.offset + extent(x.shape, x.strides))
-
-
-def overlap(a: Tensor, b: Tensor) -> bool:
-    """Whether the stretches of memory that two tensors span meet."""
-    if a.storage is not b.storage:
-        return False
-    first = span(a)
-    second = span(b)
-    return first.start < second.stop and second.start < first.stop
-
-
-def parts_of(value: Any, depth: int = 0) -> Iterator[Any]:
-    yield value
-    for _, item in (_items(value) if depth < MAX_DEPTH else None) or ():
-        yield from parts_of(item, depth + 1)

@@ -16,8 +16,9 @@ from ..ops.registry import tracing
 from ..runtime.device import current_device
 from ..runtime.recording import state
 from .arguments import Call
-from .entry import Entry, Trial, parameter_name
+from .entry import Entry
 from .guards import Place
+from .trial import Trial, parameter_name
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -9,26 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.recording import Recording
+from ..runtime.recording import HostStep, Recording
 from ..tensor import Tensor
 from . import purity
 from .bytecode import all_uses
 from .guards import MISSING, Guards, Place
 from .reach import Reach
 
-Step = Callable[[], object]
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib"))
 _SETTING_GRADIENTS = "grad", "zero_grad", "backward"  # reading `.grad` may put a copy in its place
 
 
-def is_framework_step(step: Step) -> bool:
+def is_framework_step(step: HostStep) -> bool:
     """Whether the framework added it, unlike a public method that a user has passed."""
     is_ours = str(getattr(step, "__module__", None)).startswith("rmat_cl.")
     name = getattr(step, "__qualname__", "")
     return is_ours and ("<locals>" in name or "._" in name)
 
 
-def possible_reach(steps: Sequence[Step]) -> Reach:
+def possible_reach(steps: Sequence[HostStep]) -> Reach:
     """What the steps could reach on any branch of their code, short of installed libraries."""
     reach = Reach()
     for step in steps:
@@ -55,7 +54,7 @@ def _with_nested(code: types.CodeType) -> Iterator[types.CodeType]:
             yield from _with_nested(constant)
 
 
-def shared_state(steps: Sequence[Step], function: Reach) -> str | None:
+def shared_state(steps: Sequence[HostStep], function: Reach) -> str | None:
     """The path of Python state through which a step and the rest of the function could talk."""
     host = possible_reach(steps)
     for key, place in function.snapshot.places.items():
@@ -120,8 +119,8 @@ class Supervisor:
         self._outer_cells = outer_cells
 
     def wrap(
-        self, step: Step, recording: Recording, is_overwritten: Callable[[Tensor], bool]
-    ) -> Step:
+        self, step: HostStep, recording: Recording, is_overwritten: Callable[[Tensor], bool]
+    ) -> HostStep:
         """`step`, with the checks around it, seeing variables and gradients as they are now."""
         if is_framework_step(step):
             return step
@@ -132,7 +131,7 @@ class Supervisor:
         held = [*tensors, *(x.storage for x in tensors)]
         return functools.partial(self._run, step, _as_they_are(places), held)
 
-    def _run(self, step: Step, places: list[Place], held: list[object]) -> None:
+    def _run(self, step: HostStep, places: list[Place], held: list[object]) -> None:
         before = _as_they_are(places)
         for place in places:
             place.write(place.value)

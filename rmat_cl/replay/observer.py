@@ -89,9 +89,12 @@ def _standard_call(frame: FrameType | None) -> str | None:
 
 
 def _serves_framework(frame: FrameType) -> bool:
-    """Whether this is the standard library at the framework's own call, such as `re`."""
+    """Whether this is the standard library at the framework's own call, such as `re`.
+
+    A trial's call is of the user's function, wherever that comes from.
+    """
     caller = str(frame.f_back.f_globals.get("__name__") if frame.f_back else None)
-    is_framework = caller.startswith("rmat_cl.") and caller != f"{__package__}.entry"
+    is_framework = caller.startswith("rmat_cl.") and caller != f"{__package__}.trial"
     return is_framework and _is_standard(frame)
 
 

@@ -14,7 +14,8 @@ from ..runtime.launches import Launch
 from ..runtime.memory import Storage
 from ..runtime.recording import Recording
 from ..tensor import DType, Shape, Tensor
-from .arguments import copy_values, leaves, parts_of, span, substitute
+from .arguments import leaves, nested_parts, substitute
+from .slots import copy_values, span
 
 ALIGNMENT = 64  # bytes; no planner asks more of an address
 
@@ -165,7 +166,7 @@ class Result:
         outside: dict[int, Any],
         is_private: Callable[[Tensor], bool],
     ) -> None:
-        self._kept = {id(x): x for x in parts_of(value) if id(x) in outside}
+        self._kept = {id(x): x for x in nested_parts(value) if id(x) in outside}
         self._arguments: list[_Argument] = []
         self._arrays: list[Any] = []
         self._views: list[Tensor] = []

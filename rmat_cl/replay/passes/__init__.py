@@ -7,6 +7,7 @@ hosts.py         which kernels can take which
 side_by_side.py  lets independent launches, and runs of tiny ones, share a launch
 memory.py        finds the temporaries room again, in the new order
 graph.py         which launch must follow which
+pipeline.py      runs them in turn, and compiles the new kernels
 """
 
 from .pipeline import optimize

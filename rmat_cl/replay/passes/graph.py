@@ -1,9 +1,16 @@
-"""The order that launches must keep."""
+"""Tasks, which become launches, and the order that they must keep."""
 
 from collections.abc import Hashable, Iterable
 from typing import Protocol, Self
 
 from ...runtime.launches import Allocation, Launch, Pointer
+
+MAX_NAMES = 4  # of its parts in a kernel's name
+
+
+def joint_name(names: Iterable[str]) -> str:
+    """What a profile calls a kernel that does the work of several."""
+    return "_".join([*dict.fromkeys(names)][:MAX_NAMES])
 
 
 def memory_of(allocation: Allocation) -> Hashable:

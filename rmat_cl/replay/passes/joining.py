@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 
 from ...launch.tuning.replay import ReplayTuning
 from ...runtime.launches import Allocation, Launch
+from ..slots import meet
 from . import hosts
 from .graph import Footprint, Opaque, Task, make_neighbours, memory_of
 from .maps import Access, Map, as_walk, dense_walk
@@ -99,11 +100,8 @@ def _aligned(first: Map, last: Map, tuned: ReplayTuning) -> Map:
 
 
 def _overlap(a: Access, b: Access) -> bool:
-    if memory_of(a.allocation) != memory_of(b.allocation):
-        return False
-    first = a.bytes_spanned()
-    second = b.bytes_spanned()
-    return first.start < second.stop and second.start < first.stop
+    is_same_memory = memory_of(a.allocation) == memory_of(b.allocation)
+    return is_same_memory and meet(a.bytes_spanned(), b.bytes_spanned())
 
 
 def _in_sequence(first: Map, last: Map) -> Map | None:

@@ -13,10 +13,9 @@ from ...launch.elementwise import Axes, Program, Source, Step, merge_axes, sched
 from ...runtime.device import Device
 from ...runtime.kernel import draft
 from ...runtime.launches import Allocation, Launch, Pointer
-from .graph import Footprint
+from ...runtime.program import C_TYPES
+from .graph import Footprint, joint_name
 
-MAX_NAMES = 4  # of its ops in a joined kernel's name
-_ITEMSIZES = {"float": 4, "int": 4, "long": 8, "uchar": 1}
 # A CPU's driver may have other code for these on a vector than on one float. Those that IEEE 754
 # defines exactly, and those of include/real.cl that call no others, are the same at any width.
 _CALL = re.compile(r"\b(?!(?:fabs|sqrt|sigmoid|fast_exp|normal_\w+|LARGER|SMALLER)\()\w+\(")
@@ -32,13 +31,14 @@ class Access(NamedTuple):
     walk: Walk
 
     def pointer(self, is_written: bool) -> Pointer:
-        return Pointer(self.allocation, is_written, self.skip, _ITEMSIZES[self.element])
+        return Pointer(self.allocation, is_written, self.skip, C_TYPES[self.element].itemsize)
 
     def bytes_spanned(self) -> range:
         reaches = [(size - 1) * stride for size, stride in self.walk]
         first = self.skip + sum(reach for reach in reaches if reach < 0)
         last = self.skip + sum(reach for reach in reaches if reach > 0)
-        return range(first * _ITEMSIZES[self.element], (last + 1) * _ITEMSIZES[self.element])
+        itemsize = C_TYPES[self.element].itemsize
+        return range(first * itemsize, (last + 1) * itemsize)
 
 
 class Number(NamedTuple):
@@ -218,7 +218,10 @@ class Map:
         values, groups, sizes = schedule(self.device, program, offsets, self.axes or [], group)
         run = draft(self.device, "generic/elementwise.cl", self._name(), group, **values)
         arguments = [*tensors, *numbers, *sizes]
-        arguments += [0] * (len(program.steps) > 1) + [self.faults] * bool(self.checked)
+        if len(program.steps) > 1:
+            arguments.append(0)  # `zero`, which keeps the steps apart (include/steps.cl)
+        if self.checked:
+            arguments.append(self.faults)
         return Launch.of(run, (groups,), arguments)
 
     def as_prologue(self, host: Launch) -> Launch:
@@ -253,13 +256,12 @@ class Map:
             is_epilogue=is_epilogue,
             is_rehearsed=self.device.kind == "gpu",
         )
-        launch = Launch.of(run, host.grid, [*arguments, 1])
+        launch = Launch.of(run, host.grid, [*arguments, 1])  # the last is hosted.cl's `one_`
         launch.indirect = host.indirect
         return launch
 
     def _name(self) -> str:
-        names = list(dict.fromkeys(value.name for value in self.values)) or ["copy"]
-        return "_".join(names[:MAX_NAMES])
+        return joint_name(value.name for value in self.values) or "copy"
 
     def _program(self, inputs: list[Any]) -> tuple[Program, list[float]]:
         """The program, and its numbers."""

@@ -9,7 +9,7 @@ from ...runtime.launches import Allocation, Launch
 from ...runtime.memory import PrivatePool
 from ...runtime.pool import Block
 
-ALWAYS = -1
+ALWAYS = -1  # every bit is set
 
 
 def place(
@@ -58,6 +58,7 @@ def _lives(
             if pointer.allocation.storage and pointer.allocation not in constants:
                 firsts.setdefault(pointer.allocation, number)
                 lasts[pointer.allocation] = number
+    # What others can reach lives to the end, and from the first host step, which may use it.
     return {
         x: ALWAYS << min(first, first_host_step) if x.is_shared else (2 << lasts[x]) - (1 << first)
         for x, first in firsts.items()

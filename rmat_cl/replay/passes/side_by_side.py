@@ -10,10 +10,9 @@ from ...launch.grid import WARP
 from ...launch.tuning.replay import ReplayTuning
 from ...runtime.kernel import draft
 from ...runtime.launches import Launch
-from .graph import Footprint, Task
+from .graph import Footprint, Task, joint_name
 
 MAX_ARGUMENT_BYTES = 1024  # what every device takes
-MAX_NAMES = 4  # of its kernels in a merged one's name
 
 
 class _Track(NamedTuple):
@@ -21,6 +20,12 @@ class _Track(NamedTuple):
     footprint: Footprint
     turns: int  # the work-groups of its tasks
     is_serial: bool  # whether it may be a part of a run
+
+
+def _argument_bytes(launch: Launch) -> int:
+    """In a merged launch, with padding: its grid, its pointers with offsets, and its numbers."""
+    parameters = launch.kernel.source.parameters
+    return 16 + sum(16 if x.is_pointer else 8 if "long" in x.c_type else 4 for x in parameters)
 
 
 class _Wave:
@@ -35,12 +40,7 @@ class _Wave:
         self.groups = launch.groups
         is_small = launch.groups <= tuned.max_groups_per_unit * self.device.units
         self.may_share = bool(allowed) and is_small and launch.local[0] % WARP == 0
-        self.argument_bytes = 16 + sum(
-            8 * (1 + parameter.is_pointer)
-            if parameter.is_pointer or "long" in parameter.c_type
-            else 4
-            for parameter in launch.kernel.source.parameters
-        )
+        self.argument_bytes = _argument_bytes(launch)
 
     def take(self, other: "_Wave", tuned: ReplayTuning, is_later: bool) -> bool:
         """Add the tasks of `other`, which come later or earlier than these, if they fit."""
@@ -87,11 +87,10 @@ class _Wave:
         launches = [launch for track in tracks for launch in track]
         if len(launches) == 1:
             return launches[0]
-        names = dict.fromkeys(launch.kernel.name for launch in launches)
         merged = draft(
             self.device,
             "fusion/side_by_side.cl",
-            f"merged_{'_'.join([*names][:MAX_NAMES])}",
+            f"merged_{joint_name(launch.kernel.name for launch in launches)}",
             group,
             tracks=tuple(tuple(launch.kernel for launch in track) for track in tracks),
         )

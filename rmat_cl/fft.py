@@ -25,12 +25,14 @@ Sizes = Sequence[int] | None
 def _along(
     x: Tensor, n: int | None, dim: int, norm: Norm, inverse: bool, is_real: bool = False
 ) -> Tensor:
-    """`is_real` says that the series is, so that half of its spectrum is enough."""
+    """With `is_real` the series is real, so that half of its spectrum is enough."""
     if x.ndim == 0:
         raise ValueError("a Fourier transform needs an axis, got a tensor of no dimensions")
     dim = as_axis(dim, x.ndim)
     size = x.shape[dim]
-    n = int(n) if n is not None else 2 * (size - 1) if is_real and inverse else size
+    if n is None:
+        n = 2 * (size - 1) if is_real and inverse else size
+    n = int(n)
     if n < 1:
         raise ValueError(f"a Fourier transform needs at least one point, got {n}")
     powers = {None: int(inverse), "backward": int(inverse), "forward": 1 - inverse, "ortho": 0.5}
@@ -75,6 +77,8 @@ def _over_axes(x: Tensor, s: Sizes, dim: Sizes, norm: Norm, inverse: bool, is_re
     axes = range(-len(s) if s else -x.ndim, 0) if dim is None else np.ravel(dim).tolist()
     as_axes(axes, x.ndim)  # it refuses one that is named twice
     sizes = [None if n == -1 else n for n in s] if s else [None] * len(axes)
+    if len(sizes) != len(axes):
+        raise ValueError(f"expected a size for each of the axes {dim}, got {s}")
     steps = list(enumerate(zip(sizes, axes, strict=True), 1))
     for number, (n, axis) in steps if inverse else reversed(steps):
         x = _along(x, n, axis, norm, inverse, is_real and number == len(steps))

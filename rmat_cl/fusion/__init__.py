@@ -1,1 +1,1 @@
-"""Fewer launches: traced chains of ops, and merged launches of a recording."""
+"""Fewer launches: traced chains of ops, and a recording as one persistent kernel."""

@@ -90,6 +90,9 @@ def fuse(function: Callable[..., Result], *inputs: Tensor) -> Result:
             so pass one that varies as a tensor.
         inputs: Each [..., width], with the same leading axes.
     """
+    if not inputs or not all(isinstance(x, Tensor) for x in inputs):
+        found = [type(x).__name__ for x in inputs]
+        raise TypeError(f"fuse expects a function and then its tensors, got {found}")
     if tracing.tracer:  # part of a longer trace
         return function(*inputs)
     name = _kernel_name(function)

@@ -49,7 +49,7 @@ def pieces_of(chain: Chain, max_weights: int) -> list[Piece]:
 
     def is_large(numbered: tuple[int, Step]) -> bool:
         _, step = numbered
-        return step.op == "linear" and chain.parameter_sizes[step.parameters[0] or 0] > max_weights
+        return step.op == "linear" and chain.parameter_sizes[step.weight] > max_weights
 
     pieces = []
     for large, run in itertools.groupby(enumerate(chain.steps, len(chain.input_widths)), is_large):

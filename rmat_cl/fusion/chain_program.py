@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ..launch.elementwise import names_in
 from ..launch.formulas import FORMULAS, OPERANDS
@@ -26,6 +26,11 @@ class Step(NamedTuple):
     def values(self) -> tuple[int, ...]:
         """The numbers of the values that it reads."""
         return tuple(operand for operand in self.operands if isinstance(operand, int))
+
+    @property
+    def weight(self) -> int:
+        """The number of a linear map's weight."""
+        return cast(int, self.parameters[0])
 
 
 class Chain(NamedTuple):

@@ -97,7 +97,7 @@ def schedule_of(device: Device, numbers: ChainTuning, chain: Chain) -> Schedule 
     sizes = chain.parameter_sizes
     candidates = []
     if (wide := numbers.wide) and sum(sizes) <= wide.max_weights:
-        weights = (step.parameters[0] or 0 for step in chain.steps if step.op == "linear")
+        weights = (step.weight for step in chain.steps if step.op == "linear")
         if large := frozenset(number for number in weights if sizes[number] >= wide.min_weights):
             candidates += [Schedule(wide, tokens, large) for tokens in wide.tile_tokens]
     if sum(sizes) <= numbers.max_weights:

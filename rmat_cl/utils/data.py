@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Generic, cast
+from typing import Any, Generic
 
 import numpy as np
 
@@ -65,11 +65,9 @@ def default_collate(batch: Sequence[Any]) -> Any:
 
 
 def _are_rows_of_tensors(dataset: Any) -> bool:
-    return (
-        _are_rows_of_tensors(dataset.dataset)
-        if type(dataset) is Subset
-        else type(dataset) is TensorDataset
-    )
+    if type(dataset) is Subset:
+        return _are_rows_of_tensors(dataset.dataset)
+    return type(dataset) is TensorDataset
 
 
 class DataLoader(Generic[Sample]):
@@ -113,19 +111,17 @@ class DataLoader(Generic[Sample]):
                 "expected only one of shuffle, a sampler, an IterableDataset and a batch_sampler, "
                 "which also takes the place of batch_size and drop_last"
             )
-        if sampler is None and not self._is_stream:
-            sampler = (
-                RandomSampler(dataset, generator=generator)
-                if shuffle
-                else SequentialSampler(dataset)
-            )
+        if self._is_stream:
+            sampler = dataset
+        elif shuffle:
+            sampler = RandomSampler(dataset, generator=generator)
+        elif sampler is None:
+            sampler = SequentialSampler(dataset)
         self.dataset = dataset
         self.batch_size = batch_size
         self.drop_last = drop_last
         self.collate_fn = collate_fn
-        self.sampler = cast(Any, sampler)
-        if self._is_stream:
-            self.sampler = dataset
+        self.sampler: Any = sampler
         self.batch_sampler: Any = batch_sampler
         if batch_sampler is None and batch_size is not None:
             self.batch_sampler = BatchSampler(self.sampler, batch_size, drop_last)

@@ -95,6 +95,8 @@ class WeightedRandomSampler(Sampler[int]):
         generator: Generator | None = None,
     ) -> None:
         self.weights = np.asarray(weights, float)
+        if not ((self.weights >= 0).all() and 0 < self.weights.sum() < np.inf):
+            raise ValueError("expected finite weights of at least 0, and one above it")
         self.num_samples = num_samples
         self.replacement = replacement
         self.generator = generator

@@ -211,3 +211,16 @@ def test_soft_update_of_complex_parameters():
     target, source = nn.Parameter(rc.tensor([4j])), nn.Parameter(rc.tensor([4 + 0j]))
     optim.soft_update([target], [source], 0.25)
     assert target.tolist() == [1 + 3j]
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda: rc.fuse(rc.tanh, np.ones(2)), "then its tensors, got .'ndarray'"),
+        (lambda: rc.fft.fftn(rc.ones(2, 3), s=(2,), dim=(0, 1)), "a size for each of the axes"),
+        (lambda: rc.utils.data.WeightedRandomSampler([0, 0], 2), "one above it"),
+    ],
+)
+def test_a_misuse_names_its_cause(misuse, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        misuse()

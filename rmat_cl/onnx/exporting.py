@@ -126,9 +126,10 @@ def _resized(x: Tensor, axis: int, batch: int) -> Tensor:
 
 def _modules_of(model: Callable[..., Any]) -> list[Module]:
     """The model itself, a method's owner, or those that a function names."""
-    candidates = [getattr(model, "__self__", model)]
-    if inspect.isfunction(model):
-        named = inspect.getclosurevars(model)
+    inner = inspect.unwrap(model)  # under `no_grad` or `replay`, say
+    candidates = [getattr(one, "__self__", one) for one in (model, inner)]
+    if inspect.isfunction(inner):
+        named = inspect.getclosurevars(inner)
         candidates += [*named.nonlocals.values(), *named.globals.values()]
     return [one for one in candidates if isinstance(one, Module)]
 

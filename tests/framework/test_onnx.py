@@ -290,9 +290,11 @@ def test_batch_of_one_is_checked(path):
     np.testing.assert_array_equal(onnx_runtime.run(path.read_bytes(), np.eye(5, dtype="f"))[0], [1, 0, 0, 0, 0])
 
 
-def test_module_within_a_function_is_evaluated_and_keeps_its_statistics(path):
+@pytest.mark.parametrize("decorate", [lambda function: function, rc.no_grad, rc.replay])
+def test_module_within_a_function_is_evaluated_and_keeps_its_statistics(path, decorate):
     layer = nn.BatchNorm1d(5)
 
+    @decorate
     def model(x):
         return -layer(x)
 

@@ -131,6 +131,7 @@ OPS = {
     "corrcoef": lambda x: x.flatten(1).corrcoef(),
     "diag_embed": lambda x: x[:, 0].diag_embed(),
     "mode": lambda ties: ties.detach().mode().values,
+    "isnan": lambda x: x.isnan(),
     "isclose": lambda x, y: x.isclose(y),
     "normal_": lambda lib, x: lib.empty_like(x).normal_(1, 2),
     "kl_div": lambda F, x, positive: F.kl_div(x, positive.detach(), reduction="sum"),

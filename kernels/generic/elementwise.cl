@@ -46,6 +46,13 @@ kernel void ${name}(
 % for tensor, stride in zip(outputs + inputs, inner_strides or ()):
     ${tensor}_stride${last} = ${stride};
 % endfor
+% if cpu and lanes == 1:
+#ifdef __AVX512F__
+    // Map the page of constants. A mask's ones become a masked load from it, and while every mask
+    // is empty, as in isnan of clean data, the processor takes a hundred cycles to skip the fault.
+    *(volatile constant char *)"";
+#endif
+% endif
     // A GPU's work-item takes one vector. A CPU's takes a run of elements, row by row.
     const int first = get_global_id(0) * ${run if cpu else "LANES"};
     if (first >= count) return;

@@ -6,21 +6,28 @@ ${teams.declare()}
 #define RUN ${16 if vectors else 4}
 
 // Running sums (an inclusive scan) along each row, from its end if `reverse`. A team goes through
-// a row in rounds, RUN elements a member.
-kernel void cumsum(global ${element} *y, global const ${element} *x, int rows, int rows_per_group,
-                   int length, int reverse) {
+// one of a row's `parts` in rounds, RUN elements a member. If there are several, a launch without
+// `y` comes first, which leaves each part's sum in `part_sums`.
+kernel void cumsum(global ${element} *y, global ${element} *part_sums,
+                   global const ${element} *x, int rows, int rows_per_group, int length, int parts,
+                   int reverse) {
     local ${element} scratch[${group}];
     const int id = get_local_id(0);
     const int member = id % ${team};
+    const int span = DIVIDE_UP(length, parts);
     const int direction = reverse ? -1 : 1;
     for (int turn = 0; turn < ${"rows_per_group" if cpu else 1}; turn++) {
-        const int row = get_group_id(0) * rows_per_group + turn + id / ${team};
-        const int end = row < rows ? length : 0;
+        const int number = get_group_id(0) * rows_per_group + turn + id / ${team};
+        const int row = number / parts;
+        const int start = number % parts * span;
+        const int end = row < rows ? min(start + span, length) : 0;
         const int origin = min(row, rows - 1) * length + (reverse ? length - 1 : 0);
         ${element} carry = 0;  // the sum of earlier rounds
         ${element} lost = 0;  // what rounding took from that
-        for (int round = 0; round < length; round += ${team} * RUN) {
-            const int first = round + member * RUN;
+        for (int earlier = row * parts; y && row < rows && earlier < number; earlier++)
+            ${carry_on("part_sums[earlier]")}
+        for (int round = 0; round < span; round += ${team} * RUN) {
+            const int first = start + round + member * RUN;
         % if vectors:
             real sums = load_strided(x + origin + direction * first, direction, end - first);
             // Add copies that are shifted by 1, 2, 4 and 8 lanes.
@@ -49,14 +56,19 @@ kernel void cumsum(global ${element} *y, global const ${element} *x, int rows, i
                 total += other;
             }
             UNROLL for (int k = 0; k < RUN; k++)
-                if (first + k < end)
+                if (y && first + k < end)
                     y[origin + direction * (first + k)] = carry + (lost + before + sums[k]);
         % endif
-            const ${element} next = carry + total;
-        % if element == "float":
-            lost += isfinite(next) ? (carry - next) + total : 0;
-        % endif
-            carry = next;
+            ${carry_on("total")}
         }
+        if (!y && member == 0 && row < rows) part_sums[number] = carry + lost;
     }
 }
+
+<%def name="carry_on(term)">{
+    const ${element} next = carry + ${term};
+% if element == "float":
+    lost += isfinite(next) ? (carry - next) + ${term} : 0;
+% endif
+    carry = next;
+}</%def>

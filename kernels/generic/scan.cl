@@ -2,8 +2,9 @@
 <%namespace name="teams" file="/include/team.cl"/>
 ## Running products and extremes along each row. A stretch of the row is summed up by a pair of
 ## variables, NAME_a and NAME_b. A team goes through a row in rounds, RUN elements a member.
+## A GPU may cut rows into `parts`. A launch without `y` then comes first, and leaves their pairs.
 <% extreme = name in ("cummax", "cummin") %>
-${real.declare(1)}
+${real.declare(16 if cpu else 1)}
 ${teams.declare()}
 #define RUN 4
 
@@ -52,7 +53,9 @@ ${teams.declare()}
 
 kernel void ${name}(global ${element} *y, global long *positions,
                     global const ${element} *x, global const float *g,
-                    global const float *products, int rows, int rows_per_group, int length) {
+                    global const float *products, global ${element} *part_a,
+                    global ${"int" if extreme else element} *part_b, int rows, int rows_per_group,
+                    int length, int parts) {
 % if cpu:
     // Each step waits for the one before, so RUN rows go side by side. Past the end, one repeats.
     const int start = get_group_id(0) * rows_per_group;
@@ -65,6 +68,13 @@ kernel void ${name}(global ${element} *y, global long *positions,
                 const int origin = min(row + k, last) * length;
                 PAIR(total, own_a[k], own_b[k]);
                 PAIR(next, A(n), B(n));
+            % if name == "cumprod_backward":  # the processor foresees no short backward runs
+                if (k == 0 && n % (LANES / RUN) == 0) {
+                    const long ahead = (long)(row + RUN) * length + n * RUN;
+                    FETCH_AHEAD(x + ahead), FETCH_AHEAD(g + ahead);
+                    FETCH_AHEAD(products + ahead), FETCH_AHEAD(y + ahead);
+                }
+            % endif
                 ${join("total", "total", "next")}
                 WRITE(n, total_a, total_b)
                 own_a[k] = total_a;
@@ -76,12 +86,19 @@ kernel void ${name}(global ${element} *y, global long *positions,
     local b_type scratch_b[${group}];
     const int id = get_local_id(0);
     const int member = id % ${team};
-    const int row = get_group_id(0) * rows_per_group + id / ${team};
-    const int end = row < rows ? length : 0;
+    const int number = get_group_id(0) * rows_per_group + id / ${team};
+    const int row = number / parts;
+    const int span = DIVIDE_UP(length, parts);
+    const int start = number % parts * span;
+    const int end = row < rows ? min(start + span, length) : 0;
     const int origin = min(row, rows - 1) * length;
     PAIR(carry, NO_A, NO_B);  // of earlier rounds
-    for (int round = 0; round < length; round += ${team} * RUN) {
-        const int first = round + member * RUN;
+    for (int earlier = row * parts; y && row < rows && earlier < number; earlier++) {
+        PAIR(next, part_a[earlier], part_b[earlier]);
+        ${join("carry", "carry", "next")}
+    }
+    for (int round = 0; round < span; round += ${team} * RUN) {
+        const int first = start + round + member * RUN;
         ${element} own_a[RUN];
         b_type own_b[RUN];
         PAIR(total, NO_A, NO_B);
@@ -112,9 +129,13 @@ kernel void ${name}(global ${element} *y, global long *positions,
             const int n = first + k;
             PAIR(result, own_a[k], own_b[k]);
             ${join("result", "before", "result")}
-            if (n < end) WRITE(n, result_a, result_b)
+            if (y && n < end) WRITE(n, result_a, result_b)
         }
         ${join("carry", "carry", "total")}
+    }
+    if (!y && member == 0 && row < rows) {
+        part_a[number] = carry_a;
+        part_b[number] = carry_b;
     }
 % endif
 }

@@ -1,5 +1,6 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="teams" file="/include/team.cl"/>
+<%namespace name="keys" file="/include/sort_keys.cl"/>
 ## Sorting rows: a bitonic network sorts tiles, and merges join a row's tiles two by two.
 ##
 ## An entry is a long, with a key above the element's position. So one comparison orders two
@@ -22,15 +23,7 @@ typedef long entries;
 #define AT(number, place) buffer[SLOT((number) * tile + (place))]
 % endif
 
-// Integers in the order of the elements. NaN is the largest, and the two zeros are equal.
-INLINE int key_of(${element} x) {
-% if element == "float":
-    const int magnitude = as_int(x) & INT_MAX;
-    return isnan(x) ? INT_MAX : x < 0 ? -magnitude : magnitude;
-% else:
-    return x;
-% endif
-}
+${keys.declare(element)}
 
 ## The network's next `steps` strides, from `stride` down, on 2^steps entries in registers.
 <%def name="exchange(steps)">

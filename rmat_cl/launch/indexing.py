@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Literal
 
 from ..runtime.device import Device
@@ -189,8 +190,8 @@ def put(table: Tensor, dim: int, ids: Tensor, values: Tensor | None, distinct: b
     return table
 
 
-def true_positions(mask: Tensor) -> Tensor:
-    """[count, axes]: where a bool tensor is true, in order. It waits for the device."""
+def _count_true(mask: Tensor, runs: str | None) -> tuple[int, Callable[..., None]]:
+    """The count, which is read back, and the launch that lists them but for its outputs."""
     device = mask.device
     tuned = tuning(device).indexing
     total = mask.numel()
@@ -199,13 +200,29 @@ def true_positions(mask: Tensor) -> Tensor:
     counts = allocate((groups,), device, int32)
     shared = {"counts": counts, "mask": dense(mask), "total": total, "span": span}
     template = functools.partial(
-        kernel, "generic/compact.cl", device=device, group=tuned.lookup_group
+        kernel, "generic/compact.cl", device=device, group=tuned.lookup_group, runs=runs
     )
     template("count_true")(groups, **shared)
-    positions = allocate((int(counts.numpy().sum()), mask.ndim), device, int64)
+    list_true = functools.partial(template("list_true", rank=mask.ndim), groups, **shared)
+    return int(counts.numpy().sum()), list_true
+
+
+def true_positions(mask: Tensor) -> Tensor:
+    """[count, axes]: where a bool tensor is true, in order. It waits for the device."""
+    count, list_true = _count_true(mask, None)
+    positions = allocate((count, mask.ndim), mask.device, int64)
     sizes = {f"size{axis}": mask.shape[axis] for axis in range(1, mask.ndim)}
-    template("list_true", rank=mask.ndim)(groups, positions=positions, **shared, **sizes)
+    list_true(positions=positions, **sizes)
     return positions
+
+
+def runs_of(x: Tensor, with_starts: bool) -> tuple[Tensor, Tensor | None]:
+    """The value of each run of equals in a vector, and where it starts. It waits for the device."""
+    count, list_true = _count_true(x, C_NAMES[x.dtype])
+    values = allocate((count,), x.device, x.dtype)
+    starts = allocate((count,), x.device, int64) if with_starts else None
+    list_true(values=values, positions=starts)
+    return values, starts
 
 
 def search(rows: Tensor, values: Tensor, right: bool) -> Tensor:

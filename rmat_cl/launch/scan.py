@@ -2,40 +2,55 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, Literal
 
 from ..runtime.kernel import kernel
-from ..tensor import C_NAMES, Tensor, allocate, int64
+from ..tensor import C_NAMES, DType, Tensor, allocate, int32, int64
 from .copies import dense
 from .grid import ceil_div
 from .tuning import tuning
 from .tuning.reductions import team_size
 
 
-def _launch(template: str, name: str, like: Tensor, **arguments: Any) -> None:
-    device = like.device
+def _launch(template: str, name: str, x: Tensor, kept: dict[str, DType], **others: Any) -> Tensor:
+    """`kept` names the arrays that sum up the parts of a row, where rows are cut."""
+    device = x.device
     tuned = tuning(device).scan
-    length = max(like.shape[-1], 1)
-    rows = like.numel() // length
+    length = max(x.shape[-1], 1)
+    rows = x.numel() // length
+    parts = max(min(tuned.groups // max(rows, 1), length // tuned.min_part), 1)
     team = team_size(tuned.teams, length, tuned.group)
     per_group = ceil_div(tuned.elements, length) if device.is_cpu else tuned.group // team
-    element = C_NAMES[like.dtype]
-    run = kernel(template, name, device=device, group=tuned.group, team=team, element=element)
-    run(ceil_div(rows, per_group), rows=rows, rows_per_group=per_group, length=length, **arguments)
+    element = C_NAMES[x.dtype]
+    run = functools.partial(
+        kernel(template, name, device=device, group=tuned.group, team=team, element=element),
+        ceil_div(rows * parts, per_group),
+        x=dense(x),
+        rows=rows,
+        rows_per_group=per_group,
+        length=length,
+        parts=parts,
+        **others,
+    )
+    summaries: dict[str, Any] = dict.fromkeys(kept)
+    if parts > 1:
+        summaries = {name: allocate((rows, parts), device, dtype) for name, dtype in kept.items()}
+        run(y=None, **summaries)
+    y = allocate(x.shape, device, x.dtype)
+    run(y=y, **summaries)
+    return y
 
 
 def cumsum_rows(x: Tensor, reverse: bool) -> Tensor:
     """Running sums along the last axis, from its end if `reverse`."""
-    y = allocate(x.shape, x.device, x.dtype)
-    _launch("generic/cumsum.cl", "cumsum", x, y=y, x=dense(x), reverse=reverse)
-    return y
+    return _launch("generic/cumsum.cl", "cumsum", x, {"part_sums": x.dtype}, reverse=reverse)
 
 
 def _scan(name: str, x: Tensor, **tensors: Tensor) -> Tensor:
-    y = allocate(x.shape, x.device, x.dtype)
     optional = dict.fromkeys(["positions", "g", "products"]) | tensors
-    _launch("generic/scan.cl", name, x, y=y, x=dense(x), **optional)
-    return y
+    kept = {"part_a": x.dtype, "part_b": int32 if "positions" in tensors else x.dtype}
+    return _launch("generic/scan.cl", name, x, kept, **optional)
 
 
 def cumprod_rows(x: Tensor) -> Tensor:

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from typing import Any
 
 from ..runtime.kernel import kernel
-from ..tensor import C_NAMES, Tensor, allocate, int64
-from .copies import dense
-from .grid import ceil_div
+from ..tensor import C_NAMES, DType, Tensor, allocate, int32, int64
+from .copies import dense, zeros
+from .grid import ceil_div, round_up
+from .plans import planned
 from .tuning import tuning
+
+_DIGITS = 256  # of a pass of the radix sort
 
 
 def sort_rows(x: Tensor, keep: int, descending: bool) -> Tensor:
@@ -64,3 +69,53 @@ def _merge_pairs(entries: Tensor, runs: int, keep: int) -> Tensor:
         groups, out=merged, entries=entries, runs=runs, length=length, keep=keep, is_last=pairs == 1
     )
     return merged
+
+
+def suits_radix_sort(x: Tensor, keep: int) -> bool:
+    """Whether `radix_sort` beats `sort_rows`, whose merges drop all but `keep` of each run."""
+    tuned = tuning(x.device).sort
+    return keep >= tuned.min_radix_length and x.numel() >= tuned.min_radix_elements
+
+
+@planned
+def radix_sort(x: Tensor, descending: bool, with_order: bool) -> tuple[Tensor, ...]:
+    """Each row of `x` in stable order, and if asked, the positions that its elements had."""
+    device = x.device
+    tuned = tuning(device).sort
+    length = x.shape[-1]
+    rows = x.numel() // length
+    items = tuned.radix_items // (2 if x.dtype is int64 else 1)
+    span = round_up(ceil_div(x.numel(), tuned.radix_groups), tuned.radix_group * items)
+    span = min(span, length)
+    per_row = ceil_div(length, span)
+    groups = rows * per_row
+    passes = x.dtype.itemsize
+    # One launch clears the spread's two words and the bands' counts.
+    bands = passes * rows * ceil_div(per_row, tuned.radix_band)
+    spread = zeros((2 + bands * _DIGITS,), device, int32)
+    shared: dict[str, Any] = {"x": dense(x), "spread": spread, "length": length, "span": span}
+    template = functools.partial(
+        kernel,
+        "generic/radix_sort.cl",
+        device=device,
+        group=tuned.radix_group,
+        element=C_NAMES[x.dtype],
+        band=tuned.radix_band,
+    )
+    template("find_spread")(groups, **shared)
+
+    shared |= {
+        "out": allocate(x.shape, device, x.dtype),
+        "spare": allocate(x.shape, device, x.dtype),
+        "counts": allocate((groups, _DIGITS), device, int32),
+        "band_counts": spread.restride((bands, _DIGITS), (_DIGITS, 1), skip=2),
+        "descending": descending,
+    }
+    kinds: dict[str, DType] = {"order": int64, "even": int32, "odd": int32} if with_order else {}
+    positions = {name: allocate(x.shape, device, dtype) for name, dtype in kinds.items()}
+    count = template("count_digits")
+    move = template("move_by_digit", items=items, with_order=with_order)
+    for number in range(passes):
+        count(groups, **shared, pass_number=number)
+        move(groups, **shared, **positions, pass_number=number)
+    return (shared["out"], positions["order"]) if with_order else (shared["out"],)

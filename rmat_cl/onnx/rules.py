@@ -32,7 +32,11 @@ UNSUPPORTED = {
 # These have no rule either, but of weights and constants their results are constants.
 CONSTANT_ONLY = {
     "true_positions": "the shape of x[mask] or of nonzero depends on the data; use rc.where",
-    **dict.fromkeys(("svd", "pinv", "solve"), "ONNX has no decompositions of matrices"),
+    "unique": "the number of distinct values depends on the data",
+    **dict.fromkeys(
+        ("svd", "pinv", "solve", "solve_triangular", "cholesky"),
+        "ONNX has no decompositions of matrices",
+    ),
 }
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from ..launch.elementwise import Operand
-from ..launch.indexing import search
-from ..tensor import Tensor, int32
-from .copying import arange, cat, full
+from ..launch.indexing import put, runs_of, search
+from ..launch.sort import radix_sort, suits_radix_sort
+from ..tensor import Tensor, boolean, int32
+from .copying import arange, cat, empty_like, full
 from .elementwise import common_dtype
 from .extremes import Extremes
-from .indexing import true_positions
 from .registry import export, op
 
 
@@ -58,6 +58,24 @@ def bucketize(
     return searchsorted(boundaries, x, out_int32=out_int32, right=right)
 
 
+@op(name="unique")
+def _unique(x: Tensor, with_inverse: bool, with_counts: bool) -> tuple[Tensor, ...]:
+    flat = x.flatten()
+    if suits_radix_sort(flat, len(flat)) and not with_inverse:
+        (ordered,) = radix_sort(flat, descending=False, with_order=False)
+    else:
+        ordered, order = flat.sort()
+    values, starts = runs_of(ordered, with_counts)
+    results = [values]
+    if with_inverse:
+        first = ordered.new_zeros(ordered[:1].shape, dtype=boolean)
+        ranks = cat([first, ordered[1:] != ordered[:-1]]).cumsum(0)
+        results.append(put(empty_like(order), 0, order, ranks, distinct=True).reshape(x.shape))
+    if starts is not None:
+        results.append(starts.diff(append=starts.new_full((1,), x.numel())))
+    return tuple(results)
+
+
 @export("rc", "Tensor")
 def unique(
     x: Tensor, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False
@@ -70,15 +88,8 @@ def unique(
         return_inverse: Also give, for each element of `x`, its position among them.
         return_counts: Also give how often each occurs.
     """
-    values, order = x.detach().flatten().sort()
-    is_new = cat([values[:1].new_ones(values[:1].shape).bool(), values[1:] != values[:-1]])
-    starts = true_positions(is_new)
-    results = [values[starts]]
-    if return_inverse:
-        results.append(order.index_put((order,), is_new.cumsum(0) - 1).reshape(x.shape))
-    if return_counts:
-        results.append(starts.diff(append=starts.new_full((1,), x.numel())))
-    return tuple(results) if len(results) > 1 else results[0]
+    results = _unique(x.detach(), return_inverse, return_counts)
+    return results if len(results) > 1 else results[0]
 
 
 @export("rc", "Tensor")

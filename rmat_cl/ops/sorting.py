@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from ..autograd import record
 from ..launch import copies, indexing
-from ..launch.sort import sort_rows
+from ..launch.sort import radix_sort, sort_rows, suits_radix_sort
 from ..tensor import Tensor, float32, int32, int64
 from .axes import as_axis
 from .copying import full
@@ -33,14 +33,18 @@ def _first(x: Tensor, k: int, dim: int, descending: bool) -> Extremes:
     rows = copies.dense(x.detach().movedim(dim, -1))
     shape = rows.shape
     last = rows.ndim - 1
-    order = _order(rows, k, descending)
+    if suits_radix_sort(rows, k):
+        values, order = (part[..., :k] for part in radix_sort(rows, descending, with_order=True))
+    else:
+        order = _order(rows, k, descending)
+        values = indexing.gather(rows, last, order)
 
     def backward(g: Tensor) -> list[Tensor]:
         table = copies.zeros(shape, g.device)
         indexing.scatter("scatter_distinct", table, last, order, g.movedim(dim, -1))
         return [table.movedim(-1, dim)]
 
-    values = indexing.gather(rows, last, order).movedim(-1, dim).contiguous().detach()
+    values = values.movedim(-1, dim).contiguous().detach()
     return Extremes(record(values, [x], backward, [order]), order.movedim(-1, dim).contiguous())
 
 

@@ -7,6 +7,7 @@ import reference
 import rmat_cl as rc
 from reference import assert_close, check, random_arrays
 from rmat_cl import nn
+from rmat_cl.launch.tuning import following
 from rmat_cl.nn import functional as F
 
 
@@ -92,6 +93,24 @@ def test_arranging(name):
 @pytest.mark.parametrize(("shape", "dim"), [((9, 121), 1), ((1500, 3), 0), ((300_001,), 0), ((0, 3), 0)])
 def test_cumsum(schedule, shape, dim):
     check(lambda x: x.cumsum(dim), lambda x: x.cumsum(dim), shape)
+
+
+def test_scans_of_rows_that_are_cut_into_parts(schedule):
+    ties = (np.arange(1203) // 100 + random_arrays((3, 1203))[0]).round().astype(np.float32)
+    peaks = np.maximum.accumulate(ties, 1)
+    with following(schedule, {"scan.min_part": 300}):
+        check(lambda x: x.cumsum(1), lambda x: x.cumsum(1), (3, 1203))
+        check(lambda x: (1 + x / 50).cumprod(1), lambda x: (1 + x / 50).cumprod(1), (3, 1203))
+        values, places = rc.tensor(ties).cummax(1)
+        counts = rc.tensor(ties > 5).cumsum(1)
+    np.testing.assert_array_equal(values.numpy(), peaks)
+    np.testing.assert_array_equal(places.numpy(), np.maximum.accumulate((ties == peaks) * np.arange(1203), 1))
+    np.testing.assert_array_equal(counts.numpy(), (ties > 5).cumsum(1))
+
+
+@pytest.mark.parametrize("shape", [(1, 3, 21), (5, 7, 21), (1, 17, 1024), (1, 17, 1025)])
+def test_resampling_few_and_many_rows(schedule, shape):
+    check(lambda x: F.pad(x, (2, 19), "replicate"), lambda x: np.pad(x, [(0, 0), (0, 0), (2, 19)], "edge"), shape)
 
 
 def test_cumsum_of_masks_and_infinities():

@@ -339,6 +339,7 @@ REFUSED = {
     "dropout: a graph draws no": [lambda x: F.dropout(x, 0.5)],
     "cannot be complex": [rc.fft.rfft],
     "true_positions: the shape": [lambda x: x[x > 0]],
+    "unique: the number": [rc.unique],
     "lgamma: ONNX has no": [rc.lgamma],
     "bitwise_and: ONNX has no": [lambda x: x.long() & 3],
     "keeps no state": [stateful],

@@ -3,6 +3,7 @@ import pytest
 from tests.reference import assert_close, check, random_arrays
 
 import rmat_cl as rc
+from rmat_cl.launch.tuning import following
 
 pytestmark = pytest.mark.usefixtures("schedule")
 
@@ -37,6 +38,89 @@ def test_integers_sort_over_their_whole_range(dtype):
 def test_topk_gives_the_start_of_the_order(length, k):
     (x,) = random_arrays((2, length))
     np.testing.assert_array_equal(rc.topk(rc.tensor(x), k).indices.numpy(), stable_order(x, -1, True)[:, :k])
+
+
+@pytest.fixture
+def by_radix(schedule):
+    """Rows of any length take the radix sort. A long one is shared by several bands of work-groups."""
+    choices = {"min_radix_length": 1, "min_radix_elements": 1, "radix_groups": 5, "radix_band": 2}
+    with following(schedule, {f"sort.{name}": value for name, value in choices.items()}):
+        yield
+
+
+def keys(kind, shape):
+    """Elements that need from one pass of the radix sort to all eight."""
+    rng = np.random.default_rng(0)
+    if kind == "floats":
+        x = rng.standard_normal(shape, np.float32).round(3)
+        x.reshape(-1)[1::7] = np.resize([np.nan, np.inf, -0.0, -np.nan, -np.inf], x.reshape(-1)[1::7].size)
+        return x
+    if kind in ("int32", "int64"):
+        limits = np.iinfo(kind)
+        x = rng.integers(limits.min, limits.max, shape, kind)
+        x.reshape(-1)[:2] = limits.max, limits.min
+        return x
+    return {
+        "whole floats": rng.integers(-300, 300, shape).astype(np.float32),
+        "equal floats": np.full(shape, -2.5, np.float32),
+        "close floats": 1 + rng.integers(999, size=shape).astype(np.float32) / 2**20,
+        "small int64": rng.integers(-20, 20, shape),
+        "high int64": (rng.integers(-20, 20, shape) << 57) + 3,
+        "bool": rng.random(shape) < 0.3,
+    }[kind]
+
+
+OTHER_TYPES = ["int32", "int64", "small int64", "high int64", "bool"]
+KINDS = ["floats", "whole floats", "equal floats", "close floats"]
+KINDS += [pytest.param(kind, marks=pytest.mark.slow) for kind in OTHER_TYPES]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_radix_sort_is_stable(kind, by_radix):
+    for shape in [(2,), (3, 300), (2, 8192), (37_001,)]:
+        x = keys(kind, shape)
+        for descending in (False, True):
+            with rc.profile() as profile:
+                values, indices = rc.tensor(x).sort(descending=descending)
+            assert "move_by_digit" in str(profile)
+            order = stable_order(x, -1, descending)
+            np.testing.assert_array_equal(indices.numpy(), order)
+            np.testing.assert_array_equal(values.numpy(), np.take_along_axis(x, order, -1), strict=True)
+
+
+def test_the_radix_sort_has_gradients(by_radix):
+    check(lambda x: x.sort(1).values, lambda x: ordered(x, 1), (2, 9, 3))
+    check(lambda x: x.topk(4, largest=False)[0], lambda x: ordered(x, 1)[:, :4], (3, 7))
+
+
+def test_a_planned_or_replayed_radix_sort_makes_the_passes_that_each_input_needs(by_radix, python_runs):
+    replayed = rc.replay(lambda x: tuple(x.sort()))
+    for kind in ["equal floats"] * 4 + ["floats", "close floats", "whole floats"]:
+        x = keys(kind, (5000,))
+        for values, indices in (rc.sort(rc.tensor(x)), replayed(rc.tensor(x))):
+            np.testing.assert_array_equal(indices.numpy(), stable_order(x, 0, False))
+            np.testing.assert_array_equal(values.numpy(), np.sort(x))
+    assert python_runs(replayed) <= 4
+
+
+@pytest.mark.slow
+def test_a_million_elements_sort_by_radix_with_the_default_tiles():
+    x = keys("floats", (1_100_003,))
+    with rc.profile() as profile:
+        indices = rc.tensor(x).argsort()
+    assert "move_by_digit" in str(profile)
+    np.testing.assert_array_equal(indices.numpy(), stable_order(x, 0, False))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["floats", "whole floats", "equal floats", "small int64"])
+def test_unique_matches_numpy(kind, by_radix):
+    x = keys(kind, (7, 3001))
+    values, counts = np.unique(x, return_counts=True, equal_nan=False)
+    np.testing.assert_array_equal(rc.tensor(x).unique().numpy(), values, strict=True)
+    np.testing.assert_array_equal(rc.tensor(x).unique(return_counts=True)[1].numpy(), counts)
+    found, inverse = rc.tensor(x).unique(return_inverse=True)
+    np.testing.assert_array_equal(found.numpy()[inverse.numpy()], x)
 
 
 def ordered(x, axis):

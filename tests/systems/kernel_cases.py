@@ -61,6 +61,15 @@ def sorting_and_fourier():
 
 
 @case
+def radix_sort():
+    choices = {"min_radix_length": 1, "min_radix_elements": 1, "radix_groups": 3, "radix_band": 2, "radix_items": 2}
+    with following(rc.current_device(), {f"sort.{name}": value for name, value in choices.items()}):
+        yield from both_ways(lambda a: a.sort().values, (2101,))
+        yield (normal(2, 301) * 99).long().argsort(descending=True)
+        yield from (normal(601) * 9).round().unique(return_counts=True)
+
+
+@case
 def reductions():
     yield from both_ways(lambda a: a.sum(0), (301, 9))
     yield from both_ways(lambda a: a.amax(-1), (9, 301))
@@ -110,6 +119,8 @@ def placing():
 def scans():
     yield from both_ways(lambda x: (1 + x / 20).cumprod(1), (3, 301))
     yield from both_ways(lambda x: x.cummax(1).values, (3, 301))
+    with following(rc.current_device(), {"scan.min_part": 100}):  # a GPU cuts the rows into parts
+        yield from both_ways(lambda x: x.cumsum(1) + (1 + x / 20).cumprod(1) + x.cummax(1).values, (3, 301))
 
 
 @case

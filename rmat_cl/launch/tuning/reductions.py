@@ -97,12 +97,14 @@ class ScanTuning:
     group: int
     teams: Teams
     elements: int = 4096
+    groups: int = 1  # that fill the device; fewer rows than this are cut into parts,
+    min_part: int = 16384  # of at least this many elements
 
     @classmethod
     def default(cls, device: Device) -> "ScanTuning":
         if device.is_cpu:
             return cls(group=1, teams=())
-        return cls(group=256, teams=((512, 32),))
+        return cls(group=256, teams=((512, 32),), groups=512)
 
 
 @dataclass(frozen=True)

@@ -7,18 +7,42 @@ from ...runtime.device import Device
 
 @dataclass(frozen=True)
 class SortTuning:
-    """generic/sort.cl."""
+    """generic/sort.cl and radix_sort.cl."""
 
     group: int
     lanes: int  # tiles that a CPU sorts at once
     capacity: int  # entries of the largest tile, a power of two
     merge_span: int  # entries that a work-item merges; odd on a GPU, to spread over the banks
+    radix_group: int  # on a GPU, a work-item for each of the 256 digits
+    radix_groups: int  # work-groups that share the elements
+    min_radix_length: int  # of a row
+    min_radix_elements: int  # of all rows; below it, launches cost more than merges do
+    radix_items: int = 16  # that a GPU's work-item moves at a time; half as many of int64
+    radix_band: int = 32  # work-groups whose counts are added up for the others
 
     @classmethod
     def default(cls, device: Device) -> "SortTuning":
         if device.is_cpu:
-            return cls(group=1, lanes=4, capacity=1024, merge_span=1024)
-        return cls(group=128, lanes=1, capacity=2048, merge_span=15)
+            return cls(
+                group=1,
+                lanes=4,
+                capacity=1024,
+                merge_span=1024,
+                radix_group=1,
+                radix_groups=2 * device.units,
+                min_radix_length=2048,
+                min_radix_elements=1 << 16,
+            )
+        return cls(
+            group=128,
+            lanes=1,
+            capacity=2048,
+            merge_span=15,
+            radix_group=256,
+            radix_groups=8 * device.units,
+            min_radix_length=1 << 14,
+            min_radix_elements=1 << 20,
+        )
 
 
 @dataclass(frozen=True)

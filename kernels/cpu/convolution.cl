@@ -7,7 +7,7 @@
 ${real.declare(16)}
 ${registers.declare()}
 ${windows.declare()}
-#define VECTORS 4
+#define VECTORS ${2 if name == "conv1d_weight_gradient" and rows == 32 else 4}
 #define ROWS ${rows}
 #define DEPTH ${panel_depth}
 

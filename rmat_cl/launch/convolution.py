@@ -23,6 +23,7 @@ from .tuning.sequences import ConvolutionTuning
 from .watchdog import launch_in_parts
 
 CPU_PANEL_VECTORS = 4  # as in cpu/convolution.cl
+CPU_NARROW_ROWS = 32  # likewise: outputs that fill only half of a weight gradient's register tile
 MIN_COUNTED_OUTPUTS = 32
 
 
@@ -147,7 +148,8 @@ def _parameter_gradients(
     is_tiled = outputs >= tuned.min_tiled_outputs
     name = "conv1d_weight_gradient"
     if device.is_cpu:
-        rows = tuned.gradient_rows if is_tiled else 1
+        many = tuned.gradient_rows if outputs > CPU_NARROW_ROWS else CPU_NARROW_ROWS
+        rows = many if is_tiled else 1
         blocks = ceil_div(outputs, rows)
         run = _cpu_kernel(name, device, rows, tuned.gradient_panel_depth)
     else:

@@ -64,6 +64,10 @@ def resample(x: Tensor, dim: int, taps: Taps, transposed: bool = False) -> Tenso
     inner = math.prod(x.shape[dim + 1 :])
     lanes = CPU_LANES if device.is_cpu and inner > 1 else 1
     slices = 1 if lanes > 1 else tuned.resample_slices
+    staged = 0
+    if inner == 1 and x.shape[dim] <= tuned.max_staged_size and outer >= CPU_LANES:
+        staged = tuned.max_staged_size
+        lanes = slices = CPU_LANES
     per_group = round_up(ceil_div(tuned.lookup_elements, count * inner), slices)
     items = ceil_div(outer, slices) * count * inner
     run = kernel(
@@ -73,6 +77,7 @@ def resample(x: Tensor, dim: int, taps: Taps, transposed: bool = False) -> Tenso
         group=tuned.lookup_group,
         lanes=lanes,
         slices=slices,
+        staged=staged,
     )
     run(
         ceil_div(outer, per_group) if device.is_cpu else ceil_div(items, tuned.lookup_group),

@@ -108,7 +108,7 @@ def norm(x: Tensor, p: float | str | None = 2, dim: Dims = None, keepdim: bool =
 
 def _power_of_size(x: Tensor, exponent: float) -> Tensor:
     """|x| to this power, with no gradient at zero."""
-    return x.abs().where(x != 0, 0.0) ** exponent
+    return (x.abs() if exponent > 1 else x.abs().where(x != 0, 0.0)) ** exponent
 
 
 @export("rc", "F")

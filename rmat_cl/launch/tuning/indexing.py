@@ -7,13 +7,14 @@ from ...runtime.device import Device
 
 @dataclass(frozen=True)
 class IndexingTuning:
-    """generic/gather.cl, lookup.cl, put.cl, compact.cl, resample.cl, search.cl and decompose.cl."""
+    """generic/gather.cl, lookup.cl, put.cl, compact.cl, resample.cl, search.cl and the solvers."""
 
     gather_group: int
     lookup_group: int
     gather_elements: int = 8192  # per work-item of a CPU; a GPU's takes one element, or one line
     lookup_elements: int = 4096  # likewise; a GPU's takes one vector
     resample_slices: int = 4  # that a work-item takes at once
+    max_staged_size: int = 0  # of rows that a CPU transposes to resample them; whole vectors
     row_team: int = 8  # work-items of a GPU that share a row of a small matrix
     mask_elements: int = 4096  # a work-group takes a multiple of this, to list a mask's true ones
     max_mask_groups: int = 2048  # each adds up the counts of those before it
@@ -26,5 +27,5 @@ class IndexingTuning:
     @classmethod
     def default(cls, device: Device) -> "IndexingTuning":
         if device.is_cpu:
-            return cls(1, 1, max_mask_groups=64, backward_groups=device.units)
+            return cls(1, 1, max_staged_size=1024, max_mask_groups=64, backward_groups=device.units)
         return cls(gather_group=128, lookup_group=256)

@@ -29,8 +29,16 @@ if TYPE_CHECKING:
     from .autograd import Node
 
 DeviceSpec = Device | str | int | None
-C_NAMES: dict[DType, str] = {float32: "float", int32: "int", int64: "long", boolean: "uchar"}
 MAX_ELEMENTS = 2**31 - 2**20  # kernels index with int, and step a little past the end
+COMPLEX_REFUSAL = "this op takes no complex tensor; give it z.real, z.imag or z.abs()"
+
+
+class _CNames(dict[DType, str]):
+    def __missing__(self, dtype: DType) -> str:
+        raise TypeError(COMPLEX_REFUSAL)
+
+
+C_NAMES = _CNames({float32: "float", int32: "int", int64: "long", boolean: "uchar"})
 
 
 class Tensor(Methods):

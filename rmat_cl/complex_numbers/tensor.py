@@ -13,7 +13,7 @@ import numpy.typing as npt
 from ..ops.copying import zeros_like
 from ..ops.registry import EXPORTS
 from ..runtime.device import Device
-from ..tensor import Shape, Tensor
+from ..tensor import COMPLEX_REFUSAL, Shape, Tensor
 
 complex64 = np.dtype(np.complex64)
 Function = Callable[..., Any]
@@ -34,7 +34,7 @@ class ComplexTensor(Tensor):
         self.dtype = complex64
 
     def _refuse(self) -> NoReturn:
-        raise TypeError("this op takes no complex tensor; give it z.real, z.imag or z.abs()")
+        raise TypeError(COMPLEX_REFUSAL)
 
     # An op without a complex definition looks at one of these first.
     storage: Any = property(_refuse)

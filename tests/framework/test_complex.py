@@ -119,7 +119,10 @@ def test_zero_has_no_gradient_through_its_modulus_or_angle():
 
 @pytest.mark.parametrize(
     "misuse",
-    [rc.relu, rc.Tensor.float, nn.functional.gelu, lambda z: z.amax(), lambda z: z > 0, lambda z: z.real.copy_(z)],
+    [
+        *(rc.relu, rc.Tensor.float, nn.functional.gelu, rc.amax, rc.argmax, rc.sort, rc.unique, rc.median),
+        *(lambda z: z > 0, lambda z: z.real.copy_(z)),
+    ],
 )
 def test_an_op_for_real_numbers_refuses(misuse):
     with pytest.raises(TypeError, match="complex"):

@@ -8,7 +8,7 @@ from math import e, inf, nan, pi
 import numpy as _np
 
 from . import autograd, complex_numbers, distributed, fft, nn, onnx, ops, optim, tuner, utils
-from . import distributions, linalg
+from . import distributions, linalg, sparse
 from .autograd import (
     enable_grad,
     inference_mode,
@@ -34,6 +34,7 @@ from .runtime.errors import CompileError, DeviceError
 from .runtime.kernel import Kernel, kernel, kernel_from_source
 from .runtime.profiler import profile
 from .runtime.recording import host_step
+from .sparse import SparseTensor as sparse_coo_tensor
 from .switches import amp, autocast, backends, cuda, jit
 from .tensor import Tensor
 from .version import VERSION as __version__

@@ -11,8 +11,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from .autograd import no_grad
+from .launch.elementwise import broadcast_shapes
+from .linalg import cholesky, inv, solve_triangular
+from .namespaces import namespace
 from .ops import activations, random
-from .ops.copying import full
+from .ops.copying import empty, eye, full
 from .ops.rows import FLOAT32_EPS
 from .ops.views import broadcast_tensors
 from .tensor import Shape, Tensor
@@ -24,6 +27,7 @@ __all__ = [
     "Independent",
     "Laplace",
     "MixtureSameFamily",
+    "MultivariateNormal",
     "Normal",
     "StudentT",
     "kl_divergence",
@@ -148,6 +152,73 @@ class StudentT(_Shifted):
         return constant - self.scale.log() - (df + 1) / 2 * (distance / df).log1p()
 
 
+class MultivariateNormal(Distribution):
+    """The normal distribution of vectors.
+
+    Args:
+        loc: The means, [..., n].
+        covariance_matrix: [..., n, n]; or else one of the next two.
+        precision_matrix: Its inverse.
+        scale_tril: Its lower Cholesky factor.
+        validate_args: Changes nothing.
+    """
+
+    def __init__(
+        self,
+        loc: Tensor,
+        covariance_matrix: Tensor | None = None,
+        precision_matrix: Tensor | None = None,
+        scale_tril: Tensor | None = None,
+        validate_args: object = None,
+    ) -> None:
+        given = [x for x in (covariance_matrix, precision_matrix, scale_tril) if x is not None]
+        if len(given) != 1:
+            raise ValueError("expected one of covariance_matrix, precision_matrix and scale_tril")
+        (matrix,) = given
+        event = loc.shape[-1:]
+        if not event or matrix.shape[-2:] != 2 * event:
+            raise ValueError(f"matrices of shape {matrix.shape} do not fit means of {loc.shape}")
+        if scale_tril is None:
+            matrix = cholesky(matrix if precision_matrix is None else inv(matrix))
+        super().__init__(broadcast_shapes(loc.shape[:-1], matrix.shape[:-2]), event)
+        self.loc = self.mean = loc.expand(*self.batch_shape, *event)
+        self._factor = matrix  # one that the batch shares is inverted once
+        self.scale_tril: Tensor = matrix.expand(*self.batch_shape, *event, *event)
+
+    @property
+    def covariance_matrix(self) -> Tensor:
+        return self.scale_tril @ self.scale_tril.mT
+
+    @property
+    def variance(self) -> Tensor:
+        return self.scale_tril.square().sum(-1)
+
+    @property
+    def stddev(self) -> Tensor:
+        return self.variance.sqrt()
+
+    def _log_volume(self) -> Tensor:
+        """Half the logarithm of the covariance's determinant."""
+        return self.scale_tril.diagonal(0, -2, -1).log().sum(-1)
+
+    def _whitened_squares(self, columns: Tensor) -> Tensor:
+        """The sum of the squared Mahalanobis lengths of [..., n, k]."""
+        identity = eye(self.event_shape[0], device=columns.device)
+        whitened: Tensor = solve_triangular(self._factor, identity, upper=False) @ columns
+        return whitened.square().sum((-2, -1))
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        noise = empty((*sample_shape, *self.loc.shape), device=self.loc.device).normal_()
+        return self.loc + (self._factor @ noise.unsqueeze(-1)).squeeze(-1)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        distance = self._whitened_squares((value - self.loc).unsqueeze(-1))
+        return -distance / 2 - self._log_volume() - self.event_shape[0] * _LOG_ROOT_TWO_PI
+
+    def entropy(self) -> Tensor:
+        return self._log_volume() + self.event_shape[0] * (0.5 + _LOG_ROOT_TWO_PI)
+
+
 def _one_of(probs: Any, logits: Any) -> None:
     if (probs is None) == (logits is None):
         raise ValueError("expected either probs or logits")
@@ -270,7 +341,11 @@ class MixtureSameFamily(Distribution):
 
 
 def kl_divergence(p: Distribution, q: Distribution) -> Any:
-    """The Kullback-Leibler divergence of `q` from `p`, both `Normal` or both `Categorical`."""
+    """The Kullback-Leibler divergence of `q` from `p`: both normal, or both `Categorical`."""
+    if isinstance(p, MultivariateNormal) and isinstance(q, MultivariateNormal):
+        shift = (p.loc - q.loc).unsqueeze(-1)
+        squares = q._whitened_squares(p.scale_tril) + q._whitened_squares(shift)
+        return (squares - p.event_shape[0]) / 2 + q._log_volume() - p._log_volume()
     if isinstance(p, Normal) and isinstance(q, Normal):
         ratio = (p.scale / q.scale).square()
         return (ratio + ((p.loc - q.loc) / q.scale).square() - 1 - ratio.log()) / 2
@@ -280,3 +355,6 @@ def kl_divergence(p: Distribution, q: Distribution) -> Any:
     raise NotImplementedError(
         f"no divergence is known of a {type(q).__name__} from a {type(p).__name__}"
     )
+
+
+kl = namespace(f"{__name__}.kl", "PyTorch's path to the divergence.", kl_divergence=kl_divergence)

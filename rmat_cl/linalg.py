@@ -15,7 +15,19 @@ from .ops.registry import op
 from .ops.rows import FLOAT32_EPS
 from .tensor import Tensor, constant, float32
 
-__all__ = ["inv", "lstsq", "matrix_power", "norm", "pinv", "solve", "svd", "svdvals", "vector_norm"]
+__all__ = [
+    "cholesky",
+    "inv",
+    "lstsq",
+    "matrix_power",
+    "norm",
+    "pinv",
+    "solve",
+    "solve_triangular",
+    "svd",
+    "svdvals",
+    "vector_norm",
+]
 
 
 class SVD(NamedTuple):
@@ -161,16 +173,74 @@ def solve(A: Tensor, B: Tensor) -> Tensor:
     """The X with A·X = B, for vectors or matrices B. A singular A raises at the next read."""
     _check(A, square=True)
     if _are_vectors(A, B):
-        return _broadcast_solve(A, B.unsqueeze(-1)).squeeze(-1)
-    return _broadcast_solve(A, B)
+        return _solve(*_systems(A, B.unsqueeze(-1))).squeeze(-1)
+    return _solve(*_systems(A, B))
 
 
-def _broadcast_solve(a: Tensor, b: Tensor) -> Tensor:
+def _systems(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """Matrices and their right sides, broadcast to one batch."""
     _check(b)
     if b.shape[-2] != a.shape[-1]:
         raise ValueError(f"matrices of shape {a.shape} do not fit right sides of shape {b.shape}")
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    return _solve(*(x.expand(*batch, *x.shape[-2:]) for x in (a, b)))
+    return a.expand(*batch, *a.shape[-2:]), b.expand(*batch, *b.shape[-2:])
+
+
+@op(name="solve_triangular")
+def _substitute(a: Tensor, b: Tensor, upper: bool) -> Tensor:
+    x = decompose.substitute(a.detach(), b.detach(), upper)
+
+    def backward(g: Tensor) -> list[Tensor]:
+        gb = decompose.substitute(a.detach(), g, upper, transposed=True)
+        ga = -gb @ x.mT
+        return [ga.triu() if upper else ga.tril(), gb]
+
+    return record(x.detach(), [a, b], backward, [a, x])
+
+
+def solve_triangular(
+    A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
+) -> Tensor:
+    """The X with A·X = B. A zero on the diagonal raises at the next read.
+
+    Args:
+        A: Square matrices, of which one triangle is read.
+        B: Matrices.
+        upper: Whether that is the upper triangle.
+        left: With False, solve X·A = B.
+        unitriangular: Take the diagonal for ones.
+    """
+    _check(A, square=True)
+    _check(B)
+    if not left:
+        return solve_triangular(A.mT, B.mT, upper=not upper, unitriangular=unitriangular).mT
+    if unitriangular:
+        A = (A.triu(1) if upper else A.tril(-1)) + _identity_like(A)
+    return _substitute(*_systems(A, B), upper)
+
+
+@op(name="cholesky")
+def _cholesky(a: Tensor) -> Tensor:
+    lower = decompose.cholesky(a.detach().mT).mT.tril()
+
+    def divide(b: Tensor) -> Tensor:
+        return decompose.substitute(lower, b, upper=False, transposed=True)
+
+    def backward(g: Tensor) -> list[Tensor]:
+        inner = (lower.mT @ g).tril()
+        halfway = divide((inner + inner.tril(-1).mT) / 2)
+        return [divide(halfway.mT)]
+
+    return record(lower.detach(), [a], backward, [lower])
+
+
+def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
+    """The lower triangular L with L·Lᵀ = A, or with `upper` Lᵀ. Only that triangle of A is read.
+
+    An A that is not positive definite raises at the next read.
+    """
+    _check(A, square=True)
+    return _cholesky(A.mT).mT if upper else _cholesky(A)
 
 
 def inv(A: Tensor) -> Tensor:

@@ -90,6 +90,15 @@ def _qlib(lib, sizes, data, file, kind, layout="flat", **own):
     return model, lambda: model(x)
 
 
+def _igmtf(model, x, *_):
+    """Its memory is three earlier days' encodings, in an array of objects as its trainer keeps them."""
+    days = np.empty(3, object)
+    for day in range(3):
+        days[day] = model(x.roll(day + 1, 1), get_hidden=True).detach()
+    means = model(x.roll(9, 1), get_hidden=True).detach()[:3]
+    return model(x, train_hidden=days, train_hidden_day=means, k_day=2, n_neighbor=3)
+
+
 def _rows(family, make, plain, **special):
     rows = {name: functools.partial(make, name=name) for name in plain.split()}
     rows |= {name: functools.partial(make, **{"name": name} | own) for name, own in special.items()}
@@ -106,7 +115,7 @@ CALLS = {
     "tabnet": lambda model, x, *_: model(x, x * 0 + 1),
     "hist": lambda model, x, concepts, *_: model(x, (concepts > 0).float()),
     "adarnn": lambda model, x, *_: model.forward_pre_train(x, len_win=1),
-    "igmtf": lambda model, x, *_: model(x, get_hidden=True),
+    "igmtf": _igmtf,
 }
 SCINET = {"n_stacks": 1, "n_groups": 1, "n_decoder_layers": 1, "d_hidden": 2, "concat_len": 0, "pos_enc": True}
 MIXER = {"decomp_method": "moving_avg", "moving_avg": 5}

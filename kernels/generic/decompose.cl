@@ -64,10 +64,10 @@ kernel void jacobi(global float *matrices, int rows, int columns, int width, int
     }
 }
 % else:
-// Gaussian elimination with partial pivoting, of a square matrix, and then back substitution. What
-// stands beside it ends as the solution. A team takes a row.
-kernel void eliminate(global float *matrices, int rows, int columns, int width,
-                      global int *faults) {
+// `eliminate` is Gaussian elimination with partial pivoting, of a square matrix, and then back
+// substitution: what stands beside it ends as the solution. `cholesky` turns a symmetric matrix's
+// upper triangle into the U of U^T U. A team takes a row.
+kernel void ${name}(global float *matrices, int rows, int columns, int width, global int *faults) {
     global float *matrix = matrices + get_group_id(0) * rows * width;
     const int member = get_local_id(0) % ${team};
     const int own = get_local_id(0) / ${team};
@@ -76,6 +76,18 @@ kernel void eliminate(global float *matrices, int rows, int columns, int width,
     for (int i = (begin) + member * LANES; i < width; i += ${team} * LANES) \
         store(load(ROW(r) + i, width - i) - (factor) * load(ROW(k) + i, width - i), ROW(r) + i, \
               width - i)
+    % if name == "cholesky":
+    for (int k = 0; k < rows; k++) {
+        const float root = sqrt(ROW(k)[k]);
+        if (!(root > 0)) report(faults, SINGULAR, 0, 0);
+        SYNC_ALL;
+        for (int i = k + get_local_id(0) * LANES; i < width; i += ${group} * LANES)
+            store(load(ROW(k) + i, width - i) / root, ROW(k) + i, width - i);
+        SYNC_ALL;
+        for (int r = k + 1 + own; r < rows; r += ${group // team}) SUBTRACT(r, k, ROW(k)[r], r);
+        SYNC_ALL;
+    }
+    % else:
     for (int k = 0; k < rows; k++) {
         int best = k;
         for (int r = k + 1; r < rows; r++) best = fabs(ROW(r)[k]) > fabs(ROW(best)[k]) ? r : best;
@@ -101,5 +113,6 @@ kernel void eliminate(global float *matrices, int rows, int columns, int width,
         }
         SYNC_ALL;
     }
+    % endif
 }
 % endif

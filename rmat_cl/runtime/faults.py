@@ -36,7 +36,11 @@ _ERRORS: dict[int, tuple[type[Exception], str]] = {
         "a random draw or binary cross-entropy expects targets and probabilities in [0, 1]; "
         "turn labels of -1 and 1 into 0 and 1",
     ),
-    SINGULAR: (ValueError, "a matrix is singular, so it has no inverse; see rc.linalg.lstsq"),
+    SINGULAR: (
+        ValueError,
+        "a matrix is singular, so it has no inverse (see rc.linalg.lstsq), "
+        "or it is not positive definite, so it has no Cholesky factor",
+    ),
 }
 
 

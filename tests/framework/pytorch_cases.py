@@ -73,6 +73,37 @@ def distributions(lib, x, y, unit):
     ]
 
 
+def triangles(lib, square, y):
+    solve = lib.linalg.solve_triangular
+    a = square + 6 * lib.eye(5)  # not symmetric, so the triangle that is read matters
+    b = y[0, :3, :5]
+    return [
+        *(lib.linalg.cholesky(a), lib.linalg.cholesky(a[0], upper=True)),
+        *(solve(a, b.T, upper=True), solve(a, b, upper=False, left=False)),
+        solve(a[0], b.T, upper=False, unitriangular=True),
+    ]
+
+
+def multivariate_normal(lib, square, x):
+    D = lib.distributions
+    matrices = square @ square.mT + lib.eye(5)
+    p = D.MultivariateNormal(x[:, 0, :5], matrices)
+    q = D.MultivariateNormal(x[0, 1, :5], precision_matrix=matrices[0])
+    r = D.MultivariateNormal(x[:, 2, :5], scale_tril=matrices[1].tril())
+    values = x[..., 2:].transpose(0, 1)
+    return [
+        *(one.log_prob(values) for one in (p, q, r)),
+        *(p.entropy(), r.entropy(), p.covariance_matrix, q.stddev),
+        *(D.kl_divergence(p, q), D.kl.kl_divergence(q, r)),
+    ]
+
+
+def sparse(lib, v, x):
+    matrix = lib.sparse_coo_tensor([[2, 0, 2, 1, 0, 2, 2], [3, 1, 0, 1, 1, 3, 2]], v)
+    joined = matrix.coalesce()
+    return [matrix.to_dense(), joined.indices(), joined.values(), lib.sparse.mm(matrix, x[0])]
+
+
 def twice_then_in_eval(layer, x):
     layer(x * 2 + 1), layer(x)
     return layer.eval(), x
@@ -271,6 +302,9 @@ SLOW = {
     "tables": lambda nn, ids, x, y: [nn.Embedding(7, 3, -1), ids.abs(), nn.Bilinear(7, 7, 2), (x, y)],
     "nested weight_norm": lambda nn, x: [nn.utils.parametrizations.weight_norm(nn.Linear(7, 3), dim=1), x],
     "distributions": distributions,
+    "triangles": triangles,
+    "multivariate normal": multivariate_normal,
+    "sparse": sparse,
     "losses": lambda nn, x, y, unit: [
         *(nn.KLDivLoss(reduction="batchmean"), (x, unit), nn.KLDivLoss(reduction="none", log_target=True), (x, y)),
         *(nn.GaussianNLLLoss(full=True, eps=0.2), (x, y, unit), nn.MarginRankingLoss(0.1), (x, y, unit.sign())),

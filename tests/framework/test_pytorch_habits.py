@@ -292,6 +292,20 @@ def test_of_equal_indices_the_last_wins_and_a_bad_one_raises(schedule):
 def test_a_singular_matrix_raises():
     with pytest.raises(ValueError, match="singular"):
         rc.linalg.inv(rc.ones(3, 3)).numpy()
+    with pytest.raises(ValueError, match="singular"):
+        rc.linalg.solve_triangular(1 - rc.eye(3), rc.ones(3, 1), upper=True).numpy()
+    with pytest.raises(ValueError, match="not positive definite"):
+        rc.linalg.cholesky(1 - rc.eye(3)).numpy()
+
+
+def test_misused_sparse_tensors_raise():
+    matrix = rc.sparse_coo_tensor([[0], [3]], [1.0], (2, 3))
+    with pytest.raises(IndexError, match="index 3"):
+        matrix.to_dense().numpy()
+    with pytest.raises(AttributeError, match="to_dense"):
+        rc.mm(matrix, rc.ones(3, 1))
+    with pytest.raises(TypeError, match="sparse tensor first"):
+        rc.sparse.mm(rc.ones(1, 2), matrix)
 
 
 @pytest.mark.slow
@@ -391,6 +405,10 @@ def mixture():
     return distributions.MixtureSameFamily(distributions.Categorical(rc.tensor([1.0, 3.0])), parts)
 
 
+def correlated_pair():
+    return distributions.MultivariateNormal(rc.tensor([1.0, 2.0]), rc.tensor([[1.0, 1.0], [1.0, 4.0]]))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("draw", "cdf"),
@@ -400,6 +418,7 @@ def mixture():
         (lambda x: x.exponential_(2), stats.expon(0, 0.5).cdf),
         (lambda x: nn.init.trunc_normal_(x, 1, 2), stats.truncnorm(-1.5, 0.5, 1, 2).cdf),
         (lambda x: distributions.StudentT(3, 1, 2).sample(x.shape), stats.t(3, 1, 2).cdf),
+        (lambda x: correlated_pair().sample(x.shape).sum(-1), stats.norm(3, 7**0.5).cdf),
         (lambda x: distributions.Laplace(1, 2).sample(x.shape), stats.laplace(1, 2).cdf),
         (lambda x: mixture().sample(x.shape), lambda x: (stats.norm.cdf(x + 9) + 3 * stats.norm.cdf(x - 9)) / 4),
     ],

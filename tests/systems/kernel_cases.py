@@ -3,6 +3,7 @@
 A case yields the tensors that it computed. Sizes are ragged, and just large enough for a second tile or work-group.
 """
 
+import functools
 import sys
 
 import numpy as np
@@ -127,6 +128,9 @@ def scans():
 def linear_algebra():
     yield from both_ways(lambda a, b: rc.linalg.solve(a + 4 * rc.eye(5), b), (1, 5, 5), (1, 5, 19))
     yield rc.linalg.pinv(normal(3, 19))
+    triangular = functools.partial(rc.linalg.solve_triangular, upper=True)
+    yield from both_ways(lambda a, b: triangular(a + 4 * rc.eye(5), b), (2, 5, 5), (2, 5, 19))
+    yield rc.linalg.cholesky(normal(2, 19, 19) + 20 * rc.eye(19))
 
 
 @case

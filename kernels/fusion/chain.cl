@@ -218,7 +218,7 @@ WIDE_CELL(${value.row} + ${f"min({row}, {value.width - 1})" if value.width % 16 
 
 ## to = weight·source + bias, then the activation. With `transposed` it is the way back.
 <%def name="linear(to, source, weight, bias=None, activation=None, slope=0.0, transposed=False,
-                   add=False)">
+                   add=False, fetches=())">
     <%
         # A work-item makes `block` outputs. On a GPU they may be fewer, to keep the group busy.
         blocks = ceil(to.width / numbers.max_outputs)
@@ -238,9 +238,15 @@ WIDE_CELL(${value.row} + ${f"min({row}, {value.width - 1})" if value.width % 16 
         UNROLL for (int n = 0; n < ${block}; n++)
             sums[n] = ${parameter(bias)}${"" if bias is None else "[OUTPUT(n)]"};
         #pragma unroll ${1 if cpu else gpu_unroll}
-        for (int i = 0; i < ${source.width}; i++)
+        for (int i = 0; i < ${source.width}; i++) {
+% for tensor, width, tiles_ahead in fetches:
+    <% pace = ceil(width * numbers.lanes / (ceil(to.width / block) * source.width)) %>
+            FETCH_AHEAD(${tensor} + (first + ${tiles_ahead} * get_num_groups(0) * TOKENS) * ${width}
+                        + ((size_t)unit * ${source.width} + i) * ${pace});
+% endfor
             UNROLL for (int n = 0; n < ${block}; n++)
                 sums[n] += ${parameter(weight)}[${place}] * WIDE_CELL(${source.row} + i, t);
+        }
         UNROLL for (int n = 0; n < ${block}; n++) {
 % for lane in lanes if activation else []:
             {
@@ -362,10 +368,12 @@ kernel void ${name}(${chain.parameters()}) {
         // Or every instruction's addresses are worked out before the loop, and spill.
         asm volatile("" : "+r"(id));
 % endif
-% for instruction in program.instructions:
+<% fetches = program.fetches(32) if cpu else {} %>
+% for at, instruction in enumerate(program.instructions):
         ${"SYNC;" if instruction.waits else ""}
         <% number = instruction.arguments.get("weight", instruction.arguments.get("number")) %>
-        ${getattr(self, "large_" * (number in large) + instruction.name)(**instruction.arguments)}
+        <% arguments = instruction.arguments | ({"fetches": fetches[at]} if at in fetches else {}) %>
+        ${getattr(self, "large_" * (number in large) + instruction.name)(**arguments)}
 % endfor
     }
 }

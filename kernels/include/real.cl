@@ -136,6 +136,8 @@ INLINE void store_strided(real x, global float *to, int stride, int count) {
 #if defined(__AVX512F__) && !defined(WIDE_REGISTERS)
 #define WIDE_REGISTERS  // 32 of 16 floats each
 #endif
+% endif
+% if cpu or lanes == 16:
 #if defined(__x86_64__) || defined(CAN_PREFETCH)
 #define FETCH_AHEAD(address) __builtin_prefetch((const void *)(size_t)(address))
 #else

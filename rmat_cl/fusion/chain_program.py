@@ -70,6 +70,14 @@ class Instruction:
         return [argument for argument in self.arguments.values() if isinstance(argument, Value)]
 
 
+class Fetch(NamedTuple):
+    """A tile of a tensor in memory: this one, or a later one of the same work-group."""
+
+    tensor: str
+    width: int
+    tiles_ahead: int
+
+
 @dataclass(eq=False)
 class Program:
     """A kernel's instructions, with their values placed in scratch memory."""
@@ -88,6 +96,25 @@ class Program:
         self._place_values()
         self._place_barriers()
         return self
+
+    def fetches(self, min_width: int) -> dict[int, list[Fetch]]:
+        """What a CPU prefetches during each linear map, by its place among the instructions.
+
+        The largest map between two wide reads or writes fetches the memory of the second.
+        """
+        found: dict[int, list[Fetch]] = {}
+        maps: list[tuple[int, int]] = []  # their sizes and places
+        count = len(self.instructions)
+        for place, instruction in enumerate(self.instructions * 2):  # on into the next tile
+            widths = [value.width for value in instruction.values]
+            if instruction.name == "linear" and place < count:
+                maps.append((math.prod(widths), place))
+            elif instruction.name in ("read", "write") and widths[0] >= min_width and maps:
+                tensors = instruction.arguments.get("tensors") or [instruction.arguments["tensor"]]
+                terms = [f"({x} ? {x} : {tensors[0]})" for x in tensors]  # the last may be null
+                found[max(maps)[1]] = [Fetch(x, widths[0], place // count) for x in terms]
+                maps = []
+        return found
 
     def _drop_unused(self) -> None:
         needed: set[Value] = set()

@@ -61,7 +61,22 @@ ${attention.declare(16)}
         }
 </%def>
 
+## Relative attention has many narrow tensors, all dense, whose rows would keep the arithmetic
+## waiting. So the next head's are fetched during the products: row `token` of the n-th tensor.
+<%def name="next_head(*results)">
+% if parts > 1:
+    <% tensors = ["k", "bk", "v", "bv", "q", *results] %>
+    global const float *const ahead[] = {${", ".join(tensors)}};
+    const long next = head + 1 < heads ? DIM : (long)(queries * heads - head) * DIM;
+#define FETCH_NEXT_HEAD(n, token) \
+    if ((n) < ${len(tensors)}) FETCH_AHEAD(ahead[n] + next + (token) * heads * DIM)
+% else:
+#define FETCH_NEXT_HEAD(n, token)
+% endif
+</%def>
+
 <%def name="forward()">
+    ${next_head("out + DENSE_ROW(queries, 0)")}
     const int first_query = get_group_id(0) % blocks * BLOCK;
     const int end_query = min(first_query + BLOCK, queries);
     const int vectors = VECTORS_FOR(end_query - first_query);
@@ -106,6 +121,7 @@ ${attention.declare(16)}
             <%registers:strip rows="count" vectors="VECTORS" depth="TERMS"
                               a="FLOATS(key_rows[row])[k]" b="AT(query_columns, k)">
                 p[row][v] = sum * scale + offsets[row];
+                FETCH_NEXT_HEAD(first_query / LANES + vector, first_key + row);
             </%registers:strip>
 % if causal:
             for (int j = max(0, min(strip_query, shared) - first_key); j < count; j++)
@@ -154,6 +170,8 @@ ${attention.declare(16)}
 
 <%def name="backward()">
     const int split = get_group_id(0) % splits;
+    <% dense = [f"{x} + DENSE_ROW(queries, 0)" for x in ("g", "out", "dk", "dv", "dbk")] %>
+    ${next_head("DQ_ROW(0, 0)", "DQ_ROW(1, 0)", *dense)}
     for (int first_key = split * BLOCK; first_key < keys; first_key += splits * BLOCK) {
         const int in_block = min(BLOCK, keys - first_key);
         const int vectors = VECTORS_FOR(in_block);
@@ -201,10 +219,12 @@ ${attention.declare(16)}
                 <%registers:strip rows="count" vectors="VECTORS" depth="TERMS"
                                   a="FLOATS(query_rows[row])[k]" b="AT(key_columns, k)">
                     p[row][v] = sum * scale + offsets[vector];
+                    FETCH_NEXT_HEAD(2 * (first_key / LANES + vector), first_query + row);
                 </%registers:strip>
                 <%registers:strip rows="count" vectors="VECTORS" depth="DIM"
                                   a="FLOATS(g_rows[row])[k]" b="AT(value_columns, k)">
                     ds[row][vector] = sum;
+                    FETCH_NEXT_HEAD(2 * (first_key / LANES + vector) + 1, first_query + row);
                 </%registers:strip>
                 real d_offset[STRIP(VECTORS)] = {0};
                 for (int i = 0; i < count; i++)

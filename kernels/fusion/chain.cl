@@ -217,6 +217,7 @@ WIDE_CELL(${value.row} + ${f"min({row}, {value.width - 1})" if value.width % 16 
 </%def>
 
 ## to = weight·source + bias, then the activation. With `transposed` it is the way back.
+## Meanwhile a CPU loads the tiles in `fetches` into its cache, at an even pace.
 <%def name="linear(to, source, weight, bias=None, activation=None, slope=0.0, transposed=False,
                    add=False, fetches=())">
     <%
@@ -368,12 +369,12 @@ kernel void ${name}(${chain.parameters()}) {
         // Or every instruction's addresses are worked out before the loop, and spill.
         asm volatile("" : "+r"(id));
 % endif
-<% fetches = program.fetches(32) if cpu else {} %>
+<% fetches = program.fetches(numbers.min_fetched_width) if cpu else {} %>\
 % for at, instruction in enumerate(program.instructions):
         ${"SYNC;" if instruction.waits else ""}
         <% number = instruction.arguments.get("weight", instruction.arguments.get("number")) %>
-        <% arguments = instruction.arguments | ({"fetches": fetches[at]} if at in fetches else {}) %>
-        ${getattr(self, "large_" * (number in large) + instruction.name)(**arguments)}
+        <% define = getattr(self, "large_" * (number in large) + instruction.name) %>\
+        ${define(**instruction.arguments, **{"fetches": fetches[at]} if at in fetches else {})}
 % endfor
     }
 }

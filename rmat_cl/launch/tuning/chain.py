@@ -43,6 +43,7 @@ class ChainTuning:
     max_outputs: int = 4  # of a linear map, for one work-item
     max_weights: int = 12_000  # beyond this, tiled GEMMs win
     lanes: int = 1  # tokens in a vector
+    min_fetched_width: int = 32  # of a tensor that a CPU prefetches; it finds narrower ones itself
     max_terms: int = 6  # of a gradient, that the kernel adds as it reads them
     max_scratch_rows: int = 2048  # on a CPU's stack; a GPU's limit is its local memory
     forward_groups_per_unit: int = 16

@@ -45,7 +45,8 @@ def build_app() -> typer.Typer:
     for command in COMMANDS:
         module = command.replace("-", "_")
         function = getattr(import_module(f"{__name__}.{module}"), module)
-        app.command(command, short_help=function.__doc__)(on_ranks(command, function))
+        summary = function.__doc__.partition("\n\n")[0]
+        app.command(command, short_help=summary)(on_ranks(command, function))
     return app
 
 

@@ -8,14 +8,11 @@ from numpy.typing import NDArray
 
 from .dates import instants_of
 from .forming import to_utc
+from .leads import find_lead
 from .lengths import bar_length
 
 DAY = pd.Timedelta(days=1)
 MAX_SILENCE = pd.Timedelta(days=5)  # a long weekend; after that and a bar, a close is unknown
-MAX_CLOCK_DIFFERENCE = pd.Timedelta(hours=26)
-# No market foretells another so well. Bars that seem to are on another clock.
-MAX_LEAD_CORRELATION = 0.15
-LEAD_BARS = 4000
 USUAL_WEEKS = 5
 
 
@@ -46,8 +43,12 @@ def known_closes(
             f"it runs from {other_index[0]} to {other_index[-1]}, "
             f"and the bars from {index[0]} to {index[-1]}; export it for the same period"
         )
-    if not same_clock and index.tz is None and length < DAY:
-        _check_lead(bars["close"].to_numpy(), closes, MAX_CLOCK_DIFFERENCE // length, how_to_vouch)
+    may_be_behind = not same_clock and index.tz is None and length < DAY
+    if may_be_behind and (lead := find_lead(bars["close"][known], closes[known], length)):
+        raise ValueError(
+            f"its moves foretell those of the bars {lead} later, as they would if its clock were "
+            f"behind theirs. Put both on one clock; if they are, {how_to_vouch}"
+        )
     return closes
 
 
@@ -94,23 +95,3 @@ def check_same_clock(bars: pd.DataFrame, other: pd.DataFrame) -> None:
     instants = {to_utc(frame, bars.index[-1]) for frame in (bars, other)} - {None}
     if len(instants) > 1:
         raise ValueError("its times have another UTC offset than the bars'; put both on one clock")
-
-
-def _check_lead(
-    own: NDArray[np.float64], other: NDArray[np.float64], max_lag: int, how_to_vouch: str
-) -> None:
-    """Refuse closes whose moves foretell the series' own, since that is a look into the future."""
-    known = np.flatnonzero(~np.isnan(other))[-LEAD_BARS:]
-    # Signs, so that one shared crash is no correlation.
-    moves = np.sign(np.diff(own[known]))
-    other_moves = np.sign(np.diff(other[known]))
-    if len(moves) < 2:
-        return
-    products = np.correlate(moves - moves.mean(), other_moves - other_moves.mean(), "full")
-    by_lag = np.abs(products[len(moves) - 1 :][: max_lag + 1]) / len(moves)
-    lag = int(by_lag.argmax())
-    if lag and by_lag[lag] > max(MAX_LEAD_CORRELATION, 6 / np.sqrt(len(moves))):
-        raise ValueError(
-            f"its moves foretell those of the bars {lag} later, as they would if its clock were "
-            f"behind theirs. Put both on one clock; if they are, {how_to_vouch}"
-        )

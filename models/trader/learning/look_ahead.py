@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 
 from ...bars import bar_length
 from ...bars.columns import COLUMNS
-from ...bars.related import MAX_LEAD_CORRELATION
 from ..market.pauses import wall_clock
 from ..settings import Settings
 from .captured import with_changed_tables
@@ -27,6 +26,7 @@ from .inputs import TRUST, all_features
 Floats = NDArray[np.float64]
 
 MAX_CORRELATION = 0.6  # for anything: knowing the next bar's direction gives 0.8
+MAX_OUTSIDE_CORRELATION = 0.15  # for data from outside the prices
 CHECKED_BARS = 20_000
 MAX_LEAD = 256  # bars
 OWN_LAGS = 32  # what this many earlier moves foretell of a move is no surprise
@@ -139,7 +139,7 @@ def _check_foresight(features: Features, bars: pd.DataFrame, related: list[str])
     prices = [name for name in (*COLUMNS, *related) if name in bars]
     backwards = bars.assign(**{name: bars[name].bfill().to_numpy()[::-1] for name in prices})
     noise = 6 / math.sqrt(len(surprises))
-    for given, limit in ((bars, MAX_CORRELATION), (backwards, MAX_LEAD_CORRELATION)):
+    for given, limit in ((bars, MAX_CORRELATION), (backwards, MAX_OUTSIDE_CORRELATION)):
         for name, column in _table(features, given).items():
             # A later price shows as its change, or as its distance from the close.
             forms = (column, column.diff(), column.diff().diff(), column - closes)

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .dates import instants_of
-from .forming import to_utc
+from .dates import Moment, instants_of
+from .forming import LastBar, closed_bars, to_utc
 from .leads import find_lead
 from .lengths import bar_length
 
@@ -50,6 +50,19 @@ def known_closes(
             f"behind theirs. Put both on one clock; if they are, {how_to_vouch}"
         )
     return closes
+
+
+def closed_beside(
+    bars: pd.DataFrame,
+    other: pd.DataFrame,
+    timezone: str | None,
+    last_bar: LastBar | None,
+    now: Moment | None = None,
+) -> pd.DataFrame:
+    """`other` without a forming last bar, as by `closed_bars`, if the closed `bars` may read it."""
+    if other.index[-1] >= bars.index[-1] + bar_length(bars.index):
+        return other
+    return closed_bars(other, timezone, last_bar, now)
 
 
 def lags_behind(bars: pd.DataFrame, other: pd.DataFrame) -> bool:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from ..bars import LastBar, closed_bars, known_closes, notes, usable_bars
 from ..bars.plain import has_plain_times, has_plain_values
+from ..bars.related import closed_beside
 from .history import Bars, History, TidyBars, Times, wall_clock
 
 
@@ -107,11 +108,7 @@ def closed_history(
     """As `history_of`, from any bars, and without a last one that is still forming."""
     frame = closed_bars(_at_least_two(usable_bars(bars)), timezone, last_bar)
     history = history_of(frame, related, timezone)
-    # A related series that goes on past the bars had closed all that they can know of it.
-    closed = [
-        other if other.index[-1] > frame.index[-1] else closed_bars(other, timezone, last_bar)
-        for other in related
-    ]
+    closed = [closed_beside(frame, other, timezone, last_bar) for other in related]
     if sum(map(len, closed)) < sum(map(len, related)):
         history = history_of(frame, closed, timezone)
     for number, closes in enumerate(history.related):

@@ -2,14 +2,16 @@
 
 import functools
 import json
+import os
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from rmat_models.bars import as_bars, read_bars, synthetic_bars, usable_bars
+from rmat_models.bars import BarsWarning, as_bars, read_bars, synthetic_bars, usable_bars
 from rmat_models.trader import Settings, Trader, backtest, signal, train
+from rmat_models.trader.deployment.guards import closed_related
 from rmat_models.trader.learning.inputs import all_features, with_related
 from rmat_models.trader.learning.look_ahead import check_no_look_ahead
 
@@ -132,6 +134,20 @@ def test_an_edge_in_a_related_series_is_learned_and_signalled(small, tmp_path):
     ]:
         with pytest.raises(ValueError, match=message):
             signal(run, bars[:time], related=related, replay=True)
+
+
+def test_a_signal_does_not_take_a_related_series_shorter_forming_bar_for_closed(tmp_path):
+    quarters = synthetic_bars(960, seed=5).set_axis(pd.date_range("2020-01-06", periods=960, freq="15min", name="time"))
+    bars = synthetic_bars(240).set_axis(quarters.index[::4])
+
+    def closed(saved):
+        quarters.to_csv(path := tmp_path / "other.csv")
+        os.utime(path, (pd.Timestamp(saved, tz="UTC").timestamp(),) * 2)
+        return closed_related(bars, {"other": read_bars(path)}, "UTC", None, "2020-01-16 00:05", False)["other"]
+
+    assert len(closed("2020-01-16 00:01")) == 960
+    with pytest.warns(BarsWarning, match="forming"), pytest.raises(ValueError, match="export it anew"):
+        closed("2020-01-15 23:50")
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])

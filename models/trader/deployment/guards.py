@@ -6,8 +6,8 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
-from ...bars import LastBar, closed_bars, usable_bars
-from ...bars.related import check_same_clock, lags_behind
+from ...bars import LastBar, usable_bars
+from ...bars.related import check_same_clock, closed_beside, lags_behind
 from ..learning.inputs import NamedBars, naming_related
 from ..market.account import Account
 from ..market.pauses import wall_clock
@@ -63,8 +63,7 @@ def closed_related(
         with naming_related(name):
             other = usable_bars(data)
             check_same_clock(bars, other)
-            if other.index[-1] <= bars.index[-1]:  # or else all that the bars can know had closed
-                other = closed_bars(other, timezone, last_bar, now)
+            other = closed_beside(bars, other, timezone, last_bar, now)
             if not allow_gap and lags_behind(bars, other):
                 raise ValueError(
                     f"its last closed bar is {other.index[-1]}, too early for the bars' last, "

@@ -110,6 +110,9 @@ def test_a_market_without_weekends_shows_its_rollover_in_its_spreads():
     bars.index = pd.date_range("2020-01-06 05:00", periods=len(bars), freq="h")
     assert market_of(bars, "BTCUSD").instrument.rollover_hour == 5
     assert market_of(bars.drop(columns="spread"), "BTCUSD").can_trade.all()
+    for hour in (0, 5):  # unless the user names it
+        market = market_of(bars.drop(columns="spread"), "BTCUSD", rollover_hour=hour)
+        assert not market.can_trade[market.times.hour == hour].any()
 
 
 @pytest.mark.parametrize("timezone", [None, "UTC"])

@@ -95,7 +95,7 @@ def infer_terms(bars: pd.DataFrame, given: Terms) -> dict[str, Any]:
         "swap_long_percent": usual.swap,
         "swap_short_percent": usual.swap,
         "triple_swap_day": "wednesday" if kind in SPOT_KINDS else None,
-        "rollover": kind in SPOT_KINDS or rollover_hour is not None or bool(given.rollover_hour),
+        "rollover": kind in SPOT_KINDS or (rollover_hour, given.rollover_hour) != (None, None),
         "rollover_hour": rollover_hour or 0.0,
         "typical_move": move / point,
         "bars_per_year": yearly_bars,

@@ -42,6 +42,13 @@ def test_a_run_that_goes_on_takes_up_a_new_edge(brief, tmp_path):
     assert (earlier.has_edge, later.has_edge) == (False, True)
 
 
+def test_a_run_that_goes_on_keeps_the_symbol_and_so_its_terms(planted, brief, tmp_path):
+    settings = replace(brief, steps=1, rounds=1)
+    earlier = train({"XAUUSD": planted}, tmp_path / "earlier", settings)
+    later = train(planted, tmp_path / "later", replace(settings, end=None), start_from=earlier).instrument
+    assert (later.symbol, later.kind, later.contract_size) == ("XAUUSD", "gold", 100)
+
+
 def test_the_command_keeps_the_earlier_run_and_its_settings(cli, trained, run_folder, planted, tmp_path):
     planted.to_csv(bars := tmp_path / "bars.csv")
     before = {path: path.read_bytes() for path in run_folder.iterdir()}
@@ -84,3 +91,21 @@ def test_a_walk_forward_on_a_longer_file_keeps_its_finished_periods(planted, bri
     changed = [path.relative_to(tmp_path).as_posix() for path, time in before.items() if written()[path] != time]
     assert changed == ["grown/2020-03-06_seed0/result.json"]
     pd.testing.assert_frame_equal(result.returns, walk(longer, "anew").returns)
+
+
+@pytest.mark.parametrize("symbols", [["EURUSD"], ["EURUSD", "GBPUSD"]], ids=len)
+def test_a_walk_forward_goes_on_with_the_next_export_of_metatrader(brief, tmp_path, symbols):
+    """The terminal names each export after its first and last bar."""
+
+    def study(end, symbols=symbols):
+        bars = {f"{name}_H1_20200106_{end}": synthetic_bars(1500, seed)[:end] for seed, name in enumerate(symbols)}
+        name, *others = bars
+        settings = replace(brief, end=None, steps=1, rounds=1, terms_by_symbol={name: {"spread": 7}})
+        if not others:
+            bars, settings = bars[name], replace(settings, symbol=name)
+        return WalkForward(bars, tmp_path, settings, train_months=1, test_months=1, seeds=1)
+
+    study("20200220").run()
+    with pytest.raises(FileExistsError, match="holds a walk-forward with other"):
+        study("20200303", ["USDCHF", *symbols[1:]]).open()
+    assert study("20200303").run().summary["end"] == "2020-03-03 23:00:00"

@@ -34,6 +34,7 @@ from ..market.pauses import wall_clock
 from ..market.periods import Day, rows_of
 from ..market.portfolio import check_comparable, naming_symbol
 from ..market.returns import sharpe, sharpe_interval
+from ..market.symbols import renamed
 from ..run import Description
 from ..settings import Settings
 from .backtesting import backtest
@@ -97,10 +98,10 @@ class WalkForward:
             )
         self._as_written = takes_rows_as_written(self.out)
         if (self.out / Plan.FILE).is_file():
-            stored = Plan.read(self.out / Plan.FILE).settings
-            self.settings = self.settings.going_on_with(stored)
-            if self._as_written:
-                self.settings = self.settings.as_in_format_1(stored)
+            stored = Plan.read(self.out / Plan.FILE)
+            self.settings = stored.adopt(self.settings)
+            if isinstance(bars, Mapping):
+                bars = renamed(bars, stored.trained_symbols(self.out))
         named = usable_symbols(bars, self.settings, features is not None, self._as_written)
         check_comparable(named)
         for name, each in named.items():

@@ -1,6 +1,6 @@
 """What a walk-forward folder stores: its plan, and the result of each piece."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -9,6 +9,8 @@ from pydantic import Field, model_validator
 from ...runs.folder import RunDescription
 from ...runs.records import Record
 from ...runs.validation import within
+from ..market.symbols import find_symbol, renamed
+from ..run import Description
 from ..settings import Settings
 from .backtesting import Backtest
 from .portfolio import Portfolio
@@ -56,6 +58,29 @@ class Plan(RunDescription):
         if found == 1:
             values["settings"]["model"] = "article"
         return values
+
+    def adopt(self, settings: Settings) -> Settings:
+        """`settings` with the defaults that this study began with, and its names for the symbols.
+
+        MetaTrader names each export after its first and last bar, so a longer one has a new name.
+        """
+        own = self.settings
+        settings = settings.going_on_with(own)
+        if self.times is None:
+            settings = settings.as_in_format_1(own)
+        return replace(
+            settings,
+            symbol=find_symbol(settings.symbol or "", [own.symbol or ""]) or settings.symbol,
+            terms_by_symbol=renamed(settings.terms_by_symbol, own.terms_by_symbol),
+        )
+
+    def trained_symbols(self, folder: Path) -> list[str]:
+        """The names in the runs of this study in `folder`, if any has begun."""
+        for piece in self.pieces:
+            if (folder / piece.name / Description.FILE).is_file():
+                symbols = Description.load(folder / piece.name).symbols
+                return [symbol.instrument.symbol for symbol in symbols]
+        return []
 
     def check_resumes(self, stored: Self, folder: Path) -> None:
         words = {"pieces": "periods or seeds", "own": "code", "fingerprint": "bars"}

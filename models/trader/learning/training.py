@@ -1,5 +1,6 @@
 """Alternates research and study, and validates and saves a checkpoint after each round."""
 
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from os import PathLike
@@ -78,6 +79,8 @@ def train(
         related = match_related(known.related, related)
     if start_from:
         features = features or start_from.own_features
+        if not (settings.symbol or isinstance(bars, Mapping) or start_from.description.others):
+            settings = replace(settings, symbol=start_from.symbols[0] or None)
 
     named = usable_symbols(
         bars, settings, features is not None, bool(stored and stored.rows_as_written)

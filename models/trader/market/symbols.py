@@ -1,10 +1,12 @@
 """What a symbol's name, or a file's, says about the instrument."""
 
 import re
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple, TypeVar
 
 from .terms import Kind
+
+Value = TypeVar("Value")
 
 FOREX_LOT = 100_000  # units of the base currency
 CURRENCIES = (
@@ -95,6 +97,12 @@ def find_symbol(name: str, among: Iterable[str]) -> str | None:
 
     found = list(filter(is_same, among))
     return found[0] if len(found) == 1 else None
+
+
+def renamed(by_symbol: Mapping[str, Value], names: Collection[str]) -> dict[str, Value]:
+    """Each value under the one of `names` that stands for its symbol, if they all stay apart."""
+    found = {find_symbol(name, names) or name: value for name, value in by_symbol.items()}
+    return found if len(found) == len(by_symbol) else dict(by_symbol)
 
 
 def _tickers(name: str) -> set[str]:

@@ -12,6 +12,7 @@ import pytest
 from rmat_models.bars import BarsWarning, as_bars, read_bars, synthetic_bars, usable_bars
 from rmat_models.trader import Settings, Trader, backtest, signal, train
 from rmat_models.trader.deployment.guards import closed_related
+from rmat_models.trader.evaluation.null_markets import bid_bars
 from rmat_models.trader.learning.inputs import all_features, with_related
 from rmat_models.trader.learning.look_ahead import check_no_look_ahead
 
@@ -79,6 +80,25 @@ def test_so_does_the_empty_end_of_a_column_that_the_function_reads():
     check(lambda bars: other["close"].reindex(bars.index))
     with pytest.raises(ValueError, match="ends in empty rows"):
         check(lambda bars: other["later"].reindex(bars.index).fillna(0), BARS.iloc[:2000])
+
+
+def test_a_weak_fit_with_the_next_bar_is_news_and_one_with_a_later_bar_alone_is_another_clock():
+    bars, noise = (synthetic_bars(12_000, seed) for seed in (6, 7))
+    loosely_related = 0.1 * bars["close"] + noise["close"]
+
+    def check_column(bars_early):
+        merged = bars.assign(other=loosely_related.shift(-bars_early).ffill())
+        check_no_look_ahead(merged, Settings(extra_columns="other"), lambda bars: bars[["volume"]], [])
+
+    check_column(0)
+    check_column(1)
+    with pytest.raises(ValueError, match=r"'column other' looks ahead.* 3 bars later"):
+        check_column(3)
+
+
+def test_the_clock_may_foretell_the_rollover():
+    bars = bid_bars(30, length="15min", noise=30)
+    check(lambda bars: pd.Series((bars.index.hour == 20) & (bars.index.minute == 0), bars.index), bars)
 
 
 @pytest.mark.parametrize(

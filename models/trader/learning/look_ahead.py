@@ -30,6 +30,7 @@ MAX_OUTSIDE_CORRELATION = 0.15  # for data from outside the prices
 CHECKED_BARS = 20_000
 MAX_LEAD = 256  # bars
 OWN_LAGS = 32  # what this many earlier moves foretell of a move is no surprise
+MIN_SEASON_BARS = 8  # and so is the mean move at a time of the day or week that has so many
 
 
 def check_no_look_ahead(
@@ -130,6 +131,8 @@ def _check_foresight(features: Features, bars: pd.DataFrame, related: list[str])
 
     What is made of the bars alone may find a planted pattern, so the strict limit applies with the
     prices reversed in time. Whatever still foretells the true ones has them from elsewhere.
+    Real news acts on the next bar first. So even a weak fit is refused if it is clearly closer
+    with a later bar, as that of another market's prices on a clock that is behind.
     """
     rows = slice(-min(len(bars) - OWN_LAGS - 1, CHECKED_BARS), None)
     if len(bars) < 4 * OWN_LAGS:
@@ -143,22 +146,30 @@ def _check_foresight(features: Features, bars: pd.DataFrame, related: list[str])
         for name, column in _table(features, given).items():
             # A later price shows as its change, or as its distance from the close.
             forms = (column, column.diff(), column.diff().diff(), column - closes)
-            by_lead = np.max([_by_lead(form.iloc[rows], surprises) for form in forms], axis=0)
-            if by_lead.max() > max(limit, noise):
-                lead = int(by_lead.argmax()) + 1
+            by_lead = np.array([_by_lead(form.iloc[rows], surprises) for form in forms])
+            is_refused = by_lead > max(limit, noise)
+            if given is backwards:
+                is_refused |= by_lead > by_lead[:, :1] + noise
+            if is_refused.any():
+                found = (by_lead * is_refused).max(axis=0)
+                lead = int(found.argmax()) + 1
                 raise ValueError(
                     f"feature {name!r} looks ahead: it has a rank correlation of "
-                    f"{by_lead.max():.2f} with the move {lead} bar{'s' * (lead > 1)} later, which "
+                    f"{found.max():.2f} with the move {lead} bar{'s' * (lead > 1)} later, which "
                     "no market allows. Give each row only what was known at that bar's close; "
                     f"if the pattern was planted, {TRUST}"
                 )
 
 
 def _surprises(bars: pd.DataFrame) -> Floats:
-    """The rank of each move after the first few, less what its hour and earlier moves foretell."""
+    """The rank of each move after the first few, less what its time and earlier moves foretell."""
     moves = bars["close"].iloc[-CHECKED_BARS - OWN_LAGS - 1 :].diff().iloc[1:].rank()
     times = wall_clock(bars)[-len(moves) :]
     moves -= moves.groupby(times.hour.to_numpy()).transform("mean")
+    minute = (60 * times.hour + times.minute).to_numpy()
+    for season in (minute, 7 * minute + times.day_of_week.to_numpy()):
+        alike = moves.groupby(season)
+        moves -= alike.transform("mean") * (alike.transform("size") >= MIN_SEASON_BARS)
     windows = sliding_window_view(moves.to_numpy(), OWN_LAGS + 1)
     weights = np.linalg.lstsq(windows[:, :-1], windows[:, -1])[0]
     return _standardised(windows[:, -1] - windows[:, :-1] @ weights)

@@ -95,6 +95,12 @@ kernel void gemm(global const float *a, global const float *b, int block_rows,
         int next_column = is_last ? first_column + WIDTH : first_column;
         const int last_column = b_depth_stride == 1 ? min(next_column + WIDTH, columns) - 1 : 0;
         global const float *next_terms = b + (is_last ? 0 : start + terms);
+% if a_transposed:
+        // Or, where a lies term by term, its share of the next panel's terms.
+        const int pace = DIVIDE_UP(terms * STRIP(VECTORS), DIVIDE_UP(height, 6) * packed_vectors);
+        const int next_end = min(start + 2 * terms, depth);
+        int fetched = start + terms;
+% endif
 % if skips_zeros:
         enum { UNCHECKED, FINITE, NOT_FINITE } panel_state = UNCHECKED;  // 0 * NaN is not zero
         int listed[DEPTH];
@@ -138,6 +144,14 @@ kernel void gemm(global const float *a, global const float *b, int block_rows,
                 UNROLL for (int r = 0; r < 6; r++)
                     FETCH_AHEAD(out + (long)(first_row + tile_row + r) * columns + first_column
                                 + first_vector * LANES);
+% if a_transposed:
+                for (int n = 0; n < pace && fetched < next_end; n++, fetched++) {
+                    for (int r = 0; r < height; r += LANES)
+                        FETCH_AHEAD(a + fetched * a_depth_stride + r);
+                    UNROLL for (int v = 0; v < VECTORS; v++)
+                        FETCH_AHEAD(b + fetched * b_depth_stride + first_column + v * LANES);
+                }
+% endif
 % if skips_zeros:
                 if (count < terms && panel_state == FINITE) {
                     ${add_products("values[k][r]", "count", "listed[k]")}

@@ -1,5 +1,5 @@
 ## Kernels report bad data in `faults`, and the host raises it at its next read.
-## The codes match runtime/device.py.
+## The codes match runtime/faults.py.
 
 <%def name="declare()">
 <% merging.defines(macros="BAD_INDEX NOT_FINITE STALLED BAD_LOGITS") %>

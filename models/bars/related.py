@@ -35,7 +35,8 @@ def known_closes(
     check_same_clock(bars, other)
     length = bar_length(index)
     latest, silence = _latest_closed(index, other_index)
-    limit = MAX_SILENCE + max(length, bar_length(other_index))
+    lengths = length, bar_length(other_index)
+    limit = MAX_SILENCE + max(lengths)
     known = (latest >= 0) & (silence <= limit.to_timedelta64())
     closes = np.where(known, other["close"].to_numpy()[latest], np.nan)
     if not known.any():
@@ -44,7 +45,7 @@ def known_closes(
             f"and the bars from {index[0]} to {index[-1]}; export it for the same period"
         )
     may_be_behind = not same_clock and index.tz is None and length < DAY
-    if may_be_behind and (lead := find_lead(bars["close"][known], closes[known], length)):
+    if may_be_behind and (lead := find_lead(bars["close"][known], closes[known], *lengths)):
         raise ValueError(
             f"its moves foretell those of the bars {lead} later, as they would if its clock were "
             f"behind theirs. Put both on one clock; if they are, {how_to_vouch}"

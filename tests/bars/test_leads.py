@@ -43,3 +43,18 @@ def test_what_markets_on_one_clock_share_is_no_lead(seed):
 
     own, other = pair(0.8, seed)
     assert not np.isnan(join(own + 0.4 * np.roll(own, 1), other)).any()  # a momentum of its own
+
+
+@pytest.mark.parametrize(("length", "other_length"), [("4h", "4h"), ("4h", "1h"), ("1h", "4h")])
+@pytest.mark.parametrize("seed", range(3))
+def test_longer_bars_are_refused_if_only_a_part_of_each_is_early(length, other_length, seed):
+    def closes(moves, length):
+        return pd.DataFrame({"close": 1e4 + np.cumsum(moves)}, TIMES).resample(length).last()
+
+    own, other = pair(0.9, seed)
+    bars = closes(own, length)
+    known_closes(bars, closes(other, other_length))
+    reverting = (closes(moves - 0.3 * np.roll(moves, 4), "4h") for moves in (own, other))
+    known_closes(*reverting)
+    with pytest.raises(ValueError, match="foretell those of the bars 1 later"):
+        known_closes(bars, closes(np.roll(other, -1), other_length))

@@ -8,9 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ...bars import notes
+from ...runs.loop import Progress
 from ..learning.inputs import BarData, NamedBars
 from ..learning.ridge import ridge_forecast
-from ..learning.rollout import Progress, no_progress, rollout
+from ..learning.rollout import no_progress, rollout
 from ..market.account import Account
 from ..market.ledger import Ledger
 from ..market.pauses import wall_clock
@@ -124,7 +125,7 @@ def backtest(
 
     forecast = ridge_forecast(environment.features, np.array(description.ridge), decided)
     ridge = Ledger(simulator.play(position_actions(forecast), first), market)
-    others, summary = compare(ledger, actions, simulator, seed, ridge=ridge)
+    others, summary = beside_baselines(ledger, actions, simulator, seed, ridge=ridge)
     times = ledger.curve.index
     summary |= {
         "symbol": symbol or instrument.symbol,
@@ -141,7 +142,7 @@ def backtest(
     return Backtest(trader, ledger, others, summary, windows)
 
 
-def compare(
+def beside_baselines(
     ledger: Ledger, decisions: NDArray[Any], simulator: Simulator, seed: int, **more: Ledger
 ) -> tuple[dict[str, Ledger], dict[str, Any]]:
     """The baselines for a pass that made `decisions`, with `more` among them, and the figures."""

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ...runs.loop import Progress
 from ..learning.inputs import NamedBars
-from ..learning.rollout import Progress, no_progress
+from ..learning.rollout import no_progress
 from ..market.ledger import Ledger
 from ..market.periods import Day
 from ..market.portfolio import check_comparable, check_one_account, naming_symbol

@@ -15,7 +15,7 @@ from ..market.periods import Day, rows_of
 from ..market.quotes import MAX_MONEY, MOVE_BARS, Market
 from ..market.simulator import Simulator
 from ..settings import Settings
-from .backtesting import Backtest, compare
+from .backtesting import Backtest, beside_baselines
 from .foresight import check_clocks_agree, check_not_from_longer_bars, find_look_ahead
 from .verdicts import describe_evidence
 
@@ -71,7 +71,7 @@ def backtest_positions(
     orders[:, 0] = _lot_steps(held, series.name == "lots", market, first - cut)
     ledger = Ledger(simulator.play(orders, first - cut), market)
 
-    others, summary = compare(ledger, orders, simulator, seed)
+    others, summary = beside_baselines(ledger, orders, simulator, seed)
     summary["own_positions"] = True
     summary["verdict"] = _verdict(summary, ledger, held, orders[:, 0])
     if foresight := find_look_ahead(held, market, first - cut, summary["edge"]):

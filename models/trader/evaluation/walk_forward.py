@@ -22,13 +22,14 @@ from rmat_cl import distributed as dist
 from ...bars import notes
 from ...runs.fingerprint import fingerprint
 from ...runs.folder import RunFolder
+from ...runs.loop import Progress
 from ...runs.ranks import on_first_rank, spread
 from ...runs.records import damage_named
 from ..learning.agent import EncoderFactory
 from ..learning.features import Features
 from ..learning.inputs import BarData, NamedBars, usable_symbols
 from ..learning.preparation import prepare
-from ..learning.rollout import Progress, no_progress
+from ..learning.rollout import no_progress
 from ..learning.training import train
 from ..market.pauses import wall_clock
 from ..market.periods import Day, rows_of

@@ -1,19 +1,18 @@
 """Lets an agent trade. The encoder does not see the account, so it runs first, in large batches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 import rmat_cl as rc
 
+from ...runs.loop import Progress
 from ...runs.ranks import spread
 from ..market.joined import join_rows
 from ..market.quotes import Market
 from ..market.simulator import ACTION_SIZE, Passes, Simulator
 from .agent import Agent
-
-Progress = Callable[[int, int, str], None]  # work done, all work, a few words
 
 
 def no_progress(done: int, total: int, status: str) -> None:

@@ -15,7 +15,7 @@ from rmat_cl import distributed as dist
 
 from ...runs.folder import RunFolder, section
 from ...runs.limits import check_memory
-from ...runs.loop import ResumableLoop
+from ...runs.loop import Progress, ResumableLoop
 from ...runs.ranks import Arrays, share_of
 from ..run import CHECKPOINT, Description
 from ..settings import Settings
@@ -27,7 +27,7 @@ from .inputs import BarData, NamedBars, match_related, usable_symbols
 from .judging import judge
 from .learner import LOSSES, SEQUENCE_LENGTH, Learner
 from .preparation import Prepared, prepare
-from .rollout import Progress, no_progress
+from .rollout import no_progress
 from .screening import MAX_INPUTS
 from .validation import VALIDATION_COLUMNS, best_round, validate, with_all_columns
 

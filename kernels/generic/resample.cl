@@ -5,8 +5,8 @@
 ##     y[·][n][·] = the sum of weights[k] x[·][sources[k]][·], for k from starts[n] to starts[n + 1]
 ##
 ## A work-item makes a vector of y for several slices at once, which share the table's reads. A
-## CPU's goes on through all of those slices. With `staged`, the most that `size` may be, inner is 1 and
-## the slices lie along a vector's lanes.
+## CPU's goes on through all of those slices. With `staged`, the most that `size` may be, `inner` is
+## 1 and the slices lie along a vector's lanes.
 ${real.declare(lanes)}
 ${registers.declare() if staged else ""}
 #define SLICES ${slices}

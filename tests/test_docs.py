@@ -26,7 +26,14 @@ def script_of(page):
     return "\n".join(lines)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if script_of(page).strip()], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=() if page.name == "README.md" else pytest.mark.slow_on_cpu)
+        for page in PAGES
+        if script_of(page).strip()
+    ],
+)
 def test_examples_run(page, tmp_path):
     """In a process of its own, since a page may choose a device or a seed."""
     script = tmp_path / f"{page.name}.py"

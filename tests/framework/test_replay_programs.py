@@ -1,5 +1,6 @@
 """Generated programs that read and change Python state give the same, replayed or plain."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -67,6 +68,7 @@ STATEMENTS = st.one_of(SIMPLE, st.builds("if {} == 2: {}".format, READS, SIMPLE)
 BETWEEN = st.tuples(st.one_of(WRITES, st.sampled_from(["k = 2", "k = 1", "given = other"])), st.integers(1, 4))
 
 
+@pytest.mark.slow_on_cpu
 @settings(max_examples=300)
 @given(st.lists(STATEMENTS, min_size=1, max_size=5), st.lists(BETWEEN, max_size=6))
 def test_generated_programs(statements, between):

@@ -36,7 +36,9 @@ def residual_conv(x, weights, at=""):
     return layer_norm(normalized(leaky_relu(normalized(x, "main", 0)), "main", 3) + normalized(x, "skip", 0))
 
 
-@pytest.mark.parametrize(("width", "key_dim", "tokens", "heads"), [(9, 16, 37, 4), (52, 16, 9, 4)])
+@pytest.mark.parametrize(
+    ("width", "key_dim", "tokens", "heads"), [(9, 16, 37, 4), pytest.param(52, 16, 9, 4, marks=pytest.mark.slow_on_cpu)]
+)
 def test_rmat(width, key_dim, tokens, heads):
     def exact(x, weights):
         for layer in (0, 2):

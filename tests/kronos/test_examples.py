@@ -26,6 +26,7 @@ def test_finetune(run):
     assert variables["direction"]["low"] > 0.5
 
 
+@pytest.mark.slow_on_cpu
 def test_trader(run):
     result = run("kronos_trader.py")["result"]
     assert not result["in_sample"]

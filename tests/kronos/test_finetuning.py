@@ -139,6 +139,7 @@ def test_ctrl_c_saves_and_resuming_gives_the_same_bits(predictor, unlike, tuned,
     assert contents(tmp_path) == contents(tuned[0])
 
 
+@pytest.mark.slow_on_cpu
 @pytest.mark.parametrize("writes", [5, 6, 7, 8, 9])
 def test_a_full_disk_leaves_a_checkpoint_that_loads_and_resumes(
     predictor, unlike, tuned, tmp_path, monkeypatch, writes

@@ -198,6 +198,7 @@ def inputs(rng):
     return bars, stamps, np.arange(2, dtype=np.uint64)
 
 
+@pytest.mark.slow_on_cpu
 @pytest.mark.parametrize(("path", "replace", "cached"), REPLACEMENTS)
 def test_generation_follows_a_replaced_layer(generator, inputs, caplog, path, replace, cached):
     before = generator.generate(*inputs, paths=2, top_k=1)

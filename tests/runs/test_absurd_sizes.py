@@ -56,6 +56,7 @@ CASES = [
 ]
 
 
+@pytest.mark.slow_on_cpu
 @pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
 def test_absurd_sizes_are_refused_in_one_line_and_leave_no_folder(tmp_path):
     commands = [list(map(str, case)) for case in CASES]

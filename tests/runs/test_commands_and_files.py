@@ -59,6 +59,7 @@ def test_a_foreign_file_or_a_missing_folder_is_refused_before_the_work(run, comm
     assert not list(Path().rglob("*.safetensors"))
 
 
+@pytest.mark.slow_on_cpu
 @pytest.mark.skipif(os.name != "posix", reason="needs links and permission bits")
 @pytest.mark.parametrize(("command", "option", "ending"), [x for x in OUTPUTS if x[0] != "demo"])
 def test_overwrite_replaces_it_and_from_then_on_it_is_ours(run, command, option, ending):

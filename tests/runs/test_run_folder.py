@@ -44,7 +44,7 @@ def tune(predictor, bars, folder, **options):
     return finetune(predictor, bars[:200], folder, **quick | options)
 
 
-@pytest.fixture(params=["train", "walk-forward", "finetune"])
+@pytest.fixture(params=["train", pytest.param("walk-forward", marks=pytest.mark.slow_on_cpu), "finetune"])
 def job(request, bars, predictor):
     """Runs a job of each kind in a folder, or goes on with it."""
 
@@ -209,6 +209,7 @@ def test_a_walk_forward_is_not_reused_for_other_features_or_another_encoder(bars
             changed.run()
 
 
+@pytest.mark.slow_on_cpu
 @pytest.mark.parametrize("began_tuned", [False, True])
 def test_a_job_resumes_with_the_tuning_that_it_began_with(job, tmp_path, began_tuned):
     device = rc.current_device()

@@ -16,6 +16,8 @@ from reference import assert_close
 from rmat_models.bars import synthetic_bars
 from rmat_models.cli import main
 
+pytestmark = pytest.mark.slow_on_cpu
+
 TINY = Path(__file__).parent.parent / "kronos" / "fixtures" / "tiny"
 KRONOS = ["--model", TINY / "model", "--tokenizer", TINY / "tokenizer", "--lookback", 24, "--horizon", 3]
 TRADER = ["--encoder", "linear", "--set", "window=8", "--set", "passes=16"]

@@ -23,6 +23,6 @@ def test_the_wheel_has_every_source_file_and_none_from_an_earlier_build(tmp_path
 
     build = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
     child = subprocess.run([sys.executable, "-P", "-c", build], cwd=tmp_path, capture_output=True, text=True)
-    assert child.returncode == 0, child.stderr
+    assert child.returncode == 0 and "would be ignored" not in child.stderr, child.stderr
     with ZipFile(next(tmp_path.glob("dist/*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == sources

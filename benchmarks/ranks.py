@@ -18,19 +18,25 @@ from rmat_models.bars import synthetic_bars
 
 TINY = Path(__file__).parent.parent / "tests" / "kronos" / "fixtures" / "tiny"
 ONE_THREAD = {"POCL_MAX_PTHREAD_COUNT": "1", "POCL_CPU_MAX_CU_COUNT": "1", "RMAT_CL_DEVICE": "cpu"}
+WORK = {
+    "evaluate": "a year of hourly bars",
+    "forecast": "32 files, each with 16 earlier windows",
+    "finetune": "100 steps",
+    "train": "400 steps at the default sizes",
+}
 RMAT_CL = [sys.executable, "-m", "rmat_models.cli"]
 
 
 def commands(folder, checkpoint):
-    year, files = folder / "year.csv", [folder / f"S{number}.csv" for number in range(64)]
+    year, files = folder / "year.csv", [folder / f"S{number}.csv" for number in range(32)]
     synthetic_bars(6200, lags={1: 0.3}).to_csv(year)
     for number, file in enumerate(files):
         synthetic_bars(1000, number).to_csv(file)
     kronos = ["--model", checkpoint / "model", "--tokenizer", checkpoint / "tokenizer", "--lookback", 256]
     return {
-        "evaluate": ["evaluate", year, *kronos, "--stride", 8],
-        "forecast": ["forecast", *files, *kronos],
-        "finetune": ["finetune", year, *kronos, "--steps", 150, "--out", "run"],
+        "evaluate": ["evaluate", year, *kronos, "--stride", 16],
+        "forecast": ["forecast", *files, *kronos, "--windows", 16],
+        "finetune": ["finetune", year, *kronos, "--steps", 100, "--out", "run"],
         "train": ["train", year, "--steps", 400, "--set", "rounds=2", "--out", "run"],
     }
 
@@ -57,9 +63,10 @@ def main():
         parser.error("each rank needs a core")
     with tempfile.TemporaryDirectory() as folder:
         known = commands(Path(folder), options.checkpoint.resolve())
+        print(f"| Work | One rank | {options.ranks} ranks | Gain |\n|---|---|---|---|")
         for name in options.names or known:
             one, several = (seconds(known[name], ranks) for ranks in (1, options.ranks))
-            print(f"{name:<10} 1 rank {one:5.1f} s   {options.ranks} ranks {several:5.1f} s   {one / several:.2f}×")
+            print(f"| `{name}`, {WORK[name]} | {one:.1f} s | {several:.1f} s | {one / several:.2f}× |", flush=True)
 
 
 if __name__ == "__main__":

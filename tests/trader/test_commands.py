@@ -110,6 +110,7 @@ def test_own_positions_with_a_brokers_terms(cli, planted, bars_file, tmp_path):
     assert "has the terms of GBPUSD" in cli(*command, status=1)
 
 
+@pytest.mark.slow_on_cpu
 def test_walk_forward_keeps_its_pieces_and_their_order_does_not_matter(cli, planted, brief, bars_file, tmp_path):
     settings = replace(brief, end=None, symbol="EURUSD_H1", steps=4, rounds=1)
     plan = {"start": "2020-03-01", "end": "2020-04-30", "train_months": 1, "test_months": 1, "seeds": 2}

@@ -60,6 +60,7 @@ def test_the_command_keeps_the_earlier_run_and_its_settings(cli, trained, run_fo
     assert {path: path.read_bytes() for path in run_folder.iterdir()} == before
 
 
+@pytest.mark.slow_on_cpu
 @pytest.mark.parametrize("plan_of", ["this release", "0.1.0"])
 def test_a_walk_forward_on_a_longer_file_keeps_its_finished_periods(planted, brief, tmp_path, plan_of):
     def walk(bars, folder="grown"):

@@ -115,6 +115,7 @@ def test_symbols_that_do_not_belong_together_are_refused(run, symbols, planted, 
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow_on_cpu
 def test_the_commands_take_several_files(cli, symbols, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     files = ["=EURUSD_H1.csv", "XAUUSD_H1.csv"]

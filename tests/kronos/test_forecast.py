@@ -1,6 +1,4 @@
-import gc
 import itertools
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +6,7 @@ import pandas as pd
 import pytest
 
 import rmat_cl as rc
+from leaks import python_bytes
 from rmat_models.bars import read_bars, synthetic_bars
 from rmat_models.kronos import Kronos, KronosPredictor, hub, sampler
 from rmat_models.kronos.generation import Generator
@@ -310,14 +309,9 @@ def test_memory_stays_flat_over_a_thousand_forecasts(predictor, bars):
         sizes = zip(*(random.integers(1, most, count).tolist() for most in (70, 4, 5)), strict=True)
         for lookback, horizon, paths in itertools.chain(sizes, [(n, 2, 2) for n in range(20, 40)]):
             predictor.forecast(bars, horizon, paths, lookback + 1)
-        gc.collect()
-        return tracemalloc.get_traced_memory()[0], rc.current_device().memory_stats().reserved
+        return python_bytes(), rc.current_device().memory_stats().reserved
 
-    tracemalloc.start()
-    try:
-        (host, device), (later_host, later_device) = run(200), run(1000)
-    finally:
-        tracemalloc.stop()
+    (host, device), (later_host, later_device) = run(200), run(1000)
     assert later_host - host < 2 << 20
     assert later_device <= 1.25 * device
 

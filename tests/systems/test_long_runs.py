@@ -5,6 +5,7 @@ import psutil
 import pytest
 
 import rmat_cl as rc
+from leaks import python_bytes
 from rmat_cl import nn, optim
 from rmat_cl.nn import functional as F
 
@@ -58,3 +59,9 @@ def test_uploaded_batches_of_varying_sizes(wrap):
         step(rc.tensor(batch[:, 1:]), rc.tensor(batch[:, :1]))
 
     assert_flat(one)
+
+
+def test_a_leak_of_views_or_of_text_would_be_seen():
+    before = python_bytes()
+    kept = [{"view": np.ones(1000)[:1], "text": str(number) * 1000} for number in range(1000, 2000)]
+    assert python_bytes() - before > len(kept) * (8000 + 4000)

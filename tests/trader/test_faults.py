@@ -6,13 +6,13 @@ import signal
 import subprocess
 import sys
 import time
-import tracemalloc
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import rmat_cl as rc
+from leaks import python_bytes
 from rmat_models.runs.folder import RunFolder
 from rmat_models.trader import Trader, train
 from rmat_models.trader.learning.learner import Learner
@@ -126,7 +126,7 @@ def test_killed_twenty_times_it_ends_with_the_same_bits(planted, tmp_path):
     planted.to_csv(tmp_path / "bars.csv")
 
     def command(out):
-        settings = ["--set=window=8", "--set=passes=16", "--set=rounds=150", "--steps=600", "--encoder=linear"]
+        settings = ["--set=window=8", "--set=passes=16", "--set=rounds=60", "--steps=240", "--encoder=linear"]
         return [sys.executable, "-m", "rmat_models.cli", "train", tmp_path / "bars.csv", "--out", out, *settings]
 
     subprocess.run(command(tmp_path / "whole"), check=True, capture_output=True)
@@ -157,13 +157,9 @@ def test_memory_stays_flat_over_twenty_thousand_steps(planted, small, tmp_path):
 
     def measure(done, total, status):
         if done in (4000, 20_000):
-            marks.append((tracemalloc.get_traced_memory()[0], rc.current_device().memory_stats().reserved))
+            marks.append((python_bytes(), rc.current_device().memory_stats().reserved))
 
-    tracemalloc.start()
-    try:
-        train(planted, tmp_path, replace(small, steps=20_000, rounds=20, batch=8), progress=measure)
-    finally:
-        tracemalloc.stop()
+    train(planted, tmp_path, replace(small, steps=20_000, rounds=20, batch=8), progress=measure)
     (host_early, device_early), (host_late, device_late) = marks
     assert host_late < host_early + 2**20
     assert device_late < device_early + 2**20

@@ -25,7 +25,7 @@ ${attention.declare(4)}
     local float2 warp_softmax[WARPS][BLOCK];  // row maximum and row sum
     local float *no_scratch = 0;  // the four work-items of a row exchange by shuffles
     // Late queries first: under a causal mask they take longest.
-    const int first_query = (blocks - 1 - get_group_id(0) % blocks) * BLOCK;
+    const int first_query = (blocks - 1 - task % blocks) * BLOCK;
     const int end_query = min(first_query + BLOCK, queries);
     const int4 query = first_query + QUAD + (int4)(0, 0, 8, 8);
     const int4 start = (int2)(branch_start(query.x, shared, branch),

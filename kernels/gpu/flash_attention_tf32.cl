@@ -78,7 +78,7 @@ INLINE void store_pair(float2 pair, global float *to, int count) {
     local float scratch[${group}];
     const int own_chunk = get_group_id(1);
     // Late queries first: under a causal mask they take longest.
-    const int first_query = (blocks - 1 - get_group_id(0) % blocks) * BLOCK;
+    const int first_query = (blocks - 1 - task % blocks) * BLOCK;
     const int end_query = min(first_query + BLOCK, queries);
     const int4 query = ROWS_OF_SUMS(first_query);
     const int4 start = (int2)(branch_start(query.x, shared, branch),

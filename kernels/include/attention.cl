@@ -67,10 +67,27 @@ ${random.declare(lanes)}
     int batch, int heads, int queries, int keys, int shared, int branch, float scale
 </%def>
 
-## Moves q, k, v and logsumexp to this work-group's sample and head.
+## Declares this work-group's `task`, which counts through each head's groups in turn. Moves q, k, v
+## and logsumexp to its sample and head.
+##
+## A head's first tasks take longest under a causal mask, and one that started last would leave the
+## device idle. So work-groups go through a band of heads at once, about `band_groups` of them,
+## whose keys then stay in the cache. The bands are counted from the end, so that the last is full.
 <%def name="enter_head(groups_per_head)">
-    const int sample = get_group_id(0) / ${groups_per_head} / heads;
-    const int head = get_group_id(0) / ${groups_per_head} % heads;
+    <% each = groups_per_head %>
+% if causal and band_groups:
+    const uint band = DIVIDE_UP(${band_groups}u, ${each});
+    const uint groups_left = batch * heads * ${each} - 1 - (uint)get_group_id(0);
+    const uint later_heads = groups_left / (band * ${each}) * band;
+    const uint band_heads = min(band, batch * heads - later_heads);
+    const uint left_in_band = groups_left - later_heads * ${each};
+    const int task = (batch * heads - later_heads - left_in_band % band_heads) * ${each} - 1
+                     - left_in_band / band_heads;
+% else:
+    const int task = get_group_id(0);
+% endif
+    const int sample = task / ${each} / heads;
+    const int head = task / ${each} % heads;
     q += sample * q_sample + head * q_head;
     k += sample * k_sample + head * k_head;
     v += sample * v_sample + head * v_head;

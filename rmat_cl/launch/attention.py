@@ -90,7 +90,9 @@ class _Variant(NamedTuple):
 def _compiled(device: Device, backward: bool, tiling: Tiling, variant: _Variant) -> Kernel:
     template, forward_name, backward_name = _KERNELS[variant.parts]
     name = backward_name if backward else forward_name
-    return kernel(template, name, device=device, **tiling._asdict(), **variant._asdict())
+    band_groups = 0 if backward else tuning(device).attention.band_groups
+    values = tiling._asdict() | variant._asdict()
+    return kernel(template, name, device=device, band_groups=band_groups, **values)
 
 
 @dataclass

@@ -90,10 +90,12 @@ def _portable(tuned: GpuAttentionTuning, dim: int, parts: int, backward: bool) -
     if backward:
         least = max(least, GPU_LANES * group // (tile * parts))
     padded = 1 << (dim - 1).bit_length()
-    slice_dim = max(least, min(tuned.slice_floats // parts, padded))
-    chunk = max(slice_dim, min(tuned.chunk_floats // parts, padded))
-    chunks = ceil_div(dim, chunk)
-    return Tiling("gpu/flash_attention.cl", group, block, tile, chunk, chunks, slice_dim)
+    chunk = max(least, min(tuned.chunk_floats // parts, padded))
+    slice_dim = max(least, min(tuned.slice_floats // parts, chunk))
+    if backward and tile > tuned.max_tile_of_full_slices:
+        slice_dim = max(8, slice_dim // 2)
+    template = "gpu/flash_attention_backward.cl" if backward else "gpu/flash_attention.cl"
+    return Tiling(template, group, block, tile, chunk, ceil_div(dim, chunk), slice_dim)
 
 
 def _tf32_local_bytes(tiling: Tiling, parts: int, backward: bool) -> int:

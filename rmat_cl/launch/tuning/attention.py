@@ -26,6 +26,7 @@ class AttentionTuning:
     backward_groups: int  # work-groups that fill the device; the keys are split to give as many
     narrow_floats: int = 32  # of a key that is worked on at once, up to which a head is narrow
     chunk_floats: int = 64  # a GPU cuts wider keys into chunks
+    band_groups: int = 0  # of a causal forward pass on a GPU, that are ordered longest first
     max_splits: int = 32
     max_split_elements: int = 1 << 25  # for the splits' shares of the queries' gradient
     # gpu/flash_attention_halves.cl, which takes the smallest block that holds all tokens.
@@ -46,7 +47,15 @@ class AttentionTuning:
         forward = AttentionTile(64, 64), *tiles
         halves = 128, 64, 32, 16
         units = device.units
-        return cls(forward, tiles, tiles, 4 * units, halves_blocks=halves, few_groups=2 * units)
+        return cls(
+            forward,
+            tiles,
+            tiles,
+            backward_groups=4 * units,
+            band_groups=12 * units,
+            halves_blocks=halves,
+            few_groups=2 * units,
+        )
 
     def smaller(self) -> Self | None:
         """Neither special schedule; then without the largest tilings; then narrower chunks."""
@@ -74,7 +83,7 @@ class GpuAttentionTile(NamedTuple):
 
 @dataclass(frozen=True)
 class GpuAttentionTuning:
-    """gpu/flash_attention.cl."""
+    """gpu/flash_attention.cl and gpu/flash_attention_backward.cl."""
 
     narrow_forward: GpuAttentionTile
     narrow_backward: GpuAttentionTile
@@ -82,12 +91,13 @@ class GpuAttentionTuning:
     wide_backward: GpuAttentionTile
     narrow_dim: int = 16  # the head size up to which it is narrow
     slice_floats: int = 32  # of a key, in local memory at a time
+    max_tile_of_full_slices: int = 32  # a backward pass with larger tiles takes half slices
     chunk_floats: int = 64  # of a key's gradient, for one work-group
 
     @classmethod
     def default(cls, device: Device) -> Self:
         usual = GpuAttentionTile(64, 32, group=128)
-        return cls(usual._replace(group=64), usual, usual, usual)
+        return cls(usual._replace(group=64), usual, usual, usual._replace(tile=64))
 
     def smaller(self) -> Self | None:
         """Small tiles and slices for every head; then the smallest."""

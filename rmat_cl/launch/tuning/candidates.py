@@ -36,7 +36,9 @@ CANDIDATES: dict[str, tuple[Hashable, ...]] = {
         GemmTile(32, 32, 32, 4, 4, teams=2),
     ),
     "gpu_attention.wide_forward": _attention_tiles((64, 32, 256), (128, 32, 256), (64, 32, 64)),
-    "gpu_attention.wide_backward": _attention_tiles((64, 32, 256), (32, 32, 64), (32, 32, 128)),
+    "gpu_attention.wide_backward": _attention_tiles(
+        (64, 32, 128), (64, 32, 256), (32, 32, 64), (32, 32, 128)
+    ),
     "gpu_attention.narrow_forward": _attention_tiles((64, 32, 128), (64, 64, 256), (64, 16, 64)),
     "gpu_attention.narrow_backward": _attention_tiles((64, 32, 256), (64, 32, 64), (32, 32, 64)),
     "tensor_cores.products": (False, True),

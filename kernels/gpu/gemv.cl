@@ -9,15 +9,15 @@
     merged = min(team, 32) if ptx else 1  # members that add by shuffles
     kept = team // merged  # partial sums that pass through local memory
     folded = 8 if kept > 16 else kept  # many are added in two rounds
-    shuffled = [f"sums[r].{lane}" for lane in "xyzw"] + ["squares[r]"] * normalize
 %>
 <% merging.allow("persistent") %>
-<% merging.defines(macros="TERM SLOT") %>
+<% merging.defines(macros="TERM SLOT EXCHANGE") %>
 ${real.declare(4, aligned=whole_vectors)}
 ${teams.declare()}
 ${epilogue.declare(4)}
 ${gemv.declare(4 * team)}
 #define TERM(turn) (4 * ((turn) * ${team} + member))
+#define EXCHANGE(x, step) exchange(x, step, partial_squares)
 #define SLOT(r, i) ((team * ROWS + (r)) * ${kept + 1} + (i))  // padded, against bank conflicts
 
 <%def name="fetch(first)">
@@ -55,19 +55,25 @@ kernel void gemv(${gemv.parameters()}) {
 % endif
             }
     }
+    UNROLL for (int r = 0; r < ROWS; r++) {
+        const int slot = SLOT(r, member / ${merged});
 % if merged > 1:
-    UNROLL for (int step = 1; step < ${merged}; step *= 2)
-        UNROLL for (int r = 0; r < ROWS; r++) {
-    % for value in shuffled:
-            ${value} += exchange(${value}, step, partial_squares);
-    % endfor
-        }
+        // In the first two exchanges a work-item gives away half of its columns, so one is left.
+        const float2 given = member & 1 ? sums[r].lo : sums[r].hi;
+        const float2 two = (member & 1 ? sums[r].hi : sums[r].lo)
+                         + (float2)(EXCHANGE(given.x, 1), EXCHANGE(given.y, 1));
+        float sum = (member & 2 ? two.y : two.x) + EXCHANGE(member & 2 ? two.x : two.y, 2);
+        UNROLL for (int step = 4; step < ${merged}; step *= 2) sum += EXCHANGE(sum, step);
+    % if normalize:
+        squares[r] = team_sum(squares[r], ${merged}, partial_squares);
+    % endif
+        const int column = member % 2 * 2 + member / 2 % 2;
+        if (member % ${merged} < 4) ((local float *)&partial_sums[slot])[column] = sum;
+% else:
+        partial_sums[slot] = sums[r];
 % endif
-    if (member % ${merged} == 0)
-        UNROLL for (int r = 0; r < ROWS; r++) {
-            partial_sums[SLOT(r, member / ${merged})] = sums[r];
-            partial_squares[SLOT(r, member / ${merged})] = squares[r];
-        }
+        if (member % ${merged} == 0) partial_squares[slot] = squares[r];
+    }
     SYNC;
 % if folded < kept:
     for (int at = member; at < ROWS * ${folded}; at += ${team}) {

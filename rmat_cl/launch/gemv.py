@@ -74,7 +74,7 @@ def _plan(tuned: GemvTuning, rows: int, columns: int, depth: int, max_groups: in
         terms = tuned.group // 32 * TENSOR_TERMS
         values = {"tile_rows": high, "tile_columns": wide}
         return _Plan("gpu/gemv_tf32.cl", high, wide, terms, wide // 8, values)
-    high = 1 if rows == 1 else tuned.tile_rows
+    high = max(1, min(rows, tuned.tile_rows))
     team = tuned.min_team
     wide = GPU_LANES * tuned.group // team
     while 2 * team <= min(tuned.group, ceil_div(depth, GPU_LANES)) and fits(high, wide // 2):

@@ -10,7 +10,7 @@
 ## QUAD + 8 for the low part. So two products give float32's accuracy.
 <% merging.allow("persistent") %>
 <% merging.defines(macros="DIM PATHS WARPS KEY_CHUNKS VALUE_CHUNKS KEY_TERMS STRIDE EXP") %>
-<% merging.defines(functions="high_and_low multiply of_quad") %>
+<% merging.defines(functions="high_and_low multiply of_quad from_cache") %>
 ${real.declare(4, aligned=True)}
 ${teams.declare()}
 ${warp.declare()}
@@ -34,6 +34,19 @@ INLINE float4 multiply(uint4 a, float2 b, float4 sums) {
     return mma_tf32(a, parts.even, mma_tf32(a, parts.odd, sums));
 }
 
+// A cache that `streams` is too large to stay in L2. Read as usual, it would push out all else.
+INLINE float4 from_cache(global const float *from, int count) {
+% if streams:
+    float x = 0, y = 0, z = 0, w = 0;
+    if (count > 0)
+        asm volatile("ld.global.cs.v4.f32 {%0, %1, %2, %3}, [%4];"
+                     : "=f"(x), "=f"(y), "=f"(z), "=f"(w) : "l"(from));
+    return (float4)(x, y, z, w);
+% else:
+    return load(from, count);
+% endif
+}
+
 // The address that the work-items of `quad` hold.
 INLINE global const float *of_quad(global const float *address, int quad) {
     uint2 halves = as_uint2((ulong)address);
@@ -49,14 +62,15 @@ INLINE global const float *of_quad(global const float *address, int quad) {
     const int j = ${key};
     global const float *key = KEY(j) + 2 * PAIR;
     value = VALUE(j);
-    UNROLL for (int c = 0; c < KEY_CHUNKS; c++) keys[c] = load(key + 16 * c, KEY_TERMS(c));
+    UNROLL for (int c = 0; c < KEY_CHUNKS; c++) keys[c] = from_cache(key + 16 * c, KEY_TERMS(c));
 </%def>
 
 <%def name="fetch_values()">
     UNROLL for (int i = 0; i < 2; i++) {
         global const float *from = of_quad(value, PAIR + i) + 4 * QUAD;
         UNROLL for (int c = 0; c < VALUE_CHUNKS; c++)
-            values[c][i] = load(from + 32 * c, 32 * c + 32 <= DIM ? 4 : DIM - 32 * c - 4 * QUAD);
+            values[c][i] =
+                from_cache(from + 32 * c, 32 * c + 32 <= DIM ? 4 : DIM - 32 * c - 4 * QUAD);
     }
 </%def>
 

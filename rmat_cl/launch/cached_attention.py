@@ -75,6 +75,8 @@ def _gpu_plan(
     if by_warps and tile_paths == 1:
         template = "gpu/cached_attention_single.cl"
         values["batch"] = max(1, numbers.keys_per_warp * team // WARP // chunks)
+    elif by_warps:
+        values["streams"] = crowded
     run = kernel(template, "cached_attention", device=device, group=group, splits=splits, **values)
     return _Plan(run, tile_paths, splits)
 

@@ -39,7 +39,8 @@ def test_cross_attention(queries, keys):
 
 
 def test_causal_attention_of_enough_sequences_to_fill_a_gpu():
-    check_attention(rc.current_device().units + 1, 70, 70, 1, 52, causal=True)
+    """Its work-groups go through them in two bands, of which the first is not full."""
+    check_attention(7 * rc.current_device().units + 1, 70, 70, 1, 52, causal=True)
 
 
 def test_key_bias_hides_and_shifts(rng):
@@ -131,7 +132,8 @@ def test_rope(shape):
 
 
 @pytest.mark.parametrize(
-    ("series", "paths", "past", "dim"), [(1, 1, 1500, 64), (3, 37, 121, 52), (2, 3, 1, 26), (1, 2, 9, 208)]
+    ("series", "paths", "past", "dim"),
+    [(1, 1, 1500, 64), (3, 37, 121, 52), (70, 5, 9, 52), (2, 3, 1, 26), (1, 2, 9, 208)],
 )
 def test_cached_attention(series, paths, past, dim):
     keys, values = random_arrays(*[(series, past, 2, dim)] * 2)

@@ -10,18 +10,11 @@
 ##
 ## A work-group makes TILE_ROWS x TILE_COLUMNS outputs. Each of its TEAMS takes one block at a time,
 ## in warps of HIGH x WIDE fragments. Axis 2 of the grid is split-K, with `split_blocks` in a split.
-## On Hopper, a raw a is multiplied by `wgmma`; the layouts are the same.
 ${real.declare(2, aligned=whole_vectors)}
 ${teams.declare()}
 ${warp.declare()}
 ${halves.declare()}
 ${epilogue.declare(2)}
-% if tile.wgmma:
-#define HOPPER "//sm_90a "  // see runtime/drivers/nvidia.py
-% endif
-% if tile.registers and short:
-#pragma max_registers ${tile.registers}
-% endif
 #define TILE_ROWS ${tile.rows}
 #define TILE_COLUMNS ${tile.columns}
 #define HIGH ${tile.warp_rows // 16}
@@ -38,13 +31,6 @@ INLINE local float *chunk_of(local float *tile, int row, int chunk, const bool i
 
 INLINE float4 mma_fp16(uint4 a, uint2 b, float4 c) {
     ${warp.mma("m16n8k16", "f16")}
-}
-
-INLINE bool any_in_warp(bool holds) {
-    uint found;
-    asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.any.pred p, p, -1;"
-                 "selp.u32 %0, 1, 0, p; }" : "=r"(found) : "r"((uint)holds));
-    return found;
 }
 
 // Terms from `end` on become zeros, so that the main loop has no branches.
@@ -84,7 +70,7 @@ INLINE void start_copy(local float *tile, const int height, const bool is_raw,
             squares[m][lower] = fma(x.x, x.x, fma(x.y, x.y, squares[m][lower]));
 % endif
         }
-    if (any_in_warp(fmax(absmax[0] * scales[m][0], absmax[1] * scales[m][1]) > 32768)) {
+    if (any_in_warp(fmax(absmax[0] * scales[m][0], absmax[1] * scales[m][1]) > MAX_SCALED)) {
         float shrink[2];
         UNROLL for (int lower = 0; lower < 2; lower++) {
             const float scale = fmin(scale_for(team_max(absmax[lower], 4, 0)), scales[m][lower]);
@@ -129,37 +115,6 @@ INLINE void start_copy(local float *tile, const int height, const bool is_raw,
     }
 </%def>
 
-## Adds a block with Hopper's `wgmma`, in which four warps multiply their fragments by b's whole
-## tile, as it lies in local memory. The caller's body runs meanwhile.
-<%def name="multiply_warpgroup()">
-    <%
-        meanwhile = capture(caller.body)
-        count = tile.warp_columns // 2
-        sums = ", ".join(f"%{n}" for n in range(count))
-        held = ", ".join(f'"+f"(fresh[{n}])' for n in range(count))
-    %>
-    float fresh[4 * WIDE];
-    UNROLL for (int n = 0; n < WIDE; n++)
-        vstore4(${"sums[0][n]" if short else "(float4)0"}, n, fresh);
-    // Its address in units of 16 bytes; 1024 bytes for eight rows; the swizzle of 128 bytes.
-    const ulong described = (uint)(size_t)b_tile >> 4 & 0x3fff | 1ul << 16 | 64ul << 32 | 1ul << 62;
-    asm volatile(HOPPER "wgmma.fence.sync.aligned;" : ${held} :: "memory");
-% for part in range(2):
-    % for a_low, b_low in [(1, 0), (0, 1), (0, 0)]:
-    asm volatile(HOPPER "wgmma.mma_async.sync.aligned.m64n${tile.warp_columns}k16.f32.f16.f16 "
-                 "{${sums}}, {${", ".join(f"%{count + n}" for n in range(4))}}, %${count + 4}, "
-                 "1, 1, 1, 0;"
-                 : ${held}
-                 : ${", ".join(f'"r"(split[0][{a_low}][{part}][{n}])' for n in range(4))},
-                   "l"(described + ${4 * b_low + 2 * part}) : "memory");
-    % endfor
-% endfor
-    asm volatile(HOPPER "wgmma.commit_group.sync.aligned;" ::: "memory");
-    ${meanwhile}
-    asm volatile(HOPPER "wgmma.wait_group.sync.aligned 0;" : ${held} :: "memory");
-    UNROLL for (int n = 0; n < WIDE; n++) sums[0][n] ${"=" if short else "+="} vload4(n, fresh);
-</%def>
-
 ## The first team takes the others' sums.
 <%def name="add_teams()">
     local float4 *handed = (local float4 *)ring + get_local_id(0) % TEAM_SIZE;
@@ -184,7 +139,7 @@ INLINE void start_copy(local float *tile, const int height, const bool is_raw,
 kernel void gemm_halves(global const float *a, global const float *b, int a_stride, int depth,
                         int split_blocks, float eps, ${epilogue.parameters()}) {
     local float ring[STAGES][TEAMS][(TILE_ROWS + TILE_COLUMNS) * 32]
-        __attribute__((aligned(${1024 if tile.wgmma else 128})));
+        __attribute__((aligned(128)));
     const int column_tiles = DIVIDE_UP(columns, TILE_COLUMNS);
     const int lane = get_local_id(0) % 32;
     const int team = ${"get_local_id(0) / TEAM_SIZE" if tile.teams > 1 else 0};
@@ -216,9 +171,6 @@ kernel void gemm_halves(global const float *a, global const float *b, int a_stri
     int free = STAGES - 1;
     for (int turn = 0; turn < DIVIDE_UP(end / 32 - first_block, TEAMS); turn++) {
         AWAIT_COPIES(STAGES - 2);
-% if tile.wgmma:
-        asm volatile(HOPPER "fence.proxy.async.shared::cta;" ::: "memory");
-% endif
         SYNC;
         local float *a_tile = ring[slot][team];
         local float *b_tile = a_tile + TILE_ROWS * 32;
@@ -228,11 +180,6 @@ kernel void gemm_halves(global const float *a, global const float *b, int a_stri
             ${split_fragments()}
         }
 % endif
-% if tile.wgmma:
-        <%self:multiply_warpgroup>
-            ${start_stage("free", "turn + STAGES - 1")}
-        </%self:multiply_warpgroup>
-% else:
         UNROLL for (int part = 0; part < 2; part++) {  // 16 terms each
             UNROLL for (int first = 0; first < WIDE; first += 4) {
                 ${multiply_fragments()}
@@ -242,7 +189,6 @@ kernel void gemm_halves(global const float *a, global const float *b, int a_stri
                 ${start_stage("free", "turn + STAGES - 1")}
             }
         }
-% endif
         free = slot;
         slot = slot == STAGES - 1 ? 0 : slot + 1;
     }

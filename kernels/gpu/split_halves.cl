@@ -5,15 +5,31 @@
 ## row is scaled by a power of two into FP16's range. A block of 32 terms is 128 bytes: 32 high
 ## halves, then 32 low ones. `halves` holds [rows][blocks] such blocks, then each row's factor back
 ## to the true size.
+##
+## For gemm_wgmma.cl they are `tiled`: [blocks][rows, padded to 16], each as it is to lie in local
+## memory.
 ${real.declare(4, aligned=aligned)}
 ${teams.declare()}
 ${halves.declare()}
 
-INLINE void store_halves(float4 x, global float *row, int k) {
+#define STORED_ROWS ${"(DIVIDE_UP(rows, 16) * 16)" if tiled else "rows"}
+
+INLINE void store_halves(float4 x, global float *halves, int rows, int padded, int row, int k) {
     const uint4 split = (uint4)(halves_of(x.lo), halves_of(x.hi));
-    global uint2 *to = (global uint2 *)(row + k / 32 * 32) + k % 32 / 4;
+% if tiled:
+    // Of 16 rows or terms, a work-item of `wgmma` has two neighbours in each half. So the first two
+    // of every four go to the first half. A block's chunks of 16 bytes are swizzled by its place.
+    const int place = row / 16 * 16 + row % 4 / 2 * 8 + row % 16 / 4 * 2 + row % 2;
+    global uint *to = (global uint *)halves + (k / 32 * STORED_ROWS + place) * 32 + k % 16 / 4;
+    const int chunk = k % 32 / 16 * 2;
+    % for lane, chunk in zip("xzyw", (0, 1, 4, 5)):
+    to[((chunk + ${chunk}) ^ place % 8) * 4] = split.${lane};
+    % endfor
+% else:
+    global uint2 *to = (global uint2 *)(halves + row * padded + k / 32 * 32) + k % 32 / 4;
     to[0] = split.even;
     to[8] = split.odd;
+% endif
 }
 
 % if name == "split_rows":
@@ -39,8 +55,8 @@ kernel void split_rows(global float *halves, global const float *x, int rows, in
     if (row >= rows) return;
     #pragma unroll 4
     for (int k = first; k < padded; k += ${team} * 4)
-        store_halves(load(x + k, depth - k) * scale, halves + row * padded, k);
-    if (first == 0) halves[rows * padded + row] = rstd / scale;
+        store_halves(load(x + k, depth - k) * scale, halves, rows, padded, row, k);
+    if (first == 0) halves[STORED_ROWS * padded + row] = rstd / scale;
 }
 % else:
 // The operand's rows are x's columns, and `absmax` their largest magnitudes. A work-group of 256
@@ -63,7 +79,7 @@ kernel void split_columns(global float *halves, global const float *x, global co
     SYNC;
     if (row >= rows) return;
     const float scale = scale_for(absmax[row]);
-    store_halves(vload4(0, transposed[id / 8] + k) * scale, halves + row * padded, first + k);
-    if (first + k == 0) halves[rows * padded + row] = 1 / scale;
+    store_halves(vload4(0, transposed[id / 8] + k) * scale, halves, rows, padded, row, first + k);
+    if (first + k == 0) halves[STORED_ROWS * padded + row] = 1 / scale;
 }
 % endif

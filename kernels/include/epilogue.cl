@@ -71,9 +71,13 @@ ${branches.declare()}
               min(columns - (${column}), LANES) / 2);
     % else:
         global float *to = out + ((${row}) * columns + ${column}) / 2;
+        % if lanes == 4 and whole_vectors:
+        *(global float2 *)to = ${outputs}.even;
+        % else:
         to[0] = ${outputs}.x;
-        % if lanes == 4:
+            % if lanes == 4:
         if (${column} + 2 < columns) to[1] = ${outputs}.z;
+            % endif
         % endif
     % endif
     }

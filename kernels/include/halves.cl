@@ -2,6 +2,15 @@
 ## of two, into FP16's range.
 
 <%def name="declare()">
+#define MAX_SCALED 32768  // a scaled value must not pass this
+
+INLINE bool any_in_warp(bool holds) {
+    uint found;
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.any.pred p, p, -1;"
+                 "selp.u32 %0, 1, 0, p; }" : "=r"(found) : "r"((uint)holds));
+    return found;
+}
+
 INLINE uint pack(float2 x) {
     uint packed;
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(packed) : "f"(x.y), "f"(x.x));

@@ -3,6 +3,7 @@
 on a CPU               see cpu_gemm.py
 few rows of a          GEMV, where reading b is the whole cost    launch/gemv.py
 large, on NVIDIA       FP16 tensor cores, on operands in halves   gpu/gemm_halves.cl
+large, on Hopper       the same with `wgmma`                      gpu/gemm_wgmma.cl
 many tiles, on NVIDIA  TF32 tensor cores                          gpu/gemm_tf32.cl
 anything else          tiles, with split-K where they are few     gpu/gemm.cl
 """
@@ -25,11 +26,12 @@ from .grid import GPU_LANES, ceil_div, round_up
 from .reduce import column_max_abs, sum_axis
 from .rows import normalize_rows
 from .tuning import tuning
-from .tuning.gemm import GpuGemmTuning, HalvesTuning, Tf32GemmTuning
+from .tuning.gemm import GpuGemmTuning, HalvesTuning, Tf32GemmTuning, WgmmaTile
 from .watchdog import launch_in_parts
 
 FOUR_WARPS = 128  # the work-group of gpu/gemm_tf32.cl
 MAX_TENSOR_CORE_TERMS = 512  # they truncate as they add, so longer sums are kept outside them
+WGMMA_ROWS = 16  # of b, that gpu/split_halves.cl reorders together
 HALVES_SPEEDUP = 2  # over the portable kernel, on cards where it is the default
 
 
@@ -171,17 +173,18 @@ def _suits_halves(tuned: HalvesTuning, a: Tensor, b: Tensor, fixed_b: bool) -> b
     return min(rows, columns, depth) >= tuned.min_side and rows * columns * depth >= min_volume
 
 
-def _split_halves(x: Tensor, eps: float | None = None) -> Tensor:
+def _split_halves(x: Tensor, tiled: bool = False, eps: float | None = None) -> Tensor:
     """The operand as pairs of FP16 values (gpu/split_halves.cl)."""
     device = x.storage.device
     tuned = tuning(device).halves
     rows, depth = x.shape
     blocks = ceil_div(depth, BLOCK_TERMS)
-    halves = allocate((rows * (blocks * BLOCK_TERMS + 1),), device)
+    stored_rows = round_up(rows, WGMMA_ROWS) if tiled else rows
+    halves = allocate((stored_rows * (blocks * BLOCK_TERMS + 1),), device)
     if x.strides[1] != 1 and eps is not None:
         x = dense(x)
     template = "gpu/split_halves.cl"
-    values: dict[str, Any] = {"device": device, "aligned": _is_aligned(x)}
+    values: dict[str, Any] = {"device": device, "aligned": _is_aligned(x), "tiled": tiled}
     arguments = {"halves": halves, "x": x, "rows": rows, "depth": depth}
     if x.strides[1] == 1:
         team = tuned.row_group if depth > tuned.long_row else tuned.row_team
@@ -204,23 +207,25 @@ def _gemm_halves(
     can_be_raw = a.strides[1] == 1 and _is_aligned(a) and (eps is None or max_splits == 1)
     raw_pays = columns <= tuned.max_raw_columns or rows <= tuned.max_raw_rows
     raw = can_be_raw and (raw_pays or bool(tuned.wgmma_tiles))
-    sizes = (tuned.wgmma_tiles or tuned.raw_tiles) if raw else tuned.tiles
-    if not sizes:
+    if not ((tuned.wgmma_tiles or tuned.raw_tiles) if raw else tuned.tiles):
         return _tiled_gemm(a, b, epilogue, eps)
-    area = rows * columns * max_splits
-    filled = (tile for tile in sizes if area >= tile.min_tiles * tile.rows * tile.columns)
-    tile = next(filled, sizes[-1])
+    tile = tuned.tile_for(rows, columns, max_splits, raw)
     tiles = ceil_div(rows, tile.rows) * ceil_div(columns, tile.columns)
     split_depth = terms_per_split(tuned.split_k, depth, tiles, epilogue)
     splits = ceil_div(depth, split_depth)
+    short = split_depth <= MAX_TENSOR_CORE_TERMS * tile.teams
+    if isinstance(tile, WgmmaTile) and not short:
+        tile = tile.for_long_sums()
+    tiled = isinstance(tile, WgmmaTile)
+    name = "gemm_wgmma" if tiled else "gemm_halves"
     run = epilogue.compile(
-        "gpu/gemm_halves.cl",
-        "gemm_halves",
+        f"gpu/{name}.cl",
+        name,
         b,
         group=tile.group,
         tile=tile,
         raw=raw,
-        short=split_depth <= MAX_TENSOR_CORE_TERMS * tile.teams,
+        short=short,
         normalize=raw and eps is not None,
     )
     out = allocate_output(a, b, epilogue, splits)
@@ -229,8 +234,8 @@ def _gemm_halves(
         (tiles, 1, splits),
         tiles * tile.rows * tile.columns * depth // HALVES_SPEEDUP,
         out=out,
-        a=a if raw else _split_halves(a, eps),
-        b=derived(_split_halves, [b]) if fixed_b else _split_halves(b),
+        a=a if raw else _split_halves(a, eps=eps),
+        b=derived(_split_halves, [b], tiled) if fixed_b else _split_halves(b, tiled),
         a_stride=a.strides[0] if raw else round_up(depth, BLOCK_TERMS),
         rows=rows,
         columns=columns,

@@ -1,8 +1,12 @@
+import sys
+
 import numpy as np
 import pytest
 
 import rmat_cl as rc
 from reference import RAGGED, assert_close, check, leaky_relu, random_arrays, sigmoid
+from rmat_cl.inference.projections import Norm, gated, residual_linear
+from rmat_cl.launch.tuning import following, tuning
 from rmat_cl.nn import functional as F
 
 pytestmark = pytest.mark.usefixtures("schedule")
@@ -28,7 +32,9 @@ def test_linear_on_aligned_sizes(rows, inputs, outputs):
     )
 
 
-@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(1, 77, 1100), (5, 77, 1100), (28, 203, 301), (55, 1100, 83)])
+@pytest.mark.parametrize(
+    ("rows", "inputs", "outputs"), [(1, 77, 1100), (3, 832, 70), (5, 77, 1100), (28, 203, 301), (55, 1100, 83)]
+)
 def test_linear_on_few_rows(rows, inputs, outputs):
     x, weight = random_arrays((rows, inputs), (outputs, inputs))
     assert_close(F.linear(rc.tensor(x), rc.tensor(weight)).numpy(), x.astype(np.float64) @ weight.T)
@@ -40,6 +46,25 @@ def test_linear_large_enough_for_split_halves(rows, inputs, outputs, schedule):
         pytest.skip("only NVIDIA's tensor cores take this path")
     shapes = (rows, inputs), (outputs, inputs), (outputs,)
     check(F.linear, lambda x, w, b: x @ w.T + b, *shapes, gradients=linear_gradients)
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(132, 1021), (2100, 260)])
+def test_every_tile_of_wgmma(inputs, outputs, schedule):
+    """On sizes that no tile divides, with short sums and long ones, and with terms that keep growing."""
+    tiles = tuning(schedule).halves.wgmma_tiles
+    if not (tiles and schedule.has_ptx):
+        pytest.skip("only Hopper has this instruction")
+    x, weight, bias, skip = random_arrays((531, inputs), (outputs, inputs), (outputs,), (531, outputs))
+    x *= np.logspace(-6, 0, inputs, dtype=np.float32)
+    wide = x.astype(np.float64)
+    product = wide @ weight.T
+    gate = product / np.sqrt(np.mean(wide**2, 1, keepdims=True) + 1e-5)
+    x, w, b, residual = map(rc.tensor, (x, weight, bias, skip))
+    for tile in tiles:
+        with following(schedule, {"halves.wgmma_tiles": (tile._replace(max_tiles=sys.maxsize),)}), rc.profile() as ran:
+            assert_close(residual_linear(x, w, b, residual).numpy(), product + bias + skip)
+            assert_close(gated(x, Norm(rc.ones(inputs), 1e-5), w, -w).numpy(), -gate * sigmoid(gate) * gate)
+        assert ran.kernels["gemm_wgmma"][0] == 2
 
 
 @pytest.mark.parametrize(("name", "function"), [("tanh", np.tanh), ("sigmoid", sigmoid), ("leaky_relu", leaky_relu)])

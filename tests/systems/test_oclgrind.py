@@ -19,6 +19,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("oclgrind"),
 CASES = [name for name in kernel_cases.CASES if name != "faulty"]
 NVIDIA_ONLY = {
     "gpu/gemm_halves.cl",
+    "gpu/gemm_wgmma.cl",
     "gpu/split_halves.cl",
     "fusion/chain_fragments.cl",
     "gpu/gemv_tf32.cl",

@@ -117,8 +117,6 @@ class HalvesTile(NamedTuple):
     stages: int
     min_tiles: int  # an output that has fewer takes the next size
     teams: int = 1  # of warps, which share out the terms
-    wgmma: bool = False  # Hopper's instruction, for warps of 16 rows and all the tile's columns
-    registers: int = 0  # the most for a work-item in a short sum, so that more work-groups run
 
     @property
     def group(self) -> int:
@@ -130,14 +128,34 @@ class HalvesTile(NamedTuple):
         return self._replace(stages=min(self.stages, fitting))
 
 
+class WgmmaTile(NamedTuple):
+    """A work-group's block of outputs in gpu/gemm_wgmma.cl, and its pipeline."""
+
+    rows: int  # a multiple of 64
+    columns: int  # of 16
+    stages: int  # blocks of b in local memory, for each team
+    max_tiles: int  # an output that has more takes the next size
+    teams: int = 1  # that share out the terms
+    ahead: int = 2  # blocks of a in registers: 1 or 2
+    registers: int = 0  # the most for a work-item, so that more work-groups run
+
+    @property
+    def group(self) -> int:
+        return 2 * self.rows * self.teams
+
+    def for_long_sums(self) -> "WgmmaTile":
+        """They keep a second set of sums, so few work-groups run, and each must read ahead."""
+        return self._replace(registers=0, ahead=2)
+
+
 @dataclass(frozen=True)
 class HalvesTuning:
-    """gpu/gemm_halves.cl and gpu/split_halves.cl, for large products on NVIDIA's tensor cores."""
+    """Large products in halves on NVIDIA's tensor cores: gpu/gemm_halves.cl and gemm_wgmma.cl."""
 
     split_k: SplitK
     tiles: tuple[HalvesTile, ...]  # largest first; with none, the plain GEMM runs
     raw_tiles: tuple[HalvesTile, ...]  # likewise, for an `a` that the product splits itself
-    wgmma_tiles: tuple[HalvesTile, ...]  # these come first, for any such `a`
+    wgmma_tiles: tuple[WgmmaTile, ...]  # smallest first; they take any such `a`
     min_side: int = 128
     # Multiply-adds from which splitting into halves pays. It takes one more launch if b's halves
     # are kept, and up to six if not.
@@ -157,10 +175,15 @@ class HalvesTuning:
             return tuple(tile for tile in fitted if tile.stages >= 2)
 
         units = device.units
-        wgmma_tiles = fitting(
-            HalvesTile(64, 128, 16, 128, stages=3, min_tiles=2 * units, wgmma=True, registers=168),
-            HalvesTile(64, 64, 16, 64, stages=4, min_tiles=3 * units // 4, wgmma=True),
-            HalvesTile(64, 32, 16, 32, stages=3, min_tiles=0, teams=2, wgmma=True),
+        # Reading the operands is what takes time, so an output is cut as finely as runs at once.
+        wgmma_tiles = (
+            WgmmaTile(64, 32, stages=4, max_tiles=units, teams=4),
+            WgmmaTile(64, 48, stages=4, max_tiles=units, teams=2),
+            WgmmaTile(64, 64, stages=4, max_tiles=units, teams=2),
+            WgmmaTile(64, 96, stages=3, max_tiles=units, teams=2),
+            WgmmaTile(128, 64, stages=4, max_tiles=units, teams=2),
+            WgmmaTile(64, 128, stages=3, max_tiles=3 * units, registers=168),
+            WgmmaTile(128, 128, stages=4, max_tiles=sys.maxsize, ahead=1, registers=128),
         )
         return cls(
             wgmma_tiles=wgmma_tiles if nvidia.has_wgmma(device.handle) else (),
@@ -176,6 +199,20 @@ class HalvesTuning:
                 HalvesTile(32, 64, 16, 64, stages=4, min_tiles=0, teams=2),
             ),
         )
+
+    def tile_for(self, rows: int, columns: int, splits: int, raw: bool) -> HalvesTile | WgmmaTile:
+        """The tile for so many partial outputs. There must be tiles of that kind."""
+        if raw and self.wgmma_tiles:
+            return next(
+                tile
+                for tile in self.wgmma_tiles
+                if ceil_div(rows, tile.rows) * ceil_div(columns, tile.columns) * splits
+                <= tile.max_tiles
+            )
+        sizes = self.raw_tiles if raw else self.tiles
+        area = rows * columns * splits
+        filled = (tile for tile in sizes if area >= tile.min_tiles * tile.rows * tile.columns)
+        return next(filled, sizes[-1])
 
     def smaller(self) -> Self | None:
         """Without `wgmma`; then without the largest tiles."""

@@ -97,8 +97,10 @@ class Graph:
         def declared(name: str, dtype: np.dtype[Any], dims: Dims) -> Any:
             return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), dims)
 
+        # ONNX Runtime 1.19 names a fused node after its first part, and refuses two of one name.
+        named = [helper.make_node(*node[:3], node.outputs[0], **node.attributes) for node in nodes]
         graph = helper.make_graph(
-            [helper.make_node(*node[:3], **node.attributes) for node in reversed(nodes)],
+            named[::-1],
             "model",
             [declared(name, *description) for name, description in self.inputs.items()],
             [declared(name, y.dtype, dims) for name, (y, dims) in outputs.items()],

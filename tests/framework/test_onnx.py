@@ -379,3 +379,9 @@ def test_missing_extra_is_named(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ExportError, match="pip install onnx"):
         rc.onnx.export(nn.Tanh(), ROWS(4), path)
+
+
+def test_every_node_has_a_name_of_its_own(path):
+    rc.onnx.export(lambda x: (x[:, 0] + x[:, 1], x[:, 2]), rc.zeros(2, 3), path)
+    names = [node.name for node in onnx.load(path).graph.node]
+    assert all(names) and len(set(names)) == len(names) > 2

@@ -11,3 +11,7 @@ class CompileError(DeviceError):
 
 class LimitError(CompileError):
     """A kernel needs more of the device than it has. Nothing ran, so smaller tiles may be tried."""
+
+
+class HostMemoryError(DeviceError):
+    """The system refuses this process the memory for a buffer."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import pyopencl as cl
 
 from .drivers import host_memory
-from .errors import DeviceError
+from .errors import DeviceError, HostMemoryError
 
 # Small blocks share slabs, so that one launch can reach hundreds of tensors through a few buffers.
 SLAB_BYTES = 32 << 20
@@ -56,14 +56,23 @@ class Pool:
         self.peak = 0
         self.reserved = 0
 
-    def take(self, size: int) -> Block:
-        with self._lock:
-            idle = self._idle[size]
-            block = idle.pop() if idle else self._new_block(size)
-            self.used += size
-            if self.used > self.peak:
-                self.peak = self.used
-            return block
+    def take(self, size: int, may_wait: bool = True) -> Block:
+        try:
+            with self._lock:
+                idle = self._idle[size]
+                block = idle.pop() if idle else self._new_block(size)
+                self.used += size
+                if self.used > self.peak:
+                    self.peak = self.used
+                return block
+        except HostMemoryError:
+            if not may_wait:
+                raise
+        # Outside the lock, since a thread that holds the device may be about to free a block.
+        gc.collect()
+        self.release_idle()
+        self._synchronize()  # the driver frees a buffer only after the last launch that uses it
+        return self.take(size, may_wait=False)
 
     def give_back(self, block: Block) -> None:
         with self._lock:
@@ -108,8 +117,12 @@ class Pool:
             self.release_idle()
         if size > self._largest or self.reserved + size > self._capacity:
             raise self._out_of_memory(size)
-        if self._on_host:
-            self._make_room_on_host(size)
+        if self._on_host and not host_memory.has_room(size):
+            raise HostMemoryError(
+                f"out of memory on {self._name}: {size >> 20:,} MB asked for, with "
+                f"{self.reserved >> 20:,} MB taken, and the system gives this process no more; "
+                "use a smaller batch, or raise its limit (`ulimit -v`)"
+            )
         flags = host_memory.BUFFER_FLAGS if self._on_host else cl.mem_flags.READ_WRITE
         try:
             buffer = cl.Buffer(self._context, flags, size)
@@ -119,19 +132,6 @@ class Pool:
             host_memory.prefer_huge_pages(buffer)
         self.reserved += size
         return buffer
-
-    def _make_room_on_host(self, size: int) -> None:
-        if host_memory.has_room(size):
-            return
-        gc.collect()
-        self.release_idle()
-        self._synchronize()  # the driver frees a buffer only after the last launch that uses it
-        if not host_memory.has_room(size):
-            raise DeviceError(
-                f"out of memory on {self._name}: {size >> 20:,} MB asked for, with "
-                f"{self.reserved >> 20:,} MB taken, and the system gives this process no more; "
-                "use a smaller batch, or raise its limit (`ulimit -v`)"
-            )
 
     def _out_of_memory(self, size: int) -> DeviceError:
         return DeviceError(

@@ -104,6 +104,26 @@ def test_running_out_of_address_space_and_carrying_on(python, wheel):
     assert total == "2.0"
 
 
+def test_one_thread_waits_for_memory_while_another_frees_a_tensor_inside_a_read(python, wheel):
+    code = """
+        import faulthandler, threading
+        from rmat_cl.runtime.drivers import host_memory
+        device = rc.current_device()
+        garbage = [rc.ones(4) for _ in range(4)]  # the last launch has a plan, and is in the backlog
+        submit, is_waiting = device.submit, threading.Event()
+        device.submit = lambda: (is_waiting.set(), submit())
+        host_memory.has_room = lambda size: is_waiting.is_set()
+        faulthandler.dump_traceback_later(20, exit=True)
+        thread = threading.Thread(target=lambda: print(rc.empty(2_000_000).numel()))
+        with device.lock:  # as in a read, where the garbage collector may run
+            thread.start()
+            is_waiting.wait()
+            garbage.clear()
+        thread.join()
+    """
+    assert int(python(code, RMAT_CL_DEVICE=wheel)) == 2_000_000
+
+
 @on_linux
 def test_drivers_that_fail_to_load_are_named(python, wheel, tmp_path):
     (tmp_path / "amd.icd").write_text("libamdocl-missing.so\n")

@@ -7,6 +7,7 @@ They were made from the synthetic bars beside them, with the calls that these te
     untuned            a tiny Kronos with random weights
     tuned              its finished fine-tuning
     stopped-finetune   the same, after Ctrl-C at step 4 of 10
+    state-dicts        a model, its optimiser and its schedule after three steps
 """
 
 import json
@@ -17,6 +18,7 @@ import numpy as np
 import pytest
 
 import rmat_cl as rc
+from rmat_cl import nn, optim
 from rmat_models import trader
 from rmat_models.bars import BarsWarning, read_bars
 from rmat_models.cli import main
@@ -111,3 +113,18 @@ def test_new_fine_tuning_leaves_filler_bars_out_but_a_stored_one_keeps_its_rows(
         new = finetune(predictor, filled, folder.with_name("new"), **TUNING)
     without = filled.drop(filled.index[50:60])
     assert new == finetune(predictor, without, folder.with_name("without"), **TUNING)
+
+
+def test_training_goes_on_from_state_dicts():
+    model = nn.Linear(2, 1)
+    adam = optim.AdamW(model.parameters(), lr=0.05)
+    phases = [optim.lr_scheduler.LinearLR(adam, 0.1, 1.0, 2), optim.lr_scheduler.CosineAnnealingLR(adam, 9)]
+    schedule = optim.lr_scheduler.SequentialLR(adam, phases, [2])
+    for name, part in {"model": model, "adam": adam, "schedule": schedule}.items():
+        part.load_state_dict(rc.load(STORED / f"state-dicts/{name}.safetensors"))
+    for _ in range(3):
+        adam.zero_grad()
+        model(rc.ones(1, 2)).square().sum().backward()
+        adam.step()
+        schedule.step()
+    np.testing.assert_allclose(model.weight.numpy(), [[0.6878717, -0.2700901]], rtol=1e-5)  # as under 0.1.0

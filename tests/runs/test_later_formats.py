@@ -11,7 +11,6 @@ They were made with the calls that these tests repeat, and expected.json has wha
 """
 
 import json
-import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -28,16 +27,6 @@ from rmat_models.kronos import KronosPredictor, finetune
 STORED = Path(__file__).parent / "later-formats"
 FORMAT_1 = STORED.with_name("format-1")
 EXPECTED = json.loads((STORED / "expected.json").read_text())
-
-
-@pytest.fixture(scope="module")
-def bars():
-    return read_bars(FORMAT_1 / "bars.csv")
-
-
-@pytest.fixture
-def copy(tmp_path):
-    return lambda name: shutil.copytree(STORED / name, tmp_path / name)
 
 
 def steps_into(seen):

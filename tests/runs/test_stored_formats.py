@@ -11,7 +11,6 @@ They were made from the synthetic bars beside them, with the calls that these te
 """
 
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -20,23 +19,13 @@ import pytest
 import rmat_cl as rc
 from rmat_cl import nn, optim
 from rmat_models import trader
-from rmat_models.bars import BarsWarning, read_bars
+from rmat_models.bars import BarsWarning
 from rmat_models.cli import main
 from rmat_models.kronos import KronosPredictor, finetune
 
 STORED = Path(__file__).parent / "format-1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
 TUNING = {"steps": 10, "batch_size": 4, "horizon": 16, "lookback": 24, "lr": 1e-2}
-
-
-@pytest.fixture(scope="module")
-def bars():
-    return read_bars(STORED / "bars.csv")
-
-
-@pytest.fixture
-def copy(tmp_path):
-    return lambda name: shutil.copytree(STORED / name, tmp_path / name)
 
 
 def steps_into(seen):

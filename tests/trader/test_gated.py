@@ -54,6 +54,17 @@ def test_screening_opens_the_planted_inputs_and_the_agent_starts_with_their_fore
     assert np.mean((forecast.numpy()[:, 0] - expected[rows]) ** 2) < 0.25 * expected.var()
 
 
+@pytest.mark.parametrize(("rows", "terms"), [(20_000, 2), (150_000, 1)])
+def test_a_further_term_that_barely_passes_is_left_out_of_a_long_history(rows, terms):
+    """The second half repeats the first with its noise negated, so the t-statistics are 7 and 2.6 without luck."""
+    generator = np.random.default_rng(0)
+    features = np.tile(generator.standard_normal((rows // 2, 2), np.float32), (2, 1))
+    noise = np.outer([1, -1], generator.choice([-1, 1], rows // 2)).ravel()
+    returns = (features @ [7, 2.6] / np.sqrt(rows) + noise).astype(np.float32)
+    found = screen(features, unweighted(returns), np.arange(rows), [range(1, rows)], 2)
+    assert inputs_of(found.terms) == [(0, 0), (0, 1)][:terms]
+
+
 def test_screening_seldom_passes_noise_and_never_clearly():
     surpluses = np.array([screened(lambda x: 0, seed, rows=1500)[0].surplus for seed in range(12)])
     assert (surpluses > 0).sum() <= 4

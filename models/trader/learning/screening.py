@@ -38,6 +38,9 @@ FALSE_TERM_RATE = 0.15
 LATEST_RARITY = 1.5
 MOVE_RARITY = 4
 OTHER_RARITY = 8
+# Validation guards against a false first term, but it tests only the sum, which a false further
+# term dilutes. So past this many bars, the probability for those falls as the bars grow.
+AMPLE_BARS = 25_000
 # A term's rivals correlate with it. Their odds fall by e for so much less of a squared t-statistic.
 MIN_LIKENESS = 0.5
 MAX_LIKENESS = 0.98
@@ -257,10 +260,12 @@ class _Search:
     def choose_from(self, shortlist: list[Term]) -> bool:
         """Add terms while one is significant beside those before. Returns whether any was."""
         before = len(self.terms)
-        thresholds = np.array([self.threshold(term) for term in shortlist])
+        as_first = np.array([self.threshold(term) for term in shortlist])
+        as_further = np.sqrt(as_first**2 + 2 * math.log(max(len(self.rows) / AMPLE_BARS, 1)))
         values = self.values(shortlist) * self.weights
         values -= values @ self._directions.T @ self._directions
         while len(self.terms) < MAX_TERMS:
+            thresholds = as_further if self.terms else as_first
             by_moment = np.add.reduceat(values * self.residual, self._moment_starts, axis=1)
             scores = _t_statistic(by_moment.sum(axis=1), (by_moment**2).sum(axis=1))
             fits = [self._fit_the_encoder([*self.terms, term]) for term in shortlist]

@@ -13,6 +13,7 @@ from rmat_models.trader.evaluation.statistics import performance
 from rmat_models.trader.learning.buffer import EPISODE_LENGTH, KEPT, ReplayBuffer
 from rmat_models.trader.learning.features import WARM_UP
 from rmat_models.trader.learning.preparation import prepare
+from rmat_models.trader.learning.real_trades import _of_symbol
 from rmat_models.trader.market.ledger import Ledger
 from rmat_models.trader.market.simulator import Passes, Simulator, position_actions
 
@@ -173,6 +174,21 @@ def history(bars, rows, sides, length=1):
             "symbol": "EURUSD.m",
         }
     )
+
+
+@pytest.mark.parametrize(
+    ("symbol", "own", "others"),
+    [
+        ("AAPL_Daily", ["AAPL", "#aapl"], ["A", "AA", "D", "L", ""]),
+        ("T_Daily", ["T"], ["TT", "MSFT"]),
+        ("BRK-B", ["BRK.B"], ["BRK.A"]),
+        ("XAUUSD_H1", ["XAUUSD.m", "XAU/USD", "GOLD"], ["XAGUSD", "USD"]),
+        ("US30Cash", ["US30"], ["US500"]),
+    ],
+)
+def test_only_the_symbols_own_trades_count(symbol, own, others):
+    trades = pd.DataFrame({"symbol": own + others})
+    assert _of_symbol(trades, symbol)["symbol"].tolist() == own
 
 
 def test_real_trades_become_actions_unless_they_close_too_late(planted, small):

@@ -11,9 +11,11 @@ from ...bars import split_factor
 from ..market.portfolio import naming_symbol
 from ..market.quotes import Market
 from ..market.simulator import position_actions
+from ..market.symbols import are_different, identify
 
 COLUMNS = ("open_time", "close_time", "side", "volume", "open_price")
 PRICES = ("open_price", "take_profit", "stop_loss")
+PAIR_LETTERS = 6  # of a longer symbol, the rest is taken for the broker's ending
 
 
 def real_actions_for_each(
@@ -93,12 +95,17 @@ def real_actions(
 def _is_in(trades: pd.DataFrame, symbol: str) -> pd.Series:
     """Brokers add endings, as in EURUSD.m, and a file's name may be the symbol: EURUSD_H1."""
 
-    def letters(name: object) -> str:
-        return re.sub(r"[^A-Z0-9]", "", str(name).upper())
+    def matches(name: object) -> bool:
+        letters = re.findall("[A-Z0-9]", str(name).upper())[:PAIR_LETTERS]
+        pattern = "[^A-Z0-9]*".join(letters)
+        if len(letters) < PAIR_LETTERS:  # a short name must be a whole word: T is not in MSFT
+            pattern = f"(?<![A-Z0-9]){pattern}(?![A-Z0-9])"
+            is_known = identify(str(name)) and identify(symbol)
+            if is_known and not are_different(str(name), symbol):
+                return True
+        return bool(letters and re.search(pattern, symbol.upper()))
 
-    return trades["symbol"].map(
-        lambda name: bool(letters(name)) and letters(name)[:6] in letters(symbol)
-    )
+    return trades["symbol"].map(matches)
 
 
 def _of_symbol(trades: pd.DataFrame, symbol: str) -> pd.DataFrame:

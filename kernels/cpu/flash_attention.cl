@@ -61,6 +61,18 @@ ${attention.declare(16)}
         }
 </%def>
 
+## A strip of sums over the `count` tokens of a tile, for each `row` of a head. Six rows at a time
+## keep the multipliers busier than four, but only fours divide the usual heads.
+<%def name="over_tile(rows, a, b)">
+    <% finish = caller.body %>
+    for (int tile_row = 0; tile_row < ${rows} / 12 * 12; tile_row += 6) {
+        <%call expr="registers.tile('VECTORS', 'count', a, b, 6)">${finish()}</%call>
+    }
+    for (int tile_row = ${rows} / 12 * 12; tile_row < ${rows}; tile_row += 4) {
+        <%call expr="registers.tile('VECTORS', 'count', a, b, 4)">${finish()}</%call>
+    }
+</%def>
+
 ## Relative attention has many narrow tensors, all dense, whose rows would keep the arithmetic
 ## waiting. So the next head's are fetched during the products: row `token` of the n-th tensor.
 <%def name="next_head(*results)">
@@ -149,10 +161,9 @@ ${attention.declare(16)}
                 row_sum[vector] = row_sum[vector] * rescale[vector] + tile_sum[v];
                 row_max[vector] = largest[v];
             }
-            <%registers:strip rows="DIM" vectors="VECTORS" depth="count" tile_rows="${4}"
-                              a="FLOATS(value_rows[k])[row]" b="p[k][v]">
+            <%self:over_tile rows="DIM" a="FLOATS(value_rows[k])[row]" b="p[k][v]">
                 AT(output, row) = AT(output, row) * rescale[vector] + sum;
-            </%registers:strip>
+            </%self:over_tile>
         }
     }
 
@@ -242,14 +253,12 @@ ${attention.declare(16)}
                         d_offset[v] += d_score;
                     }
                 IN_STRIP d_offsets[vector] += d_offset[v];
-                <%registers:strip rows="DIM" vectors="VECTORS" depth="count" tile_rows="${4}"
-                                  a="FLOATS(g_rows[k])[row]" b="p[k][v]">
+                <%self:over_tile rows="DIM" a="FLOATS(g_rows[k])[row]" b="p[k][v]">
                     AT(d_values, row) += sum;
-                </%registers:strip>
-                <%registers:strip rows="TERMS" vectors="VECTORS" depth="count" tile_rows="${4}"
-                                  a="FLOATS(query_rows[k])[row]" b="ds[k][vector]">
+                </%self:over_tile>
+                <%self:over_tile rows="TERMS" a="FLOATS(query_rows[k])[row]" b="ds[k][vector]">
                     AT(d_keys, row) += sum;
-                </%registers:strip>
+                </%self:over_tile>
             }
             <%registers:multiply rows="count" vectors="PARTS * CHUNKS" depth="visible"
                                  a="FLOATS(ds[row])[k]" b="key_rows[k][vector]">

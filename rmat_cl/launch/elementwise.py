@@ -121,6 +121,23 @@ def _lanes(device: Device, program: Program, offsets: list[int], axes: Axes) -> 
     return GPU_LANES if aligned and set(inner_strides) == {1} else 1
 
 
+def _with_long_rows(device: Device, axes: Axes, lanes: int) -> Axes:
+    """A CPU's order of the axes, in which strided vectors replace nearly empty ones."""
+    tuned = tuning(device).elementwise
+    short = tuning(device).rows.max_short_row
+    width, strides = axes[-1]
+    if width > short and (2 * width >= lanes or set(strides) <= {0, 1}):
+        return axes
+    costs = {}
+    for at, (size, strides) in enumerate(axes):
+        passes = math.prod(later for later, _ in axes[at + 1 :])
+        spares_memory = size <= tuned.max_cached_row or passes <= tuned.max_passes
+        if size > max(width, short) and spares_memory:
+            costs[at] = -min(size, CPU_LANES // 2), max(map(abs, strides))
+    last = min(costs, key=costs.__getitem__, default=len(axes) - 1)
+    return [*axes[:last], *axes[last + 1 :], axes[last]]
+
+
 def schedule(
     device: Device, program: Program, offsets: list[int], axes: Axes, group: int
 ) -> Schedule:
@@ -138,8 +155,7 @@ def schedule(
     count = math.prod(size for size, _ in axes)
     lanes = _lanes(device, program, offsets, axes)
     if device.is_cpu:
-        if len(axes) > 1 and axes[-1][0] <= tuning(device).rows.max_short_row < axes[-2][0]:
-            axes = [*axes[:-2], axes[-1], axes[-2]]  # strided vectors beat nearly empty ones
+        axes = _with_long_rows(device, axes, lanes)
         axes = [(1, (0,) * len(offsets))] * (MIN_CPU_RANK - len(axes)) + axes
     values = {"program": program, "rank": len(axes), "lanes": lanes, "run": run}
     inner_strides = axes[-1][1]

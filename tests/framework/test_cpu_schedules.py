@@ -1,5 +1,7 @@
 """Shapes at which a CPU changes its schedule."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -24,6 +26,15 @@ def test_rows_shorter_than_a_vector():
     assert np.array_equal(stacked.numpy(), expected)
     assert np.array_equal((stacked * stacked[:1, :1]).numpy(), expected * expected[:1, :1])
     assert_close(stacked.mean(-1).numpy(), expected.astype(np.float64).mean(-1))
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 6, 37), (2, 3, 9000)])
+def test_any_order_of_short_axes_and_a_long_one(shape):
+    (array,) = random_arrays(shape)
+    x = rc.tensor(array)
+    for order in itertools.permutations(range(len(shape))):
+        expected = array.transpose(order)
+        assert np.array_equal((x.permute(order) + x.permute(order)[..., :1]).numpy(), expected + expected[..., :1])
 
 
 def test_every_length_of_a_partial_vector_leaves_its_neighbours_alone():

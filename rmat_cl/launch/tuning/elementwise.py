@@ -15,6 +15,8 @@ class ElementwiseTuning:
     group: int
     run: int  # elements per work-item on a CPU; a GPU's takes one vector
     many: int = 1 << 17  # from this many on, dense rows are worth a CPU kernel of their own
+    max_cached_row: int = 8192  # elements of a strided row whose lines stay in a CPU's cache
+    max_passes: int = 9  # that it may make over the lines of a longer one
 
     @classmethod
     def default(cls, device: Device) -> "ElementwiseTuning":

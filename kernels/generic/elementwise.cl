@@ -55,6 +55,19 @@ kernel void ${name}(
 % endif
     // A GPU's work-item takes one vector. A CPU's takes a run of elements, row by row.
     const int first = get_global_id(0) * ${run if cpu else "LANES"};
+% if repeats:  # or several elements, since one each would leave too few reads under way
+    const int apart = DIVIDE_UP(count, ${repeats});
+    if (first >= apart) return;
+    % for tensor, element in zip(inputs, program.inputs):
+    ${element} ${tensor}_read[${repeats}];
+    UNROLL for (int turn = 0, at0 = first; turn < ${repeats}; turn++, at0 += apart)
+        ${tensor}_read[turn] = at0 < count ? ${tensor}[at0 * ${tensor}_stride0] : 0;
+    % endfor
+    UNROLL for (int turn = 0, at0 = first; turn < ${repeats}; turn++, at0 += apart)
+        if (at0 < count) {
+            ${evaluate(outputs, inputs, is_joined, "1")}
+        }
+% else:
     if (first >= count) return;
     uint rest = first;
 % for axis in reversed(range(1, rank)):
@@ -86,6 +99,7 @@ kernel void ${name}(
 % else:
     ${evaluate(outputs, inputs, is_joined, "LANES")}
 % endif
+% endif
 }
 
 <%def name="place(tensor)">\
@@ -95,7 +109,8 @@ ${tensor}_stride${rank - 1}\
 
 <%def name="evaluate(outputs, inputs, is_joined, remaining)">
 % for number, (tensor, element) in enumerate(zip(inputs, program.inputs)):
-    const ${steps.held_as(element)} input${number} = load_strided(${place(tensor)}, ${remaining});
+    const ${steps.held_as(element)} input${number} = \
+${f"{tensor}_read[turn]" if repeats else f"load_strided({capture(place, tensor)}, {remaining})"};
 % endfor
     ${steps.evaluate(program, "zero" if is_joined else None)}
 % for tensor, step in zip(outputs, program.outputs):

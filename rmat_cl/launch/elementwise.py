@@ -150,7 +150,8 @@ def schedule(
         axes: With the strides in the same order.
         group: Work-items in a work-group.
     """
-    run = tuning(device).elementwise.run
+    tuned = tuning(device).elementwise
+    run = tuned.run
     axes = axes or [(1, (1,) * len(offsets))]
     count = math.prod(size for size, _ in axes)
     lanes = _lanes(device, program, offsets, axes)
@@ -159,9 +160,12 @@ def schedule(
         axes = [(1, (0,) * len(offsets))] * (MIN_CPU_RANK - len(axes)) + axes
     values = {"program": program, "rank": len(axes), "lanes": lanes, "run": run}
     inner_strides = axes[-1][1]
-    if device.is_cpu and count >= tuning(device).elementwise.many and set(inner_strides) <= {0, 1}:
+    if device.is_cpu and count >= tuned.many and set(inner_strides) <= {0, 1}:
         values["inner_strides"] = inner_strides
     groups = ceil_div(count, run if device.is_cpu else group * lanes)
+    if not device.is_cpu and lanes == len(axes) == 1 and count >= tuned.many:
+        values["repeats"] = GPU_LANES
+        groups = ceil_div(count, group * GPU_LANES)
     sizes = [number for size, strides in axes for number in (size, *strides)]
     return Schedule(values, groups, (count, *sizes))
 

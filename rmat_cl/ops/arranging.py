@@ -13,7 +13,8 @@ from ..conversions import as_shape
 from ..launch import copies, resampling
 from ..launch.elementwise import map_new
 from ..launch.resampling import Taps
-from ..tensor import Tensor, constant, float32
+from ..runtime.device import Device
+from ..tensor import Shape, Tensor, constant, float32
 from .aliases import View, record_view
 from .axes import as_axis
 from .copying import cat, full, zeros
@@ -155,11 +156,17 @@ def pad(
     return x if any(map(any, sides)) else x.clone()
 
 
+@functools.lru_cache(maxsize=256)
+def _counting(first: int, shape: Shape, device: Device) -> Tensor:
+    """Whole numbers from `first` on. They are kept, since an upload waits for the device."""
+    return constant(first + np.arange(shape[0]).reshape(shape), device)
+
+
 def _triangle(x: Tensor, comparison: str, diagonal: int) -> Tensor:
     if x.ndim < 2:
         raise ValueError(f"expected a matrix or a batch of them, got shape {x.shape}")
-    columns = constant(_positions(x, -1), x.device)
-    rows = constant(_positions(x, -2)[:, None] + diagonal, x.device)
+    columns = _counting(0, x.shape[-1:], x.device)
+    rows = _counting(diagonal, (x.shape[-2], 1), x.device)
     return x.masked_fill(apply(comparison, columns, rows), 0)
 
 
@@ -179,10 +186,8 @@ def triu(x: Tensor, diagonal: int = 0) -> Tensor:
 def diag_embed(x: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Square matrices of zeros with the last axis of `x` as their `diagonal` of these arguments."""
     side = x.shape[-1] + abs(offset)
-    first = offset if offset > 0 else -offset * side
-    places = constant(first + (side + 1) * _positions(x, -1), x.device)
-    blank = zeros((), dtype=x.dtype, device=x.device).expand(*x.shape[:-1], side * side)
-    y: Tensor = blank.index_copy(-1, places, x).unflatten(-1, (side, side))
+    y: Tensor = zeros((*x.shape[:-1], side, side), dtype=x.dtype, device=x.device)
+    y.diagonal(offset, -2, -1).copy_(x)
     return y.movedim((-2, -1), (dim1, dim2))
 
 

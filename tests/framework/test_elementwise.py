@@ -4,6 +4,7 @@ import pytest
 import reference
 import rmat_cl as rc
 from reference import RAGGED, check, random_arrays
+from rmat_cl.launch.tuning import following
 from rmat_cl.nn import functional as F
 
 pytestmark = pytest.mark.usefixtures("schedule")
@@ -44,6 +45,17 @@ def test_many_elements_give_the_bits_of_few():
     for op in (rc.mul, lambda x, _: F.softshrink(x[:, 1:])):
         halves = [op(x[rows], column[rows]).numpy() for rows in (slice(70), slice(70, None))]
         np.testing.assert_array_equal(op(x, column).numpy(), np.concatenate(halves))
+
+
+def test_masks_of_many_elements(schedule):
+    """A GPU's work-item takes several, in a replay's joined kernels too."""
+    arrays = random_arrays((1031,), (2062,))
+    x, y = map(rc.tensor, arrays)
+    with following(schedule, {"elementwise.many": 1000}):
+        larger = rc.replay(lambda x, y: rc.where(x > y[::2], x, y[1]))
+        for _ in range(4):
+            assert larger(x, y).tolist() == np.where(arrays[0] > arrays[1][::2], arrays[0], arrays[1][1]).tolist()
+        assert rc.arange(1031).add_(5).tolist() == list(range(5, 1036))
 
 
 @pytest.mark.parametrize("shape", [(size,) for size in RAGGED] + [(300, 257)])

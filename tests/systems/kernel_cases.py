@@ -51,6 +51,8 @@ def elementwise():
     dropped.sum().backward()
     yield dropped + x * (1 - x.grad)  # x again, whatever the mask, which differs between schedules
     yield from (rc.rand(259), rc.randn(259), rc.randint(7, (259,)), rc.arange(9) > 3)
+    with following(rc.current_device(), {"elementwise.many": 1000}):
+        yield (x > 0).long().add_(5)
 
 
 @case

@@ -14,13 +14,15 @@ class ElementwiseTuning:
 
     group: int
     run: int  # elements per work-item on a CPU; a GPU's takes one vector
-    many: int = 1 << 17  # from this many on, dense rows are worth a CPU kernel of their own
+    many: int  # from this many elements on, simple layouts are worth a kernel of their own
     max_cached_row: int = 8192  # elements of a strided row whose lines stay in a CPU's cache
     max_passes: int = 9  # that it may make over the lines of a longer one
 
     @classmethod
     def default(cls, device: Device) -> "ElementwiseTuning":
-        return cls(group=1 if device.is_cpu else 256, run=8192)
+        if device.is_cpu:
+            return cls(group=1, run=8192, many=1 << 17)
+        return cls(group=256, run=8192, many=1 << 22)
 
 
 @dataclass(frozen=True)

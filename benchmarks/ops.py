@@ -201,7 +201,7 @@ def inputs(shape):
         "planes": x.reshape(shape[0], 32, -1, shape[2] // 8),
         "matrices": x[:, : shape[1] // 4, : shape[1] // 4]
         + shape[1] ** 0.5 * 2 * np.eye(shape[1] // 4, dtype=np.float32),
-        "ties": x.round(),
+        "ties": np.where(np.arange(shape[2]) % 2, x, x[..., :1]).round(),  # one mode: on CUDA, any of two may win
         "levels": np.sort(x[0, 0]),
         "some": random.permutation(shape[1])[: shape[1] // 2],
         "positive": 0.1 + 0.9 * random.random(shape, np.float32),

@@ -258,9 +258,14 @@ def _describe(
 ) -> FinetuneDescription:
     weights = [*predictor.model.state_dict().values(), *predictor.tokenizer.state_dict().values()]
     times = [part for history in histories for part in times_of(history.index)]
+    bars, rounded_bars = (
+        fingerprint([values, windows.stamps])[:FINGERPRINT_DIGITS]
+        for values in (windows.values, windows.values.astype(np.float32))
+    )
     stored = StoredSettings(
         **settings.model_dump(),
-        bars=fingerprint([windows.values, windows.stamps])[:FINGERPRINT_DIGITS],
+        bars=bars,
+        rounded_bars=rounded_bars,
         model=fingerprint(weights)[:FINGERPRINT_DIGITS],
         times=fingerprint(times)[:FINGERPRINT_DIGITS],
         clip=predictor.clip,

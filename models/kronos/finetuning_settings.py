@@ -63,6 +63,7 @@ class StoredSettings(FinetuneSettings):
     model: str
     times: str | None
     clip: float | None
+    rounded_bars: str | None = None  # in float32: releases of pandas read a 17th digit differently
 
 
 class FinetuneDescription(RunDescription):
@@ -81,7 +82,10 @@ class FinetuneDescription(RunDescription):
         return values | {"settings": values["settings"] | added}
 
     def check_resumes(self, stored: Self, folder: Path) -> None:
+        is_alike = stored.settings.rounded_bars == self.settings.rounded_bars
         for name, value in self.settings:
+            if name == "bars" and is_alike:
+                continue
             if (earlier := getattr(stored.settings, name)) not in (value, None):
                 raise ValueError(
                     f"cannot resume {folder}: it began with {name} {earlier}, not {value}; "

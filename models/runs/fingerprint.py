@@ -2,13 +2,16 @@
 
 import hashlib
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 if TYPE_CHECKING:
     import pandas as pd
+
+SKETCH_TOLERANCE = 1e-4  # of a column's usual size; float32's rounding adds up to less
 
 
 def fingerprint(parts: Iterable[ArrayLike]) -> str:
@@ -23,6 +26,37 @@ def fingerprint(parts: Iterable[ArrayLike]) -> str:
             raise TypeError("a fingerprint takes numbers, times and text, not Python objects")
         digest.update(array.tobytes())
     return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """A fingerprint for inputs that are partly computed.
+
+    An indicator's last bits change with the library's version and with the processor.
+
+    Args:
+        exact: The fingerprint of what is given.
+        sums: Two for each computed column: its size, and a sum that any change of a value moves.
+    """
+
+    exact: str
+    sums: list[float]
+
+    @classmethod
+    def of(cls, given: Iterable[ArrayLike], computed: Iterable[NDArray[Any]]) -> Self:
+        """`computed` has tables [rows, columns], with NaN where they are warming up."""
+        sums: list[float] = []
+        for table in computed:
+            values = np.where(np.isfinite(table), table, 0).astype(np.float64)
+            sizes = np.abs(values).sum(axis=0) / max(len(values), 1) + np.finfo(np.float32).tiny
+            waves = np.sin(np.arange(len(values), dtype=np.float64) ** 2)  # like no market
+            sums += [*np.log(sizes), *((waves + np.copysign(0.5, waves)) @ values / sizes)]
+        return cls(fingerprint(given), [float(value) for value in sums])
+
+    def matches(self, other: Self | None) -> bool:
+        if other is None or (self.exact, len(self.sums)) != (other.exact, len(other.sums)):
+            return False
+        return np.allclose(self.sums, other.sums, rtol=0, atol=SKETCH_TOLERANCE)
 
 
 def starts_with(rows: NDArray[Any], earlier: str, at_least: int) -> bool:

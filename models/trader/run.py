@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from ..runs.fingerprint import fingerprint
+from ..runs.fingerprint import Sketch, fingerprint
 from ..runs.folder import RunDescription, RunFolder
 from ..runs.ranks import Arrays
 from ..runs.validation import within
@@ -23,6 +23,7 @@ from .settings import Settings
 DESCRIPTION = "run.json"
 CHECKPOINT = "checkpoint.safetensors"
 SAMPLED_BARS = 100
+ROUNDING = 1e-10  # what float64 indicators may differ by, of their size
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class Description(RunDescription):
     own_encoder: bool
     own_features: bool
     fingerprint: str  # of the bars, features and trades
+    sketch: Sketch | None = None  # of the same; formats 1 to 3 have none
     ridge: list[list[float]]  # the baseline's weights
     rows_as_written: bool = False  # it began before `usable_bars`, and must resume without it
     priced_at: str | None = None  # by default the last bar
@@ -129,11 +131,30 @@ class Description(RunDescription):
                 )
         if stored.continues != self.continues:
             raise ValueError(f"{folder} was started with another --from; resume it with the same")
-        if (stored.own_encoder, stored.fingerprint) != (self.own_encoder, self.fingerprint):
+        if stored.own_encoder != self.own_encoder or not self.has_inputs_of(stored):
             raise ValueError(
                 f"{folder} was started with other bars, trades, features or encoder; "
                 "resume it with the same"
             )
+
+    def has_inputs_of(self, stored: Self) -> bool:
+        """Whether the bars, features and trades are the same, but for the features' rounding."""
+        if stored.fingerprint == self.fingerprint:
+            return True
+        if stored.sketch:
+            return stored.sketch.matches(self.sketch)
+        # The scalers stand in for a sketch. If they have the same bits, rounding is not the cause.
+        now, then = (
+            np.hstack([[symbol.scaler.mean, symbol.scaler.deviation] for symbol in run.symbols])
+            for run in (self, stored)
+        )
+        names = ("first_bar", "first_validation_bar", "last_bar", "last_price", "real_trades")
+        return (
+            all(getattr(self, name) == getattr(stored, name) for name in names)
+            and now.shape == then.shape
+            and not np.array_equal(now, then)
+            and bool((np.abs(now - then) <= ROUNDING * np.abs(then).sum(axis=0)).all())
+        )
 
     def stamp(self) -> NDArray[np.int64]:
         """What a checkpoint carries to show which run it belongs to."""

@@ -223,7 +223,10 @@ def write_on_tape(target: Tensor, source: Tensor | None, write: Callable[[], obj
     to_base = base.requires_grad
 
     def backward(g: Tensor, _: object = overwritten) -> list[Gradient]:  # keeps that alive
-        if region:
+        if region and not to_base and g.strides == region.base_strides:
+            outside = g  # which nothing takes
+            inside = copies.dense_copy(g.restride(region.shape, region.strides, region.skip))
+        elif region:
             outside, inside = region.split(g)
         else:
             outside = copies.broadcast_zeros(g.shape, g.device) if to_base else g

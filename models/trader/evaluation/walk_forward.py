@@ -269,7 +269,8 @@ class WalkForward:
             return self._inputs.go_on_from(stored.fingerprint, last_period)
         # The last period's bars may have changed: the earlier file's last may have been forming.
         settled = fingerprint(self._inputs.fingerprints(before=last_period))
-        return settled == stored.settled and stored.bar_count < self._inputs.bar_count
+        is_alike = self._inputs.sketch(before=last_period).matches(stored.settled_sketch)
+        return (is_alike or settled == stored.settled) and stored.bar_count < self._inputs.bar_count
 
     def _check_finished_pieces(self) -> None:
         """For a plan without `times`: each piece's own run knows the times that it trained on."""
@@ -286,7 +287,7 @@ class WalkForward:
                 [stored.instrument],
             )
             tested = pd.to_datetime(PieceResult.read(self.out / piece.name / RESULT).times)
-            if now.description.fingerprint != stored.fingerprint or not tested.isin(times).all():
+            if not now.description.has_inputs_of(stored) or not tested.isin(times).all():
                 raise other_study(self.out, "times or features")
 
     @cached_property
@@ -302,6 +303,8 @@ class WalkForward:
             code=code,
             bar_count=inputs.bar_count,
             settled=fingerprint(inputs.fingerprints(before=self.pieces[-1].test_start)),
+            sketch=inputs.sketch(),
+            settled_sketch=inputs.sketch(before=self.pieces[-1].test_start),
         )
         return plan.model_copy(update={"times": None, "code": None}) if self._as_written else plan
 

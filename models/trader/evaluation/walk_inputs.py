@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from rmat_cl import nn
 
 from ...bars.columns import COLUMNS
-from ...runs.fingerprint import fingerprint, starts_with, times_of
+from ...runs.fingerprint import Sketch, fingerprint, starts_with, times_of
 from ..learning.agent import EncoderFactory
 from ..learning.features import Features, compute
 from ..learning.inputs import NamedBars, all_features, with_related
@@ -43,16 +43,21 @@ class WalkInputs:
         Args:
             before: Bars from this time on do not count.
         """
-        counts = [_count_before(bars, before) for bars in self.bars.values()]
-        frames = [bars.iloc[:count] for bars, count in zip(self.bars.values(), counts, strict=True)]
+        frames = self._frames(before)
         times = [part for bars in frames for part in times_of(bars.index)]
         if len(frames) > 1:
             times.append(repr(list(self.bars)))
         return (
             fingerprint(map(_values, frames)),
             fingerprint(times),
-            fingerprint(self._code(counts)),
+            fingerprint([*self._own_tables(before), *self._encoder_shapes()]),
         )
+
+    def sketch(self, before: str | None = None) -> Sketch:
+        """Of all that `fingerprints` covers. Releases of pandas read a 17th digit differently."""
+        _, times, _ = self.fingerprints(before)
+        values = [_values(bars).astype(np.float32) for bars in self._frames(before)]
+        return Sketch.of([*values, times, *self._encoder_shapes()], self._own_tables(before))
 
     def go_on_from(self, values: str, earliest_end: str) -> bool:
         """Whether the bars start with those of the fingerprint `values`, and have more."""
@@ -95,9 +100,16 @@ class WalkInputs:
         joined = (with_related(bars, self.related, self.settings) for bars in self.bars.values())
         return [compute(features, bars)[0].to_numpy() for bars in joined]
 
-    def _code(self, counts: list[int]) -> Iterator[ArrayLike]:
+    def _frames(self, before: str | None) -> list[pd.DataFrame]:
+        return [bars.iloc[: _count_before(bars, before)] for bars in self.bars.values()]
+
+    def _own_tables(self, before: str | None) -> Iterator[NDArray[np.float64]]:
+        """The features, unless the bars alone decide them."""
         if self.features or self.encoder or self.related or self.settings.extra_columns:
-            yield from (table[:count] for table, count in zip(self._tables, counts, strict=True))
+            for table, bars in zip(self._tables, self._frames(before), strict=True):
+                yield table[: len(bars)]
+
+    def _encoder_shapes(self) -> Iterator[str]:
         if self.encoder and not isinstance(self.encoder, nn.Module):  # `train` refuses that
             state = self.encoder(self.settings.window, self._tables[0].shape[1]).state_dict()
             yield repr({name: tuple(tensor.shape) for name, tensor in state.items()})

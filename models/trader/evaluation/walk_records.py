@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from ...runs.fingerprint import Sketch
 from ...runs.folder import RunDescription
 from ...runs.records import Record
 from ...runs.validation import within
@@ -48,6 +49,8 @@ class Plan(RunDescription):
     code: str | None = None  # of the user's features, and of the shapes in the user's encoder
     bar_count: int | None = None  # of all symbols
     settled: str | None = None  # the three fingerprints in one, of the bars before the last period
+    sketch: Sketch | None = None  # of what the three cover; it forgives rounding
+    settled_sketch: Sketch | None = None  # likewise for `settled`
 
     @classmethod
     def upgrade(cls, values: dict[str, Any], found: int) -> dict[str, Any]:
@@ -85,8 +88,11 @@ class Plan(RunDescription):
     def check_resumes(self, stored: Self, folder: Path) -> None:
         words = {"pieces": "periods or seeds", "own": "code", "fingerprint": "bars"}
         words["code"] = "code, extra columns or related series"
-        for name, value in self:
-            if name not in ("bar_count", "settled") and getattr(stored, name) not in (value, None):
+        names = ["settings", "pieces", "own"]
+        if not (self.sketch and self.sketch.matches(stored.sketch)):
+            names += ["fingerprint", "times", "code"]
+        for name in names:
+            if getattr(stored, name) not in (getattr(self, name), None):
                 raise other_study(folder, words.get(name, name))
 
 

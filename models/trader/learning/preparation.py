@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ...runs.fingerprint import fingerprint
+from ...runs.fingerprint import Sketch, fingerprint
 from ..market.instrument import Instrument
 from ..market.joined import join_rows
 from ..market.pauses import moments_of, wall_clock
@@ -147,7 +147,8 @@ def prepare(
     studied = list(map(_moved, studied, offsets))
     validated = list(map(_moved, validated, offsets))
     tables = [(market.times.as_unit("us").to_numpy(), market.quotes) for market in markets]
-    inputs = (*(part for table in tables for part in table), environment.features, actions)
+    quoted = [part for table in tables for part in table]
+    imitated = [] if actions is None else [actions]
     description = Description(
         settings=settings,
         **vars(symbols[0]),
@@ -160,7 +161,8 @@ def prepare(
         real_trades=used,
         own_encoder=own_encoder,
         own_features=features is not None,
-        fingerprint=fingerprint(part for part in inputs if part is not None),
+        fingerprint=fingerprint([*quoted, environment.features, *imitated]),
+        sketch=Sketch.of([*quoted, *imitated], [environment.features]),
         continues=earlier.fingerprint if earlier else None,
         ridge=fit_ridge(
             environment.features, environment.market.next_returns(), window, studied, validated

@@ -94,8 +94,11 @@ def train(
         prepared = prepare(
             named, settings, features, trades, encoder is not None, instruments, related, earlier
         )
-        if stored and folder.has(CHECKPOINT):
+        if stored:
             prepared.description.check_resumes(stored, folder.path)
+            kept = {"fingerprint": stored.fingerprint}  # its checkpoints are stamped with that
+            prepared = replace(prepared, description=prepared.description.model_copy(update=kept))
+        if stored and folder.has(CHECKPOINT):
             # Later rounds compete with its verdict.
             judge(out, next(iter(named.values())), encoder=encoder, features=features)
         training = Training(prepared, encoder, folder)

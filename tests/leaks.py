@@ -14,7 +14,8 @@ def python_bytes():
     Any other object, such as one that an extension failed to release, counts by its block.
     """
     gc.unfreeze()
-    gc.collect()
+    while gc.collect():  # a cycle behind an extension's object is found only once that has gone
+        pass
     blocks = sys.getallocatedblocks()
     waiting, seen, total = gc.get_objects(), set(), 0
     while waiting:

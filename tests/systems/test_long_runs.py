@@ -62,6 +62,16 @@ def test_uploaded_batches_of_varying_sizes(wrap):
 
 
 def test_a_leak_of_views_or_of_text_would_be_seen():
-    before = python_bytes()
     kept = [{"view": np.ones(1000)[:1], "text": str(number) * 1000} for number in range(1000, 2000)]
-    assert python_bytes() - before > len(kept) * (8000 + 4000)
+    with_them = python_bytes()
+    kept.clear()
+    assert with_them - python_bytes() > 1000 * (8000 + 4000)
+
+
+def test_old_garbage_would_not_hide_a_leak():
+    inner, outer = [np.ones(1 << 20)], [np.empty(1, object)]
+    inner.append(inner)
+    outer.append(outer)
+    outer[0][0] = inner
+    del inner, outer
+    assert python_bytes() - python_bytes() < 1 << 20

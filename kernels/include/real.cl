@@ -13,7 +13,7 @@
 <% merging.defines(functions="load store load_strided store_strided fast_exp sigmoid") %>
 <% merging.defines(functions="normal_density normal_below softplus fast_tanh lane_sum lane_max") %>
 <% merging.lanes, merging.is_aligned = lanes, aligned or lanes == 1 %>\
-<% merging.defines(functions="lane_min inverse_erf log_gamma digamma") %>
+<% merging.defines(functions="lane_min inverse_erf log_gamma digamma fast_expm1 fast_fmod") %>
 #define LANES ${lanes}
 #define real float${lanes if lanes > 1 else ""}
 #define whole int${lanes if lanes > 1 else ""}
@@ -94,7 +94,7 @@ INLINE void store(real x, global float *to, int count) {
 INLINE real load_strided(global const float *from, int stride, int count) {
     if (stride == 1) return load(from, count);
     if (stride == 0) return *from;
-    if (stride == -1 && count >= LANES) return vload16(0, from + 1 - LANES).sfedcba9876543210;
+    if (stride == -1 && count >= LANES) return load(from + 1 - LANES, LANES).sfedcba9876543210;
     if (count >= LANES)
         return (real)(${", ".join(f"from[{lane}L * stride]" for lane in range(lanes))});
     float lanes[LANES] = {0};
@@ -108,7 +108,7 @@ INLINE void store_strided(real x, global float *to, int stride, int count) {
         return;
     }
     if (stride == -1 && count >= LANES) {
-        vstore16(x.sfedcba9876543210, 0, to + 1 - LANES);
+        store(x.sfedcba9876543210, to + 1 - LANES, LANES);
         return;
     }
     float lanes[LANES];  // taking x's own address would put it on the stack in the cases above too
@@ -188,7 +188,29 @@ INLINE real normal_below(real x) {
     return x < 0 ? tail : 1 - tail;
 }
 
-INLINE real softplus(real x) { return (x > 0 ? x : 0.0f) + log1p(fast_exp(-fabs(x))); }
+INLINE real fast_expm1(real x) {
+% if cpu:
+    // Near zero the difference cancels, so the Taylor series takes over.
+    const real near = x + x * x * (1.0f / 2 + x * (1.0f / 6 + x * (1.0f / 24 + x * (1.0f / 120
+                    + x * (1.0f / 720)))));
+    return fabs(x) < 0.25f ? near : x >= 88 ? INFINITY : fast_exp(x) - 1;
+% else:
+    return expm1(x);
+% endif
+}
+
+INLINE real softplus(real x) {
+    const real small = fast_exp(-fabs(x));
+% if cpu:
+    // log(1 + small) = 2 atanh(t), whose series is short since t is at most 1/3.
+    const real t = small / (2 + small);
+    const real s = t * t;
+    return (x > 0 ? x : 0.0f) + t * (2 + s * (2.0f / 3 + s * (2.0f / 5 + s * (2.0f / 7
+         + s * (2.0f / 9 + s * (2.0f / 11 + s * (2.0f / 13)))))));
+% else:
+    return (x > 0 ? x : 0.0f) + log1p(small);
+% endif
+}
 
 // Winitzki's estimate, which is within 0.2%, and then a step of Halley's method.
 INLINE real inverse_erf(real x) {
@@ -225,6 +247,15 @@ INLINE real digamma(real x) {
     UNROLL for (int k = 0; k < 6; k++) y -= 1 / ((x < 0 ? 1 - x : x) + k);
     if (!(lane_min(x) >= 0)) return x < 0 ? y - M_PI_F / tan(M_PI_F * (x - rint(x))) : y;
     return y;
+}
+
+INLINE real fast_fmod(real a, real b) {
+% if cpu:
+    // With the right quotient this is exact, and with any other it is out of range.
+    const real rest = fma(-trunc(fabs(a / b)), fabs(b), fabs(a));
+    if (lane_sum((rest >= 0) & (rest < fabs(b)) ? (real)0 : (real)1) == 0) return copysign(rest, a);
+% endif
+    return fmod(a, b);
 }
 
 INLINE real fast_tanh(real x) {

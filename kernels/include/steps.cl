@@ -20,9 +20,9 @@ ${faults.declare()}
 // Division rounds down, as in Python. A zero divisor must not trap before it is reported.
 #define SIGNS_DIFFER(a, b) (((a) < 0) != ((b) < 0))
 #define FLOAT_REMAINDER(a, b) \
-    ((fmod(a, b) != 0) & SIGNS_DIFFER(a, b) ? fmod(a, b) + b : fmod(a, b))
-#define FLOAT_FLOOR_DIVIDE(a, b) (b == 0 ? a / b : rint((a - fmod(a, b)) / b) \
-    - ((fmod(a, b) != 0) & SIGNS_DIFFER(a, b) ? (real)1 : (real)0))
+    ((fast_fmod(a, b) != 0) & SIGNS_DIFFER(a, b) ? fast_fmod(a, b) + b : fast_fmod(a, b))
+#define FLOAT_FLOOR_DIVIDE(a, b) (b == 0 ? a / b : rint((a - fast_fmod(a, b)) / b) \
+    - ((fast_fmod(a, b) != 0) & SIGNS_DIFFER(a, b) ? (real)1 : (real)0))
 #define INTEGER_REMAINDER(a, b) \
     (b == 0 || b == -1 ? 0 : a % b + (a % b != 0 && SIGNS_DIFFER(a, b) ? b : 0))
 #define INTEGER_FLOOR_DIVIDE(a, b) \

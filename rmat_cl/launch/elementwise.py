@@ -160,7 +160,7 @@ def schedule(
         axes = [(1, (0,) * len(offsets))] * (MIN_CPU_RANK - len(axes)) + axes
     values = {"program": program, "rank": len(axes), "lanes": lanes, "run": run}
     inner_strides = axes[-1][1]
-    if device.is_cpu and count >= tuned.many and set(inner_strides) <= {0, 1}:
+    if device.is_cpu and count >= tuned.many and set(inner_strides) <= {-1, 0, 1}:
         values["inner_strides"] = inner_strides
     groups = ceil_div(count, run if device.is_cpu else group * lanes)
     if not device.is_cpu and lanes == len(axes) == 1 and count >= tuned.many:

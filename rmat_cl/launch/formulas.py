@@ -72,7 +72,7 @@ FORMULAS = {
     "angle": _real("atan2(b, a)", _ANGLE_SLOPE.format("-b"), _ANGLE_SLOPE.format("a")),
     "floor_divide": Formula("FLOOR_DIVIDE(a, b)"),
     "remainder": Formula("REMAINDER(a, b)", ("g", "-g * FLOOR_DIVIDE(a, b)")),
-    "fmod": Formula("fmod(a, b)", ("g", "-g * trunc(a / b)")),
+    "fmod": Formula("fast_fmod(a, b)", ("g", "-g * trunc(a / b)")),
     "xlogy": _real(
         "(a == 0) & (b == b) ? 0.0f : a * log(b)",
         "(a == 0) & (b <= 0) ? 0.0f : g * log(b)",
@@ -162,7 +162,7 @@ FORMULAS = {
         f"a * {_GELU_GATE}",
         f"g * {_GELU_GATE} * (1 + a * (1 - {_GELU_GATE}) * (1.59576912f + 0.214064449f * a * a))",
     ),
-    "elu": _real("a > 0 ? a : b * expm1(a)", "a > 0 ? g : g * b * fast_exp(a)", None),
+    "elu": _real("a > 0 ? a : b * fast_expm1(a)", "a > 0 ? g : g * b * fast_exp(a)", None),
     "softplus": _real("a * b > 20 ? a : softplus(a * b) / b", "g * sigmoid(a * b)", None),
     "hardtanh": _real("SMALLER(LARGER(a, b), c)", "(a <= b) | (a >= c) ? 0.0f : g", None, None),
     "softshrink": _real("fabs(a) <= b ? 0.0f : a > 0 ? a - b : a + b", "y == 0 ? 0.0f : g", None),
@@ -182,7 +182,7 @@ FORMULAS = {
     "hardshrink": _real("fabs(a) <= b ? 0.0f : a", "y == 0 ? 0.0f : g", None),
     "threshold": _real("a <= b ? c : a", "a <= b ? 0.0f : g", None, None),
     "scaled_elu": _real(  # b·a above zero, and c·(exp(d·a) - 1) below
-        "a > 0 ? b * a : c * expm1(d * a)",
+        "a > 0 ? b * a : c * fast_expm1(d * a)",
         "a > 0 ? g * b : g * c * d * fast_exp(d * a)",
         None,
         None,

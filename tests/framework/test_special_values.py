@@ -109,6 +109,22 @@ CASES |= {
 SMALLEST = {"gelu": 3e-7, "lgamma": 2e-6}  # their fits have an absolute error
 
 
+@pytest.mark.parametrize("name", ["elu", "scaled_elu", "softplus"])
+def test_series_keep_their_relative_accuracy(name):
+    exact, _, *numbers = CASES[name]
+    sizes = np.geomspace(1e-9, 8, 4000, dtype=np.float32)
+    a = np.concatenate([sizes, -sizes])
+    np.testing.assert_allclose(apply(name, rc.tensor(a), *numbers).numpy(), exact(a.astype(float), *numbers), rtol=3e-6)
+
+
+@pytest.mark.parametrize("name", ["fmod", "remainder"])
+def test_remainders_are_exact_beside_whole_multiples(name, rng):
+    b = rng.standard_normal(4096).astype(np.float32)
+    multiples = (np.geomspace(1, 1e9, 4096).round() * rng.choice([-1, 1], 4096) * b).astype(np.float32)
+    for a in (multiples, np.nextafter(multiples, 0), np.nextafter(multiples, np.inf), multiples * np.float32(1.37)):
+        np.testing.assert_array_equal(apply(name, rc.tensor(a), rc.tensor(b)).numpy(), getattr(np, name)(a, b))
+
+
 def test_every_float_formula_has_a_case():
     assert set(CASES) == {name for name in FORMULAS if not name.startswith("bitwise")}
 

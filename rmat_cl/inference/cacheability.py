@@ -122,6 +122,10 @@ class _Tracer:
     def _op_normalize_rows(self, x: Tensor, weight: Any, bias: Any, *settings: Any) -> Tensor:
         return self.result(("normalize", settings), _features(x, -1))
 
+    def _op_glu(self, x: Tensor, dim: int) -> Tensor:
+        sizes = enumerate(_features(x, dim), LEADING)
+        return self.result(("glu", dim), tuple(n // 2 if axis == dim else n for axis, n in sizes))
+
     def _op_softmax(self, x: Tensor, dim: int, log: bool) -> Tensor:
         return self.result(("softmax", dim, log), _features(x, dim))
 

@@ -57,6 +57,13 @@ def _gram_linear(
     return [x @ (weight @ x).permute(0, 2, 1) + bias for weight, bias in pairs]
 
 
+@rule("glu")
+def _glu(out: Result, x: Value, dim: int) -> Value:
+    half = out.shape[dim]
+    halves = [x.slice(dim, slice(start, start + half)) for start in (0, half)]
+    return formulas.elementwise("glu", [*halves], float32)
+
+
 @rule("softmax")
 def _softmax(out: Result, x: Value, dim: int, log: bool) -> Value:
     return x.op("LogSoftmax" if log else "Softmax", axis=dim)

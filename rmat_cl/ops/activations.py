@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from typing import Literal
 
-from ..tensor import Tensor, float32
+from ..autograd import record
+from ..launch.elementwise import map_into
+from ..launch.formulas import FORMULAS
+from ..launch.plans import planned
+from ..tensor import Tensor, allocate, float32
 from .elementwise import apply, clamp, where
 from .in_place import in_place
-from .registry import export
+from .registry import export, op
 
 
 @export("rc", "Tensor", "Tensor.relu_", "F")
@@ -174,7 +178,25 @@ def prelu(x: Tensor, weight: Tensor) -> Tensor:
 @export("F")
 def glu(x: Tensor, dim: int = -1) -> Tensor:
     """The first half along `dim`, times the sigmoid of the second (Dauphin et al., 2017)."""
-    half, is_odd = divmod(x.shape[dim], 2)
-    if is_odd:
+    if x.shape[dim] % 2:
         raise ValueError(f"glu expects an even size on axis {dim}, got shape {x.shape}")
-    return apply("glu", *x.split([half, half], dim))
+    return _glu(x, dim % x.ndim)
+
+
+def _halves(x: Tensor, dim: int) -> tuple[Tensor, ...]:
+    return x.detach().split([x.shape[dim] // 2] * 2, dim)
+
+
+@op(name="glu")
+def _glu(x: Tensor, dim: int) -> Tensor:
+    """An op of its own, so that the halves' gradients are written side by side, and not joined."""
+    return record(apply("glu", *_halves(x, dim)), [x], lambda g: [_glu_backward(g, x, dim)])
+
+
+@planned
+def _glu_backward(g: Tensor, x: Tensor, dim: int) -> Tensor:
+    a, b = _halves(x, dim)
+    dx = allocate(x.shape, x.device)
+    for half, derivative in zip(_halves(dx, dim), FORMULAS["glu"].gradients, strict=True):
+        map_into(half, "glu_backward", str(derivative), float32, g=g, a=a, b=b)
+    return dx

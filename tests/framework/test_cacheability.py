@@ -25,6 +25,7 @@ def test_each_call_of_an_attention_layer_needs_a_cache():
         lambda x: x - x.mean(-1, keepdim=True) * rc.ones(8),
         lambda x: rc.where(x > 0, x, 0.1 * x),
         lambda x: F.layer_norm(x, 8).unbind(2)[0],
+        lambda x: F.glu(x) * rc.ones(4),
     ],
 )
 def test_work_within_a_token_needs_none(function):

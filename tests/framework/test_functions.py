@@ -66,6 +66,7 @@ ARRANGED = {
         lambda x: np.pad(x[..., :-1], [(0, 0), (0, 3), (2, 0)], constant_values=7),
     ),
     "reflect": (lambda x: F.pad(x, (2, 1), "reflect"), lambda x: np.pad(x, [(0, 0), (0, 0), (2, 1)], "reflect")),
+    "glu": (lambda x: F.glu(x.mT[:, :2], -2), lambda x: x.mT[:, :1] / (1 + np.exp(-x.mT[:, 1:2]))),
     "tril": (lambda x: x.tril(1), lambda x: np.tril(x, 1)),
     "triu": (rc.triu, np.triu),
     "unfold": (lambda x: x.unfold(1, 3, 2), lambda x: np.lib.stride_tricks.sliding_window_view(x, 3, 1)[:, ::2]),

@@ -178,6 +178,7 @@ def rounded(x):
 
 FUNCTIONS = {
     "views": lambda x: (x.mT[:, None, -1], x[:, 1:-1:2].flatten(), *x.chunk(3, 2), x[:, :1].expand(-1, 3, -1)),
+    "gates": lambda x: (F.glu(x), F.glu(x, 1), F.glu(rc.cat([x, -x]), 0)),
     "arranging": lambda x: (x.flip(0, 2), x.roll(2, 1), x.unfold(1, 3, 2), x.repeat(2, 1, 2), x.tril(1)),
     "padding": lambda x: (F.pad(x, (1, 2), value=3), F.pad(x, (2, 0), "reflect"), F.max_pool1d(F.pad(x, (2, 2)), 2)),
     "joining": lambda x: (rc.cat([x, rounded(x)], 1), rc.stack([x, x], 1), rc.cat([x, x]).clone()),

@@ -5,13 +5,14 @@ from __future__ import annotations
 import itertools
 import operator
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ..complex_numbers.tensor import ComplexTensor, real_tensors
+from ..grad_mode import enable_grad
 from ..launch import foreach
 from ..launch.copies import dense
 from ..launch.grid import round_up
@@ -172,8 +173,13 @@ class Optimizer:
         """Drop the gradients, or unless `set_to_none` fill them with zeros."""
         clear_gradients(assume(self, "_layout").parameters, set_to_none)
 
-    def step(self) -> None:
-        """Update every parameter that has a gradient."""
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update every parameter that has a gradient.
+
+        Args:
+            closure: Computes the gradients first. Its result, usually the loss, is returned.
+        """
+        loss = enable_grad()(closure)() if closure else None
         layout: _Layout = assume(self, "_layout")
         early_host_step(lambda: self._upload_settings(layout))
         checks = []
@@ -197,6 +203,7 @@ class Optimizer:
             settings=layout.settings,
         )
         foreach.write_back(updated, updates)
+        return loss
 
     def state_dict(self) -> dict[str, Any]:
         """A flat dict for `rc.save`: step counts, parameters' state and groups' settings."""

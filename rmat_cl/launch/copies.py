@@ -5,15 +5,17 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..runtime.device import Device
 from ..runtime.kernel import kernel
 from ..runtime.recording import state
 from ..tensor import DType, Shape, Tensor, allocate, boolean, float32
-from .elementwise import map_into, merge_axes
+from .elementwise import map_into
 from .grid import CPU_LANES, GPU_LANES, ceil_div
 from .plans import planned
+from .strides import merge_axes
+from .transpose import transposed_copy
 from .tuning import tuning
 
 
@@ -63,7 +65,7 @@ def copy_into(target: Tensor, source: Tensor) -> Tensor:
     if 0 in target.shape:
         return target
     alike = source.shape == target.shape and source.dtype is target.dtype
-    if alike and (_driver_copy(target, source) or _transposed_copy(target, source)):
+    if alike and (_driver_copy(target, source) or transposed_copy(target, source)):
         return target
     return map_into(target, "copy", "a", source.dtype, a=source)
 
@@ -80,62 +82,6 @@ def _driver_copy(target: Tensor, source: Tensor) -> bool:
     destination = target.storage.buffer, target.offset * size
     device.copy(*destination, source.storage.buffer, source.offset * size, nbytes)
     target.storage.version += 1
-    return True
-
-
-class _Transposition(NamedTuple):
-    """The sizes and strides of generic/transpose.cl."""
-
-    matrices: int
-    rows: int
-    columns: int
-    out_matrix_stride: int
-    x_matrix_stride: int
-    out_row_stride: int
-    x_column_stride: int
-
-
-@functools.lru_cache(maxsize=4096)
-def _as_transposition(shape: Shape, out_strides: Shape, x_strides: Shape) -> _Transposition | None:
-    axes = merge_axes(shape, [out_strides, x_strides])
-    if not 2 <= len(axes) <= 3:
-        return None
-    columns, (out_column_stride, x_column_stride) = axes.pop()
-    axes.sort(key=lambda axis: axis[1][1] == 1)  # the source's dense axis comes last
-    rows, (out_row_stride, x_row_stride) = axes.pop()
-    if out_column_stride != 1 or x_row_stride != 1:
-        return None
-    matrices, (out_matrix_stride, x_matrix_stride) = axes[0] if axes else (1, (0, 0))
-    return _Transposition(
-        matrices, rows, columns, out_matrix_stride, x_matrix_stride, out_row_stride, x_column_stride
-    )
-
-
-def _transposed_copy(target: Tensor, source: Tensor) -> bool:
-    """Copy tile by tile, if the two are dense along different axes."""
-    layout = _as_transposition(target.shape, target.strides, source.strides)
-    if layout is None or source.dtype is not float32:
-        return False
-    device = target.storage.device
-    tuned = tuning(device).copy
-    if min(layout.rows, layout.columns) < tuned.min_transpose_side:
-        return False
-    if state.recording and target.numel() < tuned.min_transpose_elements:
-        return False
-    tile = tuned.transpose_tile
-    group = tuned.transpose_group
-    run = kernel("generic/transpose.cl", "transposed_copy", device=device, group=group, tile=tile)
-    run(
-        layout.matrices * ceil_div(layout.rows, tile) * ceil_div(layout.columns, tile),
-        out=target,
-        x=source,
-        rows=layout.rows,
-        columns=layout.columns,
-        out_matrix_stride=layout.out_matrix_stride,
-        x_matrix_stride=layout.x_matrix_stride,
-        out_row_stride=layout.out_row_stride,
-        x_column_stride=layout.x_column_stride,
-    )
     return True
 
 

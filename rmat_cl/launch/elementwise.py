@@ -14,11 +14,12 @@ from ..tensor import C_NAMES, DType, Shape, Tensor, allocate, boolean, float32, 
 from .formulas import Check
 from .grid import CPU_LANES, GPU_LANES, ceil_div
 from .plans import planned
+from .strides import Axes, merge_axes
+from .transpose import along_rows
 from .tuning import tuning
 from .tuning.elementwise import ElementwiseTuning
 
 Operand = Tensor | float
-Axes = list[tuple[int, Shape]]  # each axis's size, and the tensors' strides along it
 Layout = tuple[Shape, Shape, DType, int]  # shape, strides, dtype and the offset within a vector
 MIN_CPU_RANK = 3  # fewer axes are padded to this, so that one compiled kernel serves most layouts
 
@@ -86,21 +87,6 @@ def broadcast_strides(shape: Shape, strides: Shape, target: Shape) -> Shape:
     """The strides that read a tensor as if it had the shape `target`."""
     own = tuple(0 if size == 1 else stride for size, stride in zip(shape, strides, strict=True))
     return (0,) * (len(target) - len(shape)) + own
-
-
-def merge_axes(shape: Shape, all_strides: list[Shape]) -> Axes:
-    """Join the neighbouring axes that every operand walks as one.
-
-    Returns each remaining axis's size, and the operands' strides along it.
-    """
-    axes: Axes = []
-    for size, strides in zip(shape, zip(*all_strides, strict=True), strict=True):
-        if size == 1:
-            continue
-        if axes and axes[-1][1] == tuple(size * stride for stride in strides):
-            size *= axes.pop()[0]
-        axes.append((size, strides))
-    return axes
 
 
 @functools.cache
@@ -225,13 +211,19 @@ def map_into(
         check: Which operands to report as a fault.
         operands: Tensors that broadcast to `out`, and numbers, named by single letters.
     """
-    given = out, *operands.values()
+    device = out.storage.device
+    tuned = tuning(device).elementwise
+    given = [out, *operands.values()]
+    if device.is_cpu and out.strides[-1:] == (1,):
+        # It reads a large transposed operand up to seven times as fast in two passes as in one.
+        read = names_in(expression)
+        for at, (letter, x) in enumerate(operands.items(), 1):
+            if letter in read and isinstance(x, Tensor) and x.numel() >= tuned.many:
+                given[at] = along_rows(x)
     layouts = [
         (x.shape, x.strides, x.dtype, x.offset % GPU_LANES) if isinstance(x, Tensor) else None
         for x in given
     ]
-    device = out.storage.device
-    tuned = tuning(device).elementwise
     plan = _plan(device, tuned, name, expression, compute, check, tuple(operands), *layouts)
     if plan:
         run, groups, tensors, numbers, sizes = plan

@@ -14,8 +14,8 @@ from ..runtime.device import Device
 from ..runtime.kernel import kernel
 from ..tensor import Tensor, allocate, constant
 from .copies import dense_copy
-from .elementwise import merge_axes
 from .grid import ceil_div
+from .strides import merge_axes
 from .tuning import tuning
 from .tuning.transforms import FftTuning
 

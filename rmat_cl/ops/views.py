@@ -13,9 +13,10 @@ import numpy as np
 from ..autograd import TakesTerms, Terms, record
 from ..conversions import as_shape
 from ..launch import copies
-from ..launch.elementwise import broadcast_shapes, broadcast_strides, merge_axes
+from ..launch.elementwise import broadcast_shapes, broadcast_strides
 from ..launch.grid import ceil_div
 from ..launch.reduce import sum_to_shape
+from ..launch.strides import merge_axes
 from ..tensor import Shape, Tensor, checked_count, dense_strides, float32
 from .aliases import View, record_view, record_views
 from .axes import as_axis

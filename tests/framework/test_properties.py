@@ -141,6 +141,20 @@ def test_large_transposed_copies(schedule, shape):
     assert np.array_equal(rc.tensor(x).T.contiguous(), x.T)
 
 
+@pytest.mark.parametrize("wrap", [lambda function: function, rc.replay], ids=["plain", "replayed"])
+def test_large_transposed_operands(wrap, rng):
+    def function(x):
+        own = x.clone()
+        own += own.mT
+        return x.mT * x - x[0].T, own, x[..., :1].expand(x.shape) + x.mT.flip(2), x.long().mT + x
+
+    function = wrap(function)
+    for _ in range(5):  # past the calls that make a plan or a recording
+        x = rng.integers(-99, 99, (2, 371, 371)).astype(np.float32)
+        expected = x.mT * x - x[0].T, x + x.mT, x[..., :1] + x.mT[..., ::-1], x + x.mT
+        assert all(map(np.array_equal, function(rc.tensor(x)), expected))
+
+
 def test_a_tensor_used_twice_shared_weights_and_two_backward_passes():
     def function(x, w, tanh):
         hidden = tanh(x @ w)

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from ...launch.elementwise import Axes, Program, Source, Step, merge_axes, schedule
+from ...launch.elementwise import Program, Source, Step, schedule
+from ...launch.strides import Axes, merge_axes
 from ...runtime.device import Device
 from ...runtime.kernel import draft
 from ...runtime.launches import Allocation, Launch, Pointer

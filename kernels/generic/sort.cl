@@ -1,7 +1,8 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="teams" file="/include/team.cl"/>
 <%namespace name="keys" file="/include/sort_keys.cl"/>
-## Sorting rows: a bitonic network sorts tiles, and merges join a row's tiles two by two.
+## Sorting rows: a bitonic network sorts tiles, and merges join a row's tiles two by two. Where few
+## of a row's elements are wanted, a CPU picks them from each tile with a heap.
 ##
 ## An entry is a long, with a key above the element's position. So one comparison orders two
 ## entries, and equal keys keep their order. The last launch keeps only the positions.
@@ -9,6 +10,7 @@ ${real.declare(1)}
 ${teams.declare()}
 #define PADDING LONG_MAX
 #define RESULT(entry) (is_last ? (entry) & 0xffffffffL : (entry))
+#define ENTRY(key, position) upsample(descending ? ~(key) : (key), (uint)(position))
 
 % if name == "sort_tiles":
 % if cpu:
@@ -62,8 +64,7 @@ kernel void sort_tiles(global long *out, global const ${element} *x, int tiles, 
         const int position = (number - row * per_row) * tile + (i & (tile - 1));
         const bool exists = number < tiles && position < length;
         const int key = exists ? key_of(x[row * length + position]) : 0;
-        AT(i >> shift, i & (tile - 1)) =
-            exists ? upsample(descending ? ~key : key, (uint)position) : PADDING;
+        AT(i >> shift, i & (tile - 1)) = exists ? ENTRY(key, position) : PADDING;
     }
     for (int size = 2; size <= tile; size *= 2) {
         for (int stride = size / 2; stride > 0; stride /= 8) {
@@ -83,6 +84,47 @@ kernel void sort_tiles(global long *out, global const ${element} *x, int tiles, 
         const int place = i & (tile - 1);
         if (number < tiles && place < keep)
             out[number * keep + place] = RESULT(AT(i >> shift, place));
+    }
+}
+% elif name == "select_from_tiles":
+${keys.declare(element)}
+
+INLINE void replace_largest(global long *heap, int count, long entry) {
+    int at = 0;
+    for (int child = 1; child < count; at = child, child = 2 * at + 1) {
+        child += child + 1 < count && heap[child + 1] > heap[child];
+        if (heap[child] <= entry) break;
+        heap[at] = heap[child];
+    }
+    heap[at] = entry;
+}
+
+// Gives what sort_tiles gives, for a `tile` of any size. Each tile's part of out is its heap.
+kernel void select_from_tiles(global long *out, global const ${element} *x, int tiles, int length,
+                              int tile, int keep, int descending, int is_last, int per_group) {
+    const int per_row = DIVIDE_UP(length, tile);
+    const int first_tile = get_group_id(0) * per_group;
+    for (int number = first_tile; number < min(first_tile + per_group, tiles); number++) {
+        global const ${element} *row = x + number / per_row * length;
+        global long *heap = out + number * keep;
+        const int start = number % per_row * tile;
+        const int end = start + min(tile, length - start);
+        for (int place = 0; place < keep; place++) heap[place] = PADDING;
+        for (int position = start; position < end; position++) {
+            if (heap[0] != PADDING) {  // most elements lose to the last one that is kept
+                const ${element} last = row[(int)heap[0]];
+                if (descending) while (position < end && row[position] <= last) position++;
+                else while (position < end && row[position] >= last) position++;
+                if (position == end) break;
+            }
+            const long entry = ENTRY(key_of(row[position]), position);
+            if (entry < heap[0]) replace_largest(heap, keep, entry);
+        }
+        for (int place = keep - 1; place >= 0; place--) {
+            const long largest = heap[0];
+            replace_largest(heap, place, heap[place]);
+            heap[place] = RESULT(largest);
+        }
     }
 }
 % else:

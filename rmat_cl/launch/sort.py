@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 from ..runtime.kernel import kernel
@@ -24,20 +25,23 @@ def sort_rows(x: Tensor, keep: int, descending: bool) -> Tensor:
     rows = math.prod(outer)
     if rows * keep == 0:
         return allocate((*outer, keep), device, int64)
-    tile = min(1 << (length - 1).bit_length(), tuned.capacity)
+    selects = device.is_cpu and length >= keep * tuned.min_elements_per_selected
+    tile = min(1 << (length - 1).bit_length(), tuned.selection_tile if selects else tuned.capacity)
     runs = ceil_div(length, tile)
     entries = allocate((*outer, runs * min(tile, keep)), device, int64)
-    sort_tiles = kernel(
-        "generic/sort.cl",
-        "sort_tiles",
-        device=device,
-        group=tuned.group,
-        element=C_NAMES[x.dtype],
-        lanes=tuned.lanes,
-        capacity=tuned.capacity,
+    template = functools.partial(
+        kernel, "generic/sort.cl", device=device, group=tuned.group, element=C_NAMES[x.dtype]
     )
-    sort_tiles(
-        ceil_div(rows * runs, tuned.lanes if device.is_cpu else tuned.capacity // tile),
+    if selects:
+        per_group = tuned.selection_tile // tile
+        run: Callable[..., None] = functools.partial(
+            template("select_from_tiles"), per_group=per_group
+        )
+    else:
+        per_group = tuned.lanes if device.is_cpu else tuned.capacity // tile
+        run = template("sort_tiles", lanes=tuned.lanes, capacity=tuned.capacity)
+    run(
+        ceil_div(rows * runs, per_group),
         out=entries,
         x=dense(x),
         tiles=rows * runs,

@@ -27,7 +27,7 @@ def check_complex(op, reference, *shapes, real=False):
     check(ours, stepped, *(shape if real else (*shape, 2) for shape in shapes))
 
 
-@pytest.mark.parametrize("n", [1, 2, 7, 60, 96, 143, 1024, 1500, 251, 2053, 127 * 9, 20_000])
+@pytest.mark.parametrize("n", [1, 2, 7, 34, 60, 96, 143, 1024, 1500, 2048, 251, 521, 2053, 127 * 9, 20_000])
 def test_transforms_of_any_length(schedule, n):
     check_complex(rc.fft.fft, np.fft.fft, (3, n))
     check_complex(rc.fft.rfft, np.fft.rfft, (3, n), real=True)
@@ -44,6 +44,12 @@ def test_lengths_axes_and_norms(schedule, name, n, dim, norm):
         (6, 19, 9),
         real=name == "rfft",
     )
+
+
+@pytest.mark.parametrize("n", [12, 34, 2 * 521])
+def test_negative_real_coefficients_have_the_angle_pi(schedule, n):
+    spectrum = rc.fft.rfft(rc.tensor(np.resize([-3.0, -1.0], n)))
+    assert spectrum.angle()[[0, -1]].tolist() == pytest.approx([np.pi, np.pi])
 
 
 @pytest.mark.parametrize("name", ["fft2", "ifft2", "rfft2", "irfft2", "fftn", "rfftn", "fftshift", "ifftshift"])

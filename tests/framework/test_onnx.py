@@ -195,6 +195,7 @@ FUNCTIONS = {
     "statistics of the batch": lambda x: (F.batch_norm(x, None, None, training=True), x.sum(0) / len(x)),
     "order": lambda x: (x.sort(1), rounded(x).topk(3), x.median(2), x.quantile(0.3, 1), x.argsort(0, descending=True)),
     "spectra": lambda x: (rc.fft.irfft(rc.fft.rfft(x) * 1j), rc.fft.fft2(x).abs(), rc.fft.ifft(x, 7, 1).imag),
+    "prime spectra": lambda x: (rc.fft.irfft(rc.fft.rfft(x, 17), 19), rc.fft.ifft(x, 34, 1).imag),
     "running": lambda x: (x.cumprod(1), x.prod(2), rounded(x).cummax(2), x.cummin(1), rounded(x).fmod(3)),
     "searches": lambda x: (rc.searchsorted(x.sort().values, x, right=True), rc.bucketize(x, rc.arange(-2.0, 2))),
     "diagonals": lambda x: (x.diagonal(1, 1, 2), x.diagonal(-2, 1, 2), x[:, 0].diag_embed()),

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from tests.reference import assert_close, check, random_arrays
@@ -73,6 +75,15 @@ def keys(kind, shape):
 OTHER_TYPES = ["int32", "int64", "small int64", "high int64", "bool"]
 KINDS = ["floats", "whole floats", "equal floats", "close floats"]
 KINDS += [pytest.param(kind, marks=pytest.mark.slow) for kind in OTHER_TYPES]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_few_of_a_long_row_are_the_start_of_its_order(kind):
+    for shape, k in [((700, 200), 1), ((3, 5000), 100), ((2**18 + 3,), 7)]:  # the last has a tile of three
+        unsorted = keys(kind, shape)
+        for x, largest in itertools.product([unsorted, np.sort(unsorted)], [False, True]):
+            found = rc.tensor(x).topk(k, largest=largest).indices.numpy()
+            np.testing.assert_array_equal(found, stable_order(x, -1, largest)[..., :k])
 
 
 @pytest.mark.parametrize("kind", KINDS)

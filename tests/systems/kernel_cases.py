@@ -58,9 +58,9 @@ def elementwise():
 @case
 def sorting_and_fourier():
     yield from both_ways(lambda a: a.sort().values, (3, 21))
-    yield normal(4200).topk(3).values
+    yield from (normal(4200).topk(k).values for k in (3, 100))
     yield from both_ways(lambda a: rc.fft.irfft(rc.fft.rfft(a, dim=1) * 1j, 14, 1), (3, 120, 3))
-    yield rc.fft.rfft(normal(1100)).abs()
+    yield rc.fft.rfft(normal(2200)).abs()
 
 
 @case

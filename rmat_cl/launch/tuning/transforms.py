@@ -19,6 +19,8 @@ class SortTuning:
     min_radix_elements: int  # of all rows; below it, launches cost more than merges do
     radix_items: int = 16  # that a GPU's work-item moves at a time; half as many of int64
     radix_band: int = 32  # work-groups whose counts are added up for the others
+    min_elements_per_selected: int = 48  # in a row, from which a CPU's heap beats sorting
+    selection_tile: int = 1 << 17  # elements that one heap sees, a power of two
 
     @classmethod
     def default(cls, device: Device) -> "SortTuning":
@@ -58,4 +60,6 @@ class FftTuning:
 
     @classmethod
     def default(cls, device: Device) -> "FftTuning":
-        return cls(group=1, lanes=8) if device.is_cpu else cls(group=128, lanes=1)
+        if device.is_cpu:
+            return cls(group=1, lanes=8, max_length=2048, capacity=2080)
+        return cls(group=128, lanes=1)

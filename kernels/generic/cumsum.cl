@@ -1,6 +1,6 @@
 <%namespace name="real" file="/include/real.cl"/>
 <%namespace name="teams" file="/include/team.cl"/>
-<% vectors = cpu and element == "float" %>
+<% vectors = cpu and element == "float" and not short %>
 ${real.declare(16 if vectors else 1)}
 ${teams.declare()}
 #define RUN ${16 if vectors else 4}

@@ -160,7 +160,7 @@ kernel void fft(global float *y_real, global float *y_imag, global const float *
         y_points[row] = (point - point % earlier) * n + point % earlier;
     }
     const int x_squared = ${int(cpu)} && apart == 1 && x_step == 1 ? x_length & -LANES : 0;
-    const int y_squared = ${int(cpu)} && apart == 1 && inner == 1 ? y_length & -LANES : 0;
+    const int y_squared = ${int(cpu)} && earlier == 1 && inner == 1 ? min(n, y_length) & -LANES : 0;
 % if cpu:
     fetch_squares(from, x_real, x_starts, x_squared);
     fetch_squares(from + IMAGINARY, x_imag, x_starts, x_squared);
@@ -237,6 +237,7 @@ kernel void fft(global float *y_real, global float *y_imag, global const float *
         }
     }
 % if cpu:
+    SPREAD(row, per_group) y_starts[row] += y_points[row];
     put_squares(from, y_real, y_starts, y_squared);
     put_squares(from + IMAGINARY, y_imag, y_starts, y_squared);
 % endif

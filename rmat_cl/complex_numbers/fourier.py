@@ -10,6 +10,7 @@ import numpy as np
 from ..autograd import record_many
 from ..launch import copies
 from ..launch.fft import Side, Transform, fft, prime_factors
+from ..launch.grid import ceil_div
 from ..ops.copying import cat
 from ..ops.linear import linear
 from ..ops.registry import op, trace
@@ -77,24 +78,28 @@ def _by_matrix(x: Tensor, transform: Transform) -> Tensor:
 
 
 @functools.lru_cache(maxsize=16)
-def _chirps(n: int, inverse: bool, device: Device) -> tuple[Tensor, Tensor, Tensor]:
-    """exp(∓πi·k² / n); its conjugate's spectrum, for -n < k < n; which k mirror themselves."""
+def _chirps(transform: Transform, device: Device) -> tuple[Tensor, Tensor, Tensor]:
+    """exp(∓πi·k² / n); the spectrum of its conjugate at every lag; which k mirror themselves."""
+    n, source, target, inverse, _ = transform
 
     def uploaded(values: np.ndarray) -> Tensor:
         return ComplexTensor(constant(values.real, device), constant(values.imag, device))
 
-    size = 1 << (2 * n - 2).bit_length()
+    lags = max(source.length, 1) + target.length - 1
+    size = min(odd << (ceil_div(lags, odd) - 1).bit_length() for odd in (1, 3, 5))
     chirp = np.exp((1j if inverse else -1j) * np.pi * (np.arange(n) ** 2 % (2 * n)) / n)
-    both_ways = np.concatenate([chirp, np.zeros(size - 2 * n + 1), chirp[:0:-1]]).conj()
+    both_ways = np.concatenate(
+        [chirp[: target.length], np.zeros(size - lags), chirp[1 : source.length][::-1]]
+    ).conj()
     with recording_into(None):
         spectrum = trace(None, _complex_transform, uploaded(both_ways / size), size, size, False)
     return uploaded(chirp), spectrum, constant(2 * np.arange(n) % n == 0, device)
 
 
 def _bluestein(x: Tensor, transform: Transform) -> Tensor:
-    """The transform of the last axis as a convolution with a chirp, at a power of two."""
-    n, source, target, inverse, scale = transform
-    chirp, spectrum, own_mirrors = _chirps(n, inverse, x.device)
+    """The transform of the last axis as a convolution with a chirp, at a quick length."""
+    _, source, target, _, scale = transform
+    chirp, spectrum, own_mirrors = _chirps(transform, x.device)
     size = len(spectrum)
     if source.mirrored:
         x = x * (2.0 - own_mirrors[: source.length].float())

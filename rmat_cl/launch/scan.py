@@ -23,8 +23,10 @@ def _launch(template: str, name: str, x: Tensor, kept: dict[str, DType], **other
     team = team_size(tuned.teams, length, tuned.group)
     per_group = ceil_div(tuned.elements, length) if device.is_cpu else tuned.group // team
     element = C_NAMES[x.dtype]
+    short = name == "cumsum" and device.is_cpu and length <= tuning(device).rows.max_short_row
+    values: dict[str, Any] = {"team": team, "element": element, "short": short}
     run = functools.partial(
-        kernel(template, name, device=device, group=tuned.group, team=team, element=element),
+        kernel(template, name, device=device, group=tuned.group, **values),
         ceil_div(rows * parts, per_group),
         x=dense(x),
         rows=rows,

@@ -18,6 +18,8 @@ from .registry import export
 from .resampling import resample, strided_taps
 from .winograd import suits_winograd, winograd_conv2d
 
+TURNING_COST = 1.5  # of transposing an input that otherwise needs fewer copies
+
 
 def as_sizes(size: Size, axes: int, name: str, least: int = 1) -> Shape:
     """A number for each axis, from one for all or one for each."""
@@ -74,7 +76,11 @@ def conv2d(
             raise ValueError(f"expected a bias of shape {weight.shape[:1]}, got {bias.shape}")
         return winograd_conv2d(x, weight, bias).contiguous()
     batch, channels, height, width = x.shape
-    if max(sides[1]) * height > max(sides[0]) * width > 0:  # longer rows waste less on the zeros
+    # The sequence also has outputs where a filter straddles two rows. Columns may waste fewer.
+    by_columns = (height + max(sides[0])) / (rows * strides[0])
+    by_rows = (width + max(sides[1])) / (columns * strides[1])
+    is_padded = all(map(any, sides))
+    if by_rows > max(by_columns, 1) * (1 if is_padded else TURNING_COST):
         turned = padding if isinstance(padding, str) else (sides[1][0], sides[0][0])
         return conv2d(
             x.mT, weight.mT, bias, strides[::-1], turned, steps[::-1], groups

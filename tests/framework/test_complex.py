@@ -46,6 +46,12 @@ def test_lengths_axes_and_norms(schedule, name, n, dim, norm):
     )
 
 
+@pytest.mark.parametrize("length", [1, 2, 100, 700])
+def test_a_long_prime_transform_fills_or_cuts_its_input(length):
+    check_complex(lambda z: rc.fft.ifft(z, 641), lambda z: np.fft.ifft(z, 641), (2, length))
+    assert rc.fft.fft(rc.ones(length, 0), 641).abs().sum().item() == 0
+
+
 @pytest.mark.parametrize("n", [12, 34, 2 * 521])
 def test_negative_real_coefficients_have_the_angle_pi(schedule, n):
     spectrum = rc.fft.rfft(rc.tensor(np.resize([-3.0, -1.0], n)))

@@ -65,6 +65,14 @@ def test_conv2d_along_its_longer_side(height, width, stride):
     check(lambda x, w: F.conv2d(x, w, None, stride, (1, 2)), expected, (2, 3, height, width), (5, 3, 3, 5))
 
 
+@pytest.mark.parametrize("window", [(3, 7), (2, 5), (12, 2), (12, 7)])
+def test_conv2d_with_a_filter_that_spans_most_of_a_side(window):
+    def expected(x, w):
+        return np.einsum("bcyxij,ocij->boyx", np.lib.stride_tricks.sliding_window_view(x, window, (2, 3)), w)
+
+    check(F.conv2d, expected, (2, 3, 12, 7), (5, 3, *window))
+
+
 def test_looking_up_along_an_expanded_axis_copies_no_repeats():
     rows, keys = np.arange(50)[:, None], np.random.default_rng(0).integers(-50, 50, (50, 3))
     check(

@@ -61,5 +61,5 @@ class FftTuning:
     @classmethod
     def default(cls, device: Device) -> "FftTuning":
         if device.is_cpu:
-            return cls(group=1, lanes=8, max_length=2048, capacity=2080)
+            return cls(group=1, lanes=8, max_length=2048, capacity=2080, max_stage=1024)
         return cls(group=128, lanes=1)

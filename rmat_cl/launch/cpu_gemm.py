@@ -1,6 +1,7 @@
 """GEMM on a CPU.
 
 few rows of a                    cpu/gemv.cl
+a large matrix and a vector      cpu/gemv.cl, or elementwise
 a batch of small, thin matrices  cpu/thin_gemm.cl
 anything else                    cpu/gemm.cl, in tiles
 """
@@ -10,10 +11,13 @@ from __future__ import annotations
 import math
 
 from ..runtime.kernel import kernel
-from ..tensor import Tensor
+from ..tensor import Tensor, dense_strides
+from .copies import dense
+from .elementwise import map_new
 from .epilogue import PLAIN, Epilogue
 from .gemm_common import allocate_output, terms_per_split, tiled_arguments
 from .grid import CPU_LANES, ceil_div, round_up
+from .reduce import sum_axis
 from .rows import normalize_rows
 from .tuning import tuning
 
@@ -31,11 +35,29 @@ def cpu_gemm(a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None) -> Ten
             return _gemv(a, b, epilogue, eps)
     if eps is not None:
         a = normalize_rows(a, None, None, eps, centered=False)
-    if len(a.shape) == 3 and len(a) >= tuned.min_thin_batch and epilogue is PLAIN:
-        sides = *a.shape[1:], b.shape[1]
-        if 0 < min(sides) <= tuned.max_thin_side and math.prod(sides) <= tuned.max_thin_volume:
+    if epilogue is PLAIN:
+        sides = *a.shape[-2:], b.shape[-2]
+        volume = math.prod(sides)
+        if len(a.shape) == 2 and 1 in sides and volume >= tuned.min_vector_volume:
+            shape = 1, len(a), len(b)
+            return _with_vector(a, b, tuned.min_gemv_depth).restride(shape, dense_strides(shape))
+        is_thin = 0 < min(sides) <= tuned.max_thin_side and volume <= tuned.max_thin_volume
+        if len(a.shape) == 3 and len(a) >= tuned.min_thin_batch and is_thin:
             return _thin(a, b)
     return _tiled(a, b, epilogue)
+
+
+def _with_vector(a: Tensor, b: Tensor, min_gemv_depth: int) -> Tensor:
+    """The elements of a·bᵀ where one side is 1, and would leave a register tile nearly empty."""
+    a, b = a.detach(), b.detach()
+    if a.shape[1] == 1:
+        return map_new("outer_product", "a * b", a=a, b=dense(b.T))
+    vector, matrix = (a, b) if len(a) == 1 else (b, a)
+    if matrix.strides[1] != 1:
+        return sum_axis(map_new("mul", "a * b", a=vector.T, b=matrix.T))
+    if a.shape[1] < min_gemv_depth:
+        return _tiled(dense(vector), matrix, PLAIN)
+    return _gemv(dense(vector), matrix, PLAIN, None)
 
 
 def _thin(a: Tensor, b: Tensor) -> Tensor:

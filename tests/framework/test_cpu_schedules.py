@@ -65,6 +65,12 @@ def test_conv2d_along_its_longer_side(height, width, stride):
     check(lambda x, w: F.conv2d(x, w, None, stride, (1, 2)), expected, (2, 3, height, width), (5, 3, 3, 5))
 
 
+@pytest.mark.parametrize(("rows", "depth"), [(2100, 131), (40_000, 7), (3, 90_001)])
+def test_a_large_matrix_and_a_vector(rows, depth):
+    for product in (lambda x, v: x @ v[:, 1], lambda x, v: v[:, 0] @ x.T, lambda x, v: x[:, :1] @ v[:, :1].T):
+        check(product, product, (rows, depth), (depth, 2))
+
+
 @pytest.mark.parametrize("window", [(3, 7), (2, 5), (12, 2), (12, 7)])
 def test_conv2d_with_a_filter_that_spans_most_of_a_side(window):
     def expected(x, w):

@@ -21,6 +21,7 @@ class CpuGemmTuning:
     transposed_panel_depth: int = 128  # where `a` is packed too
     min_sparse_depth: int = 1536  # from which it looks for terms that are zero in a register tile
     max_used_terms: int = 11  # of the first 16, for it to skip those
+    min_vector_volume: int = 1 << 18  # multiply-adds, from which a side of 1 is not tiled
     min_thin_batch: int = 32
     max_thin_side: int = 2
     max_thin_volume: int = 8192  # multiply-adds in a matrix; a work-item takes about as many

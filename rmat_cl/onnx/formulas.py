@@ -48,6 +48,10 @@ def _fmod(a: Value, b: Value) -> Value:
     return a - a / where(b.eq(0), 1, b) * b
 
 
+def _expm1(a: Value) -> Value:
+    return where(abs(a) < 1e-8, a, a.op("Exp") - 1)
+
+
 def _softplus(a: Value) -> Value:
     return a.maximum(0) + FUNCTIONS["log1p"]((-abs(a)).op("Exp"))
 
@@ -78,9 +82,9 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "exp2": lambda a: a.like(2).op("Pow", a),
     "log2": lambda a: a.op("Log") / math.log(2),
     "log10": lambda a: a.op("Log") / math.log(10),
-    "expm1": _in_double(lambda a: where(abs(a) < 1e-8, a, a.op("Exp") - 1)),
+    **dict.fromkeys(("expm1", "fast_expm1"), _in_double(_expm1)),
     "log1p": _in_double(lambda a: where(abs(a) < 1e-8, a, (1 + a).op("Log"))),
-    "fmod": _fmod,
+    "fast_fmod": _fmod,
     "pow": lambda a, b: a.op("Pow", b),
     "integer_power": lambda a, b: a.op("Pow", b),
     "LARGER": lambda a, b: where((a > b) | ~a.eq(a), a, b),

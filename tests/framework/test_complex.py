@@ -35,7 +35,9 @@ def test_transforms_of_any_length(schedule, n):
 
 
 @pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft"])
-@pytest.mark.parametrize(("n", "dim", "norm"), [(None, 1, "ortho"), (7, 0, "forward"), (30, -1, None), (1100, 1, None)])
+@pytest.mark.parametrize(
+    ("n", "dim", "norm"), [(None, 1, "ortho"), (7, 0, "forward"), (30, -1, None), (1100, 1, None), (2200, 1, None)]
+)
 def test_lengths_axes_and_norms(schedule, name, n, dim, norm):
     ours, theirs = getattr(rc.fft, name), getattr(np.fft, name)
     check_complex(

@@ -101,7 +101,8 @@ INLINE void replace_largest(global long *heap, int count, long entry) {
 
 // Gives what sort_tiles gives, for a `tile` of any size. Each tile's part of out is its heap.
 kernel void select_from_tiles(global long *out, global const ${element} *x, int tiles, int length,
-                              int tile, int keep, int descending, int is_last, int per_group) {
+                              int tile, int keep, int descending, int is_last) {
+    const int per_group = DIVIDE_UP(tiles, (int)get_num_groups(0));
     const int per_row = DIVIDE_UP(length, tile);
     const int first_tile = get_group_id(0) * per_group;
     for (int number = first_tile; number < min(first_tile + per_group, tiles); number++) {

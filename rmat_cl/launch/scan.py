@@ -13,8 +13,13 @@ from .tuning import tuning
 from .tuning.reductions import team_size
 
 
-def _launch(template: str, name: str, x: Tensor, kept: dict[str, DType], **others: Any) -> Tensor:
-    """`kept` names the arrays that sum up the parts of a row, where rows are cut."""
+def _launch(
+    template: str, name: str, x: Tensor, kept: dict[str, DType], short: bool, **others: Any
+) -> Tensor:
+    """`kept` names the arrays that sum up the parts of a row, where rows are cut.
+
+    `short` rows would leave a vector nearly empty.
+    """
     device = x.device
     tuned = tuning(device).scan
     length = max(x.shape[-1], 1)
@@ -23,7 +28,6 @@ def _launch(template: str, name: str, x: Tensor, kept: dict[str, DType], **other
     team = team_size(tuned.teams, length, tuned.group)
     per_group = ceil_div(tuned.elements, length) if device.is_cpu else tuned.group // team
     element = C_NAMES[x.dtype]
-    short = name == "cumsum" and device.is_cpu and length <= tuning(device).rows.max_short_row
     values: dict[str, Any] = {"team": team, "element": element, "short": short}
     run = functools.partial(
         kernel(template, name, device=device, group=tuned.group, **values),
@@ -46,13 +50,14 @@ def _launch(template: str, name: str, x: Tensor, kept: dict[str, DType], **other
 
 def cumsum_rows(x: Tensor, reverse: bool) -> Tensor:
     """Running sums along the last axis, from its end if `reverse`."""
-    return _launch("generic/cumsum.cl", "cumsum", x, {"part_sums": x.dtype}, reverse=reverse)
+    short = x.shape[-1] <= tuning(x.device).rows.max_short_row
+    return _launch("generic/cumsum.cl", "cumsum", x, {"part_sums": x.dtype}, short, reverse=reverse)
 
 
 def _scan(name: str, x: Tensor, **tensors: Tensor) -> Tensor:
     optional = dict.fromkeys(["positions", "g", "products"]) | tensors
     kept = {"part_a": x.dtype, "part_b": int32 if "positions" in tensors else x.dtype}
-    return _launch("generic/scan.cl", name, x, kept, **optional)
+    return _launch("generic/scan.cl", name, x, kept, short=False, **optional)
 
 
 def cumprod_rows(x: Tensor) -> Tensor:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 from ..runtime.kernel import kernel
@@ -34,9 +33,7 @@ def sort_rows(x: Tensor, keep: int, descending: bool) -> Tensor:
     )
     if selects:
         per_group = tuned.selection_tile // tile
-        run: Callable[..., None] = functools.partial(
-            template("select_from_tiles"), per_group=per_group
-        )
+        run = template("select_from_tiles")
     else:
         per_group = tuned.lanes if device.is_cpu else tuned.capacity // tile
         run = template("sort_tiles", lanes=tuned.lanes, capacity=tuned.capacity)

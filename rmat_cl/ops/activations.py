@@ -183,20 +183,17 @@ def glu(x: Tensor, dim: int = -1) -> Tensor:
     return _glu(x, dim % x.ndim)
 
 
-def _halves(x: Tensor, dim: int) -> tuple[Tensor, ...]:
-    return x.detach().split([x.shape[dim] // 2] * 2, dim)
-
-
 @op(name="glu")
 def _glu(x: Tensor, dim: int) -> Tensor:
     """An op of its own, so that the halves' gradients are written side by side, and not joined."""
-    return record(apply("glu", *_halves(x, dim)), [x], lambda g: [_glu_backward(g, x, dim)])
+    y = apply("glu", *x.detach().chunk(2, dim))
+    return record(y, [x], lambda g: [_glu_backward(g, x, dim)])
 
 
 @planned
 def _glu_backward(g: Tensor, x: Tensor, dim: int) -> Tensor:
-    a, b = _halves(x, dim)
+    a, b = x.detach().chunk(2, dim)
     dx = allocate(x.shape, x.device)
-    for half, derivative in zip(_halves(dx, dim), FORMULAS["glu"].gradients, strict=True):
+    for half, derivative in zip(dx.chunk(2, dim), FORMULAS["glu"].gradients, strict=True):
         map_into(half, "glu_backward", str(derivative), float32, g=g, a=a, b=b)
     return dx

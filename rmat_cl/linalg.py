@@ -1,4 +1,4 @@
-"""Linear algebra on batches of small matrices, under PyTorch's names."""
+"""Linear algebra on batches of matrices, under PyTorch's names."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 from .autograd import record, record_many
 from .launch import decompose
 from .launch.elementwise import broadcast_shapes
+from .launch.tuning import tuning
 from .ops.axes import Dims, as_axes
 from .ops.copying import cat, eye
 from .ops.registry import op
@@ -61,7 +62,12 @@ def _unit_rows(rows: Tensor) -> tuple[Tensor, Tensor]:
 def _factors(a: Tensor) -> SVD:
     """Of wide matrices, unsorted. Where a singular value is zero, so is its row of Vh."""
     scale = a.abs().amax((-2, -1), keepdim=True).clamp(min=1e-30)
-    rows, rotation = decompose.orthogonalize(a / scale, _identity_like(a))
+    rows = a / scale
+    rotation = _identity_like(a)
+    if a.device.is_cpu and a.shape[-2] >= tuning(a.device).linalg.min_bidiagonal_rows:
+        rotation = decompose.rough_basis(rows, rotation)
+        rows = rotation @ rows
+    rows, rotation = decompose.orthogonalize(rows, rotation)
     vh, lengths = _unit_rows(rows)
     return SVD(rotation.mT, (lengths * scale).squeeze(-1), vh)
 
@@ -160,13 +166,14 @@ def lstsq(A: Tensor, B: Tensor, rcond: float | None = None) -> LeastSquares:
 
 @op(name="solve")
 def _solve(a: Tensor, b: Tensor) -> Tensor:
-    x = decompose.solve(a.detach(), b.detach()).contiguous()
+    factors = decompose.lu(a.detach())
+    x = decompose.solve(*factors, b.detach())
 
     def backward(g: Tensor) -> list[Tensor]:
-        gb = decompose.solve(a.detach().mT, g)
+        gb = decompose.solve(*factors, g, transposed=True)
         return [-gb @ x.mT, gb]
 
-    return record(x.detach(), [a, b], backward, [a, x])
+    return record(x.detach(), [a, b], backward, [x])
 
 
 def solve(A: Tensor, B: Tensor) -> Tensor:

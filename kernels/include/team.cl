@@ -3,7 +3,7 @@
 
 <%def name="declare(element='float')">
 <% by_warps = ptx and element == "float" %>
-<% merging.defines(macros="SPREAD SYNC") %>
+<% merging.defines(macros="SPREAD SYNC SYNC_GLOBAL") %>
 <% merging.defines(functions="exchange team_sum team_max team_min") %>
 // The value of the work-item whose index differs from ours in the bit `step`.
 INLINE ${element} exchange(${element} x, int step, local ${element} *scratch) {
@@ -48,4 +48,5 @@ INLINE ${element} ${function}(${element} x, const int size, local ${element} *sc
 #define SPREAD(i, count) \
     for (int i = ${"get_local_id(0)" if group > 1 else 0}; i < (count); i += ${group})
 #define SYNC ${"barrier(CLK_LOCAL_MEM_FENCE)" if group > 1 else ""}
+#define SYNC_GLOBAL ${"barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)" if group > 1 else ""}
 </%def>

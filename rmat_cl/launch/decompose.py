@@ -1,4 +1,4 @@
-"""Launching row operations on batches of small matrices."""
+"""Launching factorisations and triangular solves, on batches of matrices."""
 
 from __future__ import annotations
 
@@ -6,81 +6,166 @@ import math
 from typing import Any
 
 from ..runtime.kernel import kernel
-from ..tensor import Tensor, allocate, float32
-from .copies import dense, join
-from .grid import CPU_LANES, ceil_div
+from ..runtime.recording import state
+from ..tensor import Tensor, allocate, int64
+from .copies import copy_into, dense, dense_copy, zeros
+from .grid import CPU_LANES, GPU_LANES, ceil_div, round_up
 from .plans import planned
 from .tuning import tuning
 
-MAX_SIDE = 1024  # one work-group takes a matrix, and a longer launch might freeze a display
-MAX_SWEEPS = 40  # Jacobi's method needs about ten
+MAX_SIDE = 1024  # a triangular solve is one launch, and a longer one might freeze a display
+MAX_SWEEPS = 100  # Jacobi's method needs ten, and sixty for large columns of very unlike scales
 
 
-def _check_side(rows: int) -> None:
+def _count(a: Tensor) -> int:
+    """Of the matrices that have elements."""
+    rows = a.shape[-2]
     if rows > MAX_SIDE:
         raise ValueError(f"expected matrices whose shorter side is at most {MAX_SIDE}, got {rows}")
-
-
-def _launch(name: str, a: Tensor, beside: Tensor, **settings: Any) -> tuple[Tensor, Tensor]:
-    device = a.device
-    tuned = tuning(device).indexing
-    rows, columns = a.shape[-2:]
-    _check_side(rows)
-    matrices = join([a, beside], a.ndim - 1, float32)
-    group = tuned.lookup_group
-    run = kernel(
-        "generic/decompose.cl",
-        name,
-        device=device,
-        group=group,
-        team=min(tuned.row_team, group),
-        lanes=CPU_LANES if device.is_cpu else 1,
-    )
-    count = math.prod(a.shape[:-2]) if a.numel() else 0
-    run(count, matrices=matrices, rows=rows, columns=columns, width=matrices.shape[-1], **settings)
-    return matrices.restride(a.shape, matrices.strides), matrices.restride(
-        beside.shape, matrices.strides, columns
-    )
+    return math.prod(a.shape[:-2]) if a.numel() else 0
 
 
 def orthogonalize(a: Tensor, beside: Tensor) -> tuple[Tensor, Tensor]:
     """J·a and J·beside, for the rotation J that makes the rows of `a` orthogonal.
 
     `a` is [..., rows, columns], with no more rows than columns and a largest element near one.
+    Large matrices wait for the device, except in a replay, whose spare launches end at once.
     """
-    return _launch("jacobi", a, beside, max_sweeps=MAX_SWEEPS)
+    device = a.device
+    tuned = tuning(device).linalg
+    count = _count(a)
+    rows, columns = a.shape[-2:]
+    lanes = CPU_LANES if device.is_cpu else GPU_LANES
+    second = round_up(columns, lanes)
+    matrices = zeros((*a.shape[:-1], second + round_up(beside.shape[-1], lanes)), device)
+    parts = [
+        copy_into(matrices.restride(x.shape, matrices.strides, skip), x)
+        for x, skip in ((a, 0), (beside, second))
+    ]
+    block_rows = tuned.block_rows if rows > tuned.max_whole_rows else tuned.max_whole_rows
+    blocks = 2 * max(1, ceil_div(rows, 2 * block_rows))
+    is_whole = blocks == 2
+    team = tuned.min_team if is_whole else max(1, tuned.group // tuned.block_rows)
+    run = kernel(
+        "generic/jacobi.cl",
+        "jacobi",
+        device=device,
+        group=tuned.group,
+        team=team,
+        lanes=lanes,
+    )
+    turned = None if is_whole else zeros((MAX_SWEEPS, count), device, int64)
+    arguments = {
+        "matrices": matrices,
+        "turned": turned,
+        "rows": rows,
+        "columns": columns,
+        "width": matrices.shape[-1],
+        "blocks": blocks,
+        "block_rows": ceil_div(rows, blocks),
+        "sweeps": MAX_SWEEPS if is_whole else 1,
+    }
+    for sweep in range(1 if is_whole else MAX_SWEEPS):
+        for stage in range(blocks - 1):
+            run(count * blocks // 2, stage=stage, first_sweep=sweep, **arguments)
+        if turned is not None and not state.recording and not turned.numpy()[sweep].any():
+            break
+    return parts[0], parts[1]
 
 
-def solve(a: Tensor, b: Tensor) -> Tensor:
-    """a⁻¹·b, for [..., n, n] and [..., n, k]. A singular matrix raises at the next read."""
-    return _launch("eliminate", a, b)[1]
+def rough_basis(a: Tensor, identity: Tensor) -> Tensor:
+    """On a CPU: nearly the J of `orthogonalize`, for a fraction of its work."""
+    basis = dense_copy(identity)
+    run = kernel("cpu/bidiagonal.cl", "bidiagonal", device=a.device, group=1, max_rows=MAX_SIDE)
+    run(_count(a), a=dense_copy(a), basis=basis, rows=a.shape[-2], columns=a.shape[-1])
+    return basis
+
+
+def _factor(name: str, a: Tensor, **arguments: Any) -> Tensor:
+    """A copy of `a`, after the kernel `name` of generic/factor.cl."""
+    device = a.device
+    tuned = tuning(device).linalg
+    count = _count(a)
+    matrices = dense_copy(a)
+    run = kernel(
+        "generic/factor.cl",
+        name,
+        device=device,
+        group=tuned.group,
+        panel=tuned.panel,
+        tile=tuned.tile,
+        lanes=CPU_LANES if device.is_cpu else 1,
+    )
+    size = a.shape[-1]
+    panels = ceil_div(size, tuned.panel)
+    for step in range(panels + (name == "lu" and panels > 1)):
+        run(count * panels, matrices=matrices, size=size, panels=panels, step=step, **arguments)
+    return matrices
+
+
+def cholesky(a: Tensor) -> Tensor:
+    """In its upper triangle, the U with Uᵀ·U = a, of which only that triangle is read."""
+    return _factor("cholesky", a)
+
+
+@planned
+def lu(a: Tensor) -> tuple[Tensor, Tensor]:
+    """The factors and the pivoting order of [..., n, n]. A singular one raises at the next read.
+
+    The rows of `a`, in that order, are (L·U)ᵀ. One matrix holds L, and U without its ones.
+    """
+    order, pivots = (allocate(a.shape[:-1], a.device, int64) for _ in range(2))
+    return _factor("lu", a.mT, order=order, pivots=pivots), order
+
+
+@planned
+def solve(factors: Tensor, order: Tensor, b: Tensor, transposed: bool = False) -> Tensor:
+    """a⁻¹·b for [..., n, k], or with a's transpose, from `lu(a)`."""
+    if transposed:
+        halfway = _substitute(factors, b, upper=False, transposed=False)
+        return _substitute(factors, halfway, upper=True, transposed=False, unit=True, x_order=order)
+    halfway = _substitute(factors, b, upper=True, transposed=True, unit=True, b_order=order)
+    return _substitute(factors, halfway, upper=False, transposed=True)
 
 
 @planned
 def substitute(a: Tensor, b: Tensor, upper: bool, transposed: bool = False) -> Tensor:
-    """Like `solve`, with the upper or the lower triangle of `a`, or that triangle's transpose."""
+    """t⁻¹·b, where t is the upper or the lower triangle of `a`, or that triangle's transpose."""
+    return _substitute(a, b, upper, transposed)
+
+
+def _substitute(
+    a: Tensor,
+    b: Tensor,
+    upper: bool,
+    transposed: bool,
+    unit: bool = False,
+    x_order: Tensor | None = None,
+    b_order: Tensor | None = None,
+) -> Tensor:
     device = a.device
-    group = tuning(device).indexing.lookup_group
+    tuned = tuning(device).linalg
     lanes = CPU_LANES if device.is_cpu else 1
-    *batch, rows, columns = b.shape
-    _check_side(rows)
+    count = _count(a)
+    rows, columns = b.shape[-2:]
+    vectors = count * ceil_div(columns, lanes)
+    is_shared = rows > tuned.max_team and vectors <= tuned.max_team_columns
+    team = tuned.max_team if is_shared else 1
     x = allocate(b.shape, device)
-    run = kernel("generic/substitute.cl", "substitute", device=device, group=group, lanes=lanes)
-    run(
-        ceil_div(math.prod(batch) * ceil_div(columns, lanes), group) if rows else 0,
+    values = {"group": tuned.group, "team": team, "lanes": lanes}
+    kernel("generic/substitute.cl", "substitute", device=device, **values)(
+        ceil_div(vectors * team, tuned.group),
         x=x,
         a=dense(a),
         b=dense(b),
-        matrices=math.prod(batch),
+        x_order=x_order,
+        b_order=b_order,
+        matrices=count,
         rows=rows,
         columns=columns,
         row_stride=1 if transposed else rows,
         column_stride=rows if transposed else 1,
         upper=upper != transposed,
+        unit=unit,
     )
     return x
-
-
-def cholesky(a: Tensor) -> Tensor:
-    """In its upper triangle, the U with Uᵀ·U = a, of which only that triangle is read."""
-    return _launch("cholesky", a, a.restride((*a.shape[:-1], 0), a.strides))[0]

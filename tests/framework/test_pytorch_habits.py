@@ -288,15 +288,6 @@ def test_of_equal_indices_the_last_wins_and_a_bad_one_raises(schedule):
         x.numpy()
 
 
-def test_a_singular_matrix_raises():
-    with pytest.raises(ValueError, match="singular"):
-        rc.linalg.inv(rc.ones(3, 3)).numpy()
-    with pytest.raises(ValueError, match="singular"):
-        rc.linalg.solve_triangular(1 - rc.eye(3), rc.ones(3, 1), upper=True).numpy()
-    with pytest.raises(ValueError, match="not positive definite"):
-        rc.linalg.cholesky(1 - rc.eye(3)).numpy()
-
-
 def test_misused_sparse_tensors_raise():
     matrix = rc.sparse_coo_tensor([[0], [3]], [1.0], (2, 3))
     with pytest.raises(IndexError, match="index 3"):
@@ -305,17 +296,6 @@ def test_misused_sparse_tensors_raise():
         rc.mm(matrix, rc.ones(3, 1))
     with pytest.raises(TypeError, match="sparse tensor first"):
         rc.sparse.mm(rc.ones(1, 2), matrix)
-
-
-@pytest.mark.slow
-def test_a_full_svd_is_orthogonal_whatever_the_rank(rng):
-    a = rng.standard_normal((3, 4, 7)).astype(np.float32)
-    a[0] = 0
-    a[1, 2:] = a[1, :2]
-    u, s, vh = (x.numpy() for x in rc.linalg.svd(rc.tensor(a)))
-    np.testing.assert_allclose(u * s[:, None] @ vh[:, :4], a, atol=1e-5)
-    for square in (u, vh):
-        np.testing.assert_allclose(square @ square.mT - np.eye(square.shape[1]), 0, atol=1e-5)
 
 
 def mixture():

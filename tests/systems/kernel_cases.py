@@ -133,6 +133,12 @@ def linear_algebra():
     triangular = functools.partial(rc.linalg.solve_triangular, upper=True)
     yield from both_ways(lambda a, b: triangular(a + 4 * rc.eye(5), b), (2, 5, 5), (2, 5, 19))
     yield rc.linalg.cholesky(normal(2, 19, 19) + 20 * rc.eye(19))
+    choices = {"panel": 4, "block_rows": 2, "max_whole_rows": 4, "min_bidiagonal_rows": 7}
+    choices["group"] = 1 if rc.current_device().is_cpu else 32
+    with following(rc.current_device(), {f"linalg.{name}": value for name, value in choices.items()}):
+        yield from both_ways(lambda a, b: rc.linalg.solve(a + 12 * rc.eye(35).flip(0), b), (1, 35, 35), (1, 35, 1))
+        yield rc.linalg.cholesky(normal(2, 11, 11) + 20 * rc.eye(11))
+        yield rc.linalg.svdvals(normal(7, 9))
 
 
 @case

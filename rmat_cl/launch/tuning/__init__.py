@@ -23,6 +23,7 @@ from .gemm import GpuGemmTuning, HalvesTuning, Tf32GemmTuning
 from .gemv import GemvTuning
 from .indexing import IndexingTuning
 from .inference import CachedAttentionTuning, RotaryTuning, SamplingTuning
+from .linalg import LinalgTuning
 from .merging import MergingTuning
 from .reductions import (
     ArgmaxTuning,
@@ -73,6 +74,7 @@ class Tuning:
     replay: ReplayTuning
     sort: SortTuning
     fft: FftTuning
+    linalg: LinalgTuning
 
 
 _choices: dict[Device, Choices] = {}

@@ -7,7 +7,7 @@ from ...runtime.device import Device
 
 @dataclass(frozen=True)
 class IndexingTuning:
-    """generic/gather.cl, lookup.cl, put.cl, compact.cl, resample.cl, search.cl and the solvers."""
+    """generic/gather.cl, lookup.cl, put.cl, compact.cl, resample.cl and search.cl."""
 
     gather_group: int
     lookup_group: int
@@ -15,7 +15,6 @@ class IndexingTuning:
     lookup_elements: int = 4096  # likewise; a GPU's takes one vector
     resample_slices: int = 4  # that a work-item takes at once
     max_staged_size: int = 0  # of rows that a CPU transposes to resample them; whole vectors
-    row_team: int = 8  # work-items of a GPU that share a row of a small matrix
     mask_elements: int = 4096  # a work-group takes a multiple of this, to list a mask's true ones
     max_mask_groups: int = 2048  # each adds up the counts of those before it
     # A look-up's gradient is a sum of partial tables, each from a share of the indices.

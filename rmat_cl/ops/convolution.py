@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from ..autograd import Gradient, record, wants_grad
 from ..launch.convolution import Window, along_time, convolve, input_gradient, parameter_gradients
 from ..launch.copies import dense
+from ..launch.depthwise import Stencil
 from ..tensor import Tensor, allocate
+from .depthwise import depthwise_conv2d, suits_depthwise
 from .linear import activation_backward, check_activation, summed
 from .registry import op
 
@@ -94,6 +96,10 @@ def conv1d(
         raise ValueError(
             f"the window spans {reach + 1} elements, but the padded input has {padded}"
         )
+    if stride == 1 and not activation and suits_depthwise(weight, groups):
+        stencil = Stencil(top=0, left=-before, row_step=1, column_step=dilation)
+        planes = x.unsqueeze(2), weight.unsqueeze(2)
+        return depthwise_conv2d(*planes, bias, (1, padded - reach), stencil).squeeze(2)
 
     source = along_time(x)
     window = Window(stride, dilation, before)

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ..launch.grid import ceil_div, round_up
+from ..launch.depthwise import Stencil
+from ..launch.grid import CPU_LANES, ceil_div, round_up
 from ..launch.resampling import Taps
 from ..tensor import Shape, Tensor
 from .arranging import pad
 from .convolution import Size, as_size, conv1d, padding_sides
 from .copying import cat
+from .depthwise import depthwise_conv2d, suits_depthwise
 from .registry import export
 from .resampling import resample, strided_taps
 from .winograd import suits_winograd, winograd_conv2d
@@ -71,9 +73,20 @@ def conv2d(
             f"a window of {window} with padding={padding!r} and strides {strides} "
             f"does not fit {x.shape}"
         )
+    if bias is not None and bias.shape != weight.shape[:1]:
+        raise ValueError(f"expected a bias of shape {weight.shape[:1]}, got {bias.shape}")
+
+    def turned() -> Tensor:
+        zeros = padding if isinstance(padding, str) else (sides[1][0], sides[0][0])
+        y = conv2d(x.mT, weight.mT, bias, strides[::-1], zeros, steps[::-1], groups)
+        return y.mT.contiguous()
+
+    if suits_depthwise(weight, groups):
+        if x.device.is_cpu and 2 * columns <= CPU_LANES <= rows:  # vectors run along a row
+            return turned()
+        stencil = Stencil(-sides[0][0], -sides[1][0], steps[0], steps[1], strides)
+        return depthwise_conv2d(x, weight, bias, (rows, columns), stencil)
     if strides == steps == (1, 1) and groups == 1 and suits_winograd(x, weight, sides):
-        if bias is not None and bias.shape != weight.shape[:1]:
-            raise ValueError(f"expected a bias of shape {weight.shape[:1]}, got {bias.shape}")
         return winograd_conv2d(x, weight, bias).contiguous()
     batch, channels, height, width = x.shape
     # The sequence also has outputs where a filter straddles two rows. Columns may waste fewer.
@@ -81,10 +94,7 @@ def conv2d(
     by_rows = (width + max(sides[1])) / (columns * strides[1])
     is_padded = all(map(any, sides))
     if by_rows > max(by_columns, 1) * (1 if is_padded else TURNING_COST):
-        turned = padding if isinstance(padding, str) else (sides[1][0], sides[0][0])
-        return conv2d(
-            x.mT, weight.mT, bias, strides[::-1], turned, steps[::-1], groups
-        ).mT.contiguous()
+        return turned()
     pitch = round_up(max(width + max(sides[1]), columns * strides[1]), strides[1])
     if pitch > width:
         x = pad(x, (0, pitch - width))

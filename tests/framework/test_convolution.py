@@ -38,6 +38,7 @@ def check_conv1d(batch, inputs, outputs, length, size, step, padding, dilation, 
         (3, 170, 29, 57, 3, 1, 1, 1, 2),
         (2, 9, 52, 1500, 9, 9, 0, 1, 1),
         (3, 1, 1, 1500, 5, 1, 2, 1, 9),
+        (3, 1, 2, 1500, 5, 1, 2, 1, 9),
     ],
 )
 def test_conv1d_at_ragged_sizes(schedule, sizes):
@@ -63,6 +64,41 @@ def test_named_padding_on_a_transposed_input(schedule, padding, sides):
     )
 
 
+def depthwise_conv2d(x, w, b, strides, padding, dilation):
+    padded = np.pad(x, [(0, 0), (0, 0), *((zeros, zeros) for zeros in padding)])
+    spans = [step * (taps - 1) + 1 for step, taps in zip(dilation, w.shape[2:], strict=True)]
+    patches = np.lib.stride_tricks.sliding_window_view(padded, spans, (2, 3))
+    patches = patches[:, :, :: strides[0], :: strides[1], :: dilation[0], :: dilation[1]]
+    return np.einsum("bcrtij,cij->bcrt", patches, w[:, 0]) + b[:, None, None]
+
+
+@pytest.mark.parametrize(
+    ("shape", "window", "settings"),
+    [
+        ((3, 2, 41, 77), (3, 3), ((1, 1), (1, 1), (1, 1))),
+        ((2, 3, 23, 3), (3, 3), ((1, 1), (4, 1), (2, 1))),  # a CPU turns it
+        ((2, 5, 11, 40), (5, 7), ((3, 2), (0, 9), (1, 3))),  # its taps take several work-groups
+    ],
+)
+def test_depthwise_conv2d(schedule, shape, window, settings):
+    channels = shape[1]
+    check(
+        lambda x, w, b: F.conv2d(x, w, b, *settings, channels),
+        lambda x, w, b: depthwise_conv2d(x, w, b, *settings),
+        shape,
+        (channels, 1, *window),
+        (channels,),
+    )
+
+
+def test_a_causal_depthwise_filter_sees_no_later_element(schedule):
+    layer = nn.Conv1d(3, 3, 5, padding="causal", groups=3)
+    for _ in range(5):  # from the fourth call on, a plan launches it
+        x = rc.randn(2, 3, 37)
+        spoilt = x.masked_fill(rc.arange(37) >= 20, np.nan)
+        np.testing.assert_array_equal(layer(spoilt).numpy()[..., :20], layer(x).numpy()[..., :20])
+
+
 def test_the_layer_applies_the_next_activation_itself():
     model = nn.Sequential(nn.Conv1d(5, 6, 3), nn.LeakyReLU(0.2))
     w, b = (value.numpy() for value in model.parameters())
@@ -70,10 +106,11 @@ def test_the_layer_applies_the_next_activation_itself():
     assert model(rc.zeros(5, 20)).shape == (6, 18)
 
 
-def test_an_empty_batch_has_zero_gradients(schedule):
-    layer = nn.Conv1d(5, 6, 3)
+@pytest.mark.parametrize("groups", [1, 5])
+def test_an_empty_batch_has_zero_gradients(schedule, groups):
+    layer = nn.Conv1d(5, 5, 3, groups=groups)
     layer(rc.zeros(0, 5, 20, requires_grad=True)).sum().backward()
-    assert_close(layer.weight.grad, np.zeros((6, 5, 3)))
+    assert_close(layer.weight.grad, np.zeros(layer.weight.shape))
 
 
 def test_conv1d_names_what_is_wrong():

@@ -183,6 +183,7 @@ def replayed():
 @case
 def sequences():
     yield from both_ways(nn.Conv1d(3, 5, 3, stride=2, padding=1), (2, 3, 37))
+    yield from both_ways(nn.Conv2d(2, 2, (3, 7), (1, 2), (1, 3), groups=2), (2, 2, 3, 37))
     yield from both_ways(lambda x: F.max_pool1d(x, 3, 2, 1) + F.avg_pool1d(x, 3, 2, 1), (2, 3, 37))
     yield from both_ways(lambda x: F.avg_pool1d(x, 5, 1, 2), (2, 3, 37))
     yield from both_ways(nn.BatchNorm1d(3), (5, 3, 7))

@@ -10,7 +10,7 @@ from .gemm import SplitK
 
 @dataclass(frozen=True)
 class ConvolutionTuning:
-    """cpu/convolution.cl and gpu/convolution.cl."""
+    """cpu/convolution.cl, gpu/convolution.cl and generic/depthwise.cl."""
 
     split_k: SplitK  # of the weight's gradient
     untiled_split_k: SplitK
@@ -23,12 +23,17 @@ class ConvolutionTuning:
     gradient_rows: int = 128
     gradient_panel_depth: int = 16
     item_work: int = 4096  # it takes panels until it has this many multiply-adds for each column
+    # A depthwise work-group: its vectors of outputs, and the taps whose gradients it sums at once.
+    depthwise_group: int = 256
+    depthwise_pieces: int = 1024
+    depthwise_gradient_pieces: int = 8192
+    depthwise_taps: int = 16
 
     @classmethod
     def default(cls, device: Device) -> Self:
         if device.is_cpu:
             split_k = SplitK(4 * device.units, 768)
-            return cls(split_k, split_k)
+            return cls(split_k, split_k, depthwise_group=1, depthwise_gradient_pieces=1024)
         return cls(
             split_k=SplitK(4 * device.units, 128),
             untiled_split_k=SplitK(32 * device.units, 1024),

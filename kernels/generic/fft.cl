@@ -49,7 +49,10 @@ ${trigonometry.declare()}
 // Each lane reads or writes at a place of its own, if it is valid.
 INLINE real fetch(global const float *x, whole at, whole valid) {
 % if cpu:
-    if (all(valid & (at == at.s0 + LANE_INDEX))) return load(x + at.s0, LANES);
+    if (all(valid & (at == at.s0 + LANE_INDEX))) {
+        FETCH_AHEAD(x + at.s0 + 2 * LANES);  // for a later work-item: points lie far apart
+        return load(x + at.s0, LANES);
+    }
     if (!any(valid)) return 0;
     at = valid ? at : 0;
     return valid ? (real)(${", ".join(f"x[at.s{lane:x}]" for lane in range(lanes))}) : 0.0f;
@@ -61,6 +64,7 @@ INLINE real fetch(global const float *x, whole at, whole valid) {
 INLINE void put(real values, global float *y, whole at, whole valid) {
 % if cpu:
     if (all(valid & (at == at.s0 + LANE_INDEX))) {
+        FETCH_AHEAD(y + at.s0 + 2 * LANES);
         store(values, y + at.s0, LANES);
         return;
     }

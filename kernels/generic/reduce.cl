@@ -63,6 +63,10 @@ ${teams.declare(element)}
 kernel void ${name}(${tensors()} int rows, int rows_per_group, int length, int parts,
                     ${element} scale) {
     ${merging.local_array(element, "scratch", group)}
+    % if short_length:  # as constants, they leave no loop or division within a row
+    length = ${short_length};
+    parts = 1;
+    % endif
     const int member = get_local_id(0) % ${team};
     const int span = DIVIDE_UP(length, parts);
     for (int turn = 0; turn < ${"rows_per_group" if cpu else 1}; turn++) {

@@ -53,6 +53,8 @@ def _with_vector(a: Tensor, b: Tensor, min_gemv_depth: int) -> Tensor:
     if a.shape[1] == 1:
         return map_new("outer_product", "a * b", a=a, b=dense(b.T))
     vector, matrix = (a, b) if len(a) == 1 else (b, a)
+    if matrix.strides[1] != 1 and len(matrix) < CPU_LANES:
+        return sum_axis(_tiled(dense(vector), matrix, PLAIN))
     if matrix.strides[1] != 1:
         return sum_axis(map_new("mul", "a * b", a=vector.T, b=matrix.T))
     if a.shape[1] < min_gemv_depth:

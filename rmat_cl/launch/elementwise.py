@@ -191,6 +191,12 @@ def _plan(
     return _Plan(run, groups, [0, *tensors], numbers, sizes)
 
 
+def untransposed(x: Tensor) -> Tensor:
+    """`x`, or a dense copy: a CPU reads a large transposed operand far faster in two passes."""
+    device = x.storage.device
+    return along_rows(x) if device.is_cpu and x.numel() >= tuning(device).elementwise.many else x
+
+
 @planned
 def map_into(
     out: Tensor,
@@ -215,11 +221,10 @@ def map_into(
     tuned = tuning(device).elementwise
     given = [out, *operands.values()]
     if device.is_cpu and out.strides[-1:] == (1,):
-        # It reads a large transposed operand up to seven times as fast in two passes as in one.
         read = names_in(expression)
         for at, (letter, x) in enumerate(operands.items(), 1):
-            if letter in read and isinstance(x, Tensor) and x.numel() >= tuned.many:
-                given[at] = along_rows(x)
+            if letter in read and isinstance(x, Tensor):
+                given[at] = untransposed(x)
     layouts = [
         (x.shape, x.strides, x.dtype, x.offset % GPU_LANES) if isinstance(x, Tensor) else None
         for x in given

@@ -90,7 +90,8 @@ def _reduce_middle(
         terms = tuned.few_outputs_terms
     parts = max(ceil_div(length, team * terms), 1)
     lanes = CPU_LANES if device.is_cpu and x.dtype is float32 else 1
-    if inner == 1 and length <= tuning(device).rows.max_short_row:
+    is_short = inner == 1 and length <= tuning(device).rows.max_short_row
+    if is_short:
         lanes = 1
     vectors = CPU_COLUMN_VECTORS if device.is_cpu else 1
     run = kernel(
@@ -103,6 +104,7 @@ def _reduce_middle(
         lanes=lanes,
         team=team,
         vectors=vectors,
+        short_length=length if is_short else 0,
         carried=levels is not None,
     )
     out = allocate((outer, parts, inner), device, x.dtype)

@@ -42,6 +42,7 @@ OPS = {
     "sum": lambda x: x.sum(),
     "sum, first axis": lambda x: x.sum(0),
     "mean, last axis": lambda x: x.mean(-1),
+    "mean of pairs": lambda x: x.view(-1, 2).mean(-1),
     "std": lambda x: x.std(-1),
     "amax": lambda x: x.amax(-1),
     "max, middle axis": lambda x: x.max(1).values,
@@ -151,6 +152,8 @@ OPS = {
 }
 LAYERS = {  # how to build each, and how to call it if not on x
     "Linear": (lambda nn, width: nn.Linear(width, width), None),
+    "Linear, 4 features to 1": (lambda nn: nn.Linear(4, 1), lambda layer, x: layer(x.view(-1, 4))),
+    "Linear, 1 feature to 4": (lambda nn: nn.Linear(1, 4), lambda layer, x: layer(x[: len(x) // 4].view(-1, 1))),
     "Embedding": (lambda nn, width: nn.Embedding(width, width), lambda layer, ids: layer(ids)),
     "LayerNorm": (lambda nn, width: nn.LayerNorm(width), None),
     "RMSNorm": (lambda nn, width: nn.RMSNorm(width), None),

@@ -49,7 +49,7 @@ ${keys.declare(element)}
 #define ORDER(a, b) { const entries low = a < b ? a : b; b = a < b ? b : a; a = low; }
 
 // x is [rows][length]. out is [rows][tiles of a row][keep]: the first entries of each sorted tile.
-// `tile` is a power of two.
+// `tile` is a power of two. An x of longs holds the entries that an earlier launch kept.
 kernel void sort_tiles(global long *out, global const ${element} *x, int tiles, int length,
                        int tile, int keep, int descending, int is_last) {
     ${"" if cpu else "local "}entries buffer[SLOT(${capacity})];
@@ -63,8 +63,12 @@ kernel void sort_tiles(global long *out, global const ${element} *x, int tiles, 
         const int row = per_row == 1 ? number : number / per_row;
         const int position = (number - row * per_row) * tile + (i & (tile - 1));
         const bool exists = number < tiles && position < length;
+% if element == "long":
+        AT(i >> shift, i & (tile - 1)) = exists ? x[row * length + position] : PADDING;
+% else:
         const int key = exists ? key_of(x[row * length + position]) : 0;
         AT(i >> shift, i & (tile - 1)) = exists ? ENTRY(key, position) : PADDING;
+% endif
     }
     for (int size = 2; size <= tile; size *= 2) {
         for (int stride = size / 2; stride > 0; stride /= 8) {

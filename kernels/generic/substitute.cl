@@ -7,6 +7,12 @@ ${real.declare(lanes)}
 ${teams.declare()}
 ${faults.declare()}
 #define PLACE(order, row) ((order ? (int)order[matrix * rows + (row)] : (row)) * columns)
+// Rows are numbered in the order of solving. Past the end, the last one repeats.
+#define ROW(number) (upper ? max(rows - 1 - (number), 0) : min(number, rows - 1))
+#define FACTOR(number, other) a[ROW(number) * row_stride + ROW(other) * column_stride]
+#define BLOCK 4  // rows that share each load of x
+#define AHEAD ${4 if team > 1 else 1}  // terms with no branch between them, so their waits overlap
+#define EACH(r) UNROLL for (int r = 0; r < BLOCK; r++)
 
 // a is [matrices][rows][rows], and is read with the given strides. x and b are
 // [matrices][rows][columns]; an order, if given, says where each of their rows stands. An upper
@@ -27,23 +33,36 @@ kernel void substitute(global float *x, global const float *a, global const floa
     a += matrix * rows * rows;
     b += matrix * rows * columns + column;
     x += matrix * rows * columns + column;
-    for (int solved = 0; solved < rows; solved++) {
-        const int row = upper ? rows - 1 - solved : solved;
-        global const float *factors = a + row * row_stride;
-        const float pivot = unit ? 1 : factors[row * column_stride];
-        const real given = load(b + PLACE(b_order, row), left);
-        real known = 0;
-        #pragma unroll 8
-        for (int i = member; i < solved; i += ${team}) {  // the newest last, so rows can overlap
-            const int k = upper ? rows - 1 - i : i;
-            known += factors[k * column_stride] * load(x + PLACE(x_order, k), left);
+    for (int solved = 0; solved < rows; solved += BLOCK) {
+        real given[BLOCK];
+        real known[BLOCK];
+        float corner[BLOCK][BLOCK];
+        EACH(r) {
+            given[r] = load(b + PLACE(b_order, ROW(solved + r)), left);
+            known[r] = 0;
+            EACH(other) corner[r][other] = FACTOR(solved + r, solved + other);
         }
+        for (int first = member; first < solved; first += ${team} * AHEAD)
+            UNROLL for (int i = 0; i < AHEAD; i++) {
+                const bool exists = first + i * ${team} < solved;
+                const int number = exists ? first + i * ${team} : first;
+                const real earlier = load(x + PLACE(x_order, ROW(number)), left);
+                EACH(r) {
+                    const real term = FACTOR(solved + r, number) * earlier;
+                    known[r] += exists ? term : 0;
+                }
+            }
 % if team > 1:
-        known = team_sum(known, ${team}, scratch);
+        EACH(r) known[r] = team_sum(known[r], ${team}, scratch);
 % endif
-        if (pivot == 0) report(faults, SINGULAR, 0, 0);
-        // The member that stores an element is the only one that reads it.
-        if (member == solved % ${team})
-            store((given - known) / pivot, x + PLACE(x_order, row), left);
+        EACH(r) {
+            const float pivot = unit ? 1 : corner[r][r];
+            const real value = (given[r] - known[r]) / pivot;
+            EACH(later) if (later > r) known[later] += corner[later][r] * value;
+            if (pivot == 0) report(faults, SINGULAR, 0, 0);
+            // The member that stores an element is the only one that reads it.
+            if (solved + r < rows && member == (solved + r) % ${team})
+                store(value, x + PLACE(x_order, ROW(solved + r)), left);
+        }
     }
 }

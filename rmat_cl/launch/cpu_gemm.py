@@ -11,11 +11,10 @@ from __future__ import annotations
 import math
 
 from ..runtime.kernel import kernel
-from ..tensor import Tensor, dense_strides
+from ..tensor import Tensor
 from .copies import dense
-from .elementwise import map_new
 from .epilogue import PLAIN, Epilogue
-from .gemm_common import allocate_output, terms_per_split, tiled_arguments
+from .gemm_common import allocate_output, as_partials, by_elements, terms_per_split, tiled_arguments
 from .grid import CPU_LANES, ceil_div, round_up
 from .reduce import sum_axis
 from .rows import normalize_rows
@@ -39,8 +38,7 @@ def cpu_gemm(a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None) -> Ten
         sides = *a.shape[-2:], b.shape[-2]
         volume = math.prod(sides)
         if len(a.shape) == 2 and 1 in sides and volume >= tuned.min_vector_volume:
-            shape = 1, len(a), len(b)
-            return _with_vector(a, b, tuned.min_gemv_depth).restride(shape, dense_strides(shape))
+            return _with_vector(a, b, tuned.min_gemv_depth)
         is_thin = 0 < min(sides) <= tuned.max_thin_side and volume <= tuned.max_thin_volume
         if len(a.shape) == 3 and len(a) >= tuned.min_thin_batch and is_thin:
             return _thin(a, b)
@@ -48,18 +46,17 @@ def cpu_gemm(a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None) -> Ten
 
 
 def _with_vector(a: Tensor, b: Tensor, min_gemv_depth: int) -> Tensor:
-    """The elements of a·bᵀ where one side is 1, and would leave a register tile nearly empty."""
-    a, b = a.detach(), b.detach()
-    if a.shape[1] == 1:
-        return map_new("outer_product", "a * b", a=a, b=dense(b.T))
+    """a·bᵀ where one side is 1, and would leave a register tile nearly empty."""
     vector, matrix = (a, b) if len(a) == 1 else (b, a)
-    if matrix.strides[1] != 1 and len(matrix) < CPU_LANES:
-        return sum_axis(_tiled(dense(vector), matrix, PLAIN))
-    if matrix.strides[1] != 1:
-        return sum_axis(map_new("mul", "a * b", a=vector.T, b=matrix.T))
+    is_transposed = matrix.strides[1] != 1
+    if a.shape[1] == 1 or (is_transposed and len(matrix) >= CPU_LANES):
+        return by_elements(a, b)
+    vector = dense(vector.detach())
+    if is_transposed:
+        return as_partials(sum_axis(_tiled(vector, matrix, PLAIN)), a, b)
     if a.shape[1] < min_gemv_depth:
-        return _tiled(dense(vector), matrix, PLAIN)
-    return _gemv(dense(vector), matrix, PLAIN, None)
+        return as_partials(_tiled(vector, matrix, PLAIN), a, b)
+    return as_partials(_gemv(vector, matrix, PLAIN, None), a, b)
 
 
 def _thin(a: Tensor, b: Tensor) -> Tensor:

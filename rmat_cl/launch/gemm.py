@@ -1,6 +1,7 @@
 """GEMM: which schedule and which tiles suit which shape. ops/linear.py has the gradients.
 
 on a CPU               see cpu_gemm.py
+a long, narrow matrix  times a vector: elementwise
 few rows of a          GEMV, where reading b is the whole cost    launch/gemv.py
 large, on NVIDIA       FP16 tensor cores, on operands in halves   gpu/gemm_halves.cl
 large, on Hopper       the same with `wgmma`                      gpu/gemm_wgmma.cl
@@ -18,9 +19,10 @@ from ..tensor import Tensor, allocate, float32
 from .copies import dense, dense_copy
 from .cpu_gemm import cpu_gemm
 from .derived import derived
+from .elementwise import map_new
 from .epilogue import PLAIN, Epilogue
 from .fallback import with_fallback
-from .gemm_common import BLOCK_TERMS, allocate_output, terms_per_split, tiled_arguments
+from .gemm_common import BLOCK_TERMS, allocate_output, by_elements, terms_per_split, tiled_arguments
 from .gemv import gemv, suits_gemv
 from .grid import GPU_LANES, ceil_div, round_up
 from .reduce import column_max_abs, sum_axis
@@ -73,11 +75,22 @@ def gemm_partials(
     if device.is_cpu:
         return cpu_gemm(a, b, epilogue, eps)
     tuned = tuning(device)
+    if eps is None and _is_narrow(tuned.gpu_gemm, a, b, epilogue):
+        out = by_elements(a, b)
+        return out if epilogue.bias is None else map_new("add", "a + b", a=out, b=epilogue.bias)
     if suits_gemv(a, b):
         return gemv(a, b, epilogue, eps)
     if tuned.tensor_cores.products and _suits_halves(tuned.halves, a, b, fixed_b):
         return with_fallback(_gemm_halves, tuned.halves, a, b, epilogue, eps, fixed_b)
     return _tiled_gemm(a, b, epilogue, eps)
+
+
+def _is_narrow(tuned: GpuGemmTuning, a: Tensor, b: Tensor, epilogue: Epilogue) -> bool:
+    """Whether a tile would be nearly empty both ways, and nothing but a bias follows."""
+    least, middle, most = sorted((*a.shape[-2:], b.shape[-2]))
+    is_narrow = least == 1 and middle <= tuned.max_narrow and most >= tuned.min_narrow_length
+    extras = epilogue.activation, epilogue.residual, epilogue.rotation
+    return is_narrow and len(a.shape) == 2 and all(x is None for x in extras)
 
 
 def _tiled_gemm(a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None) -> Tensor:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..tensor import Tensor, allocate
+from ..tensor import Tensor, allocate, dense_strides
+from .copies import dense
+from .elementwise import map_new
 from .epilogue import PLAIN, Epilogue
 from .grid import ceil_div
+from .reduce import sum_axis
 from .tuning.gemm import SplitK
 
 BLOCK_TERMS = 32  # a split, and a block of halves, holds a multiple of these
@@ -15,6 +18,25 @@ BLOCK_TERMS = 32  # a split, and a block of halves, holds a multiple of these
 def allocate_output(a: Tensor, b: Tensor, epilogue: Epilogue, splits: int) -> Tensor:
     outputs = b.shape[-2] // epilogue.columns_per_output
     return allocate((max(splits, 1), *a.shape[:-1], outputs), a.storage.device)
+
+
+def by_elements(a: Tensor, b: Tensor) -> Tensor:
+    """a·bᵀ, as one partial sum, for matrices of which some side is 1."""
+    a, b = a.detach(), b.detach()
+    vector, matrix = (a, b) if len(a) == 1 else (b, a)
+    if a.shape[1] == 1:
+        out = map_new("outer_product", "a * b", a=a, b=dense(b.T))
+    elif matrix.strides[1] == 1:
+        out = sum_axis(map_new("mul", "a * b", a=vector, b=matrix), 1)
+    else:
+        out = sum_axis(map_new("mul", "a * b", a=vector.T, b=matrix.T))
+    return as_partials(out, a, b)
+
+
+def as_partials(out: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """The dense elements of a·bᵀ, as one partial sum."""
+    shape = 1, len(a), len(b)
+    return out.restride(shape, dense_strides(shape))
 
 
 def terms_per_split(split_k: SplitK, depth: int, tiles: int, epilogue: Epilogue) -> int:

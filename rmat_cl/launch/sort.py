@@ -21,12 +21,29 @@ def sort_rows(x: Tensor, keep: int, descending: bool) -> Tensor:
     device = x.device
     tuned = tuning(device).sort
     *outer, length = x.shape
-    rows = math.prod(outer)
-    if rows * keep == 0:
+    if math.prod(outer) * keep == 0:
         return allocate((*outer, keep), device, int64)
+    sieve = 1 << (keep * tuned.sieve_ratio - 1).bit_length()
+    if not device.is_cpu and sieve < tuned.capacity < length:  # short tiles are quicker to sort
+        x = _sort_tiles(x, sieve, keep, descending, selects=False)
+        length = x.shape[-1]
     selects = device.is_cpu and length >= keep * tuned.min_elements_per_selected
     tile = min(1 << (length - 1).bit_length(), tuned.selection_tile if selects else tuned.capacity)
+    entries = _sort_tiles(x, tile, keep, descending, selects)
     runs = ceil_div(length, tile)
+    while runs > 1:
+        entries = _merge_pairs(entries, runs, keep)
+        runs = ceil_div(runs, 2)
+    return entries
+
+
+def _sort_tiles(x: Tensor, tile: int, keep: int, descending: bool, selects: bool) -> Tensor:
+    """The first `keep` entries of each tile. Where a row is one tile, only their positions."""
+    device = x.device
+    tuned = tuning(device).sort
+    *outer, length = x.shape
+    runs = ceil_div(length, tile)
+    tiles = math.prod(outer) * runs
     entries = allocate((*outer, runs * min(tile, keep)), device, int64)
     template = functools.partial(
         kernel, "generic/sort.cl", device=device, group=tuned.group, element=C_NAMES[x.dtype]
@@ -38,19 +55,16 @@ def sort_rows(x: Tensor, keep: int, descending: bool) -> Tensor:
         per_group = tuned.lanes if device.is_cpu else tuned.capacity // tile
         run = template("sort_tiles", lanes=tuned.lanes, capacity=tuned.capacity)
     run(
-        ceil_div(rows * runs, per_group),
+        ceil_div(tiles, per_group),
         out=entries,
         x=dense(x),
-        tiles=rows * runs,
+        tiles=tiles,
         length=length,
         tile=tile,
         keep=min(tile, keep),
         descending=descending,
         is_last=runs == 1,
     )
-    while runs > 1:
-        entries = _merge_pairs(entries, runs, keep)
-        runs = ceil_div(runs, 2)
     return entries
 
 

@@ -145,3 +145,15 @@ def test_nan_reaches_its_row_and_no_other(rows):
 def test_wrong_shape_names_both():
     with pytest.raises(ValueError, match=r"\(5, 4\).*\[\.\.\., 4\], got \(2, 3\)"):
         F.linear(rc.zeros(2, 3), rc.zeros(5, 4))
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(1, 1), (1, 3), (5, 1)])
+def test_a_narrow_layer_on_very_many_rows(schedule, inputs, outputs):
+    check(
+        F.linear,
+        lambda x, w, b: x @ w.T + b,
+        (270_001, inputs),
+        (outputs, inputs),
+        (outputs,),
+        gradients=lambda g, x, w, b: [g @ w, g.T @ x, g.sum(0)],
+    )

@@ -36,8 +36,8 @@ def test_integers_sort_over_their_whole_range(dtype):
         np.testing.assert_array_equal(rc.tensor(x).argsort(0, descending).numpy(), stable_order(x, 0, descending))
 
 
-@pytest.mark.parametrize(("length", "k"), [(9, 0), (9, 3), (7000, 5), (7000, 2500)])
-def test_topk_gives_the_start_of_the_order(length, k):
+@pytest.mark.parametrize(("length", "k"), [(9, 0), (9, 3), (7000, 5), (40_001, 100), (7000, 2500)])
+def test_topk_gives_the_start_of_the_order(schedule, length, k):
     (x,) = random_arrays((2, length))
     np.testing.assert_array_equal(rc.topk(rc.tensor(x), k).indices.numpy(), stable_order(x, -1, True)[:, :k])
 

@@ -55,6 +55,8 @@ class GpuGemmTuning:
     max_padding: float = 1.25
     long_sum: int = 1024  # terms from which split-K is worth its second launch
     max_split_depth: int = 1 << 16  # a longer sum loses digits, and holds its work-group too long
+    max_narrow: int = 8  # a matrix up to this wide, times a vector, is not tiled
+    min_narrow_length: int = 1 << 18  # unless it is so short that a second launch costs more
 
     @classmethod
     def default(cls, device: Device) -> Self:

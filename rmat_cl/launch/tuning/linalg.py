@@ -24,4 +24,4 @@ class LinalgTuning:
     def default(cls, device: Device) -> Self:
         if device.is_cpu:
             return cls(1, panel=24, tile=6, min_team=1, max_team=1, block_rows=64)
-        return cls(256, panel=32, tile=8, min_team=8, max_team=32, block_rows=16)
+        return cls(256, panel=16, tile=8, min_team=8, max_team=32, block_rows=16)

@@ -47,7 +47,7 @@ class ReduceTuning:
             )
         return cls(
             group=256,
-            row_teams=((32, 8), (1024, 32)),
+            row_teams=((4, 1), (32, 8), (1024, 32)),
             column_teams=((32, 1),),
             long_column_team=8,
             row_terms=512,

@@ -20,6 +20,7 @@ class SortTuning:
     radix_items: int = 16  # that a GPU's work-item moves at a time; half as many of int64
     radix_band: int = 32  # work-groups whose counts are added up for the others
     min_elements_per_selected: int = 48  # in a row, from which a CPU's heap beats sorting
+    sieve_ratio: int = 8  # a GPU's first pass over long rows keeps at most one in this many
     selection_tile: int = 1 << 17  # elements that one heap sees, a power of two
 
     @classmethod

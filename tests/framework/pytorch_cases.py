@@ -305,6 +305,31 @@ SLOW = {
     "triangles": triangles,
     "multivariate normal": multivariate_normal,
     "sparse": sparse,
+    "sums of products": lambda lib, x, y, v, square: [
+        x.addcmul(y, v, value=-2),
+        x.clone().addcmul_(y, v),
+        lib.addmm(v, square[0, :, :4], x[0], beta=2, alpha=3),
+        lib.bmm(x, y.mT),
+        x[0].mv(v),
+        lib.pinverse(x),
+        lib.linalg.vector_norm(x, 3, (0, 2), True),
+    ],
+    "other names": lambda lib, x, y, unit, v: [
+        *(getattr(lib, name)(unit) for name in ("arccos", "arcsin", "arcsinh", "arctanh", "selu")),
+        *(lib.arccosh(unit + 1), lib.arctan2(x, y), lib.true_divide(x, unit), x.clamp_min(y), x.clamp_max(0.5)),
+        *(x.swapdims(0, 2), v.expand_as(x), x.mT.reshape_as(y), lib.broadcast_tensors(x[:, :1], y[0])),
+        x[0].clone().fill_diagonal_(9),
+    ],
+    "bits": lambda lib, mask, ids, x: [
+        *(lib.bitwise_not(ids), lib.bitwise_or(ids, 5), lib.bitwise_xor(ids, ids[0]), mask.logical_xor(x > 1)),
+        *(mask.argwhere(), lib.tril_indices(4, 3, -1), ids.type_as(x)),
+    ],
+    "frequencies": lambda lib, x, y: [
+        lib.view_as_real(lib.fft.ifftn(lib.complex(x, y), (3, 9))),
+        lib.fft.irfftn(lib.complex(x, y), norm="ortho"),
+        lib.fft.fftfreq(6, 0.5),
+        lib.fft.rfftfreq(7),
+    ],
     "losses": lambda nn, x, y, unit: [
         *(nn.KLDivLoss(reduction="batchmean"), (x, unit), nn.KLDivLoss(reduction="none", log_target=True), (x, y)),
         *(nn.GaussianNLLLoss(full=True, eps=0.2), (x, y, unit), nn.MarginRankingLoss(0.1), (x, y, unit.sign())),

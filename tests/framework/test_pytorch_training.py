@@ -89,6 +89,12 @@ def test_a_loader_gives_each_sample_once_in_a_seeded_order():
     )
 
 
+def test_a_loader_takes_batches_from_its_samplers():
+    chosen = data.BatchSampler(data.SubsetRandomSampler([7, 2, 4, 9, 0]), 2, drop_last=False)
+    batches = [batch.tolist() for batch in data.DataLoader(range(10), batch_sampler=chosen)]
+    assert list(map(len, batches)) == [2, 2, 1] and sorted(np.concatenate(batches)) == [0, 2, 4, 7, 9]
+
+
 def test_a_loader_collates_arrays_numbers_and_text():
     samples = [{"x": np.full(2, at, float), "more": (at, f"bar {at}")} for at in range(3)]
 

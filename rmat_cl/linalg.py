@@ -9,7 +9,6 @@ import numpy as np
 from .autograd import record, record_many
 from .launch import decompose
 from .launch.elementwise import broadcast_shapes
-from .launch.tuning import tuning
 from .ops.axes import Dims, as_axes
 from .ops.copying import cat, eye
 from .ops.registry import op
@@ -64,8 +63,9 @@ def _factors(a: Tensor) -> SVD:
     scale = a.abs().amax((-2, -1), keepdim=True).clamp(min=1e-30)
     rows = a / scale
     rotation = _identity_like(a)
-    if a.device.is_cpu and a.shape[-2] >= tuning(a.device).linalg.min_bidiagonal_rows:
-        rotation = decompose.rough_basis(rows, rotation)
+    if decompose.suits_rough_basis(a):
+        order = (a == 0).all(-1, keepdim=True).argsort(-2)  # put last, rows of zeros stay exact
+        rotation = decompose.rough_basis(*(x.take_along_dim(order, -2) for x in (rows, rotation)))
         rows = rotation @ rows
     rows, rotation = decompose.orthogonalize(rows, rotation)
     vh, lengths = _unit_rows(rows)
@@ -177,7 +177,7 @@ def _solve(a: Tensor, b: Tensor) -> Tensor:
 
 
 def solve(A: Tensor, B: Tensor) -> Tensor:
-    """The X with A·X = B, for vectors or matrices B. A singular A raises at the next read."""
+    """The X with A·X = B, for vectors or matrices B. A pivot of zero raises at the next read."""
     _check(A, square=True)
     if _are_vectors(A, B):
         return _solve(*_systems(A, B.unsqueeze(-1))).squeeze(-1)
@@ -194,13 +194,13 @@ def _systems(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @op(name="solve_triangular")
-def _substitute(a: Tensor, b: Tensor, upper: bool) -> Tensor:
-    x = decompose.substitute(a.detach(), b.detach(), upper)
+def _substitute(a: Tensor, b: Tensor, upper: bool, unit: bool) -> Tensor:
+    x = decompose.substitute(a.detach(), b.detach(), upper, unit=unit)
 
     def backward(g: Tensor) -> list[Tensor]:
-        gb = decompose.substitute(a.detach(), g, upper, transposed=True)
+        gb = decompose.substitute(a.detach(), g, upper, transposed=True, unit=unit)
         ga = -gb @ x.mT
-        return [ga.triu() if upper else ga.tril(), gb]
+        return [ga.triu(int(unit)) if upper else ga.tril(-int(unit)), gb]
 
     return record(x.detach(), [a, b], backward, [a, x])
 
@@ -221,9 +221,7 @@ def solve_triangular(
     _check(B)
     if not left:
         return solve_triangular(A.mT, B.mT, upper=not upper, unitriangular=unitriangular).mT
-    if unitriangular:
-        A = (A.triu(1) if upper else A.tril(-1)) + _identity_like(A)
-    return _substitute(*_systems(A, B), upper)
+    return _substitute(*_systems(A, B), upper, unitriangular)
 
 
 @op(name="cholesky")
@@ -251,7 +249,7 @@ def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
 
 
 def inv(A: Tensor) -> Tensor:
-    """The inverse. A singular A raises at the next read."""
+    """The inverse. A pivot of zero raises at the next read."""
     _check(A, square=True)
     return _solve(A, _identity_like(A))
 

@@ -84,7 +84,7 @@ INLINE void qr_step(float *d, float *e, int first, int last, global float *basis
 }
 
 // `a` is [matrices][rows][columns], no taller than wide, and is used up. `basis` is
-// [matrices][rows][rows]: identities, which undergo the operations on a's rows.
+// [matrices][rows][rows], and undergoes the operations on a's rows.
 kernel void bidiagonal(global float *a, global float *basis, int rows, int columns) {
     a += get_group_id(0) * rows * columns;
     basis += get_group_id(0) * rows * rows;

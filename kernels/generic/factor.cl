@@ -73,7 +73,7 @@ kernel void cholesky(global float *matrices, int size, int panels, int step, glo
 % endif
     const int number = get_group_id(0) / panels;
     global float *matrix = matrices + number * size * size;
-    const int own = (step + get_group_id(0)) % panels;
+    const int own = (step + get_group_id(0)) % panels;  // the busiest panel starts first
     const int top = own * PANEL;
     const int bottom = min(top + PANEL, size);
     const int done = (step - 1) * PANEL;

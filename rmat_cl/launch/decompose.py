@@ -36,16 +36,13 @@ def orthogonalize(a: Tensor, beside: Tensor) -> tuple[Tensor, Tensor]:
     count = _count(a)
     rows, columns = a.shape[-2:]
     lanes = CPU_LANES if device.is_cpu else GPU_LANES
-    second = round_up(columns, lanes)
-    matrices = zeros((*a.shape[:-1], second + round_up(beside.shape[-1], lanes)), device)
-    parts = [
-        copy_into(matrices.restride(x.shape, matrices.strides, skip), x)
-        for x, skip in ((a, 0), (beside, second))
-    ]
-    block_rows = tuned.block_rows if rows > tuned.max_whole_rows else tuned.max_whole_rows
-    blocks = 2 * max(1, ceil_div(rows, 2 * block_rows))
+    padded = round_up(columns, lanes)
+    matrices = zeros((*a.shape[:-1], padded + round_up(beside.shape[-1], lanes)), device)
+    a = copy_into(matrices.restride(a.shape, matrices.strides), a)
+    beside = copy_into(matrices.restride(beside.shape, matrices.strides, padded), beside)
+    blocks = 2 * ceil_div(rows, 2 * tuned.block_rows) if rows > tuned.max_whole_rows else 2
     is_whole = blocks == 2
-    team = tuned.min_team if is_whole else max(1, tuned.group // tuned.block_rows)
+    team = tuned.whole_team if is_whole else max(1, tuned.group // tuned.block_rows)
     run = kernel(
         "generic/jacobi.cl",
         "jacobi",
@@ -70,12 +67,16 @@ def orthogonalize(a: Tensor, beside: Tensor) -> tuple[Tensor, Tensor]:
             run(count * blocks // 2, stage=stage, first_sweep=sweep, **arguments)
         if turned is not None and not state.recording and not turned.numpy()[sweep].any():
             break
-    return parts[0], parts[1]
+    return a, beside
 
 
-def rough_basis(a: Tensor, identity: Tensor) -> Tensor:
-    """On a CPU: nearly the J of `orthogonalize`, for a fraction of its work."""
-    basis = dense_copy(identity)
+def suits_rough_basis(a: Tensor) -> bool:
+    return a.device.is_cpu and a.shape[-2] >= tuning(a.device).linalg.min_bidiagonal_rows
+
+
+def rough_basis(a: Tensor, beside: Tensor) -> Tensor:
+    """Nearly the J·beside of `orthogonalize`, for a square `beside` and a fraction of the work."""
+    basis = dense_copy(beside)
     run = kernel("cpu/bidiagonal.cl", "bidiagonal", device=a.device, group=1, max_rows=MAX_SIDE)
     run(_count(a), a=dense_copy(a), basis=basis, rows=a.shape[-2], columns=a.shape[-1])
     return basis
@@ -98,7 +99,8 @@ def _factor(name: str, a: Tensor, **arguments: Any) -> Tensor:
     )
     size = a.shape[-1]
     panels = ceil_div(size, tuned.panel)
-    for step in range(panels + (name == "lu" and panels > 1)):
+    has_last_swaps = name == "lu" and panels > 1  # which earlier panels get in one more step
+    for step in range(panels + has_last_swaps):
         run(count * panels, matrices=matrices, size=size, panels=panels, step=step, **arguments)
     return matrices
 
@@ -110,7 +112,7 @@ def cholesky(a: Tensor) -> Tensor:
 
 @planned
 def lu(a: Tensor) -> tuple[Tensor, Tensor]:
-    """The factors and the pivoting order of [..., n, n]. A singular one raises at the next read.
+    """The factors and the pivoting order of [..., n, n]. A zero pivot raises at the next read.
 
     The rows of `a`, in that order, are (L·U)ᵀ. One matrix holds L, and U without its ones.
     """
@@ -122,35 +124,34 @@ def lu(a: Tensor) -> tuple[Tensor, Tensor]:
 def solve(factors: Tensor, order: Tensor, b: Tensor, transposed: bool = False) -> Tensor:
     """a⁻¹·b for [..., n, k], or with a's transpose, from `lu(a)`."""
     if transposed:
-        halfway = _substitute(factors, b, upper=False, transposed=False)
-        return _substitute(factors, halfway, upper=True, transposed=False, unit=True, x_order=order)
-    halfway = _substitute(factors, b, upper=True, transposed=True, unit=True, b_order=order)
-    return _substitute(factors, halfway, upper=False, transposed=True)
+        halfway = substitute(factors, b, upper=False)
+        return substitute(factors, halfway, upper=True, unit=True, x_order=order)
+    halfway = substitute(factors, b, upper=True, transposed=True, unit=True, b_order=order)
+    return substitute(factors, halfway, upper=False, transposed=True)
 
 
 @planned
-def substitute(a: Tensor, b: Tensor, upper: bool, transposed: bool = False) -> Tensor:
-    """t⁻¹·b, where t is the upper or the lower triangle of `a`, or that triangle's transpose."""
-    return _substitute(a, b, upper, transposed)
-
-
-def _substitute(
+def substitute(
     a: Tensor,
     b: Tensor,
     upper: bool,
-    transposed: bool,
+    transposed: bool = False,
     unit: bool = False,
     x_order: Tensor | None = None,
     b_order: Tensor | None = None,
 ) -> Tensor:
+    """t⁻¹·b, where t is the upper or the lower triangle of `a`, or that triangle's transpose.
+
+    With `unit` its diagonal counts as ones. An order says where each row of x or of b stands.
+    """
     device = a.device
     tuned = tuning(device).linalg
     lanes = CPU_LANES if device.is_cpu else 1
     count = _count(a)
     rows, columns = b.shape[-2:]
     vectors = count * ceil_div(columns, lanes)
-    is_shared = rows > tuned.max_team and vectors <= tuned.max_team_columns
-    team = tuned.max_team if is_shared else 1
+    is_shared = rows > tuned.sum_team and vectors <= tuned.max_shared_columns
+    team = tuned.sum_team if is_shared else 1
     x = allocate(b.shape, device)
     values = {"group": tuned.group, "team": team, "lanes": lanes}
     kernel("generic/substitute.cl", "substitute", device=device, **values)(

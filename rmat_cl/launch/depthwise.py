@@ -41,11 +41,11 @@ def _launch(
     window: Shape,
     shape: Shape,
     stencil: Stencil,
-    chunk: int,
     x: Tensor,
+    chunk: int | None = None,
     **arguments: Any,
 ) -> None:
-    """`shape` is the output's."""
+    """`shape` is the output's, and `chunk` the taps of a weight gradient's work-group."""
     samples, channels, rows, columns = shape
     down, across = window
     group = tuning(x.device).convolution.depthwise_group
@@ -74,18 +74,19 @@ def convolve(x: Tensor, w: Tensor, bias: Tensor | None, size: Shape, stencil: St
     y = allocate((*x.shape[:2], *size), x.device)
     per_group = tuning(x.device).convolution.depthwise_pieces
     grid = (ceil_div(x.shape[1] * _pieces(y), per_group),)
-    tensors = {"y": y, "w": dense(w), "bias": None if bias is None else dense(bias)}
-    _launch("depthwise", grid, w.shape[2:], y.shape, stencil, 0, x, per_group=per_group, **tensors)
+    bias = None if bias is None else dense(bias)
+    arguments: dict[str, Any] = {"y": y, "w": dense(w), "bias": bias, "per_group": per_group}
+    _launch("depthwise", grid, w.shape[2:], y.shape, stencil, x, **arguments)
     return y
 
 
 @planned
 def input_gradient(g: Tensor, w: Tensor, size: Shape, stencil: Stencil) -> Tensor:
     """The gradient of planes of `size`: the mirrored convolution of g, with zeros for strides."""
-    top, left, row_step, column_step, (down, across) = stencil
-    if down * across > 1:
-        spread = zeros((*g.shape[:2], g.shape[2] * down, g.shape[3] * across), g.device)
-        copy_into(spread[..., ::down, ::across], g)
+    top, left, row_step, column_step, strides = stencil
+    if strides != (1, 1):
+        spread = zeros((*g.shape[:2], g.shape[2] * strides[0], g.shape[3] * strides[1]), g.device)
+        copy_into(spread[..., :: strides[0], :: strides[1]], g)
         g = spread
     return convolve(g, w, None, size, Stencil(-top, -left, -row_step, -column_step))
 
@@ -106,5 +107,5 @@ def parameter_gradients(
     arguments = {"dw": dw, "db": db, "g": dense(g), "per_group": per_group}
     grid = splits, chunks, channels
     chunk = ceil_div(taps, chunks)
-    _launch("depthwise_weight_gradient", grid, window, g.shape, stencil, chunk, x, **arguments)
+    _launch("depthwise_weight_gradient", grid, window, g.shape, stencil, x, chunk, **arguments)
     return dw, db

@@ -191,7 +191,7 @@ def _plan(
     return _Plan(run, groups, [0, *tensors], numbers, sizes)
 
 
-def untransposed(x: Tensor) -> Tensor:
+def quick_to_read(x: Tensor) -> Tensor:
     """`x`, or a dense copy: a CPU reads a large transposed operand far faster in two passes."""
     device = x.storage.device
     return along_rows(x) if device.is_cpu and x.numel() >= tuning(device).elementwise.many else x
@@ -224,7 +224,7 @@ def map_into(
         read = names_in(expression)
         for at, (letter, x) in enumerate(operands.items(), 1):
             if letter in read and isinstance(x, Tensor):
-                given[at] = untransposed(x)
+                given[at] = quick_to_read(x)
     layouts = [
         (x.shape, x.strides, x.dtype, x.offset % GPU_LANES) if isinstance(x, Tensor) else None
         for x in given

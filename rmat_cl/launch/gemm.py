@@ -90,7 +90,9 @@ def _is_narrow(tuned: GpuGemmTuning, a: Tensor, b: Tensor, epilogue: Epilogue) -
     least, middle, most = sorted((*a.shape[-2:], b.shape[-2]))
     is_narrow = least == 1 and middle <= tuned.max_narrow and most >= tuned.min_narrow_length
     extras = epilogue.activation, epilogue.residual, epilogue.rotation
-    return is_narrow and len(a.shape) == 2 and all(x is None for x in extras)
+    is_plain = all(x is None for x in extras)
+    has_floats = epilogue.bias is None or epilogue.bias.dtype is float32  # else a tile refuses it
+    return is_narrow and len(a.shape) == 2 and is_plain and has_floats
 
 
 def _tiled_gemm(a: Tensor, b: Tensor, epilogue: Epilogue, eps: float | None) -> Tensor:

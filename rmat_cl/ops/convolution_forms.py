@@ -49,7 +49,8 @@ def conv2d(
 ) -> Tensor:
     """Slide filters over [batch, channels, rows, columns]. The arguments are `conv1d`'s, or pairs.
 
-    The rows under a filter become channels. All rows then form one sequence, with zeros between.
+    In general, the rows under a filter become channels, and all rows form one sequence with zeros
+    between. depthwise.py and winograd.py take special cases.
     """
     if x.ndim == 3:
         return conv2d(x.unsqueeze(0), weight, bias, stride, padding, dilation, groups).squeeze(0)
@@ -58,6 +59,7 @@ def conv2d(
             f"a weight of shape {weight.shape} in {groups} groups does not fit an input "
             f"[batch, channels, rows, columns] of shape {x.shape}"
         )
+    groups = as_size(groups, "groups")
     strides = as_sizes(stride, 2, "stride")
     steps = as_sizes(dilation, 2, "dilation")
     window = weight.shape[2:]

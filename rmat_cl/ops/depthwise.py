@@ -14,7 +14,8 @@ MAX_CHANNELS = 65535  # they are an axis of the grid
 
 def suits_depthwise(weight: Tensor, groups: int) -> bool:
     """Whether each of several channels has one filter. A tracer gets the general form."""
-    return 1 < groups <= MAX_CHANNELS and weight.shape[:2] == (groups, 1) and not tracing.tracer
+    is_depthwise = weight.shape[:2] == (groups, 1) and 0 not in weight.shape
+    return is_depthwise and 1 < groups <= MAX_CHANNELS and not tracing.tracer
 
 
 def depthwise_conv2d(

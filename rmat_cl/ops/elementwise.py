@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from ..autograd import is_tracked, record
-from ..launch.elementwise import Operand, map_new, names_in, untransposed
+from ..launch.elementwise import Operand, map_new, names_in, quick_to_read
 from ..launch.formulas import FORMULAS, INTEGER_FORMULAS, OPERANDS
 from ..launch.plans import planned
 from ..launch.reduce import sum_to_shape
@@ -103,7 +103,7 @@ def _gradients(
     wanted, letters, _ = _derivatives(formula, shapes)
     named: dict[str, Any] = dict(zip(letters, saved, strict=True))
     if sum(expression != "g" for expression, _ in filter(None, wanted)) > 1:
-        g = untransposed(g)  # once for all
+        g = quick_to_read(g)  # once for all
 
     def gradient(expression: str, shape: Shape) -> Tensor:
         if expression == "g":

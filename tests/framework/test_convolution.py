@@ -91,6 +91,11 @@ def test_depthwise_conv2d(schedule, shape, window, settings):
     )
 
 
+def test_a_depthwise_window_without_taps_is_refused():
+    with pytest.raises(ValueError, match="expected"):
+        F.conv2d(rc.ones(1, 2, 4, 4), rc.ones(2, 1, 3, 0), groups=2)
+
+
 def test_a_causal_depthwise_filter_sees_no_later_element(schedule):
     layer = nn.Conv1d(3, 3, 5, padding="causal", groups=3)
     for _ in range(5):  # from the fourth call on, a plan launches it

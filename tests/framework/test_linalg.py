@@ -76,6 +76,12 @@ def test_a_replayed_svd_gives_the_same_bits(rng):
         np.testing.assert_array_equal(replayed(a).numpy(), rc.linalg.svdvals(a).numpy())
 
 
+def test_columns_of_zeros_stay_out_of_the_pseudo_inverse(rng):
+    a = rng.standard_normal((200, 30))
+    a[:, [0, 1, 5]] = 0
+    assert_close(rc.pinverse(rc.tensor(a)).numpy(), np.linalg.pinv(a))
+
+
 def test_singular_values_of_a_tall_matrix_have_gradients():
     def gradients(g, a):
         u, _, vh = np.linalg.svd(a, full_matrices=False)

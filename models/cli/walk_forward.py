@@ -51,10 +51,18 @@ def walk_forward(
     encoder: options.Encoder = None,
     symbol: options.Symbol = None,
     kind: options.Kind = None,
+    spread: options.Spread = None,
+    slippage: options.Slippage = None,
+    commission_percent: options.Commission = None,
+    commission_per_lot: options.CommissionPerLot = None,
+    swap_long_percent: options.SwapLong = None,
+    swap_short_percent: options.SwapShort = None,
     long_only: options.LongOnly = None,
     trading_hours: options.TradingHours = None,
     flat_before_weekend: options.FlatBeforeWeekend = None,
     terms: options.TermsFiles = None,
+    currency: options.Currency = None,
+    exchange_rate: options.ExchangeRate = None,
     config: options.Config = None,
     assignments: options.Assignments = None,
     overwrite: Overwrite = False,
@@ -94,7 +102,7 @@ def walk_forward(
         on_first_rank(study.open)
         check_outputs([(report, options.REPORT)], inputs=files, overwrite=overwrite)
         done = sum(map(study.is_done, study.pieces))
-        note(f"{len(study.pieces)} trainings, {done} of them done already.")
+        note(f"Trainings done already: {done} of {len(study.pieces)}.")
         with progress("Walking forward") as report_progress:
             result = study.run(report_progress)
     note(f"The report goes to {report}.")

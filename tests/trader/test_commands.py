@@ -136,6 +136,7 @@ def test_walk_forward_keeps_its_pieces_and_their_order_does_not_matter(cli, plan
     assert "Buy and hold" in cli(*command)
     assert written() == before
     assert "other settings" in cli(*command, "--seed=5", status=1)
+    assert "other settings" in cli(*command, "--commission-percent=0.5", status=1)
 
 
 @pytest.mark.slow

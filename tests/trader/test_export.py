@@ -270,6 +270,21 @@ def test_graph_that_differs_from_the_backtest_is_not_written(trained, tmp_path, 
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("name", ["Adviser.mq5", "Run.mqh"])
+def test_an_edited_source_is_kept_and_one_that_was_only_saved_is_replaced(trained, tmp_path, name):
+    export(trained, tmp_path, symbol="EURUSD")
+    source = tmp_path / name
+    exported = source.read_text()
+    source.write_text(exported, encoding="utf-16", newline="\r\n")  # as MetaEditor may save it
+    export(trained, tmp_path, symbol="EURUSD")
+    source.write_text(edited := exported + "// mine\n")
+    with pytest.raises(FileExistsError, match=f"{name} exists, and is not an export's unedited source"):
+        export(trained, tmp_path, symbol="EURUSD")
+    assert source.read_text() == edited
+    export(trained, tmp_path, symbol="EURUSD", overwrite=True)
+    assert source.read_text() == exported
+
+
 def test_command_replaces_an_export_and_nothing_else(trained, run_folder, cli, tmp_path, monkeypatch):
     folder = tmp_path / "new" / "adviser"
     assert "--symbol is for an adviser" in cli("export", "--out", folder, "--symbol", "EURUSD", status=1)

@@ -10,8 +10,9 @@ from rmat_models.bars import synthetic_bars
 from rmat_models.trader import Account, Settings, Trader, backtest, bar_features, signal, train
 from rmat_models.trader.evaluation.baselines import hold
 from rmat_models.trader.evaluation.statistics import performance
+from rmat_models.trader.evaluation.verdicts import describe_evidence
 from rmat_models.trader.learning.buffer import EPISODE_LENGTH, KEPT, ReplayBuffer
-from rmat_models.trader.learning.features import WARM_UP
+from rmat_models.trader.learning.features import WARM_UP, compute
 from rmat_models.trader.learning.preparation import prepare
 from rmat_models.trader.learning.real_trades import _of_symbol
 from rmat_models.trader.market.ledger import Ledger
@@ -132,6 +133,17 @@ def test_own_encoder_and_features(planted, brief, tmp_path):
     assert signal(again, planted, force=True, replay=True) == signal(first, planted, force=True, replay=True)
     with pytest.raises(ValueError, match="its own encoder"):
         Trader.load(tmp_path)
+
+
+def test_a_verdict_names_only_the_rivals_that_were_tried():
+    figures = {"sharpe_interval": (1, 2), "timing_interval": (1, 2)}
+    assert describe_evidence(figures).endswith("held throughout.")
+    assert describe_evidence(figures | {"random_as_good": 0}).endswith("at other times.")
+
+
+def test_a_feature_that_ends_in_gaps_is_said_to_read_later_bars(planted):
+    with pytest.raises(ValueError, match="nor later; one that reads later bars"):
+        compute(lambda bars: bars[["close"]].shift(-1), planted)
 
 
 @pytest.mark.parametrize("peek", [lambda close: close.shift(-1).fillna(0), lambda close: close - close.mean()])

@@ -25,9 +25,10 @@ def describe_evidence(figures: Mapping[str, Any]) -> str:
             "This result cannot be told from chance: the Sharpe ratio's 95% interval includes zero."
         )
     if shows_edge(figures):
+        rival = "at other times" if "random_as_good" in figures else "held throughout"
         return (
             "The gain is unlikely to be chance: the Sharpe ratio's 95% interval lies above zero, "
-            "and it beats the same exposure at other times."
+            f"and it beats the same exposure {rival}."
         )
     low, high = figures["timing_interval"]
     text = (

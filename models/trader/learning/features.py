@@ -62,9 +62,11 @@ def compute(features: Features, bars: pd.DataFrame) -> tuple[pd.DataFrame, int]:
     warming_up = int(complete.argmax()) if complete.any() else len(bars)
     if not complete[warming_up:].all():
         row, column = np.argwhere(~finite[warming_up:])[0]
-        raise ValueError(
-            f"feature {table.columns[column]!r} is not a number at {bars.index[warming_up + row]}"
-        )
+        time = bars.index[warming_up + row]
+        cause = f"feature {table.columns[column]!r} is not a number at {time}"
+        if not finite[warming_up + row :, column].any():
+            cause += ", nor later; one that reads later bars, as shift(-1) does, ends like that"
+        raise ValueError(cause)
     return table, warming_up
 
 

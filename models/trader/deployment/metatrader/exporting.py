@@ -24,7 +24,8 @@ FEATURES = "Features.mqh"
 INSTRUCTIONS = "Instructions.html"
 MAX_FILE_NAME = 20  # so that the names of global variables keep to their 63 characters
 MARK = "rmat-cl"
-EXPORTED = marked_kind("a file of an export", (".mq5", ".mqh", ".html", ".onnx", ".bin"), MARK)
+EXPORTED = marked_kind("a file of an export", (".html", ".onnx", ".bin"), MARK)
+SOURCE = OutputKind("an export's unedited source", (".mq5", ".mqh"), lambda text: _is_sealed(text))
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def export(
         symbol: The terminal's name for it; by default as in training. A run of several needs it.
         timezone: The clock of the training bars, if they did not come from the broker's server.
         server_timezone: The server's then; by default "broker", New York + 7 hours.
-        overwrite: Replace files that hold something else.
+        overwrite: Replace sources that you have edited, and files that hold something else.
         terms: Replace the run's, as for `backtest`.
     """
     target = Target.of(trader, symbol, timezone, server_timezone, terms)
@@ -92,15 +93,16 @@ def export(
         "timezone": timezone,
         "server_timezone": server_timezone or "broker",
     }
-    files = {name: (SOURCES / name).read_bytes() for name in (ADVISER, "Orders.mqh", INDICATOR)} | {
-        "Run.mqh": _rendered("Run.mqh", values),
+    sources = {name: (SOURCES / name).read_bytes() for name in (ADVISER, "Orders.mqh", INDICATOR)}
+    sources["Run.mqh"] = _rendered("Run.mqh", values)
+    files = {name: _sealed(source) for name, source in sources.items()} | {
         INSTRUCTIONS: _rendered(INSTRUCTIONS, values, ["h"]),
         "policy.onnx": policy.content,
         "checks.bin": checks.to_bytes() + MARK.encode().ljust(8),
     }
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    kinds = [(folder / name, EXPORTED) for name in files]
+    kinds = [(folder / name, SOURCE if name in sources else EXPORTED) for name in files]
     own = folder / FEATURES
     if policy.supplied and not (own.is_file() and signature.encode() in _plain(own.read_bytes())):
         files[FEATURES] = _rendered(FEATURES, values)
@@ -119,12 +121,12 @@ def export_indicator(folder: str | PathLike[str], *, overwrite: bool = False) ->
 
     Args:
         folder: It is made if need be.
-        overwrite: Replace a file that holds something else.
+        overwrite: Replace a file that you have edited, or that holds something else.
     """
     path = Path(folder) / INDICATOR
     path.parent.mkdir(parents=True, exist_ok=True)
-    check_outputs([(path, EXPORTED)], overwrite=overwrite)
-    write_output(path, (SOURCES / INDICATOR).read_bytes())
+    check_outputs([(path, SOURCE)], overwrite=overwrite)
+    write_output(path, _sealed((SOURCES / INDICATOR).read_bytes()))
     return path
 
 
@@ -133,6 +135,17 @@ def _rendered(name: str, values: dict[str, Any], filters: list[str] | None = Non
     template = Template(text, default_filters=["str", *(filters or [])], strict_undefined=True)
     content: bytes = template.render(**values).encode()
     return content
+
+
+def _sealed(source: bytes) -> bytes:
+    """With a first line by which a later export sees edits. Saving alone makes none."""
+    digest = hashlib.sha256(b" ".join(source.split())).hexdigest()[:16]
+    return f"// Exported by {MARK}, checksum {digest}\n".encode() + source
+
+
+def _is_sealed(content: bytes) -> bool:
+    first_line, _, source = _plain(content).partition(b"\n")
+    return first_line.rstrip().endswith(_sealed(source).partition(b"\n")[0])
 
 
 def _plain(content: bytes) -> bytes:

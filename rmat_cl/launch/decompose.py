@@ -151,11 +151,14 @@ def substitute(
     rows, columns = b.shape[-2:]
     vectors = count * ceil_div(columns, lanes)
     is_shared = rows > tuned.sum_team and vectors <= tuned.max_shared_columns
-    team = tuned.sum_team if is_shared else 1
+    # A team has its own work-group, so that few columns still spread over the compute units.
+    team, group = (tuned.sum_team, tuned.sum_team) if is_shared else (1, tuned.group)
+    if team > 1 and transposed:  # its members read along a row
+        a, upper, transposed = a.detach().mT, not upper, False
     x = allocate(b.shape, device)
-    values = {"group": tuned.group, "team": team, "lanes": lanes}
+    values = {"group": group, "team": team, "lanes": lanes}
     kernel("generic/substitute.cl", "substitute", device=device, **values)(
-        ceil_div(vectors * team, tuned.group),
+        ceil_div(vectors * team, group),
         x=x,
         a=dense(a),
         b=dense(b),

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 from ..autograd import record
 from ..launch.argmax import Search, search_rows
-from ..launch.copies import broadcast_zeros
-from ..tensor import Tensor
+from ..launch.copies import dense, zeros
+from ..launch.indexing import scatter
+from ..launch.plans import planned
+from ..tensor import Shape, Tensor
 from .axes import as_axis
 from .registry import export, op
 
@@ -15,6 +17,17 @@ from .registry import export, op
 class Extremes(NamedTuple):
     values: Tensor
     indices: Tensor
+
+
+@planned
+def _search(search: Search, x: Tensor, dim: int) -> tuple[Tensor, ...]:
+    found = search_rows(search, x.detach().transpose(dim, -1))
+    return tuple(dense(one.transpose(dim, -1)) for one in found)
+
+
+@planned
+def _scattered(g: Tensor, indices: Tensor, dim: int, shape: Shape) -> Tensor:
+    return scatter("scatter_distinct", zeros(shape, g.device), dim, indices, g)
 
 
 @op(name="extremes")
@@ -25,13 +38,8 @@ def _along(search: Search, x: Tensor, dim: int, keepdim: bool) -> Extremes:
     shape = x.shape
     if shape[dim] == 0:
         raise ValueError(f"an empty axis has no {search[3:]}imum; got shape {shape}")
-    winners, positions = search_rows(search, x.detach().transpose(dim, -1))
-    indices = positions.transpose(dim, -1).contiguous()
-
-    def backward(g: Tensor) -> list[Tensor]:
-        return [broadcast_zeros(shape, g.device).scatter(dim, indices, g)]
-
-    values = record(winners.transpose(dim, -1).contiguous(), [x], backward, [indices])
+    winners, indices = _search(search, x, dim)
+    values = record(winners, [x], lambda g: [_scattered(g, indices, dim, shape)], [indices])
     if keepdim:
         return Extremes(values, indices)
     return Extremes(values.squeeze(dim), indices.squeeze(dim))

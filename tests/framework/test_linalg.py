@@ -79,7 +79,7 @@ def test_a_replayed_svd_gives_the_same_bits(rng):
 def test_columns_of_zeros_stay_out_of_the_pseudo_inverse(rng):
     a = rng.standard_normal((200, 30))
     a[:, [0, 1, 5]] = 0
-    assert_close(rc.pinverse(rc.tensor(a)).numpy(), np.linalg.pinv(a))
+    assert_close(rc.pinverse(rc.tensor(a)).numpy(), np.linalg.pinv(a, rtol=1e-9))
 
 
 def test_singular_values_of_a_tall_matrix_have_gradients():

@@ -55,7 +55,7 @@ class FftTuning:
     group: int
     lanes: int  # rows that a CPU transforms at once
     max_length: int = 1024  # a longer transform takes several launches
-    max_stage: int = 128  # points in a row of such a launch, so that a group has several rows
+    max_stage: int = 256  # points in a row of such a launch, so that a group has several rows
     max_rows: int = 128  # of a GPU's work-group
     capacity: int = 1056  # points in a buffer: the longest row, or several with their gaps
 

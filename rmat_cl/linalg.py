@@ -60,7 +60,7 @@ def _unit_rows(rows: Tensor) -> tuple[Tensor, Tensor]:
 
 def _factors(a: Tensor) -> SVD:
     """Of wide matrices, unsorted. Where a singular value is zero, so is its row of Vh."""
-    scale = a.abs().amax((-2, -1), keepdim=True).clamp(min=1e-30)
+    scale = a.abs().amax((-2, -1), keepdim=True).clamp(min=1e-30) if a.numel() else 1.0
     rows = a / scale
     rotation = _identity_like(a)
     if decompose.suits_rough_basis(a):
@@ -135,7 +135,8 @@ def _pinv(a: Tensor, rtol: float) -> Tensor:
     """Of wide matrices."""
     fixed = a.detach()
     u, s, vh = _factors(fixed)
-    inverses = s.reciprocal().masked_fill(s <= rtol * s.amax(-1, keepdim=True), 0)
+    largest = s.amax(-1, keepdim=True) if s.numel() else s
+    inverses = s.reciprocal().masked_fill(s <= rtol * largest, 0)
     p = (vh.mT * inverses.unsqueeze(-2)) @ u.mT
 
     def backward(g: Tensor) -> list[Tensor]:

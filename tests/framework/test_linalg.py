@@ -76,6 +76,13 @@ def test_a_replayed_svd_gives_the_same_bits(rng):
         np.testing.assert_array_equal(replayed(a).numpy(), rc.linalg.svdvals(a).numpy())
 
 
+@pytest.mark.parametrize("shape", [(0, 0), (0, 3), (2, 3, 0)])
+def test_an_empty_matrix_has_no_singular_values(shape):
+    a = np.zeros(shape, np.float32)
+    assert [x.shape for x in rc.linalg.svd(rc.tensor(a))] == [x.shape for x in np.linalg.svd(a)]
+    assert rc.linalg.pinv(rc.tensor(a)).shape == np.linalg.pinv(a).shape
+
+
 def test_columns_of_zeros_stay_out_of_the_pseudo_inverse(rng):
     a = rng.standard_normal((200, 30))
     a[:, [0, 1, 5]] = 0

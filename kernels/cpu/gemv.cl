@@ -97,7 +97,7 @@ kernel void gemv(global const float *a, global const float *b, int a_stride, int
                 in_order[c * turns + turn] = ((const float *)&totals[r][turn])[c];
         const float *row_totals = in_streams ? in_order : (const float *)totals[r];
         for (int c = 0; c < width; c += LANES) {
-            real total = *(const unaligned_real *)(row_totals + c)${" * scale" if normalize else ""};
+            real total = *(const unaligned_real *)(row_totals + c)${" * scale" * normalize};
             ${epilogue.finish("total", "r", "first_column + c")}
         }
     }

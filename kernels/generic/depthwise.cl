@@ -10,7 +10,8 @@ ${teams.declare()}
 % if cpu:
 ${windows.declare()}
 % else:
-#define load_window(row, first, step, stride, length) ((uint)(first) < (length) ? (row)[first] : 0.0f)
+#define load_window(row, first, step, stride, length) \
+    ((uint)(first) < (length) ? (row)[first] : 0.0f)
 % endif
 #define DOWN ${down}
 #define ACROSS ${across}

@@ -63,7 +63,7 @@ kernel void sort_tiles(global long *out, global const ${element} *x, int tiles, 
         const int row = per_row == 1 ? number : number / per_row;
         const int position = (number - row * per_row) * tile + (i & (tile - 1));
         const bool exists = number < tiles && position < length;
-% if element == "long":
+% if takes_entries:
         AT(i >> shift, i & (tile - 1)) = exists ? x[row * length + position] : PADDING;
 % else:
         const int key = exists ? key_of(x[row * length + position]) : 0;

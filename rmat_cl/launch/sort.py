@@ -38,7 +38,10 @@ def sort_rows(x: Tensor, keep: int, descending: bool) -> Tensor:
 
 
 def _sort_tiles(x: Tensor, tile: int, keep: int, descending: bool, selects: bool) -> Tensor:
-    """The first `keep` entries of each tile. Where a row is one tile, only their positions."""
+    """The first `keep` entries of each tile. Where a row is one tile, only their positions.
+
+    An `x` of int64 holds entries already.
+    """
     device = x.device
     tuned = tuning(device).sort
     *outer, length = x.shape
@@ -53,7 +56,8 @@ def _sort_tiles(x: Tensor, tile: int, keep: int, descending: bool, selects: bool
         run = template("select_from_tiles")
     else:
         per_group = tuned.lanes if device.is_cpu else tuned.capacity // tile
-        run = template("sort_tiles", lanes=tuned.lanes, capacity=tuned.capacity)
+        sizes = {"lanes": tuned.lanes, "capacity": tuned.capacity}
+        run = template("sort_tiles", takes_entries=x.dtype is int64, **sizes)
     run(
         ceil_div(tiles, per_group),
         out=entries,

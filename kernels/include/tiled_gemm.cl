@@ -10,8 +10,9 @@
 ##
 ## The caller's body reads a slice: for its arguments `operand` ("a" or "b") and `transposed`, it
 ## sets `four` from `row` (of the tile) and term `k` on. The four are rows if the operand is
-## transposed, and terms if not. Terms past the end must give zeros.
-<%def name="multiply(terms, a_transposed, b_transposed)">
+## transposed, and terms if not. Terms past the end must give zeros, as must those before the start
+## if `first_term` is negative. Only the slice that `is_first` can have those.
+<%def name="multiply(terms, a_transposed, b_transposed, first_term=0)">
     <%
         share = tiles.attr.Share.of(tile)
         quads = tile.slice_depth // 4 // tile.teams
@@ -29,9 +30,9 @@
     float4 a_next[DIVIDE_UP(${tile.rows * tile.slice_depth // 4}, ${group})];
     float4 b_next[DIVIDE_UP(${tile.columns * tile.slice_depth // 4}, ${group})];
 
-    int next_term = 0;
-    ${fetch("a_next", a_tile, a_transposed, read_a)}
-    ${fetch("b_next", b_tile, b_transposed, read_b)}
+    int next_term = ${first_term};
+    ${fetch("a_next", a_tile, a_transposed, read_a, is_first=True)}
+    ${fetch("b_next", b_tile, b_transposed, read_b, is_first=True)}
     for (int stage = 0; next_term < ${terms}; stage ^= 1) {
         local float *a_stage = stages + stage * ${stage_floats};
         local float *b_stage = a_stage + ${a_tile.floats};
@@ -49,11 +50,12 @@
 % endif
 </%def>
 
-<%def name="fetch(registers, to, transposed, read)">
+<%def name="fetch(registers, to, transposed, read, is_first=False)">
     <% lines, width = (to.lines, to.width) if transposed else (to.width, to.lines) %>
     <%tiles:each_piece lines="${lines}" width="${width}">
         const int row = ${"place" if transposed else "line"};
         const int k = next_term + ${"line" if transposed else "place"};
+        const bool is_first = ${int(is_first)};
         float4 four;
         ${read}
         ${registers}[turn] = four;

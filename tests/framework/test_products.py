@@ -101,6 +101,22 @@ def test_more_matrices_than_a_gpu_grid_is_deep():
     assert_close((rc.tensor(a) @ rc.tensor(b)).numpy(), a.astype(np.float64) @ b)
 
 
+@pytest.mark.parametrize("layout", ["NT", "NN", "TN", "TT"])
+def test_the_medium_tile_reads_nothing_beside_its_operands(layout, schedule):
+    """The terms that do not fill a vector come first, so the first slice starts before them."""
+
+    def among_nans(x, transposed):
+        padded = rc.tensor(np.pad(x.T if transposed else x, 3, constant_values=np.nan))[3:-3, 3:-3]
+        return padded.T if transposed else padded
+
+    medium = tuning(schedule).gpu_gemm.medium
+    with following(schedule, {"gpu_gemm.small": medium, "gpu_gemm.large": medium}):
+        for depth in (1, 2, 31, 32, 33, 70, 2051):
+            a, b = random_arrays((67, depth), (depth, 35))
+            found = among_nans(a, layout[0] == "T") @ among_nans(b, layout[1] == "T")
+            assert_close(found.numpy(), a.astype(np.float64) @ b)
+
+
 def test_views_as_operands():
     check(lambda a, b: a.T[1:] @ b[::2, 3:], lambda a, b: a.T[1:] @ b[::2, 3:], (21, 53), (42, 40))
 

@@ -25,6 +25,7 @@ CANDIDATES: dict[str, tuple[Hashable, ...]] = {
         GemmTile(64, 64, 8, 8, 8),
     ),
     "gpu_gemm.medium": (
+        GemmTile(64, 32, 32, 4, 4, teams=2),
         GemmTile(64, 32, 16, 4, 4),
         GemmTile(64, 64, 16, 4, 4),
         GemmTile(64, 64, 16, 8, 4),

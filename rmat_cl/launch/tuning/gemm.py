@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from ...runtime.device import Device
 from ...runtime.drivers import nvidia
-from ..grid import ceil_div, round_up
+from ..grid import ceil_div
 
 
 class SplitK(NamedTuple):
@@ -63,7 +63,7 @@ class GpuGemmTuning:
         return cls(
             split_k=SplitK(4 * device.units, 256),
             large=GemmTile(64, 128, 16, item_rows=8, item_columns=8),
-            medium=GemmTile(64, 32, 32, item_rows=4, item_columns=4, teams=2),
+            medium=GemmTile(64, 32, 32, item_rows=4, item_columns=8, teams=2),
             small=GemmTile(32, 32, 32, item_rows=4, item_columns=4, teams=4),
             narrow=GemmTile(64, 16, 32, item_rows=4, item_columns=4, teams=4),
             units=device.units,
@@ -82,10 +82,12 @@ class GpuGemmTuning:
         if columns <= self.narrow.columns and rows >= self.narrow.rows:
             return self.narrow
         least = self.small.covering(rows, columns) * self.small.rows * self.small.columns
-        for tile in (self.large, self.medium):
+        # Large tiles take so long that a last round of few would show.
+        at_once = self.units * max(1, self.unit_items // self.large.group)
+        rounds = ceil_div(self.large.covering(rows, columns) * matrices or 1, at_once)
+        for tile, places in ((self.large, rounds * at_once), (self.medium, self.units)):
             tiles = tile.covering(rows, columns)
-            places = self.units * max(1, self.unit_items // tile.group)
-            fills = tiles * matrices >= self.min_fill * round_up(tiles * matrices or 1, places)
+            fills = tiles * matrices >= self.min_fill * places
             if fills and tiles * tile.rows * tile.columns <= self.max_padding * least:
                 return tile
         return self.small

@@ -54,8 +54,11 @@ def _gpu_plan(
     max_splits: int,
 ) -> _Plan:
     room = numbers.groups_per_unit * device.units
-    crowded = histories * ceil_div(paths, numbers.max_tile_paths) > room
+    tiles = histories * ceil_div(paths, numbers.max_tile_paths)
+    crowded = tiles > room
     group = numbers.crowded_group if crowded else numbers.group
+    if tiles >= numbers.packed_per_unit * device.units:
+        group = numbers.packed_group
     team = MIN_TEAM if dim <= GPU_LANES * MIN_TEAM else MAX_TEAM
     chunks = ceil_div(dim, GPU_LANES * team)
     by_warps = aligned and numbers.by_warps

@@ -133,7 +133,7 @@ def test_rope(shape):
 
 @pytest.mark.parametrize(
     ("series", "paths", "past", "dim"),
-    [(1, 1, 1500, 64), (3, 37, 121, 52), (70, 5, 9, 52), (2, 3, 1, 26), (1, 2, 9, 208)],
+    [(1, 1, 1500, 64), (3, 37, 121, 52), (70, 5, 9, 52), (400, 2, 9, 20), (2, 3, 1, 26), (1, 2, 9, 208)],
 )
 def test_cached_attention(series, paths, past, dim):
     keys, values = random_arrays(*[(series, past, 2, dim)] * 2)

@@ -20,9 +20,11 @@ class CachedAttentionTuning:
     max_splits: int = 8  # work-groups that share out a path's keys
     groups_per_unit: int = 1  # splitting makes no more than this
     group: int = 256
-    crowded_group: int = 256  # where there are more even without
+    crowded_group: int = 128  # where there are more even without
+    packed_group: int = 64  # where there are `packed_per_unit` or more
+    packed_per_unit: int = 6
     by_warps: bool = False  # whether NVIDIA's two schedules apply
-    single_splits: int = 4  # there, paths stay apart if that leaves room for this many splits
+    single_splits: int = 2  # there, paths stay apart if that leaves room for this many splits
     keys_per_warp: int = 8  # whose loads a single path has in flight
 
     @classmethod
@@ -32,7 +34,7 @@ class CachedAttentionTuning:
             return cls(max_tile_paths=36)  # whole register tiles of 6 rows
         if not device.has_ptx:
             return cls()
-        return cls(max_tile_paths=8, crowded_group=128, by_warps=True)
+        return cls(max_tile_paths=8, packed_group=128, by_warps=True)
 
     def smaller(self) -> Self | None:
         """One path at a time, without tensor cores; then half the work-group."""
@@ -41,7 +43,8 @@ class CachedAttentionTuning:
             return plain
         if self.group > MAX_TEAM:
             group = self.group // 2
-            return replace(self, group=group, crowded_group=min(self.crowded_group, group))
+            crowded, packed = min(self.crowded_group, group), min(self.packed_group, group)
+            return replace(self, group=group, crowded_group=crowded, packed_group=packed)
         return None
 
 

@@ -87,14 +87,11 @@ class _Table:
         self.entries.append((number, byte))
 
     def _add_prefetches(self, blocks: set[Block]) -> None:
-        """The largest blocks that are worth fetching ahead."""
-        sizes = range(self.limits.min_prefetch_bytes, self.limits.max_prefetch_bytes + 1)
-        worthwhile = [block for block in blocks if block[2] in sizes]
-        worthwhile.sort(key=lambda block: -block[2])
-        padded = [*worthwhile, *[(None, 0, 0)] * PREFETCHES]
+        """The start of the largest blocks."""
+        padded = [*sorted(blocks, key=lambda block: -block[2]), *[(None, 0, 0)] * PREFETCHES]
         for buffer, start, size in padded[:PREFETCHES]:
             self._add_address(buffer, start)
-            self._add_numbers(size)
+            self._add_numbers(min(size, self.limits.prefetch_bytes))
 
     def _add_arguments(self, launch: Launch) -> None:
         values = iter(launch.values)

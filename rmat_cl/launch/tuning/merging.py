@@ -16,8 +16,8 @@ class MergingTuning:
     entries_multiple: int = 256  # a table's room, so that like tables share a kernel
     # A merged kernel keeps the local arrays that the compiler drops from a lone one.
     spare_local_bytes: int = 10 << 10
-    min_prefetch_bytes: int = 0  # weights of these sizes are fetched into L2 ahead of use
-    max_prefetch_bytes: int = 16 << 20
+    # Of a weight, that are fetched into L2 ahead of use. More hold up the loads that are due now.
+    prefetch_bytes: int = 4 << 20
     prefetch_distance: int = 2  # phases between a prefetch and its use
 
     @classmethod

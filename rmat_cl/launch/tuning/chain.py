@@ -47,7 +47,7 @@ class ChainTuning:
     max_terms: int = 6  # of a gradient, that the kernel adds as it reads them
     max_scratch_rows: int = 2048  # on a CPU's stack; a GPU's limit is its local memory
     forward_groups_per_unit: int = 16
-    backward_groups_per_unit: int = 4  # each has its own copy of the parameters' gradients
+    backward_groups_per_unit: int = 6  # each has its own copy of the parameters' gradients
     # A wider chain is cut at its large linear maps. That saves launches rather than memory
     # traffic, so it pays only for few tokens on a GPU.
     max_tokens_in_pieces: int = 8192
@@ -61,7 +61,14 @@ class ChainTuning:
         if device.is_cpu:
             # Nine sums must fit the registers, of which AVX2 has 16 with 8 floats each.
             lanes = 16 if device.handle.native_vector_width_float >= 16 else 8
-            return cls(1, (64,), max_outputs=9, lanes=lanes, max_tokens_in_pieces=0)
+            return cls(
+                group=1,
+                tile_tokens=(64,),
+                max_outputs=9,
+                lanes=lanes,
+                backward_groups_per_unit=4,
+                max_tokens_in_pieces=0,
+            )
         if device.has_ptx:
             staged_width = 160 if device.local_bytes >= 96 << 10 else 80
             return cls(fragments=FragmentTuning(staged_width), wide=WideChainTuning())

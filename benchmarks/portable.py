@@ -71,6 +71,8 @@ ROWS = [
     product(512, 512, 512, batch=(64,)),
     product(16384, 1536, 512),
     product(512, 512, 16384, "TN"),
+    product(768, 768, 4096, "TN"),
+    product(1536, 512, 10000, "TN"),
     product(1 << 20, 16, 64),
     *(attention(16, 8, 1024, 64, backward) for backward in (False, True)),
     *(attention(8, 12, 1500, 32, backward) for backward in (False, True)),

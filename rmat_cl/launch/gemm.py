@@ -128,11 +128,15 @@ def _gpu_gemm(tuned: GpuGemmTuning, a: Tensor, b: Tensor, epilogue: Epilogue) ->
     rows, depth = a.shape[-2:]
     columns = b.shape[-2]
     long_sums = depth // tuned.long_sum if epilogue is PLAIN else 0
-    tile = tuned.tile_for(rows, columns, batch * max(long_sums, 1))
+    tile = tuned.tile_for(rows, columns, batch, max(long_sums, 1))
     tiles = tile.covering(rows, columns)
     split_depth = max(depth, 1)
     if long_sums:
-        split_depth = terms_per_split(tuned.split_k, depth, tiles * batch, epilogue)
+        split_k = tuned.split_k
+        if tile is tuned.large:
+            splits = tuned.large_splits(tiles * batch, long_sums)
+            split_k = split_k._replace(groups=tiles * batch * splits)
+        split_depth = terms_per_split(split_k, depth, tiles * batch, epilogue)
         split_depth = min(split_depth, tuned.max_split_depth)
     run = epilogue.compile("gpu/gemm.cl", "gemm", b, group=tile.group, tile=tile, **_layout(a, b))
     return _launch_tiles(run, tiles, tile.rows * tile.columns, split_depth, a, b, epilogue)

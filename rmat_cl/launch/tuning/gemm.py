@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from ...runtime.device import Device
 from ...runtime.drivers import nvidia
-from ..grid import ceil_div
+from ..grid import ceil_div, round_up
 
 
 class SplitK(NamedTuple):
@@ -77,20 +77,33 @@ class GpuGemmTuning:
         smallest = replace(self, large=tile, medium=tile, small=tile, narrow=tile)
         return smallest if self != smallest else None
 
-    def tile_for(self, rows: int, columns: int, matrices: int) -> GemmTile:
+    def tile_for(self, rows: int, columns: int, matrices: int, max_splits: int = 1) -> GemmTile:
         """The largest tile that fills the device with `matrices` outputs, and wastes little."""
         if columns <= self.narrow.columns and rows >= self.narrow.rows:
             return self.narrow
         least = self.small.covering(rows, columns) * self.small.rows * self.small.columns
-        # Large tiles take so long that a last round of few would show.
-        at_once = self.units * max(1, self.unit_items // self.large.group)
-        rounds = ceil_div(self.large.covering(rows, columns) * matrices or 1, at_once)
-        for tile, places in ((self.large, rounds * at_once), (self.medium, self.units)):
-            tiles = tile.covering(rows, columns)
-            fills = tiles * matrices >= self.min_fill * places
-            if fills and tiles * tile.rows * tile.columns <= self.max_padding * least:
+        large = self.large.covering(rows, columns) * matrices
+        large_fill = self._large_fill(large * self.large_splits(large, max_splits))
+        medium_fill = self.medium.covering(rows, columns) * matrices * max_splits / self.units
+        for tile, fill in ((self.large, large_fill), (self.medium, medium_fill)):
+            covered = tile.covering(rows, columns) * tile.rows * tile.columns
+            if fill >= self.min_fill and covered <= self.max_padding * least:
                 return tile
         return self.small
+
+    def large_splits(self, tiles: int, max_splits: int) -> int:
+        """The splits with which so many large tiles best fill one round of the device, or two."""
+        fitting = (rounds * self._large_round // max(tiles, 1) for rounds in (1, 2))
+        options = (max(1, min(splits, max_splits)) for splits in fitting)
+        return max(options, key=lambda splits: self._large_fill(tiles * splits))
+
+    @property
+    def _large_round(self) -> int:
+        return self.units * max(1, self.unit_items // self.large.group)
+
+    def _large_fill(self, groups: int) -> float:
+        """Large tiles take so long that a last round of few shows."""
+        return groups / round_up(groups or 1, self._large_round)
 
 
 @dataclass(frozen=True)

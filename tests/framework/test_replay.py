@@ -144,9 +144,10 @@ def test_recordings_are_bounded_and_give_their_memory_back():
 def test_a_persistent_step_is_one_launch_with_the_same_result(schedule):
     if not schedule.is_cpu and schedule.driver.endswith("3.0-rc2"):
         pytest.skip("PoCL 3.0 miscompiles the merged kernel's barriers; test_oclgrind.py checks its numbers")
-    blocks = [nn.TransformerBlock(64, 2, 96) for _ in range(2)]
-    cache, step = F.Cache.empty(1, 9, 1, 1, 2, 32), rc.zeros(1, dtype=rc.int32)
-    cache.fill(rc.randn(1, 9, 2, 32), rc.randn(1, 9, 2, 32))
+    heads = min(2, schedule.units)  # more would get smaller work-groups
+    blocks = [nn.TransformerBlock(64, heads, 96) for _ in range(2)]
+    cache, step = F.Cache.empty(1, 9, 1, 1, heads, 64 // heads), rc.zeros(1, dtype=rc.int32)
+    cache.fill(*rc.randn(2, 1, 9, heads, 64 // heads))
 
     @rc.no_grad()
     def decode(x):

@@ -9,6 +9,7 @@ import pytest
 import rmat_cl as rc
 from rmat_cl import nn
 from rmat_cl.fusion.merging import make_persistent
+from rmat_cl.launch.tuning import following
 from rmat_cl.nn import functional as F
 from rmat_cl.runtime.recording import Recording, recording_into
 from rmat_models.kronos import Kronos, KronosPredictor, KronosTokenizer, finetune
@@ -31,7 +32,8 @@ def test_a_step_is_few_launches_and_on_a_gpu_one_kernel(tiny, schedule, paths):
     decoder.latest.zero_()
     for x in (decoder.times, *(part for cache in decoder.caches for part in cache)):
         x.zero_()
-    with rc.no_grad(), recording_into(recording := Recording()):
+    uncrowded = {"cached_attention.crowded_group": 256}  # as where each head has a compute unit
+    with rc.no_grad(), following(schedule, uncrowded), recording_into(recording := Recording()):
         decoder._step()
     (segment,) = recording.segments
     assert len(segment.launches) == 5 * model.n_layers + 9

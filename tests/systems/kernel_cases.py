@@ -234,9 +234,10 @@ def decoding():
 
 @case
 def persistent():
-    block, cache = nn.TransformerBlock(64, 2, 64), F.Cache.empty(1, 9, 1, 1, 2, 32)
+    # One head: more would crowd the one compute unit, and get smaller work-groups than the other kernels.
+    block, cache = nn.TransformerBlock(64, 1, 64), F.Cache.empty(1, 9, 1, 1, 1, 64)
     step = rc.zeros(1, dtype=rc.int32)
-    cache.fill(normal(1, 9, 2, 32), normal(1, 9, 2, 32))
+    cache.fill(normal(1, 9, 1, 64), normal(1, 9, 1, 64))
 
     @rc.no_grad()
     def decode(x):

@@ -56,7 +56,7 @@ def _sort_tiles(x: Tensor, tile: int, keep: int, descending: bool, selects: bool
         run = template("select_from_tiles")
     else:
         per_group = tuned.lanes if device.is_cpu else tuned.capacity // tile
-        sizes = {"lanes": tuned.lanes, "capacity": tuned.capacity}
+        sizes: dict[str, Any] = {"lanes": tuned.lanes, "capacity": tuned.capacity}
         run = template("sort_tiles", takes_entries=x.dtype is int64, **sizes)
     run(
         ceil_div(tiles, per_group),

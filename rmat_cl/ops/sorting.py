@@ -10,7 +10,7 @@ from ..launch import copies, indexing
 from ..launch.sort import radix_sort, sort_rows, suits_radix_sort
 from ..tensor import Tensor, float32, int32, int64
 from .axes import as_axis
-from .copying import full
+from .copying import cat, full
 from .elementwise import where
 from .extremes import Extremes
 from .registry import export, op
@@ -138,8 +138,8 @@ def _quantile(
         raise ValueError(f"quantiles need some float32 elements, got {x.dtype} of shape {x.shape}")
     levels = _levels(q, x)
     whole = dim is None or x.ndim == 0
-    rows = x.reshape(1, -1) if whole else x.movedim(dim, -1)  # type: ignore[arg-type]
-    numbers = (~rows.isnan()).sum(-1, keepdim=True)
+    rows = (x.reshape(1, -1) if whole else x.movedim(dim or 0, -1)).contiguous()
+    numbers = (rows == rows).sum(-1, keepdim=True)
     rank = levels.reshape(-1) * (numbers - 1).clamp(min=0)  # [..., levels]
     if not skip_nan:
         rank = where(numbers < rows.shape[-1], numbers, rank)  # where the first NaN lies
@@ -155,7 +155,8 @@ def _quantile(
         y = at(roundings[how](rank.detach()))
     elif how in ("linear", "midpoint"):
         below = rank.detach().floor()
-        y = at(below).lerp(at(rank.detach().ceil()), rank - below if how == "linear" else 0.5)
+        low, high = at(cat([below, rank.detach().ceil()], -1)).chunk(2, -1)
+        y = low.lerp(high, rank - below if how == "linear" else 0.5)
     else:
         raise ValueError(f"expected linear, midpoint, {', '.join(roundings)}; got {how!r}")
     kept = [1 if whole or at == as_axis(dim or 0, x.ndim) else n for at, n in enumerate(x.shape)]

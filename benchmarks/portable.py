@@ -28,6 +28,15 @@ def product(rows, columns, depth, layout="NT", batch=()):
     return f"product {sizes}, {layout}", 2 * np.prod([*batch, rows, columns, depth]), make
 
 
+def drawn_products(count):
+    """Of sizes that nothing was tuned for, with 2 to 30 billion multiply-adds."""
+    random = np.random.default_rng(7)
+    drawn = 4 * np.exp(random.uniform(np.log([50, 50, 100]), np.log([900, 900, 3000]), (20 * count, 3))).astype(int)
+    sizes = [one for one in drawn.tolist() if 2e9 < np.prod(one) < 3e10][:count]
+    products = (product(*one, random.choice(["NT", "NN", "TN"])) for one in sizes)
+    return [(f"drawn {name}", *rest) for name, *rest in products]
+
+
 def both_ways(function, inputs, normal):
     """A function that runs both passes, and gives the first input's gradient."""
     g = normal(*function(*inputs).shape)
@@ -73,7 +82,10 @@ ROWS = [
     product(512, 512, 16384, "TN"),
     product(768, 768, 4096, "TN"),
     product(1536, 512, 10000, "TN"),
+    product(640, 640, 2048, "TN"),
+    product(700, 900, 700, "NN"),
     product(1 << 20, 16, 64),
+    *drawn_products(30),
     *(attention(16, 8, 1024, 64, backward) for backward in (False, True)),
     *(attention(8, 12, 1500, 32, backward) for backward in (False, True)),
     *(attention(32, 16, 512, 52, backward) for backward in (False, True)),

@@ -19,7 +19,7 @@
 <% merging.allow("persistent") %>
 <% merging.defines(macros="NEUTRAL value READ WRITE ANY ACROSS_LANES FOLD LEVELS COMPARE MEAN") %>
 <% merging.defines(macros="LEFT CELL EACH_VECTOR") %>
-${real.declare(lanes)}
+${real.declare(lanes, aligned)}
 ${teams.declare(element)}
 #define NEUTRAL (${neutral})
 % if lanes > 1:

@@ -7,6 +7,7 @@ with the channels of one group.
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..runtime.device import Device
@@ -15,10 +16,11 @@ from ..tensor import Shape, Tensor, allocate
 from .copies import dense
 from .fallback import with_fallback
 from .formulas import FORMULAS
+from .gemm_tiles import tiling
 from .grid import CPU_LANES, ceil_div
 from .plans import planned
 from .tuning import tuning
-from .tuning.gemm import GemmTile
+from .tuning.gemm import GemmTile, SplitK
 from .tuning.sequences import ConvolutionTuning
 from .watchdog import launch_in_parts
 
@@ -79,7 +81,10 @@ def _convolve(
         grid = ceil_div(vectors, CPU_PANEL_VECTORS * panels), ceil_div(outputs, rows), groups
     else:
         columns = samples * length
-        tile = _gpu_tile(tuned, device, outputs, columns, groups)
+        tile = None
+        if outputs >= tuned.min_tiled_outputs:
+            gemm = tuning(device).gpu_gemm
+            tile, _ = tiling(gemm, groups, outputs, columns, inputs * taps, may_split=False)
         run = _gpu_kernel(tuned, "conv1d", device, tile, taps, activation=formula)
         down, across = (tile.rows, tile.columns) if tile else (1, run.group)
         grid = ceil_div(columns, across), ceil_div(outputs, down), groups
@@ -146,27 +151,34 @@ def _parameter_gradients(
     groups, outputs, inputs, taps = shape
     columns = g.shape[0] * g.shape[2]
     is_tiled = outputs >= tuned.min_tiled_outputs
+    terms = inputs * taps + 1
     name = "conv1d_weight_gradient"
     if device.is_cpu:
         many = tuned.gradient_rows if outputs > CPU_NARROW_ROWS else CPU_NARROW_ROWS
         rows = many if is_tiled else 1
         blocks = ceil_div(outputs, rows)
+        splits = _splits(tuned.split_k, blocks * groups, columns)
         run = _cpu_kernel(name, device, rows, tuned.gradient_panel_depth)
-    else:
-        terms = inputs * taps + 1
-        tile = _gpu_tile(
-            tuned, device, outputs, terms, groups * (columns // tuned.large_split_depth)
-        )
-        blocks = tile.covering(outputs, terms) if tile else outputs * terms
+    elif is_tiled:
+        gemm = replace(tuning(device).gpu_gemm, launch_cost=0)  # even one part is summed
+        tile, split_depth = tiling(gemm, groups, outputs, terms, columns, may_split=True)
+        blocks = tile.covering(outputs, terms)
+        splits = ceil_div(columns or 1, split_depth)
         run = _gpu_kernel(tuned, name, device, tile, taps)
-    split_k = tuned.split_k if is_tiled else tuned.untiled_split_k
-    splits = max(1, min(ceil_div(split_k.groups, blocks * groups), columns // split_k.min_depth))
+    else:
+        blocks = outputs * terms
+        splits = _splits(tuned.split_k, blocks * groups, columns)
+        run = _gpu_kernel(tuned, name, device, None, taps)
     dw = allocate((splits, groups * outputs, inputs, taps), device)
     db = allocate((splits, groups * outputs), device)
     grid = blocks, splits, groups
     geometry = _geometry(g, x, shape, window)
     launch_in_parts(run, grid, _work(g, shape), w=dw, bias=db, splits=splits, **geometry)
     return dw, db
+
+
+def _splits(split_k: SplitK, blocks: int, depth: int) -> int:
+    return max(1, min(ceil_div(split_k.groups, blocks), depth // split_k.min_depth))
 
 
 def _work(y: Tensor, shape: Shape) -> int:
@@ -196,15 +208,6 @@ def _geometry(y: Tensor, x: Tensor, shape: Shape, window: Window) -> dict[str, A
         "y_channel_stride": y.strides[1],
         "y_time_stride": y.strides[2],
     }
-
-
-def _gpu_tile(
-    tuned: ConvolutionTuning, device: Device, outputs: int, columns: int, matrices: int
-) -> GemmTile | None:
-    """The tile for `matrices` results of [outputs, columns], if they have enough rows for one."""
-    if outputs < tuned.min_tiled_outputs:
-        return None
-    return tuning(device).gpu_gemm.tile_for(outputs, columns, matrices)
 
 
 def _cpu_kernel(name: str, device: Device, rows: int, panel_depth: int, **values: Any) -> Kernel:

@@ -23,6 +23,7 @@ from .elementwise import map_new
 from .epilogue import PLAIN, Epilogue
 from .fallback import with_fallback
 from .gemm_common import BLOCK_TERMS, allocate_output, by_elements, terms_per_split, tiled_arguments
+from .gemm_tiles import tiling
 from .gemv import gemv, suits_gemv
 from .grid import GPU_LANES, ceil_div, round_up
 from .reduce import column_max_abs, sum_axis
@@ -127,17 +128,8 @@ def _gpu_gemm(tuned: GpuGemmTuning, a: Tensor, b: Tensor, epilogue: Epilogue) ->
     batch = math.prod(a.shape[:-2])
     rows, depth = a.shape[-2:]
     columns = b.shape[-2]
-    long_sums = depth // tuned.long_sum if epilogue is PLAIN else 0
-    tile = tuned.tile_for(rows, columns, batch, max(long_sums, 1))
+    tile, split_depth = tiling(tuned, batch, rows, columns, depth, may_split=epilogue is PLAIN)
     tiles = tile.covering(rows, columns)
-    split_depth = max(depth, 1)
-    if long_sums:
-        split_k = tuned.split_k
-        if tile is tuned.large:
-            splits = tuned.large_splits(tiles * batch, long_sums)
-            split_k = split_k._replace(groups=tiles * batch * splits)
-        split_depth = terms_per_split(split_k, depth, tiles * batch, epilogue)
-        split_depth = min(split_depth, tuned.max_split_depth)
     run = epilogue.compile("gpu/gemm.cl", "gemm", b, group=tile.group, tile=tile, **_layout(a, b))
     return _launch_tiles(run, tiles, tile.rows * tile.columns, split_depth, a, b, epilogue)
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from ..runtime.kernel import kernel
 from ..tensor import C_NAMES, Shape, Tensor, allocate, dense_strides, float32
 from .copies import dense, dense_copy
-from .grid import CPU_LANES, ceil_div
+from .grid import CPU_LANES, GPU_LANES, ceil_div
 from .plans import planned
 from .tuning import tuning
 from .tuning.reductions import team_size
@@ -90,6 +90,10 @@ def _reduce_middle(
         terms = tuned.few_outputs_terms
     parts = max(ceil_div(length, team * terms), 1)
     lanes = CPU_LANES if device.is_cpu and x.dtype is float32 else 1
+    is_wide = team == 1 and inner > 1 and outer * inner >= tuned.many_columns
+    aligned = is_wide and x.dtype is float32 and math.gcd(inner, x.offset) % GPU_LANES == 0
+    if aligned:
+        lanes = GPU_LANES
     is_short = inner == 1 and length <= tuning(device).rows.max_short_row
     if is_short:
         lanes = 1
@@ -102,6 +106,7 @@ def _reduce_middle(
         operation=operation,
         element=C_NAMES[x.dtype],
         lanes=lanes,
+        aligned=aligned,
         team=team,
         vectors=vectors,
         short_length=length if is_short else 0,

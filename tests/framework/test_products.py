@@ -117,6 +117,20 @@ def test_the_medium_tile_reads_nothing_beside_its_operands(layout, schedule):
             assert_close(found.numpy(), a.astype(np.float64) @ b)
 
 
+@pytest.mark.parametrize("skip", [0, 1])
+def test_many_short_columns_as_in_the_sum_of_splits(schedule, skip):
+    """A GPU takes four at a time if they are aligned."""
+    shape = 2, 5, 512 * schedule.units
+    (flat,) = random_arrays((np.prod(shape) + skip,))
+    x = flat[skip:].reshape(shape)
+    x[0, :, 6] = 0.1
+    x[1, 2, 9] = np.nan
+    ours = rc.tensor(flat)[skip:].view(shape)
+    for reduce, expected in ((rc.sum, np.sum), (rc.mean, np.mean), (rc.amax, np.max), (rc.amin, np.min)):
+        np.testing.assert_allclose(reduce(ours, 1).numpy(), expected(x.astype(np.float64), 1), rtol=1e-6, atol=1e-6)
+    assert ours.mean(1)[0, 6].item() == x[0, 0, 6]
+
+
 def test_views_as_operands():
     check(lambda a, b: a.T[1:] @ b[::2, 3:], lambda a, b: a.T[1:] @ b[::2, 3:], (21, 53), (42, 40))
 

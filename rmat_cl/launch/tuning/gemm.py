@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from ...runtime.device import Device
 from ...runtime.drivers import nvidia
-from ..grid import ceil_div, round_up
+from ..grid import ceil_div
 
 
 class SplitK(NamedTuple):
@@ -40,20 +40,22 @@ SMALLEST_TILE = GemmTile(32, 32, 8, item_rows=4, item_columns=4)
 
 @dataclass(frozen=True)
 class GpuGemmTuning:
-    """gpu/gemm.cl."""
+    """gpu/gemm.cl. launch/gemm_tiles.py chooses among these tiles."""
 
-    split_k: SplitK
     large: GemmTile
     medium: GemmTile
     small: GemmTile
     narrow: GemmTile  # for an output no wider than this tile
     units: int
-    # An output takes the next size if these tiles would keep less than a share of the compute units
-    # busy, or would cover so many times as much as small ones.
-    min_fill: float = 0.75
-    unit_items: int = 256  # work-items that keep one busy
-    max_padding: float = 1.25
-    long_sum: int = 1024  # terms from which split-K is worth its second launch
+    # Costs, in the time that a compute unit takes for one multiply-add of a large tile.
+    medium_cost: float = 1.3  # of a multiply-add
+    small_cost: float = 1.7
+    partial_cost: int = 24  # of writing a partial sum and reading it back
+    launch_cost: int = 1_600_000  # of the launch that adds them
+    idle_terms: int = 16  # a work-group's start and end last as long as so many terms
+    idle_rounds: float = 0.125  # and the launch's as so many work-groups
+    max_rounds: int = 8  # work-groups for each unit, beyond which splitting balances no better
+    min_split_depth: int = 128
     max_split_depth: int = 1 << 16  # a longer sum loses digits, and holds its work-group too long
     max_narrow: int = 8  # a matrix up to this wide, times a vector, is not tiled
     min_narrow_length: int = 1 << 18  # unless it is so short that a second launch costs more
@@ -61,7 +63,6 @@ class GpuGemmTuning:
     @classmethod
     def default(cls, device: Device) -> Self:
         return cls(
-            split_k=SplitK(4 * device.units, 256),
             large=GemmTile(64, 128, 16, item_rows=8, item_columns=8),
             medium=GemmTile(64, 32, 32, item_rows=4, item_columns=8, teams=2),
             small=GemmTile(32, 32, 32, item_rows=4, item_columns=4, teams=4),
@@ -76,34 +77,6 @@ class GpuGemmTuning:
         tile = SMALLEST_TILE
         smallest = replace(self, large=tile, medium=tile, small=tile, narrow=tile)
         return smallest if self != smallest else None
-
-    def tile_for(self, rows: int, columns: int, matrices: int, max_splits: int = 1) -> GemmTile:
-        """The largest tile that fills the device with `matrices` outputs, and wastes little."""
-        if columns <= self.narrow.columns and rows >= self.narrow.rows:
-            return self.narrow
-        least = self.small.covering(rows, columns) * self.small.rows * self.small.columns
-        large = self.large.covering(rows, columns) * matrices
-        large_fill = self._large_fill(large * self.large_splits(large, max_splits))
-        medium_fill = self.medium.covering(rows, columns) * matrices * max_splits / self.units
-        for tile, fill in ((self.large, large_fill), (self.medium, medium_fill)):
-            covered = tile.covering(rows, columns) * tile.rows * tile.columns
-            if fill >= self.min_fill and covered <= self.max_padding * least:
-                return tile
-        return self.small
-
-    def large_splits(self, tiles: int, max_splits: int) -> int:
-        """The splits with which so many large tiles best fill one round of the device, or two."""
-        fitting = (rounds * self._large_round // max(tiles, 1) for rounds in (1, 2))
-        options = (max(1, min(splits, max_splits)) for splits in fitting)
-        return max(options, key=lambda splits: self._large_fill(tiles * splits))
-
-    @property
-    def _large_round(self) -> int:
-        return self.units * max(1, self.unit_items // self.large.group)
-
-    def _large_fill(self, groups: int) -> float:
-        """Large tiles take so long that a last round of few shows."""
-        return groups / round_up(groups or 1, self._large_round)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ A team is the work-items of a GPU that share one row or column. On a CPU a work-
 work-item, which takes as many short rows as make up `elements`.
 """
 
+import sys
 from dataclasses import dataclass
 
 from ...runtime.device import Device
@@ -32,6 +33,7 @@ class ReduceTuning:
     few_outputs: int  # with fewer results than this the device needs more parts,
     few_outputs_terms: int = 32  # of this many terms per work-item
     elements: int = 4096
+    many_columns: int = sys.maxsize  # from so many short ones, a GPU's work-item takes four
 
     @classmethod
     def default(cls, device: Device) -> "ReduceTuning":
@@ -53,6 +55,7 @@ class ReduceTuning:
             row_terms=512,
             column_terms=512,
             few_outputs=65536,
+            many_columns=1024 * device.units,
         )
 
 

@@ -12,10 +12,8 @@ from .gemm import SplitK
 class ConvolutionTuning:
     """cpu/convolution.cl, gpu/convolution.cl and generic/depthwise.cl."""
 
-    split_k: SplitK  # of the weight's gradient
-    untiled_split_k: SplitK
+    split_k: SplitK  # of the weight's gradient, unless it takes a GPU's tiles
     min_tiled_outputs: int = 4  # in a group of channels
-    large_split_depth: int = 256  # terms in a split, when a GPU's tiles are counted
     untiled_group: int = 256
     # A CPU's work-item: its outputs, and the terms (or vectors of them) that it packs at a time.
     rows: int = 264
@@ -33,11 +31,8 @@ class ConvolutionTuning:
     def default(cls, device: Device) -> Self:
         if device.is_cpu:
             split_k = SplitK(4 * device.units, 768)
-            return cls(split_k, split_k, depthwise_group=1, depthwise_gradient_pieces=1024)
-        return cls(
-            split_k=SplitK(4 * device.units, 128),
-            untiled_split_k=SplitK(32 * device.units, 1024),
-        )
+            return cls(split_k, depthwise_group=1, depthwise_gradient_pieces=1024)
+        return cls(SplitK(32 * device.units, 1024))
 
     def smaller(self) -> Self | None:
         """No tiles. With them, a GPU takes the GEMM's."""

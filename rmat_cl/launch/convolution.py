@@ -84,7 +84,7 @@ def _convolve(
         tile = None
         if outputs >= tuned.min_tiled_outputs:
             gemm = tuning(device).gpu_gemm
-            tile, _ = tiling(gemm, groups, outputs, columns, inputs * taps, may_split=False)
+            tile = tiling(gemm, groups, outputs, columns, inputs * taps, may_split=False).tile
         run = _gpu_kernel(tuned, "conv1d", device, tile, taps, activation=formula)
         down, across = (tile.rows, tile.columns) if tile else (1, run.group)
         grid = ceil_div(columns, across), ceil_div(outputs, down), groups

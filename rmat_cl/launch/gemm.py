@@ -131,7 +131,7 @@ def _gpu_gemm(tuned: GpuGemmTuning, a: Tensor, b: Tensor, epilogue: Epilogue) ->
     tile, split_depth = tiling(tuned, batch, rows, columns, depth, may_split=epilogue is PLAIN)
     tiles = tile.covering(rows, columns)
     run = epilogue.compile("gpu/gemm.cl", "gemm", b, group=tile.group, tile=tile, **_layout(a, b))
-    return _launch_tiles(run, tiles, tile.rows * tile.columns, split_depth, a, b, epilogue)
+    return _launch_tiles(run, tiles, tile.area, split_depth, a, b, epilogue)
 
 
 def _tf32_gemm(tuned: Tf32GemmTuning, a: Tensor, b: Tensor, epilogue: Epilogue) -> Tensor:

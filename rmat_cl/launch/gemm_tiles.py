@@ -34,13 +34,19 @@ def tiling(
         tiles = matrices * tile.covering(rows, columns)
         for split_depth in _split_depths(tuned, tiles, depth) if may_split else [depth]:
             splits = ceil_div(depth, split_depth)
-            rounds = ceil_div(tiles * splits, tuned.units) + tuned.idle_rounds
-            time = rounds * tile.rows * tile.columns * (split_depth + tuned.idle_terms) * cost
+            time = _rounds(tuned, tile, tiles * splits) * tile.area * split_depth * cost
             if splits > 1:
                 partials = splits * matrices * rows * columns
                 time += tuned.launch_cost + tuned.partial_cost * partials / tuned.units
             times[Tiling(tile, split_depth)] = time
     return min(times, key=times.__getitem__)
+
+
+def _rounds(tuned: GpuGemmTuning, tile: GemmTile, groups: int) -> float:
+    """The busiest unit's work-groups. It holds several at once, and the last may be left alone."""
+    rounds = ceil_div(groups, tuned.units)
+    resident = max(1, tuned.resident_sums // (tile.area * tile.teams))
+    return rounds + tuned.alone * ((rounds - 1) % resident == 0)
 
 
 def _split_depths(tuned: GpuGemmTuning, tiles: int, depth: int) -> list[int]:

@@ -30,6 +30,10 @@ class GemmTile(NamedTuple):
     def group(self) -> int:
         return self.rows // self.item_rows * self.columns // self.item_columns * self.teams
 
+    @property
+    def area(self) -> int:
+        return self.rows * self.columns
+
     def covering(self, rows: int, columns: int) -> int:
         """The tiles that cover an output."""
         return ceil_div(rows, self.rows) * ceil_div(columns, self.columns)
@@ -50,11 +54,11 @@ class GpuGemmTuning:
     # Costs, in the time that a compute unit takes for one multiply-add of a large tile.
     medium_cost: float = 1.3  # of a multiply-add
     small_cost: float = 1.7
-    partial_cost: int = 24  # of writing a partial sum and reading it back
+    partial_cost: int = 32  # of writing a partial sum and reading it back
     launch_cost: int = 1_600_000  # of the launch that adds them
-    idle_terms: int = 16  # a work-group's start and end last as long as so many terms
-    idle_rounds: float = 0.125  # and the launch's as so many work-groups
-    max_rounds: int = 8  # work-groups for each unit, beyond which splitting balances no better
+    resident_sums: int = 24576  # that fit a unit's registers
+    alone: float = 0.25  # a work-group takes so much longer if no other hides its waits
+    max_rounds: int = 14  # work-groups for each unit; more splits balance no better
     min_split_depth: int = 128
     max_split_depth: int = 1 << 16  # a longer sum loses digits, and holds its work-group too long
     max_narrow: int = 8  # a matrix up to this wide, times a vector, is not tiled

@@ -29,7 +29,7 @@ def product(rows, columns, depth, layout="NT", batch=()):
 
 
 def drawn_products(count):
-    """Of sizes that nothing was tuned for, with 2 to 30 billion multiply-adds."""
+    """Of random sizes, with 2 to 30 billion multiply-adds."""
     random = np.random.default_rng(7)
     drawn = 4 * np.exp(random.uniform(np.log([50, 50, 100]), np.log([900, 900, 3000]), (20 * count, 3))).astype(int)
     sizes = [one for one in drawn.tolist() if 2e9 < np.prod(one) < 3e10][:count]

@@ -12,8 +12,11 @@ from . import purity
 from .bytecode import Use, all_uses, uses_by_line
 from .reach import Reach
 
-# These tell the recording what they rest on, which is far less than what they can reach.
+# These tell the recording what they rest on, which is far less than what they can reach. Their
+# host steps run anyway.
 _SELF_GUARDED = Optimizer.step.__code__, Optimizer.zero_grad.__code__
+# Reading a tuning file, compiling and launching are none of the caller's business.
+_MACHINERY = "rmat_cl.runtime", "rmat_cl.launch.tuning.stored"
 
 
 class _Observer:
@@ -36,8 +39,7 @@ class _Observer:
             if self._is_new(code, id(frame.f_globals), None):  # it may be called without its name
                 self.reach.use([Use("method", code.co_name)], frame.f_globals)
             return self.on_line(frame, "line", None)  # a generator resumes within a line
-        if is_followed or code in _SELF_GUARDED or str(module).startswith("rmat_cl.runtime"):
-            # Compiling and launching are none of the caller's business, and host steps run anyway.
+        if is_followed or code in _SELF_GUARDED or str(module).startswith(_MACHINERY):
             self._is_muted = True
             frame.f_trace_lines = False
             return self.on_muted_event

@@ -186,6 +186,15 @@ def test_layers_made_inside_are_recorded_once(python_runs):
     assert python_runs(run) == 2
 
 
+def test_a_first_use_of_the_device_costs_no_further_call(python_runs):
+    """It looks for the tuning file."""
+    device = rc.current_device()
+    x = rc.tensor(-2.0, device=rc.Device(device.handle, "cpu" if device.is_cpu else "gpu"))
+    run = rc.replay(lambda x: x * 2)
+    assert [run(x).item() for _ in range(5)] == [-4] * 5
+    assert python_runs(run) == 2
+
+
 def test_rebound_variables_are_followed():
     total, namespace = rc.zeros(()), {"scale": 1}
 

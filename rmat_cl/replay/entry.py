@@ -4,7 +4,7 @@ from typing import Any
 
 from ..fusion.merging import make_persistent
 from ..runtime.memory import Storage
-from ..runtime.recording import Recording, recording_into
+from ..runtime.recording import HostStep, Recording, recording_into
 from ..tensor import Tensor
 from . import host_steps
 from .arguments import Call
@@ -47,9 +47,16 @@ class Entry:
         self._assignments = trial.assignments
         self._stored = trial.stored
         self._written_arguments = trial.written_arguments
+        # A host step may write, on a later call, to any tensor that it can reach.
+        exposed = host_steps.exposed_storages(recording)
+        self._writable_arguments = [
+            number
+            for number, x in enumerate(trial.tensors)
+            if number in self._written_arguments or x.storage in exposed
+        ]
         only_given = given - reached
-        self._used = (recording.used | reached) - only_given
-        self._written = recording.written - only_given
+        self._used = (recording.used | reached | exposed) - only_given
+        self._written = (recording.written | exposed) - only_given
         self._device = recording.device
         self._recording: Recording | None = None
         self._is_prepared = False
@@ -62,9 +69,9 @@ class Entry:
         for x in tensors:
             if x.storage in self._written or id(x) in self._outside:
                 return True
-        return bool(self._written_arguments) and any(
+        return bool(self._writable_arguments) and any(
             x.storage in self._used or any(overlap(x, other) for other in tensors if other is not x)
-            for x in (call.data[number] for number in self._written_arguments)
+            for x in (call.data[number] for number in self._writable_arguments)
         )
 
     def run(self, function: Function, call: Call, persistent: bool) -> Any:
@@ -105,8 +112,13 @@ class Entry:
         return result
 
     def _write_back(self, call: Call, slots: list[Tensor]) -> None:
-        for number in self._written_arguments:
-            copy_values(call.data[number].detach(), slots[number])
+        by_host_steps = self.supervisor.written
+        if self._written_arguments or by_host_steps:
+            for number, (x, slot) in enumerate(zip(call.data, slots, strict=True)):
+                is_written = number in self._written_arguments or slot.storage in by_host_steps
+                if is_written and isinstance(x, Tensor):
+                    copy_values(x.detach(), slot)
+            by_host_steps.clear()
 
     def _record(self, function: Function, call: Call, persistent: bool) -> Any:
         """The guards hold, so the function takes the same way as in its trial."""
@@ -115,17 +127,24 @@ class Entry:
         for x in call.tensors():
             with recording_into(recording if x.device is self._device else None):
                 slots.append(new_slot(x))
+            recording.allocation(slots[-1].storage).is_argument = True
             copy_values(slots[-1], x)
         storages = {slot.storage for slot in slots}
 
         def is_overwritten(x: Tensor) -> bool:
             return x.storage.pool is recording.pool or x.storage in storages
 
+        def supervise(step: HostStep) -> HostStep:
+            set_so_far = [place for place, first in to_be_set if place.read() is not first]
+            return supervisor.wrap(step, recording, is_overwritten, set_so_far)
+
         supervisor = self.supervisor
         supervisor.guards = None
-        recording.supervise = lambda step: supervisor.wrap(step, recording, is_overwritten)
+        recording.supervise = supervise
         try:
             with call.with_data(slots) as (args, kwargs), recording_into(recording):
+                places = *self._stored, *(place for place, _ in self._assignments)
+                to_be_set = [(place, place.read()) for place in places]
                 result = function(*args, **kwargs)
                 if self._stored:
                     result = result, *(place.read() for place in self._stored)

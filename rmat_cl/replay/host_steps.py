@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..runtime.memory import Storage
 from ..runtime.recording import HostStep, Recording
 from ..tensor import Tensor
 from . import purity
@@ -45,6 +46,13 @@ def possible_reach(steps: Sequence[HostStep]) -> Reach:
                 reach.use(all_uses(code), None if is_framework else function.__globals__)
     reach.close()
     return reach
+
+
+def exposed_storages(recording: Recording) -> set[Storage]:
+    """The memory from before a call that the user's host steps could reach."""
+    steps = [step for step in recording.host_steps() if not is_framework_step(step)]
+    tensors = possible_reach(steps).tensors if steps else ()
+    return {x.storage for x in tensors if x.storage.pool is not recording.pool}
 
 
 def _with_nested(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -116,35 +124,62 @@ class Supervisor:
     def __init__(self, outer_cells: set[int]) -> None:
         self.guards: Guards | None = None  # once the recording is finished
         self.has_kept_tensor = False  # which the next replay would overwrite
+        self.written: set[Storage] = set()  # the recording's own memory, in the call under way
         self._outer_cells = outer_cells
 
     def wrap(
-        self, step: HostStep, recording: Recording, is_overwritten: Callable[[Tensor], bool]
+        self,
+        step: HostStep,
+        recording: Recording,
+        is_overwritten: Callable[[Tensor], bool],
+        set_so_far: list[Place],
     ) -> HostStep:
-        """`step`, with the checks around it, seeing variables and gradients as they are now."""
+        """`step`, with the checks around it, seeing variables and gradients as they are now.
+
+        Args:
+            step: A host step of `recording`.
+            recording: The one under way.
+            is_overwritten: Whether the next replay overwrites a tensor.
+            set_so_far: What the call has set. A replay sets it at its end, or if `step` raises.
+        """
         if is_framework_step(step):
             return step
         places = list(_local_cells(step, self._outer_cells))
         for owner, name, _ in recording.assigned.values():  # a replay sets these only at its end
             places.append(Place(owner, name, None, name, is_entry=False))
         tensors = list(filter(is_overwritten, possible_reach([step]).tensors))
-        held = [*tensors, *(x.storage for x in tensors)]
-        return functools.partial(self._run, step, _as_they_are(places), held)
+        return functools.partial(
+            self._run, step, _as_they_are(places), tensors, _as_they_are(set_so_far)
+        )
 
-    def _run(self, step: HostStep, places: list[Place], held: list[object]) -> None:
+    def _run(
+        self, step: HostStep, places: list[Place], tensors: list[Tensor], set_so_far: list[Place]
+    ) -> None:
         before = _as_they_are(places)
-        for place in places:
-            place.write(place.value)
+        _write(places)
+        versions = {x.storage: x.storage.version for x in tensors}
+        held = [*tensors, *versions]
         references = sum(map(sys.getrefcount, held))
-        step()
-        self.has_kept_tensor |= sum(map(sys.getrefcount, held)) > references
-        for place in before:
-            place.write(place.value)
+        try:
+            step()
+        except BaseException:
+            _write(set_so_far)
+            self.has_kept_tensor |= any(isinstance(x.value, Tensor) for x in set_so_far)
+            raise
+        finally:
+            self.has_kept_tensor |= sum(map(sys.getrefcount, held)) > references
+            self.written.update(x for x, version in versions.items() if x.version != version)
+        _write(before)
         if self.guards and not self.guards.hold():
             raise RuntimeError(
                 f"a host step changed `{self.guards.snapshot.first_change()}`, which the replayed "
                 "function around it reads; change it between calls"
             )
+
+
+def _write(places: list[Place]) -> None:
+    for place in places:
+        place.write(place.value)
 
 
 def _as_they_are(places: list[Place]) -> list[Place]:

@@ -136,7 +136,7 @@ class Trial:
         return None
 
     def _host_step_obstacle(self) -> str | None:
-        steps = [step for segment in self.recording.segments for step in segment.host_steps]
+        steps = self.recording.host_steps()
         path = host_steps.shared_state(steps, self.reach) if steps else None
         return path and f"it shares `{path}` with a host step or a schedule"
 

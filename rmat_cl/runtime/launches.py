@@ -20,6 +20,7 @@ class Allocation:
         is_fixed: Its address stands in a table, so it cannot move.
         is_shared: Something besides the recording's launches can reach it.
         is_port: It is an argument or a result, for which each replay brings other memory.
+        is_argument: It is filled before the first launch.
     """
 
     block: Block
@@ -27,6 +28,7 @@ class Allocation:
     is_fixed: bool = False
     is_shared: bool = True
     is_port: bool = False
+    is_argument: bool = False
 
     @property
     def is_temporary(self) -> bool:

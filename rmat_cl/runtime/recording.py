@@ -191,6 +191,9 @@ class Recording:
         for segment in self.segments:
             yield from segment.launches
 
+    def host_steps(self) -> list[HostStep]:
+        return [step for segment in self.segments for step in segment.host_steps]
+
     def is_transparent(self) -> bool:
         """Whether it is known what each launch reads and writes."""
         return all(launch.pointers is not None for launch in self.launches())

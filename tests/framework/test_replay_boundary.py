@@ -1,6 +1,7 @@
 """What crosses into and out of a replayed function: gradients, arguments, results and host steps."""
 
 import collections
+import contextlib
 import copy
 import gc
 import types
@@ -311,3 +312,47 @@ def test_a_returned_gradient_is_the_parameters_own():
     weight = nn.Parameter([1.0])
     step = rc.replay(lambda: (setattr(weight, "grad", None), weight.sum().backward(), weight.grad)[2])
     assert all(step() is weight.grad for _ in range(4))
+
+
+def test_an_argument_that_is_first_used_late_is_no_room_for_temporaries():
+    def program(wrap):
+        rc.manual_seed(0)
+        weight, totals = rc.randn(8, 8), [rc.randn(8, 8) for _ in range(5)]
+        step = wrap(lambda x, total: total.add_(((x + x) @ weight).tanh() @ (x * x)))
+        return [step(rc.randn(8, 8), total).tolist() for total in totals]
+
+    same_either_way(program)
+
+
+@pytest.mark.parametrize("is_aliased", [False, True])
+def test_a_host_step_that_writes_to_an_argument_only_now_and_then(is_aliased, python_runs):
+    def body(x, y):
+        rc.host_step(lambda: x.item() > 3 and x.clamp_(max=3))
+        return x + y
+
+    def program(wrap):
+        step, xs = wrap(body), [rc.tensor([float(n)]) for n in range(7)]
+        return [(step(x, x[:] if is_aliased else rc.ones(1)).item(), x.item()) for x in xs]
+
+    assert same_either_way(program)[-1] == (6 if is_aliased else 4, 3)
+    assert python_runs(body) == 7 + (7 if is_aliased else 2)
+
+
+def test_what_was_set_before_a_host_step_raised_stays_set():
+    def program(wrap):
+        box, seen = types.SimpleNamespace(before=rc.zeros(()), after=rc.zeros(()), stage=0), []
+
+        @wrap
+        def step(x):
+            box.before, box.stage = box.before + x, 1
+            rc.host_step(lambda: 1 / (x.item() % 5))
+            box.after, box.stage = box.after + x, 2
+
+        for n in range(1, 13):
+            box.stage = 0
+            with contextlib.suppress(ZeroDivisionError):
+                step(rc.tensor(float(n)))
+            seen.append((box.before, box.after, box.stage))
+        return [(before.item(), after.item(), stage) for before, after, stage in seen]
+
+    assert same_either_way(program)[9] == (55, 40, 1)

@@ -54,10 +54,10 @@ def _lives(
     firsts: dict[Allocation, int] = {}
     lasts: dict[Allocation, int] = {}
     for number, launch in enumerate(launches):
-        for pointer in launch.accesses():
-            if pointer.allocation.storage and pointer.allocation not in constants:
-                firsts.setdefault(pointer.allocation, number)
-                lasts[pointer.allocation] = number
+        for x in (pointer.allocation for pointer in launch.accesses()):
+            if x.storage and x not in constants:
+                firsts.setdefault(x, 0 if x.is_argument else number)
+                lasts[x] = number
     # What others can reach lives to the end, and from the first host step, which may use it.
     return {
         x: ALWAYS << min(first, first_host_step) if x.is_shared else (2 << lasts[x]) - (1 << first)

@@ -1,6 +1,6 @@
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,6 +9,10 @@ from . import trader_inputs as inputs
 from . import trader_options as options
 from .common import Device, End, Start, note, progress, use_device
 from .reading import Reading, reads_bars
+
+if TYPE_CHECKING:
+    from ..trader import Settings
+    from ..trader.run import Description
 
 
 @reads_bars
@@ -69,9 +73,11 @@ def train(
     }
     stored = Description.load(out) if resume and (out / DESCRIPTION).exists() else None
     base = stored.settings if stored else None
-    if start_from and not stored:
-        base = replace(Description.load(start_from).settings, end=None)
+    if before := Description.load(start_from) if start_from and not stored else None:
+        base = replace(before.settings, end=None)
     settings = options.settings_for(base, bars, terms, config, assignments, **flags)
+    if before and settings.currency != before.settings.currency:
+        _check_money(before, options.settings_for(None, bars, terms, config, assignments, **flags))
     use_device(device)
     if stored and stored.rows_as_written:
         reading = replace(reading, no_adjust=True)
@@ -122,3 +128,20 @@ def train(
     print(trained.verdict)
     if not trained.has_edge:
         print("`rmat-cl signal` will answer flat unless it is given --force.")
+
+
+def _check_money(earlier: "Description", given: "Settings") -> None:
+    """Refuse to take an earlier run's amounts over into another currency."""
+    from ..trader.market.instrument import IN_MONEY
+
+    def named(settings: "Settings", name: str) -> bool:
+        return any(getattr(each, name) for each in (settings, *settings.terms_by_symbol.values()))
+
+    if all(symbol.instrument.account_currency == given.currency for symbol in earlier.symbols):
+        return
+    for name in IN_MONEY:
+        if named(earlier.settings, name) and not named(given, name):
+            raise ValueError(
+                f"the earlier run's {name} is for an account in another currency; "
+                f"give it for {given.currency} with --set {name}=..., or train without --from"
+            )

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from rmat_models.trader import Trader, WalkForward
+from rmat_models.trader.run import Description
 
 NASTY = "=1+1<script>alert(1)</script>${1/0}"
 
@@ -93,6 +94,15 @@ def test_mistakes_get_one_line_and_leave_nothing(cli, run_folder, bars_file, tmp
     error = cli(*(paths.get(word, word) for word in arguments.split()), status=1)
     assert message in error and error.count("\n") == 1
     assert not paths["NEW"].exists()
+
+
+@pytest.mark.usefixtures("trained")
+@pytest.mark.parametrize("name", ["balance", "commission_per_lot"])
+def test_an_earlier_runs_money_does_not_pass_into_another_currency(cli, run_folder, bars_file, tmp_path, name):
+    earlier = Description.load(run_folder)
+    earlier.model_copy(update={"settings": replace(earlier.settings, **{name: 5e4})}).write(tmp_path / "run.json")
+    error = cli("train", bars_file, "--from", tmp_path, "--out", tmp_path / "new", "--currency=EUR", status=1)
+    assert f"{name} is for an account in another currency" in error
 
 
 def test_own_positions_with_a_brokers_terms(cli, planted, bars_file, tmp_path):

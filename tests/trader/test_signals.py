@@ -66,6 +66,20 @@ def test_the_balance_is_in_the_accounts_currency(eurusd, planted):
         answer(1e8, currency="JPY")
 
 
+def test_the_runs_own_balance_keeps_its_worth_in_another_currency(eurusd, planted):
+    def answer(run, **terms):
+        return signal(run, planted, replay=True, **terms).lots
+
+    yen = {"currency": "JPY", "exchange_rate": 1 / 150}
+    assert answer(eurusd, **yen) == answer(eurusd, currency="EUR") == answer(eurusd) != 0
+    in_yen = renamed(eurusd, balance=1.5e7, **yen)
+    assert answer(in_yen, currency="USD") == answer(eurusd)
+    assert backtest(in_yen, planted[:3020], currency="USD").summary["balance"] == pytest.approx(1e5)
+    assert backtest(in_yen, planted[:3020], currency="USD", balance=5e4).summary["balance"] == 5e4
+    with pytest.raises(ValueError, match="give the balance anew, in CHF"):
+        backtest(in_yen, planted, symbol="GBPCHF", currency="CHF")
+
+
 def test_a_backtest_on_another_symbol_counts_that_ones_currency(eurusd, planted):
     summary = backtest(eurusd, planted, end="2020-07-03", symbol="GBPCHF").summary
     assert summary["currency"] == "CHF" and "trained on EURUSD, another symbol" in summary["verdict"]

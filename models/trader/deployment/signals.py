@@ -119,7 +119,8 @@ def signal(
             f"each share has become {ratio:g} since the run was trained, so its sizes and stops "
             "no longer fit; train again on these bars"
         )
-    instrument = trader.instrument.with_terms(symbol=symbol, **terms)
+    price = float(bars["close"].iloc[-1])
+    instrument = trader.instrument.with_terms(price, symbol=symbol, **terms)
     environment, last = trader.environment(bars, len(bars) - 1, instrument)
     market = environment.simulator.market
     window = trader.description.settings.window
@@ -176,7 +177,7 @@ def signal(
         contract_size=instrument.contract_size,
         contract_size_is_guess=instrument.contract_size_is_guess,
         units=units,
-        notional=round(abs(units * float(bars["close"].iloc[-1])) / market.instrument.rate, 8),
+        notional=round(abs(units * price) / market.instrument.rate, 8),
         currency=instrument.account_currency,
         edge=trader.has_edge,
         reason=" ".join(filter(None, sentences)),

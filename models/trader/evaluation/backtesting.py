@@ -108,7 +108,8 @@ def backtest(
                 "add later bars, or give --start for an in-sample test"
             )
 
-    instrument = trader.instrument_for(symbol).with_terms(**terms)
+    price = float(bars["close"].iloc[max(rows.start - 1, 0)])
+    instrument = trader.instrument_for(symbol).with_terms(price, **terms)
     environment, first = trader.environment(bars, rows.start - 1, instrument)
     simulator = environment.simulator
     market = simulator.market

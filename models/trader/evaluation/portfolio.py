@@ -130,7 +130,8 @@ def terms_for_each(
         if balance is not None:
             terms[name]["balance"] = balance / len(traders)
         with naming_symbol(name, len(traders)):
-            instruments.append(trader.instrument_for(name).with_terms(**terms[name]))
+            price = trader.description.last_price
+            instruments.append(trader.instrument_for(name).with_terms(price, **terms[name]))
     check_one_account(instruments, balance is not None)
     return terms
 

@@ -21,6 +21,7 @@ TERMS = tuple(field.name for field in fields(terms.Terms))
 CHANGEABLE = tuple(
     name for name in TERMS if name not in ("kind", "max_distance", "volatility_percent")
 )
+IN_MONEY = ("balance", "commission_per_lot", "exchange_rate")  # of the account's currency
 IN_POINTS = ("max_distance", "min_distance", "spread", "slippage", "rollover_spread")
 ROLLOVER_WIDENING = 10  # the spread at the rollover, over the usual one
 
@@ -156,10 +157,11 @@ class Instrument:
         instrument._check_scale()
         return instrument
 
-    def with_terms(self, **changes: Any) -> Self:
+    def with_terms(self, price: float | None = None, /, **changes: Any) -> Self:
         """The same instrument with other terms, named as in `Settings`. None changes nothing.
 
-        A spread given here replaces the file's.
+        A spread given here replaces the file's. In another currency the balance keeps its worth,
+        at `price` for an account in the base currency.
         """
         given = {name: value for name, value in changes.items() if value is not None}
         check_changeable(given)
@@ -167,18 +169,27 @@ class Instrument:
         values = asdict(self)
         if checked.point is not None:
             values |= self._in_points_of(checked.point)
-        if checked.currency not in (None, self.account_currency):
+        is_other_currency = checked.currency not in (None, self.account_currency)
+        if is_other_currency:
             values["exchange_rate"] = None
-            if self.commission_per_lot and "commission_per_lot" not in given:
-                raise ValueError(f"give the commission for each lot anew, in {checked.currency}")
         values["use_file_spread"] &= "spread" not in given
         values |= {f"{name}_percent": 0.0 for name in ("spread", "slippage") if name in given}
         values["contract_size_given"] |= "contract_size" in given
-        return type(self)(**terms.override(values, given))
+        changed = type(self)(**terms.override(values, given))
+        if not is_other_currency:
+            return changed
+        if changed.commission_per_lot and "commission_per_lot" not in given:
+            raise ValueError(f"give the commission for each lot anew, in {checked.currency}")
+        if "balance" in given:
+            return changed
+        before = self.at_price(price)
+        if before.account_currency != before.price_currency and before.exchange_rate is None:
+            raise ValueError(f"give the balance anew, in {checked.currency}, with --balance")
+        return replace(changed, balance=self.balance * before.rate / changed.at_price(price).rate)
 
-    def at_price(self, price: float) -> Self:
+    def at_price(self, price: float | None) -> Self:
         """With the exchange rate that `price` is, if the account is in the base currency."""
-        return replace(self, exchange_rate=price) if self.counts_base else self
+        return replace(self, exchange_rate=price) if price and self.counts_base else self
 
     @property
     def price_currency(self) -> str | None:

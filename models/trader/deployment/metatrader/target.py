@@ -59,8 +59,8 @@ class Target:
         trader.check_symbol(symbol or "")
         if are_different(symbol or "", own := trader.instrument.symbol):
             raise ValueError(f"the run was trained on {own}, not on {symbol}; train one on that")
-        instrument = trader.instrument.with_terms(symbol=symbol, **terms)
-        instrument = instrument.at_price(trader.description.last_price)
+        price = trader.description.last_price
+        instrument = trader.instrument.with_terms(price, symbol=symbol, **terms).at_price(price)
         name = symbol or FILE_ENDING.sub("", instrument.symbol)
         if not SYMBOL.fullmatch(name):
             raise ValueError(

@@ -7,14 +7,18 @@ outside a replayed function.
 from __future__ import annotations
 
 import bisect
+import copy
+import inspect
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, SupportsFloat
 
 import numpy as np
 
 from ..runtime.recording import host_step, prevent_replay
-from .optimizer import Optimizer, as_bits, from_bits
+from ..tensor import Tensor
+from .optimizer import Optimizer
+from .stored import as_bits, from_bits, is_plain
 
 
 class LRScheduler:
@@ -23,7 +27,7 @@ class LRScheduler:
     def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer = optimizer
         self.base_lrs: list[float] = [
-            group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups
+            group.setdefault("initial_lr", float(group["lr"])) for group in optimizer.param_groups
         ]
         self._go_to(0)
 
@@ -32,7 +36,7 @@ class LRScheduler:
 
     def get_last_lr(self) -> list[float]:
         """Each group's present rate."""
-        return [group["lr"] for group in self.optimizer.param_groups]
+        return [float(group["lr"]) for group in self.optimizer.param_groups]
 
     def step(self) -> None:
         host_step(lambda: self._go_to(self.last_epoch + 1))
@@ -49,23 +53,45 @@ class LRScheduler:
                 f"{len(groups)}; add all groups before making the schedule"
             )
         for group, rate in zip(groups, rates, strict=True):
-            group["lr"] = rate
+            present = group["lr"]
+            group["lr"] = present.fill_(rate) if isinstance(present, Tensor) else rate
 
     def state_dict(self) -> dict[str, Any]:
-        """A flat dict that `rc.save` takes."""
+        """A dict for `rc.save`: the step, the rates, and the attributes of numbers and text."""
+        attributes = {
+            path: {name: copy.deepcopy(x) for name, x in vars(part).items() if is_plain(x)}
+            for path, part in _stateful_parts(self)
+        }
         rates = {"lrs": as_bits(self.get_last_lr()), "base_lrs": as_bits(self.base_lrs)}
-        return {"last_epoch": np.array(self.last_epoch, np.int64)} | rates
+        return {"last_epoch": np.array(self.last_epoch, np.int64), "attributes": attributes} | rates
 
     def load_state_dict(self, values: Mapping[str, Any]) -> None:
-        expected = {name: x.shape for name, x in self.state_dict().items()}
-        found = {name: x.shape for name, x in values.items()}
+        expected, found = (
+            {name: getattr(x, "shape", None) for name, x in state.items() if name != "attributes"}
+            for state in (self.state_dict(), values)
+        )
         if expected != found:
             raise ValueError(
                 f"the state dict does not fit this schedule: expected {expected}, got {found}"
             )
+        for path, part in [*_stateful_parts(self)]:
+            vars(part).update(copy.deepcopy(values.get("attributes", {}).get(path, {})))
         self.last_epoch = int(values["last_epoch"])
         self.base_lrs = from_bits(values["base_lrs"])
         self._set_rates(from_bits(values["lrs"]))
+
+
+def _stateful_parts(
+    owner: object, path: str = "self", outer: tuple[int, ...] = ()
+) -> Iterator[tuple[str, object]]:
+    """`owner`, and the schedules and LambdaLR's callable objects in it, each with its path."""
+    yield path, owner
+    outer += (id(owner),)
+    for name, value in vars(owner).items():
+        for number, x in enumerate(value if isinstance(value, list | tuple) else [value]):
+            is_factor = name == "lr_lambdas" and hasattr(x, "__dict__") and not inspect.isroutine(x)
+            if (is_factor or isinstance(x, LRScheduler)) and id(x) not in outer:
+                yield from _stateful_parts(x, f"{path}.{name}.{number}", outer)
 
 
 def _check_positive(**values: float) -> None:
@@ -199,9 +225,11 @@ class CosineAnnealingLR(LRScheduler):
     def get_lr(self) -> list[float]:
         before = _cosine(max(self.last_epoch - 1, 0) / self.T_max)
         now = _cosine(self.last_epoch / self.T_max)
-        rates = self.get_last_lr() if before else self.base_lrs
-        change = now / before if before else now
-        return [self.eta_min + (rate - self.eta_min) * change for rate in rates]
+        rates = self.get_last_lr()
+        if not before:  # it rises again
+            pairs = zip(rates, self.base_lrs, strict=True)
+            return [rate + (base - self.eta_min) * now for rate, base in pairs]
+        return [self.eta_min + (rate - self.eta_min) * (now / before) for rate in rates]
 
 
 class CosineAnnealingWarmRestarts(LRScheduler):
@@ -403,19 +431,12 @@ class ReduceLROnPlateau(LRScheduler):
             self.cooldown_counter = self.cooldown
             self.num_bad_epochs = 0
             floors = _per_group(self.min_lr, self.optimizer)
-            for group, floor in zip(self.optimizer.param_groups, floors, strict=True):
-                lowered = max(group["lr"] * self.factor, floor)
-                if group["lr"] - lowered > self.eps:
-                    group["lr"] = lowered
-
-    def state_dict(self) -> dict[str, Any]:
-        counts = np.array([self.num_bad_epochs, self.cooldown_counter], np.int64)
-        return super().state_dict() | {"best": as_bits(self.best), "counts": counts}
-
-    def load_state_dict(self, values: Mapping[str, Any]) -> None:
-        super().load_state_dict(values)
-        self.best = from_bits(values["best"])
-        self.num_bad_epochs, self.cooldown_counter = values["counts"].tolist()
+            rates = self.get_last_lr()
+            for number, (rate, floor) in enumerate(zip(rates, floors, strict=True)):
+                lowered = max(rate * self.factor, floor)
+                if rate - lowered > self.eps:
+                    rates[number] = lowered
+            self._set_rates(rates)
 
 
 _LRScheduler = LRScheduler  # its older name in PyTorch

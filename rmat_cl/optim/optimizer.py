@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, ClassVar
 
@@ -19,8 +20,9 @@ from ..launch.grid import round_up
 from ..nn.module import Module, clear_gradients
 from ..ops.aliases import extent, overlaps_itself, positions
 from ..ops.copying import full, zeros, zeros_like
-from ..runtime.recording import assume, early_host_step, placement, recording_into
+from ..runtime.recording import assume, early_host_step, host_step, placement, recording_into
 from ..tensor import Tensor, dense_strides, gradient_of, int32
+from .stored import as_bits, from_bits, is_plain
 
 SETTINGS_PER_GROUP = 8  # as in generic/optimizers.cl; the last is `maximize`
 STATE_ALIGNMENT = 64  # elements; each parameter's state starts on a cache line
@@ -129,6 +131,16 @@ class Optimizer:
             self._known.token = placement.token
         return self._known
 
+    @property
+    def _reads_tensors(self) -> bool:
+        """Whether a setting is a tensor, which the launches before a step may have written."""
+        for group in self.param_groups:
+            for name in self.defaults:
+                for part in _parts(group.get(name)):
+                    if isinstance(part, Tensor):
+                        return True
+        return False
+
     def _check_state(self, parameters: list[Tensor]) -> None:
         for x in parameters:
             for kept in self._state[x].values():
@@ -181,7 +193,8 @@ class Optimizer:
         """
         loss = enable_grad()(closure)() if closure else None
         layout: _Layout = assume(self, "_layout")
-        early_host_step(lambda: self._upload_settings(layout))
+        run = host_step if assume(self, "_reads_tensors") else early_host_step
+        run(lambda: self._upload_settings(layout))
         checks = []
         updates = []
         updated = []
@@ -213,18 +226,28 @@ class Optimizer:
                 f"state.{number}.{name}": value for name, value in self._state[parameter].items()
             }
         for number, group in enumerate(self.param_groups):
-            numeric = {name: value for name, value in group.items() if _is_numeric(value)}
-            flat |= {f"groups.{number}.{name}": as_bits(value) for name, value in numeric.items()}
+            for name, value in group.items():
+                key = f"groups.{number}.{name}"
+                if name in self.defaults or isinstance(value, float):
+                    numbers = [float(part) for part in _parts(value)]
+                    flat[key] = as_bits(numbers if _parts(value) is value else numbers[0])
+                elif name != "params" and is_plain(value):
+                    flat[key] = copy.deepcopy(value)
         return flat
 
     def load_state_dict(self, values: Mapping[str, Any]) -> None:
         """Restore what `state_dict` gave. If it does not fit, nothing changes."""
         own = self.state_dict()
-        # Its groups may have gained settings, as from a schedule, but there may be no other groups.
+        # Its groups may have more or fewer keys, but there may be no other groups.
         groups = tuple(f"groups.{number}." for number in range(len(self.param_groups)))
-        for name in [*own, *(name for name in values if not name.startswith(groups))]:
+        needed = [name for name in own if not name.startswith(groups)]
+        for prefix, group in zip(groups, self.param_groups, strict=True):
+            # Files of 0.1.0 lack the settings that were tensors or lists.
+            given = (name for name, x in group.items() if not isinstance(x, Tensor | list))
+            needed += [prefix + name for name in given if name in self.defaults]
+        for name in [*needed, *(name for name in values if not name.startswith(groups))]:
             expected = own[name].shape if name in own else "nothing"
-            found = values[name].shape if name in values else "nothing"
+            found = np.shape(values[name]) if name in values else "nothing"
             if expected != found:
                 raise ValueError(
                     f"the state dict does not fit this optimiser: "
@@ -232,27 +255,25 @@ class Optimizer:
                 )
         for name, value in values.items():
             if name.startswith("groups."):
-                _, number, setting = name.split(".", 2)
-                restored = from_bits(value)
-                self.param_groups[int(number)][setting] = (
-                    tuple(restored) if isinstance(restored, list) else restored
-                )
+                _, number, key = name.split(".", 2)
+                group = self.param_groups[int(number)]
+                is_bits = not is_plain(value)
+                group[key] = _restored(value, group.get(key)) if is_bits else copy.deepcopy(value)
             else:
                 own[name].copy_(value)
 
 
-def _is_numeric(setting: object) -> bool:
-    numbers = setting if isinstance(setting, tuple) else (setting,)
-    return all(isinstance(number, int | float | np.number) for number in numbers)
+def _parts(setting: Any) -> Sequence[Any]:
+    """The numbers of a setting, of which `betas` has two."""
+    return setting if isinstance(setting, list | tuple) else (setting,)
 
 
-def as_bits(numbers: Any) -> Any:
-    """Python floats as int64 bits, for a state dict: rc.load would round a float64."""
-    return np.array(numbers, np.float64).view(np.int64)
-
-
-def from_bits(bits: Any) -> Any:
-    return np.asarray(bits).view(np.float64).tolist()
+def _restored(bits: Any, present: Any) -> Any:
+    """A group's setting from a state dict. A tensor is filled, since others may hold it."""
+    numbers = from_bits(bits)
+    if isinstance(numbers, list):
+        return tuple(numbers)
+    return present.fill_(numbers) if isinstance(present, Tensor) else numbers
 
 
 def _share_memory(tensors: list[Tensor]) -> bool:

@@ -9,8 +9,14 @@ from . import trader_options as options
 from .common import Device, End, Json, Overwrite, Seed, Start, progress, use_device
 from .reading import Reading, reads_bars
 
-TRADE_LIST = table_kind("a trade list", "open_time", "costs", "closed_by")
-FILL_LIST = table_kind("a list of fills", "reason", "position", "slippage")
+TRADE_LIST = table_kind(
+    "a trade list",
+    "(symbol,)?open_time,close_time,side,lots,open_price,close_price,costs,profit,closed_by",
+)
+FILL_LIST = table_kind(
+    "a list of fills",
+    "(symbol,)?time,side,lots,price,reason,position,spread,slippage,commission,profit",
+)
 
 
 @reads_bars

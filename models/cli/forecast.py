@@ -18,8 +18,12 @@ if TYPE_CHECKING:
     from ..forecasting import Forecast
     from ..runs.pieces import Job
 
-QUANTILES = table_kind("a forecast", "symbol", "q05", "probability_up")
-CANDLES = table_kind("a table of paths", "symbol", "path", "close")
+QUANTILES = table_kind(
+    "a forecast",
+    r"symbol,time(,q\d\d)+,probability_up,bands(,model_median,model_weight,range,volatility)?"
+    r"(,touch_[-+.\de]+)*",
+)
+CANDLES = table_kind("a table of paths", "symbol,path,time,open,high,low,close,volume,amount")
 HEADINGS = {"probability_up": "higher", "model_median": "model", "model_weight": "weight"}
 LEGEND = (
     "higher: the chance of a close above the last one. model: its own median. "

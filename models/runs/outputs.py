@@ -7,6 +7,7 @@
 A file that is in the way is replaced only if its own bytes show it to be of the same kind.
 """
 
+import csv
 import io
 import os
 import re
@@ -21,7 +22,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-SAMPLE_BYTES = 1 << 16  # a file is recognised by this much of each end; a PDF's metadata is last
+SAMPLE_BYTES = 1 << 16  # a mark is looked for in this much of each end; a PDF's metadata is last
 CHART_MARK = "rmat-cl chart"
 
 
@@ -32,27 +33,35 @@ class OutputKind:
     Args:
         name: Completes "it is not ...", as "a forecast" does.
         suffixes: The endings that its name may have, in lower case.
-        recognises: Whether the start and the end of a file, joined, are of this kind.
+        recognises: Whether a file is of this kind.
     """
 
     name: str
     suffixes: tuple[str, ...]
-    recognises: Callable[[bytes], bool]
+    recognises: Callable[[Path], bool]
 
 
-def table_kind(name: str, *columns: str) -> OutputKind:
-    """A CSV file that is known by its header.
+def table_kind(name: str, header: str) -> OutputKind:
+    """A CSV file that is known by its header, and has no cell or row of the user's beside it.
 
     Args:
         name: As for `OutputKind`.
-        columns: Some that every release writes, and that no other table has together.
+        header: A regular expression for the whole first line, as any release writes it.
     """
 
-    def recognises(sample: bytes) -> bool:
-        header = sample.partition(b"\n")[0].rstrip(b"\r").split(b",")
-        return all(column.encode() in header for column in columns)
+    def recognises(path: Path) -> bool:
+        with path.open(encoding="utf-8", errors="replace", newline="") as file:
+            titles = file.readline(SAMPLE_BYTES).rstrip("\r\n")
+            if not re.fullmatch(header, titles):
+                return False
+            width = titles.count(",") + 1
+            try:
+                # The first two cells are a symbol, a time or a side, and never empty.
+                return all(len(row) == width and all(row[:2]) for row in csv.reader(file) if row)
+            except csv.Error:
+                return False
 
-    return OutputKind(name, (".csv",), recognises)
+    return OutputKind(f"{name} as rmat-cl wrote it", (".csv",), recognises)
 
 
 def marked_kind(name: str, suffixes: tuple[str, ...], mark: str) -> OutputKind:
@@ -63,7 +72,14 @@ def marked_kind(name: str, suffixes: tuple[str, ...], mark: str) -> OutputKind:
         suffixes: As for `OutputKind`.
         mark: A regular expression that finds the text.
     """
-    return OutputKind(name, suffixes, lambda sample: bool(re.search(mark.encode(), sample)))
+
+    def recognises(path: Path) -> bool:
+        with path.open("rb") as file:
+            start = file.read(SAMPLE_BYTES)
+            file.seek(max(path.stat().st_size - SAMPLE_BYTES, len(start)))
+            return bool(re.search(mark.encode(), start + file.read(SAMPLE_BYTES)))
+
+    return OutputKind(name, suffixes, recognises)
 
 
 CHART = marked_kind("a chart of rmat-cl", (".png", ".svg", ".pdf", ".jpg"), CHART_MARK)
@@ -179,13 +195,9 @@ def _check_writable(path: Path) -> None:
 
 
 def _check_replaceable(path: Path, kind: OutputKind) -> None:
-    if not path.is_file() or not (size := path.stat().st_size):  # there is nothing to lose
+    if not path.is_file() or not path.stat().st_size:  # there is nothing to lose
         return
-    with path.open("rb") as file:
-        start = file.read(SAMPLE_BYTES)
-        file.seek(max(size - SAMPLE_BYTES, len(start)))
-        end = file.read(SAMPLE_BYTES)
-    if not kind.recognises(start + end):
+    if not kind.recognises(path):
         raise FileExistsError(
             f"{path} exists, and is not {kind.name}; choose another name, or add --overwrite"
         )

@@ -8,6 +8,7 @@ import pytest
 from rmat_models.bars import synthetic_bars
 from rmat_models.chronos import Chronos2Predictor
 from rmat_models.cli import main
+from rmat_models.cli.forecast import QUANTILES
 from rmat_models.forecasters import load_forecaster
 from rmat_models.kronos import KronosPredictor
 
@@ -81,6 +82,7 @@ def test_two_models_in_one_table_and_chart_and_then_a_forecast_with_the_record(r
     assert status == 0
     assert "11 quantiles" in printed and "on 24 earlier windows" in printed and "touch 1.1" in printed
     assert {"model_median", "model_weight", "range", "volatility", "touch_1.1"} < set(pd.read_csv("out.csv"))
+    assert QUANTILES.recognises(Path("out.csv"))
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,15 @@
 import json
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from rmat_models.cli import main
+from rmat_models.cli.forecast import CANDLES, QUANTILES
 from rmat_models.kronos import KronosPredictor
+from rmat_models.runs.outputs import check_outputs
 
 
 @pytest.fixture
@@ -37,6 +40,7 @@ def test_forecast_prints_and_writes_what_the_library_gives(run, tiny, bars, bar_
     assert np.allclose(written.loc["SYNTH", "q90"], expected.quantiles(0.9)[0.9], rtol=1e-6)
     assert np.allclose(pd.read_csv("paths.csv")["close"][:64], expected.paths[..., 3].ravel(), rtol=1e-6)
     assert bar_file.with_name("fan.png").stat().st_size > 10_000
+    check_outputs([(Path("bands.csv"), QUANTILES), (Path("paths.csv"), CANDLES)])
 
 
 def test_a_closed_pipe_does_not_cost_the_record(run, bar_file, monkeypatch):

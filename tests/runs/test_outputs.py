@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 import rmat_cl as rc
 from rmat_models.runs.outputs import CHART, check_outputs, save_figure, table_kind, write_output
 
-TABLE = table_kind("a forecast", "symbol", "bands")
+TABLE = table_kind("a forecast", "symbol,time,bands")
 posix = pytest.mark.skipif(os.name != "posix", reason="needs links, pipes and permission bits")
 
 
@@ -34,9 +34,19 @@ def test_an_empty_file_or_one_of_the_same_kind_may_be_replaced(out, held):
     assert [path.read_bytes() for path in out.parent.iterdir()] == [held]
 
 
+@pytest.mark.parametrize(
+    ("header", "row"), [(",note", "A,1,raw,mine"), ("", "A,1,raw,mine"), ("", "sold too early"), ("", ",,sum")]
+)
+def test_a_table_with_the_users_notes_is_kept(out, header, row):
+    rows = "A,1,raw\n" * 20_000
+    out.write_text(f"symbol,time,bands{header}\n{rows}{row}\n{rows}")
+    with pytest.raises(FileExistsError, match="not a forecast as rmat-cl wrote it"):
+        check_outputs([(out, TABLE)])
+
+
 def test_anything_else_needs_overwrite_and_an_input_is_never_replaced(out):
     out.write_text("symbol,time,close\nbands,1,2\n")
-    with pytest.raises(FileExistsError, match=r"is not a forecast; .* --overwrite"):
+    with pytest.raises(FileExistsError, match=r"is not a forecast .*; .* --overwrite"):
         check_outputs([(out, TABLE)])
     check_outputs([(out, TABLE)], overwrite=True)
     with pytest.raises(ValueError, match="is an input"):

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from rmat_models.cli.backtest import FILL_LIST, TRADE_LIST
+from rmat_models.runs.outputs import check_outputs
 from rmat_models.trader import Trader, WalkForward
 from rmat_models.trader.run import Description
 
@@ -51,6 +53,9 @@ def test_train_then_backtest_with_a_report(cli, bars_file, tmp_path):
     assert pd.read_csv(trades)["profit"].sum() == pytest.approx(summary["net_profit"])
     assert pd.read_csv(tmp_path / "fills.csv")["lots"].sum() == pytest.approx(summary["turnover"])
     assert "=1+1" not in trades.read_text()
+    check_outputs([(trades, TRADE_LIST), (tmp_path / "fills.csv", FILL_LIST)])
+    pd.read_csv(trades).assign(note="mine").to_csv(trades, index=False)
+    assert "--overwrite" in cli("backtest", run, bars_file, "--trade-list", trades, status=1)
     html = Page(page)
     assert NASTY in html.text and "script" not in html.tags
     assert len(html.sources) == 5 and all(source.startswith("data:image/png") for source in html.sources)

@@ -25,7 +25,7 @@ INSTRUCTIONS = "Instructions.html"
 MAX_FILE_NAME = 20  # so that the names of global variables keep to their 63 characters
 MARK = "rmat-cl"
 EXPORTED = marked_kind("a file of an export", (".html", ".onnx", ".bin"), MARK)
-SOURCE = OutputKind("an export's unedited source", (".mq5", ".mqh"), lambda text: _is_sealed(text))
+SOURCE = OutputKind("an export's unedited source", (".mq5", ".mqh"), lambda path: _is_sealed(path))
 
 
 @dataclass(frozen=True)
@@ -143,8 +143,8 @@ def _sealed(source: bytes) -> bytes:
     return f"// Exported by {MARK}, checksum {digest}\n".encode() + source
 
 
-def _is_sealed(content: bytes) -> bool:
-    first_line, _, source = _plain(content).partition(b"\n")
+def _is_sealed(path: Path) -> bool:
+    first_line, _, source = _plain(path.read_bytes()).partition(b"\n")
     return first_line.rstrip().endswith(_sealed(source).partition(b"\n")[0])
 
 

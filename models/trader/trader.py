@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -26,12 +26,14 @@ from .learning.learner import LOSSES
 from .learning.look_ahead import check_no_look_ahead
 from .learning.rollout import Environment
 from .learning.validation import VALIDATION_COLUMNS, best_round, with_all_columns
+from .market.inference import spread_digits
 from .market.instrument import Instrument
 from .market.pauses import wall_clock
 from .market.periods import bar_seconds, history_start, typical_price
 from .market.portfolio import naming_symbol
 from .market.quotes import MOVE_BARS, Market
 from .market.symbols import FOREX_LOT, are_different, find_symbol, identify
+from .market.terms import Terms
 from .run import Description, FeatureSample, open_checkpoint
 
 MAX_PRICE_RATIO = 5  # prices further than this factor from training's are another instrument's
@@ -141,6 +143,21 @@ class Trader:
         if symbol and are_different(symbol, instrument.symbol):
             return replace(instrument, symbol=symbol, quote_currency=None, exchange_rate=None)
         return instrument
+
+    def in_digits_of(
+        self, bars: pd.DataFrame, instrument: Instrument, given: Mapping[str, Any]
+    ) -> Instrument:
+        """`instrument`, reading the spread of `bars` in their own digits, unless `given` others."""
+        if Terms(digits=given.get("digits"), point=given.get("point")).names_file_digits:
+            return instrument
+        settings = self.description.settings
+        was_named = any(
+            each.names_file_digits for each in (settings, *settings.terms_by_symbol.values())
+        )
+        point = instrument.point
+        usual = float(instrument.spread_at(typical_price(bars) / point)) * point
+        digits = spread_digits(bars, instrument.kind, instrument.digits, point, usual, was_named)
+        return replace(instrument, digits=digits)
 
     def usable(self, data: BarData) -> pd.DataFrame:
         """Usable bars, with the extra columns that the features may read."""

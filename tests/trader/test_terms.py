@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from rmat_models.bars import read_bars, synthetic_bars, usable_bars
-from rmat_models.trader import Instrument, Settings, backtest, read_terms, signal, train
+from rmat_models.trader import Account, Instrument, Settings, backtest, read_terms, signal, train
 from rmat_models.trader.market.quotes import Market
 from rmat_models.trader.market.symbols import are_different, identify
 
@@ -82,13 +82,42 @@ def test_an_indexs_spread_is_in_its_digits_and_not_its_ticks(tmp_path, spreads):
 
 
 @pytest.mark.filterwarnings("ignore::rmat_models.bars.BarsWarning")
-def test_a_split_does_not_shrink_the_spread(tmp_path):
-    bars = synthetic_bars(600, price=100, digits=2, noise=20, spread=9)
-    bars.iloc[:360, :4] = (bars.iloc[:360, :4] * 3 + 0.01).round(2)
+@pytest.mark.parametrize("ratio", [3, 4])
+def test_a_split_does_not_shrink_the_spread(tmp_path, ratio):
+    bars = synthetic_bars(600, price=100, digits=2, noise=20, spread=3 * ratio)
+    bars.iloc[:360, :4] = (bars.iloc[:360, :4] * ratio + 0.01).round(2)
     bars.to_csv(tmp_path / "share.csv", float_format="%.2f")
-    bars = usable_bars(read_bars(tmp_path / "share.csv", splits={"2020-01-27": 3}))
+    bars = usable_bars(read_bars(tmp_path / "share.csv", splits={"2020-01-27": ratio}))
     market = Market(bars, Instrument.infer(bars))
-    assert market.to_prices(market.quotes["spread"][[0, 599]]).tolist() == [0.03, 0.09]
+    assert market.to_prices(market.quotes["spread"][[0, 599]]).tolist() == [0.03, 3 * ratio / 100]
+
+
+@pytest.mark.parametrize("keeps_zeros", [True, False])
+@pytest.mark.parametrize(("digits", "spread"), [(4, 2), (5, 20), (6, 200)])
+def test_a_tested_files_spread_counts_its_own_digits(trained, planted, tmp_path, digits, spread, keeps_zeros):
+    bars = planted[2400:3030].assign(spread=spread)
+    bars.iloc[:, :4] = (bars.iloc[:, :4] + 3e-6).round(digits)
+    bars.to_csv(tmp_path / "bars.csv", float_format=f"%.{digits}f" if keeps_zeros else None)
+    bars = read_bars(tmp_path / "bars.csv")
+
+    def paid(**terms):
+        market = backtest(trained, bars, **terms).ledger.market
+        return market.to_prices(market.quotes["spread"][0])
+
+    assert paid() == paid(digits=5, point=1e-5) == 0.0002  # the second as a broker's terms have it
+    assert paid(digits=digits - 1) == 0.002
+    market = Market(bars, Instrument.infer(bars, Settings(symbol="EURUSD", digits=5, point=1e-5)))
+    assert market.quotes["spread"][0] == 20
+    # A short's stop is an ask, so a signal sees it passed by the right spread alone.
+    short = Account(lots=-1, entry_price=bars["close"].iloc[-1], stop=bars["close"].iloc[-1] + 0.0001)
+    with pytest.raises(ValueError, match=f"the ask is {round(bars['close'].iloc[-1] + 0.0002, 5)};"):
+        signal(trained, bars, short, replay=True)
+
+
+def test_a_brokers_digits_hold_for_a_file_that_dropped_its_zeros():
+    bars = synthetic_bars(600, price=4500, digits=1, noise=80, spread=55)
+    market = Market(bars, Instrument.infer(bars, Settings(symbol="US500", digits=2, point=0.01)))
+    assert market.to_prices(market.quotes["spread"][0]) == 0.55
 
 
 def test_padded_decimals_do_not_shrink_the_spread(tmp_path):

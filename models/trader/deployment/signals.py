@@ -121,6 +121,7 @@ def signal(
         )
     price = float(bars["close"].iloc[-1])
     instrument = trader.instrument.with_terms(price, symbol=symbol, **terms)
+    instrument = trader.in_digits_of(bars, instrument, terms)
     environment, last = trader.environment(bars, len(bars) - 1, instrument)
     market = environment.simulator.market
     window = trader.description.settings.window

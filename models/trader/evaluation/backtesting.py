@@ -90,9 +90,9 @@ def backtest(
         terms: Replace the run's, by their names in `Settings`: costs such as `spread`, `balance`,
             `currency`, or all that `read_terms` gives.
     """
-    bars = trader.usable(bars)
+    quoted = trader.usable(bars)
     trader = trader.on(symbol)
-    bars = trader.in_own_shares(bars)
+    bars = trader.in_own_shares(quoted)
     description = trader.description
     trader.check_symbol(symbol or "")
     rows = rows_of(bars, start, end)
@@ -110,6 +110,7 @@ def backtest(
 
     price = float(bars["close"].iloc[max(rows.start - 1, 0)])
     instrument = trader.instrument_for(symbol).with_terms(price, **terms)
+    instrument = trader.in_digits_of(quoted.iloc[: rows.stop], instrument, terms)
     environment, first = trader.environment(bars, rows.start - 1, instrument)
     simulator = environment.simulator
     market = simulator.market

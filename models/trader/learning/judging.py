@@ -41,7 +41,9 @@ def judge(
     description = trader.description
     start = pd.Timestamp(description.first_validation_bar)
     end = pd.Timestamp(description.last_bar)
-    bars = trader.in_own_shares(usable_bars(bars))
+    bars = usable_bars(bars)
+    instrument = trader.in_digits_of(bars, trader.instrument, {})
+    bars = trader.in_own_shares(bars)
     times = wall_clock(bars)
     if not (times[0] < start and times[-1] >= end - LONG_WEEKEND):
         raise ValueError(
@@ -50,7 +52,7 @@ def judge(
         )
     trader.check_same_prices(bars)
     bars = bars.iloc[: (times <= end).sum()]
-    environment, first = trader.environment(bars, (times < start).sum() - 1, trader.instrument)
+    environment, first = trader.environment(bars, (times < start).sum() - 1, instrument)
 
     validation = trader.validation.to_numpy("float32", copy=True)
     kept = best_round(validation)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...bars import written_digits
-from .pauses import find_rollover_hour
+from ...bars import split_factor, written_digits
+from .pauses import find_rollover_hour, wall_clock
 from .symbols import FOREX_LOT, identify
 from .terms import Kind, Terms
 
@@ -15,6 +15,7 @@ from .terms import Kind, Terms
 DEVIATION_PER_MEAN_CHANGE = math.sqrt(math.pi / 2)
 RECENT_BARS = 5000  # prices drift, so sizes and costs follow the end of the training period
 NEARLY_ALL = 0.98
+PRICES = ["open", "high", "low", "close"]
 MIN_FULL_STEPS = 20  # lot steps in a full position, at the default balance
 SPOT_KINDS = ("forex", "gold", "silver")  # these settle in two days, and always roll over
 
@@ -49,7 +50,7 @@ def infer_terms(bars: pd.DataFrame, given: Terms) -> dict[str, Any]:
     if not (price > 0 and move > 0):
         raise ValueError("the training bars' prices do not move, so there is nothing to trade")
     yearly_bars = bars_per_year(bars.index)
-    quoted = recent["spread"][recent["spread"] > 0] if "spread" in recent else pd.Series()
+    quoted = _spreads(recent)
 
     decimals = _decimals(recent, price)
     grid = float(f"1e{round(math.log10(price)) - 5 if decimals is None else -decimals}")
@@ -58,7 +59,7 @@ def infer_terms(bars: pd.DataFrame, given: Terms) -> dict[str, Any]:
     kind = kind or _kind_of_prices(price, given.point or grid, move / price * yearly_bars**0.5)
     digits = given.digits
     if digits is None and decimals is not None:
-        digits = decimals if kind == "forex" else _digits(recent, quoted, decimals)
+        digits = _digits(recent, kind, decimals)
     elif digits is None and (written := written_digits(bars)) and 10.0**-written >= grid:
         digits = written  # a split's adjustment took the prices off their grid
     point = given.point or (grid if digits is None else min(grid, float(f"1e{-digits}")))
@@ -72,6 +73,8 @@ def infer_terms(bars: pd.DataFrame, given: Terms) -> dict[str, Any]:
 
     usual = DEFAULT_TERMS[kind]
     lot_step = given.lot_step or _lot_step(kind, price)
+    if not given.names_file_digits:
+        digits = spread_digits(bars, kind, digits, point, price * usual.spread / 100)
     file_spread = round(quoted.median() * points_per_digit(digits, point)) if len(quoted) else 0
     rollover_hour = find_rollover_hour(bars)
     return {
@@ -113,14 +116,59 @@ def points_per_digit(digits: int | None, point: float) -> float:
     return 1.0 if digits is None else float(f"{10.0**-digits / point:.12g}")
 
 
+def spread_digits(
+    bars: pd.DataFrame,
+    kind: Kind,
+    expected: int | None,
+    point: float,
+    usual_spread: float,
+    was_named: bool = False,
+) -> int | None:
+    """The decimal place in which `bars` count their spread. Brokers differ in it for one symbol.
+
+    Args:
+        bars: Usable ones.
+        kind: The instrument's.
+        expected: That of a run or of a broker's terms. None means `point`.
+        point: The instrument's.
+        usual_spread: As a price. It decides where the file allows two readings.
+        was_named: Whether the user set `expected`, for a file that did not show it.
+    """
+    recent = bars.iloc[-RECENT_BARS:]
+    if "spread" not in recent:
+        return expected
+    factor = split_factor(recent, wall_clock(recent).to_numpy())
+    quoted = recent[[*PRICES, "spread"]].mul(factor, axis=0).round({"spread": 6})
+    quoted.attrs = recent.attrs
+    spreads = _spreads(quoted)
+    price = float(quoted["close"].abs().median())
+    written = written_digits(bars)
+    own = -math.log10(point) if expected is None else expected
+    if spreads.empty or not price or written == own:
+        return expected
+    if (decimals := _decimals(quoted, price)) is None:
+        return expected
+    shown = _digits(quoted, kind, decimals)
+    if was_named or (written is None and own >= decimals):  # trailing zeros may have been dropped
+        fitting = math.log10(_spreads(recent).median() / max(usual_spread, point))
+        if abs(own - fitting) <= abs(shown - fitting):
+            return expected
+    return shown
+
+
 def default_balance(steps_for_each_unit: float) -> float:
     """100,000, or the power of ten above it at which a full position has MIN_FULL_STEPS."""
     return float(10 ** max(math.ceil(math.log10(MIN_FULL_STEPS / steps_for_each_unit)), 5))
 
 
+def _spreads(bars: pd.DataFrame) -> pd.Series:
+    """Those that are known."""
+    return bars["spread"][bars["spread"] > 0] if "spread" in bars else pd.Series()
+
+
 def _decimals(bars: pd.DataFrame, price: float) -> int | None:
     """The fewest decimals that nearly all prices need, if they lie on such a grid at all."""
-    prices = bars[["open", "high", "low", "close"]].to_numpy()
+    prices = bars[PRICES].to_numpy()
     for decimals in range(min(8 - math.floor(math.log10(price)), 19)):
         scaled = prices * 10.0**decimals
         # The tolerance lets prices through that were once float32.
@@ -130,12 +178,15 @@ def _decimals(bars: pd.DataFrame, price: float) -> int | None:
     return None
 
 
-def _digits(bars: pd.DataFrame, spreads: pd.Series, decimals: int) -> int:
+def _digits(bars: pd.DataFrame, kind: Kind, decimals: int) -> int:
     """The symbol's digits, which exceed the decimals if its prices always end in zeros.
 
     A spread is whole ticks, so it then ends in zeros too. One fixed spread may do that by chance,
     and needs the file's own trailing zeros to back it.
     """
+    if kind == "forex":
+        return decimals
+    spreads = _spreads(bars)
     most = decimals + 3 if spreads.nunique() >= 4 else written_digits(bars) or decimals
     for digits in range(min(most, 18), decimals, -1):
         if (spreads % 10 ** (digits - decimals) == 0).mean() > NEARLY_ALL:
@@ -145,7 +196,7 @@ def _digits(bars: pd.DataFrame, spreads: pd.Series, decimals: int) -> int:
 
 def _tick_size(bars: pd.DataFrame, decimals: int) -> float:
     """The step that nearly all prices are multiples of, such as 0.25."""
-    steps = np.rint(bars[["open", "high", "low", "close"]].to_numpy() * 10.0**decimals)
+    steps = np.rint(bars[PRICES].to_numpy() * 10.0**decimals)
     tick = next(size for size in (25, 5, 2, 1) if (steps % size == 0).mean() > NEARLY_ALL)
     return float(f"{tick}e{-decimals}")
 

@@ -148,6 +148,7 @@ class Instrument:
         """The terms that suit `bars`, except where `settings` names its own."""
         settings = settings or terms.Terms()
         chosen = {name: getattr(settings, name) for name in TERMS}
+        del chosen["digits"]  # inference weighs them against the file's
         values = terms.override(infer_terms(bars, settings) | {"balance": 1.0}, chosen)
         instrument = cls(**values).at_price(float(bars["close"].iloc[-1]))
         if settings.balance is None:

@@ -107,6 +107,11 @@ class Terms:
     trading_hours: TradingHours | None = None
     flat_before_weekend: StrictBool | None = None
 
+    @property
+    def names_file_digits(self) -> bool:
+        """Whether `digits` is said of a file. A broker's own come with their point."""
+        return self.digits is not None and self.point != float(f"1e{-self.digits}")
+
 
 def override(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
     """Values by name, with those of `later` that are not None in place of the `earlier` ones.

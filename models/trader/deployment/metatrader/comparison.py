@@ -100,6 +100,7 @@ def compare(
     if target.shifts is not None:
         bars = bars.set_axis(target.on_own_clock(wall_clock(bars)))
     instrument = _with_logged_lots(target.instrument, logged.iloc[-1])
+    instrument = trader.in_digits_of(bars, instrument, terms)
     environment, _ = trader.environment(trader.with_related(bars, related), rows[0], instrument)
     market = environment.simulator.market
     rows = rows - (len(bars) - len(market.times))

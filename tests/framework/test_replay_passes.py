@@ -158,6 +158,7 @@ LINES = [
     "{v} = F.dropout({a}, 0.3) + {b}",
     "{v} = {a}.tanh() * {b} + {a}.tanh()",
     "state.copy_({a}.detach().T * 0.5); {v} = {b} + state",
+    "total += {a}.detach(); {v} = {b} + total",
     "{v} = {a} * 2; rc.host_step(lambda x={v}: seen.append(x.numpy().tobytes()))",
 ]
 PROGRAMS = st.lists(st.tuples(st.sampled_from(LINES), st.integers(0, 3), st.integers(0, 9)), min_size=2, max_size=7)
@@ -171,7 +172,7 @@ def check_program(lines, trains):
     if trains:
         body.append(f"F.mse_loss({last} + v1, v0).backward()")
     body.append(f"return {last}.detach(), v{len(lines) // 2 + 1}.detach()[1]")
-    source = "def step(x, v0):\n" + "".join(f"    {line}\n" for line in body)
+    source = "def step(x, v0, total):\n" + "".join(f"    {line}\n" for line in body)
 
     def program(wrap):
         rc.manual_seed(0)
@@ -180,7 +181,8 @@ def check_program(lines, trains):
         exec(source, names)
         step, results = wrap(names["step"]), []
         for call in range(5):
-            results += step(normal(call), normal(call + 10))
+            total = normal(call + 20)
+            results += *step(normal(call), normal(call + 10), total), total
             results += [names["state"].clone(), *[names["w"].grad] * trains]
         return bits(results), names["seen"]
 

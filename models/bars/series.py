@@ -1,6 +1,6 @@
 """Other numbers by time, such as positions, read with the same care as bars."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ def read_columns(
     *,
     date_order: DateOrder | None = None,
     decimal: Decimal | None = None,
+    words: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
     """Those of the named columns that a file has, as float64, by its wall clock and oldest first.
 
@@ -30,12 +31,18 @@ def read_columns(
             number are left out, and no later cell may be empty.
         date_order: As for `read_bars`.
         decimal: As for `read_bars`.
+        words: Columns to keep as text if the file has them, each with the titles that it may
+            have, as `{"side": "side direction"}`.
     """
+    words = words or {}
     schema = Schema(
-        names={name: BARS.names[name] for name in BARS.times} | {name: name for name in names},
+        names={name: BARS.names[name] for name in BARS.times}
+        | {name: name for name in names}
+        | dict(words),
         required=(),
         prices=tuple(names),
         times=BARS.times,
+        words=tuple(words),
     )
     with opened(path, schema, date_order, decimal) as table:
         if isinstance(table, pd.DataFrame):
@@ -50,9 +57,17 @@ def read_columns(
         warm_up = int(np.isnan(values).all(axis=0).argmin())
         table = table.take(np.arange(warm_up, len(table.rows)))
         times = pop_times(table, date_order)
+        texts = {}
         for name in table.columns:
-            table.require_numbers(name)
-        rows = in_order(table, times, names, noun="row")
+            if name in words:  # numbered while the rows are put in order
+                texts[name], table.columns[name] = np.unique(
+                    table.columns[name], return_inverse=True
+                )
+            else:
+                table.require_numbers(name)
+        rows = in_order(table, times, [*names, *words], noun="row")
+        for name, distinct in texts.items():
+            rows[name] = np.strings.decode(distinct, errors="replace")[rows[name].to_numpy(int)]
         if warm_up:
             rows = with_note(rows, f"Left out {counted(warm_up, 'row')} before the first number.")
         if timezone := stated_timezone(table, times):

@@ -66,8 +66,7 @@ def backtest(
 ) -> None:
     """Trade the bars after training, or your own positions, with costs, beside baselines."""
     from .. import trader
-    from ..bars import read_columns
-    from ..trader.evaluation.positions import POSITION_COLUMNS
+    from ..trader.evaluation.position_tables import read_positions
     from ..trader.market.instrument import TERMS, check_changeable
 
     flags = {name: value for name, value in locals().items() if name in TERMS}
@@ -83,11 +82,10 @@ def backtest(
         (values,) = options.gather_each(bases, terms, None, assignments, **flags).values()
         check_changeable(values, TERMS)
         settings = trader.Settings(**values)
-        positions = read_columns(
-            run, POSITION_COLUMNS, date_order=reading.date_order, decimal=reading.decimal
-        )
+        positions = read_positions(run, reading.date_order, reading.decimal)
         table = reading.bars(bars[0])
         result = trader.backtest_positions(positions, table, settings, start, end, seed=seed)
+        options.note_guessed_kinds(settings, bars)
     else:
         with inputs.own_features(features) as function, progress("Testing") as report_progress:
             trained = trader.Trader.load(run, features=function)

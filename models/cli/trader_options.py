@@ -11,6 +11,7 @@ import typer
 
 from ..runs.outputs import marked_kind
 from ..runs.terminal import printable
+from .common import note
 
 if TYPE_CHECKING:
     from ..trader import Backtest, Portfolio, Settings, WalkResult
@@ -201,6 +202,19 @@ def settings_for(
             chosen = by_symbol.get(known, {})
             by_symbol[known] = override(own, chosen)
     return Settings.from_mapping(shared | {"terms_by_symbol": by_symbol})
+
+
+def note_guessed_kinds(settings: "Settings", bars: Sequence[Path]) -> None:
+    """Say where neither the user nor a symbol's name settles the default sizes and costs."""
+    from ..trader.market.symbols import identify
+
+    names = [settings.symbol or name_of(file) for file in bars]
+    for name, terms in zip(names, settings.terms_of(names), strict=True):
+        if not (terms.kind or identify(name)):
+            note(
+                f"{name} is no symbol that rmat-cl knows, so it gets the sizes and costs of a "
+                "share, or of forex if its prices look so; give --symbol or --set kind=KIND."
+            )
 
 
 def _assignment(text: str) -> tuple[str, Any]:

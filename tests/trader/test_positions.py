@@ -6,6 +6,7 @@ import pytest
 
 from rmat_models.bars import read_bars, read_columns, synthetic_bars
 from rmat_models.trader import Settings, backtest_positions
+from rmat_models.trader.evaluation.position_tables import read_positions
 from rmat_models.trader.market.instrument import COSTS
 
 FREE = Settings(**dict.fromkeys(COSTS, 0))
@@ -114,3 +115,41 @@ def test_zoned_positions_meet_zoned_bars_at_the_same_instant(planted):
 def test_mistakes_are_named(planted, change, message):
     with pytest.raises(ValueError, match=message):
         backtest_positions(change(momentum(planted)), planted)
+
+
+TIMES = pd.to_datetime(["2020-03-03 09:00", "2020-03-03 14:00", "2020-03-04 10:00"])
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"lots": [0.5, 0.2, 0], "Side": ["Buy", "SELL", ""], "symbol": "EURUSD.m"},
+        {"lots": [0.5, -0.2, 0], "side": ["long", "short", "flat"]},
+        {"lots": [0.5, 0.2, 0], "direction": [1, -1, 0]},
+        {"lots": [0.5, -0.2, 0], "type": "breakout", "high": 1.2, "close_time": TIMES},
+    ],
+)
+def test_a_side_column_gives_the_sign(planted, tmp_path, columns):
+    frame = pd.DataFrame(columns, TIMES)
+    frame[::-1].to_csv(tmp_path / "rule.csv")
+    for positions in (frame, read_positions(tmp_path / "rule.csv", None, None)):
+        trades = backtest_positions(positions, planted, Settings(symbol="EURUSD_H1")).trades
+        assert trades[["side", "lots"]].to_numpy().tolist() == [["long", 0.5], ["short", 0.2]]
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"lots": [0.5, -0.2, 0], "side": "buy"}, "14:00:00 is -0.2, and its side 'buy'"),
+        ({"side": [0, 1, 0]}, "is 1, and its side '0'"),  # MetaTrader's codes
+        ({"side": ["buy", "close", "buy"]}, "its side 'close'"),
+        ({"symbol": "GBPUSD"}, "are in GBPUSD, and the bars are of EURUSD"),
+        ({"symbol": "AAPL"}, "are in AAPL"),
+        ({"ticker": ["EURUSD", "GBPUSD", "EURUSD"]}, "several symbols"),
+        ({"close_time": TIMES, "side": "short"}, "a list of trades"),
+    ],
+)
+def test_columns_that_mean_something_else_are_refused(cli, planted, tmp_path, columns, message):
+    pd.DataFrame({"lots": 1.0} | columns, TIMES).to_csv(tmp_path / "rule.csv", index_label="open_time")
+    planted[900:1100].to_csv(tmp_path / "EURUSD.csv")
+    assert message in cli("backtest", tmp_path / "rule.csv", tmp_path / "EURUSD.csv", status=1)

@@ -17,9 +17,9 @@ from ..market.simulator import Simulator
 from ..settings import Settings
 from .backtesting import Backtest, beside_baselines
 from .foresight import check_clocks_agree, check_not_from_longer_bars, find_look_ahead
+from .position_tables import as_series
 from .verdicts import describe_evidence
 
-POSITION_COLUMNS = ("lots", "position")
 MIN_BARS_FOR_TERMS = 500
 
 
@@ -40,7 +40,7 @@ def backtest_positions(
     Args:
         positions: Indexed by time. A column or series named "lots" is in lots, negative when
             short. One named "position", or any other series, is a share of a full position,
-            from -1 to 1. Leading NaN rows are left out.
+            from -1 to 1. Leading NaN rows are left out. A column "side" gives the sign.
         bars: As `read_bars` gives them.
         settings: The symbol, the balance and any other terms of the instrument.
         start: The first day; by default the bar after the first position.
@@ -48,7 +48,8 @@ def backtest_positions(
         seed: For the random baseline.
     """
     bars = usable_bars(bars)
-    series = _as_series(positions)
+    settings = settings or Settings()
+    series = as_series(positions, settings.symbol or "")
     if isinstance(positions, pd.DataFrame):
         check_clocks_agree(positions, bars)
     check_not_from_longer_bars(series, bar_length(bars.index))
@@ -65,7 +66,7 @@ def backtest_positions(
     held = series.to_numpy()[np.searchsorted(rows, np.arange(first, stop - 1), side="right") - 1]
 
     cut = max(first - MOVE_BARS, 0)
-    market = Market(bars, _instrument(bars, first, settings or Settings()), cut)
+    market = Market(bars, _instrument(bars, first, settings), cut)
     simulator = Simulator(market)
     orders = np.zeros((len(held), 3), np.int64)
     orders[:, 0] = _lot_steps(held, series.name == "lots", market, first - cut)
@@ -77,31 +78,6 @@ def backtest_positions(
     if foresight := find_look_ahead(held, market, first - cut, summary["edge"]):
         summary |= {"edge": False, "verdict": foresight}
     return Backtest(None, ledger, others, summary)
-
-
-def _as_series(positions: pd.Series | pd.DataFrame) -> pd.Series:
-    if isinstance(positions, pd.DataFrame):
-        names = [name for name in POSITION_COLUMNS if name in positions]
-        if len(names) != 1:
-            raise ValueError("the positions need one column, named either lots or position")
-        positions = positions[names[0]]
-    if not (isinstance(positions, pd.Series) and isinstance(positions.index, pd.DatetimeIndex)):
-        raise ValueError("the positions must be a series that is indexed by the bars' times")
-    if positions.index.has_duplicates or positions.index.hasnans:
-        raise ValueError("a time of the positions is repeated or missing; give one row for each")
-    series = positions.astype(np.float64).sort_index()
-    series = series[series.notna().cummax()]
-    if series.empty:
-        raise ValueError("there are no positions")
-    if not (is_finite := np.isfinite(series.to_numpy())).all():
-        time = series.index[int(is_finite.argmin())]
-        raise ValueError(f"the position at {time} is not a number")
-    if series.name != "lots" and (largest := series.abs().max()) > 1:
-        raise ValueError(
-            f"a position is a share of a full one, from -1 to 1, not {largest:g}; "
-            "if these are lots, name the column lots"
-        )
-    return series
 
 
 def _deciding_rows(times: pd.DatetimeIndex, bar_times: pd.DatetimeIndex) -> NDArray[np.intp]:

@@ -55,10 +55,89 @@ PAIRS: tuple[tuple[Kind, str], ...] = (
     ("crypto", f"{_START}(USDT|USDC){_JOIN}({CURRENCIES})"),
 )
 MAX_NAME = 255
+TIMEFRAME = "M(?:[1-6]|1[025]|[23]0)|H(?:[1-468]|12)|[DW]1|MN1|Daily|Weekly|Monthly"
+# As MetaTrader saves a chart, in GOLDH1, and as brokers mark a kind of account, in US30m.
+GLUED_TIMEFRAME = re.compile(f"(?<=[A-Za-z0-9]{{3}})(?i:{TIMEFRAME})(?![A-Za-z0-9])")
+ACCOUNT_ENDING = re.compile(
+    r"(?<=[A-Z0-9]{2})(?:[a-z]|micro|mini|pro|ecn|raw|spot|std)(?![A-Za-z])"
+)
+# As in EURUSD_H1_202001020000_202412312300, AAPL_1h, "BTCUSD, 60" and EURUSD.csv.gz.
+FILE_ENDING = re.compile(
+    rf"(?:[-_,] ?(?:[MH]\d+|{TIMEFRAME}|\d+(?:[mhdw]|min)|\d{{4,}}|Candlestick)"
+    r"|, ?\d+|\.(?:csv|txt))(?:[-_. ].*)?$",
+    re.IGNORECASE,
+)
+# These come before a ticker, as in NYSE_KO.
+EXCHANGES = "NYSE|AMEX|ARCA|BATS|NAS|OTC|US|LSE|XETR|FWB|TSX|ASX|NSE|BSE|MOEX|HKEX|TSE|SSE|SZSE|CFD"
 
 
 def identify(name: str) -> Symbol | None:
     """The instrument that a symbol or a file's name stands for, if it is a well-known one."""
+    return _identify(name) or _identify(_without_endings(name))
+
+
+def terminal_name(name: str, timeframe: str, minutes: int) -> str:
+    """The symbol within the name of a file of such bars, with any ending of the broker's."""
+    name = FILE_ENDING.sub("", name[:MAX_NAME])
+    known = identify(name)
+    # MetaTrader 4 adds the minutes, as in EURUSD60. But DAX30 and SE30 are whole names.
+    if known is None:
+        number = "" if minutes == 30 else f"|(?<!\\d){minutes}"
+        return re.sub(f"(?:(?<=...){timeframe}|Daily|Weekly{number})$", "", name)
+    for ending in (TIMEFRAME, minutes, f"(?i:{timeframe})"):
+        shorter = re.sub(f"(?:{ending})$", "", name)
+        is_whole = re.fullmatch(NAMED.get(known, ""), name.upper())
+        if shorter != name and identify(shorter) == known and not is_whole:
+            name = shorter
+            break
+    words = name.split("_")  # a vendor's come first, as in BINANCE_BTCUSDT
+    first = next((at for at, word in enumerate(words) if identify(word) == known), 0)
+    return "_".join(words[first:])
+
+
+def are_different(first: str, second: str) -> bool:
+    """Whether two names plainly stand for different instruments. "bars" stands for any."""
+    one = identify(first)
+    other = identify(second)
+    if one and other:
+        quotes = {re.sub(DOLLAR_COINS, "USD", each.quote) for each in (one, other) if each.quote}
+        return one.base != other.base or len(quotes) > 1
+    if one or other:
+        return False
+    # What follows a ticker may be shared, as in AAPL.US and MSFT.US.
+    ones, others = _tickers(first), _tickers(second)
+    return bool(ones and others) and ones[0] not in others and others[0] not in ones
+
+
+def is_other_symbol(symbol: str, name: str) -> bool:
+    """As `are_different`, for what is surely a `symbol`: a ticker is then no well-known one."""
+    if bool(identify(symbol)) == bool(identify(name)):
+        return are_different(symbol, name)
+    return bool(_tickers(name if identify(symbol) else symbol))
+
+
+def find_symbol(name: str, among: Iterable[str]) -> str | None:
+    """`name` itself, or else the only one of `among` that plainly stands for its instrument."""
+    among = list(among)
+    if name in among:
+        return name
+
+    def is_same(other: str) -> bool:
+        if identify(name) and identify(other):
+            return not are_different(name, other)
+        return bool(_tickers(name)) and set(_tickers(name)) == set(_tickers(other))
+
+    found = list(filter(is_same, among))
+    return found[0] if len(found) == 1 else None
+
+
+def renamed(by_symbol: Mapping[str, Value], names: Collection[str]) -> dict[str, Value]:
+    """Each value under the one of `names` that stands for its symbol, if they all stay apart."""
+    found = {find_symbol(name, names) or name: value for name, value in by_symbol.items()}
+    return found if len(found) == len(by_symbol) else dict(by_symbol)
+
+
+def _identify(name: str) -> Symbol | None:
     # A small c is a cent account's ending, as in EURUSDc.
     name = re.sub("(?<=USD)c", "", name[:MAX_NAME]).upper()
     for kind, pattern in PAIRS:
@@ -71,39 +150,11 @@ def identify(name: str) -> Symbol | None:
     return None
 
 
-def are_different(first: str, second: str) -> bool:
-    """Whether two names plainly stand for different instruments. "bars" stands for any."""
-    one = identify(first)
-    other = identify(second)
-    if one and other:
-        quotes = {re.sub(DOLLAR_COINS, "USD", each.quote) for each in (one, other) if each.quote}
-        return one.base != other.base or len(quotes) > 1
-    if one or other:
-        return False
-    tickers = [_tickers(first), _tickers(second)]
-    return all(tickers) and tickers[0].isdisjoint(tickers[1])
+def _without_endings(name: str) -> str:
+    return ACCOUNT_ENDING.sub("", GLUED_TIMEFRAME.sub("", name[:MAX_NAME]))
 
 
-def find_symbol(name: str, among: Iterable[str]) -> str | None:
-    """`name` itself, or else the only one of `among` that plainly stands for its instrument."""
-    among = list(among)
-    if name in among:
-        return name
-
-    def is_same(other: str) -> bool:
-        if identify(name) and identify(other):
-            return not are_different(name, other)
-        return bool(_tickers(name)) and _tickers(name) == _tickers(other)
-
-    found = list(filter(is_same, among))
-    return found[0] if len(found) == 1 else None
-
-
-def renamed(by_symbol: Mapping[str, Value], names: Collection[str]) -> dict[str, Value]:
-    """Each value under the one of `names` that stands for its symbol, if they all stay apart."""
-    found = {find_symbol(name, names) or name: value for name, value in by_symbol.items()}
-    return found if len(found) == len(by_symbol) else dict(by_symbol)
-
-
-def _tickers(name: str) -> set[str]:
-    return set(re.findall(r"(?<![^\W_])[A-Z]{2,5}(?![^\W_])", name))
+def _tickers(name: str) -> list[str]:
+    """The words that may be one. Before an exchange's ending any will do: F.US, 7203.T."""
+    name = re.sub(f"^(?:{EXCHANGES})[-_: ](?=[A-Z]{{2,5}}(?![A-Z0-9]))", "", _without_endings(name))
+    return re.findall(r"^[A-Z0-9]+(?=\.[A-Z])|(?<![^\W_])[A-Z]{2,5}(?![^\W_])", name)

@@ -104,6 +104,7 @@ def train(
             note(f"Stopped. {out} holds a checkpoint; add --resume to go on.")
         raise
 
+    options.note_guessed_kinds(settings, bars)
     description = trained.description
     for name, table in tables.items():
         instrument = trained.on(name).instrument

@@ -101,6 +101,7 @@ def walk_forward(
         )
         on_first_rank(study.open)
         check_outputs([(report, options.REPORT)], inputs=files, overwrite=overwrite)
+        options.note_guessed_kinds(settings, bars)
         done = sum(map(study.is_done, study.pieces))
         note(f"Trainings done already: {done} of {len(study.pieces)}.")
         with progress("Walking forward") as report_progress:

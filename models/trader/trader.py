@@ -1,5 +1,6 @@
 """A trained trader, as its run folder holds it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -40,6 +41,7 @@ MAX_PRICE_RATIO = 5  # prices further than this factor from training's are anoth
 # How far two feeds of one instrument may differ. A share's history is adjusted for dividends.
 FEED_TOLERANCE = 0.01
 SHARE_FEED_TOLERANCE = 0.1
+MAX_DEVIATIONS = 6  # of a random walk, from the last price of training to the nearest of a file
 
 
 @dataclass(frozen=True)
@@ -266,21 +268,31 @@ class Trader:
         )
 
     def check_same_prices(self, bars: pd.DataFrame) -> None:
-        """Refuse bars that cover the end of training, and had other prices then."""
-        description = self.description
-        count = int((wall_clock(bars) <= self._priced_at).sum())
-        if count < MOVE_BARS or wall_clock(bars)[-1] < self._priced_at:
-            return
-        price = typical_price(bars.iloc[:count])
-        tolerance = SHARE_FEED_TOLERANCE if self.instrument.kind == "share" else FEED_TOLERANCE
-        # Another clock moves the bars that are compared.
-        tolerance += 2 * self.instrument.typical_move * self.instrument.point / price
-        if abs(price / description.last_price - 1) > tolerance:
+        """Refuse bars of `other_prices`."""
+        if found := self.other_prices(bars):
             raise ValueError(
-                f"these bars were near {price:g} on {self._priced_at.date()}, and the run's "
-                f"own near {description.last_price:g}: they are another symbol's, or adjusted for "
-                "a split; train a run on them"
+                f"{found}: they are another symbol's, or adjusted for a split; train a run on "
+                "them, or give bars of its own symbol that reach back into its training"
             )
+
+    def other_prices(self, bars: pd.DataFrame) -> str:
+        """Words on it, if the run's own symbol cannot have had these prices, and else nothing."""
+        instrument = self.instrument
+        own = self.description.last_price
+        times = wall_clock(bars)
+        count = min(max(int((times <= self._priced_at).sum()), MOVE_BARS), len(bars))
+        price = typical_price(bars.iloc[:count])
+        tolerance = SHARE_FEED_TOLERANCE if instrument.kind == "share" else FEED_TOLERANCE
+        # Another clock moves the bars that are compared, and the market moves on after training.
+        years = abs(times[count - 1] - self._priced_at) / pd.Timedelta(days=365.25)
+        moves = 2 + MAX_DEVIATIONS * math.sqrt(years * instrument.bars_per_year)
+        tolerance += moves * instrument.typical_move * instrument.point / own
+        if price and abs(math.log(price / own)) <= tolerance:
+            return ""
+        return (
+            f"the bars were near {price:g} on {times[count - 1].date()}, and the run's own near "
+            f"{own:g} on {self._priced_at.date()}"
+        )
 
     def environment(
         self, bars: pd.DataFrame, first: int, instrument: Instrument

@@ -80,6 +80,16 @@ def test_the_runs_own_balance_keeps_its_worth_in_another_currency(eurusd, plante
         backtest(in_yen, planted, symbol="GBPCHF", currency="CHF")
 
 
+def test_a_recent_export_of_another_symbol_is_known_by_its_prices(eurusd, planted):
+    recent = planted[3100:3700]
+    other = recent.assign(**(recent[["open", "high", "low", "close"]] + 0.3))
+    assert signal(eurusd, recent, replay=True).symbol == "EURUSD"
+    with pytest.raises(ValueError, match="another symbol's"):
+        signal(eurusd, other, replay=True)
+    assert "another symbol" not in backtest(eurusd, recent).summary["verdict"]
+    assert "seems to be another symbol" in backtest(eurusd, other).summary["verdict"]
+
+
 def test_a_backtest_on_another_symbol_counts_that_ones_currency(eurusd, planted):
     summary = backtest(eurusd, planted, end="2020-07-03", symbol="GBPCHF").summary
     assert summary["currency"] == "CHF" and "trained on EURUSD, another symbol" in summary["verdict"]

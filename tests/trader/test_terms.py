@@ -10,7 +10,7 @@ import pytest
 from rmat_models.bars import read_bars, synthetic_bars, usable_bars
 from rmat_models.trader import Account, Instrument, Settings, backtest, read_terms, signal, train
 from rmat_models.trader.market.quotes import Market
-from rmat_models.trader.market.symbols import are_different, identify
+from rmat_models.trader.market.symbols import are_different, identify, terminal_name
 
 USDJPY = {
     "name": "USDJPY.r",
@@ -56,6 +56,13 @@ def terms_of(tmp_path, encoding="utf-8", **changes):
         ("XTIUSD", ("oil", "WTI", "USD")),
         ("UKOIL", ("oil", "BRENT", "USD")),
         ("Goldman", None),
+        ("GOLDman", None),
+        *((name, ("oil", "WTI", "USD")) for name in ("USOILH1", "USOILm", "USOil", "USOILmDaily", "usoilm15")),
+        *((name, ("gold", "XAU", None)) for name in ("GOLDH1", "GOLDDaily", "GOLDmicro")),
+        *((name, ("index", "US30", "USD")) for name in ("US30H1", "US30m", "US30M30_2020")),
+        ("US500Daily", ("index", "US500", "USD")),
+        ("DE40H1", ("index", "DE40", "EUR")),
+        ("USTECm", ("index", "US100", "USD")),
     ],
 )
 def test_symbols(name, expected):
@@ -67,6 +74,33 @@ def test_names_differ_only_when_that_is_plain():
         assert not are_different(*names)
     for names in (("EURUSD", "EURGBP"), ("US30", "NAS100"), ("AAPL_1h", "MSFT_1h")):
         assert are_different(*names)
+
+
+@pytest.mark.parametrize("form", ["{}.US", "{}.NAS_H1", "{}_USD", "NYSE_{}, 60", "#{}", "{}Daily", "{}m"])
+def test_what_stands_beside_a_ticker_does_not_count(form):
+    assert are_different(form.format("AAPL"), form.format("MSFT"))
+    assert not are_different(form.format("AAPL"), "AAPL.O")
+    assert are_different("F.US", "T.US") and are_different("7203.T", "6758.T")
+
+
+@pytest.mark.parametrize(
+    ("names", "timeframe", "minutes", "symbol"),
+    [
+        ("EURUSDH1 EURUSD60 EURUSD_H1_2020_2024 EURUSD.csv EURUSD_1h mt5_bars_EURUSD_H1", "H1", 60, "EURUSD"),
+        ("EURUSDDaily EURUSD1440 EURUSD,Daily EURUSD_Candlestick_1_D_BID", "D1", 1440, "EURUSD"),
+        ("EURUSD.m EURUSD.mH1 EURUSD.m60 EURUSD.m_H1", "H1", 60, "EURUSD.m"),
+        ("EURUSDm EURUSDmM1 EURUSDm1", "M1", 1, "EURUSDm"),
+        ("EURUSD1 EURUSDM1", "M1", 1, "EURUSD"),
+        ("EURUSD_i EURUSD_i_H1", "H1", 60, "EURUSD_i"),
+        ("US30 US30M30 US3030", "M30", 30, "US30"),
+        ("DAX30 DAX3030", "M30", 30, "DAX30"),
+        ("JP225 JP2255", "M5", 5, "JP225"),
+        ("NETH25 NETH25M5", "M5", 5, "NETH25"),
+        ("AAPL AAPLH1 AAPL60 AAPL_1h", "H1", 60, "AAPL"),
+    ],
+)
+def test_the_terminals_name_within_a_files(names, timeframe, minutes, symbol):
+    assert {terminal_name(name, timeframe, minutes) for name in names.split()} == {symbol}
 
 
 @pytest.mark.parametrize("spreads", [[50], [40, 50, 60, 90]])

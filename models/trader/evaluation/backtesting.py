@@ -95,6 +95,7 @@ def backtest(
     bars = trader.in_own_shares(quoted)
     description = trader.description
     trader.check_symbol(symbol or "")
+    other_prices = trader.other_prices(bars)
     rows = rows_of(bars, start, end)
     bars = trader.with_related(bars.iloc[: rows.stop], related)
     trained_from = pd.Timestamp(description.first_bar)
@@ -140,6 +141,8 @@ def backtest(
     summary["edge"] &= not (summary["in_sample"] or summary["before_training"])
     summary["under_minimum_lot"], too_small = _under_minimum_lot(ledger, actions)
     summary["verdict"] = verdict(summary, trader, too_small)
+    if not are_different(summary["symbol"], trader.instrument.symbol) and other_prices:
+        summary["verdict"] += f" This seems to be another symbol: {other_prices}."
     windows = sample_windows(environment.features, decided, description.settings.window)
     return Backtest(trader, ledger, others, summary, windows)
 

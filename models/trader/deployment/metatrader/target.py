@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ....bars.forming import parse_timezone
 from ...market.instrument import Instrument
-from ...market.symbols import are_different
+from ...market.symbols import are_different, terminal_name
 from ...trader import Trader
 from .calendar import DAY, HOUR, WEEK, days_at_noon
 
@@ -21,8 +21,6 @@ TIMEFRAMES = {
     DAY: "D1",
     WEEK: "W1",
 }
-# MetaTrader names an export such as EURUSD_H1_202001020000_202412312300.csv.
-FILE_ENDING = re.compile(r"[_,](?:[MH]\d+|[DW]1|Daily|Weekly)(?:[_. ].*)?$", re.IGNORECASE)
 SYMBOL = re.compile(r"[ !#-\[\]-~]{1,31}")  # printable ASCII, without what ends an MQL5 string
 
 
@@ -61,16 +59,18 @@ class Target:
             raise ValueError(f"the run was trained on {own}, not on {symbol}; train one on that")
         price = trader.description.last_price
         instrument = trader.instrument.with_terms(price, symbol=symbol, **terms).at_price(price)
-        name = symbol or FILE_ENDING.sub("", instrument.symbol)
-        if not SYMBOL.fullmatch(name):
-            raise ValueError(
-                f"{name!r} is no name of a symbol in MetaTrader; give yours with --symbol"
-            )
         length = trader.description.bar_seconds
         if length not in TIMEFRAMES:
             raise ValueError(
                 f"the run's bars last {pd.Timedelta(seconds=length)}; "
                 f"an adviser takes {', '.join(TIMEFRAMES.values())}"
+            )
+        name = symbol or terminal_name(
+            instrument.symbol, TIMEFRAMES[int(length)], int(length) // 60
+        )
+        if not SYMBOL.fullmatch(name):
+            raise ValueError(
+                f"{name!r} is no name of a symbol in MetaTrader; give yours with --symbol"
             )
         shifts = _shifts(timezone, server_timezone, int(length))
         return cls(trader, instrument, name, int(length), shifts)

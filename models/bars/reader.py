@@ -22,6 +22,7 @@ from .sources import FilePath, frame_table, match_frame, opened
 from .splits import Splits, marked_splits, parse_splits
 from .table import Table
 from .times import DateOrder, Times, pop_times
+from .zones import name_clock, stated_clock, with_clock
 
 CLEAN_LAYOUTS = {COLUMNS, COLUMNS[:5], COLUMNS[:6], (*COLUMNS[:5], "spread")}
 WITH_EXTRA = replace(BARS, extra=True)
@@ -227,10 +228,9 @@ def _checked(
 
 
 def stated_timezone(table: Table, times: Times) -> str:
-    """The clock of the last bar, where the table shows it."""
+    """The bars' clock, where the table shows it."""
     if times.source == "offset":
-        last = times.instant.argmax()
-        return _utc_offset(pd.Timedelta(times.wall[last] - times.instant[last]))
+        return name_clock(times.wall, times.instant)
     # MetaTrader's epochs count on the broker's clock.
     from_metatrader = "spread" in table.columns or "tick" in spelling(table.titles.get("volume"))
     if times.source == "epoch":
@@ -239,14 +239,7 @@ def stated_timezone(table: Table, times: Times) -> str:
     return "UTC" if any(map(UTC_TITLE.search, titles)) else ""
 
 
-def _utc_offset(ahead: pd.Timedelta) -> str:
-    hours, minutes = divmod(abs(ahead) // pd.Timedelta(minutes=1), 60)
-    return f"UTC{'-' if ahead < pd.Timedelta(0) else '+'}{hours:02}:{minutes:02}"
-
-
 def _without_zone(bars: pd.DataFrame) -> pd.DataFrame:
-    if (ahead := bars.index[-1].utcoffset()) is not None:
-        bars = with_metadata(
-            bars, last_time=last_time(bars), timezone=_utc_offset(pd.Timedelta(ahead))
-        )
+    if pd.DatetimeIndex(bars.index).tz is not None:
+        bars = with_clock(bars, stated_clock(bars))
     return note_clock_changes(bars.tz_localize(None))

@@ -58,6 +58,7 @@ def backtest(
     terms: options.TermsFiles = None,
     currency: options.Currency = None,
     exchange_rate: options.ExchangeRate = None,
+    timezone: options.Clock = None,
     assignments: options.Assignments = None,
     seed: Seed = 0,
     device: Device = None,
@@ -76,8 +77,10 @@ def backtest(
     use_device(device)
     result: trader.Backtest | trader.Portfolio
     if run.is_file():
-        if len(bars) > 1 or related or features:
-            raise ValueError("your own positions take one bar file, and no --with or --features")
+        if len(bars) > 1 or related or features or timezone:
+            raise ValueError(
+                "your own positions take one bar file, and no --with, --features or --timezone"
+            )
         bases: dict[Path, dict[str, Any]] = {bars[0]: {"symbol": options.name_of(bars[0])}}
         (values,) = options.gather_each(bases, terms, None, assignments, **flags).values()
         check_changeable(values, TERMS)
@@ -103,6 +106,7 @@ def backtest(
                 "start": start,
                 "end": end,
                 "related": inputs.read_each(related, reading),
+                "timezone": timezone,
                 "seed": seed,
                 "progress": report_progress,
             }

@@ -20,7 +20,7 @@ Timezone = Annotated[
     str | None,
     Option(
         "--timezone",
-        help="The clock of the training bars, as UTC, if they are not from the broker's server.",
+        help="The clock of the training bars, as UTC. [default: the run's, or else the server's]",
     ),
 ]
 ServerTimezone = Annotated[

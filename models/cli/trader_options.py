@@ -96,6 +96,15 @@ ExchangeRate = Annotated[
         help="The price of 1 --currency in the currency of the prices, if they do not show it.",
     ),
 ]
+Clock = Annotated[
+    str | None,
+    typer.Option(
+        "--timezone",
+        metavar="ZONE",
+        help="The bars' clock, if they do not state it: UTC, UTC+2, Europe/London, or broker for "
+        "New York + 7 hours. A run keeps its own, and converts bars to it.",
+    ),
+]
 LongOnly = Annotated[bool | None, typer.Option("--long-only", help="Never be short.")]
 TradingHours = Annotated[
     str | None,

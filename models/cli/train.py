@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from ..trader import Settings
     from ..trader.run import Description
 
+DAY = 86_400  # seconds
+
 
 @reads_bars
 def train(
@@ -55,6 +57,7 @@ def train(
     terms: options.TermsFiles = None,
     currency: options.Currency = None,
     exchange_rate: options.ExchangeRate = None,
+    timezone: options.Clock = None,
     config: options.Config = None,
     assignments: options.Assignments = None,
     device: Device = None,
@@ -95,6 +98,7 @@ def train(
                 trades=history,
                 features=function,
                 related=inputs.read_each(related, reading),
+                timezone=timezone,
                 start_from=earlier,
                 resume=resume,
                 progress=report,
@@ -121,6 +125,11 @@ def train(
         f"Trained on {description.first_bar[:16]} to {description.last_bar[:16]}, "
         f"validating from {description.first_validation_bar[:16]}, into {printable(str(out))}."
     )
+    if description.bar_seconds < DAY and not (description.timezone or description.weekends):
+        print(
+            "The bars do not show their clock, so later ones are taken to be on the same; "
+            "with --timezone the run could convert others."
+        )
     if settings.end is None:
         print(
             "Every bar of the file was used, so none is left to backtest on; "

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
+from ..bars.forming import parse_timezone
 from ..runs.fingerprint import Sketch, fingerprint
 from ..runs.folder import RunDescription, RunFolder
 from ..runs.ranks import Arrays
@@ -18,6 +19,7 @@ from .learning.features import MAX_FEATURES, Scaler
 from .market.inference import SPOT_KINDS
 from .market.instrument import Instrument
 from .market.symbols import identify
+from .market.terms import Hour
 from .settings import Settings
 
 DESCRIPTION = "run.json"
@@ -46,20 +48,25 @@ class FeatureSample:
 
 @dataclass(frozen=True)
 class Symbol:
-    """What a run knows of one of its symbols. Its prices were near `last_price` at `priced_at`."""
+    """What a run knows of one of its symbols. Its prices were near `last_price` at `priced_at`.
+
+    `timezone` is its bars' clock if that was stated, and `weekends` is from `usual_weekends`.
+    """
 
     instrument: Instrument
     scaler: Scaler
     last_price: Annotated[float, Field(gt=0)]
     priced_at: str
     sample: FeatureSample | None = None
+    timezone: str | None = None
+    weekends: list[Hour] | None = None
 
 
 class Description(RunDescription):
     """All that is settled before the first step. The first symbol's fields stand at the top."""
 
     FILE = DESCRIPTION
-    FORMAT = 4
+    FORMAT = 5
 
     settings: Settings
     instrument: Instrument
@@ -78,6 +85,8 @@ class Description(RunDescription):
     rows_as_written: bool = False  # it began before `usable_bars`, and must resume without it
     priced_at: str | None = None  # by default the last bar
     sample: FeatureSample | None = None
+    timezone: str | None = None
+    weekends: list[Hour] | None = None
     others: list[Symbol] = Field(default_factory=list)
     related: list[str] = Field(default_factory=list)  # the series that the features read
     continues: str | None = None  # the fingerprint of the run whose weights it started from
@@ -91,6 +100,8 @@ class Description(RunDescription):
             self.last_price,
             self.priced_at or self.last_bar,
             self.sample,
+            self.timezone,
+            self.weekends,
         )
         return [first, *self.others]
 
@@ -98,7 +109,8 @@ class Description(RunDescription):
     def upgrade(cls, values: dict[str, Any], found: int) -> dict[str, Any]:
         """Format 1 has the article's model, and knew no rollover. Other terms keep defaults.
 
-        Formats 2 and 3 differ in their checkpoints alone: see `Agent.upgraded`.
+        Formats 2 and 3 differ in their checkpoints alone: see `Agent.upgraded`. Before
+        format 5 a run knew nothing of its clock.
         """
         if found > 1:
             return values
@@ -189,6 +201,9 @@ class Description(RunDescription):
         for name, time in [*times, *(("priced_at", symbol.priced_at) for symbol in self.symbols)]:
             if np.isnat(np.datetime64(time, "us")):
                 raise ValueError(f"{name} must be a time, not {time!r}")
+        for symbol in self.symbols:
+            if symbol.timezone is not None:
+                parse_timezone(symbol.timezone)
         return self
 
 

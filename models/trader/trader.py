@@ -285,8 +285,10 @@ class Trader:
         tolerance = SHARE_FEED_TOLERANCE if instrument.kind == "share" else FEED_TOLERANCE
         # Another clock moves the bars that are compared, and the market moves on after training.
         years = abs(times[count - 1] - self._priced_at) / pd.Timedelta(days=365.25)
-        moves = 2 + MAX_DEVIATIONS * math.sqrt(years * instrument.bars_per_year)
-        tolerance += moves * instrument.typical_move * instrument.point / own
+        move = instrument.typical_move * instrument.point / own
+        lately = bars["close"].iloc[max(count - MOVE_BARS, 0) : count].diff().std() / (price or 1)
+        walk = max(move, lately) * math.sqrt(years * instrument.bars_per_year)
+        tolerance += 2 * move + MAX_DEVIATIONS * walk
         if price and abs(math.log(price / own)) <= tolerance:
             return ""
         return (

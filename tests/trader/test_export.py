@@ -33,7 +33,8 @@ def graph_and_backtest(run, bars, folder, count, shift=0, supplied=None, export_
     """The last `count` decisions of each, where the graph is given the backtest's accounts."""
     result = export(run, folder, **{"symbol": "EURUSD"} | (export_options or {}) | terms)
     run = run.on(result.symbol)
-    environment, first = run.environment(bars, len(bars) - 1 - count, run.instrument.with_terms(**terms))
+    instrument = run.instrument.with_terms(run.description.last_price, **terms)
+    environment, first = run.environment(bars, len(bars) - 1 - count, instrument)
     market = environment.simulator.market
     journal = rollout(run.agent, environment, environment.simulator.new_accounts(first), count).journal()[0]
     accounts = accounts_of(journal["before"], market).to_numpy(copy=True)

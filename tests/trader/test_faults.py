@@ -94,7 +94,7 @@ def test_nothing_is_overwritten_or_resumed_differently(planted, brief, unbroken,
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda run: run.update(format=5), "format 5"),
+        (lambda run: run.update(format=6), "format 6"),
         (lambda run: run.pop("scaler"), "lacks 'scaler'"),
         (lambda run: run["settings"].update(window=10**9), "window must be from"),
         (lambda run: run["settings"].update(window=9), "checkpoint.safetensors cannot be used"),

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ...bars import LastBar, bar_length, closed_bars, future_times, notes, to_utc
 from ...bars.forming import MAX_BEHIND
+from ..clocks import clock_of, on_own_clock
 from ..learning.features import WARM_UP
 from ..learning.inputs import BarData, NamedBars
 from ..learning.rollout import Environment, rollout
@@ -99,7 +100,8 @@ def signal(
         symbol: Names the bars. Another symbol than the run's is refused.
         related: The other series that the run was trained with, up to the same time.
         timezone: The bars' clock, such as "UTC", "Europe/London" or "broker". It tells whether
-            the last bar has closed and whether the answer has expired.
+            the last bar has closed and whether the answer has expired. If the run was trained on
+            another, the policy is given the times on that one.
         last_bar: "closed" or "forming", if you know. A forming bar is left out.
         replay: Answer as at that close, however long ago it was.
         allow_gap: Accept missing days just before the last bars, and a late related series.
@@ -111,8 +113,10 @@ def signal(
     is_part_of_portfolio = bool(trader.description.others)
     trader = trader.on(symbol)
     trader.check_same_symbol(symbol or "")
-    bars = closed_bars(bars, timezone, last_bar, now)
-    related = closed_related(bars, related or {}, timezone, last_bar, now, allow_gap)
+    clock = clock_of(trader.description, bars, timezone)
+    as_given = closed_bars(bars, timezone, last_bar, now)
+    related = closed_related(as_given, related or {}, timezone, last_bar, now, allow_gap)
+    bars, related = on_own_clock(trader.description, as_given, related, clock)
     bars = trader.with_related(bars, related)
     if (ratio := trader.split_since_training(bars)) != 1:
         raise ValueError(
@@ -127,14 +131,14 @@ def signal(
     window = trader.description.settings.window
     trader.check_same_prices(bars)
     if not allow_gap:
-        check_no_hole(bars, max(window, MOVE_BARS))
+        check_no_hole(as_given, max(window, MOVE_BARS))
     records = account.to_records(market, last)
     check_account(account, bars, market)
 
     held = int(records["steps"][0])
-    next_bar = future_times(bars.index, 1)[0]
+    next_bar = future_times(as_given.index, 1)[0]
     expires = next_bar + bar_length(bars.index)
-    expired = False if replay else _has_expired(bars, expires, last_bar, now)
+    expired = False if replay else _has_expired(as_given, expires, last_bar, now)
     if expired:
         remark = (
             f"This answer expired at {expires}, so it asks for no trade; "
@@ -166,7 +170,7 @@ def signal(
     units = float(f"{lots * instrument.contract_size:.12g}")
     return Signal(
         symbol=instrument.symbol,
-        last_bar=str(bars.index[-1]),
+        last_bar=str(as_given.index[-1]),
         next_bar=str(next_bar),
         expires=str(expires),
         expired=bool(expired),

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ...bars import notes
 from ...runs.loop import Progress
+from ..clocks import clock_of, on_own_clock
 from ..learning.inputs import BarData, NamedBars
 from ..learning.ridge import ridge_forecast
 from ..learning.rollout import no_progress, rollout
@@ -72,6 +73,7 @@ def backtest(
     *,
     symbol: str | None = None,
     related: NamedBars | None = None,
+    timezone: str | None = None,
     seed: int = 0,
     progress: Progress = no_progress,
     **terms: Any,
@@ -85,6 +87,8 @@ def backtest(
         end: The last day, included in full.
         symbol: Names the bars, if not as in training. A run of several symbols needs it.
         related: The other series that the run was trained with.
+        timezone: The bars' clock, if they do not state it. Where the run knows its own, they are
+            converted to that, and `start`, `end` and all results are on it.
         seed: For the random baseline; the trader draws nothing.
         progress: Called with the bars done, all bars and a few words.
         terms: Replace the run's, by their names in `Settings`: costs such as `spread`, `balance`,
@@ -92,9 +96,11 @@ def backtest(
     """
     quoted = trader.usable(bars)
     trader = trader.on(symbol)
-    bars = trader.in_own_shares(quoted)
     description = trader.description
     trader.check_symbol(symbol or "")
+    clock = clock_of(description, quoted, timezone)
+    quoted, related = on_own_clock(description, quoted, related, clock, symbol)
+    bars = trader.in_own_shares(quoted)
     other_prices = trader.other_prices(bars)
     rows = rows_of(bars, start, end)
     bars = trader.with_related(bars.iloc[: rows.stop], related)

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ...runs.loop import Progress
+from ..clocks import each_on_own_clock
 from ..learning.inputs import NamedBars
 from ..learning.rollout import no_progress
 from ..market.ledger import Ledger
@@ -64,6 +65,7 @@ def backtest_portfolio(
     end: Day = None,
     *,
     related: NamedBars | None = None,
+    timezone: str | None = None,
     balance: float | None = None,
     terms_by_symbol: Mapping[str, Mapping[str, Any]] | None = None,
     seed: int = 0,
@@ -80,6 +82,7 @@ def backtest_portfolio(
         start: As for `backtest`.
         end: Likewise.
         related: Likewise.
+        timezone: Likewise.
         balance: Of the whole account. Each symbol gets an equal share of it.
         terms_by_symbol: Terms for single symbols, by their names in `bars`.
         seed: For the random baseline.
@@ -91,6 +94,7 @@ def backtest_portfolio(
     for name, data in bars.items():
         with naming_symbol(name, len(bars)):
             frames[name] = trader.usable(data)
+    frames, related = each_on_own_clock(traders, frames, related, timezone)
     check_comparable(frames)
     own_terms = terms_for_each(traders, balance, terms, terms_by_symbol)
     tests = {}

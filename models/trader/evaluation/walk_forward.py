@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from rmat_cl import distributed as dist
 
 from ...bars import notes
+from ...bars.zones import stated_clock, with_clock
 from ...runs.fingerprint import fingerprint
 from ...runs.folder import RunFolder
 from ...runs.loop import Progress
@@ -107,7 +108,9 @@ class WalkForward:
         check_comparable(named)
         for name, each in named.items():
             with naming_symbol(name, len(named)):
-                named[name] = each.iloc[: rows_of(each, start, end).stop]
+                named[name] = with_clock(
+                    each.iloc[: rows_of(each, start, end).stop], stated_clock(each)
+                )
         self.bars = named if isinstance(bars, Mapping) else next(iter(named.values()))
         self._inputs = WalkInputs(named, related or {}, self.settings, encoder, features)
         self.pieces = [

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ...bars.zones import stated_clock
 from ...runs.fingerprint import Sketch, fingerprint
 from ..market.instrument import Instrument
 from ..market.joined import join_rows
@@ -16,6 +17,7 @@ from ..market.periods import bar_seconds, history_start, rows_of, typical_price
 from ..market.portfolio import check_comparable, check_one_account, naming_symbol
 from ..market.quotes import Market
 from ..market.terms import Terms
+from ..market.weekends import usual_weekends
 from ..run import Description, FeatureSample, Symbol
 from ..settings import Settings
 from .buffer import EPISODE_LENGTH
@@ -124,7 +126,9 @@ def prepare(
             scaled.append(scaler(each.table.iloc[cut:]))
         last_bar = str(wall_clock(each.bars)[-1])
         sample = FeatureSample.of(each.bars, scaled[-1]) if features else None
-        symbols.append(Symbol(instrument, scaler, typical_price(each.bars), last_bar, sample))
+        clock = stated_clock(named[name]), usual_weekends(each.bars)
+        price = typical_price(each.bars)
+        symbols.append(Symbol(instrument, scaler, price, last_bar, sample, *clock))
         studied.append(_moved(early, -cut))
         validated.append(_moved(late, -cut))
     check_one_account([symbol.instrument for symbol in symbols], settings.balance is not None)

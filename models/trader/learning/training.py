@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 import rmat_cl as rc
 from rmat_cl import distributed as dist
 
+from ...bars.zones import with_clock
 from ...runs.folder import RunFolder, section
 from ...runs.limits import check_memory
 from ...runs.loop import Progress, ResumableLoop
 from ...runs.ranks import Arrays, share_of
+from ..clocks import each_on_own_clock
 from ..run import CHECKPOINT, Description
 from ..settings import Settings
 from ..trader import Trader
@@ -41,6 +43,7 @@ def train(
     encoder: EncoderFactory | None = None,
     features: Features | None = None,
     related: NamedBars | None = None,
+    timezone: str | None = None,
     start_from: Trader | None = None,
     resume: bool = False,
     progress: Progress = no_progress,
@@ -58,6 +61,7 @@ def train(
         encoder: Given the window and the number of features, makes your own encoder.
         features: Given bars with their extra columns, makes your own features: a row for each bar.
         related: Other series' bars by name. Their closes are joined as known at each bar's close.
+        timezone: The bars' clock, if they do not state it. Bars on another are then converted.
         start_from: An earlier run, whose weights this one starts with. It is validated only on
             bars that came after that run's.
         resume: Go on with the run in `out`, if there is one, to the bits of an unbroken run.
@@ -87,6 +91,11 @@ def train(
     )
     if start_from:
         start_from.check_same_markets(named)
+        named, related = each_on_own_clock(
+            start_from.on_each(list(named)), named, related, timezone
+        )
+    else:
+        named = {name: with_clock(each, timezone) for name, each in named.items()}
     instruments = [symbol.instrument for symbol in stored.symbols] if stored else None
     if instruments and len(instruments) != len(named):
         raise ValueError(f"{out} was started with {len(instruments)} symbols; resume it with those")

@@ -67,7 +67,7 @@ def export(
         trader: The run.
         folder: It is made if need be. An earlier export in it is replaced, but for Features.mqh.
         symbol: The terminal's name for it; by default as in training. A run of several needs it.
-        timezone: The clock of the training bars, if they did not come from the broker's server.
+        timezone: The clock of the training bars; by default the run's, or else the server's.
         server_timezone: The server's then; by default "broker", New York + 7 hours.
         overwrite: Replace sources that you have edited, and files that hold something else.
         terms: Replace the run's, as for `backtest`.
@@ -90,7 +90,7 @@ def export(
         "states": STATES,
         "cases": CASES,
         "stride": STRIDE,
-        "timezone": timezone,
+        "timezone": target.timezone,
         "server_timezone": server_timezone or "broker",
     }
     sources = {name: (SOURCES / name).read_bytes() for name in (ADVISER, "Orders.mqh", INDICATOR)}

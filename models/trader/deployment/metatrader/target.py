@@ -33,6 +33,7 @@ class Target:
         instrument: Its terms.
         symbol: The terminal's name for it.
         length: Of a bar, in seconds.
+        timezone: The clock of training, if it is known.
         shifts: For each day since 1970, the minutes from the server's clock to that of the bars
             of training. None if they are one clock.
     """
@@ -41,6 +42,7 @@ class Target:
     instrument: Instrument
     symbol: str
     length: int
+    timezone: str | None
     shifts: NDArray[np.int16] | None
 
     @classmethod
@@ -72,8 +74,11 @@ class Target:
             raise ValueError(
                 f"{name!r} is no name of a symbol in MetaTrader; give yours with --symbol"
             )
+        last_bar = pd.Timestamp(trader.description.last_bar)
+        if length < DAY or last_bar != last_bar.normalize():  # a bare date has no clock
+            timezone = timezone or trader.description.timezone
         shifts = _shifts(timezone, server_timezone, int(length))
-        return cls(trader, instrument, name, int(length), shifts)
+        return cls(trader, instrument, name, int(length), timezone, shifts)
 
     @property
     def timeframe(self) -> str:
@@ -108,6 +113,6 @@ def _shifts(timezone: str | None, server: str | None, length: int) -> NDArray[np
     if (60 * minutes[instants.year >= 2000].astype(np.int64) % length).any():
         raise ValueError(
             f"{TIMEFRAMES[length]} bars on the clock {timezone} begin at other moments than the "
-            "server's; train on bars from the terminal"
+            "server's; train on bars from the terminal, or give its --server-timezone"
         )
-    return minutes
+    return minutes if minutes.any() else None

@@ -1,0 +1,135 @@
+"""Puts bars on the clock that a run was trained on, since its features and limits know the hour."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from ..bars import bar_length, to_utc, usable_bars
+from ..bars.forming import parse_timezone
+from ..bars.metadata import counted, metadata, with_note
+from ..bars.zones import converted, stated_clock, with_clock
+from .learning.inputs import NamedBars, naming_related
+from .market.inference import SPOT_KINDS
+from .market.pauses import wall_clock
+from .market.portfolio import naming_symbol
+from .market.symbols import are_different
+from .market.weekends import hours_apart
+from .run import Description
+from .trader import Trader
+
+DAY = pd.Timedelta(days=1)
+
+
+def clock_of(run: Description, bars: pd.DataFrame, timezone: str | None) -> str | None:
+    """The clock of `bars`, if it is known. `timezone` is the user's word on it."""
+    stated = stated_clock(bars)
+    if timezone is None:
+        # A part of a file no longer vouches for its clock, but gives no cause for doubt either.
+        return stated or (run.timezone if metadata(bars).get("timezone") == run.timezone else None)
+    given, files, own = (
+        name and to_utc(bars, bars.index[-1], name) for name in (timezone, stated, run.timezone)
+    )
+    if own and files == own != given:
+        if bar_length(bars.index) >= DAY:  # `timezone` then tells when the exchange's day ends
+            return stated
+        raise ValueError(
+            f"the bars state the run's own clock, {run.timezone}, but --timezone says {timezone}; "
+            "leave it out or, if the training file's clock was misstated too, train again with it"
+        )
+    return timezone
+
+
+def on_own_clock(
+    run: Description,
+    bars: pd.DataFrame,
+    related: NamedBars | None,
+    clock: str | None,
+    symbol: str | None = None,
+) -> tuple[pd.DataFrame, NamedBars]:
+    """The bars and the related series on the run's clock. Another that is unknown is refused.
+
+    Args:
+        run: Of one symbol.
+        bars: Usable ones.
+        related: Those that state no clock are on that of `bars`.
+        clock: As `clock_of` gives it.
+        symbol: Names the bars.
+    """
+    own = run.timezone
+    related = dict(related or {})
+    if own and clock and (moved := _moved(run, bars, clock, own)) is not None:
+        note = f"Converted the bars' times from {clock} to the run's clock, {own}."
+        if lost := len(bars) - len(moved):
+            note += f" Left out {counted(lost, 'bar')} at times that summer time skips."
+        bars = with_note(moved, note)
+        for name, data in related.items():
+            with naming_related(name):
+                other = usable_bars(data)
+                # A bare date has no clock.
+                usual = clock if bar_length(other.index) < DAY else own
+                related[name] = converted(other, stated_clock(other) or usual, own)
+        clock = own
+
+    # Other exchanges have other hours.
+    has_own_hours = run.instrument.kind in SPOT_KINDS or not are_different(
+        symbol or "", run.instrument.symbol
+    )
+    apart = None
+    if has_own_hours and run.weekends:
+        apart = hours_apart(bars, run.weekends, pd.Timestamp(run.symbols[0].priced_at))
+    if apart:
+        remedy = (
+            f"give theirs with --timezone, to have them converted to {own}"
+            if own
+            else "export them on the clock of training, or train again and state it with --timezone"
+        )
+        raise ValueError(
+            f"these bars' weeks open and close {abs(apart):g} hours "
+            f"{'later' if apart > 0 else 'earlier'} than in training, as on another clock; {remedy}"
+        )
+    if own and clock is None and apart is None and bar_length(bars.index) < DAY:
+        raise ValueError(
+            f"the run was trained on the clock {own}, and these bars do not show theirs; give it "
+            "with --timezone, such as UTC, or broker for New York + 7 hours"
+        )
+    return with_clock(bars, clock or own), related
+
+
+def each_on_own_clock(
+    traders: Mapping[str, Trader],
+    bars: Mapping[str, pd.DataFrame],
+    related: NamedBars | None,
+    timezone: str | None,
+) -> tuple[dict[str, pd.DataFrame], NamedBars]:
+    """As `on_own_clock`, for each symbol by name. Related series go by the first's clock."""
+    results = {}
+    for name, each in bars.items():
+        run = traders[name].description
+        with naming_symbol(name, len(bars)):
+            results[name] = on_own_clock(run, each, related, clock_of(run, each, timezone), name)
+    first_related = next((others for _, others in results.values()), {})
+    return {name: each for name, (each, _) in results.items()}, first_related
+
+
+def _moved(run: Description, bars: pd.DataFrame, clock: str, own: str) -> pd.DataFrame | None:
+    """`bars` on the clock `own`, or None if their times stay as they are."""
+    if parse_timezone(clock) == parse_timezone(own):
+        return None
+    moved = converted(bars, clock, own)
+    if moved.index.equals(wall_clock(bars)):
+        return None
+    length = min(bar_length(bars.index), DAY)
+
+    def begin_as_in_training(each: pd.DataFrame) -> bool:
+        since = wall_clock(each) - pd.Timestamp(run.symbols[0].priced_at)
+        return bool(np.any(since % length == pd.Timedelta(0)))
+
+    if begin_as_in_training(moved):
+        return moved
+    if length == DAY and begin_as_in_training(bars):
+        return None  # each is its own clock's day
+    raise ValueError(
+        f"these bars, on the clock {clock}, begin at other moments than the run's, on {own}; "
+        "export them as for training, or train a run on them"
+    )

@@ -1,0 +1,128 @@
+"""Bars on another clock than a run's. Never make format-5/ anew.
+
+It was trained on `planted` with the settings `small`, as EURUSD within 08:00-17:00, and timezone="UTC". Of its
+checkpoint, only what loading reads was kept.
+"""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from rmat_models.bars import as_bars, read_bars, split_factor, usable_bars
+from rmat_models.bars.zones import converted, stated_clock
+from rmat_models.trader import Trader, backtest, backtest_portfolio, export, signal, train
+from rmat_models.trader.clocks import clock_of, on_own_clock
+
+FORMAT_5 = Path(__file__).parent / "format-5"
+pytestmark = pytest.mark.filterwarnings("ignore::rmat_models.bars.BarsWarning")
+
+
+@pytest.fixture(scope="module")
+def run():
+    return Trader.load(FORMAT_5)
+
+
+@pytest.fixture(scope="module")
+def utc(planted):
+    """From winter into summer. The last bar is at 15:00, so that the next is the last within the hours."""
+    return planted[600:3064]
+
+
+def changed(run, **fields):
+    return replace(run, description=run.description.model_copy(update=fields))
+
+
+def on_brokers_clock(bars):
+    return bars.tz_localize("UTC").tz_convert("America/New_York").tz_localize(None).shift(7, freq="h")
+
+
+def test_a_run_of_format_5_knows_its_clock_and_decides_as_it_did(run, utc):
+    assert (run.description.timezone, run.description.weekends) == ("UTC", [0])
+    assert backtest(run, utc).decisions["lots"].tolist()[7:12] == pytest.approx([0.0, -0.86, 0.21, 0.4, 0.0], abs=0.011)
+
+
+def test_the_same_bars_on_another_clock_get_the_same_answers(cli, run, utc, tmp_path):
+    on_brokers_clock(utc).to_csv(tmp_path / "broker.csv")
+    utc.tz_localize("UTC").tz_convert("Australia/Sydney").to_csv(tmp_path / "offsets.csv")
+    answer = signal(run, utc, replay=True)
+    test = backtest(run, utc, start="2020-03-02", end="2020-04-10")
+    assert answer.lots and test.summary["trades"]
+    for file, flags, last_bar in (("broker.csv", ["--timezone=broker"], "18:00"), ("offsets.csv", [], "01:00")):
+        other = json.loads(cli("signal", FORMAT_5, tmp_path / file, "--replay", *flags))
+        assert (other["lots"], other["stop"], other["last_bar"][11:16]) == (answer.lots, answer.stop, last_bar)
+        flags += ["--start=2020-03-02", "--end=2020-04-10", "--json"]
+        summary = json.loads(cli("backtest", FORMAT_5, tmp_path / file, *flags))
+        assert summary["profit_by"] == test.summary["profit_by"] and "run's clock, UTC" in summary["notes"][0]
+    both = {"EURUSD": on_brokers_clock(utc), "GBPUSD": on_brokers_clock(utc)}
+    portfolio = backtest_portfolio(run, both, "2020-03-02", "2020-04-10", timezone="broker")
+    pd.testing.assert_frame_equal(portfolio.tests["GBPUSD"].fills, test.fills)
+
+
+def test_another_clock_that_cannot_be_converted_is_refused(run, trained, utc):
+    for call in (signal, backtest):
+        with pytest.raises(ValueError, match=r"3 hours later .* give theirs with --timezone"):
+            call(run, on_brokers_clock(utc))
+        with pytest.raises(ValueError, match=r"7 hours earlier .* export them on the clock of training"):
+            call(trained, utc.shift(-7, freq="h"), timezone="America/New_York")
+        with pytest.raises(ValueError, match="do not show theirs"):
+            call(changed(run, weekends=None), utc)
+        with pytest.raises(ValueError, match="begin at other moments"):
+            call(run, utc, timezone="Asia/Kolkata")
+        with pytest.raises(ValueError, match="state the run's own clock, UTC, but --timezone says broker"):
+            call(run, utc.tz_localize("UTC"), timezone="broker")
+
+
+def test_summer_time_and_a_part_of_the_training_file_are_no_other_clock(run, trained, utc, tmp_path):
+    assert backtest(trained, utc.shift(1, freq="h")).summary["trades"]
+    utc.tz_localize("UTC").to_csv(tmp_path / "bars.csv")
+    part = read_bars(tmp_path / "bars.csv")[:-1]
+    assert signal(changed(run, weekends=None), part, replay=True) == signal(run, utc[:-1], replay=True)
+
+
+def test_daily_bars_are_converted_only_if_they_are_the_same_days(run, utc):
+    daily = changed(run, weekends=None, priced_at="2020-06-30").description
+    days = utc.resample("D").last().dropna()
+    assert clock_of(daily, days.tz_localize("UTC"), "America/New_York") == "UTC"
+    for bars in (days, on_brokers_clock(days)):
+        assert on_own_clock(daily, bars, None, "broker")[0].index.equals(days.index)
+
+
+def test_related_series_and_splits_move_with_the_bars(run, utc):
+    share = on_brokers_clock(utc)
+    share.loc[:"2020-04-01 23:00", "open":"close"] *= 4
+    bars = usable_bars(as_bars(share, splits={"2020-04-02": 4}))
+    days = utc.resample("D").last().dropna()
+    moved, related = on_own_clock(run.description, bars, {"hours": on_brokers_clock(utc), "days": days}, "broker")
+    assert moved.index.equals(utc.index) and related["hours"].index.equals(utc.index)
+    assert related["days"].index.equals(days.index)
+    assert split_factor(moved, np.array(["2020-04-01T20", "2020-04-01T21"], "M8[h]")).tolist() == [4, 1]
+
+
+@pytest.mark.parametrize("zone", ["Europe/London", "America/Chicago", "Australia/Sydney", "Asia/Tokyo"])
+def test_offsets_are_converted_through_both_changes_of_a_year(planted, tmp_path, zone):
+    times = pd.date_range("2020-03-01", "2020-11-15", freq="30min", tz="UTC", unit="us", name="time")
+    planted.iloc[np.arange(len(times)) % 100].set_axis(times.tz_convert(zone)).to_csv(tmp_path / "bars.csv")
+    bars = read_bars(tmp_path / "bars.csv")
+    in_utc = converted(bars, stated_clock(bars), "UTC")
+    assert in_utc.index.equals(times.tz_localize(None))
+    assert as_bars(converted(in_utc, "UTC", zone)).index.equals(bars.index)
+
+
+def test_an_export_converts_to_the_runs_clock_by_default(run, tmp_path):
+    export(run, tmp_path / "default")
+    export(changed(run, timezone=None), tmp_path / "stated", timezone="UTC")
+    for name in ("policy.onnx", "Instructions.html"):
+        assert (tmp_path / "default" / name).read_bytes() == (tmp_path / "stated" / name).read_bytes()
+
+
+@pytest.mark.slow
+def test_a_run_keeps_the_clock_of_its_file_or_of_the_run_that_it_goes_on_from(run, planted, brief, tmp_path):
+    stated = train(planted.tz_localize("Asia/Tokyo"), tmp_path / "stated", brief)
+    assert stated.description.timezone == "Asia/Tokyo"
+    settings = replace(run.description.settings, end=None, steps=4)
+    later = train(on_brokers_clock(planted), tmp_path / "later", settings, timezone="broker", start_from=run)
+    assert (later.description.timezone, later.description.last_bar) == ("UTC", str(planted.index[-1]))

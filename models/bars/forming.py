@@ -69,6 +69,18 @@ def closed_bars(
     return with_note(kept, f"Left out the last bar, {time}, which was still forming.{remedy}")
 
 
+def settled_bars(bars: pd.DataFrame, timezone: str | None) -> pd.DataFrame:
+    """As `closed_bars`, where the last bar matters little: if in doubt, it is left out."""
+    if len(bars) < 2 or about_last_bar(bars).get("closed"):
+        return bars
+    try:
+        is_live = live_row_start(pd.DatetimeIndex(bars.index)) is not None
+        is_open = is_live or _is_forming(bars, timezone, None)
+    except ValueError:
+        is_open = True
+    return closed_bars(bars, timezone, "forming") if is_open else bars
+
+
 def to_utc(bars: pd.DataFrame, time: Moment, timezone: str | None = None) -> pd.Timestamp | None:
     """The instant of a time on the bars' clock, or None if that clock is unknown.
 

@@ -88,7 +88,11 @@ def _latest_closed(
     length = bar_length(index)
     # A date does not tell when a market closes: Tokyo's day ends before New York's begins. So a
     # daily or longer bar knows only what had ended when it began.
-    known_at = instants_of(index + length if length < DAY else index)
+    starts = instants_of(index)
+    known_at = instants_of(index + length if length < DAY else index).copy()
+    # A short bar, such as a week's first, has closed when the next begins.
+    is_short = (starts[:-1] < starts[1:]) & (starts[1:] < known_at[:-1])
+    known_at[:-1][is_short] = starts[1:][is_short]
     ends = np.maximum.accumulate(instants_of(other + _at_most(bar_length(other))))
     latest = np.searchsorted(ends, known_at, side="right") - 1
     return latest, known_at - ends[latest]

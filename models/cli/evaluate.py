@@ -92,7 +92,8 @@ def evaluate(
 
     related = related or []
     outputs = [(save_record, RECORD), (plot, CHART)]
-    check_outputs(outputs, inputs=[*files, *related], overwrite=overwrite)
+    checkpoints = options.checkpoint_files(*models or (), tokenizer)
+    check_outputs(outputs, inputs=[*files, *related, *checkpoints], overwrite=overwrite)
     options.check_charts(plot, files)
     portfolio = options.read_portfolio(files, reading)
     others = [reading.bars(file) for file in related]

@@ -11,7 +11,7 @@ import typer
 
 from ..runs.terminal import printable
 from .common import use_device
-from .reading import Reading, naming
+from .reading import Reading, in_period, naming
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -93,7 +93,7 @@ def read_portfolio(
         symbol = printable(file.stem if stems[file.stem] == 1 else str(file))
         if symbol in portfolio:
             raise ValueError(f"{file} is listed twice")
-        portfolio[symbol] = _in_period(file, reading.bars(file), start, end)
+        portfolio[symbol] = in_period(file, reading.bars(file, end=end), start, end)
     return portfolio
 
 
@@ -107,26 +107,21 @@ def read_closed(
     """As `read_portfolio`, up to `end`, and without a last bar that is still forming."""
     from ..bars import closed_bars
 
-    portfolio = read_portfolio(files, reading)
+    portfolio = read_portfolio(files, reading, end=end)
     for file, (symbol, bars) in zip(files, portfolio.items(), strict=True):
-        known = _in_period(file, bars, None, end)
-        was_cut = len(known) < len(bars)
         with naming(file):
-            portfolio[symbol] = closed_bars(known, timezone, "closed" if was_cut else last_bar)
+            portfolio[symbol] = closed_bars(bars, timezone, last_bar)
     return portfolio
 
 
-def _in_period(
-    file: Path, bars: "pd.DataFrame", start: str | None, end: str | None
-) -> "pd.DataFrame":
-    from ..bars import period
+def checkpoint_files(*sources: str | None) -> list[Path]:
+    """The descriptions in those of these checkpoints that are folders, a tokenizer's included."""
+    from ..forecasting.checkpoints import CONFIG
+    from ..kronos.files import MANIFEST
 
-    chosen = period(bars, start, end)
-    if chosen.empty:
-        raise ValueError(
-            f"{file} has no bars in that period: it runs from {bars.index[0]} to {bars.index[-1]}"
-        )
-    return chosen
+    folders = "", "*/", "../tokenizer/"
+    patterns = [f"{folder}{name}" for folder in folders for name in (CONFIG, MANIFEST)]
+    return [file for x in sources if x for pattern in patterns for file in Path(x).glob(pattern)]
 
 
 def check_charts(plot: Path | None, files: list[Path]) -> None:

@@ -79,9 +79,13 @@ class Reading:
         ),
     ] = False
 
-    def bars(self, path: Path, extra: bool = False) -> "pd.DataFrame":
-        """The file's usable bars. What was adjusted or left out goes to standard error."""
-        from ..bars import BarsWarning, notes, read_bars, usable_bars
+    def bars(self, path: Path, extra: bool = False, end: str | None = None) -> "pd.DataFrame":
+        """The file's usable bars. What was adjusted or left out goes to standard error.
+
+        Bars after `end` are dropped first, so that no later split changes the prices.
+        """
+        from ..bars import BarsWarning, closed_bars, notes, read_bars, usable_bars
+        from ..bars.metadata import about_last_bar
 
         bars = read_bars(
             path,
@@ -93,6 +97,8 @@ class Reading:
             adjust=not self.no_adjust,
             extra=extra,
         )
+        if len(known := in_period(path, bars, None, end)) < len(bars):
+            bars = closed_bars(known, about_last_bar(bars).get("timezone") or None, "closed")
         with naming(path), warnings.catch_warnings(action="ignore", category=BarsWarning):
             bars = usable_bars(bars, extra=extra)
         for sentence in notes(bars):
@@ -113,6 +119,19 @@ class Reading:
                 raise ValueError(f"--split takes DATE=RATIO, as 2020-08-31=4:1, not {text!r}")
             splits[date] = ratio
         return splits
+
+
+def in_period(
+    file: Path, bars: "pd.DataFrame", start: str | None, end: str | None
+) -> "pd.DataFrame":
+    from ..bars import period
+
+    chosen = period(bars, start, end)
+    if chosen.empty:
+        raise ValueError(
+            f"{file} has no bars in that period: it runs from {bars.index[0]} to {bars.index[-1]}"
+        )
+    return chosen
 
 
 def reads_bars(command: Callable[..., None]) -> Callable[..., None]:

@@ -49,7 +49,7 @@ def in_pieces(origins: range) -> list[range]:
 
 def walks_at(history: History, origins: range, horizon: int) -> list[SeasonalWalk]:
     """The baseline's forecast from each origin, with only the bars before it."""
-    return [SeasonalWalk.at(history, at, history.clock[at : at + horizon]) for at in origins]
+    return [SeasonalWalk.at(history, at, history.future(at, horizon)) for at in origins]
 
 
 def replay(

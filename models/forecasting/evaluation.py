@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..bars import period, usable_bars
+from ..bars.forming import settled_bars
 from ..runs.ranks import Arrays, concatenated
 from . import earlier_windows, metrics
 from .bands import Bands
@@ -66,7 +67,7 @@ class WalkForward:
         self.predictor = predictor
         self.settings = predictor.settings(horizon, lookback, paths=paths, **sampling)
         others = predictor.usable_related(related)
-        self.history = history_of(usable_bars(bars), others, timezone)
+        self.history = history_of(settled_bars(usable_bars(bars), timezone), others, timezone)
         self.horizon = self.settings.horizon
         self.lookback = self.settings.lookback
         self.seed = seed

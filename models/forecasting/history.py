@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..bars import as_bars
+from ..bars import as_bars, future_times
 from ..bars.dates import instants_of
 
 COLUMNS = ("open", "high", "low", "close", "volume", "amount")
@@ -153,6 +153,7 @@ class History:
     clock: Clock
     related: Floats  # [symbols, bars]: other closes, as known at each bar's close, or NaN
     notes: tuple[str, ...] = ()  # what was adjusted or left out
+    related_lengths: tuple[int, ...] = ()  # of each symbol's bars, in these bars, rounded up
 
     @staticmethod
     def of(bars: Bars) -> "History":
@@ -189,6 +190,10 @@ class History:
         """Whether the recent prices were all above 0, when `origin` bars were known."""
         return bool(self.values[:VOLUME, self.recent(origin)].min() > 0)
 
+    def future(self, origin: int, horizon: int) -> Clock:
+        """The coming times, as `origin` bars foretold them. The real ones would show closures."""
+        return wall_clock(future_times(self.index[:origin], horizon))
+
     @property
     def instants(self) -> Clock:
         """Times that never fall, even where the wall clock is put back."""
@@ -210,7 +215,7 @@ class Windows:
     @classmethod
     def at(cls, history: History, origins: Sequence[int], lookback: int, horizon: int) -> Self:
         """What was known when `history` had only `origin` bars, for each origin."""
-        futures = [history.clock[origin : origin + horizon] for origin in origins]
+        futures = [history.future(origin, horizon) for origin in origins]
         return cls._cut([history] * len(origins), origins, futures, lookback)
 
     @classmethod

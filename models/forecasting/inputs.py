@@ -9,7 +9,7 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 
-from ..bars import LastBar, closed_bars, known_closes, notes, usable_bars
+from ..bars import LastBar, bar_length, closed_bars, known_closes, notes, usable_bars
 from ..bars.plain import has_plain_times, has_plain_values
 from ..bars.related import closed_beside
 from .history import Bars, History, TidyBars, Times, wall_clock
@@ -79,7 +79,10 @@ def history_of(
             )
         except ValueError as error:
             raise RelatedError(number, str(error)) from error
-    return replace(history, related=np.array(closes)) if closes else history
+    if not closes:
+        return history
+    lengths = [math.ceil(bar_length(other.index) / bar_length(bars.index)) for other in related]
+    return replace(history, related=np.array(closes), related_lengths=tuple(lengths))
 
 
 def plain_histories(portfolio: Sequence[Bars]) -> Iterator[History | None]:

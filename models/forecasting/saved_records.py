@@ -16,6 +16,7 @@ from .track_record import MARK_BARS, MAX_MOVE, MAX_WINDOWS, TrackRecord, marks_a
 
 MARK_TOLERANCE = 0.02  # allows for prices that were adjusted and rounded since
 MIN_AGREEMENT = 0.8  # of the windows that the bars hold
+MIN_MARKS = 3  # for each series; one agrees by chance about one time in thirty
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ class SavedRecords:
         raise ValueError(
             f"{self.path} holds no record that agrees with these bars. It must be of the same "
             "series and related symbols, and the bars must hold some of its windows, which lie "
-            "after the model's training period"
+            "after the model's training period; export further back, or evaluate again"
         )
 
 
@@ -121,10 +122,14 @@ def _known_windows(record: TrackRecord, history: History, horizon: int) -> Track
     times = np.maximum.accumulate(microseconds(history.clock))
     origins = np.searchsorted(times, record.start, side="right")
     held = (origins > MARK_BARS) & (record.start <= times[-1])
-    agrees = np.abs(marks_at(history, origins) - record.marks).max(1) <= MARK_TOLERANCE
-    agrees &= times[origins - 1] == record.start
-    if not held.any() or agrees[held].mean() < MIN_AGREEMENT:
-        return None
+    marks = marks_at(history, origins)
+    tells = held[:, None] & (marks != 0) & (record.marks != 0)
+    differs = tells & (np.abs(marks - record.marks) > MARK_TOLERANCE)
+    agrees = ~differs.any(1) & (times[origins - 1] == record.start)
+    needed = np.clip(np.count_nonzero(record.start <= times[-1]), 1, MIN_MARKS)
+    for own, telling in zip(marks.T, tells.T, strict=True):
+        if len(set(own[telling & agrees])) < needed or agrees[telling].mean() < MIN_AGREEMENT:
+            return None
     # Rows are counted too, since a clock that is put back shows some times twice.
     ended = (record.end <= times[-1]) & (~held | (agrees & (origins + horizon <= len(history))))
     return record[ended]

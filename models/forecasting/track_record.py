@@ -118,14 +118,19 @@ def microseconds(clock: Clock) -> NDArray[np.int64]:
 
 
 def marks_at(history: History, origins: NDArray[np.int64]) -> Floats:
-    """[origins, 1 + related]: the last bars' net move over their gross move.
+    """[origins, 1 + related]: each series' net move over its gross move, in its own last bars.
 
-    Unlike a price, that survives the adjustment for a later split or dividend.
+    Unlike a price, that survives the adjustment for a later split or dividend. It is 0 where some
+    of those bars are unknown.
     """
-    bars = np.maximum(np.add.outer(origins, np.arange(-MARK_BARS - 1, 0)), 0)
-    closes = np.concatenate([history.values[None, CLOSE, bars], history.related[:, bars]])
-    moves = np.nan_to_num(np.diff(closes))
-    return ratio(moves.sum(-1), np.abs(moves).sum(-1)).T.round(DECIMALS)
+    marks = []
+    series = history.values[CLOSE], *history.related
+    for closes, length in zip(series, (1, *history.related_lengths), strict=True):
+        bars = np.add.outer(origins - 1, length * np.arange(-MARK_BARS, 1))
+        moves = np.diff(np.where(bars < 0, np.nan, closes[np.maximum(bars, 0)]))
+        moves[np.isnan(moves).any(-1)] = 0
+        marks.append(ratio(moves.sum(-1), np.abs(moves).sum(-1)))
+    return np.stack(marks, 1).round(DECIMALS)
 
 
 def _in_half_widths(moves: Floats, walk: WalkForecast) -> Floats:

@@ -1,12 +1,15 @@
 """Windows for fine-tuning, prepared as generation prepares them, and split by time."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 import rmat_cl as rc
 
+from ..bars import BarsWarning
 from ..forecasting.history import History
 from ..forecasting.inputs import naming_series
 from .windows import Scaling, time_stamps
@@ -57,9 +60,16 @@ class TrainingWindows:
         training = []
         validation = []
         offset = 0
-        for history in histories:
+        for number, history in enumerate(histories):
             before = int(np.searchsorted(history.instants, split))
             training.append(offset + np.arange(lookback, before - horizon + 1))
+            if not len(training[-1]):
+                message = (
+                    f"Series {number + 1} of {len(histories)} starts at {history.index[0]}, too "
+                    f"late to be trained on: all are held out from {pd.Timestamp(split)}. To train "
+                    "on it, shorten the longer ones (--start)."
+                )
+                warnings.warn(message, BarsWarning, stacklevel=3)
             validation.append(
                 offset + np.arange(max(before, lookback), len(history) - horizon + 1, horizon)
             )

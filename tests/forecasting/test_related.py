@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rmat_models.bars import synthetic_bars
+from rmat_models.bars import known_closes, synthetic_bars
 from rmat_models.forecasting import evaluate
 
 CANDLE = {"open": "first", "high": "max", "low": "min", "close": "last", "volume": "sum"}
@@ -83,3 +83,10 @@ def test_an_evaluation_gives_each_window_its_own_past(rule):
     model, other = rule(), synthetic_bars(100, seed=1)
     evaluate(model, synthetic_bars(100), 2, related=[other], stride=10)
     assert np.array_equal(model.read[0].related[:, 0, -1], other["close"][19:98:10])
+
+
+def test_a_short_bar_reads_no_close_from_within_the_next():
+    hourly = synthetic_bars(60)
+    starts = hourly.index[[2, *range(4, 56, 4)]]
+    bars = synthetic_bars(len(starts), seed=1).set_axis(starts)
+    assert known_closes(bars, hourly, same_clock=True)[:2].tolist() == hourly["close"].iloc[[3, 7]].tolist()

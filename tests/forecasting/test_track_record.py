@@ -212,3 +212,43 @@ def test_a_pickled_forecast_keeps_its_bands_without_the_model(rule, zigzag, opti
     loaded = pickle.loads(stored)
     assert loaded.bands == forecast.bands
     pd.testing.assert_frame_equal(loaded.quantiles(), forecast.quantiles())
+
+
+def test_one_window_that_agrees_does_not_vouch_for_a_record(rule, zigzag, record, evaluation):
+    last = zigzag.index.get_loc(pd.Timestamp(evaluation.record.windows.start[-1], unit="us"))
+    bars = synthetic_bars(1000, seed=3, lags={1: -0.7})
+    with pytest.raises(ValueError, match="export further back"):
+        rule(lag=-0.7).forecast(bars[last - 9 :], 4, record=record)
+    assert rule(lag=-0.7).forecast(bars[last - 15 :], 4, record=record).weights.windows == 293
+
+
+@pytest.mark.parametrize("length", ["D", "W-MON"])
+def test_a_record_knows_a_related_symbol_of_longer_bars(rule, tmp_path, length):
+    def related(seed):
+        hourly = synthetic_bars(2000, seed).resample(length, label="left", closed="left")
+        return hourly.agg({"open": "first", "high": "max", "low": "min", "close": "last"}).dropna()
+
+    bars, path = synthetic_bars(2000, seed=3), tmp_path / "record.json"
+    result = evaluate(rule(), bars, 1, stride=43, related=related(0))
+    result.save_record(path)
+    assert rule().forecast(bars[100:], 1, record=path, related=related(0)).weights.windows == result.windows
+    for seed in (1, 2):
+        with pytest.raises(ValueError, match="related symbols"):
+            rule().forecast(bars, 1, record=path, related=related(seed))
+
+
+def test_an_evaluation_does_not_foresee_an_outage(rule, zigzag):
+    bars, model = zigzag.drop(zigzag.index[500:510]), rule()
+    walk = WalkForward(model, bars, 4, stride=1000, start=bars.index[500])
+    (evidence,) = walk.evidence([walk.run(piece) for piece in walk.pieces])
+    forecast = rule().forecast(bars[:500], 4, windows=0)
+    assert model.read[-1].clock[-1, -4:].tolist() == forecast.times.to_numpy().tolist()
+    assert np.allclose(forecast.quantiles([0.1, 0.9]), Bands.of(*evidence, 1).quantiles([0.1, 0.9]), 1e-12)
+
+
+def test_an_evaluation_scores_no_forming_bar(rule):
+    bars = synthetic_bars(30)
+    bars.index = pd.date_range(end=pd.Timestamp.now("UTC").floor("min").tz_localize(None), periods=30, freq="h")
+    for timezone in (None, "UTC"):
+        with pytest.warns(match="still forming"):
+            assert evaluate(rule(), bars, 1, stride=1, timezone=timezone).last == bars.index[-2]

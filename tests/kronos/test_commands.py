@@ -1,4 +1,5 @@
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -59,6 +60,23 @@ def test_forecast_from_a_date_ignores_later_bars(run, bars, bar_file):
 
 
 @pytest.mark.filterwarnings("error:Glyph")
+def test_forecast_from_a_date_ignores_a_later_split(run, bars, bar_file):
+    bars[:"2020-01-15"].to_csv(bar_file)
+    expected = run("forecast", bar_file, "--paths=8", "--windows=0")
+    split = bars.copy()
+    split.loc["2020-01-20":, ["open", "high", "low", "close"]] /= 4
+    split.to_csv(bar_file)
+    assert run("forecast", bar_file, "--paths=8", "--windows=0", "--end=2020-01-15", "--split=2020-01-20=4") == expected
+
+
+def test_a_record_never_replaces_a_checkpoints_description(run, tiny, bar_file):
+    shutil.copytree(tiny, "own")
+    for model, part in [("own", "model"), ("own/model", "model"), ("own/model", "tokenizer")]:
+        output = f"--save-record=own/{part}/config.json"
+        status, _, errors = run("evaluate", bar_file, output, "--overwrite", model=model)
+        assert status == 1 and "is an input of this command" in errors
+
+
 def test_a_name_in_another_script_is_drawn_with_a_font_that_has_it(run, bars, monkeypatch):
     monkeypatch.setattr("rmat_models.forecasting.chart.NAME_FONTS", ["Not installed", "STIXGeneral"])
     bars.to_csv("の.csv")  # of Matplotlib's own fonts, only STIX has this letter

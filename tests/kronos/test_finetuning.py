@@ -65,6 +65,12 @@ def test_one_moment_splits_all_series(bars):
         assert np.all(np.diff(times[np.add.outer(origins, np.arange(-24, 16))]) > np.timedelta64(0, "s"))
 
 
+def test_a_series_that_is_only_held_out_is_pointed_out(bars):
+    histories = [History.of(bars), History.of(bars[-40:])]
+    with pytest.warns(match=r"Series 2 of 2 starts at .* too late to be trained on"):
+        assert TrainingWindows(histories, 16, 4, 5).training.max() < len(bars)
+
+
 def test_too_few_bars_are_refused_with_the_number_needed(predictor, bars, tmp_path):
     with pytest.raises(ValueError, match=r"at least 104 bars .* found 103"):
         finetune(predictor, bars[:103], tmp_path / "run", **QUICK)

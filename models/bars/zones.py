@@ -1,5 +1,6 @@
 """Names the clock that a file's UTC offsets show, and puts bars on another."""
 
+import re
 from collections.abc import Iterator
 from zoneinfo import available_timezones
 
@@ -7,13 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .dates import instants_of
+from .dates import Moment, instants_of
 from .forming import parse_timezone
 from .metadata import about_last_bar, last_time, metadata, with_metadata
 from .ordering import CLOCK_CHANGES, note_clock_changes
 
 # Many zones share their rules. These are tried first, for their familiar names.
 USUAL_ZONES = ("America/New_York", "Europe/London", "Europe/Berlin", "Europe/Athens", "broker")
+MAX_SEASON = pd.Timedelta(days=245)  # of summer time
 MAX_ROWS = 400  # that a zone is tried on: those around a century of changes
 
 
@@ -37,6 +39,30 @@ def name_clock(wall: NDArray[np.datetime64], instants: NDArray[np.datetime64]) -
         if fitting > most:
             best, most = name, fitting
     return best
+
+
+def seasonal_zones(clock: str, first: Moment, last: Moment) -> Iterator[str]:
+    """The zones with summer time that a file of one offset, `clock`, may have been written in.
+
+    Args:
+        clock: As `name_clock` gave it.
+        first: The file's first time.
+        last: Its last.
+    """
+    is_offset = re.fullmatch(r"UTC([-+]\d\d:\d\d)?", clock)
+    if not is_offset or pd.Timestamp(last) - pd.Timestamp(first) > MAX_SEASON:
+        return
+    year = pd.date_range(last, periods=12, freq="30D", tz="UTC")
+    for name in _names(clock):
+        if agree(name, clock, first, last) and not _wall(year, name).equals(_wall(year, clock)):
+            yield name
+
+
+def agree(one: str, other: str, first: Moment, last: Moment) -> bool:
+    """Whether two clocks showed the same time in every week from `first` to `last`."""
+    start, end = (pd.Timestamp(time).tz_localize(None) for time in (first, last))
+    weeks = pd.date_range(start, end, periods=(end - start).days // 7 + 2, tz="UTC")
+    return _wall(weeks, one).equals(_wall(weeks, other))
 
 
 def stated_clock(bars: pd.DataFrame) -> str | None:

@@ -8,7 +8,7 @@ import pandas as pd
 from ..bars import bar_length, to_utc, usable_bars
 from ..bars.forming import parse_timezone
 from ..bars.metadata import counted, metadata, with_note
-from ..bars.zones import converted, stated_clock, with_clock
+from ..bars.zones import agree, converted, seasonal_zones, stated_clock, with_clock
 from .learning.inputs import NamedBars, naming_related
 from .market.inference import SPOT_KINDS
 from .market.pauses import wall_clock
@@ -44,7 +44,7 @@ def on_own_clock(
     run: Description,
     bars: pd.DataFrame,
     related: NamedBars | None,
-    clock: str | None,
+    timezone: str | None,
     symbol: str | None = None,
 ) -> tuple[pd.DataFrame, NamedBars]:
     """The bars and the related series on the run's clock. Another that is unknown is refused.
@@ -52,23 +52,19 @@ def on_own_clock(
     Args:
         run: Of one symbol.
         bars: Usable ones.
-        related: Those that state no clock are on that of `bars`.
-        clock: As `clock_of` gives it.
+        related: Other series.
+        timezone: The user's word on the clock of `bars`, and of related series that state none.
         symbol: Names the bars.
     """
     own = run.timezone
-    related = dict(related or {})
+    clock = clock_of(run, bars, timezone)
+    related = related or {}
     if own and clock and (moved := _moved(run, bars, clock, own)) is not None:
         note = f"Converted the bars' times from {clock} to the run's clock, {own}."
         if lost := len(bars) - len(moved):
             note += f" Left out {counted(lost, 'bar')} at times that summer time skips."
         bars = with_note(moved, note)
-        for name, data in related.items():
-            with naming_related(name):
-                other = usable_bars(data)
-                # A bare date has no clock.
-                usual = clock if bar_length(other.index) < DAY else own
-                related[name] = converted(other, stated_clock(other) or usual, own)
+        related = related_on_own_clock(related, clock, own, is_vouched=timezone is not None)
         clock = own
 
     # Other exchanges have other hours.
@@ -78,7 +74,7 @@ def on_own_clock(
     apart = None
     if has_own_hours and run.weekends:
         apart = hours_apart(bars, run.weekends, pd.Timestamp(run.symbols[0].priced_at))
-    if apart:
+    if apart and abs(apart) > _seasons_apart(own):
         remedy = (
             f"give theirs with --timezone, to have them converted to {own}"
             if own
@@ -96,6 +92,32 @@ def on_own_clock(
     return with_clock(bars, clock or own), related
 
 
+def related_on_own_clock(related: NamedBars, clock: str, own: str, is_vouched: bool) -> NamedBars:
+    """The series beside bars that were converted from `clock` to `own`.
+
+    Those that state no clock are on `clock` if `is_vouched`. They might as well be on `own`.
+    """
+    moved = {}
+    for name, data in related.items():
+        with naming_related(name):
+            other = usable_bars(data)
+            stated = stated_clock(other)
+            moved[name] = converted(other, stated or clock, own)
+            if stated:
+                continue
+            if bar_length(other.index) >= DAY:
+                # A bare date has no clock, so its day is over only when it is so on both.
+                if moved[name].index[-1] <= other.index[-1]:
+                    moved[name] = other
+            elif not is_vouched:
+                raise ValueError(
+                    f"it does not state its clock, and the bars are converted from {clock} to "
+                    f"{own}; export it with UTC offsets or, if it is on the bars' clock, "
+                    f"give --timezone {clock}"
+                )
+    return moved
+
+
 def each_on_own_clock(
     traders: Mapping[str, Trader],
     bars: Mapping[str, pd.DataFrame],
@@ -107,9 +129,24 @@ def each_on_own_clock(
     for name, each in bars.items():
         run = traders[name].description
         with naming_symbol(name, len(bars)):
-            results[name] = on_own_clock(run, each, related, clock_of(run, each, timezone), name)
+            results[name] = on_own_clock(run, each, related, timezone, name)
     first_related = next((others for _, others in results.values()), {})
     return {name: each for name, (each, _) in results.items()}, first_related
+
+
+def _seasons_apart(clock: str | None) -> int:
+    """The hours by which weekends move on a southern clock, whose summer is New York's winter."""
+    zone = parse_timezone(clock or "UTC")[0]
+    january, july = (pd.Timestamp(2025, month, 15, tz=zone).utcoffset() for month in (1, 7))
+    return 2 if january and july and january > july else 0
+
+
+def _is_another_season(run: Description, bars: pd.DataFrame, clock: str, own: str) -> bool:
+    """Whether training saw only one of a zone's two offsets, and `bars` are in that zone."""
+    if own == "UTC" and not stated_clock(bars):
+        return False
+    zones = seasonal_zones(own, run.first_bar, run.last_bar)
+    return any(agree(zone, clock, bars.index[0], bars.index[-1]) for zone in zones)
 
 
 def _moved(run: Description, bars: pd.DataFrame, clock: str, own: str) -> pd.DataFrame | None:
@@ -117,7 +154,7 @@ def _moved(run: Description, bars: pd.DataFrame, clock: str, own: str) -> pd.Dat
     if parse_timezone(clock) == parse_timezone(own):
         return None
     moved = converted(bars, clock, own)
-    if moved.index.equals(wall_clock(bars)):
+    if moved.index.equals(wall_clock(bars)) or _is_another_season(run, bars, clock, own):
         return None
     length = min(bar_length(bars.index), DAY)
 

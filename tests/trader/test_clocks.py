@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rmat_models.bars import as_bars, read_bars, split_factor, usable_bars
+from rmat_models.bars import as_bars, known_closes, read_bars, split_factor, usable_bars
 from rmat_models.bars.zones import converted, stated_clock
 from rmat_models.trader import Trader, backtest, backtest_portfolio, export, signal, train
 from rmat_models.trader.clocks import clock_of, on_own_clock
@@ -100,6 +100,63 @@ def test_related_series_and_splits_move_with_the_bars(run, utc):
     assert moved.index.equals(utc.index) and related["hours"].index.equals(utc.index)
     assert related["days"].index.equals(days.index)
     assert split_factor(moved, np.array(["2020-04-01T20", "2020-04-01T21"], "M8[h]")).tolist() == [4, 1]
+
+
+def test_a_related_series_is_never_moved_on_a_guess(run, utc):
+    athens = utc.tz_localize("UTC").tz_convert("Europe/Athens")
+    with pytest.raises(ValueError, match="other: it does not state its clock"):
+        on_own_clock(run.description, athens, {"other": utc}, None)
+
+
+def test_a_related_day_is_over_only_when_it_is_on_both_clocks(run, utc):
+    days = utc.resample("D").last().dropna()
+    moved, related = on_own_clock(
+        changed(run, timezone="broker", weekends=None).description, utc, {"days": days}, "UTC"
+    )
+    np.testing.assert_array_equal(*(known_closes(*pair, True) for pair in ((moved, related["days"]), (utc, days))))
+
+
+@pytest.mark.parametrize("length", ["h", "D"])
+def test_a_signal_reads_the_related_closes_that_a_backtest_reads(run, utc, monkeypatch, length):
+    seen = []
+    monkeypatch.setattr(
+        Trader, "with_related", lambda _, bars, x: seen.append(known_closes(bars, x["x"], True)) or bars
+    )
+    other = utc.resample("D").last().dropna() if length == "D" else utc.tz_localize("UTC")
+    bars = on_brokers_clock(utc) if length == "D" else other.tz_convert("Europe/Athens")
+    options = {"related": {"x": other}, "timezone": "broker" if length == "D" else None}
+    signal(run, bars, replay=True, **options)
+    backtest(run, bars, start="2020-06-01", **options)
+    np.testing.assert_array_equal(*seen)
+    np.testing.assert_array_equal(seen[0], known_closes(utc, other.tz_localize(None), True))
+
+
+def test_a_run_that_saw_one_season_of_a_zone_keeps_its_wall_clock(run, utc, tmp_path):
+    season = {"first_bar": "2019-08-01", "last_bar": "2019-10-30", "weekends": None}
+    summer = changed(run, timezone="UTC-04:00", **season)
+    new_york = utc.tz_localize("UTC").tz_convert("America/New_York")
+    winter = new_york[:"2020-02-28"].tz_localize(None)
+    for bars, timezone in ((new_york, None), (winter, "UTC-05:00"), (winter, "America/New_York")):
+        assert on_own_clock(summer.description, bars, None, timezone)[0].index.equals(bars.index)
+    assert on_own_clock(summer.description, utc, None, "UTC")[0].index.equals(utc.shift(-4, freq="h").index)
+    with pytest.raises(ValueError, match="may be one season of a zone"):
+        export(summer, tmp_path / "adviser")
+
+
+def test_weekends_move_two_hours_on_a_southern_clock(run, utc):
+    sydney = changed(run, timezone="Australia/Sydney").description
+    assert len(on_own_clock(sydney, utc.shift(-2, freq="h"), None, "Australia/Sydney")[0]) == len(utc)
+    with pytest.raises(ValueError, match="2 hours earlier"):
+        on_own_clock(run.description, utc.shift(-2, freq="h"), None, "UTC")
+
+
+def test_training_never_puts_only_some_of_its_inputs_on_another_clock(run, utc, brief, tmp_path):
+    with pytest.raises(ValueError, match="the bars and the trades must both be on the earlier run's clock"):
+        train(on_brokers_clock(utc), tmp_path / "a", timezone="broker", start_from=run, trades=pd.DataFrame())
+    utc.tz_localize("UTC").to_csv(tmp_path / "stated.csv")
+    both = {"EURUSD": on_brokers_clock(utc), "GBPUSD": read_bars(tmp_path / "stated.csv")}
+    with pytest.raises(ValueError, match="another UTC offset"):
+        train(both, tmp_path / "b", brief, timezone="broker")
 
 
 @pytest.mark.parametrize("zone", ["Europe/London", "America/Chicago", "Australia/Sydney", "Asia/Tokyo"])

@@ -191,11 +191,13 @@ def history(bars, rows, sides, length=1):
 @pytest.mark.parametrize(
     ("symbol", "own", "others"),
     [
-        ("AAPL_Daily", ["AAPL", "#aapl"], ["A", "AA", "D", "L", ""]),
+        ("AAPL_Daily", ["AAPL", "#aapl", "AAPL.US"], ["A", "AA", "D", "L", ""]),
         ("T_Daily", ["T"], ["TT", "MSFT"]),
         ("BRK-B", ["BRK.B"], ["BRK.A"]),
         ("XAUUSD_H1", ["XAUUSD.m", "XAU/USD", "GOLD"], ["XAGUSD", "USD"]),
         ("US30Cash", ["US30"], ["US500"]),
+        ("US30_H1", ["US30.cash"], ["US500.cash"]),
+        ("GOLD_H1", ["XAUUSD"], ["XAGUSD"]),
     ],
 )
 def test_only_the_symbols_own_trades_count(symbol, own, others):
@@ -220,6 +222,12 @@ def test_real_trades_become_actions_unless_they_close_too_late(planted, small):
     trades[["open_time", "close_time"]] += pd.Timedelta(hours=7)
     with pytest.raises(ValueError, match="same clock"):
         prepare(planted, small, None, trades, own_encoder=False)
+
+
+def test_a_symbol_whose_trades_all_close_too_late_gets_no_position(planted, small):
+    trades = history(planted, np.array([500, 2990]), 1).assign(symbol=["EURUSD", "GBPUSD"])
+    prepared = prepare({"EURUSD": planted, "GBPUSD": planted}, small, None, trades, own_encoder=False)
+    assert prepared.description.real_trades == 1
 
 
 def test_imitated_trades_that_held_back_bars_do_not_bear_out_are_not_made(small, tmp_path):

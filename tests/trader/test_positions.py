@@ -6,7 +6,7 @@ import pytest
 
 from rmat_models.bars import read_bars, read_columns, synthetic_bars
 from rmat_models.trader import Settings, backtest_positions
-from rmat_models.trader.evaluation.position_tables import read_positions
+from rmat_models.trader.evaluation.position_tables import as_series, read_positions
 from rmat_models.trader.market.instrument import COSTS
 
 FREE = Settings(**dict.fromkeys(COSTS, 0))
@@ -138,9 +138,22 @@ def test_a_side_column_gives_the_sign(planted, tmp_path, columns):
 
 
 @pytest.mark.parametrize(
+    "columns",
+    [
+        {"lots": [1, 0.5, -1], "action": ["buy", "sell", "sell"]},
+        {"lots": [1, 1, 0], "action": ["buy", "hold", "sell"]},
+        {"lots": [1, 0.5, 0], "type": "market", "symbol": ["EURUSD", "eurusd", "EURUSD"]},
+    ],
+)
+def test_a_column_about_the_orders_changes_no_position(columns):
+    assert as_series(pd.DataFrame(columns, TIMES), "EURUSD").tolist() == columns["lots"]
+
+
+@pytest.mark.parametrize(
     ("columns", "message"),
     [
         ({"lots": [0.5, -0.2, 0], "side": "buy"}, "14:00:00 is -0.2, and its side 'buy'"),
+        ({"lots": [1, 0.5, 0], "action": ["buy", "sell", "sell"]}, "is 0.5, and its side 'sell'"),
         ({"side": [0, 1, 0]}, "is 1, and its side '0'"),  # MetaTrader's codes
         ({"side": ["buy", "close", "buy"]}, "its side 'close'"),
         ({"symbol": "GBPUSD"}, "are in GBPUSD, and the bars are of EURUSD"),

@@ -96,6 +96,7 @@ def test_what_stands_beside_a_ticker_does_not_count(form):
         ("DAX30 DAX3030", "M30", 30, "DAX30"),
         ("JP225 JP2255", "M5", 5, "JP225"),
         ("NETH25 NETH25M5", "M5", 5, "NETH25"),
+        ("US_2000 US_2000_H1 US_2000_H1_2024", "H1", 60, "US_2000"),
         ("AAPL AAPLH1 AAPL60 AAPL_1h", "H1", 60, "AAPL"),
     ],
 )

@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 
 from ...bars import LastBar, bar_length, closed_bars, future_times, notes, to_utc
 from ...bars.forming import MAX_BEHIND
-from ..clocks import clock_of, on_own_clock
+from ...bars.zones import stated_clock, with_clock
+from ..clocks import on_own_clock
 from ..learning.features import WARM_UP
 from ..learning.inputs import BarData, NamedBars
 from ..learning.rollout import Environment, rollout
 from ..market.account import Account
 from ..market.ledger import Ledger
+from ..market.pauses import wall_clock
 from ..market.quotes import MOVE_BARS, describe_rollover
 from ..market.sizing import explain_small_position, wanted_lots, wanted_share
 from ..trader import Trader
@@ -113,10 +115,13 @@ def signal(
     is_part_of_portfolio = bool(trader.description.others)
     trader = trader.on(symbol)
     trader.check_same_symbol(symbol or "")
-    clock = clock_of(trader.description, bars, timezone)
     as_given = closed_bars(bars, timezone, last_bar, now)
-    related = closed_related(as_given, related or {}, timezone, last_bar, now, allow_gap)
-    bars, related = on_own_clock(trader.description, as_given, related, clock)
+    moved, related = on_own_clock(trader.description, bars, related, timezone)
+    if not wall_clock(moved).equals(wall_clock(bars)):
+        timezone = trader.description.timezone
+    forming = len(bars) - len(as_given)
+    bars = with_clock(moved.iloc[: len(moved) - forming], timezone or stated_clock(moved))
+    related = closed_related(bars, related, timezone, last_bar, now, allow_gap)
     bars = trader.with_related(bars, related)
     if (ratio := trader.split_since_training(bars)) != 1:
         raise ValueError(
@@ -186,7 +191,7 @@ def signal(
         currency=instrument.account_currency,
         edge=trader.has_edge,
         reason=" ".join(filter(None, sentences)),
-        notes=tuple(notes(bars)),
+        notes=tuple(dict.fromkeys([*notes(as_given), *notes(bars)])),
     )
 
 

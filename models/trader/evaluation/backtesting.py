@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ...bars import notes
 from ...runs.loop import Progress
-from ..clocks import clock_of, on_own_clock
+from ..clocks import on_own_clock
 from ..learning.inputs import BarData, NamedBars
 from ..learning.ridge import ridge_forecast
 from ..learning.rollout import no_progress, rollout
@@ -98,8 +98,7 @@ def backtest(
     trader = trader.on(symbol)
     description = trader.description
     trader.check_symbol(symbol or "")
-    clock = clock_of(description, quoted, timezone)
-    quoted, related = on_own_clock(description, quoted, related, clock, symbol)
+    quoted, related = on_own_clock(description, quoted, related, timezone, symbol)
     bars = trader.in_own_shares(quoted)
     other_prices = trader.other_prices(bars)
     rows = rows_of(bars, start, end)

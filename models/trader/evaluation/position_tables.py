@@ -14,7 +14,8 @@ from ..market.symbols import is_other_symbol
 POSITION_COLUMNS = ("lots", "position")
 # Columns that change what a row means, with the titles that they go by.
 WORDS = {
-    "side": TRADES.names["side"],
+    "side": " ".join(title for title in TRADES.names["side"].split() if title != "action"),
+    "action": "action",
     "symbol": f"{TRADES.names['symbol']} {BARS.names['symbol']}",
     "close_time": "closetime closedate exittime exitdate",
     "high": BARS.names["high"],
@@ -24,6 +25,7 @@ SIGNS = (
     | dict.fromkeys((*SELL, "s", "-1", "-1.0"), -1)
     | dict.fromkeys(("flat", "0", "0.0"), 0)
 )
+NEITHER = ("hold", "keep", "market", "limit")
 
 
 def read_positions(
@@ -68,23 +70,36 @@ def _signed(table: pd.DataFrame, symbol: str) -> pd.Series:
     if len(names) != 1:
         raise ValueError("the positions need one column, named either lots or position")
     if "symbol" in words:
-        _check_symbols(sorted(set(words["symbol"].str.strip()) - {""}), symbol)
+        _check_symbols(sorted(set(words["symbol"].str.strip().str.upper()) - {""}), symbol)
     sizes = table[names[0]].astype(np.float64)
-    if "side" not in words:
-        return sizes
-    signs = words["side"].str.strip().str.lower().map(SIGNS)
-    if (sizes < 0).any() and signs.isna().all():
-        return sizes  # they have their signs, and the column says something else
+    title = next((name for name in ("side", "action") if name in words), None)
+    return _with_sides(sizes, words[title].rename(title)) if title else sizes
+
+
+def _with_sides(sizes: pd.Series, sides: pd.Series) -> pd.Series:
+    """Long and short speak of the position. Buy and sell may speak of the order that led to it."""
+    words = sides.str.strip().str.lower()
+    signs = words.map(SIGNS)
     is_held = sizes.fillna(0) != 0
-    is_wrong = is_held & ~((signs == -1) | ((signs == 1) & (sizes > 0)))
+    is_short = is_held & (signs == -1)
+    if (sizes < 0).any():  # they have their signs
+        is_order = ~words.isin(("long", "short")) & (signs == np.sign(sizes.diff()))
+        is_wrong = is_held & signs.notna() & (signs != np.sign(sizes)) & ~is_order
+        is_short &= False
+    else:
+        is_plain = words.isin(NEITHER) & (not is_short.any())
+        is_wrong = is_held & ~(is_short | (signs == 1) | is_plain)
+        may_be_orders = sides.name == "action" and not words.eq("short").any()
+        if may_be_orders and (sizes.diff()[is_short] < 0).all():
+            is_wrong |= is_short  # each may be a long position that was cut
     if is_wrong.any():
         row = int(is_wrong.argmax())
         raise ValueError(
-            f"the position at {table.index[row]} is {sizes.iloc[row]:g}, and its side "
-            f"{words['side'].iloc[row][:20]!r}; write long or short, or delete that column and "
+            f"the position at {sizes.index[row]} is {sizes.iloc[row]:g}, and its side "
+            f"{sides.iloc[row][:20]!r}; write long or short, or delete that column and "
             "make short positions negative"
         )
-    return sizes.where(signs != -1, -sizes.abs())
+    return sizes.where(~is_short, -sizes)
 
 
 def _check_symbols(named: list[str], symbol: str) -> None:

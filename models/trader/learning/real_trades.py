@@ -13,7 +13,8 @@ from ..market.quotes import Market
 from ..market.simulator import position_actions
 from ..market.symbols import are_different, identify
 
-COLUMNS = ("open_time", "close_time", "side", "volume", "open_price")
+TIMES = ("open_time", "close_time")
+COLUMNS = (*TIMES, "side", "volume", "open_price")
 PRICES = ("open_price", "take_profit", "stop_loss")
 PAIR_LETTERS = 6  # of a longer symbol, the rest is taken for the broker's ending
 
@@ -30,7 +31,7 @@ def real_actions_for_each(
     for_each = []
     total = 0
     for market, rows in zip(markets, studied, strict=True):
-        own = trades[_is_in(trades, market.instrument.symbol)]
+        own = _studied(trades[_is_in(trades, market.instrument.symbol)], market, rows)
         actions = position_actions(np.zeros(len(market.times)))
         if len(own):
             with naming_symbol(market.instrument.symbol, len(markets)):
@@ -38,7 +39,10 @@ def real_actions_for_each(
             total += used
         for_each.append(actions)
     if not total:
-        raise ValueError("no trade is in any of these symbols; name the files after them")
+        raise ValueError(
+            "no trade is in any of these symbols, within the bars that are studied; name the files "
+            "after them, and choose a training period that holds the trades"
+        )
     return for_each, total
 
 
@@ -50,26 +54,15 @@ def real_actions(
     Trades open and close at the nearest bar's open. Only those that close within the studied bars
     count, and the largest position that they add up to is a full one.
     """
-    if missing := [name for name in COLUMNS if name not in trades]:
-        raise ValueError(
-            f"the trades have no {missing[0]} column; read them with rmat_models.bars.read_trades"
-        )
     times = market.times[: studied.stop + 1]
-    trades = _of_symbol(trades, market.instrument.symbol)
-    trades = trades[
-        (trades["close_time"] <= times[-1]) & (trades["close_time"] > times[studied.start])
-    ]
-    opened, closed = (_nearest_bar(times, trades[name]) for name in ("open_time", "close_time"))
-    lasting = closed > opened
-    trades = trades[lasting]
-    opened = opened[lasting]
-    closed = closed[lasting]
+    trades = _studied(_of_symbol(trades, market.instrument.symbol), market, studied)
     if trades.empty:
         raise ValueError(
             f"no trade lasts a bar and closes between {times[studied.start]} and {times[-1]}, "
             "the bars that are studied; choose a training period that holds the trades, "
             "or shorter bars"
         )
+    opened, closed = (_nearest_bar(times, trades[name]) for name in TIMES)
     factor = split_factor(market.bars, trades["open_time"].to_numpy())
     trades = trades.assign(**{name: trades[name] / factor for name in PRICES if name in trades})
     _check_prices(trades, opened, market)
@@ -92,17 +85,31 @@ def real_actions(
     return actions, len(trades)
 
 
+def _studied(trades: pd.DataFrame, market: Market, studied: range) -> pd.DataFrame:
+    """Those that last a bar, and close within the studied ones."""
+    if missing := [name for name in COLUMNS if name not in trades]:
+        raise ValueError(
+            f"the trades have no {missing[0]} column; read them with rmat_models.bars.read_trades"
+        )
+    times = market.times[: studied.stop + 1]
+    trades = trades[
+        (trades["close_time"] <= times[-1]) & (trades["close_time"] > times[studied.start])
+    ]
+    opened, closed = (_nearest_bar(times, trades[name]) for name in TIMES)
+    return trades[closed > opened]
+
+
 def _is_in(trades: pd.DataFrame, symbol: str) -> pd.Series:
     """Brokers add endings, as in EURUSD.m, and a file's name may be the symbol: EURUSD_H1."""
 
     def matches(name: object) -> bool:
-        letters = re.findall("[A-Z0-9]", str(name).upper())[:PAIR_LETTERS]
+        if identify(str(name)) and identify(symbol):
+            return not are_different(str(name), symbol)
+        ticker = re.sub(r"\.(?:[A-Za-z]{2,}|[a-z])$", "", str(name))  # AAPL.US, but not BRK.B
+        letters = re.findall("[A-Z0-9]", ticker.upper())[:PAIR_LETTERS]
         pattern = "[^A-Z0-9]*".join(letters)
         if len(letters) < PAIR_LETTERS:  # a short name must be a whole word: T is not in MSFT
             pattern = f"(?<![A-Z0-9]){pattern}(?![A-Z0-9])"
-            is_known = identify(str(name)) and identify(symbol)
-            if is_known and not are_different(str(name), symbol):
-                return True
         return bool(letters and re.search(pattern, symbol.upper()))
 
     return trades["symbol"].map(matches)

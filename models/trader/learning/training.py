@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 import rmat_cl as rc
 from rmat_cl import distributed as dist
 
-from ...bars.zones import with_clock
+from ...bars.zones import stated_clock, with_clock
 from ...runs.folder import RunFolder, section
 from ...runs.limits import check_memory
 from ...runs.loop import Progress, ResumableLoop
 from ...runs.ranks import Arrays, share_of
 from ..clocks import each_on_own_clock
+from ..market.pauses import wall_clock
 from ..run import CHECKPOINT, Description
 from ..settings import Settings
 from ..trader import Trader
@@ -91,11 +92,20 @@ def train(
     )
     if start_from:
         start_from.check_same_markets(named)
+        given = named
         named, related = each_on_own_clock(
             start_from.on_each(list(named)), named, related, timezone
         )
+        is_moved = any(not wall_clock(given[x]).equals(wall_clock(named[x])) for x in named)
+        if is_moved and trades is not None:
+            raise ValueError(
+                "to learn from trades, the bars and the trades must both be on the earlier run's "
+                f"clock, {start_from.description.timezone}; convert them, or train without --from"
+            )
     else:
-        named = {name: with_clock(each, timezone) for name, each in named.items()}
+        # Only if all state a clock can `timezone` be meant to correct it.
+        silent = [name for name, each in named.items() if not stated_clock(each)]
+        named |= {name: with_clock(named[name], timezone) for name in silent or named}
     instruments = [symbol.instrument for symbol in stored.symbols] if stored else None
     if instruments and len(instruments) != len(named):
         raise ValueError(f"{out} was started with {len(instruments)} symbols; resume it with those")

@@ -63,7 +63,7 @@ ACCOUNT_ENDING = re.compile(
 )
 # As in EURUSD_H1_202001020000_202412312300, AAPL_1h, "BTCUSD, 60" and EURUSD.csv.gz.
 FILE_ENDING = re.compile(
-    rf"(?:[-_,] ?(?:[MH]\d+|{TIMEFRAME}|\d+(?:[mhdw]|min)|\d{{4,}}|Candlestick)"
+    rf"(?:[-_,] ?(?:[MH]\d+|{TIMEFRAME}|\d+(?:[mhdw]|min)|20[1-9]\d|\d{{6,}}|Candlestick)"
     r"|, ?\d+|\.(?:csv|txt))(?:[-_. ].*)?$",
     re.IGNORECASE,
 )

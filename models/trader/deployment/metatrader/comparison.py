@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ...clocks import related_on_own_clock
 from ...learning.features import WARM_UP
 from ...learning.inputs import BarData, NamedBars
 from ...learning.rollout import Environment, rollout
@@ -71,7 +72,7 @@ def compare(
         symbol: As given to `export`.
         timezone: Likewise.
         server_timezone: Likewise.
-        related: The other series that the run was trained with, on the clock of training.
+        related: The other series that the run was trained with, from the terminal too.
         terms: As given to `export`.
     """
     target = Target.of(trader, symbol, timezone, server_timezone, terms)
@@ -99,6 +100,8 @@ def compare(
     bars = bars.iloc[: rows[-1] + 2]
     if target.shifts is not None:
         bars = bars.set_axis(target.on_own_clock(wall_clock(bars)))
+        clocks = server_timezone or "broker", str(target.timezone)
+        related = related_on_own_clock(related or {}, *clocks, is_vouched=True)
     instrument = _with_logged_lots(target.instrument, logged.iloc[-1])
     instrument = trader.in_digits_of(bars, instrument, terms)
     environment, _ = trader.environment(trader.with_related(bars, related), rows[0], instrument)

@@ -10,8 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ....bars.forming import parse_timezone
+from ....bars.zones import seasonal_zones
 from ...market.instrument import Instrument
 from ...market.symbols import are_different, terminal_name
+from ...run import Description
 from ...trader import Trader
 from .calendar import DAY, HOUR, WEEK, days_at_noon
 
@@ -76,7 +78,7 @@ class Target:
             )
         last_bar = pd.Timestamp(trader.description.last_bar)
         if length < DAY or last_bar != last_bar.normalize():  # a bare date has no clock
-            timezone = timezone or trader.description.timezone
+            timezone = timezone or _own_clock(trader.description)
         shifts = _shifts(timezone, server_timezone, int(length))
         return cls(trader, instrument, name, int(length), timezone, shifts)
 
@@ -97,6 +99,16 @@ class Target:
             return times
         days = times.to_numpy().astype("M8[D]").astype(np.int64)
         return times + self.shifts.take(days, mode="clip").astype("m8[m]")
+
+
+def _own_clock(run: Description) -> str | None:
+    clock = run.timezone
+    if clock and clock != "UTC" and any(seasonal_zones(clock, run.first_bar, run.last_bar)):
+        raise ValueError(
+            f"the training bars were all on {clock}, which may be one season of a zone; "
+            "name their clock with --timezone, such as America/New_York"
+        )
+    return clock
 
 
 def _shifts(timezone: str | None, server: str | None, length: int) -> NDArray[np.int16] | None:

@@ -14,8 +14,10 @@ import pytest
 
 from rmat_models.bars import as_bars, known_closes, read_bars, split_factor, usable_bars
 from rmat_models.bars.zones import converted, stated_clock
-from rmat_models.trader import Trader, backtest, backtest_portfolio, export, signal, train
+from rmat_models.trader import Trader, backtest, backtest_portfolio, compare, export, signal, train
 from rmat_models.trader.clocks import clock_of, on_own_clock
+from rmat_models.trader.deployment.metatrader.comparison import LOG_FIELDS
+from rmat_models.trader.deployment.metatrader.target import Target
 
 FORMAT_5 = Path(__file__).parent / "format-5"
 pytestmark = pytest.mark.filterwarnings("ignore::rmat_models.bars.BarsWarning")
@@ -129,6 +131,17 @@ def test_a_signal_reads_the_related_closes_that_a_backtest_reads(run, utc, monke
     backtest(run, bars, start="2020-06-01", **options)
     np.testing.assert_array_equal(*seen)
     np.testing.assert_array_equal(seen[0], known_closes(utc, other.tz_localize(None), True))
+
+
+def test_a_comparison_converts_the_terminals_related_series(run, utc, monkeypatch, tmp_path):
+    seen = []
+    monkeypatch.setattr(Trader, "with_related", lambda _, bars, related: seen.append(related["x"]) or bars)
+    bars = on_brokers_clock(utc)
+    lots = {"contract_size": 1e5, "lot_step": 0.01, "minimum_lots": 0.01, "maximum_lots": 100}
+    row = {"run": Target.of(run, None, None, None, {}).number, "opening": bars.index[-2].timestamp(), "balance": 1e5}
+    pd.DataFrame([dict.fromkeys(LOG_FIELDS, 0) | lots | row]).to_csv(tmp_path / "log.csv", index=False)
+    compare(run, tmp_path / "log.csv", bars, related={"x": bars})
+    assert seen[0].index.equals(utc.index)
 
 
 def test_a_run_that_saw_one_season_of_a_zone_keeps_its_wall_clock(run, utc, tmp_path):

@@ -85,7 +85,7 @@ class Reading:
         Bars after `end` are dropped first, so that no later split changes the prices.
         """
         from ..bars import BarsWarning, closed_bars, notes, read_bars, usable_bars
-        from ..bars.metadata import about_last_bar
+        from ..bars.zones import stated_clock
 
         bars = read_bars(
             path,
@@ -97,8 +97,8 @@ class Reading:
             adjust=not self.no_adjust,
             extra=extra,
         )
-        if len(known := in_period(path, bars, None, end)) < len(bars):
-            bars = closed_bars(known, about_last_bar(bars).get("timezone") or None, "closed")
+        if end is not None and len(known := in_period(path, bars, None, end)) < len(bars):
+            bars = closed_bars(known, stated_clock(bars), "closed")
         with naming(path), warnings.catch_warnings(action="ignore", category=BarsWarning):
             bars = usable_bars(bars, extra=extra)
         for sentence in notes(bars):

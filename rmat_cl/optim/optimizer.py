@@ -229,8 +229,8 @@ class Optimizer:
             for name, value in group.items():
                 key = f"groups.{number}.{name}"
                 if name in self.defaults or isinstance(value, float):
-                    numbers = [float(part) for part in _parts(value)]
-                    flat[key] = as_bits(numbers if _parts(value) is value else numbers[0])
+                    is_pair = isinstance(value, list | tuple)
+                    flat[key] = as_bits([*map(float, value)] if is_pair else float(value))
                 elif name != "params" and is_plain(value):
                     flat[key] = copy.deepcopy(value)
         return flat

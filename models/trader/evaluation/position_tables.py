@@ -81,11 +81,11 @@ def _with_sides(sizes: pd.Series, sides: pd.Series) -> pd.Series:
     words = sides.str.strip().str.lower()
     signs = words.map(SIGNS)
     is_held = sizes.fillna(0) != 0
+    is_signed = (sizes < 0).any()
     is_short = is_held & (signs == -1)
-    if (sizes < 0).any():  # they have their signs
+    if is_signed:
         is_order = ~words.isin(("long", "short")) & (signs == np.sign(sizes.diff()))
         is_wrong = is_held & signs.notna() & (signs != np.sign(sizes)) & ~is_order
-        is_short &= False
     else:
         is_plain = words.isin(NEITHER) & (not is_short.any())
         is_wrong = is_held & ~(is_short | (signs == 1) | is_plain)
@@ -99,7 +99,7 @@ def _with_sides(sizes: pd.Series, sides: pd.Series) -> pd.Series:
             f"{sides.iloc[row][:20]!r}; write long or short, or delete that column and "
             "make short positions negative"
         )
-    return sizes.where(~is_short, -sizes)
+    return sizes if is_signed else sizes.where(~is_short, -sizes)
 
 
 def _check_symbols(named: list[str], symbol: str) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ...bars import split_factor, written_digits
+from ...bars.splits import PRICES
 from .pauses import find_rollover_hour, wall_clock
 from .symbols import FOREX_LOT, identify
 from .terms import Kind, Terms
@@ -15,7 +16,6 @@ from .terms import Kind, Terms
 DEVIATION_PER_MEAN_CHANGE = math.sqrt(math.pi / 2)
 RECENT_BARS = 5000  # prices drift, so sizes and costs follow the end of the training period
 NEARLY_ALL = 0.98
-PRICES = ["open", "high", "low", "close"]
 MIN_FULL_STEPS = 20  # lot steps in a full position, at the default balance
 SPOT_KINDS = ("forex", "gold", "silver")  # these settle in two days, and always roll over
 

@@ -146,7 +146,9 @@ def test_a_side_column_gives_the_sign(planted, tmp_path, columns):
     ],
 )
 def test_a_column_about_the_orders_changes_no_position(columns):
-    assert as_series(pd.DataFrame(columns, TIMES), "EURUSD").tolist() == columns["lots"]
+    frame = pd.DataFrame(columns, TIMES)
+    for positions in (frame, frame[::-1]):
+        assert as_series(positions, "EURUSD").tolist() == columns["lots"]
 
 
 @pytest.mark.parametrize(

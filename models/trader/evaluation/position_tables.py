@@ -38,7 +38,7 @@ def read_positions(
 def as_series(positions: pd.Series | pd.DataFrame, symbol: str) -> pd.Series:
     """The signed positions in `symbol`, oldest first and checked."""
     if isinstance(positions, pd.DataFrame):
-        positions = _signed(positions, symbol)
+        positions = _signed(positions.sort_index(), symbol)
     if not (isinstance(positions, pd.Series) and isinstance(positions.index, pd.DatetimeIndex)):
         raise ValueError("the positions must be a series that is indexed by the bars' times")
     if positions.index.has_duplicates or positions.index.hasnans:

@@ -75,7 +75,11 @@ class WalkForward:
         self.stride = check_count("the stride", stride, most=MAX_COUNT)
         self.origins = self._origins(start, end, max(first_origin, self.lookback))
 
-        self._unseen = earlier_windows.first_unseen(self.history, predictor.fitted_until)
+        fitted_until, self._trained_until = (
+            until and predictor.on_clock_of(self.history, until)
+            for until in (predictor.fitted_until, predictor.trained_until)
+        )
+        self._unseen = earlier_windows.first_unseen(self.history, fitted_until)
         room = max(0, self.origins.start - max(self.lookback, self._unseen)) // self.stride
         earlier = min(room, earlier_windows.affordable(predictor.cost(self.settings, len(others))))
         first = self.origins.start - earlier * self.stride
@@ -135,7 +139,7 @@ class WalkForward:
 
         whole = TrackRecord.joined(pieces)
         record = whole[np.searchsorted(self.all_origins, self._unseen) :]
-        until = self.predictor.trained_until
+        until = self._trained_until
         unseen = earlier_windows.first_unseen(self.history, until)
         return Evaluation(
             table=metrics.table(scores, self.stride),

@@ -66,6 +66,10 @@ class Forecaster(ABC):
         """Likewise, without bars that were only held out. The model's record starts after it."""
         return self.trained_until
 
+    def on_clock_of(self, history: History, until: datetime) -> datetime:
+        """The latest that one of those two times can be on the clock of `history`."""
+        return until
+
     @abstractmethod
     def identity(self) -> Iterator[ArrayLike]:
         """The weights, and all else of the model that its forecasts depend on."""
@@ -232,7 +236,8 @@ class Forecaster(ABC):
         """Up to `count` earlier windows, which are forecast when the bands first need them."""
         if count is None:
             count = earlier_windows.affordable(self.cost(settings, len(history.related)))
-        unseen = earlier_windows.first_unseen(history, self.fitted_until)
+        fitted_until = self.fitted_until and self.on_clock_of(history, self.fitted_until)
+        unseen = earlier_windows.first_unseen(history, fitted_until)
         last = len(history) - settings.horizon
         first = max(settings.lookback, unseen)
         origins = earlier_windows.latest_origins(first, last, count, settings.horizon)
@@ -241,7 +246,7 @@ class Forecaster(ABC):
             lack = f"a record needs {settings.lookback + needed} bars, and there are {len(history)}"
         elif last - unseen + 1 < MIN_WINDOWS:
             lack = f"a record needs {needed} bars after its training, which ran to "
-            lack += f"{self.fitted_until:%Y-%m-%d %H:%M}"
+            lack += f"{fitted_until:%Y-%m-%d %H:%M}"
         else:
             lack = "it has no record (evaluate --save-record, then forecast --record)"
         predict = partial(self.predict_windows, settings=settings, seed=seed)

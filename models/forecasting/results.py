@@ -22,6 +22,7 @@ class Evaluation:
     Its columns are the `model`'s mean, the `baseline`'s, and their `difference`, with 95% intervals
     for the model (`low`, `high`) and the difference (`difference_low`, `difference_high`). Errors,
     CRPS and pinball losses are in `unit`. `weights` are those that the whole `record` earns.
+    `trained_until` is on these bars' clock: the latest that it can be, if the model's is unknown.
     """
 
     table: pd.DataFrame
@@ -45,7 +46,7 @@ class Evaluation:
                 "The checkpoint does not record its training period: "
                 "bars that it was trained on will flatter it."
             )
-        trained = f"The model was trained on bars up to {self.trained_until:%Y-%m-%d}"
+        trained = f"The model may have seen bars up to {self.trained_until:%Y-%m-%d %H:%M}"
         if not self.in_sample_windows:
             return (
                 f"{trained}. This period is out of sample, "
@@ -53,7 +54,7 @@ class Evaluation:
             )
         return (
             f"{trained}: {self.in_sample_windows:,} of {self.windows:,} windows lie within its "
-            "training period, and may flatter it. Start after that date for an honest test."
+            "training period, and may flatter it. Start after that time for an honest test."
         )
 
     def to_dict(self) -> dict[str, Any]:

@@ -12,10 +12,8 @@ that state, bit for bit.
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 
 import numpy as np
-import pandas as pd
 
 from rmat_cl import distributed as dist
 
@@ -41,6 +39,7 @@ from .predictor import KronosPredictor
 from .pretrained import FINGERPRINT_DIGITS
 from .tokenizer import KronosTokenizer
 from .trainer import TokenizerTrainer, Trainer, activation_bytes
+from .training_period import period_notes
 from .training_windows import TrainingWindows
 
 TOKENIZER = "tokenizer"
@@ -157,7 +156,7 @@ class _Stages:
         self.folder = folder
         self.tokenizer = untuned.tokenizer
         self.model = copy.deepcopy(untuned.model)
-        self.model.notes |= _dates_seen(untuned.model, windows)
+        self.model.notes |= period_notes(untuned.model, windows)
 
     def run(self, progress: Progress | None) -> Finetuning:
         settings = self.settings
@@ -222,22 +221,6 @@ def _check_batch(predictor: KronosPredictor, settings: FinetuneSettings) -> None
 def _remove_states(folder: RunFolder) -> None:
     folder.remove(TokenizerLoop.STATE)
     folder.remove(PredictorLoop.STATE)
-
-
-def _dates_seen(untuned: Kronos, windows: TrainingWindows) -> dict[str, str]:
-    """Notes of the last bar that gradients saw, and of the last held-out bar, which chose them."""
-
-    def later(time: np.datetime64, earlier: datetime | None) -> str:
-        own = pd.Timestamp(time).ceil("s").to_pydatetime()
-        return max(own, earlier or own).isoformat(" ")
-
-    fitted_until = untuned.trained_until
-    if "fitted_until" in untuned.notes:
-        fitted_until = datetime.fromisoformat(untuned.notes["fitted_until"])
-    return {
-        "trained_until": later(windows.last_time, untuned.trained_until),
-        "fitted_until": later(windows.last_training_time, fitted_until),
-    }
 
 
 def _histories(bars: Bars | Sequence[Bars], as_written: bool) -> list[History]:

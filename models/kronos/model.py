@@ -99,6 +99,12 @@ class Kronos(Pretrained):
             return datetime.fromisoformat(hub.PUBLISHED_UNTIL)
         return None
 
+    @property
+    def fitted_until(self) -> datetime | None:
+        """Likewise, without bars that were only held out."""
+        noted = self.notes.get("fitted_until")
+        return self.trained_until if noted is None else datetime.fromisoformat(noted)
+
     def hidden_states(self, s1_ids: Tensor, s2_ids: Tensor, stamp: Tensor) -> Tensor:
         """Ids [batch, bars] and time stamps [batch, bars, 5] to [batch, bars, d_model]."""
         return self.transform(self.embedding(s1_ids, s2_ids) + self.time_emb(stamp))

@@ -27,6 +27,7 @@ from .inputs import upstream_windows
 from .model import Kronos
 from .sampler import Sampler, window_seeds
 from .tokenizer import KronosTokenizer
+from .training_period import latest_on_clock
 from .windows import Scaling, time_stamps
 
 ALTERNATIVE = (
@@ -90,8 +91,11 @@ class KronosPredictor(Forecaster):
 
     @property
     def fitted_until(self) -> datetime | None:
-        noted = self.model.notes.get("fitted_until")
-        return self.trained_until if noted is None else datetime.fromisoformat(str(noted))
+        return self.model.fitted_until
+
+    def on_clock_of(self, history: History, until: datetime) -> datetime:
+        is_tuned = "trained_until" in self.model.notes
+        return latest_on_clock(history, until, self.model.notes) if is_tuned else until
 
     def identity(self) -> Iterator[ArrayLike]:
         yield [self.max_context, float(self.clip)]

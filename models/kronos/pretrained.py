@@ -17,6 +17,7 @@ from . import files
 FORMAT_VERSION = 1
 FINGERPRINT_DIGITS = 16
 NOTES = "rmat_cl"  # our key in config.json and manifest.json; upstream ignores it
+CLOCK_MARKS = "clock_marks"  # among the notes: see training_period.py
 MQL5_WEIGHTS = "weights_checksum"  # among the notes of a manifest, whose raw files have no header
 LIMITS = {
     "d_in": 1024,
@@ -137,6 +138,9 @@ def _checked_notes(notes: object) -> dict[str, Any]:
     for name in notes.keys() & {"trained_until", "fitted_until"}:
         if not isinstance(notes[name], str) or datetime.fromisoformat(notes[name]).tzinfo:
             raise ValueError(f"{name} should be a time without a zone, found {notes[name]!r}")
+    marks = notes.get(CLOCK_MARKS, [])
+    if not (isinstance(marks, list) and all(isinstance(mark, str) for mark in marks)):
+        raise ValueError(f"{CLOCK_MARKS} should be a list of texts, found {marks!r}")
     check_checksum(notes)
     return {name: value for name, value in notes.items() if name != CHECKSUM}
 

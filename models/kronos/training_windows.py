@@ -48,6 +48,7 @@ class TrainingWindows:
                         f"and a horizon of {horizon}, found {len(history):,}; "
                         "add bars, or shorten either"
                     )
+        self.histories = histories
         self.lookback = lookback
         self.horizon = horizon
         self.clip = clip

@@ -82,6 +82,7 @@ def test_fixed_time_tables_keep_upstreams_names(predictor, tmp_path):
         ({"n_heads": "2); kernel"}, "expects n_heads"),
         ({"rmat_cl": {"format": 2}}, "upgrade rmat-cl"),
         ({"rmat_cl": {"trained_until": "soon"}}, "soon"),
+        ({"rmat_cl": {"clock_marks": 5}}, "clock_marks should be a list"),
     ],
 )
 def test_a_config_that_does_not_fit_is_refused(copy, change, message):

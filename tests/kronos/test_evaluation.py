@@ -52,7 +52,7 @@ def test_on_a_random_walk_the_bands_cover_and_nothing_is_predicted(predictor):
     [
         (None, "does not record its training period"),
         ("2019-12-31", "out of sample"),
-        ("2020-01-20 12:00", "4 of 7 windows lie within its training period"),
+        ("2020-01-19 10:00", "4 of 7 windows lie within its training period"),  # on an unknown clock
     ],
 )
 def test_it_says_when_the_model_has_seen_the_period(predictor, bars, monkeypatch, until, message):

@@ -6,12 +6,13 @@ import sys
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import rmat_cl as rc
 from rmat_models.bars import synthetic_bars
 from rmat_models.forecasting.history import History
-from rmat_models.kronos import Kronos, KronosPredictor, finetune
+from rmat_models.kronos import Kronos, KronosPredictor, evaluate, finetune
 from rmat_models.kronos.trainer import Trainer
 from rmat_models.kronos.training_windows import TrainingWindows
 
@@ -95,6 +96,24 @@ def test_the_best_model_is_kept_with_its_last_date(predictor, tiny, unlike, tune
         "model.safetensors",
         "tokenizer",
     ]
+
+
+@pytest.mark.parametrize("hours", [0, 3, -5, 26])
+def test_no_bar_of_training_counts_as_unseen_on_another_clock(unlike, tuned, hours):
+    loaded = KronosPredictor.from_pretrained(tuned[0])
+    moved = unlike.shift(hours, freq="h")
+    result = evaluate(loaded, moved, 1, 2, 8, start=moved.index[-6], stride=1)
+    assert result.in_sample_windows == result.windows == 6
+    assert result.trained_until == unlike.index[-1] + pd.Timedelta(hours=26 if hours else 0)
+    history = History.of(moved)
+    assert loaded.on_clock_of(history, loaded.fitted_until) >= loaded.fitted_until + pd.Timedelta(hours=hours)
+
+
+def test_a_later_export_is_unseen_from_the_next_bar_on(unlike, tuned):
+    later = pd.concat([unlike, unlike[-8:].shift(8, freq="h")])
+    later.loc[unlike.index[-1], "high"] += 1  # it was still forming
+    result = evaluate(KronosPredictor.from_pretrained(tuned[0]), later, 1, 2, 8, start=later.index[-8], stride=1)
+    assert result.in_sample_windows == 0
 
 
 def test_the_untuned_model_stays_if_training_hurts(predictor, unlike, tmp_path):

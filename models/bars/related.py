@@ -10,6 +10,7 @@ from .dates import Moment, instants_of
 from .forming import LastBar, closed_bars, to_utc
 from .leads import find_lead
 from .lengths import bar_length
+from .zones import agree, stated_clock
 
 DAY = pd.Timedelta(days=1)
 MAX_SILENCE = pd.Timedelta(days=5)  # a long weekend; after that and a bar, a close is unknown
@@ -110,6 +111,11 @@ def check_same_clock(bars: pd.DataFrame, other: pd.DataFrame) -> None:
         return
     if any(zoned):
         raise ValueError("only one of it and the bars has a time zone; give both one, or neither")
-    instants = {to_utc(frame, bars.index[-1]) for frame in (bars, other)} - {None}
-    if len(instants) > 1:
+    own, others = stated_clock(bars), stated_clock(other)
+    if not own or not others:
+        return
+    # A file's offsets name its clock only for its own period.
+    spans = [[to_utc(frame, frame.index[at]) for at in (0, -1)] for frame in (bars, other)]
+    starts, ends = zip(*spans, strict=True)
+    if max(starts) <= min(ends) and not agree(own, others, max(starts), min(ends)):
         raise ValueError("its times have another UTC offset than the bars'; put both on one clock")

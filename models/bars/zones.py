@@ -84,18 +84,24 @@ def with_clock(bars: pd.DataFrame, timezone: str | None) -> pd.DataFrame:
     return with_metadata(bars, last_time=last_time(bars), timezone=timezone)
 
 
+def first_bars(bars: pd.DataFrame, count: int) -> pd.DataFrame:
+    """The first `count` bars, which unlike a slice still state their clock."""
+    return with_clock(bars.iloc[:count], stated_clock(bars) if count else None)
+
+
 def converted(bars: pd.DataFrame, source: str, target: str) -> pd.DataFrame:
     """`bars` with times on the clock `target`, less any at a time that `source` never showed."""
-    times = _converted(pd.DatetimeIndex(bars.index), source, target)
+    times = converted_times(pd.DatetimeIndex(bars.index), source, target)
     moved = bars.set_axis(times)[times.notna()]
     moved.attrs.pop(CLOCK_CHANGES, None)
     if splits := metadata(bars).get("applied_splits"):
-        firsts = _converted(pd.DatetimeIndex(list(splits)), source, target).astype(str)
+        firsts = converted_times(pd.DatetimeIndex(list(splits)), source, target).astype(str)
         moved = with_metadata(moved, applied_splits=dict(zip(firsts, splits.values(), strict=True)))
     return with_clock(note_clock_changes(moved), target)
 
 
-def _converted(times: pd.DatetimeIndex, source: str, target: str) -> pd.DatetimeIndex:
+def converted_times(times: pd.DatetimeIndex, source: str, target: str) -> pd.DatetimeIndex:
+    """`times` on the clock `target`, or NaT where `source` never showed them."""
     zone, ahead = parse_timezone(source)
     local = times.tz_localize(None) - ahead
     # Of the hour that autumn repeats, the first is in summer time.
@@ -112,4 +118,5 @@ def _wall(moments: pd.DatetimeIndex, clock: str) -> pd.DatetimeIndex:
 
 def _names(first: str) -> Iterator[str]:
     yield from (first, *USUAL_ZONES)
-    yield from sorted(name for name in available_timezones() if "/" in name)
+    # Antarctica/Troll is on UTC in winter and on UTC+2 in summer, so it would fit too much.
+    yield from sorted(name for name in available_timezones() - {"Antarctica/Troll"} if "/" in name)

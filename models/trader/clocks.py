@@ -8,7 +8,7 @@ import pandas as pd
 from ..bars import bar_length, to_utc, usable_bars
 from ..bars.forming import parse_timezone
 from ..bars.metadata import counted, metadata, with_note
-from ..bars.zones import agree, converted, seasonal_zones, stated_clock, with_clock
+from ..bars.zones import agree, converted, converted_times, seasonal_zones, stated_clock, with_clock
 from .learning.inputs import NamedBars, naming_related
 from .market.inference import SPOT_KINDS
 from .market.pauses import wall_clock
@@ -59,7 +59,13 @@ def on_own_clock(
     own = run.timezone
     clock = clock_of(run, bars, timezone)
     related = related or {}
-    if own and clock and (moved := _moved(run, bars, clock, own)) is not None:
+    if own and clock and _shows_same_times(bars, clock, own):
+        clock = own
+    elif own and clock and (zone := _zone_of_both(run, bars, clock, own)):
+        note = f"The run saw only {own}, a season of {zone}, so these bars count as on its clock."
+        bars = with_note(bars, note)
+        clock = zone
+    elif own and clock and (moved := _moved(run, bars, clock, own)) is not None:
         note = f"Converted the bars' times from {clock} to the run's clock, {own}."
         if lost := len(bars) - len(moved):
             note += f" Left out {counted(lost, 'bar')} at times that summer time skips."
@@ -102,14 +108,11 @@ def related_on_own_clock(related: NamedBars, clock: str, own: str, is_vouched: b
         with naming_related(name):
             other = usable_bars(data)
             stated = stated_clock(other)
-            moved[name] = converted(other, stated or clock, own)
-            if stated:
-                continue
-            if bar_length(other.index) >= DAY:
-                # A bare date has no clock, so its day is over only when it is so on both.
-                if moved[name].index[-1] <= other.index[-1]:
-                    moved[name] = other
-            elif not is_vouched:
+            if not stated and bar_length(other.index) >= DAY:
+                moved[name] = _over_on_both(other, clock, own)
+            elif stated or is_vouched:
+                moved[name] = converted(other, stated or clock, own)
+            else:
                 raise ValueError(
                     f"it does not state its clock, and the bars are converted from {clock} to "
                     f"{own}; export it with UTC offsets or, if it is on the bars' clock, "
@@ -141,21 +144,30 @@ def _seasons_apart(clock: str | None) -> int:
     return 2 if january and july and january > july else 0
 
 
-def _is_another_season(run: Description, bars: pd.DataFrame, clock: str, own: str) -> bool:
-    """Whether training saw only one of a zone's two offsets, and `bars` are in that zone."""
+def _over_on_both(days: pd.DataFrame, clock: str, own: str) -> pd.DataFrame:
+    """Bars with bare dates, which have no clock, timed to end when they have on both clocks."""
+    ends = wall_clock(days) + bar_length(days.index)
+    delays = pd.Series(converted_times(ends, clock, own) - ends).ffill().bfill()
+    return days.set_axis(days.index + np.maximum(delays.to_numpy(), np.timedelta64(0, "s")))
+
+
+def _shows_same_times(bars: pd.DataFrame, clock: str, own: str) -> bool:
+    times = wall_clock(bars)
+    is_same = parse_timezone(clock) == parse_timezone(own)
+    return is_same or converted_times(times, clock, own).equals(times)
+
+
+def _zone_of_both(run: Description, bars: pd.DataFrame, clock: str, own: str) -> str | None:
+    """The zone of `bars`, if training saw only one of its two offsets."""
     if own == "UTC" and not stated_clock(bars):
-        return False
+        return None
     zones = seasonal_zones(own, run.first_bar, run.last_bar)
-    return any(agree(zone, clock, bars.index[0], bars.index[-1]) for zone in zones)
+    return next((zone for zone in zones if agree(zone, clock, bars.index[0], bars.index[-1])), None)
 
 
 def _moved(run: Description, bars: pd.DataFrame, clock: str, own: str) -> pd.DataFrame | None:
     """`bars` on the clock `own`, or None if their times stay as they are."""
-    if parse_timezone(clock) == parse_timezone(own):
-        return None
     moved = converted(bars, clock, own)
-    if moved.index.equals(wall_clock(bars)) or _is_another_season(run, bars, clock, own):
-        return None
     length = min(bar_length(bars.index), DAY)
 
     def begin_as_in_training(each: pd.DataFrame) -> bool:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from ..bars.forming import parse_timezone
+from ..bars.zones import agree
 from ..runs.fingerprint import Sketch, fingerprint
 from ..runs.folder import RunDescription, RunFolder
 from ..runs.ranks import Arrays
@@ -140,6 +141,13 @@ class Description(RunDescription):
                 raise ValueError(
                     f"{folder} was started with {name} = {value!r}, not {now!r}; "
                     "resume it as it was started"
+                )
+        for symbol, earlier in zip(self.symbols, stored.symbols, strict=True):
+            clock, then = symbol.timezone, earlier.timezone
+            if clock and then and not agree(clock, then, stored.first_bar, stored.last_bar):
+                raise ValueError(
+                    f"{folder} was started on the clock {then}, not {clock}; resume it with "
+                    f"--timezone {then} or, if that was wrong, train anew"
                 )
         if stored.continues != self.continues:
             raise ValueError(f"{folder} was started with another --from; resume it with the same")

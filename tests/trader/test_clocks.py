@@ -13,7 +13,8 @@ import pandas as pd
 import pytest
 
 from rmat_models.bars import as_bars, known_closes, read_bars, split_factor, usable_bars
-from rmat_models.bars.zones import converted, stated_clock
+from rmat_models.bars.related import check_same_clock
+from rmat_models.bars.zones import converted, stated_clock, with_clock
 from rmat_models.trader import Trader, backtest, backtest_portfolio, compare, export, signal, train
 from rmat_models.trader.clocks import clock_of, on_own_clock
 from rmat_models.trader.deployment.metatrader.comparison import LOG_FIELDS
@@ -154,6 +155,60 @@ def test_a_run_that_saw_one_season_of_a_zone_keeps_its_wall_clock(run, utc, tmp_
     assert on_own_clock(summer.description, utc, None, "UTC")[0].index.equals(utc.shift(-4, freq="h").index)
     with pytest.raises(ValueError, match="may be one season of a zone"):
         export(summer, tmp_path / "adviser")
+
+
+def test_another_season_keeps_its_zone_for_a_run_that_goes_on(run, utc):
+    summer = changed(run, timezone="UTC-04:00", first_bar="2019-08-01", last_bar="2019-10-30", weekends=None)
+    winter = utc.shift(-5, freq="h")[:"2020-02-28"]
+    for earlier in (summer, changed(run, timezone="America/New_York", weekends=None)):
+        assert stated_clock(on_own_clock(earlier.description, winter, None, "UTC-05:00")[0]) == "America/New_York"
+
+
+def test_a_winter_run_on_utc_converts_berlins_summer(run, utc):
+    winter = changed(run, first_bar="2019-11-01", last_bar="2020-02-28")
+    summer = utc["2020-04-01":]
+    berlin = with_clock(summer.shift(2, freq="h"), "UTC+02:00")
+    assert on_own_clock(winter.description, berlin, None, None)[0].index.equals(summer.index)
+
+
+def in_zone(bars, zone, file):
+    bars.tz_localize("UTC").tz_convert(zone).to_csv(file)
+    return read_bars(file)
+
+
+def test_stated_clocks_are_compared_over_all_that_two_series_share(planted, tmp_path):
+    autumn = planted[:3000].set_axis(pd.date_range("2020-08-01", periods=3000, freq="h", name="time"))
+    london = in_zone(autumn, "Europe/London", tmp_path / "a.csv")
+    with pytest.raises(ValueError, match="another UTC offset"):
+        known_closes(london, in_zone(autumn, "UTC", tmp_path / "b.csv"))
+    for part in (autumn[:"2020-10-01"], autumn["2020-10-25 01:00":]):  # one season each
+        check_same_clock(london, in_zone(part, "Europe/London", tmp_path / "b.csv"))
+
+
+def test_an_end_does_not_hide_a_related_series_clock(run, utc, brief, tmp_path):
+    bars = in_zone(utc, "UTC", tmp_path / "a.csv")
+    related = {"x": in_zone(utc, "America/New_York", tmp_path / "b.csv")}
+    with pytest.raises(ValueError, match="another UTC offset"):
+        train(bars, tmp_path / "run", replace(brief, end="2020-05-30"), related=related)
+    with pytest.raises(ValueError, match="another UTC offset"):
+        backtest(changed(run, related=["x"]), bars, "2020-03-02", "2020-05-30", related=related)
+
+
+def test_a_related_day_waits_for_the_later_clock_of_each_season(run, planted):
+    hours = planted[:3000].set_axis(pd.date_range("2020-08-01", periods=3000, freq="h", name="time"))
+    days = hours.resample("D").last()
+    london = changed(run, timezone="Europe/London", weekends=None).description
+    moved, related = on_own_clock(london, hours, {"days": days}, "UTC")
+    np.testing.assert_array_equal(known_closes(moved, related["days"], True), known_closes(hours, days, True))
+
+
+@pytest.mark.slow
+def test_a_run_resumes_only_on_the_clock_that_it_began_on(planted, brief, tmp_path):
+    train(planted, tmp_path, brief, timezone="UTC")
+    with pytest.raises(ValueError, match="started on the clock UTC, not broker"):
+        train(planted, tmp_path, resume=True, timezone="broker")
+    for timezone in (None, "GMT"):
+        assert train(planted, tmp_path, resume=True, timezone=timezone).description.timezone == "UTC"
 
 
 def test_weekends_move_two_hours_on_a_southern_clock(run, utc):

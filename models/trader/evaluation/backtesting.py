@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ...bars import notes
+from ...bars.zones import first_bars
 from ...runs.loop import Progress
 from ..clocks import on_own_clock
 from ..learning.inputs import BarData, NamedBars
@@ -102,7 +103,7 @@ def backtest(
     bars = trader.in_own_shares(quoted)
     other_prices = trader.other_prices(bars)
     rows = rows_of(bars, start, end)
-    bars = trader.with_related(bars.iloc[: rows.stop], related)
+    bars = trader.with_related(first_bars(bars, rows.stop), related)
     trained_from = pd.Timestamp(description.first_bar)
     trained_to = pd.Timestamp(description.last_bar)
     if start is None:

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from rmat_cl import distributed as dist
 
 from ...bars import notes
-from ...bars.zones import stated_clock, with_clock
+from ...bars.zones import first_bars
 from ...runs.fingerprint import fingerprint
 from ...runs.folder import RunFolder
 from ...runs.loop import Progress
@@ -108,9 +108,7 @@ class WalkForward:
         check_comparable(named)
         for name, each in named.items():
             with naming_symbol(name, len(named)):
-                named[name] = with_clock(
-                    each.iloc[: rows_of(each, start, end).stop], stated_clock(each)
-                )
+                named[name] = first_bars(each, rows_of(each, start, end).stop)
         self.bars = named if isinstance(bars, Mapping) else next(iter(named.values()))
         self._inputs = WalkInputs(named, related or {}, self.settings, encoder, features)
         self.pieces = [

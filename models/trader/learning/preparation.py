@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ...bars.zones import stated_clock
+from ...bars.zones import first_bars, stated_clock
 from ...runs.fingerprint import Sketch, fingerprint
 from ..market.instrument import Instrument
 from ..market.joined import join_rows
@@ -135,8 +135,8 @@ def prepare(
     if any(symbol.scaler.names != symbols[0].scaler.names for symbol in symbols):
         raise ValueError("the features must have the same columns for every symbol")
 
-    first_bars = [wall_clock(each.bars)[each.start] for each in series]
-    first_bars += [pd.Timestamp(earlier.first_bar)] if earlier else []
+    starts = [wall_clock(each.bars)[each.start] for each in series]
+    starts += [pd.Timestamp(earlier.first_bar)] if earlier else []
     first_validation_bar = min(
         market.times[rows.start + 1] for market, rows in zip(markets, validated, strict=True)
     )
@@ -158,7 +158,7 @@ def prepare(
         **vars(symbols[0]),
         others=symbols[1:],
         related=list(related),
-        first_bar=str(min(first_bars)),
+        first_bar=str(min(starts)),
         last_bar=str(max(market.times[-1] for market in markets)),
         first_validation_bar=str(first_validation_bar),
         bar_seconds=bar_seconds(markets[0].times),
@@ -180,7 +180,7 @@ def _series(
 ) -> _Series:
     window = settings.window
     rows = rows_of(bars, settings.start, settings.end)
-    bars = with_related(bars.iloc[: rows.stop], related, settings)
+    bars = with_related(first_bars(bars, rows.stop), related, settings)
     table, warming_up = compute(all_features(settings, features, list(related)), bars)
     # Earlier bars, where the file has them, serve as warm-up.
     first = max(rows.start, warming_up + window - 1, 1)

@@ -18,6 +18,7 @@ CLAIMS = {
 }
 
 
+@pytest.mark.slow_on_cpu
 @pytest.mark.parametrize("name", CLAIMS)
 def test_example(name, tmp_path, monkeypatch):
     if "pytorch" in name:

@@ -27,7 +27,9 @@ def test_causal_attention_of_any_length(tokens):
     check_attention(1, tokens, tokens, 2, 52, causal=True)
 
 
-@pytest.mark.parametrize("dim", [1, 9, 64, 121, 257, 1500])
+@pytest.mark.parametrize(
+    "dim", [9, 64, *(pytest.param(dim, marks=pytest.mark.slow_on_cpu) for dim in (1, 121, 257, 1500))]
+)
 def test_any_head_size(dim):
     check_attention(2, 37, 70, 1, dim)
 

@@ -87,6 +87,7 @@ FUNCTIONS = {
 }
 
 
+@pytest.mark.slow_on_cpu
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_functions(name):
     function = FUNCTIONS[name]

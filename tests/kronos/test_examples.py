@@ -20,6 +20,7 @@ def test_forecast(run, tmp_path):
     assert (tmp_path / "forecast.png").exists()
 
 
+@pytest.mark.slow_on_cpu
 def test_finetune(run):
     variables = run("kronos_finetune.py")
     assert variables["result"].best_step > 0

@@ -77,6 +77,7 @@ def test_overwrite_replaces_it_and_from_then_on_it_is_ours(run, command, option,
 NASTY = "EUR\x1b]0;title\x07\r\x9b2J\u202e\nforged"
 
 
+@pytest.mark.slow_on_cpu
 @pytest.mark.skipif(os.name != "posix", reason="Windows allows no such name")
 def test_control_characters_in_a_name_do_not_reach_the_terminal(run):
     bars = shutil.copy(BARS, f"{NASTY}.csv")

@@ -24,8 +24,8 @@ from rmat_cl import nn, optim
 from rmat_cl.runtime import kernel, program, recording
 
 LOCAL_BYTES = 48 << 10
-# By the major compute capability: RTX 20; and A100, RTX 30, RTX 40 and RTX 50.
-ARCHITECTURES = {7: ["sm_75"], 8: ["sm_80", "sm_86", "sm_89", "sm_120"]}
+# By the major compute capability: RTX 20; and A100, RTX 30 (whose code an RTX 40 runs) and RTX 50.
+ARCHITECTURES = {7: ["sm_75"], 8: ["sm_80", "sm_86", "sm_120"]}
 UNITS = (28, 108)  # of an RTX 3060 and an A100, which take other tiles
 LIBCLC = Path("/usr/lib/clc/nvptx64--nvidiacl.bc")
 CLANG = next(filter(shutil.which, ["clang-15", "clang-17", "clang-19"]), None)

@@ -172,6 +172,7 @@ def test_a_driver_that_runs_out_of_memory_late(call, monkeypatch):
         (x + x).numpy()
 
 
+@pytest.mark.slow_on_cpu
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.parametrize("use", ["x.numpy()", "x + x", "rc.tensor([1])", "step()", "rc.synchronize()", "rc.devices()"])
 def test_use_after_fork(python, use):

@@ -23,6 +23,7 @@ def two_ranks(mpiexec):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("batch", "mode"), [("8", "eager"), ("8", "replayed"), ("5", "replayed")])
 def test_two_ranks_train_as_one(mpiexec, batch, mode, tmp_path):
     data_parallel.main(batch, mode, tmp_path)

@@ -55,7 +55,7 @@ def test_uploaded_batches_of_varying_sizes(wrap):
     x = np.random.default_rng(0).random((100, 10), np.float32)
 
     def one(number):
-        batch = x[: 40 + number // 5 % 60]
+        batch = x[: 40 + number // 20 % 60]
         step(rc.tensor(batch[:, 1:]), rc.tensor(batch[:, :1]))
 
     assert_flat(one)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ...bars import LastBar, bar_length, closed_bars, future_times, notes, to_utc
 from ...bars.forming import MAX_BEHIND
-from ...bars.zones import stated_clock, with_clock
+from ...bars.zones import first_bars, with_clock
 from ..clocks import on_own_clock
 from ..learning.features import WARM_UP
 from ..learning.inputs import BarData, NamedBars
@@ -120,7 +120,7 @@ def signal(
     if not wall_clock(moved).equals(wall_clock(bars)):
         timezone = trader.description.timezone
     forming = len(bars) - len(as_given)
-    bars = with_clock(moved.iloc[: len(moved) - forming], timezone or stated_clock(moved))
+    bars = with_clock(first_bars(moved, len(moved) - forming), timezone or None)
     related = closed_related(bars, related, timezone, last_bar, now, allow_gap)
     bars = trader.with_related(bars, related)
     if (ratio := trader.split_since_training(bars)) != 1:

@@ -117,5 +117,6 @@ def check_same_clock(bars: pd.DataFrame, other: pd.DataFrame) -> None:
     # A file's offsets name its clock only for its own period.
     spans = [[to_utc(frame, frame.index[at]) for at in (0, -1)] for frame in (bars, other)]
     starts, ends = zip(*spans, strict=True)
-    if max(starts) <= min(ends) and not agree(own, others, max(starts), min(ends)):
+    first, last = sorted((max(starts), min(ends)))  # of their overlap, or of the gap between them
+    if not agree(own, others, first, last):
         raise ValueError("its times have another UTC offset than the bars'; put both on one clock")

@@ -185,6 +185,13 @@ def test_stated_clocks_are_compared_over_all_that_two_series_share(planted, tmp_
         check_same_clock(london, in_zone(part, "Europe/London", tmp_path / "b.csv"))
 
 
+def test_series_that_do_not_overlap_must_share_a_clock_too(utc, tmp_path):
+    early = in_zone(utc[:500], "Asia/Tokyo", tmp_path / "a.csv")
+    check_same_clock(early, in_zone(utc[-500:], "Asia/Tokyo", tmp_path / "b.csv"))
+    with pytest.raises(ValueError, match="another UTC offset"):
+        check_same_clock(early, in_zone(utc[-500:], "UTC", tmp_path / "b.csv"))
+
+
 def test_an_end_does_not_hide_a_related_series_clock(run, utc, brief, tmp_path):
     bars = in_zone(utc, "UTC", tmp_path / "a.csv")
     related = {"x": in_zone(utc, "America/New_York", tmp_path / "b.csv")}
